@@ -1,0 +1,60 @@
+// Package boot connects a rank to whatever started it. The launcher tells the
+// rank who it is, carries the one exchange of addresses, and ends the job.
+package boot
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi/internal/stats"
+)
+
+// Job is what a rank knows before it has talked to any other.
+type Job struct {
+	Rank, Size int
+	// LocalSize counts the ranks on this host, and LocalRank numbers them.
+	LocalRank, LocalSize int
+	// Host is equal on exactly those ranks that may share memory.
+	Host string
+	// Secret admits its holders to the job's transports.
+	Secret [32]byte
+	// Worker is the card of this host's DPU worker, or nil if the launcher provides none.
+	Worker []byte
+	// InProcess says that the other ranks are goroutines of this process.
+	InProcess bool
+}
+
+// A Launcher is a rank's line to the program that started the job.
+// Its methods are safe from any goroutine.
+type Launcher interface {
+	Job() Job
+	// Exchange publishes this rank's card and returns every rank's, in rank order.
+	// It is called once.
+	Exchange(ctx context.Context, card []byte) ([][]byte, error)
+	// Watch has the launcher's events delivered to o, earlier ones included.
+	Watch(o Observer)
+	// Finish returns once every rank has called it or failed. Until then the
+	// rank keeps serving its transports, so nobody hangs up on a peer still at work.
+	Finish(ctx context.Context) error
+	// Abort asks the launcher to end the whole job.
+	Abort(f Failure)
+	// Close hands over the rank's counters, if it kept any, and hangs up.
+	Close(report *stats.Report) error
+}
+
+// An Observer receives a launcher's events, on the launcher's goroutine.
+type Observer interface {
+	// RankFailed reports the end of a rank that had not finished.
+	RankFailed(rank int, cause error)
+	// Describe says, one item a line, what the rank is waiting for.
+	Describe() string
+}
+
+// A Failure is a rank's reason for ending the job.
+type Failure struct {
+	// Code is the exit status that the job should have.
+	Code   int
+	Reason string
+	// Secondary marks a failure caused by another process's death,
+	// which the launcher should report in its place.
+	Secondary bool
+}

@@ -1,0 +1,96 @@
+// Package settings reads the library's GORUN_* variables.
+package settings
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Prefix starts the name of every setting.
+const Prefix = "GORUN_"
+
+// The settings that more than one package reads or writes.
+const (
+	// BTL lists the allowed transports, or after "^" the excluded ones.
+	BTL = "GORUN_BTL"
+	// DPU places the worker: DPULocal, DPUOff or an address. Unset, a rank
+	// uses the launcher's worker if there is one within reach.
+	DPU = "GORUN_DPU"
+	// Stats turns on the counters that cost time.
+	Stats = "GORUN_STATS"
+)
+
+// Values of the DPU setting.
+const (
+	DPULocal = "local"
+	DPUOff   = "off"
+)
+
+// Values maps the names of settings to their text. An empty text means unset.
+type Values map[string]string
+
+// FromEnviron picks the settings out of NAME=VALUE pairs; of repeats, the last wins.
+func FromEnviron(environ []string) Values {
+	v := Values{}
+	for _, pair := range environ {
+		if name, value, ok := strings.Cut(pair, "="); ok && strings.HasPrefix(name, Prefix) {
+			v[name] = value
+		}
+	}
+	return v
+}
+
+// Bool returns the named switch, which is off when unset.
+func (v Values) Bool(name string) (bool, error) {
+	if v[name] == "" {
+		return false, nil
+	}
+	on, err := strconv.ParseBool(v[name])
+	if err != nil {
+		return false, v.Invalid(name, "1 or 0")
+	}
+	return on, nil
+}
+
+// Duration returns the named time span, or def when unset.
+func (v Values) Duration(name string, def time.Duration) (time.Duration, error) {
+	if v[name] == "" {
+		return def, nil
+	}
+	d, err := time.ParseDuration(v[name])
+	if err != nil || d < 0 {
+		return 0, v.Invalid(name, "a duration such as 200us or 30s")
+	}
+	return d, nil
+}
+
+// Size returns the named number of bytes, or def when unset.
+// The suffixes K, M and G, bare or followed by B or iB, are powers of 1024.
+func (v Values) Size(name string, def int) (int, error) {
+	if v[name] == "" {
+		return def, nil
+	}
+	text := strings.ToUpper(strings.TrimSpace(v[name]))
+	digits := strings.TrimRight(text, "KMGIB ")
+	shift, known := sizeShifts[strings.TrimSpace(text[len(digits):])]
+	n, err := strconv.Atoi(digits)
+	if !known || err != nil || n < 0 || n > math.MaxInt>>shift {
+		return 0, v.Invalid(name, "a size such as 65536 or 64MiB")
+	}
+	return n << shift, nil
+}
+
+var sizeShifts = map[string]int{
+	"": 0, "B": 0,
+	"K": 10, "KB": 10, "KIB": 10,
+	"M": 20, "MB": 20, "MIB": 20,
+	"G": 30, "GB": 30, "GIB": 30,
+}
+
+// Invalid returns the error for a setting whose text is not what want describes.
+func (v Values) Invalid(name, want string) error {
+	return fmt.Errorf("%s=%q: want %s", name, v[name], want)
+}
