@@ -15,6 +15,8 @@ type Job struct {
 	LocalRank, LocalSize int
 	// Host is equal on exactly those ranks that may share memory.
 	Host string
+	// MultiHost says that the job has more than one host.
+	MultiHost bool
 	// Secret admits its holders to the job's transports.
 	Secret [32]byte
 	// Worker is the card of this host's DPU worker, or nil if the launcher provides none.
