@@ -1,0 +1,144 @@
+// Package control carries messages between the processes that run a job: gorun,
+// its agents and the ranks. Both ends belong to one user and trust each other.
+//
+// Sending never blocks, so an order to stop cannot get stuck behind data.
+// Whoever sends in bulk must therefore wait for acknowledgements.
+package control
+
+import (
+	"context"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"reflect"
+	"sync/atomic"
+	"time"
+)
+
+// Register makes the types of the given values fit to be sent.
+func Register(messages ...any) {
+	for _, m := range messages {
+		gob.RegisterName(reflect.TypeOf(m).String(), m)
+	}
+}
+
+// A heartbeat shows that its sender lives. Pause excuses it until the next one.
+type heartbeat struct{ Pause bool }
+
+// A flush is closed when the writer reaches it.
+type flush chan struct{}
+
+func init() { Register(heartbeat{}) }
+
+// A Conn is one end of a stream of messages. One goroutine receives; any may send.
+type Conn struct {
+	inbox, outbox *Queue[any]
+	written       chan struct{} // closed when the writer has stopped
+	heard         atomic.Bool   // bytes arrived since the last look
+	excused       atomic.Bool   // the peer announced a pause
+	paused        atomic.Bool   // this end did
+}
+
+// New starts a connection. It reads r until that fails, and closes w after Close.
+func New(r io.Reader, w io.WriteCloser) *Conn {
+	c := &Conn{inbox: NewQueue[any](), outbox: NewQueue[any](), written: make(chan struct{})}
+	go c.read(r)
+	go c.write(w)
+	return c
+}
+
+// Send queues a message, which must not change afterwards.
+// A broken connection shows in Receive.
+func (c *Conn) Send(m any) { c.outbox.Add(m) }
+
+// Receive waits for the next message.
+func (c *Conn) Receive(ctx context.Context) (any, error) { return c.inbox.Take(ctx) }
+
+// Flush waits, no longer than limit, until earlier messages have been written.
+func (c *Conn) Flush(limit time.Duration) {
+	done := make(flush)
+	c.outbox.Add(done)
+	select {
+	case <-done:
+	case <-c.written:
+	case <-time.After(limit):
+	}
+}
+
+// Close hangs up once the queued messages have been written. It does not wait for that.
+func (c *Conn) Close() { c.outbox.End(io.EOF) }
+
+// KeepAlive sends heartbeats, and breaks the connection if the peer is silent for timeout.
+func (c *Conn) KeepAlive(timeout time.Duration) {
+	// Counting ticks, not time, keeps a process that was itself stopped from blaming its peer.
+	const ticks = 6
+	go func() {
+		ticker := time.NewTicker(max(timeout/ticks, time.Millisecond))
+		defer ticker.Stop()
+		for silent := 1; silent < ticks; silent++ {
+			select {
+			case <-ticker.C:
+			case <-c.written:
+				return
+			}
+			c.Send(heartbeat{Pause: c.paused.Load()})
+			if c.heard.Swap(false) || c.excused.Load() {
+				silent = 0
+			}
+		}
+		c.inbox.End(fmt.Errorf("no answer for %v", timeout))
+	}()
+}
+
+// Pause tells the peer whether to expect silence, as when this process is about to be suspended.
+func (c *Conn) Pause(on bool) {
+	c.paused.Store(on)
+	c.Send(heartbeat{Pause: on})
+}
+
+func (c *Conn) read(r io.Reader) {
+	dec := gob.NewDecoder(notingReader{r, &c.heard})
+	for {
+		var m any
+		if err := dec.Decode(&m); err != nil {
+			c.inbox.End(err)
+			return
+		}
+		if beat, ok := m.(heartbeat); ok {
+			c.excused.Store(beat.Pause)
+		} else {
+			c.inbox.Add(m)
+		}
+	}
+}
+
+func (c *Conn) write(w io.WriteCloser) {
+	defer close(c.written)
+	defer w.Close()
+	enc := gob.NewEncoder(w)
+	var broken error
+	for {
+		m, err := c.outbox.Take(context.Background())
+		if err != nil {
+			return
+		}
+		// After a failed write the stream stays open: what the peer said last is still to be read.
+		if done, ok := m.(flush); ok {
+			close(done)
+		} else if broken == nil {
+			broken = enc.Encode(&m)
+		}
+	}
+}
+
+// A notingReader counts any byte as a sign of life, so a long message on a slow line is not silence.
+type notingReader struct {
+	io.Reader
+	heard *atomic.Bool
+}
+
+func (r notingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.heard.Store(true)
+	return n, err
+}

@@ -1,0 +1,40 @@
+package control
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Listen opens a local socket under a new name, which leaves nothing behind once
+// cleanup has run. Every connection must pass CheckPeer.
+func Listen() (l *net.UnixListener, cleanup func(), err error) {
+	// An abstract name vanishes with its process, even a killed one.
+	l, err = net.ListenUnix("unix", &net.UnixAddr{Name: "@gorun-" + rand.Text()})
+	return l, func() { l.Close() }, err
+}
+
+// CheckPeer fails unless this user runs the other end.
+func CheckPeer(c *net.UnixConn) error {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var cred *unix.Ucred
+	var credErr error
+	if err := raw.Control(func(fd uintptr) {
+		cred, credErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	}); err != nil {
+		return err
+	}
+	if credErr != nil {
+		return os.NewSyscallError("getsockopt", credErr)
+	}
+	if int(cred.Uid) != os.Geteuid() {
+		return fmt.Errorf("the other end belongs to user %d, not to user %d", cred.Uid, os.Geteuid())
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package boot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/stats"
+)
+
+// lastWords bounds the wait for a final message to reach the launcher.
+const lastWords = 2 * time.Second
+
+// A gorunClient is a rank's line to gorun, through the agent on its host.
+type gorunClient struct {
+	watchers
+	conn *control.Conn
+	job  Job
+
+	joined, closed atomic.Bool
+	// exchanged closes once cards or exchangeErr is set.
+	exchanged, finished chan struct{}
+	cards               [][]byte
+	exchangeErr         error
+}
+
+func dialGorun(ctx context.Context, address string) (Launcher, error) {
+	rank, err := envInt(EnvRank)
+	if err != nil {
+		return nil, err
+	}
+	sock, err := new(net.Dialer).DialContext(ctx, "unix", address)
+	if err != nil {
+		return nil, err
+	}
+	if err := control.CheckPeer(sock.(*net.UnixConn)); err != nil {
+		sock.Close()
+		return nil, err
+	}
+	c := &gorunClient{conn: control.New(sock, sock), exchanged: make(chan struct{}), finished: make(chan struct{})}
+	if c.job, err = greet(ctx, c.conn, rank); err != nil {
+		c.conn.Close()
+		return nil, err
+	}
+	go c.listen()
+	return c, nil
+}
+
+func greet(ctx context.Context, conn *control.Conn, rank int) (Job, error) {
+	conn.Send(Hello{Version: Version, Rank: rank})
+	m, err := conn.Receive(ctx)
+	if err != nil {
+		return Job{}, err
+	}
+	welcome, ok := m.(Welcome)
+	switch {
+	case !ok:
+		return Job{}, fmt.Errorf("unexpected greeting %T", m)
+	case welcome.Refusal != "":
+		return Job{}, errors.New(welcome.Refusal)
+	}
+	return welcome.Job, nil
+}
+
+func (c *gorunClient) listen() {
+	for {
+		m, err := c.conn.Receive(context.Background())
+		if err != nil {
+			if !c.closed.Load() {
+				orphaned(c.job.Rank, "gorun", err)
+			}
+			return
+		}
+		switch m := m.(type) {
+		case Cards:
+			c.endExchange(m.All, nil)
+		case Finished:
+			close(c.finished)
+		case PeerFailed:
+			cause := errors.New(m.Cause)
+			c.endExchange(nil, &RankError{Rank: m.Rank, Cause: cause})
+			c.rankFailed(m.Rank, cause)
+		case Inquiry:
+			// A stuck rank may hold a lock that Describe needs, and must still notice gorun's death.
+			go func() { c.conn.Send(Description{Serial: m.Serial, Text: c.describe()}) }()
+		}
+	}
+}
+
+// orphaned ends a rank whose launcher has died, since nobody else is left to do it.
+func orphaned(rank int, launcher string, cause error) {
+	// Standard error may be a full pipe that nobody reads any more.
+	time.AfterFunc(time.Second, func() { os.Exit(1) })
+	fmt.Fprintf(os.Stderr, "mpi: rank %d lost its connection to %s (%v) and exits\n", rank, launcher, cause)
+	os.Exit(1)
+}
+
+func (c *gorunClient) endExchange(cards [][]byte, err error) {
+	select {
+	case <-c.exchanged:
+	default:
+		c.cards, c.exchangeErr = cards, err
+		close(c.exchanged)
+	}
+}
+
+func (c *gorunClient) Job() Job { return c.job }
+
+func (c *gorunClient) Exchange(ctx context.Context, card []byte) ([][]byte, error) {
+	if c.joined.Swap(true) {
+		return nil, errExchangedTwice
+	}
+	defer c.waitIn(waitingForCards)()
+	c.conn.Send(Card{Data: append([]byte(nil), card...)})
+	if err := await(ctx, c.exchanged); err != nil {
+		return nil, err
+	}
+	return c.cards, c.exchangeErr
+}
+
+func (c *gorunClient) Finish(ctx context.Context) error {
+	defer c.waitIn(waitingToFinish)()
+	c.conn.Send(Finishing{})
+	return await(ctx, c.finished)
+}
+
+func (c *gorunClient) Abort(f Failure) {
+	c.conn.Send(f)
+	c.conn.Flush(lastWords)
+}
+
+func (c *gorunClient) Close(report *stats.Report) error {
+	c.closed.Store(true)
+	if report != nil {
+		c.conn.Send(Counters{Report: *report})
+	}
+	c.conn.Flush(lastWords)
+	c.conn.Close()
+	return nil
+}
+
+// envInt reads a launcher's variable that holds a count or an index.
+func envInt(name string) (int, error) {
+	n, err := strconv.Atoi(os.Getenv(name))
+	if err != nil || n < 0 {
+		return 0, fmt.Errorf("%s=%q: want a number, 0 or more", name, os.Getenv(name))
+	}
+	return n, nil
+}

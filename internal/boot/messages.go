@@ -1,0 +1,62 @@
+package boot
+
+import (
+	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/stats"
+)
+
+// The variables that gorun sets for each rank.
+const (
+	EnvRank      = "GORUN_RANK"
+	EnvSize      = "GORUN_SIZE"
+	EnvLocalRank = "GORUN_LOCAL_RANK"
+	EnvLocalSize = "GORUN_LOCAL_SIZE"
+	// EnvAgent names the socket of the host's agent. Unlike an inherited
+	// descriptor, a name gets through wrappers that close what they do not know.
+	EnvAgent = "GORUN_AGENT"
+)
+
+// Version changes whenever a program and a gorun from either side of the change cannot work together.
+const Version = 1
+
+// What a rank sends to gorun. A Failure is such a message too.
+type (
+	// Hello comes first, and is answered by Welcome.
+	Hello struct{ Version, Rank int }
+	// Card is answered by Cards once every rank has sent one.
+	Card struct{ Data []byte }
+	// Finishing is answered by Finished once every rank has sent it or failed.
+	Finishing struct{}
+	// Description answers Inquiry.
+	Description struct {
+		Serial int
+		Text   string
+	}
+	// Counters precedes a rank's hanging up.
+	Counters struct{ Report stats.Report }
+)
+
+// What gorun sends to a rank.
+type (
+	// Welcome admits the rank, unless Refusal says why not.
+	Welcome struct {
+		Job     Job
+		Refusal string
+	}
+	// Cards holds every rank's card.
+	Cards struct{ All [][]byte }
+	// Finished lets the ranks go.
+	Finished struct{}
+	// Inquiry asks what the rank is waiting for.
+	Inquiry struct{ Serial int }
+	// PeerFailed reports a rank's failure in a job that goes on.
+	PeerFailed struct {
+		Rank  int
+		Cause string
+	}
+)
+
+func init() {
+	control.Register(Hello{}, Card{}, Finishing{}, Description{}, Counters{}, Failure{},
+		Welcome{}, Cards{}, Finished{}, Inquiry{}, PeerFailed{})
+}

@@ -1,0 +1,141 @@
+// Package cache keeps the executables that gorun builds or ships, by content.
+// An entry is a directory, named by the content's sum, that holds the file
+// under its own name, so that ps shows that name.
+package cache
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"syscall"
+	"time"
+)
+
+// Setting names the variable that moves the cache, on every host.
+const Setting = "GORUN_CACHE"
+
+// keep is how long an entry outlives its last use.
+const keep = 3 * 24 * time.Hour
+
+// A Cache is a directory that only this user can write to.
+type Cache struct{ dir string }
+
+// Open returns the cache in dir, or if dir is empty in the first usable default place.
+// The script in package dial makes the same choice.
+func Open(dir string) (Cache, error) {
+	places := []string{dir}
+	if dir == "" {
+		places = []string{filepath.Join(os.TempDir(), fmt.Sprintf("gorun-%d", os.Geteuid()))}
+		if base := os.Getenv("XDG_CACHE_HOME"); base != "" {
+			places = append([]string{filepath.Join(base, "gorun")}, places...)
+		} else if home := os.Getenv("HOME"); home != "" {
+			places = append([]string{filepath.Join(home, ".cache", "gorun")}, places...)
+		}
+	}
+	var errs []error
+	for _, place := range places {
+		place, err := filepath.Abs(place)
+		if err == nil {
+			err = claim(place)
+		}
+		if err == nil {
+			return Cache{place}, nil
+		}
+		errs = append(errs, err)
+	}
+	return Cache{}, fmt.Errorf("no directory for gorun's cache (set %s): %w", Setting, errors.Join(errs...))
+}
+
+func claim(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	info, err := os.Stat(dir)
+	if err != nil {
+		return err
+	}
+	if int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+		return fmt.Errorf("%s belongs to another user", dir)
+	}
+	const writable = 2
+	if err := syscall.Access(dir, writable); err != nil {
+		return fmt.Errorf("%s: %w", dir, err)
+	}
+	return nil
+}
+
+// Sum identifies what r holds.
+func Sum(r io.Reader) (string, error) {
+	h := sha256.New()
+	if _, err := io.Copy(h, r); err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(h.Sum(nil)), nil
+}
+
+// SumFile identifies a file's content.
+func SumFile(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	return Sum(f)
+}
+
+// Entry returns the directory for a sum, which it creates or marks as used.
+func (c Cache) Entry(sum string) (string, error) {
+	dir := filepath.Join(c.dir, sum)
+	now := time.Now()
+	if err := os.Chtimes(dir, now, now); err == nil {
+		return dir, nil
+	}
+	c.prune()
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// Get returns the path of an executable. If the cache lacks it, fetch writes it.
+func (c Cache) Get(sum, name string, fetch func(io.Writer) error) (string, error) {
+	dir, err := c.Entry(sum)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, name)
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	tmp, err := os.CreateTemp(dir, ".part-")
+	if err != nil {
+		return "", err
+	}
+	defer os.Remove(tmp.Name())
+	if err := errors.Join(fetch(tmp), tmp.Chmod(0o700), tmp.Close()); err != nil {
+		return "", err
+	}
+	if got, err := SumFile(tmp.Name()); err != nil || got != sum {
+		return "", errors.Join(fmt.Errorf("%s changed while it was being copied", name), err)
+	}
+	// Hosts that share a home directory race to get here, and over NFS a rename
+	// would pull the file from under the winner's running ranks.
+	if err := os.Link(tmp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return path, os.Rename(tmp.Name(), path)
+	}
+	return path, nil
+}
+
+// prune removes entries that have gone unused, and nothing else that the directory holds.
+func (c Cache) prune() {
+	isSum := regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString
+	entries, _ := os.ReadDir(c.dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && entry.IsDir() && isSum(entry.Name()) && time.Since(info.ModTime()) > keep {
+			_ = os.RemoveAll(filepath.Join(c.dir, entry.Name()))
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package launch
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// environ returns what an app's ranks get on top of their host's environment. Later pairs win.
+func (o *options) environ(a app) []string {
+	var env []string
+	for _, pair := range os.Environ() {
+		if strings.HasPrefix(pair, settings.Prefix) || strings.HasPrefix(pair, "GOMAXPROCS=") {
+			env = append(env, pair)
+		}
+	}
+	for _, export := range a.exports {
+		if strings.Contains(export, "=") {
+			env = append(env, export)
+		} else if value, set := os.LookupEnv(export); set {
+			env = append(env, export+"="+value)
+		} else {
+			warn("-x %s: the variable is not set", export)
+		}
+	}
+	if o.btl != "" {
+		env = append(env, settings.BTL+"="+o.btl)
+	}
+	if o.stats {
+		env = append(env, settings.Stats+"=1")
+	}
+	return env
+}
+
+// workerFor returns the user's choice of worker for a host, if any.
+func (o *options) workerFor(h *host, values settings.Values) string {
+	return cmp.Or(o.dpu, h.DPU, values[settings.DPU])
+}
+
+// buildTags returns the build tags that the allowed transports need.
+func buildTags(values settings.Values) []string {
+	allowed := values[settings.BTL]
+	names := strings.FieldsFunc(allowed, func(r rune) bool { return r == ',' || r == ' ' })
+	if slices.Contains(names, "ucx") && !strings.Contains(allowed, "^") {
+		return []string{"ucx"}
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package proc
+
+import (
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// CPUs returns how many CPUs this process may keep busy, by its CPU set and its quota.
+// The runtime's own reckoning will not do: it never goes below two, and obeys GOMAXPROCS.
+func CPUs() int { return min(runtime.NumCPU(), quota(os.DirFS("/"))) }
+
+// quota returns the tightest limit of the process's control groups, in CPUs, rounded up.
+func quota(root fs.FS) int {
+	read := func(name ...string) string {
+		text, _ := fs.ReadFile(root, path.Join(name...))
+		return string(text)
+	}
+	cpus := math.MaxInt
+	for line := range strings.Lines(read("proc/self/cgroup")) {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(fields) < 3 || !path.IsAbs(fields[2]) {
+			continue
+		}
+		for group := path.Clean(fields[2]); ; group = path.Dir(group) {
+			var limit string
+			if fields[1] == "" {
+				limit = read("sys/fs/cgroup", group, "cpu.max")
+			} else if slices.Contains(strings.Split(fields[1], ","), "cpu") {
+				limit = read("sys/fs/cgroup/cpu", group, "cpu.cfs_quota_us") + read("sys/fs/cgroup/cpu", group, "cpu.cfs_period_us")
+			}
+			var allowed, period int
+			if _, err := fmt.Sscan(limit, &allowed, &period); err == nil && allowed > 0 && period > 0 {
+				cpus = min(cpus, (allowed+period-1)/period)
+			}
+			if group == "/" {
+				break
+			}
+		}
+	}
+	return cpus
+}
+
+// Cores groups the CPUs that this process may use by the core that they share.
+func Cores() ([][]int, error) {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return nil, os.NewSyscallError("sched_getaffinity", err)
+	}
+	var cores [][]int
+	index := map[string]int{}
+	for cpu, left := 0, allowed.Count(); left > 0; cpu++ {
+		if !allowed.IsSet(cpu) {
+			continue
+		}
+		left--
+		siblings, err := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
+		if i, seen := index[string(siblings)]; seen && err == nil {
+			cores[i] = append(cores[i], cpu)
+		} else {
+			index[string(siblings)] = len(cores)
+			cores = append(cores, []int{cpu})
+		}
+	}
+	return cores, nil
+}
+
+// confined runs start on a thread bound to cpus. A child inherits the binding
+// before its first instruction, which binding it afterwards could not achieve.
+func confined(cpus []int, start func() error) error {
+	if len(cpus) == 0 {
+		return start()
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var before, set unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &before); err != nil {
+		return os.NewSyscallError("sched_getaffinity", err)
+	}
+	for _, cpu := range cpus {
+		set.Set(cpu)
+	}
+	if err := unix.SchedSetaffinity(0, &set); err != nil {
+		return os.NewSyscallError("sched_setaffinity", err)
+	}
+	defer func() { _ = unix.SchedSetaffinity(0, &before) }()
+	return start()
+}

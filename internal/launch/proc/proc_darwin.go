@@ -1,0 +1,36 @@
+package proc
+
+import (
+	"errors"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// AdoptOrphans reports that macOS cannot give a process its orphaned descendants.
+func AdoptOrphans() bool { return false }
+
+func tieToParent(*syscall.SysProcAttr, syscall.Signal) {}
+
+// living lists the processes that have not ended.
+func living() []process {
+	const zombie = 5 // SZOMB
+	infos, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
+	var all []process
+	for i := range infos {
+		pid := int(infos[i].Proc.P_pid)
+		if session, err := unix.Getsid(pid); err == nil && pid > 0 && infos[i].Proc.P_stat != zombie {
+			all = append(all, process{pid: pid, parent: int(infos[i].Eproc.Ppid), session: session})
+		}
+	}
+	return all
+}
+
+// CPUs returns how many CPUs this process may keep busy.
+func CPUs() int { return runtime.NumCPU() }
+
+// Cores fails, because macOS has no way to bind a process.
+func Cores() ([][]int, error) { return nil, errors.New("macOS cannot bind a process to a core") }
+
+func confined(_ []int, start func() error) error { return start() }

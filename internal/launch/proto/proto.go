@@ -1,0 +1,172 @@
+// Package proto defines what gorun and its agents say to each other.
+// Both are built from the same source, so only Ready carries a version.
+package proto
+
+import (
+	"time"
+
+	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/stats"
+)
+
+// The first arguments that make gorun one of its own helpers.
+const (
+	ModeAgent  = "agent"
+	ModeKeeper = "agent-keeper"
+	ModeWorker = "dpu-worker"
+)
+
+// Version changes with the messages below.
+const Version = 1
+
+// Worker stands in place of a rank's number in the DPU worker's output.
+const Worker = -1
+
+// A Stream is standard output or standard error.
+type Stream int
+
+// The streams.
+const (
+	Stdout Stream = iota
+	Stderr
+	Streams
+)
+
+// A Program tells an agent how to find an executable.
+type Program struct {
+	// Name is what the user typed.
+	Name string
+	// Search has the agent try Name in its PATH first.
+	Search bool
+	// Path is where gorun's host has the file, if it does.
+	Path string
+	// Sum identifies the content that gorun can send. If it is empty, Path is used as it is.
+	Sum string
+}
+
+// An App is a program with what it is started with.
+type App struct {
+	Program Program
+	Args    []string
+	// Env holds NAME=VALUE pairs to put over the agent's environment.
+	Env []string
+	Dir string
+	// DirRequired makes a missing Dir an error. Otherwise the agent's own is used.
+	DirRequired bool
+}
+
+// A Rank is one process to start. App indexes Plan.Apps.
+type Rank struct{ Rank, App int }
+
+// Setting up: Ready, Plan, then Want and its Chunks for each file that the agent
+// lacks, Prepared or Trouble, and Start.
+type (
+	// Ready is the agent's greeting.
+	Ready struct{ Version, CPUs int }
+	// KeepAlive has the agent end its ranks if gorun is silent for Timeout.
+	KeepAlive struct{ Timeout time.Duration }
+	// A Plan is one host's part of the job.
+	Plan struct {
+		Host      string
+		Index     int
+		MultiHost bool
+		Size      int
+		Secret    [32]byte
+		Apps      []App
+		Ranks     []Rank
+		Bind      bool
+		// DPU is the user's choice of worker. Empty means local if possible.
+		DPU string
+		// WorkerProgram is a gorun built with the job's transports, if the agent is not.
+		WorkerProgram *Program
+		// CacheDir replaces the host's default place for shipped files.
+		CacheDir string
+	}
+	// Want asks for a file.
+	Want struct{ Sum string }
+	// A Chunk is the next part of the wanted file. An empty one ends it.
+	Chunk struct{ Data []byte }
+	// Prepared says that the agent has all that it needs.
+	Prepared struct{}
+	// Start starts the ranks.
+	Start struct{}
+)
+
+// PathOf returns where gorun's host has the plan's program with the given sum, or "".
+func (p Plan) PathOf(sum string) string {
+	for _, app := range p.Apps {
+		if app.Program.Sum == sum {
+			return app.Program.Path
+		}
+	}
+	if p.WorkerProgram != nil && p.WorkerProgram.Sum == sum {
+		return p.WorkerProgram.Path
+	}
+	return ""
+}
+
+// What gorun sends while the job runs.
+type (
+	// Broadcast goes to each of the host's ranks, also those that connect later.
+	Broadcast struct{ Message any }
+	// Inquire asks for a boot.Description from every running rank.
+	Inquire struct{ Serial int }
+	// Input is for rank 0's standard input, which an empty one closes. InputTaken answers it.
+	Input struct{ Data []byte }
+	// OutputTaken answers an Output.
+	OutputTaken struct{ Stream Stream }
+	// Signal passes a signal to the ranks, by name because numbers differ between systems.
+	Signal struct{ Name string }
+	// Terminate asks the ranks to end, because the job has failed.
+	Terminate struct{}
+	// Kill ends the ranks at once.
+	Kill struct{}
+	// Stop says that the job is over. The agent cleans up and answers with Done.
+	Stop struct{}
+)
+
+// What an agent sends while the job runs.
+type (
+	// FromRank relays one of package boot's messages.
+	FromRank struct {
+		Rank    int
+		Message any
+	}
+	// Output is what a process wrote. An empty one ends that process's stream.
+	Output struct {
+		Rank   int
+		Stream Stream
+		Data   []byte
+	}
+	// InputTaken answers an Input.
+	InputTaken struct{}
+	// Leaving is the first sign that a rank is ending. Its Exit follows.
+	Leaving struct{ Rank int }
+	// Exit reports a rank's end.
+	Exit struct {
+		Rank   int
+		Status Status
+		// Prompted says that the rank was still at work when Terminate came.
+		Prompted bool
+		// Lingering says that the rank has hung up but its process, probably a
+		// wrapper, runs on. Another Exit follows.
+		Lingering bool
+	}
+	// Warning is for the user.
+	Warning struct{ Text string }
+	// Trouble is a failure of something other than a rank. It ends the job.
+	Trouble struct {
+		Code int
+		Text string
+	}
+	// Done is the agent's last message.
+	Done struct{ Worker stats.Report }
+)
+
+func (t Trouble) Error() string { return t.Text }
+
+func init() {
+	control.Register(Ready{}, KeepAlive{}, Plan{}, Want{}, Chunk{}, Prepared{}, Start{},
+		Broadcast{}, Inquire{}, Input{}, OutputTaken{}, Signal{}, Terminate{}, Kill{}, Stop{},
+		FromRank{}, Output{}, InputTaken{}, Leaving{}, Exit{}, Warning{}, Trouble{}, Done{})
+}

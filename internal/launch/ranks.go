@@ -1,0 +1,172 @@
+package launch
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/launch/proto"
+)
+
+// A rank is what gorun knows of one rank.
+type rank struct {
+	number int
+	host   *host
+	// joined and finished say that the rank has called Exchange and Finish.
+	joined, finished bool
+	// excused says that Finish does not wait for the rank, which has called it or failed.
+	excused bool
+	// leaving is when the first sign of the rank's end arrived.
+	leaving time.Time
+	// status says how the process ended. It is empty while that runs.
+	status string
+	fault  *fault
+}
+
+// A meeting is the state of the two calls in which all ranks wait for each other.
+type meeting struct {
+	cards           [][]byte
+	joined, excused int
+	// absent lists the ranks that left content, but without joining.
+	absent []*rank
+	// broken says that a rank has failed, so the cards would be of no use.
+	broken bool
+}
+
+func (r *rank) String() string { return fmt.Sprintf("rank %d on host %s", r.number, r.host.Name) }
+
+func (r *rank) noticeLeaving() {
+	if r.leaving.IsZero() {
+		r.leaving = time.Now()
+	}
+}
+
+func (j *job) fromRank(r *rank, m any) {
+	switch m := m.(type) {
+	case boot.Card:
+		j.join(r, m.Data)
+	case boot.Finishing:
+		r.finished = true
+		j.excuse(r)
+	case boot.Failure:
+		j.aborted(r, m)
+	case boot.Description:
+		j.described(r, m)
+	case boot.Counters:
+		j.tally.addRank(r.number, m.Report)
+	}
+}
+
+func (j *job) join(r *rank, card []byte) {
+	r.joined = true
+	j.meeting.cards[r.number] = card
+	j.meeting.joined++
+	j.failAbsent()
+	if j.meeting.joined == len(j.ranks) && !j.meeting.broken {
+		j.sendAll(proto.Broadcast{Message: boot.Cards{All: j.meeting.cards}})
+	}
+}
+
+// failAbsent fails the ranks that left without joining, once another waits for them.
+func (j *job) failAbsent() {
+	if j.meeting.joined == 0 {
+		return
+	}
+	for _, r := range j.meeting.absent {
+		j.fail(r, proto.StatusFailed, "ended without completing Init, in which other ranks wait for it")
+	}
+	j.meeting.absent = nil
+}
+
+func (j *job) excuse(r *rank) {
+	if r.excused {
+		return
+	}
+	r.excused = true
+	if j.meeting.excused++; j.allExcused() {
+		j.sendAll(proto.Broadcast{Message: boot.Finished{}})
+	}
+}
+
+func (j *job) allExcused() bool { return j.meeting.excused == len(j.ranks) }
+
+func (j *job) exited(r *rank, exit proto.Exit) {
+	r.noticeLeaving()
+	switch {
+	case exit.Prompted:
+	case exit.Status.Code != 0:
+		j.fail(r, exit.Status.Code, exit.Status.String())
+	case !r.joined:
+		j.meeting.absent = append(j.meeting.absent, r)
+		j.failAbsent()
+	case !r.finished:
+		j.fail(r, proto.StatusFailed, "ended without calling Close")
+	}
+	if !exit.Lingering {
+		j.ended(r, exit.Status.String())
+	}
+}
+
+// ended records the end of a rank's process, and stops the agents after the last.
+func (j *job) ended(r *rank, status string) {
+	r.status = status
+	j.running--
+	j.checkInquiry()
+	if j.running == 0 {
+		j.sendAll(proto.Stop{})
+	}
+}
+
+// fail records a rank's failure, unless it has one already, and acts on it.
+func (j *job) fail(r *rank, code int, what string) {
+	if r.fault != nil {
+		return
+	}
+	r.fault = &fault{Trouble: proto.Troublef(code, "%v %s", r, what), since: r.leaving}
+	if r.joined && !j.allExcused() {
+		r.fault.doubt = doubtOf(code)
+	}
+	j.faults = append(j.faults, r.fault)
+	j.failed(r)
+}
+
+// failed ends the job or, with --keep-going, tells the other ranks.
+func (j *job) failed(r *rank) {
+	j.meeting.broken = true
+	if !j.keepGoing {
+		j.terminate()
+		return
+	}
+	if !j.ending {
+		j.warn(r.fault.Text + "; the other ranks go on")
+	}
+	if !j.allExcused() {
+		j.sendAll(proto.Broadcast{Message: boot.PeerFailed{Rank: r.number, Cause: r.fault.Text}})
+	}
+	j.excuse(r)
+}
+
+// aborted ends the job at a rank's request, even with --keep-going.
+func (j *job) aborted(r *rank, f boot.Failure) {
+	if r.fault != nil {
+		return
+	}
+	r.noticeLeaving()
+	// An exit status has eight bits, and an abort must not look like success.
+	code := f.Code
+	if code < 1 || code > 255 {
+		code = proto.StatusFailed
+	}
+	r.fault = &fault{Trouble: proto.Troublef(code, "%v failed: %s", r, f.Reason), since: r.leaving, doubt: doubtOf(code)}
+	j.faults = append(j.faults, r.fault)
+	j.meeting.broken = true
+	if f.Secondary {
+		r.fault.doubt = secondary
+	}
+	if culprit(j.faults, j.keepGoing).doubt == secondary {
+		// Whatever caused this will report in, and must not be taken for a victim of gorun's signal.
+		j.after(culpritWait, j.terminate)
+	} else {
+		j.terminate()
+	}
+}

@@ -1,0 +1,247 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/launch/cache"
+	"github.com/gorun-hpc/mpi/internal/launch/dial"
+	"github.com/gorun-hpc/mpi/internal/launch/program"
+	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// A setup takes a job from its command line to where every agent awaits Start.
+type setup struct {
+	*layout
+	values  settings.Values
+	sources []*program.Source
+	// templates holds each app without its program, which depends on the host.
+	templates []proto.App
+	// worker is nil unless the job's transports need another build of gorun.
+	worker *program.Source
+	shell  dial.Shell
+
+	byRank []*host
+	secret [32]byte
+
+	mu    sync.Mutex
+	files map[string][]byte // by path, read once for all hosts
+}
+
+// newSetup finds the programs, and builds them for this host if it takes part.
+func newSetup(ctx context.Context, o *options) (*setup, error) {
+	s := &setup{layout: newLayout(o), secret: boot.NewSecret(), files: map[string][]byte{}}
+	for _, a := range o.apps {
+		if err := s.addApp(ctx, a); err != nil {
+			return nil, err
+		}
+	}
+	if tags := buildTags(s.values); tags != nil && !builtWith(tags[0]) {
+		s.worker = s.sources[0].Gorun(tags)
+	}
+	if slices.ContainsFunc(s.hosts, func(h *host) bool { return h.local }) {
+		for _, source := range s.sources {
+			if _, err := source.Local(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s, s.chooseShell()
+}
+
+func (s *setup) addApp(ctx context.Context, a app) (err error) {
+	t := proto.App{Env: s.environ(a), DirRequired: a.wdir != ""}
+	values := settings.FromEnviron(t.Env)
+	if s.values == nil {
+		s.values = values
+	}
+	if t.Dir, err = filepath.Abs(a.wdir); err != nil && t.DirRequired {
+		return err
+	}
+	source, args, err := program.Resolve(ctx, a.command, buildTags(values))
+	t.Args = args
+	s.sources, s.templates = append(s.sources, source), append(s.templates, t)
+	return err
+}
+
+func builtWith(tag string) bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
+		return s.Key == "-tags" && slices.Contains(strings.Split(s.Value, ","), tag)
+	})
+}
+
+func (s *setup) chooseShell() error {
+	timeout, err := s.values.Duration(settings.LinkTimeout, 30*time.Second)
+	if err != nil || timeout == 0 {
+		return s.values.Invalid(settings.LinkTimeout, "a duration above zero, such as 30s")
+	}
+	self, err := program.Self()
+	if err != nil {
+		return err
+	}
+	foreign := s.sources[0].Gorun(nil)
+	s.shell = dial.Shell{Command: s.rsh, Timeout: timeout, CacheDir: s.values[cache.Setting]}
+	if s.rsh == nil {
+		s.shell.Command = []string{"ssh"}
+	}
+	s.shell.Gorun = func(ctx context.Context, platform program.Platform) (proto.Program, error) {
+		if platform == program.Here {
+			return self.Remote(ctx, platform)
+		}
+		return foreign.Remote(ctx, platform)
+	}
+	return nil
+}
+
+// prepare places the ranks and readies an agent on each host that has any.
+func (s *setup) prepare(ctx context.Context) (err error) {
+	if err := each(ctx, s.uncounted(), s.connect); err != nil {
+		return err
+	}
+	if s.byRank, err = s.place(); err != nil {
+		return err
+	}
+	s.hosts = slices.DeleteFunc(s.hosts, func(h *host) bool {
+		if h.ranks == nil && h.agent != nil {
+			go h.agent.Hangup()
+		}
+		return h.ranks == nil
+	})
+	for i, h := range s.hosts {
+		h.index = i
+	}
+	return each(ctx, s.hosts, s.prepareHost)
+}
+
+// each calls f for all hosts at once, and returns the first error.
+func each(ctx context.Context, hosts []*host, f func(context.Context, *host) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, h := range hosts {
+		group.Go(func() error {
+			err := f(ctx, h)
+			if err != nil && ctx.Err() != nil {
+				return fmt.Errorf("%w while setting up host %s", context.Cause(ctx), h.Name)
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func (s *setup) connect(ctx context.Context, h *host) (err error) {
+	switch {
+	case h.agent != nil:
+		return nil
+	case h.local:
+		h.agent, err = dial.Local(ctx)
+	default:
+		h.agent, err = s.shell.Dial(ctx, h.Login())
+	}
+	if err != nil {
+		return fmt.Errorf("cannot start on host %s: %w", h.Name, err)
+	}
+	h.cpus = h.agent.CPUs
+	return nil
+}
+
+func (s *setup) prepareHost(ctx context.Context, h *host) error {
+	if err := s.connect(ctx, h); err != nil {
+		return err
+	}
+	plan, err := s.plan(ctx, h)
+	if err != nil {
+		return fmt.Errorf("host %s: %w", h.Name, err)
+	}
+	h.agent.Send(plan)
+	for {
+		m, err := h.agent.Receive(ctx)
+		if err != nil {
+			return fmt.Errorf("lost host %s: %w", h.Name, h.agent.Lost(err))
+		}
+		switch m := m.(type) {
+		case proto.Want:
+			if err := s.ship(h, plan.PathOf(m.Sum)); err != nil {
+				return err
+			}
+		case proto.Warning:
+			warn("%s", m.Text)
+		case proto.Trouble:
+			return m
+		case proto.Prepared:
+			return nil
+		}
+	}
+}
+
+func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) {
+	plan = proto.Plan{
+		Host: h.Name, Index: h.index, MultiHost: len(s.hosts) > 1, Size: len(s.byRank), Secret: s.secret,
+		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.bind,
+		DPU: s.workerFor(h, s.values), CacheDir: s.shell.CacheDir,
+	}
+	for i, t := range s.templates {
+		if !slices.ContainsFunc(h.ranks, func(r proto.Rank) bool { return r.App == i }) {
+			continue
+		}
+		if t.Program, err = h.program(ctx, s.sources[i]); err != nil {
+			return plan, err
+		}
+		if plan.DPU != "" {
+			t.Env = append(slices.Clip(t.Env), settings.DPU+"="+plan.DPU)
+		}
+		plan.Apps[i] = t
+	}
+	if s.worker != nil && (plan.DPU == "" || plan.DPU == settings.DPULocal) {
+		// Failing that, the plain worker finds out whether another allowed transport reaches it.
+		if p, err := h.program(ctx, s.worker); err == nil {
+			plan.WorkerProgram = &p
+		}
+	}
+	return plan, nil
+}
+
+func (h *host) program(ctx context.Context, source *program.Source) (proto.Program, error) {
+	if h.local {
+		return source.Local(ctx)
+	}
+	return source.Remote(ctx, h.agent.Platform)
+}
+
+// ship sends one of the job's programs.
+func (s *setup) ship(h *host, path string) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.files[path] == nil {
+		if s.files[path], err = os.ReadFile(path); err != nil {
+			return err
+		}
+	}
+	for chunk := range slices.Chunk(s.files[path], 256<<10) {
+		h.agent.Send(proto.Chunk{Data: chunk})
+	}
+	h.agent.Send(proto.Chunk{})
+	return nil
+}
+
+// hangup disconnects from every agent, which ends whatever still runs.
+func (l *layout) hangup() {
+	var all sync.WaitGroup
+	for _, h := range l.hosts {
+		if h.agent != nil {
+			all.Go(h.agent.Hangup)
+		}
+	}
+	all.Wait()
+}
