@@ -60,3 +60,11 @@ type Failure struct {
 	// which the launcher should report in its place.
 	Secondary bool
 }
+
+// Status returns Code, or 1 if that would not survive as the exit status of a failure.
+func (f Failure) Status() int {
+	if f.Code < 1 || f.Code > 255 {
+		return 1
+	}
+	return f.Code
+}

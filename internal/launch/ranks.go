@@ -152,11 +152,7 @@ func (j *job) aborted(r *rank, f boot.Failure) {
 		return
 	}
 	r.noticeLeaving()
-	// An exit status has eight bits, and an abort must not look like success.
-	code := f.Code
-	if code < 1 || code > 255 {
-		code = proto.StatusFailed
-	}
+	code := f.Status()
 	r.fault = &fault{Trouble: proto.Troublef(code, "%v failed: %s", r, f.Reason), since: r.leaving, doubt: doubtOf(code)}
 	j.faults = append(j.faults, r.fault)
 	j.meeting.broken = true

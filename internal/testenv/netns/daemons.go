@@ -48,6 +48,7 @@ SlurmdParameters=config_overrides
 KillWait=2
 StateSaveLocation=%[1]s/state
 SlurmdSpoolDir=%[1]s/%%n
+TmpFS=%[1]s/%%n
 SlurmctldPidFile=%[1]s/slurmctld.pid
 SlurmdPidFile=%[1]s/%%n.pid
 NodeName=%[3]s CPUs=8

@@ -1,0 +1,120 @@
+package boot
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/mpi/internal/stats"
+)
+
+// A store is what other launchers offer: values by rank and key, and a barrier that publishes them.
+type store interface {
+	Put(ctx context.Context, key string, value []byte) error
+	Fence(ctx context.Context) error
+	Get(ctx context.Context, rank int, key string) ([]byte, error)
+	Abort(code int, reason string)
+	Close(finished bool) error
+}
+
+const (
+	keySecret = "gompi-secret"
+	keyCard   = "gompi-card"
+	keyHost   = "gompi-host"
+	keyNodes  = "gompi-nodes"
+)
+
+// A storeLauncher makes a Launcher of a store. Those launchers end the job when a rank fails, and send no events.
+type storeLauncher struct {
+	store                    store
+	job                      Job
+	joined, finished, closed atomic.Bool
+}
+
+// overStore completes job with a secret that rank 0 makes.
+func overStore(ctx context.Context, s store, job Job) (Launcher, error) {
+	job.MultiHost = job.LocalSize < job.Size
+	secret := NewSecret()
+	shared, err := broadcast(ctx, s, job.Rank, keySecret, secret[:])
+	if err != nil {
+		return nil, err
+	}
+	if len(shared) != len(job.Secret) {
+		return nil, fmt.Errorf("the job's secret has %d bytes, not %d", len(shared), len(job.Secret))
+	}
+	copy(job.Secret[:], shared)
+	return &storeLauncher{store: s, job: job}, nil
+}
+
+// nodeName names this host. Its number in the job tells apart machines that have the same name.
+func nodeName(node int) string {
+	name, _ := os.Hostname()
+	return fmt.Sprintf("%s#%d", name, node)
+}
+
+// broadcast returns rank 0's value.
+func broadcast(ctx context.Context, s store, rank int, key string, value []byte) ([]byte, error) {
+	if rank == 0 {
+		if err := s.Put(ctx, key, value); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.Fence(ctx); err != nil {
+		return nil, err
+	}
+	return s.Get(ctx, 0, key)
+}
+
+// gather publishes a value and returns those of the first n ranks.
+func gather(ctx context.Context, s store, n int, key string, value []byte) ([][]byte, error) {
+	if err := s.Put(ctx, key, value); err != nil {
+		return nil, err
+	}
+	if err := s.Fence(ctx); err != nil {
+		return nil, err
+	}
+	all := make([][]byte, n)
+	for rank := range all {
+		var err error
+		if all[rank], err = s.Get(ctx, rank, key); err != nil {
+			return nil, fmt.Errorf("get %s of rank %d: %w", key, rank, err)
+		}
+	}
+	return all, nil
+}
+
+func (l *storeLauncher) Job() Job { return l.job }
+
+func (l *storeLauncher) Exchange(ctx context.Context, card []byte) ([][]byte, error) {
+	if l.joined.Swap(true) {
+		return nil, errExchangedTwice
+	}
+	return gather(ctx, l.store, l.job.Size, keyCard, card)
+}
+
+func (l *storeLauncher) Watch(Observer) {}
+
+func (l *storeLauncher) Finish(ctx context.Context) error {
+	if l.finished.Load() {
+		return nil
+	}
+	err := l.store.Fence(ctx)
+	l.finished.Store(err == nil)
+	return err
+}
+
+// Abort prints the reason itself, which gorun would do but these launchers do not.
+func (l *storeLauncher) Abort(f Failure) {
+	fmt.Fprintf(os.Stderr, "mpi: rank %d failed: %s\n", l.job.Rank, f.Reason)
+	if !l.closed.Load() {
+		l.store.Abort(f.Status(), fmt.Sprintf("rank %d failed", l.job.Rank))
+	}
+}
+
+func (l *storeLauncher) Close(*stats.Report) error {
+	if l.closed.Swap(true) {
+		return nil
+	}
+	return l.store.Close(l.finished.Load())
+}

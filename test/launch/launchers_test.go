@@ -1,0 +1,119 @@
+//go:build linux
+
+package launch_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/testenv"
+	"github.com/gorun-hpc/mpi/internal/testenv/netns"
+)
+
+// installed returns a program of the installation whose prefix a variable holds.
+func installed(t *testing.T, variable, name, condaPackage string) string {
+	t.Helper()
+	if os.Getenv(variable) == "" {
+		testenv.Missing(t, name, "install conda-forge's "+condaPackage+" and set "+variable+" to its prefix")
+	}
+	return filepath.Join(os.Getenv(variable), "bin", name)
+}
+
+var buildWithPMIx = sync.OnceValues(func() ([]byte, error) {
+	return exec.Command("go", "build", "-tags", "pmix", "-o", filepath.Join(bin, "pmix")+"/", "./testdata/probe").CombinedOutput()
+})
+
+// withPMIx returns one of the test's programs, built with the tag pmix.
+func withPMIx(t *testing.T, program string) string {
+	t.Helper()
+	if exec.Command("pkg-config", "--exists", "pmix").Run() != nil {
+		testenv.Missing(t, "libpmix", "apt-get install libpmix-dev pkg-config gcc")
+	}
+	out, err := buildWithPMIx()
+	require.NoError(t, err, "%s", out)
+	return filepath.Join(bin, "pmix", filepath.Base(program))
+}
+
+// A starter runs a program on 3+1+1 ranks.
+type starter func(words ...string) *job
+
+func startOn(t *testing.T, h *netns.Host, launcher ...string) starter {
+	return func(words ...string) *job { return command(t, slices.Concat(h.Enter(), launcher, words)...) }
+}
+
+func checkLauncher(t *testing.T, start starter, probe string) {
+	t.Helper()
+	start(probe, "join", "where", "finish").ends(0).prints(uneven...)
+	j := start(probe, "join", "3:abort=7", "sleep")
+	assert.NotZero(t, j.status())
+	assert.Contains(t, j.stderr.String(), "rank 3 failed")
+}
+
+func checkRefused(t *testing.T, j *job, advice string) {
+	t.Helper()
+	assert.NotZero(t, j.status())
+	assert.Contains(t, j.prints().stderr.String(), advice)
+}
+
+func TestHydra(t *testing.T) {
+	t.Parallel()
+	mpiexec := installed(t, "MPI_TEST_MPICH", "mpiexec.hydra", "mpich")
+	t.Run("one host", func(t *testing.T) {
+		for _, flags := range [][]string{{"-n", "2"}, {"-pmi-port", "-localhost", "127.0.0.1", "-n", "2"}} {
+			j := command(t, slices.Concat([]string{mpiexec}, flags, []string{probe, "join", "where", "finish"})...).ends(0)
+			name, _ := os.Hostname()
+			j.prints("0/2 0/2 "+name+" false", "1/2 1/2 "+name+" false")
+		}
+		j := command(t, mpiexec, "-n", "2", probe, "join", "ready", "sleep").ready(2)
+		for pid, line := range j.processes() {
+			if strings.Contains(line, "hydra_pmi_proxy") {
+				require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+			}
+		}
+		assert.NotZero(t, j.status(), "and the orphaned ranks end by themselves")
+	})
+	t.Run("three hosts", func(t *testing.T) {
+		c := netns.Start(t, "a", "b", "c")
+		checkLauncher(t, startOn(t, c.Hosts[0], mpiexec, "-launcher", "ssh", "-launcher-exec", c.Rsh, "-hosts", "a:3,b:1,c:1", "-n", "5"), probe)
+	})
+}
+
+func TestOpenMPI(t *testing.T) {
+	t.Parallel()
+	check := func(t *testing.T, mpirun string, rshFlags ...string) {
+		c := netns.Start(t, "a", "b", "c")
+		start := startOn(t, c.Hosts[0], slices.Concat([]string{mpirun, "--allow-run-as-root", "--bind-to", "none"}, rshFlags, []string{c.Rsh, "-H", "a:3,b,c", "-n", "5"})...)
+		checkRefused(t, start(probe, "where"), "build it with -tags pmix")
+		checkLauncher(t, start, withPMIx(t, probe))
+	}
+	t.Run("4", func(t *testing.T) {
+		t.Parallel()
+		check(t, testenv.Program(t, "mpirun.openmpi", "openmpi-bin"), "--mca", "plm_rsh_agent")
+	})
+	t.Run("5", func(t *testing.T) {
+		t.Parallel()
+		check(t, installed(t, "MPI_TEST_OMPI5", "mpirun", "openmpi=5"), "--prtemca", "plm_ssh_agent")
+	})
+}
+
+func TestSlurm(t *testing.T) {
+	t.Parallel()
+	c := netns.Start(t, "a", "b", "c")
+	conf := c.Slurm(t)
+	layout := "SLURM_HOSTFILE=" + write(t, filepath.Join(t.TempDir(), "layout"), "a\na\na\nb\nc\n")
+	srun := func(t *testing.T, plugin string) starter {
+		return startOn(t, c.Hosts[0], "env", conf, layout, "srun", "--mpi="+plugin, "--distribution=arbitrary", "-n", "5")
+	}
+	t.Run("none", func(t *testing.T) { checkRefused(t, srun(t, "none")(probe, "where"), "use srun --mpi=pmi2") })
+	t.Run("pmi2", func(t *testing.T) { checkLauncher(t, srun(t, "pmi2"), probe) })
+	t.Run("pmix", func(t *testing.T) { checkLauncher(t, srun(t, "pmix"), withPMIx(t, probe)) })
+}

@@ -1,0 +1,112 @@
+// Probe is a rank that does to its launcher what its arguments say.
+// Each argument is STEP, or RANK:STEP for one rank only.
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/stats"
+)
+
+type probe struct {
+	boot.Launcher
+	failed chan int
+}
+
+func (p probe) RankFailed(rank int, _ error) { p.failed <- rank }
+
+func (p probe) Describe() string { return fmt.Sprintf("probe %d is idle", p.Job().Rank) }
+
+func main() {
+	log.SetFlags(0)
+	ctx := context.Background()
+	l, err := boot.Detect(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	p := probe{l, make(chan int, l.Job().Size)}
+	l.Watch(p)
+	for _, step := range os.Args[1:] {
+		if rank, own, ok := strings.Cut(step, ":"); ok {
+			if step = own; rank != strconv.Itoa(l.Job().Rank) {
+				continue
+			}
+		}
+		if err := p.do(ctx, step); err != nil {
+			log.Fatal(err)
+		}
+	}
+}
+
+func (p probe) do(ctx context.Context, step string) error {
+	job := p.Job()
+	step, value, _ := strings.Cut(step, "=")
+	n, _ := strconv.Atoi(value)
+	switch step {
+	case "join":
+		return p.join(ctx)
+	case "where":
+		host, _, _ := strings.Cut(job.Host, "#")
+		fmt.Printf("%d/%d %d/%d %s %t\n", job.Rank, job.Size, job.LocalRank, job.LocalSize, host, job.MultiHost)
+	case "arch":
+		fmt.Println(runtime.GOARCH)
+	case "secret":
+		fmt.Printf("%x\n", job.Secret)
+	case "worker":
+		fmt.Println(job.Worker != nil)
+	case "ready":
+		fmt.Println("ready", job.Rank, os.Getpid())
+	case "sleep":
+		time.Sleep(time.Minute)
+	case "mourn":
+		fmt.Println(job.Rank, "mourns", <-p.failed)
+	case "exit":
+		os.Exit(n)
+	case "abort", "complain":
+		p.Abort(boot.Failure{Code: n, Reason: step + "ed\nin detail", Secondary: step == "complain"})
+		os.Exit(n)
+	case "hangup":
+		return p.Close(nil)
+	case "finish":
+		if err := p.Finish(ctx); err != nil {
+			return err
+		}
+		row := stats.Row{Transport: "tcp", Op: "append", Count: stats.Count{Ops: 2, Bytes: 100}}
+		return p.Close(&stats.Report{Issued: []stats.Row{row}, Executed: []stats.Row{row}})
+	default:
+		return fmt.Errorf("unknown step %q", step)
+	}
+	return nil
+}
+
+// join checks every rank's card. Cards depend on the secret, and take several PMI chunks.
+func (p probe) join(ctx context.Context) error {
+	job := p.Job()
+	card := func(rank int) []byte {
+		sum := sha256.Sum256(append(job.Secret[:], byte(rank)))
+		return bytes.Repeat(sum[:], 1+20*(rank%3))
+	}
+	cards, err := p.Exchange(ctx, card(job.Rank))
+	if err != nil {
+		return err
+	}
+	if job.Secret == [32]byte{} || len(cards) != job.Size {
+		return fmt.Errorf("got %d cards and the secret %x", len(cards), job.Secret)
+	}
+	for rank, got := range cards {
+		if !bytes.Equal(got, card(rank)) {
+			return fmt.Errorf("rank %d's card is wrong", rank)
+		}
+	}
+	return nil
+}
