@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
@@ -108,6 +109,10 @@ func (l *storeLauncher) Finish(ctx context.Context) error {
 func (l *storeLauncher) Abort(f Failure) {
 	fmt.Fprintf(os.Stderr, "mpi: rank %d failed: %s\n", l.job.Rank, f.Reason)
 	if !l.closed.Load() {
+		// Hydra drops whatever output it has not read when the abort arrives.
+		for deadline := time.Now().Add(lastWords); outputUnread() && time.Now().Before(deadline); {
+			time.Sleep(time.Millisecond)
+		}
 		l.store.Abort(f.Status(), fmt.Sprintf("rank %d failed", l.job.Rank))
 	}
 }

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -28,6 +29,9 @@ type options struct {
 	keepGoing     bool
 	dryRun        bool
 	help, version bool
+
+	// badValue is a briefer form of the flag package's error.
+	badValue error
 }
 
 // An app is one program of the command line. The first one's flags are the defaults of the others, but for n.
@@ -52,7 +56,7 @@ func parse(args []string) (*options, error) {
 		}
 		flags := o.flags(&a)
 		if err := flags.Parse(args); err != nil {
-			return nil, err
+			return nil, cmp.Or(o.badValue, errors.New(strings.Replace(err.Error(), "flag provided but not defined:", "unknown flag", 1)))
 		}
 		if o.help || o.version {
 			return o, nil
@@ -81,7 +85,12 @@ func (o *options) flags(a *app) *flag.FlagSet {
 	fs.SetOutput(io.Discard)
 	value := func(names string, set func(string) error) {
 		for name := range strings.FieldsSeq(names) {
-			fs.Func(name, "", set)
+			fs.Func(name, "", func(s string) error {
+				if err := set(s); err != nil {
+					o.badValue = fmt.Errorf("-%s %q: %w", name, s, err)
+				}
+				return o.badValue
+			})
 		}
 	}
 	toggle := func(names string, p *bool) {

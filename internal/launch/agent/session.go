@@ -2,25 +2,42 @@ package agent
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
+	"net"
+	"os"
 
+	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
-// A session is a job's claim on a worker. There is no worker to claim yet, so ranks run their own.
-type session struct {
-	Card  func() []byte
-	Close func() (stats.Report, error)
+// ServeWorker is the local worker's process. Its standard input is a socket to the agent.
+func ServeWorker() error {
+	conn, err := net.FileConn(os.Stdin)
+	if err != nil {
+		return err
+	}
+	return dpujob.Serve(conn)
 }
 
-var errNoTransport = errors.New("no allowed transport reaches the worker")
+// openSession returns the session with this host's worker, or nil for --dpu off.
+// local leads to the worker's process, if the plan calls for one.
+func openSession(ctx context.Context, plan proto.Plan, values settings.Values, local io.ReadWriteCloser) (*dpujob.Session, error) {
+	spec := dpujob.Spec{
+		Secret: plan.Secret, Ranks: plan.Size, Index: plan.Index, Host: plan.Host,
+		MultiHost: plan.MultiHost, LocalSize: len(plan.Ranks), Settings: values,
+	}
+	switch plan.DPU {
+	case settings.DPUOff:
+		return nil, nil
+	case settings.DPULocal, "":
+		return dpujob.Open(local, spec)
+	}
+	return dialWorker(ctx, plan.DPU, spec)
+}
 
-// ServeWorker is the local worker's process.
-func ServeWorker() error { return nil }
-
-func openSession(context.Context, proto.Plan, settings.Values, io.ReadWriteCloser) (*session, error) {
-	return nil, nil
+// dialWorker opens a session with a worker that runs elsewhere.
+func dialWorker(_ context.Context, address string, _ dpujob.Spec) (*dpujob.Session, error) {
+	return nil, fmt.Errorf("a worker at an address (%s) is not supported: use local or off", address)
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/launch/proc"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
 	"github.com/gorun-hpc/mpi/internal/settings"
@@ -21,7 +22,7 @@ type worker struct {
 	pid    int
 	status *proto.Status // nil while the process runs
 	// opened delivers the session, or nil if there is none.
-	opened chan *session
+	opened chan *dpujob.Session
 	// settled says that card is final. It stays nil for a host without a worker.
 	settled, closing bool
 	card             []byte
@@ -29,7 +30,7 @@ type worker struct {
 
 // startWorker starts opening the worker's session, which the ranks do not need until Init.
 func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
-	a.worker.opened = make(chan *session, 1)
+	a.worker.opened = make(chan *dpujob.Session, 1)
 	env := p.commands[a.plan.Ranks[0].App].Env
 	var conn io.ReadWriteCloser
 	if a.plan.DPU == "" || a.plan.DPU == settings.DPULocal {
@@ -39,9 +40,6 @@ func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
 	}
 	go func() {
 		s, err := openSession(ctx, a.plan, settings.FromEnviron(env), conn)
-		if err != nil && conn != nil {
-			conn.Close()
-		}
 		a.post(func() { a.workerOpened(s, err) })
 	}()
 	return nil
@@ -65,10 +63,10 @@ func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, erro
 	return net.FileConn(ours)
 }
 
-func (a *agent) workerOpened(session *session, err error) {
+func (a *agent) workerOpened(session *dpujob.Session, err error) {
 	a.worker.opened <- session
 	switch {
-	case errors.Is(err, errNoTransport) && a.plan.DPU == "":
+	case errors.Is(err, dpujob.ErrNoTransport) && a.plan.DPU == "":
 		a.gorun.Send(proto.Warning{Text: "no allowed transport reaches the DPU worker; continuing with --dpu off"})
 	case err != nil:
 		a.gorun.Send(proto.Troublef(proto.StatusFailed, "cannot start the DPU worker for host %s: %v", a.plan.Host, err))
