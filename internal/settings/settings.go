@@ -12,7 +12,7 @@ import (
 // Prefix starts the name of every setting.
 const Prefix = "GORUN_"
 
-// The settings that more than one package reads or writes.
+// The settings. docs/settings.md describes each.
 const (
 	// BTL lists the allowed transports, or after "^" the excluded ones.
 	BTL = "GORUN_BTL"
@@ -21,6 +21,20 @@ const (
 	DPU = "GORUN_DPU"
 	// Stats turns on the counters that cost time.
 	Stats = "GORUN_STATS"
+	// Spin is how long a waiter polls before it sleeps.
+	Spin = "GORUN_SPIN"
+	// Buffer caps the bytes of messages that a rank holds for receives not yet posted.
+	Buffer = "GORUN_BUFFER"
+	// Rendezvous forces the protocol for large messages.
+	Rendezvous = "GORUN_RENDEZVOUS"
+	// NoSingleCopy keeps sm from using process_vm_readv and process_vm_writev.
+	NoSingleCopy = "GORUN_SM_NO_SINGLE_COPY"
+	// TCPInterfaces picks, or after "^" excludes, interfaces by name or CIDR.
+	TCPInterfaces = "GORUN_TCP_IF"
+	// TCPPorts is the range from which every TCP listener takes its port.
+	TCPPorts = "GORUN_TCP_PORTS"
+	// LinkTimeout is how long a link may be silent, or take to come up, before its peer counts as lost.
+	LinkTimeout = "GORUN_LINK_TIMEOUT"
 )
 
 // Values of the DPU setting.

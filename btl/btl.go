@@ -1,0 +1,128 @@
+// Package btl defines what a transport (byte transfer layer) must do, and keeps
+// the registry from which a job picks its transports.
+//
+// A transport has to carry reliable, ordered active messages, nothing more:
+// see [Module] and [Endpoint]. Put, get and atomics are optional (see
+// [Registrar]); package amrdma emulates whichever a transport lacks.
+//
+// The library holds one lock per process endpoint around every call into a
+// module and its endpoints, so those need no locking of their own and must not
+// block. A module's own goroutines may call only [Config.Wake].
+package btl
+
+// A PeerID names a process within a job. Ranks have their world rank; DPU workers follow.
+type PeerID int32
+
+// A Peer is a process as one transport sees it.
+type Peer struct {
+	ID PeerID
+	// Host is equal for exactly those peers that may share memory.
+	Host string
+	// Address is what the peer's module of the same name returned from Address.
+	Address []byte
+}
+
+// Config is what a module is opened with.
+type Config struct {
+	Self PeerID
+	Host string
+	// MultiHost says that some peer may be on another host.
+	MultiHost bool
+	// Requested says that the user named this transport rather than left the choice open.
+	Requested bool
+	// Secret is shared by the job's processes. A module admits only its holders, and never sends it.
+	Secret [32]byte
+	// Settings holds the GORUN_* variables.
+	Settings map[string]string
+
+	// Router takes the messages that arrive, during Poll only.
+	Router *Router
+	// Lookup returns a peer by its id, if it is known and has this transport.
+	Lookup func(PeerID) (Peer, bool)
+	// Fail reports, during Poll only, that a peer is lost for good. Messages that
+	// had already arrived from it are delivered first. Repeats are harmless.
+	// Naming Self says that the module itself cannot go on.
+	Fail func(peer PeerID, cause error)
+	// Wake makes the library call Poll soon. It never blocks and is safe from any goroutine.
+	Wake func()
+}
+
+// A Module is one process's instance of a transport.
+type Module interface {
+	Caps() Caps
+	// Address returns what peers need in order to reach this module.
+	Address() []byte
+	// Connect returns the endpoint for a peer, the same one each time, or
+	// ErrUnreachable. It does not wait: a connection that then cannot be made
+	// is reported through Config.Fail.
+	Connect(peer Peer) (Endpoint, error)
+	// Poll delivers what has arrived, continues sends that were stuck, and
+	// returns the number of things it did. It does a bounded amount of work.
+	Poll() int
+	// Push starts the transmission of every committed message.
+	Push()
+	// Arm prepares for a time without polling. It returns false if Poll has work
+	// already. Otherwise, until Disarm, the module calls Config.Wake when a
+	// message arrives, a peer fails, an operation can complete, or an endpoint
+	// that refused a message has room again.
+	Arm() bool
+	// Disarm says that polling resumes. A later Wake is wasteful but harmless.
+	Disarm()
+	// Close frees everything and ends the module's goroutines. Unsent messages are lost.
+	Close() error
+}
+
+// An Endpoint sends active messages to one peer. They arrive once, whole and in order.
+type Endpoint interface {
+	// Reserve returns n bytes, at most Caps.MaxMessage, in which to build the next
+	// message, or nil if there is no room until after a Poll. No other call on
+	// the module comes between a successful Reserve and its Commit.
+	Reserve(n int) []byte
+	// Commit sends the message just reserved. It may linger until Push, so that
+	// a burst leaves together.
+	Commit(tag Tag)
+}
+
+// A PieceSender is an Endpoint that can send bulk data without copying it to a reservation first.
+type PieceSender interface {
+	// SendPiece sends a leading part of data, in order with other messages, as a
+	// piece (see [Placer]) that may exceed Caps.MaxMessage. It returns the length
+	// of that part, or 0 if there is no room. It does not keep data.
+	SendPiece(tag Tag, id, offset uint64, data []byte) int
+}
+
+// MinMessage is the least that Caps.MaxMessage may be.
+const MinMessage = 1024
+
+// Caps states a module's limits and abilities.
+type Caps struct {
+	// MaxMessage bounds an active message, in bytes.
+	MaxMessage int
+	// Put, Get and Atomics say how one-sided operations are done at best.
+	// For any one region the module may offer less: see Registrar.Resolve.
+	Put, Get, Atomics Support
+	// DirectFrom is the size from which native put or get beats a stream of
+	// active messages, counting the cost of registration. Zero means never.
+	DirectFrom int
+}
+
+// Support says how an operation is provided.
+type Support uint8
+
+// The levels of support.
+const (
+	Unsupported Support = iota
+	Native
+	Emulated
+)
+
+func (s Support) String() string {
+	switch s {
+	case Native:
+		return "native"
+	case Emulated:
+		return "emulated"
+	default:
+		return "unsupported"
+	}
+}

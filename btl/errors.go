@@ -1,0 +1,31 @@
+package btl
+
+import "errors"
+
+// The errors of transports, for errors.Is.
+var (
+	// ErrUnavailable is what Factory.Open returns where the transport cannot
+	// work. The job goes on without it, unless the user asked for it.
+	ErrUnavailable = errors.New("transport unavailable")
+	// ErrUnreachable means that a transport has no way to a peer or to its memory.
+	ErrUnreachable = errors.New("unreachable")
+	// ErrPeerFailed means that a process has died or can no longer be reached.
+	ErrPeerFailed = errors.New("peer failed")
+	// ErrProtocol means that a peer sent something malformed.
+	ErrProtocol = errors.New("protocol violation")
+	// ErrClosed means that what the call needed has been closed.
+	ErrClosed = errors.New("closed")
+
+	// ErrRange means that an access does not lie within its region.
+	ErrRange = errors.New("out of range")
+	// ErrBadAtomic means that an atomic operation is unknown, misaligned or of an unusable width.
+	ErrBadAtomic = errors.New("invalid atomic operation")
+	// ErrKeyRevoked means that the region behind a key has been deregistered.
+	ErrKeyRevoked = errors.New("remote key revoked")
+	// ErrKeyDamaged means that some bytes are not a packed key.
+	ErrKeyDamaged = errors.New("remote key damaged")
+	// ErrKeyEndpoint means that a key was used for a peer other than its owner.
+	ErrKeyEndpoint = errors.New("remote key belongs to another endpoint")
+	// ErrMemoryKind means that memory is not the host's.
+	ErrMemoryKind = errors.New("only host memory is supported")
+)

@@ -1,0 +1,84 @@
+package btl
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"math/bits"
+)
+
+// A Key describes a registered region to peers, whatever transport they use.
+type Key struct {
+	Owner PeerID
+	Kind  MemoryKind
+	// Region is the owner's own name for the registration.
+	Region uint64
+	// Base and Size are the region's bounds in the owner's address space.
+	Base uint64
+	Size int
+	// Map has bit i set if the owner's i-th transport registered the region.
+	Map uint64
+	// Keys holds one transport key per set bit of Map, in ascending order.
+	Keys [][]byte
+}
+
+const (
+	keyFixed    = 8 + 1 + 4 + 8 + 8 + 8
+	keyChecksum = 4
+)
+
+// For returns the key of the owner's i-th transport.
+func (k *Key) For(i int) (key []byte, ok bool) {
+	if i < 0 || k.Map>>i&1 == 0 {
+		return nil, false
+	}
+	return k.Keys[bits.OnesCount64(k.Map&(1<<i-1))], true
+}
+
+// Pack returns the key's wire form.
+func (k *Key) Pack() []byte {
+	le := binary.LittleEndian
+	b := le.AppendUint64(nil, k.Map)
+	b = append(b, byte(k.Kind))
+	b = le.AppendUint32(b, uint32(k.Owner))
+	b = le.AppendUint64(b, k.Region)
+	b = le.AppendUint64(b, k.Base)
+	b = le.AppendUint64(b, uint64(k.Size))
+	for _, key := range k.Keys {
+		b = append(le.AppendUint16(b, uint16(len(key))), key...)
+	}
+	return le.AppendUint32(b, crc32.ChecksumIEEE(b))
+}
+
+// UnpackKey is the inverse of Pack. The result's Keys point into b.
+// It fails with ErrKeyDamaged or ErrMemoryKind.
+func UnpackKey(b []byte) (Key, error) {
+	le := binary.LittleEndian
+	if len(b) < keyFixed+keyChecksum {
+		return Key{}, fmt.Errorf("%w: only %d bytes", ErrKeyDamaged, len(b))
+	}
+	body := b[:len(b)-keyChecksum]
+	if crc32.ChecksumIEEE(body) != le.Uint32(b[len(body):]) {
+		return Key{}, fmt.Errorf("%w: wrong checksum", ErrKeyDamaged)
+	}
+	k := Key{
+		Map: le.Uint64(b), Kind: MemoryKind(b[8]), Owner: PeerID(le.Uint32(b[9:])),
+		Region: le.Uint64(b[13:]), Base: le.Uint64(b[21:]), Size: int(le.Uint64(b[29:])),
+	}
+	if k.Size < 0 || k.Base > math.MaxUint64-uint64(k.Size) {
+		return Key{}, fmt.Errorf("%w: bounds overflow", ErrKeyDamaged)
+	}
+	rest := body[keyFixed:]
+	for range bits.OnesCount64(k.Map) {
+		if len(rest) < 2 || int(le.Uint16(rest)) > min(len(rest)-2, MaxTransportKey) {
+			return Key{}, fmt.Errorf("%w: transport key %d is cut short or too long", ErrKeyDamaged, len(k.Keys))
+		}
+		end := 2 + int(le.Uint16(rest))
+		k.Keys, rest = append(k.Keys, rest[2:end]), rest[end:]
+	}
+	if len(rest) != 0 {
+		return Key{}, fmt.Errorf("%w: %d bytes left over", ErrKeyDamaged, len(rest))
+	}
+	return k, k.Kind.Check()
+}

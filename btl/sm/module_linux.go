@@ -1,0 +1,248 @@
+package sm
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/shm"
+)
+
+func init() {
+	btl.Register(btl.Factory{Name: "sm", Exclusivity: 300, Reach: btl.SameHost, Open: open})
+}
+
+type module struct {
+	cfg      btl.Config
+	address  address
+	listener *net.UnixListener
+	memory   memory
+
+	out   map[btl.PeerID]*endpoint
+	in    []*inbound
+	armed bool
+	// starved lists the endpoints whose last Reserve failed.
+	starved []*endpoint
+
+	// What follows is shared with the goroutines that watch the sockets.
+	watchers sync.WaitGroup
+	hasNews  atomic.Bool
+	mu       sync.Mutex
+	news     []event
+	sockets  map[*net.UnixConn]struct{}
+}
+
+// An event is a new ring from a peer, or else the peer's loss.
+type event struct {
+	peer btl.PeerID
+	ring *inbound
+	lost error
+}
+
+type inbound struct {
+	reader
+	peer btl.PeerID
+	bell doorbell
+}
+
+type endpoint struct {
+	writer
+	m       *module
+	bell    doorbell
+	starved bool
+}
+
+func open(cfg btl.Config) (btl.Module, error) {
+	m := &module{cfg: cfg, out: map[btl.PeerID]*endpoint{}, sockets: map[*net.UnixConn]struct{}{}}
+	if err := m.memory.init(cfg); err != nil {
+		return nil, err
+	}
+	if err := m.listen(); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *module) Caps() btl.Caps {
+	return btl.Caps{MaxMessage: maxMessage, Put: btl.Native, Get: btl.Native, Atomics: btl.Native, DirectFrom: directFrom}
+}
+
+func (m *module) Address() []byte { return m.address.bytes() }
+
+// neighbour returns the address of a peer that this module can reach.
+func (m *module) neighbour(peer btl.Peer) (address, error) {
+	a, ok := parseAddress(peer.Address)
+	if !ok || peer.Host != m.cfg.Host || a.Locality != m.address.Locality || a.User != m.address.User {
+		return a, btl.ErrUnreachable
+	}
+	return a, nil
+}
+
+func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
+	if ep := m.out[peer.ID]; ep != nil {
+		return ep, nil
+	}
+	a, err := m.neighbour(peer)
+	if err != nil {
+		return nil, err
+	}
+	segment, err := shm.Create("ring", segmentSize)
+	if err != nil {
+		return nil, err
+	}
+	defer segment.CloseFile()
+	ep := &endpoint{writer: writer{ring: newRing(segment.Bytes)}, m: m}
+	if ep.bell, err = m.offer(peer.ID, a, segment.File); err != nil {
+		m.report(event{peer: peer.ID, lost: err})
+	}
+	m.out[peer.ID] = ep
+	return ep, nil
+}
+
+func (ep *endpoint) Reserve(n int) []byte {
+	b := ep.reserve(n)
+	if (b == nil) != ep.starved {
+		ep.setStarved(b == nil)
+	}
+	return b
+}
+
+func (ep *endpoint) setStarved(starved bool) {
+	m := ep.m
+	if ep.starved = starved; !starved {
+		m.starved = slices.DeleteFunc(m.starved, func(other *endpoint) bool { return other == ep })
+		return
+	}
+	m.starved = append(m.starved, ep)
+	if m.armed {
+		m.cfg.Wake() // to be armed anew, with this endpoint
+	}
+}
+
+func (ep *endpoint) Commit(tag btl.Tag) {
+	ep.commit(tag)
+	if claim(ep.receiverAsleep) {
+		ep.bell.ring()
+	}
+}
+
+func (m *module) Push() {}
+
+func (m *module) Poll() int {
+	count := 0
+	for _, in := range m.in {
+		if in.ready() {
+			count += m.drain(in, pollBudget)
+		}
+	}
+	if m.hasNews.Load() {
+		count += m.readNews()
+	}
+	return count
+}
+
+// drain delivers up to budget bytes of messages from one ring.
+func (m *module) drain(in *inbound, budget uint64) int {
+	count := 0
+	for end := in.position + budget; in.position < end && in.ready(); count++ {
+		tag, msg, size, err := in.next()
+		if msg != nil {
+			err = m.cfg.Router.Deliver(in.peer, tag, msg)
+		}
+		if err != nil {
+			// The ring is dropped by readNews, not here under Poll's loop.
+			in.header(in.position).Store(0)
+			m.report(event{peer: in.peer, lost: err})
+			return count + 1
+		}
+		if in.consume(size) {
+			in.bell.ring()
+		}
+	}
+	return count
+}
+
+// report passes an event to the next Poll. It is safe from any goroutine.
+func (m *module) report(e event) {
+	m.mu.Lock()
+	m.news = append(m.news, e)
+	m.hasNews.Store(true)
+	m.mu.Unlock()
+	m.cfg.Wake()
+}
+
+func (m *module) readNews() int {
+	m.mu.Lock()
+	news := m.news
+	m.news = nil
+	m.hasNews.Store(false)
+	m.mu.Unlock()
+	for _, e := range news {
+		if e.ring != nil {
+			m.in = append(m.in, e.ring)
+			continue
+		}
+		if i := slices.IndexFunc(m.in, func(in *inbound) bool { return in.peer == e.peer }); i >= 0 {
+			in := m.in[i]
+			m.drain(in, ringSize)
+			m.in = slices.Delete(m.in, i, i+1)
+			shm.Unmap(in.segment)
+		}
+		m.cfg.Fail(e.peer, e.lost)
+	}
+	return len(news)
+}
+
+func (m *module) Arm() bool {
+	m.armed = true
+	for _, in := range m.in {
+		if in.receiverAsleep.Store(1); in.ready() {
+			return false
+		}
+	}
+	for _, ep := range m.starved {
+		if ep.senderAsleep.Store(1); ep.hasMoreRoom() {
+			ep.setStarved(false)
+			return false
+		}
+	}
+	return !m.hasNews.Load()
+}
+
+func (m *module) Disarm() {
+	m.armed = false
+	for _, in := range m.in {
+		claim(in.receiverAsleep)
+	}
+	for _, ep := range m.starved {
+		claim(ep.senderAsleep)
+	}
+}
+
+func (m *module) Close() error {
+	err := m.listener.Close()
+	m.mu.Lock()
+	for conn := range m.sockets {
+		err = errors.Join(err, conn.Close())
+	}
+	m.sockets = nil
+	m.mu.Unlock()
+	m.watchers.Wait()
+
+	for _, e := range m.news {
+		if e.ring != nil {
+			shm.Unmap(e.ring.segment)
+		}
+	}
+	for _, in := range m.in {
+		shm.Unmap(in.segment)
+	}
+	for _, ep := range m.out {
+		shm.Unmap(ep.segment)
+	}
+	m.in, m.out, m.news = nil, nil, nil
+	return err
+}

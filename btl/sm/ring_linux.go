@@ -1,0 +1,137 @@
+package sm
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/raw"
+)
+
+// A ring is a control page followed by messages. Each message starts a cache line
+// with a header word, stored last, so the receiver polls the very line that
+// brings a small message: stamp<<32 | tag<<24 | length. The stamp derives from the
+// position, so what earlier laps left behind does not pass for a header.
+const (
+	line        = 64
+	headerSize  = 8
+	controlSize = 4096
+	ringSize    = 256 << 10
+	segmentSize = controlSize + ringSize
+	maxMessage  = 32<<10 + line - headerSize
+	// wrapLength marks a header after which the next message is at the ring's start.
+	wrapLength = 1<<24 - 1
+	// releaseEvery is how much the receiver consumes before it tells the sender.
+	releaseEvery = ringSize / 16
+	// pollBudget bounds the bytes taken from one ring in one poll.
+	pollBudget = ringSize / 2
+)
+
+type ring struct {
+	segment []byte
+	data    *[ringSize]byte
+	// released is the position up to which the sender may overwrite.
+	released *atomic.Uint64
+	// Each side sets its flag before it sleeps; the other clears it and rings.
+	receiverAsleep, senderAsleep *atomic.Uint32
+	// position counts the bytes that this side has passed.
+	position uint64
+}
+
+func newRing(segment []byte) ring {
+	return ring{
+		segment: segment, data: (*[ringSize]byte)(segment[controlSize:]),
+		released:       raw.Word64(segment),
+		receiverAsleep: raw.Word32(segment[4*line:]),
+		senderAsleep:   raw.Word32(segment[8*line:]),
+	}
+}
+
+func stamp(position uint64) uint32 { return uint32(position/line) | 1<<31 }
+
+func slotSize(n int) uint64 { return uint64(headerSize+n+line-1) &^ (line - 1) }
+
+func (r *ring) header(position uint64) *atomic.Uint64 {
+	return raw.Word64(r.data[position%ringSize&^(line-1):])
+}
+
+// claim clears a sleeper's flag and reports whether it was set.
+func claim(asleep *atomic.Uint32) bool { return asleep.Load() != 0 && asleep.CompareAndSwap(1, 0) }
+
+// A writer is the sending end of a ring.
+type writer struct {
+	ring
+	// limit is the position up to which the ring was last seen to be free.
+	limit    uint64
+	reserved int
+}
+
+// reserve returns room for a message, or nil.
+func (w *writer) reserve(n int) []byte {
+	offset, size := w.position%ringSize, slotSize(n)
+	var skip uint64
+	if offset+size > ringSize {
+		skip = ringSize - offset
+	}
+	// One more line must be free, because publish may clear the next header.
+	if end := w.position + skip + size + line; end > w.limit {
+		if w.limit = w.released.Load() + ringSize; end > w.limit {
+			return nil
+		}
+	}
+	if skip != 0 {
+		w.publish(wrapLength, skip)
+		offset = 0
+	}
+	w.reserved = n
+	return w.data[offset+headerSize:][:n:n]
+}
+
+func (w *writer) commit(tag btl.Tag) {
+	w.publish(uint32(tag)<<24|uint32(w.reserved), slotSize(w.reserved))
+}
+
+func (w *writer) publish(tagAndLength uint32, size uint64) {
+	// Old payload may happen to look like the next header. Looking is cheaper than
+	// always clearing, which would take that line from the receiver's cache.
+	next := w.position + size
+	if h := w.header(next); uint32(h.Load()>>32) == stamp(next) {
+		h.Store(0)
+	}
+	w.header(w.position).Store(uint64(stamp(w.position))<<32 | uint64(tagAndLength))
+	w.position = next
+}
+
+// hasMoreRoom reports whether the receiver has released anything since reserve last looked.
+func (w *writer) hasMoreRoom() bool { return w.released.Load()+ringSize != w.limit }
+
+// A reader is the receiving end of a ring.
+type reader struct {
+	ring
+	told uint64
+}
+
+func (r *reader) ready() bool { return uint32(r.header(r.position).Load()>>32) == stamp(r.position) }
+
+// next returns the message for which ready was true, or nil for a wrap, and its size in the ring.
+func (r *reader) next() (tag btl.Tag, msg []byte, size uint64, err error) {
+	word, offset := uint32(r.header(r.position).Load()), r.position%ringSize
+	n := int(word & wrapLength)
+	if n == wrapLength {
+		return 0, nil, ringSize - offset, nil
+	}
+	if n > maxMessage || offset+slotSize(n) > ringSize {
+		return 0, nil, 0, fmt.Errorf("%w: shared-memory message of %d bytes", btl.ErrProtocol, n)
+	}
+	return btl.Tag(word >> 24), r.data[offset+headerSize:][:n:n], slotSize(n), nil
+}
+
+// consume passes a message and reports whether the sender has to be woken.
+func (r *reader) consume(size uint64) (wake bool) {
+	if r.position += size; r.position-r.told < releaseEvery {
+		return false
+	}
+	r.told = r.position
+	r.released.Store(r.position)
+	return claim(r.senderAsleep)
+}

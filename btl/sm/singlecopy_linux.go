@@ -1,0 +1,87 @@
+package sm
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/slab"
+)
+
+// A process is a neighbour whose memory the kernel will copy to and from.
+type process int
+
+const denied process = 0
+
+func (p process) read(dst []byte, address uint64) error  { return p.copy(dst, address, false) }
+func (p process) write(src []byte, address uint64) error { return p.copy(src, address, true) }
+
+func (p process) copy(local []byte, address uint64, write bool) error {
+	// The kernel moves at most 2 GiB a call.
+	for len(local) > 0 {
+		here := [1]unix.Iovec{{Base: &local[0], Len: uint64(len(local))}}
+		there := [1]unix.RemoteIovec{{Base: uintptr(address), Len: len(local)}}
+		var n int
+		var err error
+		if write {
+			n, err = unix.ProcessVMWritev(int(p), here[:], there[:], 0)
+		} else {
+			n, err = unix.ProcessVMReadv(int(p), here[:], there[:], 0)
+		}
+		if errors.Is(err, unix.ESRCH) {
+			return fmt.Errorf("%w: process %d is gone", btl.ErrPeerFailed, p)
+		}
+		if err != nil {
+			return fmt.Errorf("copy memory of process %d: %w", p, err)
+		}
+		local, address = local[n:], address+uint64(n)
+	}
+	return nil
+}
+
+// A crossRegion is memory of a neighbour that cannot be mapped. It has no atomics.
+type crossRegion struct {
+	pool           *slab.Pool[crossRegion]
+	owner          process
+	base           uint64
+	size           int
+	stampAt, stamp uint64
+}
+
+func (r *crossRegion) Close() { r.pool.Put(r) }
+
+// check keeps a stale key from reaching whatever the owner has put there since.
+func (r *crossRegion) check(offset, n int) error {
+	if err := btl.CheckRange(offset, n, r.size); err != nil {
+		return err
+	}
+	var stamp uint64
+	if err := r.owner.read(raw.BytesOf(&stamp), r.stampAt); err != nil {
+		return err
+	}
+	if stamp != r.stamp {
+		return btl.ErrKeyRevoked
+	}
+	return nil
+}
+
+func (r *crossRegion) Put(src []byte, offset int, done btl.Completion) {
+	err := r.check(offset, len(src))
+	if err == nil {
+		err = r.owner.write(src, r.base+uint64(offset))
+	}
+	done.Complete(err)
+}
+
+func (r *crossRegion) Flush(done btl.Completion) { done.Complete(nil) }
+
+func (r *crossRegion) Get(dst []byte, offset int, done btl.Completion) {
+	err := r.check(offset, len(dst))
+	if err == nil {
+		err = r.owner.read(dst, r.base+uint64(offset))
+	}
+	done.Complete(err)
+}

@@ -1,0 +1,200 @@
+package sm
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/locality"
+	"github.com/gorun-hpc/mpi/internal/shm"
+)
+
+// version changes with the ring's layout or any message format above it.
+const version = 1
+
+var errHungUp = errors.New("its shared-memory link closed")
+
+// An address is what a module tells its peers.
+type address struct {
+	Locality locality.ID
+	User     uint32
+	// Socket names the listener, in the abstract namespace so that nothing is left behind.
+	Socket [12]byte
+	// Reading Token at TokenAt in Process shows that single-copy access works, and reaches the right process.
+	Process        uint32
+	TokenAt, Token uint64
+}
+
+func (a address) bytes() []byte {
+	b, _ := binary.Append(nil, binary.LittleEndian, a) // cannot fail for fixed-size fields
+	return b
+}
+
+func parseAddress(b []byte) (a address, ok bool) {
+	n, err := binary.Decode(b, binary.LittleEndian, &a)
+	return a, err == nil && n == len(b)
+}
+
+func (a address) socket() *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@gorun-sm-%x", a.Socket)}
+}
+
+// A hello accompanies a ring's descriptor: version, sender, and proof of the job's secret.
+const helloSize = 8 + sha256.Size
+
+func (m *module) hello(from btl.PeerID, to address) []byte {
+	b := binary.LittleEndian.AppendUint32(nil, version)
+	b = binary.LittleEndian.AppendUint32(b, uint32(from))
+	mac := hmac.New(sha256.New, m.cfg.Secret[:])
+	mac.Write(b)
+	mac.Write([]byte(to.socket().Name))
+	return mac.Sum(b)
+}
+
+func (m *module) listen() error {
+	m.address = address{Locality: locality.Self(), User: uint32(os.Geteuid()), Process: uint32(os.Getpid())}
+	m.address.TokenAt, m.address.Token = m.memory.identity()
+	rand.Read(m.address.Socket[:])
+	var err error
+	if m.listener, err = net.ListenUnix("unix", m.address.socket()); err != nil {
+		return err
+	}
+	m.watchers.Go(func() {
+		for {
+			conn, err := m.listener.AcceptUnix()
+			if err != nil {
+				m.report(event{peer: m.cfg.Self, lost: err})
+				return
+			}
+			m.watch(conn, func() { m.admit(conn) })
+		}
+	})
+	return nil
+}
+
+// watch runs f on a goroutine of its own, and closes conn when f returns or the module closes.
+func (m *module) watch(conn *net.UnixConn, f func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.sockets == nil {
+		conn.Close()
+		return
+	}
+	m.sockets[conn] = struct{}{}
+	m.watchers.Go(func() {
+		f()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.sockets, conn)
+		conn.Close()
+	})
+}
+
+// offer hands a ring to a peer. It does not wait for an answer: messages can go into the ring at once.
+func (m *module) offer(peer btl.PeerID, to address, ring *os.File) (doorbell, error) {
+	conn, err := net.DialUnix("unix", nil, to.socket())
+	if err != nil {
+		return doorbell{}, err
+	}
+	bell, err := newDoorbell(conn)
+	if err == nil {
+		_, _, err = conn.WriteMsgUnix(m.hello(m.cfg.Self, to), unix.UnixRights(int(ring.Fd())), nil)
+	}
+	if err != nil {
+		conn.Close()
+		return doorbell{}, err
+	}
+	m.watch(conn, func() { m.answerBell(conn, peer) })
+	return bell, nil
+}
+
+// helloTimeout is generous because only processes of the same user get as far as waiting.
+const helloTimeout = time.Minute
+
+// admit takes the ring that comes over a new connection. A stranger is dropped without a word.
+func (m *module) admit(conn *net.UnixConn) {
+	bell, err := newDoorbell(conn)
+	if err != nil || conn.SetReadDeadline(time.Now().Add(helloTimeout)) != nil {
+		return
+	}
+	hello, control := make([]byte, helloSize), make([]byte, unix.CmsgSpace(4))
+	n, controlLen, _, _, err := conn.ReadMsgUnix(hello, control)
+	if err != nil {
+		return
+	}
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) > 0 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	peer := btl.PeerID(binary.LittleEndian.Uint32(hello[4:]))
+	genuine := hmac.Equal(hello[:n], m.hello(peer, m.address))
+	var segment []byte
+	err = errors.New("no descriptor left for its ring")
+	if genuine && len(fds) == 1 {
+		segment, err = shm.Map(fds[0], segmentSize)
+	}
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+	switch {
+	case !genuine:
+	case err != nil:
+		m.report(event{peer: peer, lost: err})
+	default:
+		m.report(event{peer: peer, ring: &inbound{reader: reader{ring: newRing(segment)}, peer: peer, bell: bell}})
+		_ = conn.SetReadDeadline(time.Time{}) // fails only once closed, which the read sees too
+		m.answerBell(conn, peer)
+	}
+}
+
+// answerBell turns each byte from a peer into a wake-up, and the end of them into its loss.
+func (m *module) answerBell(conn io.Reader, peer btl.PeerID) {
+	var rings [64]byte
+	for {
+		if _, err := conn.Read(rings[:]); err != nil {
+			m.report(event{peer: peer, lost: errHungUp})
+			return
+		}
+		m.cfg.Wake()
+	}
+}
+
+// A doorbell wakes the process at the other end of a socket.
+type doorbell struct {
+	conn syscall.RawConn
+}
+
+// newDoorbell checks that the other end belongs to this user: anybody can connect to an abstract socket.
+func newDoorbell(conn *net.UnixConn) (doorbell, error) {
+	rc, err := conn.SyscallConn()
+	if err != nil {
+		return doorbell{}, err
+	}
+	var peer *unix.Ucred
+	controlErr := rc.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	if err = errors.Join(controlErr, err); err != nil {
+		return doorbell{}, err
+	}
+	if int(peer.Uid) != os.Geteuid() {
+		return doorbell{}, fmt.Errorf("socket belongs to user %d", peer.Uid)
+	}
+	return doorbell{rc}, nil
+}
+
+var chime = []byte{1}
+
+// ring cannot usefully fail: a full socket has rung already, and a broken one is seen by its reader.
+func (d doorbell) ring() {
+	_ = d.conn.Control(func(fd uintptr) { _ = unix.Send(int(fd), chime, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
+}

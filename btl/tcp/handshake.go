@@ -1,0 +1,127 @@
+package tcp
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// The handshake: the dialler sends a greeting; the listener answers with its own
+// and a proof; the dialler sends its proof. A proof is a MAC, under the job's
+// secret, of both greetings. Each has a fresh nonce, so a recording is useless.
+const (
+	magic = "GORUNTCP"
+	// version changes with the framing or any message format above it.
+	version = 1
+)
+
+type greeting struct {
+	Magic    [len(magic)]byte
+	Version  uint32
+	From, To btl.PeerID
+	Nonce    [16]byte
+}
+
+var (
+	errStranger = errors.New("not a process of this library")
+	errOtherJob = errors.New("a process of another job")
+)
+
+// An identity is who a module claims to be, with the means to prove it.
+type identity struct {
+	self   btl.PeerID
+	secret [32]byte
+}
+
+func (id *identity) greeting(to btl.PeerID) greeting {
+	g := greeting{Magic: [len(magic)]byte([]byte(magic)), Version: version, From: id.self, To: to}
+	rand.Read(g.Nonce[:])
+	return g
+}
+
+func (g greeting) bytes() []byte {
+	b, _ := binary.Append(nil, binary.LittleEndian, g) // cannot fail for fixed-size fields
+	return b
+}
+
+func readGreeting(r io.Reader) (greeting, error) {
+	var g greeting
+	b := make([]byte, binary.Size(g))
+	// The magic comes by itself, so that a short foreign request is dropped at once.
+	if _, err := io.ReadFull(r, b[:len(magic)]); err != nil {
+		return g, err
+	}
+	if string(b[:len(magic)]) != magic {
+		return g, errStranger
+	}
+	if _, err := io.ReadFull(r, b[len(magic):]); err != nil {
+		return g, err
+	}
+	_, err := binary.Decode(b, binary.LittleEndian, &g)
+	return g, err
+}
+
+func (id *identity) proof(role string, dialler, listener greeting) []byte {
+	mac := hmac.New(sha256.New, id.secret[:])
+	mac.Write([]byte(role))
+	mac.Write(dialler.bytes())
+	mac.Write(listener.bytes())
+	return mac.Sum(nil)
+}
+
+func expectProof(r io.Reader, want []byte) error {
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(r, got); err != nil {
+		return err
+	}
+	if !hmac.Equal(got, want) {
+		return errOtherJob
+	}
+	return nil
+}
+
+// call is the dialler's side of the handshake.
+func (id *identity) call(rw io.ReadWriter, peer btl.PeerID) error {
+	mine := id.greeting(peer)
+	if _, err := rw.Write(mine.bytes()); err != nil {
+		return err
+	}
+	theirs, err := readGreeting(rw)
+	if err != nil {
+		return err
+	}
+	if theirs.Version != version {
+		return fmt.Errorf("it speaks protocol version %d, this program %d: build both with the same release", theirs.Version, version)
+	}
+	if err := expectProof(rw, id.proof("listener", mine, theirs)); err != nil {
+		return err
+	}
+	if theirs.From != peer {
+		return fmt.Errorf("process %d of this job answered, not %d", theirs.From, peer)
+	}
+	_, err = rw.Write(id.proof("dialler", mine, theirs))
+	return err
+}
+
+// answer is the listener's side of the handshake. It returns who called.
+func (id *identity) answer(rw io.ReadWriter) (btl.PeerID, error) {
+	theirs, err := readGreeting(rw)
+	if err != nil {
+		return 0, err
+	}
+	// The answer goes out even to the wrong caller, who learns from it what is wrong.
+	mine := id.greeting(theirs.From)
+	if _, err := rw.Write(append(mine.bytes(), id.proof("listener", theirs, mine)...)); err != nil {
+		return 0, err
+	}
+	if theirs.Version != version || theirs.To != id.self || theirs.From == id.self {
+		return 0, errStranger
+	}
+	return theirs.From, expectProof(rw, id.proof("dialler", theirs, mine))
+}

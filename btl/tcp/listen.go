@@ -1,0 +1,158 @@
+package tcp
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/gorun-hpc/mpi/internal/locality"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+var (
+	loopback4 = netip.MustParseAddr("127.0.0.1")
+	loopback6 = netip.IPv6Loopback()
+)
+
+// listen opens the module's listeners and returns them with the address that leads to them.
+func listen(values settings.Values, multiHost bool) ([]net.Listener, address, error) {
+	a := address{locality: locality.Self()}
+	ports, err := parsePorts(values)
+	if err != nil {
+		return nil, a, err
+	}
+	var ips []netip.Addr
+	if multiHost {
+		if ips, err = chooseAddresses(values); err != nil {
+			return nil, a, err
+		}
+	}
+	if multiHost && values[settings.TCPInterfaces] != "" {
+		return listenOnEach(ips, ports, a)
+	}
+	host := netip.Addr{} // all interfaces
+	if !multiHost {
+		host = loopback4
+	}
+	l, bound, err := ports.listen(host)
+	if errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EAFNOSUPPORT) {
+		l, bound, err = ports.listen(loopback6)
+	}
+	if err != nil {
+		return nil, a, err
+	}
+	if a.local = bound; multiHost {
+		a.local = netip.AddrPortFrom(loopback4, bound.Port())
+	}
+	for _, ip := range ips {
+		a.remote = append(a.remote, netip.AddrPortFrom(ip, bound.Port()))
+	}
+	return []net.Listener{l}, a, nil
+}
+
+// listenOnEach keeps the job off the interfaces that the user did not pick.
+func listenOnEach(ips []netip.Addr, ports portRange, a address) ([]net.Listener, address, error) {
+	var listeners []net.Listener
+	for _, ip := range ips {
+		l, bound, err := ports.listen(ip)
+		if err != nil {
+			for _, l := range listeners {
+				l.Close()
+			}
+			return nil, a, err
+		}
+		listeners, a.remote = append(listeners, l), append(a.remote, bound)
+	}
+	a.local = a.remote[0]
+	return listeners, a, nil
+}
+
+// chooseAddresses returns the addresses at which other hosts may find this one.
+func chooseAddresses(values settings.Values) ([]netip.Addr, error) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return nil, err
+	}
+	list, exclude := strings.CutPrefix(values[settings.TCPInterfaces], "^")
+	patterns := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+	picked := len(patterns) > 0 && !exclude
+	var chosen []netip.Addr
+	var seen []string
+	for _, iface := range interfaces {
+		for _, ip := range usableAddresses(iface) {
+			seen = append(seen, iface.Name+" "+ip.String())
+			named := slices.ContainsFunc(patterns, func(p string) bool { return matches(p, iface.Name, ip) })
+			if named == picked && (picked || !ip.IsLoopback()) {
+				chosen = append(chosen, ip)
+			}
+		}
+	}
+	if len(chosen) == 0 && values[settings.TCPInterfaces] != "" {
+		return nil, values.Invalid(settings.TCPInterfaces, "names or CIDR ranges that leave one of: "+strings.Join(seen, ", "))
+	}
+	return chosen[:min(len(chosen), maxAddresses)], nil
+}
+
+func matches(pattern, name string, ip netip.Addr) bool {
+	prefix, err := netip.ParsePrefix(pattern)
+	return pattern == name || pattern == ip.String() || (err == nil && prefix.Contains(ip))
+}
+
+// usableAddresses leaves out IPv6 link-local addresses, whose zone means nothing to another host.
+func usableAddresses(iface net.Interface) []netip.Addr {
+	addrs, err := iface.Addrs()
+	if err != nil || iface.Flags&net.FlagUp == 0 {
+		return nil
+	}
+	var ips []netip.Addr
+	for _, addr := range addrs {
+		if p, err := netip.ParsePrefix(addr.String()); err == nil && (p.Addr().Is4() || !p.Addr().IsLinkLocalUnicast()) {
+			ips = append(ips, p.Addr())
+		}
+	}
+	return ips
+}
+
+// A portRange is inclusive. Its zero value leaves the choice to the kernel.
+type portRange struct{ first, last int }
+
+func parsePorts(values settings.Values) (portRange, error) {
+	text := values[settings.TCPPorts]
+	if text == "" {
+		return portRange{}, nil
+	}
+	from, to, isRange := strings.Cut(strings.ReplaceAll(text, " ", ""), "-")
+	if !isRange {
+		to = from
+	}
+	first, firstErr := strconv.ParseUint(from, 10, 16)
+	last, lastErr := strconv.ParseUint(to, 10, 16)
+	if firstErr != nil || lastErr != nil || first == 0 || first > last {
+		return portRange{}, values.Invalid(settings.TCPPorts, "a range of ports such as 20000-20999")
+	}
+	return portRange{int(first), int(last)}, nil
+}
+
+// listen takes a free port on ip, or on every interface if ip is the zero value.
+func (r portRange) listen(ip netip.Addr) (net.Listener, netip.AddrPort, error) {
+	count := r.last - r.first + 1
+	// Ranks that start together would otherwise all collide on the same ports.
+	start := rand.IntN(count)
+	for i := 0; ; i++ {
+		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip.AsSlice(), Port: r.first + (start+i)%count})
+		switch {
+		case err == nil:
+			return l, netip.AddrPortFrom(ip, uint16(l.Addr().(*net.TCPAddr).Port)), nil
+		case !errors.Is(err, syscall.EADDRINUSE) || r.first == 0:
+			return nil, netip.AddrPort{}, err
+		case i == count-1:
+			return nil, netip.AddrPort{}, fmt.Errorf("every port in %s=%d-%d is in use", settings.TCPPorts, r.first, r.last)
+		}
+	}
+}

@@ -1,0 +1,179 @@
+// Package tcp is the transport over TCP. Importing it registers it.
+//
+// Two processes share one connection, made when either first sends and admitted
+// by proof of the job's secret. The module offers active messages only: its
+// one-sided operations come from package amrdma.
+package tcp
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sock"
+)
+
+func init() {
+	btl.Register(btl.Factory{Name: "tcp", Exclusivity: 100, Open: open})
+}
+
+// scanUpTo is the number of connections up to which trying each beats asking which are ready.
+const scanUpTo = 2
+
+type module struct {
+	cfg       btl.Config
+	connector *connector
+	set       *sock.Set
+
+	conns map[btl.PeerID]*conn
+	// live lists the established connections, and byFD finds them.
+	live []*conn
+	byFD map[sock.FD]*conn
+	// dirty lists the connections with output for the next Push.
+	dirty []*conn
+	// broken says that a live connection has an error for the next Poll.
+	broken bool
+	armed  bool
+}
+
+func open(cfg btl.Config) (btl.Module, error) {
+	set, err := sock.NewSet(cfg.Wake)
+	if err != nil {
+		return nil, err
+	}
+	connector, err := newConnector(cfg)
+	if err != nil {
+		return nil, errors.Join(err, set.Close())
+	}
+	return &module{cfg: cfg, connector: connector, set: set, conns: map[btl.PeerID]*conn{}, byFD: map[sock.FD]*conn{}}, nil
+}
+
+func (m *module) Caps() btl.Caps { return btl.Caps{MaxMessage: maxMessage} }
+
+func (m *module) Address() []byte { return m.connector.address.bytes() }
+
+func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
+	if c := m.conns[peer.ID]; c != nil {
+		return c, nil
+	}
+	to, ok := parseAddress(peer.Address)
+	if !ok || peer.ID == m.cfg.Self {
+		return nil, btl.ErrUnreachable
+	}
+	m.connector.dial(peer.ID, to)
+	return m.conn(peer.ID), nil
+}
+
+func (m *module) conn(peer btl.PeerID) *conn {
+	c := m.conns[peer]
+	if c == nil {
+		c = &conn{m: m, peer: peer, fd: noFD}
+		m.conns[peer] = c
+	}
+	return c
+}
+
+func (m *module) Poll() int {
+	count := 0
+	if m.connector.hasNews.Load() {
+		count += m.adopt()
+	}
+	if len(m.live) <= scanUpTo {
+		for _, c := range m.live {
+			count += c.poll()
+		}
+	} else {
+		for _, fd := range m.set.Ready() {
+			count += m.byFD[fd].poll()
+		}
+	}
+	if m.broken {
+		count += m.reap()
+	}
+	return count
+}
+
+// adopt takes over the connections that have come up, and reports those that will not.
+func (m *module) adopt() int {
+	news := m.connector.takeNews()
+	for _, o := range news {
+		if o.err == nil {
+			if o.err = m.set.Add(o.fd); o.err != nil {
+				o.fd.Close()
+			}
+		}
+		if o.err != nil {
+			m.cfg.Fail(o.peer, o.err)
+			continue
+		}
+		c := m.conn(o.peer)
+		c.fd = o.fd
+		m.live, m.byFD[c.fd] = append(m.live, c), c
+		c.flush()
+	}
+	return len(news)
+}
+
+// reap closes the broken connections.
+func (m *module) reap() int {
+	m.broken = false
+	count := 0
+	for _, c := range slices.Clone(m.live) {
+		if c.err == nil {
+			continue
+		}
+		// A write can fail before the peer's last messages have been read.
+		for more := c.readable; more; {
+			more = c.receive() && c.readable
+		}
+		m.live = slices.DeleteFunc(m.live, func(other *conn) bool { return other == c })
+		delete(m.byFD, c.fd)
+		_ = errors.Join(m.set.Remove(c.fd), c.fd.Close()) // c.err is the cause that matters
+		c.fd, c.input, c.out, c.sent = noFD, input{}, nil, 0
+		m.cfg.Fail(c.peer, c.err)
+		count++
+	}
+	return count
+}
+
+func (m *module) Push() {
+	if len(m.dirty) == 0 {
+		return
+	}
+	for _, c := range m.dirty {
+		c.dirty = false
+		c.flush()
+	}
+	m.dirty = m.dirty[:0]
+}
+
+func (m *module) Arm() bool {
+	if m.broken || m.connector.hasNews.Load() {
+		return false
+	}
+	for _, c := range m.live {
+		if c.relieved() {
+			return false
+		}
+	}
+	if m.armed = true; len(m.live) > 0 {
+		m.set.Arm()
+	}
+	return true
+}
+
+func (m *module) Disarm() {
+	if m.armed && len(m.live) > 0 {
+		m.set.Disarm()
+	}
+	m.armed = false
+}
+
+func (m *module) Close() error {
+	err := errors.Join(m.connector.close(), m.set.Close())
+	for _, c := range m.live {
+		err = errors.Join(err, c.fd.Close())
+	}
+	m.live, m.dirty = nil, nil
+	return err
+}

@@ -1,0 +1,142 @@
+package tcp
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sock"
+)
+
+// A frame is a little-endian word, tag<<24 | length, and then the message.
+const (
+	frameHeader = 4
+	maxMessage  = 64<<10 + 4<<10
+	maxPiece    = 512 << 10
+	// maxUnsent is the amount of output beyond which the socket must take some first.
+	maxUnsent = 128 << 10
+)
+
+const noFD sock.FD = -1
+
+// A conn is the endpoint for one peer. It takes output before its socket exists.
+type conn struct {
+	m    *module
+	peer btl.PeerID
+	fd   sock.FD
+	err  error
+	// readable says that err came from writing, so that input may remain.
+	readable bool
+	input
+
+	// out[sent:] has yet to be written.
+	out      []byte
+	sent     int
+	reserved int
+	dirty    bool
+	// stuck says that the socket was full, and is being watched for room.
+	stuck bool
+	// starved says that a message was refused.
+	starved bool
+}
+
+func (c *conn) unsent() int { return len(c.out) - c.sent }
+
+func (c *conn) Reserve(n int) []byte {
+	if c.unsent()+n > maxUnsent && !c.drain() {
+		return nil
+	}
+	c.reserved = len(c.out)
+	c.out = slices.Grow(c.out, frameHeader+n)[:c.reserved+frameHeader+n]
+	binary.LittleEndian.PutUint32(c.out[c.reserved:], uint32(n))
+	return c.out[c.reserved+frameHeader:]
+}
+
+func (c *conn) Commit(tag btl.Tag) {
+	c.out[c.reserved+frameHeader-1] = byte(tag)
+	if !c.dirty {
+		c.dirty = true
+		c.m.dirty = append(c.m.dirty, c)
+	}
+}
+
+// drain tries to write all output, and reports whether more can be accepted.
+func (c *conn) drain() bool {
+	if !c.stuck {
+		c.flush()
+	}
+	c.starved = c.unsent() > 0 || c.fd == noFD
+	return !c.starved
+}
+
+// relieved reports, once, that a connection that refused a message would now take it.
+func (c *conn) relieved() bool {
+	if !c.starved || c.unsent() > 0 {
+		return false
+	}
+	c.starved = false
+	return true
+}
+
+// SendPiece writes from the caller's memory, behind any small output, and copies only what the socket leaves over.
+func (c *conn) SendPiece(tag btl.Tag, id, offset uint64, data []byte) int {
+	if (c.stuck || c.fd == noFD || c.err != nil || c.unsent() > maxUnsent) && !c.drain() {
+		return 0
+	}
+	data = data[:min(len(data), maxPiece)]
+	var header [frameHeader + btl.PieceHeader]byte
+	binary.LittleEndian.PutUint32(header[:], uint32(tag)<<24|uint32(btl.PieceHeader+len(data)))
+	btl.PutPieceHeader(header[frameHeader:], id, offset)
+	c.out = append(c.out, header[:]...)
+	c.write(data)
+	return len(data)
+}
+
+// flush writes what the socket takes of the output, and reports whether it took any.
+func (c *conn) flush() bool { return c.unsent() > 0 && c.fd != noFD && c.write(nil) }
+
+// write sends the output and then extra, keeping what does not go.
+func (c *conn) write(extra []byte) bool {
+	n, err := c.fd.Write(c.out[c.sent:], extra)
+	if err != nil {
+		c.fail(err, true)
+		return false
+	}
+	if fromExtra := n - c.unsent(); fromExtra >= 0 {
+		c.out, c.sent = append(c.out[:0], extra[fromExtra:]...), 0
+	} else if c.out, c.sent = append(c.out, extra...), c.sent+n; c.sent > c.unsent() {
+		c.out, c.sent = c.out[:copy(c.out, c.out[c.sent:])], 0
+	}
+	if stuck := c.unsent() > 0; stuck != c.stuck {
+		c.stuck = stuck
+		if err := c.m.set.WatchOutput(c.fd, stuck); err != nil {
+			c.fail(err, true)
+		}
+	}
+	if c.m.armed && c.relieved() {
+		c.m.cfg.Wake()
+	}
+	return n > 0
+}
+
+// fail has the connection closed, and its peer reported, by the next Poll.
+func (c *conn) fail(cause error, readable bool) {
+	if c.err == nil {
+		c.err, c.readable = cause, readable
+		c.m.broken = true
+		c.m.cfg.Wake()
+	}
+	c.readable = c.readable && readable
+}
+
+// poll returns the number of directions in which the connection moved.
+func (c *conn) poll() int {
+	count := 0
+	if c.err == nil && c.receive() {
+		count++
+	}
+	if c.stuck && c.flush() {
+		count++
+	}
+	return count
+}

@@ -1,0 +1,62 @@
+// Package raw reinterprets memory. It holds the unsafe code that the other packages share.
+package raw
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+// Bytes returns the memory of s, whose elements must hold no pointers.
+func Bytes[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*Size[T]())
+}
+
+// BytesOf returns the memory of *p, which must hold no pointers.
+func BytesOf[T any](p *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(p)), Size[T]())
+}
+
+// Slice returns as many whole T as b holds. T must have a size, and no pointers.
+func Slice[T any](b []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/Size[T]())
+}
+
+// Size returns the size of a T in bytes.
+func Size[T any]() int {
+	var p *T
+	return int(unsafe.Sizeof(*p))
+}
+
+// Address returns where b starts. The caller keeps b alive, and off the stack, while the number is in use.
+func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+
+// Word32 returns the aligned word at the start of b.
+func Word32(b []byte) *atomic.Uint32 {
+	_ = b[3]
+	return (*atomic.Uint32)(unsafe.Pointer(&b[0]))
+}
+
+// Word64 returns the aligned word at the start of b.
+func Word64(b []byte) *atomic.Uint64 {
+	_ = b[7]
+	return (*atomic.Uint64)(unsafe.Pointer(&b[0]))
+}
+
+// Fence keeps the caller's earlier loads and stores ahead of its later ones, as other processes see them.
+func Fence() {
+	var word atomic.Uint32
+	word.Add(1)
+}
+
+// TypeID returns a number that identifies v's type within this process.
+func TypeID(v any) uintptr { return (*[2]uintptr)(unsafe.Pointer(&v))[0] }
+
+// Enclosing32 returns the aligned word that holds b[0], and that byte's shift in it.
+// The word may reach beyond b, but never into another page.
+//
+//go:nocheckptr
+func Enclosing32(b []byte) (word *atomic.Uint32, shift uint) {
+	p := unsafe.Pointer(&b[0])
+	misalignment := uintptr(p) % 4
+	return (*atomic.Uint32)(unsafe.Add(p, -int(misalignment))), uint(8 * misalignment)
+}

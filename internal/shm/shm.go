@@ -1,0 +1,46 @@
+// Package shm allocates memory outside the Go heap that, on Linux, other processes can map.
+package shm
+
+import (
+	"fmt"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Segment is zeroed, page-aligned memory.
+type Segment struct {
+	Bytes []byte
+	// File backs Bytes, or is nil where memory cannot be shared.
+	File *os.File
+}
+
+// CloseFile lets go of the descriptor. The mapping stays.
+func (s *Segment) CloseFile() {
+	if s.File != nil {
+		_ = s.File.Close() // nothing is buffered
+		s.File = nil
+	}
+}
+
+func mmap(fd, size, flags int) ([]byte, error) {
+	p, err := unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
+	if err != nil {
+		return nil, fmt.Errorf("map %d bytes: %w", size, err)
+	}
+	return unsafe.Slice((*byte)(p), size), nil
+}
+
+// Unmap frees a mapping that nothing refers to any more.
+func Unmap(b []byte) {
+	_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(b)), uintptr(len(b))) // fails only for a bad address
+}
+
+// Retire frees a mapping's memory but keeps its addresses, as private zero pages,
+// because slices of it may still be in the application's hands.
+func Retire(b []byte) {
+	// On failure the old pages stay, which is safe too.
+	_, _ = unix.MmapPtr(-1, 0, unsafe.Pointer(unsafe.SliceData(b)), uintptr(len(b)),
+		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED|unix.MAP_NORESERVE)
+}
