@@ -30,3 +30,31 @@ type Report struct {
 	// Executed lists what its DPU worker did for others. A rank has such rows only with --dpu off.
 	Executed []Row
 }
+
+// A Table hands out counters by their labels. Its zero value is empty.
+type Table struct {
+	rows []*Row
+}
+
+// Counter returns the counter with the given labels. Callers on a fast path keep it.
+func (t *Table) Counter(transport, op, how string) *Count {
+	for _, r := range t.rows {
+		if r.Transport == transport && r.Op == op && r.How == how {
+			return &r.Count
+		}
+	}
+	r := &Row{Transport: transport, Op: op, How: how}
+	t.rows = append(t.rows, r)
+	return &r.Count
+}
+
+// Rows returns the counters that have counted something.
+func (t *Table) Rows() []Row {
+	var rows []Row
+	for _, r := range t.rows {
+		if r.Ops != 0 {
+			rows = append(rows, *r)
+		}
+	}
+	return rows
+}

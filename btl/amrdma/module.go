@@ -1,0 +1,127 @@
+// Package amrdma provides put, get and atomics over active messages.
+//
+// [Open] augments a transport: what it does natively stays native, and only the
+// rest is emulated. [Module.Explicit] gives a separate object whose operations all
+// pass through the target's CPU and complete only once they are done there.
+// Either way the target checks every range, and every reply carries a status.
+package amrdma
+
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/link"
+	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/tags"
+)
+
+// A Module is a transport's module with every one-sided operation: a btl.Module and a btl.Registrar.
+type Module struct {
+	btl.Module
+	// native is the wrapped module's own memory registration, if it has any.
+	native     btl.Registrar
+	nativeCaps btl.Caps
+	lookup     func(btl.PeerID) (btl.Peer, bool)
+
+	links *link.Set
+	peers map[btl.PeerID]*peer
+
+	regions slab.Table[*region]
+	ops     slab.Table[*operation]
+
+	regionPool  slab.Pool[region]
+	remotePool  slab.Pool[Remote]
+	opPool      slab.Pool[operation]
+	servicePool slab.Pool[service]
+}
+
+type peer struct {
+	btl.Peer
+	link *link.Link
+	// noReverse says that the peer cannot reach this process's memory natively.
+	noReverse bool
+}
+
+// Open opens a transport and augments it. The emulation takes tags 0x10 to 0x1f of cfg.Router.
+func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
+	m := &Module{lookup: cfg.Lookup, links: link.NewSet(cfg.Wake), peers: map[btl.PeerID]*peer{}}
+	report := cfg.Fail
+	cfg.Fail = func(id btl.PeerID, cause error) {
+		report(id, cause)
+		m.Abandon(id, fmt.Errorf("%w: %w", btl.ErrPeerFailed, cause))
+	}
+	var err error
+	if m.Module, err = f.Open(cfg); err != nil {
+		return nil, err
+	}
+	m.native, _ = m.Module.(btl.Registrar)
+	if m.nativeCaps = m.Module.Caps(); m.nativeCaps.MaxMessage < btl.MinMessage {
+		_ = m.Module.Close() // the limit is the error to report
+		return nil, fmt.Errorf("messages of %d bytes are too small: at least %d are needed", m.nativeCaps.MaxMessage, btl.MinMessage)
+	}
+	cfg.Router.HandlePieces(tags.EmulatedPut, putTarget{m})
+	cfg.Router.HandlePieces(tags.EmulatedFlush, flushTarget{m})
+	cfg.Router.HandlePieces(tags.EmulatedGetData, getOrigin{m})
+	cfg.Router.Handle(tags.EmulatedRequest, m.serve)
+	cfg.Router.Handle(tags.EmulatedReply, m.settle)
+	return m, nil
+}
+
+// Caps returns the transport's own capabilities, with btl.Emulated for each that it lacks.
+func (m *Module) Caps() btl.Caps {
+	caps := m.nativeCaps
+	for _, s := range []*btl.Support{&caps.Put, &caps.Get, &caps.Atomics} {
+		if *s == btl.Unsupported {
+			*s = btl.Emulated
+		}
+	}
+	return caps
+}
+
+// Poll implements btl.Module.
+func (m *Module) Poll() int { return m.Module.Poll() + m.links.Pump() }
+
+// Arm implements btl.Module.
+func (m *Module) Arm() bool { return m.links.Arm() && m.Module.Arm() }
+
+// Disarm implements btl.Module.
+func (m *Module) Disarm() {
+	m.links.Disarm()
+	m.Module.Disarm()
+}
+
+// peer never fails: a peer that cannot be reached has a link that says why.
+func (m *Module) peer(id btl.PeerID) *peer {
+	if p := m.peers[id]; p != nil {
+		return p
+	}
+	p := &peer{}
+	var known bool
+	if p.Peer, known = m.lookup(id); !known {
+		p.link = link.Failed(btl.ErrUnreachable)
+		return p
+	}
+	if ep, err := m.Connect(p.Peer); err != nil {
+		p.link = link.Failed(err)
+	} else {
+		p.link = m.links.New(ep, m.nativeCaps.MaxMessage)
+	}
+	m.peers[id] = p
+	return p
+}
+
+// Abandon completes every emulated operation on a peer, now and later, with err.
+// The module does so by itself when the transport loses the peer.
+func (m *Module) Abandon(id btl.PeerID, err error) {
+	p := m.peers[id]
+	if p == nil {
+		m.peers[id] = &peer{Peer: btl.Peer{ID: id}, link: link.Failed(err)}
+		return
+	}
+	p.link.Fail(err)
+	for opID, op := range m.ops.All() {
+		if op.remote.peer == p {
+			m.finish(opID, err)
+		}
+	}
+}

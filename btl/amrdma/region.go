@@ -1,0 +1,82 @@
+package amrdma
+
+import (
+	"encoding/binary"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// A key is the region's id and size, and then the transport's own key if there is one.
+const keyFixed = 16
+
+// maxNativeKey leaves room for the fixed part within btl.MaxTransportKey.
+const maxNativeKey = btl.MaxTransportKey - keyFixed
+
+// A region is a btl.Registration.
+type region struct {
+	m      *Module
+	id     uint64
+	bytes  []byte
+	native btl.Registration
+	key    []byte
+	// strays holds the peers that have put out of range since their last flush.
+	strays map[btl.PeerID]bool
+}
+
+// Register implements btl.Registrar. Memory that the transport fails to register is still served by emulation.
+func (m *Module) Register(mem btl.Memory) (btl.Registration, error) { return m.register(mem, true) }
+
+func (m *Module) register(mem btl.Memory, natively bool) (btl.Registration, error) {
+	if err := mem.Kind.Check(); err != nil {
+		return nil, err
+	}
+	r := m.regionPool.Get()
+	*r = region{m: m, id: m.regions.Add(r), bytes: mem.Bytes, key: r.key[:0]}
+	r.key = binary.LittleEndian.AppendUint64(r.key, r.id)
+	r.key = binary.LittleEndian.AppendUint64(r.key, uint64(len(r.bytes)))
+	if natively {
+		if r.native = m.registerNative(mem); r.native != nil {
+			r.key = append(r.key, r.native.Key()...)
+		}
+	}
+	return r, nil
+}
+
+// registerNative returns the transport's own registration, or nil if it has none to give.
+func (m *Module) registerNative(mem btl.Memory) btl.Registration {
+	if m.native == nil || len(mem.Bytes) == 0 {
+		return nil
+	}
+	r, err := m.native.Register(mem)
+	if err != nil {
+		return nil
+	}
+	if len(r.Key()) > maxNativeKey {
+		r.Close()
+		return nil
+	}
+	return r
+}
+
+func (r *region) Key() []byte { return r.key }
+
+func (r *region) Close() {
+	if r.native != nil {
+		r.native.Close()
+	}
+	r.m.regions.Remove(r.id)
+	r.bytes, r.native = nil, nil
+	r.m.regionPool.Put(r)
+}
+
+// span returns a range of a region, after checking that both exist.
+func (m *Module) span(id uint64, offset, n int) ([]byte, error) {
+	r, ok := m.regions.Get(id)
+	if !ok {
+		return nil, btl.ErrKeyRevoked
+	}
+	if err := btl.CheckRange(offset, n, len(r.bytes)); err != nil {
+		return nil, err
+	}
+	return r.bytes[offset : offset+n], nil
+}

@@ -1,0 +1,129 @@
+package amrdma
+
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/direct"
+	"github.com/gorun-hpc/mpi/internal/link"
+	"github.com/gorun-hpc/mpi/internal/tags"
+)
+
+// maxInline bounds the data that a get's reply carries itself, and so what a flood of gets can pile up.
+const maxInline = btl.MinMessage - replySize
+
+// putTarget stores puts. They get no reply of their own: the next flush reports on them.
+type putTarget struct{ m *Module }
+
+func (t putTarget) Place(p btl.Piece) []byte {
+	place, _ := t.m.span(p.ID, int(p.Offset), p.Size)
+	return place
+}
+
+func (t putTarget) Placed(p btl.Piece) error {
+	if r, ok := t.m.regions.Get(p.ID); ok && btl.CheckRange(int(p.Offset), p.Size, len(r.bytes)) != nil {
+		if r.strays == nil {
+			r.strays = map[btl.PeerID]bool{}
+		}
+		r.strays[p.From] = true
+	}
+	return nil
+}
+
+type flushTarget struct{ m *Module }
+
+func (flushTarget) Place(btl.Piece) []byte { return nil }
+
+func (t flushTarget) Placed(p btl.Piece) error {
+	var err error
+	if r, ok := t.m.regions.Get(p.Offset); !ok {
+		err = btl.ErrKeyRevoked
+	} else if r.strays[p.From] {
+		delete(r.strays, p.From)
+		err = btl.ErrRange
+	}
+	reply(t.m.peer(p.From).link, p.ID, err, 0, nil)
+	return nil
+}
+
+// serve handles a request.
+func (m *Module) serve(from btl.PeerID, msg []byte) error {
+	req, err := parseRequest(msg)
+	if err != nil {
+		return err
+	}
+	p := m.peer(from)
+	if p.link.Err() != nil {
+		return nil
+	}
+	switch req.kind {
+	case kindAtomic:
+		var old uint64
+		err := btl.ErrKeyRevoked
+		if r, ok := m.regions.Get(req.region); ok {
+			old, err = direct.Region(r.bytes).Apply(req.atomic, req.offset)
+		}
+		reply(p.link, req.op, err, old, nil)
+	case kindGet:
+		if data, err := m.span(req.region, req.offset, req.length); len(data) <= maxInline {
+			reply(p.link, req.op, err, 0, data)
+		} else {
+			p.link.Stream(link.Transfer{Tag: tags.EmulatedGetData, ID: req.op, Data: data, Done: m.newService(p, req.op)})
+		}
+	case kindPutByGet, kindGetByPut:
+		m.serveReversed(p, &req)
+	default:
+		return fmt.Errorf("%w: one-sided request of kind %d", btl.ErrProtocol, req.kind)
+	}
+	return nil
+}
+
+// serveReversed moves data between a region and the origin's buffer with the transport's own put or get.
+func (m *Module) serveReversed(p *peer, req *request) {
+	s := m.newService(p, req.op)
+	data, err := m.span(req.region, req.offset, req.length)
+	if err == nil && m.native != nil {
+		s.origin, err = m.native.Resolve(p.Peer, req.key)
+	}
+	if err != nil {
+		s.origin = nil
+		s.Complete(err)
+		return
+	}
+	if getter, ok := s.origin.(btl.Getter); ok && req.kind == kindPutByGet {
+		getter.Get(data, 0, s)
+	} else if putter, ok := s.origin.(btl.Putter); ok && req.kind == kindGetByPut {
+		s.unflushed = putter
+		putter.Put(data, 0, s)
+	} else {
+		s.Complete(btl.ErrUnreachable)
+	}
+}
+
+// A service is a request whose reply has to wait for its data.
+type service struct {
+	m         *Module
+	link      *link.Link
+	op        uint64
+	origin    btl.Remote
+	unflushed btl.Putter
+}
+
+func (m *Module) newService(p *peer, op uint64) *service {
+	s := m.servicePool.Get()
+	*s = service{m: m, link: p.link, op: op}
+	return s
+}
+
+func (s *service) Complete(err error) {
+	if putter := s.unflushed; putter != nil && err == nil {
+		s.unflushed = nil
+		putter.Flush(s)
+		return
+	}
+	if s.origin != nil {
+		s.origin.Close()
+	}
+	reply(s.link, s.op, err, 0, nil)
+	s.m.servicePool.Put(s)
+}

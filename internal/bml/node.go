@@ -1,0 +1,213 @@
+// Package bml manages a process's transports: it opens them, augments them with
+// amrdma, picks one for each peer, and resolves remote keys to lanes.
+package bml
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/link"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/stats"
+)
+
+// Config places a node in its job.
+type Config struct {
+	Self btl.PeerID
+	// Ranks is the job's size. Peers with that id or a higher one are workers.
+	Ranks int
+	// LocalRanks counts the ranks that compete for this host's cores.
+	LocalRanks int
+	Host       string
+	MultiHost  bool
+	// InProcess says that peers are goroutines of this process.
+	InProcess bool
+	Secret    [32]byte
+	Settings  settings.Values
+}
+
+// A Node is one process's end of a job: a rank or a worker. Between Start and
+// Close its methods need the engine's lock, unless they say otherwise.
+type Node struct {
+	*progress.Engine
+	Config
+	// Issued counts the operations that the layers above start.
+	Issued stats.Table
+	// Room is broadcast whenever queued messages have moved on, or a peer has failed.
+	Room progress.Signal
+
+	transports []*Transport
+	links      *link.Set
+	card       []byte
+	peers      map[btl.PeerID]*Peer
+	cards      map[btl.PeerID][]byte
+	// rankCards holds the ranks' cards as the launcher delivered them: most are never read.
+	rankCards [][]byte
+	observers []func(btl.PeerID, error)
+	// broken is why the node as a whole has failed.
+	broken error
+	// anyLost spares the usual case a look-up.
+	anyLost bool
+	regions slab.Table[*Region]
+}
+
+// A Transport is an open, augmented module.
+type Transport struct {
+	*amrdma.Module
+	Name   string
+	Reach  btl.Reach
+	router btl.Router
+	// cpu carries the atomics that have to be coherent with the target's processor.
+	cpu *amrdma.Explicit
+}
+
+const defaultSpin = 250 * time.Microsecond
+
+// Open opens the allowed transports. The layers above then install their handlers, and call Start.
+func Open(cfg Config) (*Node, error) {
+	spin, err := cfg.Settings.Duration(settings.Spin, defaultSpin)
+	if err != nil {
+		return nil, err
+	}
+	choices, err := choose(cfg.Settings, btl.Factories(), !cfg.isRank(cfg.Self))
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{Config: cfg, peers: map[btl.PeerID]*Peer{}, cards: map[btl.PeerID][]byte{}}
+	n.Engine = progress.New(progress.Policy{
+		Spin:        spin,
+		Crowded:     cfg.InProcess || cfg.LocalRanks > runtime.NumCPU(),
+		Cooperative: cfg.InProcess || runtime.GOMAXPROCS(0) == 1,
+		Server:      !cfg.isRank(cfg.Self),
+	})
+	n.links = link.NewSet(n.Wake)
+	for _, c := range choices {
+		if err := n.open(c); err != nil {
+			return nil, errors.Join(fmt.Errorf("open transport %s: %w", c.Name, err), n.closeTransports())
+		}
+	}
+	n.card = n.makeCard()
+	n.cards[cfg.Self] = n.card
+	return n, nil
+}
+
+func (c *Config) isRank(id btl.PeerID) bool { return id >= 0 && int(id) < c.Ranks }
+
+// JobReach returns the reach that a transport needs in order to connect any two of the job's processes.
+func (c *Config) JobReach() btl.Reach {
+	if c.MultiHost {
+		return btl.AnyHost
+	}
+	return btl.SameHost
+}
+
+func (n *Node) open(c choice) error {
+	t := &Transport{Name: c.Name, Reach: c.Reach}
+	var err error
+	t.Module, err = amrdma.Open(c.Factory, btl.Config{
+		Self: n.Self, Host: n.Host, MultiHost: n.MultiHost, Requested: c.requested,
+		Secret: n.Secret, Settings: n.Settings,
+		Router: &t.router, Fail: n.Fail, Wake: n.Wake,
+		Lookup: func(id btl.PeerID) (btl.Peer, bool) { return n.lookup(id, t.Name) },
+	})
+	if errors.Is(err, btl.ErrUnavailable) && !c.requested {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	t.cpu = t.Explicit(amrdma.ExplicitOptions{})
+	n.transports = append(n.transports, t)
+	return nil
+}
+
+// Transports returns the open transports, the most exclusive first. It needs no lock.
+func (n *Node) Transports() []*Transport { return n.transports }
+
+// Handle routes a tag's messages, from any transport, to h.
+func (n *Node) Handle(tag btl.Tag, h btl.Handler) {
+	for _, t := range n.transports {
+		t.router.Handle(tag, h)
+	}
+}
+
+// HandlePieces routes a tag's pieces, from any transport, to p.
+func (n *Node) HandlePieces(tag btl.Tag, p btl.Placer) {
+	for _, t := range n.transports {
+		t.router.HandlePieces(tag, p)
+	}
+}
+
+// Start begins serving the transports. rankCards, which a worker lacks, has each rank's card.
+func (n *Node) Start(rankCards [][]byte) {
+	n.rankCards = rankCards
+	n.Engine.Start((*source)(n))
+}
+
+// Close stops the engine and closes the transports. It is called once, without the lock.
+func (n *Node) Close() error {
+	n.Stop()
+	n.Lock()
+	defer n.Unlock()
+	// No link may reach a closed module, and no operation stay pending on one.
+	n.failAll(btl.ErrClosed)
+	for _, r := range n.regions.All() {
+		r.Close()
+	}
+	return n.closeTransports()
+}
+
+func (n *Node) closeTransports() error {
+	var err error
+	for _, t := range n.transports {
+		err = errors.Join(err, t.Close())
+	}
+	return err
+}
+
+// source is the node as its engine sees it.
+type source Node
+
+func (s *source) Poll() int {
+	count := 0
+	for _, t := range s.transports {
+		count += t.Poll()
+	}
+	if moved := s.links.Pump(); moved > 0 {
+		s.Room.Broadcast()
+		count += moved
+	}
+	return count
+}
+
+func (s *source) Push() {
+	for _, t := range s.transports {
+		t.Push()
+	}
+}
+
+func (s *source) Arm() bool {
+	if !s.links.Arm() {
+		s.Room.Broadcast()
+		return false
+	}
+	for _, t := range s.transports {
+		if !t.Arm() {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *source) Disarm() {
+	s.links.Disarm()
+	for _, t := range s.transports {
+		t.Disarm()
+	}
+}

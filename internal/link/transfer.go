@@ -1,0 +1,95 @@
+package link
+
+import "github.com/gorun-hpc/mpi/btl"
+
+// A Transfer is bulk data to be sent as pieces (see btl.Placer). Transfers keep
+// their order and never overtake a message, but messages overtake them, so a
+// large one holds nothing else up.
+type Transfer struct {
+	Tag        btl.Tag
+	ID, Offset uint64
+	// Data is lent until Done completes. Empty data makes one empty piece.
+	Data []byte
+	// Done, which may be nil, completes when the transport has taken the last piece.
+	Done btl.Completion
+}
+
+func (t Transfer) complete(err error) {
+	if t.Done != nil {
+		t.Done.Complete(err)
+	}
+}
+
+const (
+	// gatherFrom is the size from which a system call of its own is cheaper than a copy.
+	gatherFrom = 16 << 10
+	// pumpBudget bounds the bytes moved in one turn, so that receiving goes on meanwhile.
+	pumpBudget = 1 << 20
+)
+
+// Stream sends t, at once as far as there is room.
+func (l *Link) Stream(t Transfer) {
+	if l.err != nil {
+		t.complete(l.err)
+		return
+	}
+	if l.transfers.Len() == 0 && l.Idle() {
+		if _, finished := l.advance(&t); finished {
+			t.complete(nil)
+			return
+		}
+	}
+	l.transfers.Push(t)
+	l.set.list(l)
+}
+
+// Cancel withdraws the unfinished transfers that would complete done, and returns their number.
+func (l *Link) Cancel(done btl.Completion) int {
+	return l.transfers.DeleteFunc(func(t Transfer) bool { return t.Done == done })
+}
+
+// pumpTransfers continues the waiting transfers and returns the number of pieces sent.
+func (l *Link) pumpTransfers() int {
+	total := 0
+	for n := l.transfers.Len(); n > 0 && l.transfers.Len() > 0 && l.Idle(); n-- {
+		pieces, finished := l.advance(l.transfers.Front())
+		total += pieces
+		if !finished {
+			break
+		}
+		l.transfers.Pop().complete(nil)
+	}
+	return total
+}
+
+// advance sends pieces of t until it is finished, the transport is full or the turn is over.
+func (l *Link) advance(t *Transfer) (pieces int, finished bool) {
+	for budget := pumpBudget; budget > 0; {
+		n, ok := l.sendPiece(t)
+		if !ok {
+			return pieces, false
+		}
+		pieces++
+		t.Data, t.Offset, budget = t.Data[n:], t.Offset+uint64(n), budget-n
+		if len(t.Data) == 0 {
+			return pieces, true
+		}
+	}
+	return pieces, false
+}
+
+func (l *Link) sendPiece(t *Transfer) (n int, ok bool) {
+	if l.pieces != nil && len(t.Data) >= gatherFrom {
+		n = l.pieces.SendPiece(t.Tag, t.ID, t.Offset, t.Data)
+		return n, n > 0
+	}
+	n = min(len(t.Data), l.max-btl.PieceHeader)
+	b := l.ep.Reserve(btl.PieceHeader + n)
+	if b == nil {
+		return 0, false
+	}
+	btl.PutPieceHeader(b, t.ID, t.Offset)
+	copy(b[btl.PieceHeader:], t.Data[:n])
+	l.ep.Commit(t.Tag)
+	return n, true
+}

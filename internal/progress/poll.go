@@ -1,0 +1,184 @@
+package progress
+
+import (
+	"context"
+	"runtime"
+	"time"
+)
+
+// Policy says how eagerly an engine polls.
+type Policy struct {
+	// Spin is how long a waiter goes on polling after the last sign of life.
+	Spin time.Duration
+	// Crowded says that there are more ranks than cores, so a waiter yields from the start.
+	Crowded bool
+	// Cooperative says that the peers, or the application's other work, are
+	// goroutines that need the waiter's P.
+	Cooperative bool
+	// Server says that nobody will call Wait, so the background goroutine spins in a waiter's place.
+	Server bool
+}
+
+const (
+	// tick bounds how long held work waits, and how long the transports stay unwatched.
+	tick = time.Millisecond
+	// pollsPerCheck spaces the looks at the clock and the context.
+	pollsPerCheck = 32
+	// busySpin is how long a waiter polls before it starts yielding its core.
+	busySpin = 4 * time.Microsecond
+	// A yield that took slowYield lost the core to a computation. Sleeping then gets
+	// it back sooner, because the kernel favours a thread that wakes; so for
+	// yieldPause waiters sleep instead.
+	slowYield  = 700 * time.Microsecond
+	yieldPause = 10 * time.Millisecond
+)
+
+var epoch = time.Now()
+
+func now() time.Duration { return time.Since(epoch) }
+
+// poll polls as the given role until s changes from generation, ctx ends, or the
+// transports have been quiet for spin and are armed. The background role, which
+// has no signal of its own, stops once it has woken a waiter or one takes over.
+func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32, spin time.Duration) {
+	e.poller, e.woke = as, false
+	e.disarm()
+	every := pollsPerCheck
+	if e.policy.Crowded || spin == 0 {
+		every = 1
+	}
+	var quietSince time.Duration
+	for untilCheck := every; ; {
+		if e.step() {
+			quietSince = 0
+		}
+		if s.generation != generation || (e.woke && as == background) {
+			break
+		}
+		if e.woke || e.contenders.Load() != 0 {
+			e.makeWay()
+		} else if untilCheck--; untilCheck == 0 {
+			untilCheck = every
+			if ctx.Err() != nil {
+				break
+			}
+			if e.rest(&quietSince, spin) && e.arm() {
+				e.poller = nobody
+				return
+			}
+		} else {
+			continue
+		}
+		// The lock may have been away.
+		if e.closed || e.poller != as {
+			return
+		}
+		if s.generation != generation {
+			break
+		}
+	}
+	e.leave()
+}
+
+// makeWay lets the goroutines that want the lock, or were just woken, run first.
+func (e *Engine) makeWay() {
+	e.woke = false
+	e.mu.Unlock()
+	runtime.Gosched()
+	e.mu.Lock()
+}
+
+// rest yields the core if the quiet has lasted a little, and reports whether it is time to sleep.
+func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool) {
+	t := now()
+	if *quietSince == 0 {
+		*quietSince = t
+		return spin == 0
+	}
+	quiet := t - *quietSince
+	switch {
+	case quiet >= spin:
+		return true
+	case quiet < busySpin && !e.policy.Crowded:
+		return false
+	case t < e.yieldAfter:
+		return true
+	}
+	e.mu.Unlock()
+	if e.policy.Cooperative {
+		runtime.Gosched()
+	} else {
+		yieldCore()
+	}
+	e.mu.Lock()
+	if after := now(); after-t > slowYield {
+		e.yieldAfter = after + yieldPause
+	}
+	return false
+}
+
+// leave gives up polling. The caller is likely to be back at once, so the
+// transports are armed now only if somebody else is waiting for them.
+func (e *Engine) leave() {
+	e.poller = nobody
+	if len(e.parked) == 0 {
+		e.scheduleTick()
+	} else if !e.arm() {
+		e.Wake()
+	}
+}
+
+func (e *Engine) arm() bool {
+	e.armed = true
+	if !e.src.Arm() {
+		e.disarm()
+		e.src.Push()
+	}
+	return e.armed
+}
+
+func (e *Engine) disarm() {
+	if e.armed {
+		e.armed = false
+		e.src.Disarm()
+	}
+}
+
+func (e *Engine) scheduleTick() {
+	if !e.ticking {
+		e.ticking = true
+		e.timer.Reset(tick)
+	}
+}
+
+// serve is the background goroutine.
+func (e *Engine) serve() {
+	var never Signal
+	for {
+		select {
+		case <-e.quit:
+			return
+		case <-e.kick:
+			e.Lock()
+		case <-e.timer.C:
+			if e.holding.Load() {
+				e.Lock()
+			} else if !e.mu.TryLock() {
+				// Most likely a waiter is polling, and is better left undisturbed.
+				e.timer.Reset(tick)
+				continue
+			}
+			e.ticking = false
+			e.Release()
+		}
+		if e.poller == nobody && !e.closed {
+			// Spinning would take the core from an application that computes.
+			var spin time.Duration
+			if e.policy.Server || len(e.parked) > 0 {
+				spin = e.policy.Spin
+			}
+			e.poll(context.Background(), background, &never, 0, spin)
+		}
+		e.Unlock()
+	}
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package progress
+
+import "runtime"
+
+// yieldCore lets other goroutines run, which is the nearest portable thing to giving up the core.
+func yieldCore() { runtime.Gosched() }
