@@ -12,8 +12,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
-// inProcessHost is the one host of a job whose ranks share a process.
-const inProcessHost = "localhost"
+// InProcessHost is the one host of a job whose ranks share a process.
+const InProcessHost = "localhost"
 
 // A Group stands in for the launcher when all ranks are goroutines of one process.
 type Group struct {
@@ -45,7 +45,7 @@ func InProcess(n int, secret [32]byte, worker []byte) *Group {
 	for rank := range n {
 		g.members = append(g.members, &member{group: g, job: Job{
 			Rank: rank, Size: n, LocalRank: rank, LocalSize: n,
-			Host: inProcessHost, Secret: secret, Worker: worker, InProcess: true,
+			Host: InProcessHost, Secret: secret, Worker: worker, InProcess: true,
 		}})
 	}
 	return g

@@ -1,0 +1,17 @@
+// Package mpi is message passing for Go: a job is a number of processes, its ranks,
+// that exchange typed messages and run collective operations.
+//
+// A program calls [Run] from main and is started by gorun:
+//
+//	gorun -n 4 ./myprogram
+//
+// Buffers are slices of any type without pointers: numbers, and arrays and structs
+// of them. Lengths and offsets count elements. Every call is safe from any goroutine,
+// and misuse returns an error. No call touches a buffer after it, or its
+// [Request.Wait], has returned.
+//
+// A context cancels a message only until it has been matched, and then the message
+// has no effect; after that the call finishes and returns its real result.
+//
+// Package osc adds one-sided windows, and package mpitest runs ranks inside go test.
+package mpi

@@ -1,0 +1,42 @@
+package mpi
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// The errors that callers may want to tell apart, with errors.Is.
+var (
+	// ErrTruncated means that a message was longer than the buffer that received it.
+	// The buffer holds the message's start.
+	ErrTruncated = pml.ErrTruncated
+	// ErrPeerFailed means that a rank or DPU worker that the call needed has died or is out of reach.
+	ErrPeerFailed = btl.ErrPeerFailed
+	// ErrClosed means that the communicator or window has been closed.
+	ErrClosed = btl.ErrClosed
+)
+
+var errNilComm = errors.New("nil communicator")
+
+// opError names the operation in an error. It passes nil through.
+func opError(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("mpi: %s: %w", op, err)
+}
+
+// peerError is opError for an operation, such as "Send to", that has a peer.
+func peerError(op string, rank int, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case rank == AnySource:
+		return opError(op+" any rank", err)
+	default:
+		return opError(fmt.Sprintf("%s rank %d", op, rank), err)
+	}
+}

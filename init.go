@@ -1,0 +1,55 @@
+package mpi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// An Option overrides a setting that a rank otherwise takes from its GORUN_* environment.
+type Option core.Option
+
+// Transports limits the job to the named transports, as gorun's --btl does.
+func Transports(names ...string) Option { return Setting(settings.BTL, strings.Join(names, ",")) }
+
+// Setting gives the setting with the given name, such as "GORUN_BUFFER", a value.
+func Setting(name, value string) Option { return Option(core.Set(name, value)) }
+
+// Init joins the job and returns the communicator of all its ranks. Without a
+// launcher that is a world of one. The rank leaves by closing the world.
+func Init(ctx context.Context, opts ...Option) (*Comm, error) {
+	launcher, err := boot.Detect(ctx)
+	if err != nil {
+		return nil, opError("Init", err)
+	}
+	world, err := core.Start(ctx, launcher, core.Settings(opts))
+	return (*Comm)(world), opError("Init", err)
+}
+
+// Run is Init, main and Close. If any of them fails it prints the error and ends
+// the whole job with status 1. A panic ends the job too, by ending this process.
+func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
+	ctx := context.Background()
+	world, err := Init(ctx, opts...)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	if err = main(ctx, world); err == nil {
+		// main may have closed the world itself.
+		if err = world.Close(ctx); errors.Is(err, ErrClosed) {
+			err = nil
+		}
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "rank %d: %v\n", world.Rank(), err)
+		world.core().Owner().Abort(1, err)
+		os.Exit(1)
+	}
+}

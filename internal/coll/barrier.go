@@ -1,0 +1,11 @@
+package coll
+
+// Barrier returns once every member has entered it. In round k each member hears from the one 2^k before it.
+func Barrier(c *Call) {
+	n := c.Size()
+	for distance := 1; distance < n && c.OK(); distance *= 2 {
+		c.Send((c.Rank+distance)%n, nil)
+		c.Receive((c.Rank-distance+n)%n, nil)
+		c.Wait()
+	}
+}

@@ -1,0 +1,103 @@
+package coll
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A Signature is what all members' calls must agree on.
+type Signature struct {
+	Name string
+}
+
+func (s Signature) note() uint64 { return 0 }
+
+// A Call is one collective on one member. Its first error sticks and turns every
+// later step into nothing, so an algorithm reads as its happy path.
+type Call struct {
+	*Group
+	ctx  context.Context
+	sig  Signature
+	note uint64
+	tag  uint64
+	err  error
+
+	pending []transfer
+}
+
+type transfer struct {
+	request *pml.Request
+	// size is what a receive must get, or -1.
+	size int
+}
+
+// Size returns the number of members.
+func (c *Call) Size() int { return len(c.Members) }
+
+// Fail records an error, unless there is one already or err is nil.
+func (c *Call) Fail(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+}
+
+// OK reports whether nothing has failed so far.
+func (c *Call) OK() bool { return c.err == nil }
+
+// Send starts sending data, which is lent until Wait.
+func (c *Call) Send(to int, data []byte) {
+	if c.err != nil {
+		return
+	}
+	var r *pml.Request
+	r, c.err = c.Context.Send(c.Members[to], pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Note: c.note}, data)
+	if r != nil {
+		c.pending = append(c.pending, transfer{r, -1})
+	}
+}
+
+// Receive starts receiving a message that must fill buf exactly.
+func (c *Call) Receive(from int, buf []byte) {
+	if c.err == nil {
+		c.pending = append(c.pending, transfer{c.Context.Receive(c.Members[from], c.pattern(from), buf), len(buf)})
+	}
+}
+
+// ReceiveInto starts receiving a message of any size into what allocate returns.
+func (c *Call) ReceiveInto(from int, allocate func(size int) []byte) {
+	if c.err == nil {
+		c.pending = append(c.pending, transfer{c.Context.ReceiveInto(c.Members[from], c.pattern(from), allocate), -1})
+	}
+}
+
+func (c *Call) pattern(from int) pml.Pattern { return pml.Pattern{Source: int32(from), Tag: c.tag} }
+
+// Wait finishes all that has been started, and reports whether the call is still good.
+func (c *Call) Wait() bool {
+	if len(c.pending) > 0 {
+		c.Node.Push()
+	}
+	for _, t := range c.pending {
+		if c.err != nil {
+			t.request.Cancel(c.err)
+		}
+		sending := t.request.Sending()
+		status, err := t.request.Wait(c.ctx, t.request.Generation())
+		if !sending && (err == nil || errors.Is(err, pml.ErrTruncated)) {
+			err = c.check(status, t.size)
+		}
+		c.Fail(err)
+	}
+	c.pending = c.pending[:0]
+	return c.err == nil
+}
+
+func (c *Call) check(status pml.Status, size int) error {
+	if status.Note != c.note || (size >= 0 && status.Size != size) {
+		return fmt.Errorf("ranks %d and %d disagree on the call", c.Rank, status.Source)
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A CommID is the pml context of a communicator's messages; its collectives use the next.
+// The rank that makes an id is part of it, so ids are unique without any agreement, and never reused.
+type CommID uint64
+
+const worldID CommID = 0
+
+// A Comm is a communicator. Package mpi's type of that name has the same
+// underlying type, which is why every field is unexported.
+type Comm struct {
+	rank     *Rank
+	messages *pml.Context
+	group    coll.Group
+}
+
+// NewCommID returns an id that no other communicator of the job has.
+func (r *Rank) NewCommID() CommID {
+	r.commsMade++
+	return CommID(uint64(r.Self+1)<<40 | r.commsMade<<1)
+}
+
+// NewComm returns the communicator of members, among whom this rank is number self.
+func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *Comm {
+	c := &Comm{rank: r, messages: r.Messages.Context(uint64(id))}
+	c.group = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
+	c.messages.Name, c.group.Context.Name = name, "the collectives of "+name
+	r.comms[c] = struct{}{}
+	for _, member := range members {
+		if err := r.Lost(member); err != nil {
+			c.memberLost(err)
+		}
+	}
+	return c
+}
+
+func (r *Rank) peerFailed(peer btl.PeerID, err error) {
+	for c := range r.comms {
+		if peer == bml.Everyone || c.Has(peer) {
+			c.memberLost(err)
+		}
+	}
+	for res := range r.resources {
+		res.PeerFailed(peer, err)
+	}
+}
+
+func (c *Comm) memberLost(err error) {
+	c.messages.MemberLost(err)
+	c.group.Context.Revoke(0, err)
+}
+
+// Owner returns the rank that c belongs to. Like the accessors below, it needs no lock.
+func (c *Comm) Owner() *Rank { return c.rank }
+
+// Rank returns this rank's number in c.
+func (c *Comm) Rank() int { return c.group.Rank }
+
+// Members returns the process of each of c's ranks.
+func (c *Comm) Members() []btl.PeerID { return c.group.Members }
+
+// Has reports whether a process is one of c's ranks.
+func (c *Comm) Has(peer btl.PeerID) bool { return slices.Contains(c.group.Members, peer) }
+
+// Messages returns the context of c's point-to-point messages.
+func (c *Comm) Messages() *pml.Context { return c.messages }
+
+// IsWorld reports whether c is the communicator that the rank started with.
+func (c *Comm) IsWorld() bool { return c == c.rank.world }
+
+// Member returns the process of one of c's ranks.
+func (c *Comm) Member(rank int) (btl.PeerID, error) {
+	if uint(rank) >= uint(len(c.group.Members)) {
+		return 0, noSuchRank(len(c.group.Members))
+	}
+	return c.group.Members[rank], nil
+}
+
+type noSuchRank int
+
+func (size noSuchRank) Error() string {
+	return fmt.Sprintf("no such rank in a communicator of %d", int(size))
+}
+
+// Begin starts a collective: see coll.Group.Begin.
+func (c *Comm) Begin(ctx context.Context, sig coll.Signature) *coll.Call {
+	return c.group.Begin(ctx, sig)
+}
+
+// Free closes c on this rank, and reports whether it was open.
+func (c *Comm) Free() bool {
+	if _, open := c.rank.comms[c]; !open {
+		return false
+	}
+	delete(c.rank.comms, c)
+	c.messages.Close()
+	c.group.Context.Close()
+	return true
+}
+
+// Broken returns why c's next collective would fail at once, or nil.
+func (c *Comm) Broken() error { return c.group.Broken() }

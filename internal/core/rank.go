@@ -1,0 +1,182 @@
+// Package core holds a rank's state and its communicators: what package mpi presents and package osc builds on.
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/offload"
+	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/offload/worker"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A Rank is all that one member of a job has. The node's lock guards it.
+type Rank struct {
+	*bml.Node
+	Messages  *pml.Layer
+	Updates   *update.Service
+	Port      *host.Port
+	Logs      *host.Logs
+	Initiator *host.Initiator
+	// Counting says that even operations that need no lock must be counted.
+	Counting bool
+
+	launcher boot.Launcher
+	// worker is the rank's own, with --dpu off.
+	worker *worker.Worker
+	world  *Comm
+	comms  map[*Comm]struct{}
+	// commsMade counts the communicator ids that this rank has given out.
+	commsMade uint64
+	resources map[Resource]struct{}
+	closing   atomic.Bool
+}
+
+// A Resource holds memory that must go when the rank closes, if it has not gone before.
+type Resource interface {
+	// Discard frees it. The node has closed, and the lock is held.
+	Discard()
+	// PeerFailed is called like an observer of bml.Node.OnFailure.
+	PeerFailed(peer btl.PeerID, err error)
+}
+
+// Start joins a job and returns its world. It takes over the launcher, and closes it after a failure.
+func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) (*Comm, error) {
+	r := &Rank{launcher: launcher, comms: map[*Comm]struct{}{}, resources: map[Resource]struct{}{}}
+	if err := r.start(ctx, values); err != nil {
+		if r.Node != nil {
+			err = errors.Join(err, r.Node.Close())
+		}
+		_ = launcher.Close(nil) // the first error is the one to tell
+		return nil, err
+	}
+	launcher.Watch(r)
+	return r.world, nil
+}
+
+func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
+	job := r.launcher.Job()
+	if r.Counting, err = values.Bool(settings.Stats); err != nil {
+		return err
+	}
+	r.Node, err = bml.Open(bml.Config{
+		Self: btl.PeerID(job.Rank), Ranks: job.Size, LocalRanks: job.LocalSize,
+		Host: job.Host, MultiHost: job.MultiHost, InProcess: job.InProcess, Secret: job.Secret, Settings: values,
+	})
+	if err != nil {
+		return err
+	}
+	if r.Messages, err = pml.New(r.Node); err != nil {
+		return err
+	}
+	r.Updates = update.New(r.Node)
+	workerID, err := r.placeWorker(job)
+	if err != nil {
+		return err
+	}
+	r.Port = host.NewPort(r.Node, workerID)
+	r.Logs, r.Initiator = host.NewLogs(r.Port), host.NewInitiator(r.Node, r.Messages)
+	r.OnFailure(r.peerFailed)
+
+	members := make([]btl.PeerID, job.Size)
+	for i := range members {
+		members[i] = btl.PeerID(i)
+	}
+	r.world = r.NewComm(worldID, "the world", members, job.Rank)
+	cards, err := r.launcher.Exchange(ctx, r.Card())
+	if err != nil {
+		return fmt.Errorf("exchange addresses: %w", err)
+	}
+	r.Node.Start(cards)
+	return nil
+}
+
+// placeWorker returns the peer that will execute the appends and scatters to this rank.
+func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
+	wish := r.Settings[settings.DPU]
+	switch {
+	case wish == settings.DPUOff || (wish == "" && job.Worker == nil):
+	case job.Worker == nil:
+		return 0, fmt.Errorf("%s=%s needs a worker, which gorun starts; this launcher has not", settings.DPU, wish)
+	case r.Shares(job.Worker, r.JobReach()):
+		return r.Introduce(job.Worker)
+	case wish != "":
+		return 0, fmt.Errorf("%s=%s: no allowed transport reaches the DPU worker", settings.DPU, wish)
+	case job.LocalRank == 0:
+		slog.Warn("no allowed transport reaches the DPU worker: ranks execute appends and scatters themselves", "host", job.Host)
+	}
+	r.worker = offload.NewWorker(r.Node, r.Messages, r.Updates)
+	return r.Self, nil
+}
+
+// Keep has res discarded when the rank closes, unless Forget comes first.
+func (r *Rank) Keep(res Resource) { r.resources[res] = struct{}{} }
+
+// Forget undoes Keep.
+func (r *Rank) Forget(res Resource) { delete(r.resources, res) }
+
+// RankFailed implements boot.Observer.
+func (r *Rank) RankFailed(rank int, cause error) {
+	r.Lock()
+	defer r.Unlock()
+	r.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
+	r.Push()
+}
+
+// Finish waits until every rank has called it, and then closes this one, even if the wait failed. It takes the lock.
+func (r *Rank) Finish(ctx context.Context) error {
+	if r.closing.Swap(true) {
+		return btl.ErrClosed
+	}
+	r.Lock()
+	r.Release()
+	r.Unlock()
+	return errors.Join(r.launcher.Finish(ctx), r.shutDown())
+}
+
+// Abort has the launcher end the job, and closes this rank. It takes the lock.
+func (r *Rank) Abort(code int, cause error) {
+	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Secondary: errors.Is(cause, btl.ErrPeerFailed)})
+	if !r.closing.Swap(true) {
+		_ = r.shutDown() // cause is what matters
+	}
+}
+
+func (r *Rank) shutDown() error {
+	err := r.Node.Close()
+	r.Lock()
+	for c := range r.comms {
+		c.Free()
+	}
+	for res := range r.resources {
+		res.Discard()
+	}
+	clear(r.resources)
+	r.Logs.Close()
+	var report *stats.Report
+	if r.Counting {
+		report = r.Report()
+	}
+	r.Unlock()
+	return errors.Join(err, r.launcher.Close(report))
+}
+
+// Report returns the rank's counters so far.
+func (r *Rank) Report() *stats.Report {
+	report := &stats.Report{Issued: r.Issued.Rows()}
+	if r.worker != nil {
+		report.Executed = r.worker.Executed.Rows()
+	}
+	return report
+}

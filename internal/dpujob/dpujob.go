@@ -1,0 +1,75 @@
+// Package dpujob runs a DPU worker for the length of one job, at a launcher's bidding.
+package dpujob
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/offload"
+	"github.com/gorun-hpc/mpi/internal/offload/worker"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A Spec describes the job that a worker is to serve.
+type Spec struct {
+	Secret [32]byte
+	Ranks  int
+	// Index numbers the worker's host within the job, from 0.
+	Index     int
+	Host      string
+	MultiHost bool
+	// LocalSize counts the ranks that share the worker's cores.
+	LocalSize int
+	// InProcess says that the ranks are goroutines of the worker's process.
+	InProcess bool
+	// Settings are the ranks'.
+	Settings settings.Values
+}
+
+// ErrNoTransport means that ranks would have no way to reach the worker.
+var ErrNoTransport = errors.New("no allowed transport reaches the DPU worker")
+
+// A Worker is a running worker with transports of its own.
+type Worker struct {
+	worker *worker.Worker
+}
+
+// Start starts a worker in this process.
+func Start(spec Spec) (*Worker, error) {
+	node, err := bml.Open(bml.Config{
+		Self: btl.PeerID(spec.Ranks + spec.Index), Ranks: max(spec.Ranks, 1), LocalRanks: spec.LocalSize,
+		Host: spec.Host, MultiHost: spec.MultiHost, InProcess: spec.InProcess, Secret: spec.Secret, Settings: spec.Settings,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(node.Transports(), func(t *bml.Transport) bool { return t.Reach <= node.JobReach() }) {
+		return nil, errors.Join(ErrNoTransport, node.Close())
+	}
+	messages, err := pml.New(node)
+	if err != nil {
+		return nil, errors.Join(err, node.Close())
+	}
+	w := &Worker{offload.NewWorker(node, messages, update.New(node))}
+	node.Start(nil)
+	return w, nil
+}
+
+// Card returns what ranks need in order to reach the worker.
+func (w *Worker) Card() []byte { return w.worker.Node.Card() }
+
+// Report returns the worker's counters so far.
+func (w *Worker) Report() stats.Report {
+	node := w.worker.Node
+	node.Lock()
+	defer node.Unlock()
+	return stats.Report{Issued: node.Issued.Rows(), Executed: w.worker.Executed.Rows()}
+}
+
+// Close stops the worker and frees all that the job held.
+func (w *Worker) Close() error { return w.worker.Node.Close() }

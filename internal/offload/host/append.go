@@ -1,0 +1,104 @@
+package host
+
+import (
+	"context"
+	"encoding/binary"
+
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// An appendPack gathers records. It has buffers only while it holds some.
+type appendPack struct {
+	// room is what is left for records and their lengths.
+	room          int
+	data, lengths []byte
+	buffers       [2]*slab.Buffer
+}
+
+func (p *appendPack) reset() {
+	if p.buffers[0] != nil {
+		p.buffers[0].Free()
+		p.buffers[1].Free()
+		*p = appendPack{}
+	}
+}
+
+// MaxPacked returns the size of the largest record that TryReserve and Reserve can take.
+func (s *Stream) MaxPacked() int { return min(s.packSize-wire.LengthSize, 1<<16-1) }
+
+// TryReserve appends a record of n bytes if the open pack has room, and returns it
+// for the caller to fill before it lets go of the lock. Otherwise it returns nil.
+func (s *Stream) TryReserve(n int) []byte {
+	p := &s.appends
+	if n+wire.LengthSize > p.room || n >= 1<<16 {
+		return nil
+	}
+	p.room -= n + wire.LengthSize
+	p.lengths = binary.LittleEndian.AppendUint16(p.lengths, uint16(n))
+	p.data = p.data[:len(p.data)+n]
+	return p.data[len(p.data)-n:]
+}
+
+// Reserve is TryReserve that opens another pack if need be, after waiting for credit.
+func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
+	for {
+		if record := s.TryReserve(n); record != nil {
+			return record, nil
+		}
+		if s.appends.buffers[0] != nil {
+			s.sendAppends()
+			s.in.node.Push()
+		}
+		if err := s.awaitCredit(ctx); err != nil {
+			return nil, err
+		}
+		if s.appends.buffers[0] == nil { // another goroutine may have opened one meanwhile
+			data, lengths := slab.NewBuffer(s.packSize), slab.NewBuffer(s.packSize)
+			s.appends = appendPack{s.packSize, data.Bytes[:0], lengths.Bytes[:0], [2]*slab.Buffer{data, lengths}}
+			s.hold()
+		}
+	}
+}
+
+func (s *Stream) sendAppends() {
+	p := &s.appends
+	if count := len(p.lengths) / wire.LengthSize; count > 0 {
+		s.appendCount.Add(count, len(p.data))
+		s.send(&wire.Request{Op: wire.PackedAppend, Count: uint64(count)}, p.data, p.lengths)
+	}
+	p.reset()
+}
+
+// Append appends a record of any size, and returns once it has been copied.
+func (s *Stream) Append(ctx context.Context, record []byte) error {
+	if len(record) > s.MaxPacked() {
+		return s.appendLarge(ctx, record)
+	}
+	room, err := s.Reserve(ctx, len(record))
+	copy(room, record)
+	return err
+}
+
+// appendLarge sends the record as a tagged message, which the worker receives straight into the log.
+func (s *Stream) appendLarge(ctx context.Context, record []byte) error {
+	if err := s.awaitCredit(ctx); err != nil {
+		return err
+	}
+	s.in.lastLarge++
+	tag := s.in.lastLarge
+	envelope := pml.Envelope{Source: int32(s.in.node.Self), Tag: tag}
+	request, err := s.in.messages.Context(wire.LargeContext).Send(s.worker.ID, envelope, record)
+	if err != nil {
+		return err
+	}
+	s.sendAppends()
+	s.appendCount.Add(1, len(record))
+	s.send(&wire.Request{Op: wire.LargeAppend, Count: tag}, nil, nil)
+	s.hold()
+	if request != nil {
+		_, err = request.Wait(ctx, request.Generation())
+	}
+	return err
+}

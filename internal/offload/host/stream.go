@@ -1,0 +1,176 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/tags"
+)
+
+// A stream asks for credit after every creditEvery bytes, and stops when
+// maxCredits answers are due. That bounds what its worker has to queue.
+const (
+	creditEvery = 128 << 10
+	maxCredits  = 4
+	// requestCost is charged for each request beside its bytes, for its place in that queue.
+	requestCost = 64
+)
+
+// A Stream carries one origin's appends and scatters to one log, each kind in order.
+type Stream struct {
+	in     *Initiator
+	owner  btl.PeerID
+	worker *bml.Peer
+	target Target
+	id     uint32
+	// err ends the stream.
+	err error
+	// always is set on every request, and once on the next.
+	always, once wire.Flags
+
+	packSize int
+	appends  appendPack
+	scatters scatterPack
+	// held says that the engine will call Release.
+	held bool
+
+	uncredited, creditsDue int
+	// dirty says that something was issued since the last flush was sent.
+	dirty   bool
+	onIssue func()
+	// Flushes are numbered from 1, and answered in order.
+	flushesSent, flushesDone uint64
+	report                   Report
+	replied                  progress.Signal
+
+	appendCount, scatterCount *stats.Count
+}
+
+// A Report says what became of a stream's requests since the previous report.
+type Report struct {
+	// Stored and Dropped count appends. All that were stored came before all that were dropped.
+	Stored, Dropped int
+	// Err is the first refusal.
+	Err error
+}
+
+func (s *Stream) String() string {
+	return fmt.Sprintf("%s to take appends or scatters for %s", s.in.node.Name(s.worker.ID), s.in.node.Name(s.owner))
+}
+
+// awaitCredit waits until the stream may start another request. It releases the lock if it waits.
+func (s *Stream) awaitCredit(ctx context.Context) error {
+	for s.err == nil && s.creditsDue >= maxCredits {
+		if err := s.in.node.Wait(ctx, &s.replied, s); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(s.err, ctx.Err())
+}
+
+// send sends a request whose payload is first and then second.
+func (s *Stream) send(req *wire.Request, first, second []byte) {
+	header := req.Op.HeaderSize()
+	size := header + len(first) + len(second)
+	req.Client, req.Stream, req.Tail = s.target.Client, s.id, s.target.Tail
+	req.Flags, s.once = req.Flags|s.always|s.once, 0
+	if s.uncredited += size + requestCost; s.uncredited >= creditEvery && req.Op != wire.Flush {
+		req.Flags |= wire.WantCredit
+		s.uncredited = 0
+		s.creditsDue++
+	}
+	b := s.worker.Begin(size)
+	req.PutHeader(b)
+	copy(b[header+copy(b[header:], first):], second)
+	s.worker.End(tags.RDMO)
+}
+
+// hold has the packs sent soon even if nothing else is issued.
+func (s *Stream) hold() {
+	if s.dirty = true; s.onIssue != nil {
+		s.onIssue()
+	}
+	if !s.held {
+		s.held = true
+		s.in.node.Hold(s)
+	}
+}
+
+// Release sends the packs. It implements progress.Batch.
+func (s *Stream) Release() {
+	s.held = false
+	s.sendAppends()
+	s.sendScatters()
+}
+
+// Settled reports whether a flush would have nothing to wait for and nothing to report.
+func (s *Stream) Settled() bool {
+	return !s.dirty && s.flushesDone == s.flushesSent && s.report == Report{}
+}
+
+// StartFlush sends all that has been issued, and returns a ticket for AwaitFlush.
+func (s *Stream) StartFlush() uint64 {
+	if s.dirty && s.err == nil {
+		s.sendAppends()
+		s.sendScatters()
+		s.flushesSent++
+		s.send(&wire.Request{Op: wire.Flush, Flags: wire.Fence, Count: s.flushesSent}, nil, nil)
+		s.dirty, s.uncredited = false, 0
+	}
+	return s.flushesSent
+}
+
+// AwaitFlush waits until all that preceded the ticket has taken effect.
+// What a cancelled wait would have reported goes into the next report.
+func (s *Stream) AwaitFlush(ctx context.Context, ticket uint64) (Report, error) {
+	for s.err == nil && s.flushesDone < ticket {
+		if err := s.in.node.Wait(ctx, &s.replied, s); err != nil {
+			return Report{}, err
+		}
+	}
+	if s.err != nil && (s.dirty || s.flushesDone < ticket) {
+		return Report{}, s.err
+	}
+	report := s.report
+	s.report = Report{}
+	// The worker drops appends until the caller has been told, so that what was stored is always a prefix.
+	if report.Dropped > 0 {
+		s.once |= wire.Resume
+	}
+	return report, nil
+}
+
+func (s *Stream) handleReply(r *wire.Reply) {
+	switch r.Kind {
+	case wire.Credit:
+		s.creditsDue--
+	case wire.StreamFlushed:
+		s.flushesDone = r.ID
+		s.report.Stored += r.Stored
+		s.report.Dropped += r.Dropped
+	case wire.Refused:
+		s.report.Err = cmp.Or(s.report.Err, fmt.Errorf("%s refused a request: %w", s.in.node.Name(s.worker.ID), r.Status.Err()))
+	}
+	s.replied.Broadcast()
+}
+
+func (s *Stream) fail(err error) {
+	if s.err == nil {
+		s.err = err
+		s.appends.reset()
+		s.scatters.reset()
+		s.replied.Broadcast()
+	}
+}
+
+// Close drops what has not been sent, and fails every call with btl.ErrClosed.
+func (s *Stream) Close() {
+	s.fail(btl.ErrClosed)
+	delete(s.in.streams, s.id)
+}

@@ -1,0 +1,95 @@
+package rdmo
+
+import (
+	"slices"
+
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/update"
+)
+
+// maxOutstanding keeps a slow host from making the worker pile up what it forwards.
+const maxOutstanding = 16
+
+// packedScatter applies entries to a mapped region. For any other it forwards them
+// to the host, because only a CPU with the memory at hand can make them atomic.
+func (s *session) packedScatter(c *client, req *wire.Request, queued bool) (done bool, err error) {
+	r, err := s.p.region(c, req.Tail.DataKey, queued)
+	if err != nil {
+		return true, err
+	}
+	var count int
+	if r.mapped != nil {
+		count, err = req.Update.Scatter(r.mapped, req.Payload)
+	} else if s.outstanding >= maxOutstanding {
+		return false, nil
+	} else if count, err = req.Update.CheckEntries(req.Payload, r.size); err == nil {
+		err = s.forward(r, req.Update, req.Payload)
+	}
+	if err == nil {
+		s.count("scatter", count, count*req.Update.Size)
+	}
+	return true, err
+}
+
+func (s *session) forward(r *region, u elem.Update, entries []byte) error {
+	stride := elem.OffsetSize + u.Size
+	perMessage := update.MaxData(r.remote) / stride * stride
+	if perMessage == 0 || !u.AlignedAt(r.base) {
+		return wire.ErrUnknownOperation
+	}
+	for batch := range slices.Chunk(entries, perMessage) {
+		s.p.Updates.Scatter(r.remote, u, batch, s.begin(r, wire.PackedScatter))
+	}
+	s.p.Node.Push()
+	return nil
+}
+
+// scatter executes an upstream scatter: plain writes, all checked before the first is made.
+func (s *session) scatter(c *client, req *wire.Request, queued bool) (done bool, err error) {
+	if s.outstanding > 0 { // puts are unordered, and scatters are not
+		return false, nil
+	}
+	if s.p.iovs, err = req.IOVs(s.p.iovs[:0]); err != nil {
+		return true, err
+	}
+	for _, v := range s.p.iovs {
+		r, err := s.p.region(c, v.Key, queued)
+		if err == nil {
+			_, err = r.offset(v.Address, len(v.Data))
+		}
+		if err != nil {
+			return true, err
+		}
+	}
+	var unflushed []*region
+	for _, v := range s.p.iovs {
+		s.count("scatter", 1, len(v.Data))
+		r, _ := s.p.regions.Get(v.Key)
+		if r.mapped != nil {
+			copy(r.mapped[v.Address-r.base:], v.Data)
+			continue
+		}
+		r.memory.Put(slices.Clone(v.Data), int(v.Address-r.base), s.begin(r, wire.Scatter))
+		if !slices.Contains(unflushed, r) {
+			unflushed = append(unflushed, r)
+		}
+	}
+	for _, r := range unflushed {
+		r.memory.Flush(s.begin(r, wire.Scatter))
+	}
+	s.p.Node.Push()
+	return true, nil
+}
+
+// begin counts an operation on a region as outstanding until the result completes.
+func (s *session) begin(r *region, op wire.Op) progress.CompletionFunc {
+	s.outstanding++
+	r.users++
+	return func(err error) {
+		r.users--
+		s.finish(op, err)
+		s.p.run()
+	}
+}

@@ -1,0 +1,67 @@
+package wire
+
+// A ReplyKind says what a worker's reply is about.
+type ReplyKind uint32
+
+// Flushed is upstream's only reply, which answers a flush on stream 0.
+const Flushed ReplyKind = 0
+
+// The extensions.
+const (
+	// StreamFlushed answers a flush on any other stream.
+	StreamFlushed ReplyKind = iota + 0x100
+	Credit
+	// Refused reports a request that failed. It precedes the reply to the next flush.
+	Refused
+)
+
+const (
+	flushedSize = 12
+	replySize   = 40
+)
+
+// A Reply is a message to an initiator.
+type Reply struct {
+	Kind ReplyKind
+	// ID is the flush's id, or the operation that was refused.
+	ID     uint64
+	Stream uint32
+	Status Status
+	// Stored and Dropped count the stream's appends since its previous flush.
+	Stored, Dropped int
+}
+
+// Size returns the length of the encoded reply.
+func (r *Reply) Size() int {
+	if r.Kind == Flushed {
+		return flushedSize
+	}
+	return replySize
+}
+
+// Put writes the reply to the start of b.
+func (r *Reply) Put(b []byte) {
+	le.PutUint32(b, uint32(r.Kind))
+	le.PutUint64(b[4:], r.ID)
+	if r.Kind != Flushed {
+		le.PutUint32(b[12:], r.Stream)
+		le.PutUint64(b[16:], uint64(r.Status))
+		le.PutUint64(b[24:], uint64(r.Stored))
+		le.PutUint64(b[32:], uint64(r.Dropped))
+	}
+}
+
+// ParseReply decodes a reply.
+func ParseReply(b []byte) (Reply, error) {
+	if len(b) < flushedSize {
+		return Reply{}, short("reply", b)
+	}
+	r := Reply{Kind: ReplyKind(le.Uint32(b)), ID: le.Uint64(b[4:])}
+	if len(b) < r.Size() {
+		return Reply{}, short("reply", b)
+	}
+	if r.Kind != Flushed {
+		r.Stream, r.Status, r.Stored, r.Dropped = le.Uint32(b[12:]), Status(le.Uint32(b[16:])), int(le.Uint64(b[24:])), int(le.Uint64(b[32:]))
+	}
+	return r, nil
+}

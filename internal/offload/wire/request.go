@@ -1,0 +1,189 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/elem"
+)
+
+// An Op is what an initiator's request does.
+type Op uint32
+
+// The upstream operations.
+const (
+	Flush Op = iota
+	Append
+	Scatter
+)
+
+// The extensions.
+const (
+	// PackedAppend carries Count records back to back, and then their 16-bit lengths.
+	PackedAppend Op = iota + 0x100
+	// PackedScatter carries entries for elem.Update.Scatter.
+	PackedScatter
+	// LargeAppend follows a tagged message in LargeContext, with the tag Count, that holds its one record.
+	LargeAppend
+)
+
+// LargeContext is the pml context of large appends.
+const LargeContext = 2
+
+// Flags modify a request.
+type Flags uint8
+
+// The flags. Only Fence is upstream's.
+const (
+	// Fence holds the request, and those behind it, until the earlier ones have taken effect.
+	Fence Flags = 1 << iota
+	// WantCredit asks for a Credit reply once the request has left the worker's queue.
+	WantCredit
+	// Resume ends the dropping of appends that began when one did not fit.
+	Resume
+	// WaitForRoom makes an append that does not fit wait for a rewind instead of being dropped.
+	WaitForRoom
+)
+
+// MaxStream is the highest stream number.
+const MaxStream = 1<<24 - 1
+
+// The sizes of headers, by operation, and of an upstream scatter's item.
+const (
+	CommonSize        = 16
+	FlushSize         = 24
+	AppendSize        = 40
+	ScatterSize       = 24
+	PackedAppendSize  = 48
+	PackedScatterSize = 32
+	IOVSize           = 24
+	// LengthSize is that of a record's length in a packed append.
+	LengthSize = 2
+)
+
+// A Request is a message from an initiator. Which fields count depends on Op.
+type Request struct {
+	Client uint64
+	Op     Op
+	Flags  Flags
+	// Stream separates one initiator's requests into independent sequences. It lies
+	// in the upper bits of upstream's flags word, so upstream initiators use stream 0.
+	Stream uint32
+
+	// Count is the flush's id, the number of records or scatter items, or a large append's tag.
+	Count uint64
+	// Tail is that of an append. A packed scatter's region is its DataKey.
+	Tail    Tail
+	Update  elem.Update
+	Payload []byte
+}
+
+// HeaderSize returns the size of an operation's header, or 0 if it is unknown.
+func (op Op) HeaderSize() int {
+	switch op {
+	case Flush, Scatter:
+		return FlushSize
+	case Append:
+		return AppendSize
+	case PackedAppend, LargeAppend:
+		return PackedAppendSize
+	case PackedScatter:
+		return PackedScatterSize
+	}
+	return 0
+}
+
+// PutHeader writes all of r but its payload to the start of b.
+func (r *Request) PutHeader(b []byte) {
+	le.PutUint64(b, r.Client)
+	le.PutUint32(b[8:], uint32(r.Op))
+	le.PutUint32(b[12:], uint32(r.Flags)|r.Stream<<8)
+	switch r.Op {
+	case Flush, Scatter:
+		le.PutUint64(b[16:], r.Count)
+	case PackedScatter:
+		le.PutUint64(b[16:], r.Tail.DataKey)
+		r.Update.Put(b[24:])
+	case PackedAppend, LargeAppend:
+		le.PutUint64(b[40:], r.Count)
+		fallthrough
+	case Append:
+		le.PutUint64(b[16:], r.Tail.Address)
+		le.PutUint64(b[24:], r.Tail.PointerKey)
+		le.PutUint64(b[32:], r.Tail.DataKey)
+	}
+}
+
+// Parse decodes a request, whose payload points into b. After an error the common fields are set if b has them.
+func (r *Request) Parse(b []byte) (err error) {
+	if len(b) < CommonSize {
+		return short("request", b)
+	}
+	r.Client, r.Op, r.Flags, r.Stream = le.Uint64(b), Op(le.Uint32(b[8:])), Flags(b[12]), le.Uint32(b[12:])>>8
+	size := r.Op.HeaderSize()
+	if size == 0 {
+		return fmt.Errorf("%w: request %d", ErrUnknownOperation, r.Op)
+	}
+	if len(b) < size {
+		return short("request", b)
+	}
+	r.Payload = b[size:]
+	switch r.Op {
+	case Flush, Scatter:
+		r.Count = le.Uint64(b[16:])
+	case PackedScatter:
+		r.Tail.DataKey = le.Uint64(b[16:])
+		r.Update, err = elem.ParseUpdate(b[24:])
+	case PackedAppend, LargeAppend:
+		r.Count = le.Uint64(b[40:])
+		fallthrough
+	case Append:
+		r.Tail = Tail{le.Uint64(b[16:]), le.Uint64(b[24:]), le.Uint64(b[32:])}
+	}
+	return err
+}
+
+// Records splits a packed append's payload into its data and its lengths.
+func (r *Request) Records() (data, lengths []byte, err error) {
+	if r.Count > uint64(len(r.Payload)/LengthSize) {
+		return nil, nil, short("packed append", r.Payload)
+	}
+	split := len(r.Payload) - int(r.Count)*LengthSize
+	return r.Payload[:split], r.Payload[split:], nil
+}
+
+// Fitting returns how many leading records, and how many bytes of them, fit into room.
+func Fitting(lengths []byte, room int) (records, size int) {
+	for ; len(lengths) >= LengthSize && size+int(le.Uint16(lengths)) <= room; lengths = lengths[LengthSize:] {
+		records, size = records+1, size+int(le.Uint16(lengths))
+	}
+	return records, size
+}
+
+// An IOV is one write of an upstream scatter.
+type IOV struct {
+	Address, Key uint64
+	Data         []byte
+}
+
+// Append appends v, whose data is under 64 KiB, to a scatter's payload.
+func (v IOV) Append(b []byte) []byte {
+	b = le.AppendUint64(le.AppendUint64(b, v.Address), v.Key)
+	return append(le.AppendUint64(b, uint64(uint16(len(v.Data)))), v.Data...)
+}
+
+// IOVs appends the writes of an upstream scatter to list.
+func (r *Request) IOVs(list []IOV) ([]IOV, error) {
+	b := r.Payload
+	for range r.Count {
+		if len(b) < IOVSize || len(b)-IOVSize < int(le.Uint16(b[16:])) {
+			return list, fmt.Errorf("%w: scatter of %d items ends after %d bytes", btl.ErrProtocol, r.Count, len(r.Payload))
+		}
+		end := IOVSize + int(le.Uint16(b[16:]))
+		list, b = append(list, IOV{le.Uint64(b), le.Uint64(b[8:]), b[IOVSize:end]}), b[end:]
+	}
+	if len(b) != 0 {
+		return list, fmt.Errorf("%w: scatter of %d items has %d bytes left over", btl.ErrProtocol, r.Count, len(b))
+	}
+	return list, nil
+}

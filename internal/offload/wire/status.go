@@ -1,0 +1,52 @@
+// Package wire holds the byte layouts spoken between hosts, initiators and a DPU worker.
+// All numbers are little-endian; docs/wire-formats.md has the tables.
+package wire
+
+import (
+	"errors"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// The reasons for which a worker refuses something, beside those of package btl.
+var (
+	ErrUnknownOperation = errors.New("unknown operation")
+	ErrUnknownClient    = errors.New("unknown client")
+	ErrNotAdmitted      = errors.New("initiator has no queue at this client")
+	ErrUnknownQueue     = errors.New("unknown queue")
+	ErrUnknownRegion    = errors.New("unknown region")
+	ErrClientExists     = errors.New("client id is taken")
+	ErrFull             = errors.New("no room to append")
+	ErrBusy             = errors.New("appends are under way")
+	ErrTailMoved        = errors.New("the host changed a tail while appends were under way")
+	errOther            = errors.New("the worker failed")
+)
+
+// A Status is an error's number on the wire. Zero is success.
+type Status uint32
+
+// statuses only ever grows at its end.
+var statuses = [...]error{
+	nil, errOther, btl.ErrProtocol, btl.ErrRange, btl.ErrBadAtomic, btl.ErrPeerFailed, btl.ErrUnreachable,
+	btl.ErrKeyRevoked, btl.ErrKeyDamaged, btl.ErrKeyEndpoint, btl.ErrMemoryKind,
+	ErrUnknownOperation, ErrUnknownClient, ErrNotAdmitted, ErrUnknownQueue, ErrUnknownRegion,
+	ErrClientExists, ErrFull, ErrBusy, ErrTailMoved,
+}
+
+// StatusOf returns the number of the first known error that err is.
+func StatusOf(err error) Status {
+	for i, known := range statuses {
+		if errors.Is(err, known) {
+			return Status(i)
+		}
+	}
+	return StatusOf(errOther)
+}
+
+// Err returns the error that s stands for.
+func (s Status) Err() error {
+	if int(s) >= len(statuses) {
+		return errOther
+	}
+	return statuses[s]
+}

@@ -1,0 +1,80 @@
+// Package worker is the frame of a DPU worker: it takes hosts' commands and hands
+// them to plugins. It lives on a node of its own or, with --dpu off, on a rank's,
+// and everything in it runs under that node's lock.
+package worker
+
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A Worker serves one job.
+type Worker struct {
+	Node     *bml.Node
+	Messages *pml.Layer
+	Updates  *update.Service
+	// Executed counts what the plugins have done for others.
+	Executed stats.Table
+
+	plugins map[wire.PluginID]Plugin
+}
+
+// A Plugin is one family of commands. It may install handlers of its own on the node.
+type Plugin interface {
+	// Command starts a command. Now or later the plugin answers it, exactly once. body is only lent.
+	Command(c Call, body []byte)
+	// PeerFailed frees what a lost peer, or with bml.Everyone every peer, had in the plugin.
+	PeerFailed(peer btl.PeerID, err error)
+}
+
+// New installs a worker without plugins on a node that has not started.
+func New(node *bml.Node, messages *pml.Layer, updates *update.Service) *Worker {
+	w := &Worker{Node: node, Messages: messages, Updates: updates, plugins: map[wire.PluginID]Plugin{}}
+	node.Handle(tags.WorkerCommand, w.dispatch)
+	return w
+}
+
+// Register adds a plugin, before the node starts.
+func (w *Worker) Register(id wire.PluginID, p Plugin) {
+	w.plugins[id] = p
+	w.Node.OnFailure(p.PeerFailed)
+}
+
+func (w *Worker) dispatch(from btl.PeerID, msg []byte) error {
+	envelope, body, err := wire.ParseEnvelope(msg)
+	if err != nil {
+		return err
+	}
+	call := Call{From: from, Envelope: envelope, node: w.Node}
+	if p := w.plugins[envelope.Plugin]; p != nil {
+		p.Command(call, body)
+	} else {
+		call.Answer(fmt.Errorf("%w: plugin %d", wire.ErrUnknownOperation, envelope.Plugin), nil)
+	}
+	return nil
+}
+
+// A Call is a command awaiting its answer.
+type Call struct {
+	From btl.PeerID
+	wire.Envelope
+	node *bml.Node
+}
+
+// Answer sends the command's notification, with err as its status.
+func (c Call) Answer(err error, notification []byte) {
+	host := c.node.Peer(c.From)
+	if wire.EnvelopeSize+len(notification) > host.MaxMessage() {
+		err, notification = btl.ErrRange, nil
+	}
+	c.Status = wire.StatusOf(err)
+	host.Send(tags.WorkerNotice, append(c.Append(nil), notification...))
+	c.node.Push()
+}

@@ -1,0 +1,89 @@
+package update
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/tags"
+)
+
+// serve applies a request. Origins check what they send, so one that is invalid
+// for any reason but a revoked key breaks the protocol.
+func (s *Service) serve(from btl.PeerID, msg []byte) error {
+	req, err := parseRequest(msg)
+	if err != nil {
+		return err
+	}
+	region, err := s.node.Memory(req.region)
+	if err != nil {
+		s.reply(from, req.id, revoked)
+		return nil
+	}
+	switch req.kind {
+	case flush:
+	case scatter:
+		_, err = req.update.Scatter(region, req.data)
+	case accumulate, fetchAccumulate, compareSwap:
+		return s.serveRange(from, &req, region)
+	default:
+		err = fmt.Errorf("%w: update of kind %d", btl.ErrProtocol, req.kind)
+	}
+	if err == nil {
+		s.reply(from, req.id, applied)
+	}
+	return err
+}
+
+func (s *Service) serveRange(from btl.PeerID, req *request, region []byte) error {
+	if err := btl.CheckRange(req.offset, req.length, len(region)); err != nil {
+		return err
+	}
+	mem := region[req.offset:][:req.length]
+	if !req.fits(mem) {
+		return fmt.Errorf("%w: update of kind %d with %d bytes for %d", btl.ErrProtocol, req.kind, len(req.data), len(mem))
+	}
+	if req.kind == accumulate {
+		req.update.Apply(mem, req.data, nil)
+		return nil
+	}
+	peer := s.node.Peer(from)
+	if peer.Err() != nil {
+		return nil
+	}
+	if replySize+len(mem) > peer.MaxMessage() {
+		return fmt.Errorf("%w: fetch of %d bytes", btl.ErrProtocol, len(mem))
+	}
+	b := peer.Begin(replySize + len(mem))
+	putReply(b, req.id, applied)
+	if req.kind == compareSwap {
+		elem.PutBits(b[replySize:], elem.CompareSwap(mem, len(mem), elem.Bits(req.data[:8]), elem.Bits(req.data[8:])))
+	} else {
+		req.update.Apply(mem, req.data, b[replySize:])
+	}
+	peer.End(tags.UpdateReply)
+	return nil
+}
+
+// fits reports whether a request's data and type suit the memory that it names.
+func (req *request) fits(mem []byte) bool {
+	if req.kind == compareSwap {
+		return len(req.data) == 16 && len(mem) > 0 && elem.Word(mem, len(mem))
+	}
+	return len(mem)%req.update.Size == 0 && req.update.Aligned(mem) && (req.update.Op == elem.NoOp || len(req.data) == len(mem))
+}
+
+func (s *Service) reply(to btl.PeerID, id, status uint64) {
+	if id == 0 {
+		return
+	}
+	peer := s.node.Peer(to)
+	putReply(peer.Begin(replySize), id, status)
+	peer.End(tags.UpdateReply)
+}
+
+func putReply(b []byte, id, status uint64) {
+	binary.LittleEndian.PutUint64(b, id)
+	binary.LittleEndian.PutUint64(b[8:], status)
+}

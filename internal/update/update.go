@@ -1,0 +1,168 @@
+// Package update has a region's owner apply element-wise operations with its own
+// CPU. That keeps them atomic against each other, and against neighbours that map
+// the region, for every type and operation. One origin's updates apply in order.
+package update
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/tags"
+)
+
+type kind uint8
+
+const (
+	accumulate kind = iota + 1
+	fetchAccumulate
+	compareSwap
+	scatter
+	flush
+)
+
+// docs/wire-formats.md has the layouts.
+const (
+	requestSize = 48
+	replySize   = 16
+)
+
+// A Service is one node's end of the protocol. It runs under the node's lock.
+type Service struct {
+	node    *bml.Node
+	pending slab.Table[pending]
+}
+
+type pending struct {
+	peer   btl.PeerID
+	result []byte
+	done   btl.Completion
+}
+
+// New installs the service on a node that has not started.
+func New(node *bml.Node) *Service {
+	s := &Service{node: node}
+	node.Handle(tags.UpdateRequest, s.serve)
+	node.Handle(tags.UpdateReply, s.settle)
+	node.OnFailure(func(peer btl.PeerID, err error) {
+		for id, p := range s.pending.All() {
+			if peer == bml.Everyone || p.peer == peer {
+				s.pending.Remove(id)
+				p.done.Complete(err)
+			}
+		}
+	})
+	return s
+}
+
+// MaxData returns the most data that one call may carry to r, or ask of it.
+func MaxData(r *bml.Remote) int { return r.Peer.MaxMessage() - requestSize }
+
+// Accumulate combines src into the region at offset. Only a later Flush confirms it.
+// The data is copied, so the caller waits for the link to be idle between calls.
+func (s *Service) Accumulate(r *bml.Remote, u elem.Update, offset int, src []byte) {
+	s.send(r, request{kind: accumulate, update: u, offset: offset, length: len(src), data: src}, nil, nil)
+}
+
+// FetchAccumulate is Accumulate that completes with the previous contents in old. Under NoOp, src may be nil.
+func (s *Service) FetchAccumulate(r *bml.Remote, u elem.Update, offset int, src, old []byte, done btl.Completion) {
+	s.send(r, request{kind: fetchAccumulate, update: u, offset: offset, length: len(old), data: src}, old, done)
+}
+
+// CompareSwap replaces the word of len(old) bytes at offset with next if it holds expected.
+func (s *Service) CompareSwap(r *bml.Remote, offset int, expected, next uint64, old []byte, done btl.Completion) {
+	var operands [16]byte
+	binary.LittleEndian.PutUint64(operands[:], expected)
+	binary.LittleEndian.PutUint64(operands[8:], next)
+	u := elem.Update{Op: elem.Replace, Size: len(old)}
+	s.send(r, request{kind: compareSwap, update: u, offset: offset, length: len(old), data: operands[:]}, old, done)
+}
+
+// Scatter applies a batch of entries (see elem.Update.Scatter), which is copied.
+func (s *Service) Scatter(r *bml.Remote, u elem.Update, entries []byte, done btl.Completion) {
+	s.send(r, request{kind: scatter, update: u, data: entries}, nil, done)
+}
+
+// Flush completes when all earlier updates of r have been applied.
+func (s *Service) Flush(r *bml.Remote, done btl.Completion) {
+	s.send(r, request{kind: flush, update: elem.Update{Op: elem.NoOp, Size: 1}}, nil, done)
+}
+
+// Cancel withdraws the calls that would complete done, and returns their number. They may still be applied.
+func (s *Service) Cancel(done btl.Completion) int {
+	count := 0
+	for id, p := range s.pending.All() {
+		if p.done == done {
+			s.pending.Remove(id)
+			count++
+		}
+	}
+	return count
+}
+
+type request struct {
+	kind   kind
+	update elem.Update
+	// id is zero if no reply is wanted.
+	id, region     uint64
+	offset, length int
+	data           []byte
+}
+
+func (s *Service) send(r *bml.Remote, req request, result []byte, done btl.Completion) {
+	if done != nil {
+		if err := r.Peer.Err(); err != nil {
+			done.Complete(err)
+			return
+		}
+		req.id = s.pending.Add(pending{r.Peer.ID, result, done})
+	}
+	b := r.Peer.Begin(requestSize + len(req.data))
+	for i, word := range [...]uint64{uint64(req.kind), req.id, r.Region, uint64(req.offset), uint64(req.length)} {
+		binary.LittleEndian.PutUint64(b[8*i:], word)
+	}
+	req.update.Put(b[40:])
+	copy(b[requestSize:], req.data)
+	r.Peer.End(tags.UpdateRequest)
+}
+
+func parseRequest(b []byte) (req request, err error) {
+	if len(b) < requestSize {
+		return req, fmt.Errorf("%w: update of %d bytes", btl.ErrProtocol, len(b))
+	}
+	le := binary.LittleEndian
+	req = request{
+		kind: kind(b[0]), id: le.Uint64(b[8:]), region: le.Uint64(b[16:]),
+		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])), data: b[requestSize:],
+	}
+	req.update, err = elem.ParseUpdate(b[40:])
+	return req, err
+}
+
+// The statuses of a reply.
+const (
+	applied = iota
+	revoked
+)
+
+func (s *Service) settle(from btl.PeerID, msg []byte) error {
+	if len(msg) < replySize {
+		return fmt.Errorf("%w: update reply of %d bytes", btl.ErrProtocol, len(msg))
+	}
+	id := binary.LittleEndian.Uint64(msg)
+	p, ok := s.pending.Get(id)
+	if !ok || p.peer != from {
+		return nil
+	}
+	s.pending.Remove(id)
+	if msg[8] != applied {
+		p.done.Complete(btl.ErrKeyRevoked)
+		return nil
+	}
+	copy(p.result, msg[replySize:])
+	p.done.Complete(nil)
+	return nil
+}

@@ -1,0 +1,194 @@
+package mpi
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+const (
+	// NoRank as a peer makes a call do nothing, so that rank-1 at an edge is harmless.
+	NoRank = -1
+	// AnySource as a receive's source matches every rank.
+	AnySource = -2
+	// AnyTag as a receive's tag matches every tag.
+	AnyTag = -1
+)
+
+// Status describes a received message.
+type Status struct {
+	Source, Tag int
+	// Count is the number of elements stored.
+	Count int
+}
+
+// Send sends buf to the rank dst with a tag, which must not be negative. It returns when
+// buf may be reused: at once for a small message, and once it has been received for a large
+// one. Messages between two ranks on one communicator do not overtake each other.
+func Send[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
+	_, err := elem.Of[T]()
+	if err == nil {
+		err = c.send(ctx, raw.Bytes(buf), dst, tag)
+	}
+	return peerError("Send to", dst, err)
+}
+
+// Recv waits for a message from the rank src with a tag, and stores it in buf.
+// src may be AnySource and tag AnyTag.
+func Recv[T any](ctx context.Context, c *Comm, buf []T, src, tag int) (Status, error) {
+	t, err := elem.Of[T]()
+	var status Status
+	if err == nil {
+		status, err = c.receive(ctx, raw.Bytes(buf), t.Size, src, tag)
+	}
+	return status, peerError("Recv from", src, err)
+}
+
+// Isend starts a Send. buf must stay unchanged until the request has been waited for.
+func Isend[T any](c *Comm, buf []T, dst, tag int) Request {
+	if _, err := elem.Of[T](); err != nil {
+		return failedRequest("Isend to", dst, err)
+	}
+	return c.isend(raw.Bytes(buf), dst, tag)
+}
+
+// Irecv starts a Recv. buf must be left alone until the request has been waited for.
+func Irecv[T any](c *Comm, buf []T, src, tag int) Request {
+	t, err := elem.Of[T]()
+	if err != nil {
+		return failedRequest("Irecv from", src, err)
+	}
+	return c.irecv(raw.Bytes(buf), t.Size, src, tag)
+}
+
+func badTag(tag int) error { return fmt.Errorf("tag %d is negative", tag) }
+
+// destination checks a send's arguments.
+func (c *Comm) destination(dst, tag int) (btl.PeerID, pml.Envelope, error) {
+	switch {
+	case c == nil:
+		return 0, pml.Envelope{}, errNilComm
+	case tag < 0:
+		return 0, pml.Envelope{}, badTag(tag)
+	}
+	peer, err := c.core().Member(dst)
+	return peer, pml.Envelope{Source: int32(c.core().Rank()), Tag: uint64(tag)}, err
+}
+
+// origin checks a receive's arguments.
+func (c *Comm) origin(src, tag int) (peer btl.PeerID, p pml.Pattern, err error) {
+	p = pml.Pattern{Source: int32(src), Tag: uint64(tag)}
+	switch {
+	case c == nil:
+		return 0, p, errNilComm
+	case tag == AnyTag:
+		p.Tag, p.Ignore = 0, math.MaxUint64
+	case tag < 0:
+		return 0, p, badTag(tag)
+	}
+	if src == AnySource {
+		p.Source = pml.AnySource
+		return pml.NoPeer, p, nil
+	}
+	peer, err = c.core().Member(src)
+	return peer, p, err
+}
+
+func (c *Comm) send(ctx context.Context, data []byte, dst, tag int) error {
+	if dst == NoRank {
+		return nil
+	}
+	peer, envelope, err := c.destination(dst, tag)
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return err
+	}
+	rank := c.core().Owner()
+	rank.Lock()
+	r, err := c.core().Messages().Send(peer, envelope, data)
+	if r != nil {
+		_, err = r.Wait(ctx, r.Generation())
+	} else {
+		rank.Push()
+	}
+	rank.Unlock()
+	return err
+}
+
+func (c *Comm) receive(ctx context.Context, buf []byte, elemSize, src, tag int) (Status, error) {
+	if src == NoRank {
+		return noStatus, nil
+	}
+	peer, pattern, err := c.origin(src, tag)
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return Status{}, err
+	}
+	rank := c.core().Owner()
+	rank.Lock()
+	r := c.core().Messages().Receive(peer, pattern, buf)
+	status, err := r.Wait(ctx, r.Generation())
+	rank.Unlock()
+	return statusOf(status, elemSize, err)
+}
+
+// noStatus is the result of receiving from NoRank.
+var noStatus = Status{Source: NoRank, Tag: AnyTag}
+
+func statusOf(s pml.Status, elemSize int, err error) (Status, error) {
+	if err != nil && s.Stored == s.Size {
+		return Status{}, err
+	}
+	count := s.Stored / elemSize
+	if err == nil && count*elemSize != s.Stored {
+		err = fmt.Errorf("a message of %d bytes is not a whole number of %d-byte elements", s.Size, elemSize)
+	}
+	return Status{Source: int(s.Source), Tag: int(s.Tag), Count: count}, err
+}
+
+func (c *Comm) isend(data []byte, dst, tag int) Request {
+	if dst == NoRank {
+		return Request{}
+	}
+	peer, envelope, err := c.destination(dst, tag)
+	if err != nil {
+		return failedRequest("Isend to", dst, err)
+	}
+	rank := c.core().Owner()
+	req := Request{rank: rank, peer: int32(dst)}
+	rank.Lock()
+	if req.pending, err = c.core().Messages().Send(peer, envelope, data); req.pending != nil {
+		req.generation = req.pending.Generation()
+	}
+	rank.PushSoon()
+	rank.Unlock()
+	if err != nil {
+		return failedRequest("Isend to", dst, err)
+	}
+	return req
+}
+
+func (c *Comm) irecv(buf []byte, elemSize, src, tag int) Request {
+	if src == NoRank {
+		return Request{}
+	}
+	peer, pattern, err := c.origin(src, tag)
+	if err != nil {
+		return failedRequest("Irecv from", src, err)
+	}
+	rank := c.core().Owner()
+	rank.Lock()
+	r := c.core().Messages().Receive(peer, pattern, buf)
+	req := Request{rank: rank, pending: r, generation: r.Generation(), elemSize: elemSize, peer: int32(src)}
+	rank.Unlock()
+	return req
+}

@@ -1,0 +1,167 @@
+// Package mpitest runs a job's ranks inside go test, as goroutines over the real transports.
+package mpitest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// An Option adjusts a job. Without any, it takes its settings from the GORUN_* environment.
+type Option func(*config)
+
+type config struct {
+	settings []core.Option
+	timeout  time.Duration
+}
+
+// Setting gives the setting with the given name, such as "GORUN_BUFFER", a value.
+func Setting(name, value string) Option {
+	return func(c *config) { c.settings = append(c.settings, core.Set(name, value)) }
+}
+
+// Transports limits the job to the named transports, as gorun's --btl does.
+func Transports(names ...string) Option { return Setting(settings.BTL, strings.Join(names, ",")) }
+
+// DPU places the worker: "off", the default, or "local", where it has transports of its own, as under gorun.
+func DPU(placement string) Option { return Setting(settings.DPU, placement) }
+
+// Timeout sets how long the job may take before it counts as stuck. The default is
+// two minutes, or less if the test's deadline is nearer.
+func Timeout(d time.Duration) Option { return func(c *config) { c.timeout = d } }
+
+const (
+	defaultTimeout = 2 * time.Minute
+	// grace is how long ranks get to return once their context has been cancelled.
+	grace = 10 * time.Second
+)
+
+// Run runs f as each of n ranks, and returns when all have ended and closed.
+//
+// If a rank returns an error, panics or calls t.FailNow, the others' context is
+// cancelled and the test fails, naming that rank. If the job gets stuck, the test
+// fails with what each rank was waiting for.
+func Run(t testing.TB, n int, f func(ctx context.Context, world *mpi.Comm) error, opts ...Option) {
+	t.Helper()
+	cfg := config{timeout: defaultTimeout}
+	if test, ok := t.(*testing.T); ok {
+		if deadline, ok := test.Deadline(); ok {
+			cfg.timeout = min(cfg.timeout, time.Until(deadline)*9/10)
+		}
+	}
+	for _, opt := range opts {
+		opt(&cfg)
+	}
+	if err := run(n, f, cfg); err != nil {
+		t.Fatalf("mpitest: %v", err)
+	}
+}
+
+func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error) {
+	if n < 1 {
+		return fmt.Errorf("a job needs at least one rank, not %d", n)
+	}
+	j := &job{values: core.Settings(cfg.settings)}
+	secret := boot.NewSecret()
+	var workerCard []byte
+	if j.values[settings.DPU] == settings.DPULocal {
+		worker, startErr := dpujob.Start(dpujob.Spec{
+			Secret: secret, Ranks: n, Host: boot.InProcessHost, LocalSize: n, InProcess: true, Settings: j.values,
+		})
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, worker.Close()) }()
+		workerCard = worker.Card()
+	}
+	j.group = boot.InProcess(n, secret, workerCard)
+	j.ctx, j.cancel = context.WithCancel(context.Background())
+	defer j.cancel()
+
+	var ranks sync.WaitGroup
+	for rank := range n {
+		ranks.Go(func() { j.runRank(rank, f) })
+	}
+	ended := make(chan struct{})
+	go func() {
+		ranks.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-j.ctx.Done():
+	case <-time.After(cfg.timeout):
+		j.fail(fmt.Errorf("the job is stuck after %v\n%s", cfg.timeout, j.group.Describe()))
+	}
+	select {
+	case <-ended:
+		return j.firstFailure()
+	case <-time.After(grace):
+		return fmt.Errorf("%w\nand some ranks ignore their cancelled context", j.firstFailure())
+	}
+}
+
+type job struct {
+	values settings.Values
+	group  *boot.Group
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu      sync.Mutex
+	failure error
+}
+
+// fail keeps the first failure only: the others follow from it.
+func (j *job) fail(err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.failure == nil {
+		j.failure = err
+		j.cancel()
+	}
+}
+
+func (j *job) firstFailure() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.failure
+}
+
+func (j *job) runRank(rank int, f func(context.Context, *mpi.Comm) error) {
+	var world *core.Comm
+	// err stays as it is if f ends its goroutine, as t.FailNow does.
+	err := errors.New("stopped without returning")
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		}
+		if err == nil {
+			return
+		}
+		j.fail(fmt.Errorf("rank %d: %w", rank, err))
+		if j.group.Fail(rank, err); world != nil {
+			world.Owner().Abort(1, err)
+		}
+	}()
+	world, startErr := core.Start(j.ctx, j.group.Launcher(rank), j.values)
+	if startErr != nil {
+		err = startErr
+		return
+	}
+	if err = f(j.ctx, (*mpi.Comm)(world)); err == nil {
+		if err = world.Owner().Finish(j.ctx); errors.Is(err, mpi.ErrClosed) {
+			err = nil // f closed it
+		}
+	}
+}

@@ -1,0 +1,25 @@
+package mpi
+
+import "github.com/gorun-hpc/mpi/internal/elem"
+
+// An Op combines two elements. On an array type it works number by number.
+type Op elem.Op
+
+// The operations.
+const (
+	// Sum and Prod take every kind of number.
+	Sum  = Op(elem.Sum)
+	Prod = Op(elem.Prod)
+	// Min and Max take integers and floats. If either float is NaN, so is the result.
+	Min = Op(elem.Min)
+	Max = Op(elem.Max)
+	// And, Or and Xor are bitwise on integers and logical on bools.
+	And = Op(elem.And)
+	Or  = Op(elem.Or)
+	Xor = Op(elem.Xor)
+	// Replace keeps the new element and NoOp the old. They take any type, in windows only.
+	Replace = Op(elem.Replace)
+	NoOp    = Op(elem.NoOp)
+)
+
+func (op Op) String() string { return elem.Op(op).String() }

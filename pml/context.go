@@ -1,0 +1,173 @@
+package pml
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/tags"
+)
+
+// A Context is a space of messages that never match those of another.
+type Context struct {
+	matcher
+	layer *Layer
+	id    uint64
+	// Name says whose context this is, for Unmatched.
+	Name string
+	// arrived is broadcast when a probe has reason to look again.
+	arrived progress.Signal
+	// revoked, if not nil, fails every message whose tag is at least revokedFrom.
+	revoked     error
+	revokedFrom uint64
+	// memberLost, if not nil, fails the receives from AnySource that would have to wait.
+	memberLost error
+}
+
+// Context returns the context with an id on which its members have agreed.
+// Messages may have arrived in it already.
+func (l *Layer) Context(id uint64) *Context {
+	if c := l.last; c != nil && c.id == id {
+		return c
+	}
+	return l.findContext(id)
+}
+
+func (l *Layer) findContext(id uint64) *Context {
+	c := l.contexts[id]
+	if c == nil {
+		c = &Context{layer: l, id: id}
+		l.contexts[id] = c
+	}
+	l.last = c
+	return c
+}
+
+// Refusal returns why a message with the given tag cannot be sent or received, if it cannot.
+func (c *Context) Refusal(tag uint64) error {
+	if c.revoked != nil && tag >= c.revokedFrom {
+		return c.revoked
+	}
+	return nil
+}
+
+// Revoke makes every unmatched message with a tag of at least from fail with err,
+// now and later, on this node.
+func (c *Context) Revoke(from uint64, err error) {
+	if c.Refusal(from) != nil {
+		return
+	}
+	c.revoked, c.revokedFrom = err, from
+	affected := func(r *Request) bool { return r.Tag >= from }
+	c.failReceives(affected, err)
+	c.dropEarly(affected)
+	for _, r := range c.layer.transfers.All() {
+		if r.context == c && affected(r) {
+			r.Cancel(err)
+		}
+	}
+}
+
+// RevokeAt does the same on a peer, where the error has err's text, and is btl.ErrPeerFailed if err is.
+func (c *Context) RevokeAt(to btl.PeerID, from uint64, err error) {
+	reason := err.Error()
+	reason = reason[:min(len(reason), maxReason)]
+	link := c.layer.connected(to).link
+	b := link.Begin(revokeSize + 1 + len(reason))
+	binary.LittleEndian.PutUint64(b, c.id)
+	binary.LittleEndian.PutUint64(b[8:], from)
+	if b[revokeSize] = 0; errors.Is(err, btl.ErrPeerFailed) {
+		b[revokeSize] = 1
+	}
+	copy(b[revokeSize+1:], reason)
+	link.End(tags.Revoke)
+	c.layer.node.Push()
+}
+
+// A relayedError is another process's error.
+type relayedError struct {
+	text       string
+	peerFailed bool
+}
+
+func (e *relayedError) Error() string { return e.text }
+
+func (e *relayedError) Is(target error) bool { return e.peerFailed && target == btl.ErrPeerFailed }
+
+func (l *Layer) handleRevoke(_ btl.PeerID, msg []byte) error {
+	if len(msg) <= revokeSize || len(msg) > revokeSize+1+maxReason {
+		return malformed("revocation", msg)
+	}
+	err := &relayedError{string(msg[revokeSize+1:]), msg[revokeSize] != 0}
+	l.Context(binary.LittleEndian.Uint64(msg)).Revoke(binary.LittleEndian.Uint64(msg[8:]), err)
+	return nil
+}
+
+// MemberLost fails the receives from AnySource, which might have been meant for the lost member's messages.
+func (c *Context) MemberLost(err error) {
+	if c.memberLost == nil {
+		c.memberLost = err
+		c.failReceives(func(r *Request) bool { return r.Source == AnySource }, err)
+	}
+}
+
+// Close fails what is unmatched, and all later calls, with btl.ErrClosed.
+func (c *Context) Close() {
+	// After a revocation messages may still be on their way, and the context stays to refuse them.
+	if c.revoked == nil {
+		delete(c.layer.contexts, c.id)
+		c.layer.last = nil
+	}
+	c.revoked = nil
+	c.Revoke(0, btl.ErrClosed)
+	c.matcher = matcher{}
+}
+
+func (c *Context) failReceives(affected func(*Request) bool, err error) {
+	for _, r := range c.posted() {
+		if r.state == posted && affected(r) {
+			c.unpost(r)
+			r.finish(err)
+		}
+	}
+	c.arrived.Broadcast()
+}
+
+func (c *Context) dropEarly(affected func(*Request) bool) {
+	for _, m := range c.arrival.appendTo(nil, byAge) {
+		if affected(m) {
+			c.removeEarly(m)
+			c.layer.refuse(m)
+		}
+	}
+}
+
+// Unmatched describes up to limit early messages in each context, oldest first.
+func (l *Layer) Unmatched(limit int) []string {
+	var lines []string
+	for _, c := range l.contexts {
+		early := c.arrival.appendTo(nil, byAge)
+		for _, m := range early[:min(len(early), limit)] {
+			lines = append(lines, fmt.Sprintf("%d bytes from %s with tag %d on %s", m.size, l.node.Name(m.peer), m.Tag, c))
+		}
+		if len(early) > limit {
+			lines = append(lines, fmt.Sprintf("%d more on %s", len(early)-limit, c))
+		}
+	}
+	return lines
+}
+
+func (c *Context) String() string {
+	if c.Name == "" {
+		return "a communicator not open here"
+	}
+	return c.Name
+}
+
+// Relayed reports whether err is another process's revocation.
+func Relayed(err error) bool {
+	_, ok := errors.AsType[*relayedError](err)
+	return ok
+}

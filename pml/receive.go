@@ -1,0 +1,148 @@
+package pml
+
+import (
+	"context"
+	"encoding/binary"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/slab"
+)
+
+// Receive posts a receive into buf. from is the process that has the pattern's source, or NoPeer.
+func (c *Context) Receive(from btl.PeerID, p Pattern, buf []byte) *Request {
+	r := c.newRequest(from)
+	r.buf = buf
+	c.start(r, p)
+	return r
+}
+
+// ReceiveInto is Receive for a message of unknown size: allocate provides the buffer when one matches.
+func (c *Context) ReceiveInto(from btl.PeerID, p Pattern, allocate func(size int) []byte) *Request {
+	r := c.newRequest(from)
+	r.allocate = allocate
+	c.start(r, p)
+	return r
+}
+
+func (c *Context) start(r *Request, p Pattern) {
+	r.Envelope, r.ignore = Envelope{Source: p.Source, Tag: p.Tag}, p.Ignore
+	if m := c.findEarly(p); m != nil {
+		c.removeEarly(m)
+		if m.remoteID == 0 {
+			r.takeEager(m.peer, &m.Envelope, m.held.Bytes)
+		} else {
+			r.takeAnnounced(m.peer, &m.Envelope, m.size, m.remoteID, m.held.Bytes)
+		}
+		m.Free()
+	} else if err := c.hopeless(r.peer, p); err != nil {
+		r.finish(err)
+	} else {
+		r.state = posted
+		c.post(r)
+	}
+}
+
+// hopeless returns why no further message can match a pattern, if none can.
+func (c *Context) hopeless(from btl.PeerID, p Pattern) error {
+	if err := c.Refusal(p.Tag); err != nil {
+		return err
+	}
+	if p.Source == AnySource && c.memberLost != nil {
+		return c.memberLost
+	}
+	return c.layer.node.Lost(from)
+}
+
+// Peek describes the message that a receive would take now, if there is one.
+func (c *Context) Peek(from btl.PeerID, p Pattern) (Status, bool, error) {
+	if m := c.findEarly(p); m != nil {
+		return Status{m.Envelope, m.size, m.size}, true, nil
+	}
+	return Status{}, false, c.hopeless(from, p)
+}
+
+// Probe waits until Peek finds a message.
+func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status, error) {
+	what := &Request{Envelope: Envelope{Tag: p.Tag}, ignore: p.Ignore, layer: c.layer, context: c, peer: from}
+	for {
+		if status, found, err := c.Peek(from, p); found || err != nil {
+			return status, err
+		}
+		if err := c.layer.node.Wait(ctx, &c.arrived, what); err != nil {
+			return Status{}, err
+		}
+	}
+}
+
+// match ties a receive to its message.
+func (r *Request) match(from btl.PeerID, e *Envelope, size int) {
+	r.peer, r.Envelope, r.ignore, r.size = from, *e, 0, size
+	if r.allocate != nil {
+		r.buf = r.allocate(size)
+	}
+}
+
+func (r *Request) takeEager(from btl.PeerID, e *Envelope, data []byte) {
+	r.match(from, e, len(data))
+	copy(r.buf, data)
+	r.layer.credit(from, len(data))
+	r.finish(nil)
+}
+
+func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
+	if len(msg) < envelopeSize {
+		return malformed("message", msg)
+	}
+	id, e := parseEnvelope(msg)
+	c, data := l.Context(id), msg[envelopeSize:]
+	if r := c.takeReceive(&e); r != nil {
+		r.takeEager(from, &e, data)
+	} else {
+		c.keep(from, &e, len(data), 0, data)
+	}
+	return nil
+}
+
+func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
+	if len(msg) < readySize || len(msg) > readySize+btl.MaxTransportKey {
+		return malformed("ready-to-send", msg)
+	}
+	id, e := parseEnvelope(msg)
+	size, remoteID := int(binary.LittleEndian.Uint64(msg[envelopeSize:])), binary.LittleEndian.Uint64(msg[envelopeSize+8:])
+	if size < 0 || remoteID == 0 {
+		return malformed("ready-to-send", msg)
+	}
+	if l.node.Lost(from) != nil {
+		return nil
+	}
+	c, key := l.Context(id), msg[readySize:]
+	if r := c.takeReceive(&e); r != nil {
+		r.takeAnnounced(from, &e, size, remoteID, key)
+	} else {
+		c.keep(from, &e, size, remoteID, key)
+	}
+	return nil
+}
+
+// keep files an early message. held is its data or, with a remoteID, its key.
+func (c *Context) keep(from btl.PeerID, e *Envelope, size int, remoteID uint64, held []byte) {
+	m := c.newRequest(from)
+	m.Envelope, m.size, m.remoteID = *e, size, remoteID
+	if c.Refusal(e.Tag) != nil {
+		c.layer.refuse(m)
+		return
+	}
+	m.held = slab.Clone(held)
+	c.addEarly(m)
+	c.arrived.Broadcast()
+}
+
+// refuse discards an early message and releases its sender.
+func (l *Layer) refuse(m *Request) {
+	if m.remoteID == 0 {
+		l.credit(m.peer, m.size)
+	} else {
+		l.control(m.peer, control{kind: withdrawn, to: m.remoteID})
+	}
+	m.Free()
+}
