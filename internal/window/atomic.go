@@ -1,0 +1,199 @@
+package window
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/update"
+)
+
+// Every update is made by a CPU on the owner's host: this one's if the part is mapped, and
+// otherwise the owner's. Each call returns only when its request is in the transport, or has
+// been answered, which keeps one origin's updates in order whichever protocol they use.
+
+// updateSpan is span for an update by op.
+func (w *Window) updateSpan(rank, off, n int, op elem.Op) (*member, error) {
+	m, err := w.span(rank, off, n)
+	if m != nil && !op.Defined(w.typ.Kind) {
+		return nil, w.typ.Check(op)
+	}
+	return m, err
+}
+
+// Accumulate combines src, which holds n elements, into a rank's part.
+func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, op elem.Op) error {
+	m, err := w.updateSpan(rank, off, n, op)
+	if m == nil {
+		return err
+	}
+	u, at := w.typ.Update(op), off*w.typ.Size
+	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
+		u.Apply((*mapped)[at:][:len(src)], src, nil)
+		return nil
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.reach(ctx, rank)
+	if err != nil || n == 0 || t.applyMapped(u, at, src, nil) {
+		return err
+	}
+	c := t.begin()
+	defer c.end()
+	for u = u.Narrow(); len(src) > 0; {
+		part := src[:min(len(src), t.perMessage(u))]
+		w.rank.Updates.Accumulate(t.remote, u, at, part)
+		t.remote.Atomics.Add(1, len(part))
+		t.issued(&t.updates)
+		if err := t.awaitRoom(ctx); err != nil {
+			return err
+		}
+		src, at = src[len(part):], at+len(part)
+	}
+	return nil
+}
+
+// applyMapped updates a mapped part under the lock, and reports whether the part is mapped.
+func (t *target) applyMapped(u elem.Update, at int, src, old []byte) bool {
+	if t.remote.Mapped == nil {
+		return false
+	}
+	n := max(len(src), len(old))
+	t.remote.Atomics.Add(1, n)
+	u.Apply(t.remote.Mapped[at:][:n], src, old)
+	return true
+}
+
+func (t *target) perMessage(u elem.Update) int { return update.MaxData(t.remote) / u.Size * u.Size }
+
+// awaitRoom waits until the transport has taken what is queued for t.
+func (t *target) awaitRoom(ctx context.Context) error {
+	for !t.remote.Peer.Idle() {
+		if err := t.w.rank.Wait(ctx, &t.w.rank.Room, t); err != nil {
+			return err
+		}
+	}
+	return t.remote.Peer.Err()
+}
+
+// FetchOp combines the element v into a rank's part, and stores the previous one in old.
+func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op elem.Op) error {
+	m, err := w.updateSpan(rank, off, 1, op)
+	if m == nil {
+		return err
+	}
+	u, at := w.typ.Update(op), off*w.typ.Size
+	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
+		u.Apply((*mapped)[at:][:len(v)], v, old)
+		return nil
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.reach(ctx, rank)
+	if err != nil || t.applyMapped(u, at, v, old) {
+		return err
+	}
+	if a, ok := t.wordAtomic(u, at); ok {
+		a.Operand = elem.Bits(v)
+		if op == elem.NoOp {
+			a.Operand = 0
+		}
+		return t.atomic(ctx, a, at, old)
+	}
+	c := t.begin()
+	defer c.end()
+	result := c.bytes[:min(len(old), len(c.bytes))]
+	if len(old) > len(result) {
+		result = slices.Clone(old)
+	}
+	t.fetchAccumulate(c, u, at, v, result)
+	if err = c.wait(ctx); err == nil {
+		copy(old, result)
+	}
+	return err
+}
+
+// fetchAccumulate starts an update whose previous contents go to old.
+func (t *target) fetchAccumulate(c *call, u elem.Update, at int, src, old []byte) {
+	for u = u.Narrow(); len(old) > 0; {
+		n := min(len(old), t.perMessage(u))
+		t.w.rank.Updates.FetchAccumulate(t.remote, u, at, src[:n], old[:n], c.next())
+		t.remote.Atomics.Add(1, n)
+		src, old, at = src[n:], old[n:], at+n
+	}
+}
+
+// wordAtomic returns the transport's operation for an update, if it has one.
+func (t *target) wordAtomic(u elem.Update, at int) (btl.Atomic, bool) {
+	a := btl.Atomic{Width: uint8(u.Size)}
+	if u.Size != 4 && u.Size != 8 || !t.aligned(at, u.Size) {
+		return a, false
+	}
+	if u.Op == elem.Replace || u.Op == elem.NoOp || u.Size == u.Kind.Size() && u.Kind.Integer() {
+		a.Op = wordOps[u.Op]
+	}
+	return a, a.Op != 0 && (u.Kind.Signed() || u.Op != elem.Min && u.Op != elem.Max)
+}
+
+var wordOps = [...]btl.AtomicOp{
+	elem.Sum: btl.AtomicAdd, elem.Min: btl.AtomicMin, elem.Max: btl.AtomicMax,
+	elem.And: btl.AtomicAnd, elem.Or: btl.AtomicOr, elem.Xor: btl.AtomicXor,
+	elem.Replace: btl.AtomicSwap, elem.NoOp: btl.AtomicOr,
+}
+
+func (t *target) aligned(at, size int) bool { return (t.remote.Base+uint64(at))%uint64(size) == 0 }
+
+// atomic performs one of the transport's atomics.
+func (t *target) atomic(ctx context.Context, a btl.Atomic, at int, old []byte) error {
+	c := t.begin()
+	defer c.end()
+	// Another goroutine's update may be queued on the other link, and this one's earlier updates behind it.
+	if err := t.awaitRoom(ctx); err != nil {
+		return err
+	}
+	t.remote.Atomic(a, at, &c.word, c.next())
+	err := c.wait(ctx)
+	if err == nil {
+		elem.PutBits(old, c.word)
+	}
+	return err
+}
+
+// CompareSwap stores the element next in a rank's part if it holds expected, and stores what it held in found.
+func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, rank, off int) error {
+	m, err := w.span(rank, off, 1)
+	if m == nil {
+		return err
+	}
+	size, at := w.typ.Size, off*w.typ.Size
+	if mapped := m.mapped.Load(); mapped != nil && elem.Word((*mapped)[at:], size) && ctx.Err() == nil {
+		elem.PutBits(found, elem.CompareSwap((*mapped)[at:], size, elem.Bits(expected), elem.Bits(next)))
+		return nil
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.reach(ctx, rank)
+	switch {
+	case err != nil:
+		return err
+	case size > 8 || size&(size-1) != 0 || !t.aligned(at, size):
+		return fmt.Errorf("%s is not an aligned word of 1, 2, 4 or 8 bytes", w.typ.Name)
+	case size >= 4:
+		a := btl.Atomic{Op: btl.AtomicCompareSwap, Width: uint8(size), Compare: elem.Bits(expected), Operand: elem.Bits(next)}
+		return t.atomic(ctx, a, at, found)
+	}
+	t.remote.Atomics.Add(1, size)
+	if t.remote.Mapped != nil {
+		elem.PutBits(found, elem.CompareSwap(t.remote.Mapped[at:], size, elem.Bits(expected), elem.Bits(next)))
+		return nil
+	}
+	c := t.begin()
+	defer c.end()
+	w.rank.Updates.CompareSwap(t.remote, at, elem.Bits(expected), elem.Bits(next), c.bytes[:size], c.next())
+	if err = c.wait(ctx); err == nil {
+		copy(found, c.bytes[:])
+	}
+	return err
+}

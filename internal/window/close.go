@@ -1,0 +1,86 @@
+package window
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/shm"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// Close fences and frees the window.
+func (w *Window) Close(ctx context.Context) ([]Drop, error) {
+	if w == nil {
+		return nil, errNil
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	if w.state != open {
+		return nil, btl.ErrClosed
+	}
+	w.refuseMore()
+	broken := w.comm.Broken() != nil
+	drops, err := w.fence(ctx, "closing a window")
+	if broken || pml.Relayed(err) {
+		// Closing has to work after a failed collective, which has had its own report.
+		err = nil
+	}
+	released := w.release()
+	// The caller may reuse a borrowed slice at once, so the worker must have let go of it.
+	waitErr := w.rank.Await(ctx, released, progress.Label("its DPU worker to let go of a window"))
+	return drops, cmp.Or(err, waitErr)
+}
+
+// refuseMore makes new operations fail with btl.ErrClosed.
+func (w *Window) refuseMore() {
+	w.state = max(w.state, closing)
+	for i := range w.members {
+		w.members[i].mapped.Store(nil)
+	}
+}
+
+// release frees the window. The counter is done once the worker has let go, and the memory has gone.
+func (w *Window) release() *progress.Counter {
+	w.closeTargets()
+	if w.comm != nil {
+		w.comm.Free()
+	}
+	released := new(progress.Counter)
+	released.Add(1)
+	finish := func() {
+		w.Discard()
+		w.rank.Forget(w)
+		released.Complete(nil)
+	}
+	if w.log == nil {
+		finish()
+	} else {
+		w.log.Close(finish)
+	}
+	return released
+}
+
+func (w *Window) closeTargets() {
+	w.refuseMore()
+	w.state = closed
+	for i := range w.members {
+		if t := w.members[i].target; t != nil {
+			t.close()
+		}
+	}
+}
+
+// Discard implements core.Resource. Repeats do nothing.
+func (w *Window) Discard() {
+	w.closeTargets()
+	if w.region != nil {
+		w.region.Close()
+	}
+	if w.segment != nil {
+		w.segment.CloseFile()
+		shm.Retire(w.segment.Bytes)
+		w.segment = nil
+	}
+}

@@ -1,0 +1,148 @@
+package window
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/raw"
+)
+
+// A Drop says that a rank had no room for some appends.
+type Drop struct {
+	Rank, Stored, Dropped int
+}
+
+// A flush is one target's part in flushing.
+type flush struct {
+	t *target
+	// call is nil if the direct path has nothing to confirm.
+	call          *call
+	puts, updates uint64
+	streamed      bool
+	ticket        uint64
+}
+
+func (t *target) startFlush() flush {
+	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, streamed: t.stream != nil}
+	if t.puts.open() || t.updates.open() {
+		f.call = t.begin()
+	}
+	if t.puts.open() {
+		t.remote.Flush(f.call.next())
+	}
+	if t.updates.open() {
+		t.w.rank.Updates.Flush(t.remote, f.call.next())
+	}
+	if f.streamed {
+		f.ticket = t.stream.StartFlush()
+	}
+	return f
+}
+
+// wait appends to drops if appends were dropped.
+func (f *flush) wait(ctx context.Context, drops []Drop) (_ []Drop, err error) {
+	t := f.t
+	if f.call != nil {
+		if err = f.call.finish(ctx); err == nil {
+			t.puts.confirmed, t.updates.confirmed = max(t.puts.confirmed, f.puts), max(t.updates.confirmed, f.updates)
+		}
+	}
+	if f.streamed {
+		report, streamErr := t.stream.AwaitFlush(ctx, f.ticket)
+		if err = cmp.Or(err, streamErr, report.Err); report.Dropped > 0 {
+			drops = append(drops, Drop{t.rank, report.Stored, report.Dropped})
+		}
+	}
+	if t.settled() {
+		t.m.unflushed.Store(false)
+	}
+	return drops, err
+}
+
+func (t *target) settled() bool {
+	return !t.puts.open() && !t.updates.open() && (t.stream == nil || t.stream.Settled())
+}
+
+// Flush waits until all that was issued to a rank has been applied.
+func (w *Window) Flush(ctx context.Context, rank int) ([]Drop, error) {
+	m, err := w.member(rank)
+	if m == nil {
+		return nil, err
+	}
+	raw.Fence()
+	if m.mapped.Load() != nil && !m.unflushed.Load() {
+		return nil, nil
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.target(rank)
+	if err != nil {
+		return nil, err
+	}
+	f := t.startFlush()
+	w.rank.Push()
+	drops, err := f.wait(ctx, nil)
+	return drops, cmp.Or(err, w.rank.Lost(t.peer))
+}
+
+// FlushAll is Flush for every rank, all at once.
+func (w *Window) FlushAll(ctx context.Context) ([]Drop, error) {
+	if w == nil {
+		return nil, errNil
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	if w.state != open {
+		return nil, btl.ErrClosed
+	}
+	return w.flushAll(ctx)
+}
+
+func (w *Window) flushAll(ctx context.Context) (drops []Drop, first error) {
+	raw.Fence()
+	flushes := w.spareFlushes[:0]
+	w.spareFlushes = nil // another goroutine may flush while this one waits
+	for _, t := range w.touched {
+		flushes = append(flushes, t.startFlush())
+	}
+	w.rank.Push()
+	for i := range flushes {
+		var err error
+		if drops, err = flushes[i].wait(ctx, drops); err != nil && first == nil {
+			first = fmt.Errorf("rank %d: %w", flushes[i].t.rank, err)
+		}
+	}
+	w.spareFlushes = flushes
+	w.touched = slices.DeleteFunc(w.touched, func(t *target) bool {
+		t.touched = !t.settled()
+		return !t.touched
+	})
+	slices.SortFunc(drops, func(a, b Drop) int { return a.Rank - b.Rank })
+	return drops, first
+}
+
+// Fence is FlushAll and then a barrier.
+func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
+	if w == nil {
+		return nil, errNil
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	if w.state != open {
+		return nil, btl.ErrClosed
+	}
+	return w.fence(ctx, "Fence")
+}
+
+// fence fails on every rank if a flush fails on one: the others must not take its updates for applied.
+func (w *Window) fence(ctx context.Context, name string) ([]Drop, error) {
+	call := w.comm.Begin(ctx, coll.Signature{Name: name})
+	drops, err := w.flushAll(ctx)
+	call.Fail(err)
+	coll.Barrier(call)
+	return drops, call.End()
+}

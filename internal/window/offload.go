@@ -1,0 +1,122 @@
+package window
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/offload/host"
+)
+
+// stream returns the stream to a rank's worker.
+func (w *Window) stream(rank int) (*host.Stream, error) {
+	t, err := w.target(rank)
+	if err != nil {
+		return nil, err
+	}
+	if t.stream == nil {
+		if t.stream, err = w.rank.Initiator.Open(t.peer, t.m.workerCard, t.m.Log, host.StreamOptions{OnIssue: t.touch}); err != nil {
+			return nil, err
+		}
+	}
+	return t.stream, nil
+}
+
+// Append has a rank's worker append a record.
+func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
+	m, err := w.member(rank)
+	if m == nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	w.rank.Lock()
+	if t := m.target; t != nil && t.stream != nil && w.state == open {
+		if room := t.stream.TryReserve(len(record)); room != nil {
+			copy(room, record)
+			w.rank.Unlock()
+			return nil
+		}
+	}
+	defer w.rank.Unlock()
+	s, err := w.stream(rank)
+	if err != nil {
+		return err
+	}
+	return s.Append(ctx, record)
+}
+
+// Scatter has a rank's worker combine the n elements of src into the elements with the given offsets.
+func (w *Window) Scatter(ctx context.Context, src []byte, n, rank int, offs []int, op elem.Op) error {
+	m, err := w.updateSpan(rank, 0, 0, op)
+	if m == nil {
+		return err
+	}
+	if err := m.checkOffsets(offs, n); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	s, err := w.stream(rank)
+	if err != nil {
+		return err
+	}
+	return s.Scatter(ctx, w.typ.Update(op), src, offs)
+}
+
+func (m *member) checkOffsets(offs []int, n int) error {
+	if n != len(offs) {
+		return fmt.Errorf("%d values for %d offsets", n, len(offs))
+	}
+	for _, off := range offs {
+		if uint(off) >= uint(m.Len) {
+			return m.rangeError(off, 1)
+		}
+	}
+	return nil
+}
+
+// Appended returns this rank's part up to its tail.
+func (w *Window) Appended() []byte {
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	if w.state == closed {
+		return nil
+	}
+	n := min(w.log.Len(), len(w.local))
+	return w.local[:n:n]
+}
+
+// WaitAppended sleeps until n elements have been appended here.
+func (w *Window) WaitAppended(ctx context.Context, n int) error {
+	if w == nil {
+		return errNil
+	}
+	if _, err := w.span(w.comm.Rank(), 0, n); err != nil {
+		return err
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	if w.state != open {
+		return btl.ErrClosed
+	}
+	return w.log.Wait(ctx, max(n, 0)*w.typ.Size)
+}
+
+// ResetAppended moves this rank's tail back to the start.
+func (w *Window) ResetAppended(ctx context.Context) error {
+	if w == nil {
+		return errNil
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	if w.state != open {
+		return btl.ErrClosed
+	}
+	return w.log.Rewind(ctx)
+}

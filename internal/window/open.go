@@ -1,0 +1,138 @@
+package window
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/shm"
+)
+
+// Options describes this rank's part of a new window.
+type Options struct {
+	Type *elem.Type
+	// Invalid, if not nil, is why this rank cannot take part. It still has to tell the others.
+	Invalid error
+	Len     int
+	// With Borrow set the part is Memory, and otherwise it is allocated.
+	Borrow bool
+	Memory []byte
+}
+
+// A description is what a rank tells the others about its part.
+type description struct {
+	summary
+	key, workerCard []byte
+	// note is the name of the element type or, if Failed, the error.
+	note []byte
+}
+
+type summary struct {
+	Failed bool
+	Layout uint32
+	Len    int64
+	// Comm is the id of the window's communicator. Rank 0's counts.
+	Comm            core.CommID
+	Log             host.Target
+	KeyLen, CardLen uint32
+}
+
+func (d *description) bytes() []byte {
+	d.KeyLen, d.CardLen = uint32(len(d.key)), uint32(len(d.workerCard))
+	b, _ := binary.Append(nil, binary.LittleEndian, d.summary) // cannot fail for fixed-size fields
+	return append(append(append(b, d.key...), d.workerCard...), d.note...)
+}
+
+func (d *description) parse(b []byte) error {
+	n, err := binary.Decode(b, binary.LittleEndian, &d.summary)
+	if b = b[n:]; err != nil || int(d.KeyLen)+int(d.CardLen) > len(b) {
+		return fmt.Errorf("%w: bad description of a window", btl.ErrProtocol)
+	}
+	d.key, d.workerCard, d.note = b[:d.KeyLen], b[d.KeyLen:][:d.CardLen], b[d.KeyLen:][d.CardLen:]
+	return nil
+}
+
+// Open creates a window. Every rank sets its part up first and then hears of the
+// others', so one exchange settles both success and that the window is ready.
+func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
+	w := &Window{rank: parent.Owner(), typ: o.Type}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	w.rank.Keep(w)
+
+	call := parent.Begin(ctx, coll.Signature{Name: "opening a window"})
+	var mine description
+	var ownErr error
+	if call.OK() {
+		if mine, ownErr = w.setUp(ctx, parent, o); ownErr != nil {
+			mine = description{summary: summary{Failed: true}, note: []byte(ownErr.Error())}
+		}
+	}
+	blobs := coll.Exchange(call, mine.bytes())
+	err := call.End()
+	if ownErr != nil {
+		err = ownErr
+	}
+	if err == nil {
+		err = w.meet(blobs, parent.Rank())
+	}
+	if err != nil {
+		w.release()
+		return nil, err
+	}
+	w.comm = w.rank.NewComm(w.members[0].Comm, "a window", parent.Members(), parent.Rank())
+	return w, nil
+}
+
+func (w *Window) setUp(ctx context.Context, parent *core.Comm, o Options) (d description, err error) {
+	switch {
+	case o.Invalid != nil:
+		return d, o.Invalid
+	case o.Len < 0 || o.Len > math.MaxInt/o.Type.Size:
+		return d, fmt.Errorf("a window cannot have %d elements", o.Len)
+	}
+	memory := btl.Memory{Bytes: o.Memory}
+	if !o.Borrow && o.Len > 0 {
+		if w.segment, err = shm.Create("window", o.Len*o.Type.Size); err != nil {
+			return d, err
+		}
+		memory = btl.Memory{Bytes: w.segment.Bytes, File: w.segment.File}
+	}
+	w.local = memory.Bytes
+	if w.region, err = w.rank.Register(memory); err != nil {
+		return d, err
+	}
+	if w.log, err = w.rank.Logs.Open(ctx, w.region, parent.Members()); err != nil {
+		return d, err
+	}
+	return description{
+		summary: summary{Layout: o.Type.Layout, Len: int64(o.Len), Comm: w.rank.NewCommID(), Log: w.log.Target},
+		key:     w.region.Key, workerCard: w.log.WorkerCard(), note: []byte(o.Type.Name),
+	}, nil
+}
+
+// meet takes in the ranks' descriptions.
+func (w *Window) meet(blobs [][]byte, self int) error {
+	w.members = make([]member, len(blobs))
+	var mismatch error
+	for rank, blob := range blobs {
+		m := &w.members[rank]
+		if err := m.parse(blob); err != nil {
+			return err
+		}
+		if m.Failed {
+			return fmt.Errorf("on rank %d: %w", rank, errors.New(string(m.note)))
+		}
+		if m.Layout != w.typ.Layout && mismatch == nil {
+			mismatch = fmt.Errorf("ranks disagree on the element type: rank %d has %s, rank %d has %s", self, w.typ.Name, rank, m.note)
+		}
+	}
+	return mismatch
+}

@@ -1,0 +1,156 @@
+package window
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/progress"
+)
+
+// A target is a member that this rank has addressed. Its two paths are set up on first use.
+type target struct {
+	w    *Window
+	m    *member
+	rank int
+	peer btl.PeerID
+
+	remote *bml.Remote
+	stream *host.Stream
+	// calls counts those that hold remote, which is closed only after the last.
+	calls int
+
+	puts, updates epoch
+	touched       bool
+}
+
+// An epoch counts the operations of one kind that have been issued, and that a flush has confirmed.
+type epoch struct {
+	issued, confirmed uint64
+}
+
+func (e *epoch) open() bool { return e.issued != e.confirmed }
+
+// target needs the lock, like all that follows.
+func (w *Window) target(rank int) (*target, error) {
+	if w.state != open {
+		return nil, btl.ErrClosed
+	}
+	m := &w.members[rank]
+	if m.target == nil {
+		m.target = &target{w: w, m: m, rank: rank, peer: w.comm.Members()[rank]}
+	}
+	return m.target, nil
+}
+
+// reach returns a target whose remote is ready for an operation.
+func (w *Window) reach(ctx context.Context, rank int) (*target, error) {
+	t, err := w.target(rank)
+	if err != nil {
+		return nil, err
+	}
+	if t.remote == nil {
+		if t.remote, err = w.rank.Unpack(t.peer, t.m.key); err != nil {
+			return nil, err
+		}
+		if mapped := t.remote.Mapped; mapped != nil && !w.rank.Counting {
+			t.m.mapped.Store(&mapped)
+		}
+	}
+	if err := t.remote.Peer.Err(); err != nil {
+		return nil, err
+	}
+	return t, ctx.Err()
+}
+
+// PeerFailed implements core.Resource. A dead rank's pages are still there, but using them is an error.
+func (w *Window) PeerFailed(peer btl.PeerID, err error) {
+	for i := range w.members {
+		if t := w.members[i].target; t != nil && (peer == bml.Everyone || t.peer == peer) {
+			t.m.mapped.Store(nil)
+		}
+	}
+	if w.log != nil && (peer == bml.Everyone || peer == w.rank.Port.Worker || w.comm != nil && w.comm.Has(peer)) {
+		w.log.Interrupt(err)
+	}
+}
+
+// touch notes that a flush has work for t.
+func (t *target) touch() {
+	if !t.touched {
+		t.touched = true
+		t.w.touched = append(t.w.touched, t)
+	}
+	if !t.m.unflushed.Load() {
+		t.m.unflushed.Store(true)
+	}
+}
+
+func (t *target) close() {
+	if t.stream != nil {
+		t.stream.Close()
+	}
+	if t.remote != nil && t.calls == 0 {
+		t.remote.Close()
+		t.remote = nil
+	}
+}
+
+func (t *target) String() string {
+	return fmt.Sprintf("a one-sided operation on %s", t.w.rank.Name(t.peer))
+}
+
+// A call is the completion of the operations that one method starts on a target.
+type call struct {
+	progress.Counter
+	t *target
+	// word and bytes receive small results, so that the caller's variables can stay on its stack.
+	word  uint64
+	bytes [8]byte
+}
+
+func (t *target) begin() *call {
+	c := t.w.calls.Get()
+	c.t = t
+	t.calls++
+	return c
+}
+
+// next announces one more operation, and returns its completion.
+func (c *call) next() btl.Completion {
+	c.Add(1)
+	return &c.Counter
+}
+
+// wait waits for the operations. If ctx ends it withdraws what it can and waits for the rest,
+// so that no buffer is touched afterwards.
+func (c *call) wait(ctx context.Context) error {
+	rank := c.t.w.rank
+	err := rank.Await(ctx, &c.Counter, c.t)
+	if err != nil {
+		c.Add(-c.t.remote.Cancel(&c.Counter) - rank.Updates.Cancel(&c.Counter))
+		_ = rank.Await(context.Background(), &c.Counter, c.t) // fails only if the rank closes, which ends them too
+	}
+	if opErr := c.TakeErr(); err == nil {
+		return opErr
+	}
+	return err
+}
+
+func (c *call) end() {
+	t := c.t
+	if t.calls--; t.w.state == closed {
+		t.close()
+	}
+	if c.Done() {
+		t.w.calls.Put(c)
+	}
+}
+
+// finish is wait and then end.
+func (c *call) finish(ctx context.Context) error {
+	defer c.end()
+	return c.wait(ctx)
+}

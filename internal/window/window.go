@@ -1,0 +1,109 @@
+// Package window implements one-sided windows on bytes. Package osc gives them their types.
+//
+// Exported methods take the rank's lock themselves, and fail on a nil window.
+// Operations on mapped memory need no lock at all.
+package window
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/shm"
+	"github.com/gorun-hpc/mpi/internal/slab"
+)
+
+// noRank is mpi.NoRank.
+const noRank = -1
+
+var errNil = errors.New("nil window")
+
+// A Window is one rank's view of a window.
+type Window struct {
+	rank *core.Rank
+	// comm is private to the window.
+	comm *core.Comm
+	typ  *elem.Type
+
+	local []byte
+	// segment backs local, unless that is the caller's or empty.
+	segment *shm.Segment
+	region  *bml.Region
+	log     *host.Log
+
+	members []member
+	// touched lists the targets that a flush may have work for.
+	touched []*target
+	// state only ever advances.
+	state state
+
+	calls        slab.Pool[call]
+	spareFlushes []flush
+}
+
+type state uint8
+
+const (
+	open state = iota
+	// closing refuses new operations, while those under way finish.
+	closing
+	closed
+)
+
+// A member is what every rank knows of one rank's part.
+type member struct {
+	description
+	// mapped is the part in this address space, once known, while it may be used without the lock.
+	mapped atomic.Pointer[[]byte]
+	// unflushed says that a flush has to take the lock.
+	unflushed atomic.Bool
+	target    *target
+}
+
+// Local returns this rank's part.
+func (w *Window) Local() []byte { return w.local }
+
+// Len returns the number of elements in a rank's part, or 0.
+func (w *Window) Len(rank int) int {
+	if m, _ := w.member(rank); m != nil {
+		return int(m.Len)
+	}
+	return 0
+}
+
+// member returns nil, and no error, for noRank.
+func (w *Window) member(rank int) (*member, error) {
+	if w != nil && uint(rank) < uint(len(w.members)) {
+		return &w.members[rank], nil
+	}
+	return nil, w.noMember(rank)
+}
+
+func (w *Window) noMember(rank int) error {
+	switch {
+	case w == nil:
+		return errNil
+	case rank == noRank:
+		return nil
+	}
+	_, err := w.comm.Member(rank)
+	return err
+}
+
+// span is member for an access to n elements at an offset.
+func (w *Window) span(rank, off, n int) (*member, error) {
+	m, err := w.member(rank)
+	if m != nil && (off < 0 || n > int(m.Len)-off) {
+		return nil, m.rangeError(off, n)
+	}
+	return m, err
+}
+
+func (m *member) rangeError(off, n int) error {
+	return fmt.Errorf("%w: %d elements at offset %d, in a window of %d", btl.ErrRange, n, off, m.Len)
+}

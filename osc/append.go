@@ -1,0 +1,40 @@
+package osc
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/raw"
+)
+
+// Append has the DPU worker store src, whole, at the tail of a rank's window, and advance the tail.
+//
+// One origin's appends keep their order. One that does not fit is dropped, and so is all
+// that this rank appends there until its next flush, which returns a *FullError.
+func (w *Window[T]) Append(ctx context.Context, src []T, rank int) error {
+	return rankError("Append to", rank, w.inner().Append(ctx, raw.Bytes(src), rank))
+}
+
+// Scatter has the DPU worker combine src[i] into element offs[i] of a rank's window, in order.
+func (w *Window[T]) Scatter(ctx context.Context, src []T, rank int, offs []int, op mpi.Op) error {
+	return rankError("Scatter to", rank, w.inner().Scatter(ctx, raw.Bytes(src), len(src), rank, offs, elem.Op(op)))
+}
+
+// Appended returns this rank's window up to its tail. It holds whole records only.
+func (w *Window[T]) Appended() []T {
+	if w.inner() == nil {
+		return nil
+	}
+	return raw.Slice[T](w.w.Appended())
+}
+
+// WaitAppended sleeps until len(w.Appended()) is at least n. An n beyond the window's size is ErrRange.
+func (w *Window[T]) WaitAppended(ctx context.Context, n int) error {
+	return opError("WaitAppended", w.inner().WaitAppended(ctx, n))
+}
+
+// ResetAppended moves this rank's tail back to 0. Call it between two fences.
+func (w *Window[T]) ResetAppended(ctx context.Context) error {
+	return opError("ResetAppended", w.inner().ResetAppended(ctx))
+}

@@ -1,0 +1,33 @@
+package osc
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/raw"
+)
+
+// Accumulate combines src into a rank's window, from the offset off on.
+//
+// Accumulate, FetchOp, CompareSwap and Scatter are atomic per element against each other,
+// for elements of 1, 2, 4 or 8 bytes. Arrays and complex sums are atomic per number.
+// Replace on a wider element, and Prod on a complex128, are plain writes.
+func (w *Window[T]) Accumulate(ctx context.Context, src []T, rank, off int, op mpi.Op) error {
+	return rankError("Accumulate to", rank, w.inner().Accumulate(ctx, raw.Bytes(src), len(src), rank, off, elem.Op(op)))
+}
+
+// FetchOp combines v into one element of a rank's window, and returns what that held before.
+func (w *Window[T]) FetchOp(ctx context.Context, v T, rank, off int, op mpi.Op) (T, error) {
+	var old T
+	err := w.inner().FetchOp(ctx, raw.BytesOf(&v), raw.BytesOf(&old), rank, off, elem.Op(op))
+	return old, rankError("FetchOp on", rank, err)
+}
+
+// CompareSwap stores new in one element of a rank's window if that has the same bits as old.
+// It returns what the element held before. T must have 1, 2, 4 or 8 bytes.
+func (w *Window[T]) CompareSwap(ctx context.Context, old, new T, rank, off int) (T, error) {
+	var found T
+	err := w.inner().CompareSwap(ctx, raw.BytesOf(&old), raw.BytesOf(&new), raw.BytesOf(&found), rank, off)
+	return found, rankError("CompareSwap on", rank, err)
+}

@@ -1,0 +1,12 @@
+// Package osc provides one-sided communication: windows of memory that any rank
+// can read, write, update and append to without the owner taking part.
+//
+// A window is usable as soon as it has been created. Put, Accumulate, Append and
+// Scatter return once their source may be reused; they have taken effect after
+// [Window.Flush] or [Window.Fence], and go out by themselves within about a millisecond.
+// Appends and scatters are executed by the target's DPU worker. A target that
+// computes without calling the library still serves everything.
+//
+// Offsets and lengths count elements. As a target, mpi.NoRank makes a call do nothing.
+// docs/windows.md has the memory model.
+package osc

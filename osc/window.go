@@ -1,0 +1,117 @@
+package osc
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/window"
+)
+
+// A Window is an array of T on each rank of a communicator, open to all of them.
+// Its methods are safe from any goroutine.
+type Window[T any] struct {
+	w *window.Window
+}
+
+// An Option adjusts a window.
+type Option func(*window.Options)
+
+// Allocate returns a window with n zeroed elements on this rank; n may differ by rank,
+// or be 0. It is collective, and if it fails on any rank it fails on all.
+// Ranks on one host map each other's memory, so this is the faster kind of window.
+func Allocate[T any](ctx context.Context, c *mpi.Comm, n int, opts ...Option) (*Window[T], error) {
+	w, err := open[T](ctx, c, window.Options{Len: n}, opts)
+	return w, opError("Allocate", err)
+}
+
+// Create returns a window over buf, which the caller keeps. It is collective, like Allocate.
+func Create[T any](ctx context.Context, c *mpi.Comm, buf []T, opts ...Option) (*Window[T], error) {
+	w, err := open[T](ctx, c, window.Options{Len: len(buf), Borrow: true, Memory: raw.Bytes(buf)}, opts)
+	return w, opError("Create", err)
+}
+
+func open[T any](ctx context.Context, c *mpi.Comm, o window.Options, opts []Option) (*Window[T], error) {
+	if c == nil {
+		return nil, errors.New("nil communicator")
+	}
+	o.Type, o.Invalid = elem.Of[T]()
+	for _, opt := range opts {
+		opt(&o)
+	}
+	w, err := window.Open(ctx, (*core.Comm)(c), o)
+	if err != nil {
+		return nil, err
+	}
+	return &Window[T]{w}, nil
+}
+
+// inner returns nil for a window that was never opened; the methods of a nil *window.Window fail.
+func (w *Window[T]) inner() *window.Window {
+	if w == nil {
+		return nil
+	}
+	return w.w
+}
+
+// Local returns this rank's part of the window. To see others' updates in it takes
+// a fence, a lock, a notification, or their flush followed by a message.
+// The slice never faults: after Close, that of an allocated window reads as zeros.
+func (w *Window[T]) Local() []T {
+	if w.inner() == nil {
+		return nil
+	}
+	return raw.Slice[T](w.w.Local())
+}
+
+// Len returns the number of elements that a rank has in the window, or 0 if there is no such rank.
+func (w *Window[T]) Len(rank int) int { return w.inner().Len(rank) }
+
+// Put copies src to a rank's window, from the offset off on.
+func (w *Window[T]) Put(ctx context.Context, src []T, rank, off int) error {
+	return rankError("Put to", rank, w.inner().Put(ctx, raw.Bytes(src), len(src), rank, off))
+}
+
+// Get fills dst from a rank's window, from the offset off on.
+func (w *Window[T]) Get(ctx context.Context, dst []T, rank, off int) error {
+	return rankError("Get from", rank, w.inner().Get(ctx, raw.Bytes(dst), len(dst), rank, off))
+}
+
+// Flush returns once all that this rank has issued to a rank has been applied.
+// If appends were dropped since the previous flush, the error is a *FullError.
+func (w *Window[T]) Flush(ctx context.Context, rank int) error {
+	return rankError("Flush to", rank, fullErrors(w.inner().Flush(ctx, rank)))
+}
+
+// FlushAll is Flush for every rank. Several errors are joined, as by errors.Join.
+func (w *Window[T]) FlushAll(ctx context.Context) error {
+	return opError("FlushAll", fullErrors(w.inner().FlushAll(ctx)))
+}
+
+// Fence is FlushAll and then a barrier, which it completes even after a *FullError. It is collective.
+func (w *Window[T]) Fence(ctx context.Context) error {
+	return opError("Fence", fullErrors(w.inner().Fence(ctx)))
+}
+
+// Close is a last Fence, after which the window is gone whatever the error. It is collective.
+func (w *Window[T]) Close(ctx context.Context) error {
+	return opError("Close", fullErrors(w.inner().Close(ctx)))
+}
+
+// fullErrors turns a flush's result into one error.
+func fullErrors(drops []window.Drop, err error) error {
+	if len(drops) == 0 {
+		return err
+	}
+	errs := []error{err}
+	for _, d := range drops {
+		errs = append(errs, &FullError{d.Rank, d.Stored, d.Dropped})
+	}
+	if err == nil && len(drops) == 1 {
+		return errs[1]
+	}
+	return errors.Join(errs...)
+}
