@@ -105,9 +105,8 @@ func (l *storeLauncher) Finish(ctx context.Context) error {
 	return err
 }
 
-// Abort prints the reason itself, which gorun would do but these launchers do not.
+// Abort leaves it to the caller to have printed the reason, which PMI-1 cannot carry.
 func (l *storeLauncher) Abort(f Failure) {
-	fmt.Fprintf(os.Stderr, "mpi: rank %d failed: %s\n", l.job.Rank, f.Reason)
 	if !l.closed.Load() {
 		// Hydra drops whatever output it has not read when the abort arrives.
 		for deadline := time.Now().Add(lastWords); outputUnread() && time.Now().Before(deadline); {

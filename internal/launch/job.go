@@ -92,7 +92,9 @@ func (j *job) listen(h *host) {
 	for {
 		m, err := h.agent.Receive(context.Background())
 		if err != nil {
-			since := time.Now()
+			// Finding the cause takes time, so the loss takes its place among the failures first.
+			var since time.Time
+			j.post(func() { since = time.Now() })
 			err = h.agent.Lost(err)
 			j.post(func() { j.lost(h, since, err) })
 			return

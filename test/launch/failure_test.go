@@ -105,7 +105,7 @@ func TestRanksEndWhenNobodyIsLeftToEndThem(t *testing.T) {
 }
 
 func TestSignalsAreForwarded(t *testing.T) {
-	everywhere(t, func(t *testing.T, launch func(...string) *job) {
+	everywhere(t, func(_ *testing.T, launch func(...string) *job) {
 		const script = `for s in USR1 USR2; do trap "echo got $s" $s; done; trap "echo got $0; exit" $0; echo ready; while :; do sleep 0.05; done`
 		for name, sig := range map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM} {
 			j := launch("--grace", "1m", "sh", "-c", strings.Replace(script, "exit", "exit 0", 1), name).ready(3)

@@ -29,18 +29,18 @@ func installed(t *testing.T, variable, name, condaPackage string) string {
 }
 
 var buildWithPMIx = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-tags", "pmix", "-o", filepath.Join(bin, "pmix")+"/", "./testdata/probe").CombinedOutput()
+	return exec.Command("go", "build", "-tags", "pmix", "-o", filepath.Join(bin, "pmix")+"/", "./testdata/probe", "./testdata/ring").CombinedOutput()
 })
 
-// withPMIx returns one of the test's programs, built with the tag pmix.
-func withPMIx(t *testing.T, program string) string {
+// withPMIx returns a directory of the test's programs, built with the tag pmix.
+func withPMIx(t *testing.T) string {
 	t.Helper()
 	if exec.Command("pkg-config", "--exists", "pmix").Run() != nil {
 		testenv.Missing(t, "libpmix", "apt-get install libpmix-dev pkg-config gcc")
 	}
 	out, err := buildWithPMIx()
 	require.NoError(t, err, "%s", out)
-	return filepath.Join(bin, "pmix", filepath.Base(program))
+	return filepath.Join(bin, "pmix")
 }
 
 // A starter runs a program on 3+1+1 ranks.
@@ -50,12 +50,16 @@ func startOn(t *testing.T, h *netns.Host, launcher ...string) starter {
 	return func(words ...string) *job { return command(t, slices.Concat(h.Enter(), launcher, words)...) }
 }
 
-func checkLauncher(t *testing.T, start starter, probe string) {
+// checkLauncher runs the programs that dir holds.
+func checkLauncher(t *testing.T, start starter, dir string) {
 	t.Helper()
+	probe, ring := filepath.Join(dir, "probe"), filepath.Join(dir, "ring")
 	start(probe, "join", "where", "finish").ends(0).prints(uneven...)
-	j := start(probe, "join", "3:abort=7", "sleep")
+	start(ring).ends(0).prints(ringOfFive...)
+	assert.NotZero(t, start(probe, "join", "3:abort=7", "sleep").status())
+	j := start(ring, "fail")
 	assert.NotZero(t, j.status())
-	assert.Contains(t, j.stderr.String(), "rank 3 failed")
+	assert.Contains(t, j.stderr.String(), "out of luck")
 }
 
 func checkRefused(t *testing.T, j *job, advice string) {
@@ -83,7 +87,7 @@ func TestHydra(t *testing.T) {
 	})
 	t.Run("three hosts", func(t *testing.T) {
 		c := netns.Start(t, "a", "b", "c")
-		checkLauncher(t, startOn(t, c.Hosts[0], mpiexec, "-launcher", "ssh", "-launcher-exec", c.Rsh, "-hosts", "a:3,b:1,c:1", "-n", "5"), probe)
+		checkLauncher(t, startOn(t, c.Hosts[0], mpiexec, "-launcher", "ssh", "-launcher-exec", c.Rsh, "-hosts", "a:3,b:1,c:1", "-n", "5"), bin)
 	})
 }
 
@@ -93,7 +97,7 @@ func TestOpenMPI(t *testing.T) {
 		c := netns.Start(t, "a", "b", "c")
 		start := startOn(t, c.Hosts[0], slices.Concat([]string{mpirun, "--allow-run-as-root", "--bind-to", "none"}, rshFlags, []string{c.Rsh, "-H", "a:3,b,c", "-n", "5"})...)
 		checkRefused(t, start(probe, "where"), "build it with -tags pmix")
-		checkLauncher(t, start, withPMIx(t, probe))
+		checkLauncher(t, start, withPMIx(t))
 	}
 	t.Run("4", func(t *testing.T) {
 		t.Parallel()
@@ -114,6 +118,6 @@ func TestSlurm(t *testing.T) {
 		return startOn(t, c.Hosts[0], "env", conf, layout, "srun", "--mpi="+plugin, "--distribution=arbitrary", "-n", "5")
 	}
 	t.Run("none", func(t *testing.T) { checkRefused(t, srun(t, "none")(probe, "where"), "use srun --mpi=pmi2") })
-	t.Run("pmi2", func(t *testing.T) { checkLauncher(t, srun(t, "pmi2"), probe) })
-	t.Run("pmix", func(t *testing.T) { checkLauncher(t, srun(t, "pmix"), withPMIx(t, probe)) })
+	t.Run("pmi2", func(t *testing.T) { checkLauncher(t, srun(t, "pmi2"), bin) })
+	t.Run("pmix", func(t *testing.T) { checkLauncher(t, srun(t, "pmix"), withPMIx(t)) })
 }

@@ -25,7 +25,7 @@ import (
 const patience = time.Minute
 
 // The programs that TestMain builds, and their directory.
-var bin, gorun, probe string
+var bin, gorun, probe, ring string
 
 func TestMain(m *testing.M) {
 	os.Exit(buildAndRun(m))
@@ -38,8 +38,8 @@ func buildAndRun(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(bin)
-	gorun, probe = filepath.Join(bin, "gorun"), filepath.Join(bin, "probe")
-	if out, err := exec.Command("go", "build", "-o", bin, "../../cmd/gorun", "./testdata/probe").CombinedOutput(); err != nil {
+	gorun, probe, ring = filepath.Join(bin, "gorun"), filepath.Join(bin, "probe"), filepath.Join(bin, "ring")
+	if out, err := exec.Command("go", "build", "-o", bin, "../../cmd/gorun", "./testdata/probe", "./testdata/ring").CombinedOutput(); err != nil {
 		fmt.Printf("%v\n%s", err, out)
 		return 1
 	}

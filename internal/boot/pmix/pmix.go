@@ -140,7 +140,7 @@ func (c *Client) Get(ctx context.Context, rank int, key string) ([]byte, error) 
 	var value []byte
 	if err := call(ctx, "get", func() C.pmix_status_t {
 		var object C.pmix_byte_object_t
-		status := C.get_bytes(C.uint32_t(rank), cString(key), &object)
+		status := C.get_bytes(C.uint32_t(rank), cString(key), &object) //nolint:gocritic // it flags code that cgo generates
 		defer C.free(unsafe.Pointer(object.bytes))
 		value = C.GoBytes(unsafe.Pointer(object.bytes), C.int(object.size))
 		return status

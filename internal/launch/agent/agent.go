@@ -35,7 +35,9 @@ type agent struct {
 	worker worker
 	// broadcasts is replayed to ranks that connect late.
 	broadcasts []any
-	input      *control.Queue[[]byte]
+	// released says that all ranks have finished, so hanging up is no sign of death.
+	released bool
+	input    *control.Queue[[]byte]
 
 	// credits holds a token for each Output that gorun has yet to take.
 	credits [proto.Streams]chan struct{}

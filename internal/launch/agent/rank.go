@@ -24,8 +24,8 @@ type rank struct {
 	sock *net.UnixConn
 	conn *control.Conn
 
-	welcomed, finishing, aborted, hungUp bool
-	prompted, reported                   bool
+	welcomed, aborted, hungUp bool
+	prompted, reported        bool
 }
 
 func (a *agent) startRanks(p prepared, address string) error {
@@ -97,7 +97,7 @@ func (a *agent) hungUp(r *rank) {
 	switch {
 	case r.status != nil:
 		a.report(r)
-	case !r.finishing:
+	case !a.released:
 		a.gorun.Send(proto.Leaving{Rank: r.number})
 		a.after(patience, func() { a.report(r) })
 	}
@@ -133,7 +133,7 @@ func (a *agent) terminate() {
 	a.signalled, a.terminated = true, true
 	// All are judged before any is signalled, since one rank's end brings on others.
 	for _, r := range a.ranks {
-		leaving := r.aborted || !r.finishing && (r.hungUp || r.sock != nil && peerClosed(r.sock))
+		leaving := r.aborted || !a.released && (r.hungUp || r.sock != nil && peerClosed(r.sock))
 		r.prompted = r.status == nil && !leaving
 	}
 	for _, r := range a.ranks {

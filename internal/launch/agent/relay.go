@@ -93,10 +93,7 @@ func (a *agent) welcome(r *rank) {
 }
 
 func (a *agent) fromRank(r *rank, m any) {
-	switch m.(type) {
-	case boot.Finishing:
-		r.finishing = true
-	case boot.Failure:
+	if _, aborts := m.(boot.Failure); aborts {
 		if r.prompted {
 			return
 		}
@@ -106,6 +103,9 @@ func (a *agent) fromRank(r *rank, m any) {
 }
 
 func (a *agent) broadcast(m any) {
+	if _, finished := m.(boot.Finished); finished {
+		a.released = true
+	}
 	a.broadcasts = append(a.broadcasts, m)
 	for _, r := range a.ranks {
 		if r.welcomed {

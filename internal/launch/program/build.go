@@ -136,7 +136,7 @@ func (r *recipe) allTags() string {
 }
 
 // lock keeps two goruns from building the same file at once.
-func lock(ctx context.Context, path string) (unlock func() error, err error) {
+func lock(ctx context.Context, path string) (unlock func(), err error) {
 	f, err := os.Create(path)
 	if err != nil {
 		return nil, err
@@ -151,7 +151,7 @@ func lock(ctx context.Context, path string) (unlock func() error, err error) {
 	}(int(f.Fd()))
 	select {
 	case <-locked:
-		return f.Close, nil
+		return func() { f.Close() }, nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
