@@ -132,9 +132,11 @@ func TestOtherUsersCannotJoin(t *testing.T) {
 	testenv.Root(t)
 	setpriv := testenv.Program(t, "setpriv", "util-linux")
 	// The descriptor gets the other user past the test's private directory.
-	const asNobody = `exec "$0" --reuid=65534 /proc/self/fd/5 secret 5<"$1"`
-	j := launch(t, "-n", "1", "sh", "-c", asNobody, setpriv, probe).ends(1).prints()
+	const asNobody = `exec "$0" --reuid=65534 /proc/self/fd/5 "$2" 5<"$1"`
+	j := launch(t, "-n", "1", "sh", "-c", asNobody, setpriv, probe, "secret").ends(1).prints()
 	assert.Contains(t, j.stderr.String(), "belongs to user 0")
+	launch(t, "-n", "1", "sh", "-c", asNobody, setpriv, probe, "knock").ends(0).prints("admitted: false")
+	launch(t, "-n", "1", probe, "knock").ends(0).prints("admitted: true")
 }
 
 func TestStats(t *testing.T) {

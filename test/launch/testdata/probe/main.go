@@ -8,13 +8,16 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
@@ -30,6 +33,10 @@ func (p probe) Describe() string { return fmt.Sprintf("probe %d is idle", p.Job(
 func main() {
 	log.SetFlags(0)
 	ctx := context.Background()
+	if slices.Contains(os.Args, "knock") {
+		fmt.Println("admitted:", knock(ctx))
+		return
+	}
 	l, err := boot.Detect(ctx)
 	if err != nil {
 		log.Fatal(err)
@@ -46,6 +53,18 @@ func main() {
 			log.Fatal(err)
 		}
 	}
+}
+
+// knock greets the agent without first checking whose it is.
+func knock(ctx context.Context) bool {
+	sock, err := net.Dial("unix", os.Getenv(boot.EnvAgent))
+	if err != nil {
+		log.Fatal(err)
+	}
+	conn := control.New(sock, sock)
+	conn.Send(boot.Hello{Version: boot.Version})
+	_, err = conn.Receive(ctx)
+	return err == nil
 }
 
 func (p probe) do(ctx context.Context, step string) error {
