@@ -15,6 +15,8 @@ var (
 	ErrFull = errors.New("window is full")
 )
 
+var errNilComm = errors.New("nil communicator")
+
 // A FullError counts the Append calls to one rank since the previous flush. The first
 // Stored of them were stored and the rest dropped, so the caller can send those again.
 type FullError struct {

@@ -36,17 +36,23 @@ func Create[T any](ctx context.Context, c *mpi.Comm, buf []T, opts ...Option) (*
 
 func open[T any](ctx context.Context, c *mpi.Comm, o window.Options, opts []Option) (*Window[T], error) {
 	if c == nil {
-		return nil, errors.New("nil communicator")
+		return nil, errNilComm
 	}
-	o.Type, o.Invalid = elem.Of[T]()
-	for _, opt := range opts {
-		opt(&o)
-	}
-	w, err := window.Open(ctx, (*core.Comm)(c), o)
+	w, err := window.Open(ctx, (*core.Comm)(c), options[T](o, opts))
 	if err != nil {
 		return nil, err
 	}
 	return &Window[T]{w}, nil
+}
+
+func options[T any](o window.Options, opts []Option) window.Options {
+	o.Type, o.Invalid = elem.Of[T]()
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	return o
 }
 
 // inner returns nil for a window that was never opened; the methods of a nil *window.Window fail.

@@ -20,6 +20,10 @@ func (w *Window) Close(ctx context.Context) ([]Drop, error) {
 	if w.state != open {
 		return nil, btl.ErrClosed
 	}
+	return w.close(ctx)
+}
+
+func (w *Window) close(ctx context.Context) ([]Drop, error) {
 	w.refuseMore()
 	broken := w.comm.Broken() != nil
 	drops, err := w.fence(ctx, "closing a window")

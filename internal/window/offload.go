@@ -16,7 +16,11 @@ func (w *Window) stream(rank int) (*host.Stream, error) {
 		return nil, err
 	}
 	if t.stream == nil {
-		if t.stream, err = w.rank.Initiator.Open(t.peer, t.m.workerCard, t.m.Log, host.StreamOptions{OnIssue: t.touch}); err != nil {
+		opts := host.StreamOptions{OnIssue: t.touch}
+		if w.waitForRoom {
+			opts.WaitForRoom = int(t.m.Len) / 2
+		}
+		if t.stream, err = w.rank.Initiator.Open(t.peer, t.m.workerCard, t.m.Log, opts); err != nil {
 			return nil, err
 		}
 	}

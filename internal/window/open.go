@@ -24,6 +24,8 @@ type Options struct {
 	// With Borrow set the part is Memory, and otherwise it is allocated.
 	Borrow bool
 	Memory []byte
+	// QueueSize is for OpenQueue, in bytes.
+	QueueSize int
 }
 
 // A description is what a rank tells the others about its part.

@@ -35,6 +35,8 @@ type Window struct {
 	segment *shm.Segment
 	region  *bml.Region
 	log     *host.Log
+	// waitForRoom makes appends that do not fit wait for a rewind.
+	waitForRoom bool
 
 	members []member
 	// touched lists the targets that a flush may have work for.

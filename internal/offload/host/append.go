@@ -62,6 +62,19 @@ func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 	}
 }
 
+// ReserveNow is Reserve that returns nil where that would wait.
+func (s *Stream) ReserveNow(n int) ([]byte, error) {
+	if record := s.TryReserve(n); record != nil {
+		return record, nil
+	}
+	s.sendAppends()
+	s.in.node.Push()
+	if s.err == nil && s.creditsDue >= maxCredits {
+		return nil, nil
+	}
+	return s.Reserve(context.Background(), n)
+}
+
 func (s *Stream) sendAppends() {
 	p := &s.appends
 	if count := len(p.lengths) / wire.LengthSize; count > 0 {

@@ -90,6 +90,13 @@ func (l *Log) watch(n int) {
 	})
 }
 
+// Notify calls done once Len is at least n, or the log or its worker has gone.
+// It is for a log on which nobody calls Wait, and one call at a time.
+func (l *Log) Notify(n int, done func(error)) {
+	cmd := wire.Command{Type: wire.TailWatch, Tail: l.Tail, Target: l.base + uint64(n)}
+	l.logs.client.Start(cmd, func(_ wire.Notification, err error) { done(err) })
+}
+
 // Interrupt makes every Wait that would sleep, now or later, return err.
 func (l *Log) Interrupt(err error) {
 	if l.err == nil {

@@ -1,0 +1,91 @@
+package osc
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/window"
+)
+
+// A Queue streams records, each a slice of T of any length, from any rank to a consumer on
+// any rank. They travel as appends do, through the target's DPU worker, but in bounded memory.
+// Its methods are safe from any goroutine.
+type Queue[T any] struct {
+	q *window.Queue
+	// inConsumer marks the consumer's handle, on which a call that waits for consumers could wait for itself.
+	inConsumer bool
+}
+
+var errInConsumer = errors.New("a consumer must not wait for its queue: it may only call Emit")
+
+// QueueSize sets how many bytes of records this rank's queue holds. The default is 4 MiB.
+// A record may be larger than that. Windows ignore the option.
+func QueueSize(bytes int) Option { return func(o *window.Options) { o.QueueSize = bytes } }
+
+// NewQueue returns a queue with a consumer on each rank of c. It is collective, and if it fails on any rank it fails on all.
+//
+// consume is called for each record that comes to this rank, one at a time, on a goroutine of its own,
+// perhaps before NewQueue has returned. The record is lent to it until it returns, and q serves it for Emit.
+// If it fails or panics, this rank drops all later records, and Drain fails on every rank.
+func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T], record []T) error, opts ...Option) (*Queue[T], error) {
+	if c == nil {
+		return nil, opError("NewQueue", errNilComm)
+	}
+	o := options[T](window.Options{QueueSize: window.DefaultQueueSize}, opts)
+	if consume == nil {
+		o.Invalid = errors.New("nil consumer")
+	}
+	q, err := window.OpenQueue(ctx, (*core.Comm)(c), o)
+	if err != nil {
+		return nil, opError("NewQueue", err)
+	}
+	handle := &Queue[T]{q, true}
+	q.Start(func(record []byte) error { return consume(handle, raw.Slice[T](record)) })
+	return &Queue[T]{q: q}, nil
+}
+
+func (q *Queue[T]) inner() *window.Queue {
+	if q == nil {
+		return nil
+	}
+	return q.q
+}
+
+// Push sends a copy of record to a rank's consumer, and waits while that rank's queue is full.
+// One rank's pushes to another are consumed in order. After an error the record is not consumed.
+func (q *Queue[T]) Push(ctx context.Context, record []T, rank int) error {
+	if q != nil && q.inConsumer {
+		return rankError("Push to", rank, errInConsumer)
+	}
+	return rankError("Push to", rank, q.inner().Push(ctx, raw.Bytes(record), rank))
+}
+
+// Emit is Push for consumers. It never waits, so two full queues cannot deadlock: what finds no room
+// stays on this rank, without bound, until there is some. Emitted records keep their order among themselves.
+func (q *Queue[T]) Emit(record []T, rank int) error {
+	return rankError("Emit to", rank, q.inner().Emit(raw.Bytes(record), rank))
+}
+
+// Drain returns once every rank has called it and all records, emitted ones included, have been consumed.
+// It is collective, and may be repeated.
+//
+// The caller may then read what its consumer wrote, until some rank pushes again:
+// put a barrier between that reading and the next pushes.
+func (q *Queue[T]) Drain(ctx context.Context) error {
+	if q != nil && q.inConsumer {
+		return opError("Drain", errInConsumer)
+	}
+	return opError("Drain", q.inner().Drain(ctx))
+}
+
+// Close is a last Drain, after which the queue is gone whatever the error. It is collective.
+// It does not repeat an error that Drain has returned.
+func (q *Queue[T]) Close(ctx context.Context) error {
+	if q != nil && q.inConsumer {
+		return opError("Close", errInConsumer)
+	}
+	return opError("Close", q.inner().Close(ctx))
+}
