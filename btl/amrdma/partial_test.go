@@ -1,0 +1,164 @@
+package amrdma_test
+
+import (
+	"encoding/binary"
+	"sync"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/direct"
+	"github.com/gorun-hpc/mpi/internal/slab"
+)
+
+// abilities says which operations a partial transport does natively.
+type abilities struct{ put, get, atomics bool }
+
+// A fabric gives the modules of a real transport native access to each other's
+// memory, which they can have because they share a process. Like a NIC, it
+// completes operations later, in Poll.
+type fabric struct {
+	abilities
+	// unreachable makes every Resolve fail, as when the kernel denies access.
+	unreachable bool
+
+	mu      sync.Mutex
+	regions slab.Table[[]byte]
+	// puts, gets and atomicOps count the native operations.
+	puts, gets, atomicOps int
+}
+
+const directFrom = 8 << 10
+
+func (f *fabric) over(carrier btl.Factory) btl.Factory {
+	return btl.Factory{Name: "partial", Open: func(cfg btl.Config) (btl.Module, error) {
+		m, err := carrier.Open(cfg)
+		return &partial{Module: m, fabric: f, wake: cfg.Wake}, err
+	}}
+}
+
+type partial struct {
+	btl.Module
+	*fabric
+	wake    func()
+	pending []func()
+}
+
+func (p *partial) Caps() btl.Caps {
+	native := map[bool]btl.Support{true: btl.Native}
+	return btl.Caps{MaxMessage: btl.MinMessage, DirectFrom: directFrom, Put: native[p.put], Get: native[p.get], Atomics: native[p.atomics]}
+}
+
+func (p *partial) later(count *int, op func()) {
+	*count++
+	p.pending = append(p.pending, op)
+	p.wake()
+}
+
+func (p *partial) Poll() int {
+	ops := p.pending
+	p.pending = nil
+	for _, op := range ops {
+		op()
+	}
+	return len(ops) + p.Module.Poll()
+}
+
+func (p *partial) Arm() bool { return len(p.pending) == 0 && p.Module.Arm() }
+
+type registration struct {
+	*fabric
+	id uint64
+}
+
+func (p *partial) Register(mem btl.Memory) (btl.Registration, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return registration{p.fabric, p.regions.Add(mem.Bytes)}, nil
+}
+
+func (r registration) Key() []byte { return binary.LittleEndian.AppendUint64(nil, r.id) }
+
+func (r registration) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.regions.Remove(r.id)
+}
+
+type (
+	remote struct {
+		p      *partial
+		memory direct.Region
+	}
+	putter   remote
+	getter   remote
+	atomicer remote
+)
+
+func (remote) Close() {}
+
+func (r putter) Put(src []byte, offset int, done btl.Completion) {
+	r.p.later(&r.p.puts, func() { r.memory.Put(src, offset, done) })
+}
+
+func (r putter) Flush(done btl.Completion) { r.p.later(new(int), func() { r.memory.Flush(done) }) }
+
+func (r getter) Get(dst []byte, offset int, done btl.Completion) {
+	r.p.later(&r.p.gets, func() { r.memory.Get(dst, offset, done) })
+}
+
+func (r atomicer) Atomic(a btl.Atomic, offset int, old *uint64, done btl.Completion) {
+	r.p.later(&r.p.atomicOps, func() { r.memory.Atomic(a, offset, old, done) })
+}
+
+func (p *partial) Resolve(_ btl.Peer, key []byte) (btl.Remote, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(key) != 8 {
+		return nil, btl.ErrKeyDamaged
+	}
+	memory, ok := p.regions.Get(binary.LittleEndian.Uint64(key))
+	if !ok {
+		return nil, btl.ErrKeyRevoked
+	}
+	r := remote{p, memory}
+	put, get, atomics := putter(r), getter(r), atomicer(r)
+	// Abilities are interfaces, so each combination is a type of its own.
+	combined := map[abilities]btl.Remote{
+		{put: true}: struct {
+			remote
+			putter
+		}{r, put},
+		{get: true}: struct {
+			remote
+			getter
+		}{r, get},
+		{atomics: true}: struct {
+			remote
+			atomicer
+		}{r, atomics},
+		{put: true, get: true}: struct {
+			remote
+			putter
+			getter
+		}{r, put, get},
+		{put: true, atomics: true}: struct {
+			remote
+			putter
+			atomicer
+		}{r, put, atomics},
+		{get: true, atomics: true}: struct {
+			remote
+			getter
+			atomicer
+		}{r, get, atomics},
+		{put: true, get: true, atomics: true}: struct {
+			remote
+			putter
+			getter
+			atomicer
+		}{r, put, get, atomics},
+	}[p.abilities]
+	if combined == nil || p.unreachable {
+		return nil, btl.ErrUnreachable
+	}
+	return combined, nil
+}

@@ -1,0 +1,84 @@
+package btl_test
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+var sampleKey = btl.Key{
+	Owner: 3, Region: 77, Base: 0x1000, Size: 4096,
+	Map: 0b100101, Keys: [][]byte{[]byte("zero"), {}, []byte("five")},
+}
+
+func TestKeysAreStoredWithoutGaps(t *testing.T) {
+	key, err := btl.UnpackKey(sampleKey.Pack())
+	require.NoError(t, err)
+	assert.Equal(t, sampleKey, key)
+	for transport, want := range map[int]string{0: "zero", 2: "", 5: "five"} {
+		got, ok := key.For(transport)
+		assert.True(t, ok)
+		assert.Equal(t, want, string(got))
+	}
+	for _, transport := range []int{-1, 1, 4, 6, 64} {
+		_, ok := key.For(transport)
+		assert.False(t, ok, transport)
+	}
+}
+
+func TestEveryDamageToAKeyIsNoticed(t *testing.T) {
+	packed := sampleKey.Pack()
+	for i := range packed {
+		_, err := btl.UnpackKey(packed[:i])
+		require.ErrorIs(t, err, btl.ErrKeyDamaged, "cut at %d", i)
+		flipped := slices.Clone(packed)
+		flipped[i] ^= 0x10
+		_, err = btl.UnpackKey(flipped)
+		require.ErrorIs(t, err, btl.ErrKeyDamaged, "byte %d", i)
+	}
+	for name, key := range map[string]btl.Key{
+		"overflow":    {Base: math.MaxUint64, Size: 2},
+		"missing key": {Map: 3, Keys: [][]byte{{1}}},
+		"extra key":   {Map: 1, Keys: [][]byte{{1}, {2}}},
+		"long key":    {Map: 1, Keys: [][]byte{make([]byte, btl.MaxTransportKey+1)}},
+	} {
+		_, err := btl.UnpackKey(key.Pack())
+		assert.ErrorIs(t, err, btl.ErrKeyDamaged, name)
+	}
+}
+
+func TestDeviceMemoryIsRefusedByName(t *testing.T) {
+	_, err := btl.UnpackKey((&btl.Key{Kind: btl.ROCmMemory}).Pack())
+	require.ErrorIs(t, err, btl.ErrMemoryKind)
+	assert.ErrorContains(t, err, "ROCm")
+}
+
+func FuzzUnpackKey(f *testing.F) {
+	packed := sampleKey.Pack()
+	f.Add(packed[:len(packed)-4])
+	f.Fuzz(func(t *testing.T, body []byte) {
+		// Without its checksum, no input would get far.
+		packed := binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.ChecksumIEEE(body))
+		if key, err := btl.UnpackKey(packed); err == nil {
+			assert.Equal(t, packed, key.Pack())
+		}
+	})
+}
+
+func TestRegistry(t *testing.T) {
+	open := func(btl.Config) (btl.Module, error) { return nil, btl.ErrUnavailable }
+	if len(btl.Factories()) == 0 { // the registry outlives a repeated test
+		btl.Register(btl.Factory{Name: "slow", Exclusivity: 1, Open: open})
+		btl.Register(btl.Factory{Name: "fast", Exclusivity: 2, Open: open})
+	}
+	factories := btl.Factories()
+	assert.Equal(t, []string{"fast", "slow"}, []string{factories[0].Name, factories[1].Name})
+	assert.PanicsWithValue(t, "btl: transport slow registered twice", func() { btl.Register(btl.Factory{Name: "slow", Open: open}) })
+}

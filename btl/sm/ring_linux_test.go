@@ -1,0 +1,65 @@
+package sm
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+func newPair() (*writer, *reader) {
+	segment := make([]byte, segmentSize)
+	return &writer{ring: newRing(segment)}, &reader{ring: newRing(segment)}
+}
+
+// take returns the next message's length, or false if there is none.
+func take(t *testing.T, r *reader) (int, bool) {
+	for r.ready() {
+		_, msg, size, err := r.next()
+		require.NoError(t, err)
+		r.consume(size)
+		if msg != nil {
+			return len(msg), true
+		}
+	}
+	return 0, false
+}
+
+// Every line of every payload here is made to look like the header that the next lap will expect there.
+func TestOldPayloadNeverPassesForAMessage(t *testing.T) {
+	w, r := newPair()
+	random := rand.New(rand.NewPCG(5, 6))
+	var sent []int
+	for w.position < 40*ringSize {
+		n := random.IntN(maxMessage+1) >> random.IntN(10)
+		if b := w.reserve(n); b != nil && random.IntN(3) > 0 {
+			for at := line - headerSize; at+8 <= n; at += line {
+				binary.LittleEndian.PutUint64(b[at:], uint64(stamp(w.position+headerSize+uint64(at)+ringSize))<<32|1)
+			}
+			w.commit(0)
+			sent = append(sent, n)
+			continue
+		}
+		for _, want := range sent {
+			got, ok := take(t, r)
+			require.True(t, ok)
+			require.Equal(t, want, got)
+		}
+		sent = sent[:0]
+		_, ok := take(t, r)
+		require.False(t, ok, "a message that nobody sent")
+		require.NotNil(t, w.reserve(maxMessage), "a drained ring must take any message")
+	}
+}
+
+func TestACorruptHeaderIsAnError(t *testing.T) {
+	w, r := newPair()
+	w.publish(maxMessage+1, line)
+	require.True(t, r.ready())
+	_, _, _, err := r.next()
+	assert.ErrorIs(t, err, btl.ErrProtocol)
+}
