@@ -24,6 +24,8 @@ type Context struct {
 	revokedFrom uint64
 	// memberLost, if not nil, fails the receives from AnySource that would have to wait.
 	memberLost error
+	// screen, if not nil, sees every arriving message before it is matched.
+	screen func(Envelope)
 }
 
 // Context returns the context with an id on which its members have agreed.
@@ -43,6 +45,26 @@ func (l *Layer) findContext(id uint64) *Context {
 	}
 	l.last = c
 	return c
+}
+
+// Screen shows f the messages that have come early, and each later one before it is matched. f may revoke.
+func (c *Context) Screen(f func(Envelope)) {
+	c.screen = f
+	var early []Envelope
+	for _, m := range c.arrival.appendTo(nil, byAge) {
+		early = append(early, m.Envelope)
+	}
+	for _, e := range early {
+		f(e)
+	}
+}
+
+// arriving returns the receive, if there is one, that takes a message that has just come.
+func (c *Context) arriving(e *Envelope) *Request {
+	if c.screen != nil {
+		c.screen(*e)
+	}
+	return c.takeReceive(e)
 }
 
 // Refusal returns why a message with the given tag cannot be sent or received, if it cannot.
@@ -122,7 +144,7 @@ func (c *Context) Close() {
 	}
 	c.revoked = nil
 	c.Revoke(0, btl.ErrClosed)
-	c.matcher = matcher{}
+	c.matcher, c.screen = matcher{}, nil
 }
 
 func (c *Context) failReceives(affected func(*Request) bool, err error) {

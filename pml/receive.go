@@ -95,7 +95,7 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	}
 	id, e := parseEnvelope(msg)
 	c, data := l.Context(id), msg[envelopeSize:]
-	if r := c.takeReceive(&e); r != nil {
+	if r := c.arriving(&e); r != nil {
 		r.takeEager(from, &e, data)
 	} else {
 		c.keep(from, &e, len(data), 0, data)
@@ -116,7 +116,7 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 		return nil
 	}
 	c, key := l.Context(id), msg[readySize:]
-	if r := c.takeReceive(&e); r != nil {
+	if r := c.arriving(&e); r != nil {
 		r.takeAnnounced(from, &e, size, remoteID, key)
 	} else {
 		c.keep(from, &e, size, remoteID, key)
