@@ -12,9 +12,12 @@ type Comm core.Comm
 
 func (c *Comm) core() *core.Comm { return (*core.Comm)(c) }
 
+// valid reports whether c was made by this package, and is neither nil nor a zero Comm.
+func (c *Comm) valid() bool { return c != nil && c.core().Owner() != nil }
+
 // Rank returns this process's number in c, or NoRank if c is nil.
 func (c *Comm) Rank() int {
-	if c == nil {
+	if !c.valid() {
 		return NoRank
 	}
 	return c.core().Rank()
@@ -22,7 +25,7 @@ func (c *Comm) Rank() int {
 
 // Size returns the number of ranks in c, or 0 if c is nil.
 func (c *Comm) Size() int {
-	if c == nil {
+	if !c.valid() {
 		return 0
 	}
 	return len(c.core().Members())
@@ -30,15 +33,7 @@ func (c *Comm) Size() int {
 
 // Barrier returns once every rank of c has called it.
 func (c *Comm) Barrier(ctx context.Context) error {
-	if c == nil {
-		return opError("Barrier", errNilComm)
-	}
-	rank := c.core().Owner()
-	rank.Lock()
-	defer rank.Unlock()
-	call := c.core().Begin(ctx, coll.Signature{Name: "Barrier"})
-	coll.Barrier(call)
-	return opError("Barrier", call.End())
+	return c.collective(ctx, &coll.Signature{Kind: coll.KindBarrier}, nil, coll.Barrier)
 }
 
 // Close ends the use of c: pending and later calls on it fail with ErrClosed.
@@ -46,7 +41,7 @@ func (c *Comm) Barrier(ctx context.Context) error {
 // Closing the world waits until every rank has done so, and then leaves the job,
 // which closes all other communicators and all windows.
 func (c *Comm) Close(ctx context.Context) error {
-	if c == nil {
+	if !c.valid() {
 		return opError("Close", errNilComm)
 	}
 	rank := c.core().Owner()

@@ -19,7 +19,7 @@ var (
 	ErrClosed = btl.ErrClosed
 )
 
-var errNilComm = errors.New("nil communicator")
+var errNilComm = errors.New("nil or zero communicator")
 
 // opError names the operation in an error. It passes nil through.
 func opError(op string, err error) error {

@@ -71,7 +71,7 @@ func badTag(tag int) error { return fmt.Errorf("tag %d is negative", tag) }
 // destination checks a send's arguments.
 func (c *Comm) destination(dst, tag int) (btl.PeerID, pml.Envelope, error) {
 	switch {
-	case c == nil:
+	case !c.valid():
 		return 0, pml.Envelope{}, errNilComm
 	case tag < 0:
 		return 0, pml.Envelope{}, badTag(tag)
@@ -84,7 +84,7 @@ func (c *Comm) destination(dst, tag int) (btl.PeerID, pml.Envelope, error) {
 func (c *Comm) origin(src, tag int) (peer btl.PeerID, p pml.Pattern, err error) {
 	p = pml.Pattern{Source: int32(src), Tag: uint64(tag)}
 	switch {
-	case c == nil:
+	case !c.valid():
 		return 0, p, errNilComm
 	case tag == AnyTag:
 		p.Tag, p.Ignore = 0, math.MaxUint64

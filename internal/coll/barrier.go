@@ -4,8 +4,8 @@ package coll
 func Barrier(c *Call) {
 	n := c.Size()
 	for distance := 1; distance < n && c.OK(); distance *= 2 {
-		c.Send((c.Rank+distance)%n, nil)
-		c.Receive((c.Rank-distance+n)%n, nil)
+		c.Send(c.after(distance), nil)
+		c.Receive(c.after(-distance), nil)
 		c.Wait()
 	}
 }

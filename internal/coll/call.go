@@ -5,15 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/pml"
 )
-
-// A Signature is what all members' calls must agree on.
-type Signature struct {
-	Name string
-}
-
-func (s Signature) note() uint64 { return 0 }
 
 // A Call is one collective on one member. Its first error sticks and turns every
 // later step into nothing, so an algorithm reads as its happy path.
@@ -21,11 +15,15 @@ type Call struct {
 	*Group
 	ctx  context.Context
 	sig  Signature
-	note uint64
+	note note
 	tag  uint64
 	err  error
 
-	pending []transfer
+	nextActive *Call
+	pending    []transfer
+	// unpushed says that a message has been sent since the last Wait.
+	unpushed bool
+	scratch
 }
 
 type transfer struct {
@@ -44,6 +42,13 @@ func (c *Call) Fail(err error) {
 	}
 }
 
+// Refuse fails a call whose arguments are wrong. That is the error to tell, whatever else Begin has found.
+func (c *Call) Refuse(misuse error) {
+	if !errors.Is(c.err, btl.ErrClosed) {
+		c.err = misuse
+	}
+}
+
 // OK reports whether nothing has failed so far.
 func (c *Call) OK() bool { return c.err == nil }
 
@@ -53,7 +58,8 @@ func (c *Call) Send(to int, data []byte) {
 		return
 	}
 	var r *pml.Request
-	r, c.err = c.Context.Send(c.Members[to], pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Note: c.note}, data)
+	r, c.err = c.Context.Send(c.Members[to], pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Note: uint64(c.note)}, data)
+	c.unpushed = true
 	if r != nil {
 		c.pending = append(c.pending, transfer{r, -1})
 	}
@@ -77,7 +83,8 @@ func (c *Call) pattern(from int) pml.Pattern { return pml.Pattern{Source: int32(
 
 // Wait finishes all that has been started, and reports whether the call is still good.
 func (c *Call) Wait() bool {
-	if len(c.pending) > 0 {
+	if c.unpushed {
+		c.unpushed = false
 		c.Node.Push()
 	}
 	for _, t := range c.pending {
@@ -95,9 +102,31 @@ func (c *Call) Wait() bool {
 	return c.err == nil
 }
 
+// check catches the lengths that no signature holds, because only two members know them.
 func (c *Call) check(status pml.Status, size int) error {
-	if status.Note != c.note || (size >= 0 && status.Size != size) {
-		return fmt.Errorf("ranks %d and %d disagree on the call", c.Rank, status.Source)
+	if size < 0 || status.Size == size {
+		return nil
 	}
-	return nil
+	return c.wrongLength(int(status.Source), status.Size, size)
+}
+
+func (c *Call) wrongLength(sender, sent, expected int) error {
+	unit, name := 1, "bytes"
+	if c.sig.Type != nil {
+		unit, name = c.sig.Type.Size, "elements"
+	}
+	return fmt.Errorf("ranks %d and %d disagree on the length: %d %s were sent where %d were expected",
+		sender, c.Rank, sent/unit, name, expected/unit)
+}
+
+// after returns the member that lies distance places after this one on the ring; |distance| is at most Size.
+func (c *Call) after(distance int) int {
+	switch rank := c.Rank + distance; {
+	case rank < 0:
+		return rank + c.Size()
+	case rank >= c.Size():
+		return rank - c.Size()
+	default:
+		return rank
+	}
 }

@@ -1,5 +1,7 @@
 // Package coll holds the collective algorithms. They work on bytes, over the
 // tagged messages of package pml, under the node's lock.
+//
+// Each chooses its algorithm from the signature alone, so members that agree choose alike.
 package coll
 
 import (
@@ -26,9 +28,14 @@ type Group struct {
 	Rank    int
 
 	next uint64
-	// told says that the others have been sent a revocation.
-	told  bool
-	calls slab.Pool[Call]
+	// active lists the calls that have begun and not ended.
+	active *Call
+	// ahead has the first claim heard on each collective that has not begun here.
+	ahead map[uint64]claim
+	// told says that the others have been sent a revocation of the tag toldFrom.
+	told     bool
+	toldFrom uint64
+	calls    slab.Pool[Call]
 }
 
 // Announced marks a failure that every member hears of by itself, so that none need pass it on.
@@ -37,13 +44,54 @@ type Announced struct{ Err error }
 func (a Announced) Error() string { return a.Err.Error() }
 func (a Announced) Unwrap() error { return a.Err }
 
+// Open starts checking the group's messages. The exported fields must be set.
+func (g *Group) Open() { g.Context.Screen(g.screen) }
+
+// screen checks a message's signature as it arrives. To check on receipt would be too
+// late: members that disagree run different algorithms, and may never receive from each other.
+func (g *Group) screen(e pml.Envelope) {
+	theirs := claim{int(e.Source), note(e.Note)}
+	c := g.active
+	for c != nil && c.tag != e.Tag {
+		c = c.nextActive
+	}
+	switch {
+	case c != nil && c.note == theirs.note, g.Context.Refusal(e.Tag) != nil:
+	case c != nil:
+		g.revoke(e.Tag, disagreement(claim{g.Rank, c.note}, theirs))
+	case e.Tag < g.next:
+		g.revoke(e.Tag, fmt.Errorf("ranks %d and %d disagree on an earlier collective, which was %v on rank %[2]d",
+			g.Rank, theirs.rank, theirs.note.kind()))
+	default:
+		g.hearAhead(e.Tag, theirs)
+	}
+}
+
+func (g *Group) hearAhead(tag uint64, theirs claim) {
+	if g.ahead == nil {
+		g.ahead = map[uint64]claim{}
+	}
+	if first, heard := g.ahead[tag]; !heard {
+		g.ahead[tag] = theirs
+	} else if first.note != theirs.note {
+		g.revoke(tag, disagreement(first, theirs))
+	}
+}
+
 // Begin starts this member's next collective. Every Begin is followed by End, even for a call that is misused.
 func (g *Group) Begin(ctx context.Context, sig Signature) *Call {
 	c := g.calls.Get()
 	c.Group, c.ctx, c.sig, c.note, c.tag = g, ctx, sig, sig.note(), g.next
+	c.nextActive, g.active = g.active, c
 	g.next++
 	if c.err = g.Context.Refusal(c.tag); c.err == nil {
 		c.err = ctx.Err()
+	}
+	if len(g.ahead) > 0 {
+		if first, heard := g.ahead[c.tag]; heard && first.note != c.note {
+			c.Fail(disagreement(claim{g.Rank, c.note}, first))
+		}
+		delete(g.ahead, c.tag)
 	}
 	return c
 }
@@ -53,27 +101,34 @@ func (c *Call) End() error {
 	c.Wait()
 	err := c.err
 	if err != nil {
-		c.spread()
+		cause := c.Context.Refusal(c.tag)
+		if cause == nil {
+			cause = fmt.Errorf("%v failed on rank %d, and with it the communicator's collectives: %w", &c.sig, c.Rank, err)
+		}
+		c.revoke(c.tag, cause)
 	}
-	c.Node.Push()
+	at := &c.active
+	for *at != c {
+		at = &(*at).nextActive
+	}
+	*at = c.nextActive
+	c.freeScratch()
 	c.ctx, c.err = nil, nil
 	c.calls.Put(c)
 	return err
 }
 
-func (c *Call) spread() {
-	cause := c.err
-	if c.Context.Refusal(c.tag) == nil {
-		cause = fmt.Errorf("%v failed on rank %d, and with it the communicator's collectives: %w", c.sig.Name, c.Rank, c.err)
-		c.Context.Revoke(c.tag, cause)
-	}
-	if _, announced := errors.AsType[Announced](cause); announced || c.told || pml.Relayed(cause) || errors.Is(cause, btl.ErrClosed) {
+// revoke fails the collective with the given tag, and all later ones, on every member.
+func (g *Group) revoke(tag uint64, cause error) {
+	g.Context.Revoke(tag, cause)
+	_, announced := errors.AsType[Announced](cause)
+	if announced || (g.told && g.toldFrom <= tag) || pml.Relayed(cause) || errors.Is(cause, btl.ErrClosed) {
 		return
 	}
-	c.told = true
-	for rank, member := range c.Members {
-		if rank != c.Rank {
-			c.Context.RevokeAt(member, c.tag, cause)
+	g.told, g.toldFrom = true, tag
+	for rank, member := range g.Members {
+		if rank != g.Rank {
+			g.Context.RevokeAt(member, tag, cause)
 		}
 	}
 }

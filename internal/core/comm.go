@@ -36,6 +36,7 @@ func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *
 	c := &Comm{rank: r, messages: r.Messages.Context(uint64(id))}
 	c.group = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
 	c.messages.Name, c.group.Context.Name = name, "the collectives of "+name
+	c.group.Open()
 	r.comms[c] = struct{}{}
 	for _, member := range members {
 		if err := r.Lost(member); err != nil {

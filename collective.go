@@ -1,0 +1,88 @@
+package mpi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/raw"
+)
+
+var errInterrupted = errors.New("the application's function did not return")
+
+// collective runs one collective on c, unless misuse is not nil. A misused call still takes its
+// turn, and so does one that a panic unwinds, so that the other ranks hear of the failure.
+func (c *Comm) collective(ctx context.Context, sig *coll.Signature, misuse error, run func(*coll.Call)) (err error) {
+	if !c.valid() {
+		return opError(sig.String(), errNilComm)
+	}
+	rank := c.core().Owner()
+	rank.Lock()
+	call := c.core().Begin(ctx, *sig)
+	returned := false
+	defer func() {
+		if !returned {
+			call.Fail(errInterrupted)
+		}
+		err = call.End()
+		rank.Unlock()
+		if err != nil {
+			err = opError(sig.String(), err)
+		}
+	}()
+	if misuse != nil {
+		call.Refuse(misuse)
+	} else if call.OK() {
+		run(call)
+	}
+	returned = true
+	return nil
+}
+
+func (c *Comm) checkRoot(root int) error {
+	if root < 0 || root >= c.Size() {
+		return fmt.Errorf("root %d is no rank of a communicator of %d", root, c.Size())
+	}
+	return nil
+}
+
+// checkLen checks the length of the named argument.
+func checkLen(name string, length, want int) error {
+	if length != want {
+		return fmt.Errorf("%s has length %d, and needs %d", name, length, want)
+	}
+	return nil
+}
+
+// checkEach checks that the named argument has each elements for every rank.
+func (c *Comm) checkEach(name string, length, each int) error {
+	if length != each*c.Size() {
+		return fmt.Errorf("%s has length %d, and needs %d for each of %d ranks", name, length, each, c.Size())
+	}
+	return nil
+}
+
+// checkOverlap checks that out, which a call writes, lies apart from in or else starts at inPlace.
+func checkOverlap[T any](in, out, inPlace []T) error {
+	a, b := raw.Bytes(in), raw.Bytes(out)
+	if len(a) == 0 || len(b) == 0 || (len(inPlace) > 0 && &inPlace[0] == &out[0]) {
+		return nil
+	}
+	if from, to := raw.Address(a), raw.Address(b); from < to+uint64(len(b)) && to < from+uint64(len(a)) {
+		return errOverlap
+	}
+	return nil
+}
+
+var errOverlap = errors.New("send and recv overlap in part")
+
+// first returns the first error that is not nil.
+func first(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

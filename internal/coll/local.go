@@ -1,0 +1,87 @@
+package coll
+
+import (
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/slab"
+)
+
+const (
+	// unlockFrom is the size from which local work lets the rank's other goroutines communicate meanwhile.
+	unlockFrom = 16 << 10
+	// inlineScratch is the scratch memory that a call has without asking for any.
+	inlineScratch = 512
+)
+
+// scratch is the memory that a call has borrowed until it ends.
+type scratch struct {
+	inline   [inlineScratch / 8]uint64
+	used     int
+	borrowed []*slab.Buffer
+}
+
+// borrow returns n bytes of undefined content, aligned for any element.
+func (s *scratch) borrow(n int) []byte {
+	if start := s.used; n <= inlineScratch-start {
+		s.used += (n + 7) &^ 7
+		return raw.Bytes(s.inline[:])[start : start+n]
+	}
+	b := slab.NewBuffer(n)
+	s.borrowed = append(s.borrowed, b)
+	return b.Bytes
+}
+
+func (s *scratch) freeScratch() {
+	for i, b := range s.borrowed {
+		b.Free()
+		s.borrowed[i] = nil
+	}
+	s.used, s.borrowed = 0, s.borrowed[:0]
+}
+
+// Unlocked runs f without the node's lock, unless the call has failed.
+func (c *Call) Unlocked(f func()) {
+	if c.err != nil {
+		return
+	}
+	c.Node.Push()
+	c.Node.Unlock()
+	defer c.Node.Lock()
+	f()
+}
+
+// copy is the built-in, unless the call has failed. It returns the rest of dst.
+func (c *Call) copy(dst, src []byte) []byte {
+	switch {
+	case c.err != nil || same(dst, src):
+	case len(src) < unlockFrom:
+		copy(dst, src)
+	default:
+		c.Unlocked(func() { copy(dst, src) })
+	}
+	return dst[len(src):]
+}
+
+// same reports whether a and b start at one address, and are not empty.
+func same(a, b []byte) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }
+
+// A Reducer combines members' data. Every algorithm keeps the operands in
+// rank order, so the operation must be associative but need not commute.
+type Reducer struct {
+	Kernel elem.Kernel
+	// Unit is the size in bytes of what the kernel cannot take in parts.
+	Unit int
+	// Foreign says that the kernel calls the application, which never runs under the lock.
+	Foreign bool
+}
+
+// combine stores left op right in dst, unless the call has failed.
+func (c *Call) combine(r Reducer, dst, left, right []byte) {
+	switch {
+	case c.err != nil:
+	case r.Foreign || len(dst) >= unlockFrom:
+		c.Unlocked(func() { r.Kernel(dst, left, right) })
+	default:
+		r.Kernel(dst, left, right)
+	}
+}

@@ -1,0 +1,172 @@
+package coll
+
+import "math/bits"
+
+// Allreduce stores the reduction of all members' send in every recv, which may be send itself.
+// The order of operations depends only on the size and the number of members, and is the same on all.
+func Allreduce(c *Call, r Reducer, send, recv []byte) {
+	if c.small(len(send)) || c.Size() == 1 {
+		allreduceDoubling(c, r, send, recv)
+		return
+	}
+	in := func(rank int) []byte { return Share(send, r.Unit, c.Size(), rank) }
+	out := func(rank int) []byte { return Share(recv, r.Unit, c.Size(), rank) }
+	reduceScatterPairwise(c, r, in, out(c.Rank))
+	ring(c, maxSegment, out)
+}
+
+// allreduceDoubling swaps partial results between members 1, 2, 4, ... places apart. To make
+// their number a power of two, the first few even members leave the work to their neighbours.
+func allreduceDoubling(c *Call, r Reducer, send, recv []byte) {
+	n := c.Size()
+	if n == 1 {
+		c.copy(recv, send)
+		return
+	}
+	players := 1 << (bits.Len(uint(n)) - 1)
+	pairs := n - players
+	paired := c.Rank < 2*pairs
+	if paired && c.Rank%2 == 0 {
+		c.Send(c.Rank+1, send)
+		c.Wait()
+		c.Receive(c.Rank+1, recv)
+		c.Wait()
+		return
+	}
+	seat, mine, theirs := c.Rank-pairs, send, c.borrow(len(send))
+	if paired {
+		c.Receive(c.Rank-1, theirs)
+		c.Wait()
+		c.combine(r, recv, theirs, mine)
+		seat, mine = c.Rank/2, recv
+	}
+	for distance := 1; distance < players; distance *= 2 {
+		other := seat ^ distance
+		partner := other + min(other+1, pairs)
+		c.Send(partner, mine)
+		c.Receive(partner, theirs)
+		c.Wait()
+		c.join(r, recv, mine, theirs, partner)
+		mine = recv
+	}
+	if paired {
+		c.Send(c.Rank-1, recv)
+		c.Wait()
+	}
+}
+
+// join combines this member's partial result with that of another, in rank order.
+func (c *Call) join(r Reducer, dst, mine, theirs []byte, other int) {
+	if other < c.Rank {
+		mine, theirs = theirs, mine
+	}
+	c.combine(r, dst, mine, theirs)
+}
+
+// Reduce is Allreduce with a result at the root only.
+func Reduce(c *Call, r Reducer, send, recv []byte, root int) {
+	if c.small(len(send)) || c.Size() == 1 {
+		reduceTree(c, r, send, recv, root)
+		return
+	}
+	in := func(rank int) []byte { return Share(send, r.Unit, c.Size(), rank) }
+	p := newPairwise(c, r, len(in(0)))
+	result := c.borrow(p.segment)
+	for offset := 0; offset < len(in(0)) && c.OK(); offset += p.segment {
+		mine := result[:len(part(in(c.Rank), offset, p.segment))]
+		p.reduce(c, r, in, offset, mine)
+		Gatherv(c, mine, func(rank int) []byte { return part(Share(recv, r.Unit, c.Size(), rank), offset, p.segment) }, root)
+	}
+}
+
+func reduceTree(c *Call, r Reducer, send, recv []byte, root int) {
+	t := tree{c.Size(), root}
+	mine, reach := send, t.reach(c.Rank)
+	var theirs []byte
+	if reach > 1 {
+		if theirs = c.borrow(len(send)); c.Rank != root {
+			recv = c.borrow(len(send))
+		}
+	}
+	for width := 1; width < reach; width *= 2 {
+		if child, exists := t.child(c.Rank, width); exists {
+			c.Receive(child, theirs)
+			c.Wait()
+			c.join(r, recv, mine, theirs, child)
+			mine = recv
+		}
+	}
+	if c.Rank == root {
+		c.copy(recv, mine)
+	} else {
+		c.Send(t.parent(c.Rank), mine)
+		c.Wait()
+	}
+}
+
+// ReduceScatter stores the reduction of all members' i-th block in member i's recv, which may be that block.
+func ReduceScatter(c *Call, r Reducer, send Blocks, recv []byte) {
+	total, _ := c.measure(send)
+	if !c.small(total) {
+		reduceScatterPairwise(c, r, send, recv)
+		return
+	}
+	all := c.borrow(total)
+	free, mine := all, all
+	for rank := range c.Members {
+		if rank == c.Rank {
+			mine = free[:len(recv)]
+		}
+		free = c.copy(free, send(rank))
+	}
+	allreduceDoubling(c, r, all, all)
+	c.copy(recv, mine)
+}
+
+func reduceScatterPairwise(c *Call, r Reducer, send Blocks, recv []byte) {
+	_, largest := c.measure(send)
+	p := newPairwise(c, r, largest)
+	for offset := 0; offset < largest && c.OK(); offset += p.segment {
+		p.reduce(c, r, send, offset, part(recv, offset, p.segment))
+	}
+}
+
+// pairwise is a reduce-scatter in which each block goes straight to its owner, a segment
+// at a time. A ring would move as little, but would not keep the operands in rank order.
+type pairwise struct {
+	segment int
+	// upper gathers the contributions of the higher ranks.
+	theirs, upper []byte
+}
+
+func newPairwise(c *Call, r Reducer, largest int) pairwise {
+	segment := min(wholeUnits(reduceSegment, r.Unit), largest)
+	return pairwise{segment, c.borrow(segment), c.borrow(segment)}
+}
+
+// reduce reduces the segment at offset of every block, and leaves this member's in dst.
+// Contributions come from ever lower ranks, and then from the highest down, so each goes in front.
+func (p pairwise) reduce(c *Call, r Reducer, send Blocks, offset int, dst []byte) {
+	n := c.Size()
+	lower, theirs, upper := part(send(c.Rank), offset, p.segment), p.theirs[:len(dst)], p.upper[:len(dst)]
+	for distance := 1; distance < n; distance++ {
+		from, into := c.after(-distance), theirs
+		if from == n-1 {
+			into = upper
+		}
+		c.Receive(from, into)
+		c.Send(c.after(distance), part(send(c.after(distance)), offset, p.segment))
+		switch c.Wait(); {
+		case from < c.Rank:
+			c.combine(r, dst, theirs, lower)
+			lower = dst
+		case from < n-1:
+			c.combine(r, upper, theirs, upper)
+		}
+	}
+	if c.Rank < n-1 {
+		c.combine(r, dst, lower, upper)
+	} else {
+		c.copy(dst, lower)
+	}
+}

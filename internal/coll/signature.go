@@ -1,0 +1,190 @@
+package coll
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/gorun-hpc/mpi/internal/elem"
+)
+
+// A Kind is a collective operation. The numbers travel in messages.
+type Kind uint8
+
+// The kinds. Named is any other, told apart by Signature.Name.
+const (
+	Named Kind = iota
+	KindBarrier
+	KindBcast
+	KindReduce
+	KindAllreduce
+	KindReduceScatter
+	KindReduceScatterv
+	KindScan
+	KindExscan
+	KindGather
+	KindGatherv
+	KindScatter
+	KindScatterv
+	KindAllgather
+	KindAllgatherv
+	KindAlltoall
+	KindAlltoallv
+	KindBcastValue
+	KindGatherValue
+	KindScatterValue
+	KindAllgatherValue
+	KindSplit
+	KindSplitByHost
+	KindDup
+	KindGrid
+	kindCount
+)
+
+var kindNames = [kindCount]string{
+	"a window's collective", "Barrier", "Bcast", "Reduce", "Allreduce", "ReduceScatter", "ReduceScatterv", "Scan", "Exscan",
+	"Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv", "Alltoall", "Alltoallv",
+	"BcastValue", "GatherValue", "ScatterValue", "AllgatherValue", "Split", "SplitByHost", "Dup", "NewGrid",
+}
+
+func (k Kind) String() string {
+	if k >= kindCount {
+		return "an unknown collective"
+	}
+	return kindNames[k]
+}
+
+// A Signature is what all members' calls must agree on. What a call lacks stays zero.
+type Signature struct {
+	// Name, if not empty, stands for the kind in errors.
+	Name string
+	Kind Kind
+	// Op is zero in a reduction by the application's function.
+	Op   elem.Op
+	Type *elem.Type
+	Root int
+	// Len is a number of elements, or a Digest.
+	Len int
+}
+
+func (s *Signature) String() string {
+	if s.Name != "" {
+		return s.Name
+	}
+	return s.Kind.String()
+}
+
+// A note is a signature in the 64 bits that every message has for it.
+// A value too large for its field travels as a digest.
+type note uint64
+
+// The fields' positions. Each reaches up to the next.
+const (
+	kindShift = 0
+	opShift   = 5
+	typeShift = 9
+	rootShift = 25
+	lenShift  = 39
+	noteBits  = 64
+)
+
+const (
+	// digestedLen is set in a length that is a digest.
+	digestedLen = 1 << (noteBits - lenShift - 1)
+	// digestedType is set in the type field of an array or struct. That of a scalar holds its kind.
+	digestedType = 1 << (rootShift - typeShift - 1)
+	rootLimit    = 1 << (lenShift - rootShift)
+)
+
+// Digest folds one more number into a digest, which starts at zero and can serve as Signature.Len.
+func Digest(digest, n int) int {
+	return int((uint64(digest)<<32+uint64(n)+1)*0x9e3779b97f4a7c15>>(lenShift+1)) | digestedLen
+}
+
+func (s *Signature) note() note {
+	var typ uint64
+	switch t := s.Type; {
+	case t != nil && t.Kind != elem.Opaque && t.Size == t.Kind.Size():
+		typ = uint64(t.Kind)
+	case t != nil:
+		typ = uint64(t.Layout)%digestedType | digestedType
+	case s.Kind == Named && s.Name != "":
+		// This tells the library's few names apart without reading them through.
+		typ = uint64(s.Name[0])<<8 | uint64(uint8(len(s.Name)))
+	}
+	length := s.Len
+	if length >= digestedLen {
+		length = Digest(0, length)
+	}
+	return note(uint64(s.Kind)<<kindShift | uint64(s.Op)%(1<<(typeShift-opShift))<<opShift | typ<<typeShift |
+		uint64(s.Root)%rootLimit<<rootShift | uint64(length)<<lenShift)
+}
+
+func (n note) field(from, to int) int { return int(n >> from & (1<<(to-from) - 1)) }
+
+func (n note) kind() Kind { return Kind(n.field(kindShift, opShift)) }
+
+func (n note) op() string {
+	if op := elem.Op(n.field(opShift, typeShift)); op != 0 {
+		return op.String()
+	}
+	return "a function"
+}
+
+var scalarNames = [...]string{
+	elem.Bool: "bool", elem.Int8: "int8", elem.Int16: "int16", elem.Int32: "int32", elem.Int64: "int64",
+	elem.Uint8: "uint8", elem.Uint16: "uint16", elem.Uint32: "uint32", elem.Uint64: "uint64",
+	elem.Float32: "float32", elem.Float64: "float64", elem.Complex64: "complex64", elem.Complex128: "complex128",
+}
+
+func (n note) elementType() string {
+	typ := n.field(typeShift, rootShift)
+	if typ < len(scalarNames) {
+		return scalarNames[typ]
+	}
+	return fmt.Sprintf("an array or struct of layout %04x", typ)
+}
+
+func (n note) root() string { return strconv.Itoa(n.field(rootShift, lenShift)) }
+
+func (n note) length() string {
+	if length := n.field(lenShift, noteBits); length < digestedLen {
+		return strconv.Itoa(length)
+	}
+	return fmt.Sprintf("%d or more", digestedLen)
+}
+
+// A claim is the signature that one member gave a collective.
+type claim struct {
+	rank int
+	note note
+}
+
+// disagreement says what differs between two claims.
+func disagreement(a, b claim) error {
+	if a.rank > b.rank {
+		a, b = b, a
+	}
+	differ := func(what string, show func(note) string) error {
+		text := fmt.Sprintf("ranks %d and %d disagree on %s", a.rank, b.rank, what)
+		if show == nil || show(a.note) == show(b.note) {
+			return errors.New(text)
+		}
+		return fmt.Errorf("%s: %s against %s", text, show(a.note), show(b.note))
+	}
+	switch diff, kind := a.note^b.note, a.note.kind(); {
+	case diff.kind() != 0 || kind == Named:
+		return differ("which collective comes next", func(n note) string { return n.kind().String() })
+	case diff.field(typeShift, rootShift) != 0:
+		return differ("the element type", note.elementType)
+	case diff.field(opShift, typeShift) != 0:
+		return differ("the operation", note.op)
+	case diff.field(rootShift, lenShift) != 0:
+		return differ("the root", note.root)
+	case kind == KindGrid:
+		return differ("the dimensions", nil)
+	case kind == KindAllgatherv || kind == KindReduceScatterv:
+		return differ("the blocks' lengths", nil)
+	}
+	return differ("the length", note.length)
+}
