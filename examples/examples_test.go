@@ -1,0 +1,103 @@
+// Package examples_test runs the examples and the tutorial under gorun.
+package examples_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/examples/internal/realjob"
+)
+
+func TestMain(m *testing.M) { realjob.Main(m, "hello", "ring", "gups", "bfs") }
+
+func job(t *testing.T, ranks int, name string, args ...string) *exec.Cmd {
+	t.Helper()
+	return realjob.Gorun(t, append([]string{"-n", strconv.Itoa(ranks), realjob.Path(t, name)}, args...)...)
+}
+
+func output(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	stdout, _ := realjob.Run(t, cmd, 0)
+	return stdout
+}
+
+// alone runs an example without gorun, as a world of one.
+func alone(t *testing.T, name string, args ...string) string {
+	t.Helper()
+	return output(t, exec.Command(realjob.Path(t, name), args...))
+}
+
+func TestHello(t *testing.T) {
+	host, err := os.Hostname()
+	require.NoError(t, err)
+	want := []string{"the ranks add up to 6"}
+	for rank := range 4 {
+		want = append(want, fmt.Sprintf("hello from rank %d of 4 on %s", rank, host))
+	}
+	assert.ElementsMatch(t, want, strings.Split(strings.TrimSpace(output(t, job(t, 4, "hello"))), "\n"))
+}
+
+func TestRing(t *testing.T) {
+	for _, n := range []int{1, 2, 5} {
+		assert.Equal(t, fmt.Sprintf("hops=%d sum=%d\n", 7*n, 7*n*(n-1)/2), output(t, job(t, n, "ring", "-laps", "7")))
+	}
+}
+
+func TestGups(t *testing.T) {
+	want, _, _ := strings.Cut(alone(t, "gups", "-log", "14"), "\n")
+	assert.Regexp(t, `^words=16384 updates=65536 checksum=\w+ errors=0$`, want)
+	assert.Contains(t, output(t, job(t, 3, "gups", "-log", "14")), want)
+}
+
+func TestBFS(t *testing.T) {
+	assert.Equal(t, alone(t, "bfs", "-scale", "10"), output(t, job(t, 3, "bfs", "-scale", "10")))
+
+	piped := job(t, 3, "bfs", "-root", "2", "-directed", "-")
+	piped.Stdin = strings.NewReader("1 2\n2 3\n2 4\n4 5\n")
+	assert.Equal(t, "vertices=5 edges=4 root=2 reached=4 depth=2\nlevel 0: 1\nlevel 1: 2\nlevel 2: 1\n", output(t, piped))
+
+	path := filepath.Join(t.TempDir(), "edges")
+	require.NoError(t, os.WriteFile(path, []byte("# edges\n1 2\n3\n"), 0o644))
+	_, stderr := realjob.Run(t, job(t, 3, "bfs", path), 1)
+	assert.Contains(t, stderr, path+": line 3: ")
+}
+
+// TestTutorial follows the page in an empty directory. It saves each Go block under the name that
+// precedes it, runs each sh block, and runs the first line of each console block, which must print the rest.
+func TestTutorial(t *testing.T) {
+	page, err := os.ReadFile("../docs/tutorial.md")
+	require.NoError(t, err)
+	checkout, err := filepath.Abs("..")
+	require.NoError(t, err)
+	dir, bin := t.TempDir(), t.TempDir()
+	shell := func(script string) string {
+		cmd := exec.Command("sh", "-ec", script)
+		cmd.Dir = dir
+		cmd.Env = append(cmd.Environ(), "MPI="+checkout, "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "GOWORK=", "GOPROXY=off")
+		return output(t, cmd)
+	}
+	var last string
+	for _, block := range regexp.MustCompile("(?s)(?:`(\\w+\\.go)`:\n\n)?```(\\w+)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+		switch name, kind, text := block[1], block[2], block[3]; kind {
+		case "go":
+			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+		case "sh":
+			last = shell(text)
+		case "console":
+			command, want, _ := strings.Cut(strings.TrimPrefix(text, "$ "), "\n")
+			assert.Equal(t, want, shell(command))
+		default:
+			t.Fatalf("a block of unknown kind %q", kind)
+		}
+	}
+	assert.Regexp(t, `^PASS\nok\s+example.com/demo`, last)
+}
