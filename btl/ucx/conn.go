@@ -1,0 +1,164 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+var (
+	errOtherJob = errors.New("a process of another job, or built with another release")
+	errHungUp   = errors.New("it closed its UCX endpoint")
+)
+
+// maxGrace bounds the polls for which a failed peer's last messages are awaited while others keep the worker busy.
+const maxGrace = 256
+
+// A conn is the endpoint for one peer.
+type conn struct {
+	m    *module
+	peer btl.PeerID
+	ep   epHandle
+	output
+	input
+	// leases holds the registrations that the peer may touch, by its own ids.
+	leases map[uint64]*registration
+	// foreign is nil for a process of this library.
+	foreign *foreigner
+
+	// cause is why the connection is over, and err what operations then complete with.
+	cause, err error
+	grace      int
+}
+
+func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
+	c, err := m.connect(peer)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.foreign != nil:
+		return c.foreign, nil
+	}
+	return c, nil
+}
+
+func (m *module) connect(peer btl.Peer) (*conn, error) {
+	if m.closed {
+		return nil, btl.ErrClosed
+	}
+	c := m.conns[peer.ID]
+	if c != nil && (c.ep != 0 || c.err != nil) {
+		return c, nil
+	}
+	if peer.ID == m.cfg.Self || !address(peer.Address).complete() {
+		return nil, btl.ErrUnreachable
+	}
+	c = m.conn(peer.ID)
+	if err := c.dial(peer.Address); errors.Is(err, btl.ErrUnreachable) {
+		return nil, err
+	} else if err != nil {
+		c.fail(err)
+	}
+	return c, nil
+}
+
+func (m *module) conn(peer btl.PeerID) *conn {
+	c := m.conns[peer]
+	if c == nil {
+		c = &conn{m: m, peer: peer, leases: map[uint64]*registration{}}
+		c.theirToken = m.self.token(&m.cfg.Secret, peer)
+		m.conns[peer] = c
+	}
+	return c
+}
+
+// dial makes the endpoint. The first message on it is this module's address, since the peer may have no other source for it.
+func (c *conn) dial(to address) error {
+	m := c.m
+	if !to.sealedBy(&m.cfg.Secret, c.peer) {
+		return errOtherJob
+	}
+	if err := c.attach(to.ucp()); err != nil {
+		return err
+	}
+	c.myToken = to.token(&m.cfg.Secret, m.cfg.Self)
+	c.controlWith(hello, m.self)
+	return nil
+}
+
+func (c *conn) attach(ucpAddress []byte) error {
+	ep, s := c.m.worker.dial(ucpAddress)
+	if s == unreachable {
+		return btl.ErrUnreachable
+	} else if s != success {
+		return s.err()
+	}
+	c.ep, c.m.byEndpoint[ep] = ep, c
+	c.m.needPoll()
+	return nil
+}
+
+// fail stops the output, and has the peer reported once its last messages are in.
+func (c *conn) fail(cause error) {
+	if c.err == nil {
+		c.cause, c.err = cause, fmt.Errorf("%w: %w", btl.ErrPeerFailed, cause)
+		c.m.failing = append(c.m.failing, c)
+		c.m.needPoll()
+	}
+}
+
+// reap gives up the failed peers from which nothing more is to come.
+func (m *module) reap(quiet bool) int {
+	for _, c := range slices.Clone(m.failing) {
+		if c.grace++; quiet || c.deaf || c.grace > maxGrace {
+			m.failing = slices.DeleteFunc(m.failing, func(other *conn) bool { return other == c })
+			m.cfg.Fail(c.peer, c.cause)
+			c.hangUp(c.err)
+		}
+	}
+	return 1
+}
+
+// hangUp closes the endpoint, which makes UCX end the requests on it.
+func (c *conn) hangUp(err error) {
+	if c.deaf = true; c.err == nil {
+		c.err = err
+	}
+	c.early = nil
+	c.flush()
+	for _, r := range c.m.remotes.All() {
+		if r.conn == c {
+			r.advance()
+		}
+	}
+	if ep := c.ep; ep != 0 {
+		c.ep = 0
+		delete(c.m.byEndpoint, ep)
+		id := c.m.begin(c, (*closing)(c))
+		c.m.started(id, c.m.worker.hangUp(ep, id))
+	}
+}
+
+// A closing is a connection as the completion of its endpoint's close.
+type closing conn
+
+func (c *closing) Complete(error) {
+	for id := range c.leases {
+		(*conn)(c).endLease(id)
+	}
+	(*conn)(c).dropRequests()
+}
+
+// dropRequests fails the requests that UCX left hanging when the endpoint went.
+func (c *conn) dropRequests() {
+	for id, r := range c.m.requests.All() {
+		if r.conn == c {
+			c.m.requests.Remove(id)
+			r.done.Complete(c.err)
+		}
+	}
+}

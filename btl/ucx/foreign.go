@@ -1,0 +1,156 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/tags"
+)
+
+const (
+	// commonHeader is the part of a request's header that says what it is. Alone it
+	// is no valid request, so delivering just that much has the request refused.
+	commonHeader = 16
+	// maxForeignPayload bounds one request, and maxForeignBacklog the bytes being fetched or waiting behind those.
+	maxForeignPayload = 64 << 20
+	maxForeignBacklog = 4 * maxForeignPayload
+	// maxReplies bounds the replies that UCX holds for one initiator.
+	maxReplies = 1024
+)
+
+// A foreigner is the endpoint for a program that speaks the upstream RDMO protocol with plain UCX.
+// It has no token: UCX's reply endpoint tells its requests from those of strangers.
+type foreigner struct {
+	conn       *conn
+	wellFormed func(header []byte) bool
+	// requests holds a request whose payload is being fetched, and those behind it.
+	requests slab.Queue[*parcel]
+	backlog  int
+
+	reserved []byte
+	replies  int
+}
+
+// A parcel is Go memory lent to UCX: a request, or a reply.
+type parcel struct {
+	f     *foreigner
+	bytes []byte
+	pin   runtime.Pinner
+	// lent says that UCX has the bytes.
+	lent, reply bool
+}
+
+// AdmitForeign makes the UCP worker at the address known as the given peer. Its messages on id 0 arrive
+// with the tag RDMO, header and payload joined if wellFormed accepts the header, and RDMOReply goes back.
+func (m *module) AdmitForeign(peer btl.PeerID, ucpAddress []byte, wellFormed func(header []byte) bool) error {
+	if !isWorkerAddress(ucpAddress) {
+		return errors.New("not the address of a UCP worker, in version 1 of that format")
+	}
+	c := m.conn(peer)
+	if err := c.attach(ucpAddress); err != nil {
+		delete(m.conns, peer)
+		return fmt.Errorf("connect to the UCP worker: %w", err)
+	}
+	c.foreign = &foreigner{conn: c, wellFormed: wellFormed}
+	return nil
+}
+
+func (m *module) receiveForeign(e *event) {
+	c := m.byEndpoint[e.ep]
+	heard := c != nil && c.foreign != nil && !c.deaf
+	if heard && c.foreign.accept(e) {
+		return
+	}
+	if e.kind == foreignAnnounced {
+		m.worker.decline(payloadHandle(e.id))
+	}
+	if heard {
+		c.foreign.enqueue(e.carried[:min(e.header, commonHeader)])
+	}
+}
+
+// accept takes a request, unless it is to be refused.
+func (f *foreigner) accept(e *event) bool {
+	if !f.wellFormed(e.carried[:e.header]) || uint(e.size) > maxForeignPayload || f.backlog+e.size > maxForeignBacklog {
+		return false
+	}
+	if e.kind == foreignArrived {
+		f.enqueue(e.carried)
+		return true
+	}
+	p := &parcel{f: f, bytes: make([]byte, e.header+e.size)}
+	copy(p.bytes, e.carried)
+	f.hold(p)
+	m, id := f.conn.m, p.lend()
+	m.started(id, m.worker.fetch(payloadHandle(e.id), p.bytes[e.header:], id))
+	return true
+}
+
+func (f *foreigner) enqueue(msg []byte) {
+	if f.requests.Len() == 0 {
+		f.deliver(msg)
+	} else {
+		f.hold(&parcel{bytes: slices.Clone(msg)})
+	}
+}
+
+func (f *foreigner) hold(p *parcel) {
+	f.requests.Push(p)
+	f.backlog += len(p.bytes)
+}
+
+func (f *foreigner) deliver(msg []byte) {
+	if c := f.conn; !c.deaf {
+		if err := c.m.cfg.Router.Deliver(c.peer, tags.RDMO, msg); err != nil {
+			c.deaf = true
+			c.fail(err)
+		}
+	}
+}
+
+func (p *parcel) lend() uint64 {
+	p.lent = true
+	p.pin.Pin(&p.bytes[0])
+	return p.f.conn.m.begin(p.f.conn, p)
+}
+
+func (p *parcel) Complete(err error) {
+	f := p.f
+	forget(p.bytes)
+	p.pin.Unpin()
+	if p.lent = false; p.reply {
+		f.replies--
+		return
+	}
+	f.conn.deaf = f.conn.deaf || err != nil
+	for f.requests.Len() > 0 && !(*f.requests.Front()).lent {
+		msg := f.requests.Pop().bytes
+		f.backlog -= len(msg)
+		f.deliver(msg)
+	}
+}
+
+func (f *foreigner) Reserve(n int) []byte {
+	if f.replies >= maxReplies {
+		return nil
+	}
+	f.reserved = make([]byte, n)
+	return f.reserved
+}
+
+// Commit sends a reply as a header. The initiator would understand nothing else.
+func (f *foreigner) Commit(tag btl.Tag) {
+	if tag != tags.RDMOReply || len(f.reserved) == 0 || f.conn.err != nil {
+		return
+	}
+	f.replies++
+	p := &parcel{f: f, bytes: f.reserved, reply: true}
+	m, id := f.conn.m, p.lend()
+	m.started(id, m.worker.sendHeader(f.conn.ep, p.bytes, id))
+}

@@ -1,0 +1,220 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"errors"
+	"time"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/sock"
+)
+
+const (
+	// directFrom allows for a registration and the round trip of a lease.
+	directFrom = 256 << 10
+	// UCX's descriptor does not tell of everything that lets a send go on, so
+	// while one waits the module looks again after a nap, which doubles.
+	minNap, maxNap = 50 * time.Microsecond, 10 * time.Millisecond
+	// UCX checks that peers live only on one round of progress in keepAliveRounds,
+	// so once in checkPeriod a poll that ends a sleep makes that many.
+	keepAliveRounds = 32
+	checkPeriod     = 100 * time.Millisecond
+	// linger bounds each of the two waits in Close.
+	linger = 200 * time.Millisecond
+)
+
+type module struct {
+	cfg     btl.Config
+	worker  worker
+	self    address
+	atomics bool
+	closed  bool
+
+	conns      map[btl.PeerID]*conn
+	byEndpoint map[epHandle]*conn
+	// dirty lists the connections with output for the next Push, and failing those that Poll has yet to give up.
+	dirty, failing []*conn
+
+	requests      slab.Table[request]
+	registrations slab.Table[*registration]
+	remotes       slab.Table[*remote]
+	spareBatches  []*batch
+	operations    slab.Pool[operation]
+
+	gate      *sock.Gate
+	alarm     *time.Timer
+	armed     bool
+	checkedAt time.Time
+	nap       time.Duration
+	// checkPeers asks the next poll for keepAliveRounds.
+	checkPeers bool
+}
+
+// A request is something that UCX has yet to finish.
+type request struct {
+	conn *conn
+	done btl.Completion
+}
+
+func (m *module) Caps() btl.Caps {
+	caps := btl.Caps{MaxMessage: maxMessage, Put: btl.Native, Get: btl.Native, DirectFrom: directFrom}
+	if m.atomics {
+		caps.Atomics = btl.Native
+	}
+	return caps
+}
+
+func (m *module) Address() []byte { return m.self }
+
+// begin files a request and returns its id, for the call to UCX and then for started.
+func (m *module) begin(c *conn, done btl.Completion) uint64 {
+	race.Sync()
+	return m.requests.Add(request{c, done})
+}
+
+func (m *module) started(id uint64, s status) {
+	if s == inProgress {
+		m.needPoll()
+	} else {
+		m.end(id, s)
+	}
+}
+
+// end completes a request. Any failure is its connection's end too.
+func (m *module) end(id uint64, s status) {
+	r, ok := m.requests.Remove(id)
+	if !ok {
+		return
+	}
+	race.Sync()
+	if s == success {
+		r.done.Complete(nil)
+		return
+	}
+	r.conn.fail(s.err())
+	r.done.Complete(r.conn.err)
+}
+
+// needPoll ends a sleep: UCX has been given work since it was armed.
+func (m *module) needPoll() {
+	if m.armed {
+		m.cfg.Wake()
+	}
+}
+
+func (m *module) Poll() int {
+	count := m.progress()
+	if len(m.failing) > 0 {
+		count += m.reap(count == 0)
+	}
+	if m.worker.starved() {
+		m.cfg.Fail(m.cfg.Self, errors.New("no memory for what UCX has received"))
+	}
+	return count
+}
+
+func (m *module) progress() int {
+	rounds := 1
+	if m.checkPeers {
+		m.checkPeers, rounds = false, keepAliveRounds
+	}
+	count, queue := m.worker.progress(rounds)
+	for ; len(queue) > 0; count++ {
+		switch e := queue.pop(); e.kind {
+		case batchArrived:
+			m.receive(e.carried)
+		case requestEnded:
+			m.end(e.id, e.status)
+		case endpointBroke:
+			if c := m.byEndpoint[e.ep]; c != nil {
+				c.fail(e.status.err())
+			}
+		case foreignArrived, foreignAnnounced:
+			m.receiveForeign(&e)
+		}
+	}
+	if count > 0 {
+		m.nap = minNap
+	}
+	return count
+}
+
+func (m *module) Push() {
+	for _, c := range m.dirty {
+		c.dirty = false
+		c.flush()
+	}
+	m.dirty = m.dirty[:0]
+}
+
+func (m *module) Arm() bool {
+	if len(m.failing) > 0 {
+		return false
+	}
+	s := m.worker.arm()
+	if s == inProgress {
+		return false
+	}
+	if s == success {
+		m.gate.Arm()
+	}
+	if s != success || m.requests.Len() > 0 {
+		m.alarm.Reset(m.nap)
+		m.nap = min(2*m.nap, maxNap)
+	}
+	m.armed = true
+	return true
+}
+
+func (m *module) Disarm() {
+	if !m.armed {
+		return
+	}
+	m.armed = false
+	m.gate.Disarm()
+	m.alarm.Stop()
+	if now := time.Now(); now.Sub(m.checkedAt) > checkPeriod {
+		m.checkedAt, m.checkPeers = now, true
+	}
+}
+
+func (m *module) Close() error {
+	m.Disarm()
+	m.closed = true
+	err := m.gate.Close()
+	// Over shared memory, nothing else would tell a peer before this process exits.
+	for _, c := range m.conns {
+		if c.deaf = true; c.foreign == nil {
+			c.control(goodbye)
+		}
+	}
+	m.settle()
+	for _, c := range m.conns {
+		c.hangUp(btl.ErrClosed)
+	}
+	m.settle()
+	for _, c := range m.conns {
+		c.dropRequests()
+	}
+	for _, r := range m.registrations.All() {
+		r.unmap()
+	}
+	m.worker.close()
+	for _, b := range m.spareBatches {
+		release(b.bytes)
+	}
+	m.spareBatches, m.dirty = nil, nil
+	return err
+}
+
+// settle gives the requests a moment to end.
+func (m *module) settle() {
+	for deadline := time.Now().Add(linger); m.requests.Len() > 0 && time.Now().Before(deadline); {
+		if m.progress() == 0 {
+			time.Sleep(minNap)
+		}
+	}
+}

@@ -1,0 +1,49 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/btl/btltest"
+)
+
+func TestMain(m *testing.M) {
+	os.Setenv("UCX_NET_DEVICES", "lo")
+	os.Setenv("UCX_TLS", "tcp,self")
+	goleak.VerifyTestMain(m)
+}
+
+func eachTLS(t *testing.T, test func(*testing.T)) {
+	for _, tls := range []string{"sm", "tcp"} {
+		t.Run(tls, func(t *testing.T) {
+			t.Setenv("UCX_TLS", tls+",self")
+			test(t)
+		})
+	}
+}
+
+func TestConformance(t *testing.T) {
+	t.Logf("UCX %d.%d", version()/100, version()%100)
+	eachTLS(t, func(t *testing.T) { btltest.Run(t, btltest.Registered(t, "ucx")) })
+}
+
+func TestChosenOnlyBetweenHostsWithADevice(t *testing.T) {
+	defer func(dir string) { rdmaDevices = dir }(rdmaDevices)
+	rdmaDevices = t.TempDir()
+	_, err := open(btl.Config{MultiHost: true})
+	require.ErrorIs(t, err, btl.ErrUnavailable)
+
+	require.NoError(t, os.Mkdir(filepath.Join(rdmaDevices, "mlx5_0"), 0o755))
+	_, err = open(btl.Config{})
+	require.ErrorIs(t, err, btl.ErrUnavailable)
+	m, err := open(btl.Config{MultiHost: true, Wake: func() {}})
+	require.NoError(t, err)
+	require.NoError(t, m.Close())
+}

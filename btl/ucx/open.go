@@ -1,0 +1,62 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sock"
+)
+
+func init() {
+	btl.Register(btl.Factory{Name: "ucx", Exclusivity: 200, Open: open})
+}
+
+// rdmaDevices is where the kernel lists them.
+var rdmaDevices = "/sys/class/infiniband"
+
+func open(cfg btl.Config) (btl.Module, error) {
+	if devices, _ := os.ReadDir(rdmaDevices); !cfg.Requested && (!cfg.MultiHost || len(devices) == 0) {
+		return nil, fmt.Errorf("%w: unless asked for, ucx serves only between hosts with an RDMA device", btl.ErrUnavailable)
+	}
+	m := &module{
+		cfg: cfg, atomics: atomicsAreSafe(), nap: minNap,
+		conns: map[btl.PeerID]*conn{}, byEndpoint: map[epHandle]*conn{},
+	}
+	var err error
+	if m.worker, err = openWorker(overrides(), m.atomics); err != nil {
+		return nil, fmt.Errorf("%w: %w", btl.ErrUnavailable, err)
+	}
+	if m.gate, err = sock.NewGate(m.worker.fd(), cfg.Wake); err != nil {
+		m.worker.close()
+		return nil, err
+	}
+	m.self = newAddress(&cfg.Secret, cfg.Self, m.worker.address())
+	m.alarm = time.AfterFunc(time.Hour, cfg.Wake)
+	m.alarm.Stop()
+	return m, nil
+}
+
+// atomicsAreSafe reports whether UCX uses its older protocols. Those that it has preferred
+// since 1.16 can find no way to do an atomic on an endpoint that reports failures, and then break it.
+func atomicsAreSafe() bool { return version() < 116 && os.Getenv("UCX_PROTO_ENABLE") == "" }
+
+// overrides returns the UCX settings whose defaults do not suit, less those that the user has set.
+func overrides() map[string]string {
+	values := map[string]string{
+		// Without this, endpoints that report failures avoid shared memory.
+		"MM_ERROR_HANDLING":  "y",
+		"KEEPALIVE_INTERVAL": "1s",
+		// The cache would patch libc under running threads, and still miss what Go does to its pages.
+		"RCACHE_ENABLE": "n",
+	}
+	for name := range values {
+		if os.Getenv("UCX_"+name) != "" {
+			delete(values, name)
+		}
+	}
+	return values
+}

@@ -1,0 +1,101 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/raw"
+)
+
+// Without an RDMA device UCX writes wherever a key points, registered or not. So the key that
+// peers hold only names a registration, and they lease UCX's own key before their first access.
+// The memory stays pinned until every lease is back, or its holder is gone.
+
+const keySize = 8
+
+type registration struct {
+	m     *module
+	id    uint64
+	key   [keySize]byte
+	bytes []byte
+	pin   runtime.Pinner
+	// handle is 0 for empty memory, and once unmapped.
+	handle  memHandle
+	rkey    []byte
+	leases  []lease
+	revoked bool
+}
+
+type lease struct {
+	conn *conn
+	id   uint64
+}
+
+func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
+	if err := mem.Kind.Check(); err != nil {
+		return nil, err
+	}
+	if m.closed {
+		return nil, btl.ErrClosed
+	}
+	r := &registration{m: m, bytes: mem.Bytes}
+	if len(r.bytes) > 0 {
+		r.pin.Pin(&r.bytes[0])
+		var err error
+		if r.handle, r.rkey, err = m.worker.mapMemory(r.bytes); err != nil {
+			r.pin.Unpin()
+			return nil, err
+		}
+	}
+	r.id = m.registrations.Add(r)
+	le.PutUint64(r.key[:], r.id)
+	return r, nil
+}
+
+func (r *registration) Key() []byte { return r.key[:] }
+
+func (r *registration) Close() {
+	r.revoked = true
+	for _, l := range r.leases {
+		l.conn.control(revokeLease, l.id)
+	}
+	if len(r.leases) == 0 {
+		r.unmap()
+	}
+}
+
+func (r *registration) unmap() {
+	r.m.registrations.Remove(r.id)
+	if r.handle != 0 {
+		r.m.worker.unmap(r.handle)
+		forget(r.bytes)
+		r.pin.Unpin()
+	}
+	r.handle, r.bytes = 0, nil
+}
+
+// lend answers a peer's request for a lease.
+func (c *conn) lend(id, registrationID uint64) {
+	r, ok := c.m.registrations.Get(registrationID)
+	if !ok || r.revoked || c.leases[id] != nil || c.err != nil {
+		c.control(revokeLease, id)
+		return
+	}
+	c.leases[id], r.leases = r, append(r.leases, lease{c, id})
+	c.controlWith(grantLease, r.rkey, id, raw.Address(r.bytes), uint64(len(r.bytes)))
+}
+
+func (c *conn) endLease(id uint64) {
+	r := c.leases[id]
+	if r == nil {
+		return
+	}
+	delete(c.leases, id)
+	r.leases = slices.DeleteFunc(r.leases, func(l lease) bool { return l == lease{c, id} })
+	if r.revoked && len(r.leases) == 0 {
+		r.unmap()
+	}
+}

@@ -1,0 +1,148 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/slab"
+)
+
+// A remote is access to a peer's registration, under a lease that its first operation asks for.
+type remote struct {
+	conn             *conn
+	id, registration uint64
+	state            leaseState
+	base             uint64
+	size             int
+	rkey             rkeyHandle
+	// err is why no more operations start.
+	err error
+
+	// waiting holds the operations that need the lease, or stand behind a flush.
+	waiting slab.Queue[*operation]
+	// active counts the operations with UCX, and puts those of them that are puts.
+	active, puts int
+	unflushed    bool
+	advancing    bool
+}
+
+type leaseState uint8
+
+const (
+	unleased leaseState = iota
+	asked
+	leased
+)
+
+// An atomicRemote is a remote that is a btl.Atomicer too.
+type atomicRemote struct{ *remote }
+
+func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
+	if len(key) != keySize {
+		return nil, fmt.Errorf("%w: UCX key of %d bytes", btl.ErrKeyDamaged, len(key))
+	}
+	c, err := m.connect(peer)
+	if err != nil {
+		return nil, err
+	}
+	r := &remote{conn: c, registration: le.Uint64(key)}
+	if m.atomics {
+		return atomicRemote{r}, nil
+	}
+	return r, nil
+}
+
+func (r *remote) Put(src []byte, offset int, done btl.Completion) {
+	r.issue(task{kind: put, buf: src, offset: offset, done: done})
+}
+
+func (r *remote) Get(dst []byte, offset int, done btl.Completion) {
+	r.issue(task{kind: get, buf: dst, offset: offset, done: done})
+}
+
+func (r *remote) Flush(done btl.Completion) { r.issue(task{kind: flush, done: done}) }
+
+func (r atomicRemote) Atomic(a btl.Atomic, offset int, old *uint64, done btl.Completion) {
+	r.issue(task{kind: atomic, atomic: a, offset: offset, old: old, done: done})
+}
+
+func (r *remote) Close() { r.revoke(btl.ErrClosed) }
+
+func (r *remote) failure() error { return cmp.Or(r.conn.err, r.err) }
+
+func (r *remote) issue(t task) {
+	if r.state == unleased && r.failure() == nil {
+		r.state, r.id = asked, r.conn.m.remotes.Add(r)
+		r.conn.control(askLease, r.id, r.registration)
+	}
+	r.waiting.Push(r.newOperation(t))
+	r.advance()
+}
+
+// borrower returns the remote that a peer's message about a lease refers to, unless the lease has ended.
+func (c *conn) borrower(id uint64) *remote {
+	if r, ok := c.m.remotes.Get(id); ok && r.conn == c {
+		return r
+	}
+	return nil
+}
+
+func (r *remote) granted(base uint64, size int, rkey []byte) {
+	if r.state != asked || r.conn.err != nil {
+		return
+	}
+	r.state, r.base, r.size = leased, base, size
+	if len(rkey) > 0 {
+		r.rkey, r.err = r.conn.ep.unpack(rkey)
+	}
+	r.advance()
+}
+
+func (r *remote) revoke(why error) {
+	r.err = cmp.Or(r.err, why)
+	r.advance()
+}
+
+// advance starts or fails the operations that can be, and gives the lease back once it is of no more use.
+func (r *remote) advance() {
+	if r.advancing {
+		return
+	}
+	r.advancing = true
+	for r.waiting.Len() > 0 {
+		if err := r.failure(); err != nil {
+			r.waiting.Pop().finish(err)
+		} else if r.state == leased && (r.puts == 0 || (*r.waiting.Front()).kind != flush) {
+			r.waiting.Pop().start()
+		} else {
+			break
+		}
+	}
+	if r.failure() != nil && r.state != unleased {
+		r.giveBack()
+	}
+	r.advancing = false
+}
+
+// giveBack ends the lease as soon as nothing is on its way to the memory.
+func (r *remote) giveBack() {
+	if r.active == 0 && r.unflushed && r.conn.err == nil {
+		r.newOperation(task{kind: flush, done: ignored{}}).start()
+	}
+	if r.active > 0 {
+		return
+	}
+	if r.rkey != 0 {
+		r.rkey.destroy()
+	}
+	r.state, r.rkey = unleased, 0
+	r.conn.m.remotes.Remove(r.id)
+	r.conn.control(returnLease, r.id)
+}
+
+type ignored struct{}
+
+func (ignored) Complete(error) {}

@@ -1,0 +1,265 @@
+//go:build ucx && cgo && linux
+
+#include "ucp.h"
+
+#include <string.h>
+#include <ucm/api/ucm.h>
+
+// Exported by every libucs, though not every release installs its header.
+void ucs_debug_disable_signals(void);
+
+// libucs takes SIGSEGV, SIGHUP and others as it is loaded, and some releases then ignore
+// attempts to replace its handlers. This runs after that and before Go's runtime starts.
+__attribute__((constructor)) static void leave_signals_to_go(void) { ucs_debug_disable_signals(); }
+
+unsigned gu_version(void) {
+	unsigned major, minor, release;
+	ucp_get_version(&major, &minor, &release);
+	return 100 * major + minor;
+}
+
+// add queues an event and returns the place for what it carries, or NULL.
+static char *add(gu_worker *w, gu_event e) {
+	gu_queue *q = &w->filling;
+	size_t end = q->used + sizeof e + ((e.carried + 7) & ~(size_t)7);
+	if (end > q->room) {
+		char *bytes = realloc(q->bytes, 2 * end);
+		if (bytes == NULL) {
+			w->starved = 1;
+			return NULL;
+		}
+		q->bytes = bytes;
+		q->room = 2 * end;
+	}
+	char *place = q->bytes + q->used;
+	memcpy(place, &e, sizeof e);
+	q->used = end;
+	return place + sizeof e;
+}
+
+static ucs_status_t on_batch(void *arg, const void *header, size_t header_size, void *data, size_t size,
+                             const ucp_am_recv_param_t *param) {
+	if (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) {
+		return UCS_ERR_REJECTED;
+	}
+	char *place = add(arg, (gu_event){.kind = GU_BATCH, .carried = size});
+	if (place != NULL) {
+		memcpy(place, data, size);
+	}
+	return UCS_OK;
+}
+
+static ucs_status_t on_foreign(void *arg, const void *header, size_t header_size, void *data, size_t size,
+                               const ucp_am_recv_param_t *param) {
+	if (!(param->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP)) {
+		return UCS_OK; // nothing says who sent it
+	}
+	int announced = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+	char *place = add(arg, (gu_event){
+		.kind = announced ? GU_ANNOUNCED : GU_FOREIGN, .id = (uintptr_t)data, .ep = (uintptr_t)param->reply_ep,
+		.header = header_size, .size = size, .carried = header_size + (announced ? 0 : size),
+	});
+	if (place == NULL) {
+		return UCS_OK;
+	}
+	memcpy(place, header, header_size);
+	if (announced) {
+		return UCS_INPROGRESS;
+	}
+	memcpy(place + header_size, data, size);
+	return UCS_OK;
+}
+
+static void on_broken(void *arg, ucp_ep_h ep, ucs_status_t status) {
+	add(arg, (gu_event){.kind = GU_BROKEN, .status = status, .ep = (uintptr_t)ep});
+}
+
+// A request's private part holds its id, which is 0 until track has seen the request.
+static void clear_id(void *request) { *(uint64_t *)request = 0; }
+
+static void on_done(void *request, ucs_status_t status, void *arg) {
+	uint64_t id = *(uint64_t *)request;
+	if (id != 0) {
+		add(arg, (gu_event){.kind = GU_DONE, .status = status, .id = id});
+		clear_id(request);
+		ucp_request_free(request);
+	}
+}
+
+static void on_fetched(void *request, ucs_status_t status, size_t size, void *arg) { on_done(request, status, arg); }
+
+static ucs_status_t handle(gu_worker *w, unsigned id, ucp_am_recv_callback_t cb) {
+	ucp_am_handler_param_t p = {
+		.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+		              UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+		.id = id, .flags = UCP_AM_FLAG_WHOLE_MSG, .cb = cb, .arg = w,
+	};
+	return ucp_worker_set_am_recv_handler(w->worker, &p);
+}
+
+// After a failure the caller still calls gu_close.
+ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, int atomics) {
+	ucp_params_t context = {
+		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT,
+		.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP | (atomics ? UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 : 0),
+		.request_size = sizeof(uint64_t), .request_init = clear_id,
+	};
+	// Goroutines move between threads, and the library's lock keeps them apart.
+	ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE, .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+	ucs_status_t s;
+	if ((s = ucp_init(&context, config, &w->context)) || (s = ucp_worker_create(w->context, &worker, &w->worker)) ||
+	    (s = handle(w, GU_AM_BATCH, on_batch)) || (s = handle(w, GU_AM_FOREIGN, on_foreign)) ||
+	    (s = ucp_worker_get_efd(w->worker, &w->fd))) {
+		return s;
+	}
+	return ucp_worker_get_address(w->worker, &w->address, &w->address_size);
+}
+
+void gu_close(gu_worker *w) {
+	if (w->address != NULL) {
+		ucp_worker_release_address(w->worker, w->address);
+	}
+	if (w->worker != NULL) {
+		ucp_worker_destroy(w->worker);
+	}
+	if (w->context != NULL) {
+		ucp_cleanup(w->context);
+	}
+	free(w->filling.bytes);
+	free(w->taken.bytes);
+	free(w);
+}
+
+unsigned gu_progress(gu_worker *w, unsigned rounds) {
+	unsigned count = 0;
+	while (rounds-- > 0) {
+		count += ucp_worker_progress(w->worker);
+	}
+	gu_queue spare = w->taken;
+	spare.used = 0;
+	w->taken = w->filling;
+	w->filling = spare;
+	return count;
+}
+
+// gu_arm returns UCS_INPROGRESS if there is work, and UCS_ERR_BUSY if there is none but UCX will not sleep.
+ucs_status_t gu_arm(gu_worker *w) {
+	ucs_status_t s = UCS_ERR_BUSY;
+	for (int tries = 0; tries < 3 && s == UCS_ERR_BUSY; tries++) {
+		if (ucp_worker_progress(w->worker) > 0 || w->filling.used > 0) {
+			return UCS_INPROGRESS;
+		}
+		s = ucp_worker_arm(w->worker);
+	}
+	return s;
+}
+
+gu_result gu_dial(gu_worker *w, const void *address) {
+	// Only this mode ends every request when the peer dies.
+	ucp_ep_params_t p = {
+		.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER,
+		.address = address, .err_mode = UCP_ERR_HANDLING_MODE_PEER, .err_handler = {on_broken, w},
+	};
+	ucp_ep_h ep = NULL;
+	ucs_status_t s = ucp_ep_create(w->worker, &p, &ep);
+	return (gu_result){s, (uintptr_t)ep};
+}
+
+gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size) {
+	ucp_mem_map_params_t p = {
+		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+		.address = (void *)address, .length = size, .memory_type = UCS_MEMORY_TYPE_HOST,
+	};
+	ucp_mem_h memh;
+	gu_mapping m = {ucp_mem_map(w->context, &p, &memh)};
+	if (m.status != UCS_OK) {
+		return m;
+	}
+	m.memh = (uintptr_t)memh;
+	if ((m.status = ucp_rkey_pack(w->context, memh, &m.rkey, &m.rkey_size)) != UCS_OK) {
+		ucp_mem_unmap(w->context, memh);
+	}
+	return m;
+}
+
+void gu_unmap(gu_worker *w, uintptr_t memh) { ucp_mem_unmap(w->context, (ucp_mem_h)memh); }
+
+// Go returns pages to the kernel without libc, so UCX's registration caches have to be told.
+void gu_forget(uintptr_t address, size_t size) { ucm_vm_munmap((void *)address, size); }
+
+gu_result gu_unpack(uintptr_t ep, const void *packed) {
+	ucp_rkey_h rkey = NULL;
+	ucs_status_t s = ucp_ep_rkey_unpack((ucp_ep_h)ep, packed, &rkey);
+	return (gu_result){s, (uintptr_t)rkey};
+}
+
+void gu_destroy_rkey(uintptr_t rkey) { ucp_rkey_destroy((ucp_rkey_h)rkey); }
+
+void gu_decline(gu_worker *w, uintptr_t announced) { ucp_am_data_release(w->worker, (void *)announced); }
+
+static ucp_request_param_t notify(gu_worker *w, uint32_t more) {
+	return (ucp_request_param_t){
+		.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | more,
+		.cb.send = on_done, .user_data = w, .memory_type = UCS_MEMORY_TYPE_HOST,
+	};
+}
+
+static ucs_status_t track(ucs_status_ptr_t request, uint64_t id) {
+	if (!UCS_PTR_IS_PTR(request)) {
+		return UCS_PTR_STATUS(request);
+	}
+	// A request can end before the call that made it returns.
+	ucs_status_t s = ucp_request_check_status(request);
+	if (s == UCS_INPROGRESS) {
+		*(uint64_t *)request = id;
+	} else {
+		ucp_request_free(request);
+	}
+	return s;
+}
+
+ucs_status_t gu_hang_up(gu_worker *w, uintptr_t ep, uint64_t id) {
+	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_FLAGS);
+	p.flags = UCP_EP_CLOSE_FLAG_FORCE;
+	return track(ucp_ep_close_nbx((ucp_ep_h)ep, &p), id);
+}
+
+ucs_status_t gu_send(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t id) {
+	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+	p.flags = UCP_AM_SEND_FLAG_EAGER;
+	return track(ucp_am_send_nbx((ucp_ep_h)ep, GU_AM_BATCH, NULL, 0, (void *)data, size, &p), id);
+}
+
+ucs_status_t gu_send_header(gu_worker *w, uintptr_t ep, uintptr_t header, size_t size, uint64_t id) {
+	ucp_request_param_t p = notify(w, 0);
+	return track(ucp_am_send_nbx((ucp_ep_h)ep, GU_AM_FOREIGN, (void *)header, size, NULL, 0, &p), id);
+}
+
+ucs_status_t gu_fetch(gu_worker *w, uintptr_t announced, uintptr_t data, size_t size, uint64_t id) {
+	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+	p.cb.recv_am = on_fetched;
+	return track(ucp_am_recv_data_nbx(w->worker, (void *)announced, (void *)data, size, &p), id);
+}
+
+ucs_status_t gu_put(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id) {
+	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+	return track(ucp_put_nbx((ucp_ep_h)ep, (void *)data, size, at, (ucp_rkey_h)rkey, &p), id);
+}
+
+ucs_status_t gu_get(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id) {
+	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+	return track(ucp_get_nbx((ucp_ep_h)ep, (void *)data, size, at, (ucp_rkey_h)rkey, &p), id);
+}
+
+ucs_status_t gu_atomic(gu_worker *w, uintptr_t ep, ucp_atomic_op_t op, size_t width, uintptr_t operand, uintptr_t reply,
+                       uint64_t at, uintptr_t rkey, uint64_t id) {
+	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER);
+	p.datatype = ucp_dt_make_contig(width);
+	p.reply_buffer = (void *)reply;
+	return track(ucp_atomic_op_nbx((ucp_ep_h)ep, op, (void *)operand, 1, at, (ucp_rkey_h)rkey, &p), id);
+}
+
+ucs_status_t gu_flush(gu_worker *w, uintptr_t ep, uint64_t id) {
+	ucp_request_param_t p = notify(w, 0);
+	return track(ucp_ep_flush_nbx((ucp_ep_h)ep, &p), id);
+}

@@ -1,0 +1,208 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+// This is the only Go file that uses cgo or unsafe.
+
+/*
+#cgo pkg-config: ucx
+#include "ucp.h"
+*/
+import "C"
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/raw"
+)
+
+// A status is the result of a UCX call.
+type status int8
+
+const (
+	success     status = C.UCS_OK
+	inProgress  status = C.UCS_INPROGRESS
+	unreachable status = C.UCS_ERR_UNREACHABLE
+)
+
+func (s status) err() error {
+	if s == success {
+		return nil
+	}
+	return fmt.Errorf("UCX: %s", C.GoString(C.ucs_status_string(C.ucs_status_t(s))))
+}
+
+// UCX's handles. Zero is none.
+type (
+	epHandle      uintptr
+	memHandle     uintptr
+	rkeyHandle    uintptr
+	payloadHandle uintptr
+)
+
+// version returns that of the library in use, as 100*major + minor.
+func version() int { return int(C.gu_version()) }
+
+// A worker is a UCP context with one UCP worker. Memory given to a method that
+// takes a request id must be pinned, or not Go's, until the request has ended.
+type worker struct{ c *C.gu_worker }
+
+func openWorker(overrides map[string]string, atomics bool) (worker, error) {
+	var config *C.ucp_config_t
+	if err := status(C.ucp_config_read(nil, nil, &config)).err(); err != nil {
+		return worker{}, fmt.Errorf("read the UCX_* variables: %w", err)
+	}
+	defer C.ucp_config_release(config)
+	for name, value := range overrides {
+		if err := status(C.ucp_config_modify(config, cString(name), cString(value))).err(); err != nil {
+			return worker{}, fmt.Errorf("set UCX_%s=%s: %w", name, value, err)
+		}
+	}
+	w := worker{(*C.gu_worker)(C.malloc(C.sizeof_gu_worker))}
+	clear(unsafe.Slice((*byte)(unsafe.Pointer(w.c)), C.sizeof_gu_worker))
+	var withAtomics C.int
+	if atomics {
+		withAtomics = 1
+	}
+	if err := status(C.gu_open(w.c, config, withAtomics)).err(); err != nil {
+		w.close()
+		return worker{}, err
+	}
+	return w, nil
+}
+
+func cString(s string) *C.char { return (*C.char)(unsafe.Pointer(&append([]byte(s), 0)[0])) }
+
+func (w worker) close()  { C.gu_close(w.c) }
+func (w worker) fd() int { return int(w.c.fd) }
+
+func (w worker) address() []byte {
+	return C.GoBytes(unsafe.Pointer(w.c.address), C.int(w.c.address_size))
+}
+
+// allocate returns C memory, for release.
+func allocate(n int) []byte { return unsafe.Slice((*byte)(C.malloc(C.size_t(n))), n) }
+func release(b []byte)      { C.free(unsafe.Pointer(unsafe.SliceData(b))) }
+
+type eventKind int32
+
+const (
+	batchArrived     eventKind = C.GU_BATCH
+	requestEnded     eventKind = C.GU_DONE
+	endpointBroke    eventKind = C.GU_BROKEN
+	foreignArrived   eventKind = C.GU_FOREIGN
+	foreignAnnounced eventKind = C.GU_ANNOUNCED
+)
+
+// An event is a gu_event with what it carries.
+type event struct {
+	kind         eventKind
+	status       status
+	id           uint64
+	ep           epHandle
+	header, size int
+	carried      []byte
+}
+
+// events is a queue of events, valid until the next progress.
+type events []byte
+
+// progress lets UCX work, and returns how much it did and the events since the last call.
+func (w worker) progress(rounds int) (int, events) {
+	count := C.gu_progress(w.c, C.uint(rounds))
+	return int(count), unsafe.Slice((*byte)(unsafe.Pointer(w.c.taken.bytes)), w.c.taken.used)
+}
+
+func (q *events) pop() event {
+	e := (*C.gu_event)(unsafe.Pointer(&(*q)[0]))
+	rest, n := (*q)[C.sizeof_gu_event:], int(e.carried)
+	*q = rest[(n+7)&^7:]
+	return event{eventKind(e.kind), status(e.status), uint64(e.id), epHandle(e.ep), int(e.header), int(e.size), rest[:n:n]}
+}
+
+// starved reports whether an event has been lost for lack of memory.
+func (w worker) starved() bool { return w.c.starved != 0 }
+
+// arm returns success if the descriptor will tell of the next event, and inProgress if there is work.
+func (w worker) arm() status { return status(C.gu_arm(w.c)) }
+
+// dial needs a well-formed address: UCX does not check it.
+func (w worker) dial(address []byte) (epHandle, status) {
+	r := C.gu_dial(w.c, unsafe.Pointer(&address[0]))
+	return epHandle(r.handle), status(r.status)
+}
+
+func pointer(b []byte) C.uintptr_t { return C.uintptr_t(raw.Address(b)) }
+
+// mapMemory registers pinned memory and returns its packed remote key.
+func (w worker) mapMemory(b []byte) (memHandle, []byte, error) {
+	m := C.gu_map(w.c, pointer(b), C.size_t(len(b)))
+	if err := status(m.status).err(); err != nil {
+		return 0, nil, err
+	}
+	defer C.ucp_rkey_buffer_release(m.rkey)
+	return memHandle(m.memh), C.GoBytes(m.rkey, C.int(m.rkey_size)), nil
+}
+
+func (w worker) unmap(h memHandle) { C.gu_unmap(w.c, C.uintptr_t(h)) }
+
+// forget drops whatever registration of b UCX has cached.
+func forget(b []byte) { C.gu_forget(pointer(b), C.size_t(len(b))) }
+
+func (ep epHandle) unpack(rkey []byte) (rkeyHandle, error) {
+	r := C.gu_unpack(C.uintptr_t(ep), unsafe.Pointer(&rkey[0]))
+	return rkeyHandle(r.handle), status(r.status).err()
+}
+
+func (k rkeyHandle) destroy() { C.gu_destroy_rkey(C.uintptr_t(k)) }
+
+func (w worker) decline(p payloadHandle) { C.gu_decline(w.c, C.uintptr_t(p)) }
+
+func (w worker) fetch(p payloadHandle, dst []byte, id uint64) status {
+	return status(C.gu_fetch(w.c, C.uintptr_t(p), pointer(dst), C.size_t(len(dst)), C.uint64_t(id)))
+}
+
+func (w worker) hangUp(ep epHandle, id uint64) status {
+	return status(C.gu_hang_up(w.c, C.uintptr_t(ep), C.uint64_t(id)))
+}
+
+func (w worker) send(ep epHandle, batch []byte, id uint64) status {
+	return status(C.gu_send(w.c, C.uintptr_t(ep), pointer(batch), C.size_t(len(batch)), C.uint64_t(id)))
+}
+
+func (w worker) sendHeader(ep epHandle, header []byte, id uint64) status {
+	return status(C.gu_send_header(w.c, C.uintptr_t(ep), pointer(header), C.size_t(len(header)), C.uint64_t(id)))
+}
+
+func (w worker) flush(ep epHandle, id uint64) status {
+	return status(C.gu_flush(w.c, C.uintptr_t(ep), C.uint64_t(id)))
+}
+
+// A place is an address in a peer's memory.
+type place struct {
+	ep      epHandle
+	rkey    rkeyHandle
+	address uint64
+}
+
+func (w worker) put(src []byte, p place, id uint64) status {
+	return status(C.gu_put(w.c, C.uintptr_t(p.ep), pointer(src), C.size_t(len(src)), C.uint64_t(p.address), C.uintptr_t(p.rkey), C.uint64_t(id)))
+}
+
+func (w worker) get(dst []byte, p place, id uint64) status {
+	return status(C.gu_get(w.c, C.uintptr_t(p.ep), pointer(dst), C.size_t(len(dst)), C.uint64_t(p.address), C.uintptr_t(p.rkey), C.uint64_t(id)))
+}
+
+// nativeOps holds the atomic operations that UCX has.
+var nativeOps = map[btl.AtomicOp]C.ucp_atomic_op_t{
+	btl.AtomicAdd: C.UCP_ATOMIC_OP_ADD, btl.AtomicAnd: C.UCP_ATOMIC_OP_AND, btl.AtomicOr: C.UCP_ATOMIC_OP_OR,
+	btl.AtomicXor: C.UCP_ATOMIC_OP_XOR, btl.AtomicSwap: C.UCP_ATOMIC_OP_SWAP, btl.AtomicCompareSwap: C.UCP_ATOMIC_OP_CSWAP,
+}
+
+// atomic leaves the old value in reply. A compare-and-swap takes what it expects from operand, and what it stores from reply.
+func (w worker) atomic(op btl.AtomicOp, operand, reply []byte, p place, id uint64) status {
+	return status(C.gu_atomic(w.c, C.uintptr_t(p.ep), nativeOps[op], C.size_t(len(operand)), pointer(operand), pointer(reply),
+		C.uint64_t(p.address), C.uintptr_t(p.rkey), C.uint64_t(id)))
+}

@@ -1,0 +1,78 @@
+// The C half of the module. UCX's callbacks never enter Go: they queue events,
+// which Go reads after each round of progress.
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <ucp/api/ucp.h>
+
+enum gu_kind {
+	GU_BATCH,    // a batch of messages follows
+	GU_DONE,     // the request id has ended with status
+	GU_BROKEN,   // ep has failed with status
+	GU_FOREIGN,  // a header and size bytes of payload follow, from ep
+	GU_ANNOUNCED // a header follows, from ep; id is the handle of size bytes yet to be fetched
+};
+
+// Active-message ids. The upstream RDMO protocol has 0.
+enum { GU_AM_FOREIGN = 0, GU_AM_BATCH = 1 };
+
+// An event is followed by carried bytes, padded to a multiple of 8.
+typedef struct {
+	int32_t kind, status;
+	uint64_t id, ep, header, size, carried;
+} gu_event;
+
+typedef struct {
+	char *bytes;
+	size_t used, room;
+} gu_queue;
+
+typedef struct {
+	ucp_context_h context;
+	ucp_worker_h worker;
+	ucp_address_t *address;
+	size_t address_size;
+	int fd;
+	// Callbacks add to filling while Go reads taken.
+	gu_queue filling, taken;
+	// starved is set when an event was lost for lack of memory.
+	int starved;
+} gu_worker;
+
+// Handles and addresses cross as integers: Go pins what they point to.
+typedef struct {
+	ucs_status_t status;
+	uintptr_t handle;
+} gu_result;
+
+typedef struct {
+	ucs_status_t status;
+	uintptr_t memh;
+	void *rkey;
+	size_t rkey_size;
+} gu_mapping;
+
+unsigned gu_version(void);
+ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, int atomics);
+void gu_close(gu_worker *w);
+unsigned gu_progress(gu_worker *w, unsigned rounds);
+ucs_status_t gu_arm(gu_worker *w);
+
+gu_result gu_dial(gu_worker *w, const void *address);
+gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size);
+void gu_unmap(gu_worker *w, uintptr_t memh);
+void gu_forget(uintptr_t address, size_t size);
+gu_result gu_unpack(uintptr_t ep, const void *rkey);
+void gu_destroy_rkey(uintptr_t rkey);
+void gu_decline(gu_worker *w, uintptr_t announced);
+
+// These return UCS_INPROGRESS if a GU_DONE event with the given id is to follow.
+ucs_status_t gu_hang_up(gu_worker *w, uintptr_t ep, uint64_t id);
+ucs_status_t gu_send(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t id);
+ucs_status_t gu_send_header(gu_worker *w, uintptr_t ep, uintptr_t header, size_t size, uint64_t id);
+ucs_status_t gu_fetch(gu_worker *w, uintptr_t announced, uintptr_t data, size_t size, uint64_t id);
+ucs_status_t gu_put(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id);
+ucs_status_t gu_get(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id);
+ucs_status_t gu_atomic(gu_worker *w, uintptr_t ep, ucp_atomic_op_t op, size_t width, uintptr_t operand, uintptr_t reply,
+                       uint64_t at, uintptr_t rkey, uint64_t id);
+ucs_status_t gu_flush(gu_worker *w, uintptr_t ep, uint64_t id);
