@@ -27,33 +27,34 @@ func listen(values settings.Values, multiHost bool) ([]net.Listener, address, er
 	if err != nil {
 		return nil, a, err
 	}
-	var ips []netip.Addr
-	if multiHost {
-		if ips, err = chooseAddresses(values); err != nil {
-			return nil, a, err
-		}
-	}
-	if multiHost && values[settings.TCPInterfaces] != "" {
-		return listenOnEach(ips, ports, a)
-	}
-	host := netip.Addr{} // all interfaces
 	if !multiHost {
-		host = loopback4
+		l, bound, err := ports.listenOnEither(loopback4, loopback6)
+		a.local = bound
+		return []net.Listener{l}, a, err
 	}
-	l, bound, err := ports.listen(host)
-	if errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EAFNOSUPPORT) {
-		l, bound, err = ports.listen(loopback6)
-	}
+	ips, err := chooseAddresses(values)
 	if err != nil {
 		return nil, a, err
 	}
-	if a.local = bound; multiHost {
-		a.local = netip.AddrPortFrom(loopback4, bound.Port())
+	if values[settings.TCPInterfaces] != "" {
+		return listenOnEach(ips, ports, a)
 	}
+	// The IPv6 wildcard takes IPv4 as well.
+	l, bound, err := ports.listenOnEither(netip.IPv6Unspecified(), netip.IPv4Unspecified())
+	a.local = netip.AddrPortFrom(loopback(), bound.Port())
 	for _, ip := range ips {
 		a.remote = append(a.remote, netip.AddrPortFrom(ip, bound.Port()))
 	}
-	return []net.Listener{l}, a, nil
+	return []net.Listener{l}, a, err
+}
+
+// loopback returns a loopback address that this host has.
+func loopback() netip.Addr {
+	addrs, err := net.InterfaceAddrs()
+	if err != nil || slices.ContainsFunc(addrs, func(a net.Addr) bool { return strings.HasPrefix(a.String(), "127.0.0.1/") }) {
+		return loopback4
+	}
+	return loopback6
 }
 
 // listenOnEach keeps the job off the interfaces that the user did not pick.
@@ -139,7 +140,16 @@ func parsePorts(values settings.Values) (portRange, error) {
 	return portRange{int(first), int(last)}, nil
 }
 
-// listen takes a free port on ip, or on every interface if ip is the zero value.
+// listenOnEither uses the second address if the host lacks the first one's family.
+func (r portRange) listenOnEither(first, second netip.Addr) (net.Listener, netip.AddrPort, error) {
+	l, bound, err := r.listen(first)
+	if errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EAFNOSUPPORT) {
+		return r.listen(second)
+	}
+	return l, bound, err
+}
+
+// listen takes a free port on ip.
 func (r portRange) listen(ip netip.Addr) (net.Listener, netip.AddrPort, error) {
 	count := r.last - r.first + 1
 	// Ranks that start together would otherwise all collide on the same ports.
