@@ -152,6 +152,7 @@ func TestRealSSH(t *testing.T) {
 	}
 	onA("-H", "a:3,b,root@c", probe, "join", "where", "finish").with("GORUN_CACHE=").ends(0).prints(uneven...)
 	checkText(t, onA)
+	checkLibrary(t, func(words ...string) *job { return onA(append([]string{"-H", "a:3,b,c"}, words...)...) }, bin)
 
 	// sshd does not pass TMPDIR on, so -x must mark the remote processes as the job's.
 	waiting := append([]string{"-x", "TMPDIR", "-H", "a,b,c"}, wrapped()...)

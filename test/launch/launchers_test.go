@@ -29,7 +29,7 @@ func installed(t *testing.T, variable, name, condaPackage string) string {
 }
 
 var buildWithPMIx = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-tags", "pmix", "-o", filepath.Join(bin, "pmix")+"/", "./testdata/probe", "./testdata/ring").CombinedOutput()
+	return exec.Command("go", append([]string{"build", "-tags", "pmix", "-o", filepath.Join(bin, "pmix") + "/"}, programs...)...).CombinedOutput()
 })
 
 // withPMIx returns a directory of the test's programs, built with the tag pmix.
@@ -55,7 +55,7 @@ func checkLauncher(t *testing.T, start starter, dir string) {
 	t.Helper()
 	probe, ring := filepath.Join(dir, "probe"), filepath.Join(dir, "ring")
 	start(probe, "join", "where", "finish").ends(0).prints(uneven...)
-	start(ring).ends(0).prints(ringOfFive...)
+	checkLibrary(t, start, dir)
 	assert.NotZero(t, start(probe, "join", "3:abort=7", "sleep").status())
 	j := start(ring, "fail")
 	assert.NotZero(t, j.status())

@@ -25,7 +25,10 @@ import (
 const patience = time.Minute
 
 // The programs that TestMain builds, and their directory.
-var bin, gorun, probe, ring string
+var bin, gorun, probe, ring, suite string
+
+// programs lists the packages that run as ranks.
+var programs = []string{"./testdata/probe", "./testdata/ring", "../suite", "../../examples/wordcount"}
 
 func TestMain(m *testing.M) {
 	os.Exit(buildAndRun(m))
@@ -38,8 +41,8 @@ func buildAndRun(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(bin)
-	gorun, probe, ring = filepath.Join(bin, "gorun"), filepath.Join(bin, "probe"), filepath.Join(bin, "ring")
-	if out, err := exec.Command("go", "build", "-o", bin, "../../cmd/gorun", "./testdata/probe", "./testdata/ring").CombinedOutput(); err != nil {
+	gorun, probe, ring, suite = filepath.Join(bin, "gorun"), filepath.Join(bin, "probe"), filepath.Join(bin, "ring"), filepath.Join(bin, "suite")
+	if out, err := exec.Command("go", append([]string{"build", "-o", bin, "../../cmd/gorun"}, programs...)...).CombinedOutput(); err != nil {
 		fmt.Printf("%v\n%s", err, out)
 		return 1
 	}
