@@ -4,6 +4,7 @@ package offload
 import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/offload/rdmo"
+	"github.com/gorun-hpc/mpi/internal/offload/tagged"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/update"
 	"github.com/gorun-hpc/mpi/pml"
@@ -13,5 +14,6 @@ import (
 func NewWorker(node *bml.Node, messages *pml.Layer, updates *update.Service) *worker.Worker {
 	w := worker.New(node, messages, updates)
 	rdmo.Install(w)
+	tagged.Install(w)
 	return w
 }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 
@@ -87,31 +88,55 @@ func (s *Stream) sendAppends() {
 // Append appends a record of any size, and returns once it has been copied.
 func (s *Stream) Append(ctx context.Context, record []byte) error {
 	if len(record) > s.MaxPacked() {
-		return s.appendLarge(ctx, record)
+		return s.appendLarge(ctx, &wire.Request{}, record)
 	}
 	room, err := s.Reserve(ctx, len(record))
 	copy(room, record)
 	return err
 }
 
-// appendLarge sends the record as a tagged message, which the worker receives straight into the log.
-func (s *Stream) appendLarge(ctx context.Context, record []byte) error {
+// appendLarge sends the record in pieces, as tagged messages that the worker receives straight into the log.
+func (s *Stream) appendLarge(ctx context.Context, req *wire.Request, record []byte) error {
 	if err := s.awaitCredit(ctx); err != nil {
 		return err
 	}
-	s.in.lastLarge++
-	tag := s.in.lastLarge
-	envelope := pml.Envelope{Source: int32(s.in.node.Self), Tag: tag}
-	request, err := s.in.messages.Context(wire.LargeContext).Send(s.worker.ID, envelope, record)
-	if err != nil {
-		return err
+	req.Op, req.Count = wire.LargeAppend, s.in.lastLarge+1
+	var few [4]*pml.Request
+	pieces, err := s.announce(few[:0], record)
+	if err == nil {
+		var size [8]byte
+		binary.LittleEndian.PutUint64(size[:], uint64(len(record)))
+		s.sendAppends()
+		s.appendCount.Add(1, len(record))
+		s.send(req, size[:], nil)
+		s.hold()
 	}
-	s.sendAppends()
-	s.appendCount.Add(1, len(record))
-	s.send(&wire.Request{Op: wire.LargeAppend, Count: tag}, nil, nil)
-	s.hold()
-	if request != nil {
-		_, err = request.Wait(ctx, request.Generation())
+	// The worker takes all the pieces or none, by whether the first is still there.
+	for _, piece := range pieces {
+		if err != nil {
+			piece.Cancel(err)
+		}
+		_, pieceErr := piece.Wait(ctx, piece.Generation())
+		err, ctx = cmp.Or(err, pieceErr), context.Background()
 	}
 	return err
+}
+
+// announce starts sending a record's pieces, and appends their requests to the list.
+func (s *Stream) announce(list []*pml.Request, record []byte) ([]*pml.Request, error) {
+	messages, count := s.in.messages.Context(wire.LargeContext), wire.Pieces(len(record))
+	send := messages.SendSync
+	if count == 1 {
+		send = messages.Send
+	}
+	for i := range count {
+		start, end := wire.Piece(i, len(record))
+		s.in.lastLarge++
+		piece, err := send(s.worker.ID, pml.Envelope{Source: int32(s.in.node.Self), Tag: s.in.lastLarge}, record[start:end])
+		if piece == nil {
+			return list, err
+		}
+		list = append(list, piece)
+	}
+	return list, nil
 }

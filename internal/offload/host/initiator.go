@@ -13,14 +13,15 @@ type Initiator struct {
 	node     *bml.Node
 	messages *pml.Layer
 	streams  map[uint32]*Stream
-	// lastStream is the latest stream number given out, and lastLarge the latest large append's tag.
+	plain    map[plainKey]*Stream
+	// lastStream is the latest stream number given out, and lastLarge the latest tag of a large append's piece.
 	lastStream uint32
 	lastLarge  uint64
 }
 
 // NewInitiator installs an initiator on a node that has not started.
 func NewInitiator(node *bml.Node, messages *pml.Layer) *Initiator {
-	in := &Initiator{node: node, messages: messages, streams: map[uint32]*Stream{}}
+	in := &Initiator{node: node, messages: messages, streams: map[uint32]*Stream{}, plain: map[plainKey]*Stream{}}
 	node.Handle(tags.RDMOReply, in.handleReply)
 	node.OnFailure(func(peer btl.PeerID, err error) {
 		for _, s := range in.streams {
@@ -65,7 +66,7 @@ func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, op
 	for in.lastStream++; in.lastStream > wire.MaxStream || in.streams[in.lastStream] != nil; {
 		in.lastStream = in.lastStream%(wire.MaxStream+1) + 1
 	}
-	s := &Stream{in: in, owner: owner, worker: worker, target: target, id: in.lastStream, onIssue: opts.OnIssue}
+	s := &Stream{in: in, owner: owner, worker: worker, target: target, id: in.lastStream, number: in.lastStream, onIssue: opts.OnIssue}
 	s.packSize = min(max(packMemory/in.node.Ranks, minPack), maxPack, worker.MaxMessage()-wire.PackedAppendSize)
 	if worker.Transport.Reach != btl.AnyHost {
 		s.packSize = min(s.packSize, localPack)
@@ -87,7 +88,14 @@ func (in *Initiator) handleReply(from btl.PeerID, msg []byte) error {
 	if err != nil {
 		return err
 	}
-	if s := in.streams[reply.Stream]; s != nil && s.worker.ID == from {
+	s := in.streams[reply.Stream]
+	switch {
+	case reply.Kind == wire.Flushed:
+		s = in.streams[uint32(reply.ID>>flushShift)]
+	case reply.Stream == 0:
+		s = in.plain[plainKey{from, reply.Client}]
+	}
+	if s != nil && s.worker.ID == from {
 		s.handleReply(&reply)
 	}
 	return nil

@@ -22,6 +22,9 @@ type Port struct {
 	// Worker is the worker's peer: the rank itself with --dpu off.
 	Worker btl.PeerID
 	calls  slab.Table[Answer]
+	// introduced holds the peers whose cards the worker has been sent.
+	introduced map[btl.PeerID]bool
+	lastID     uint32
 }
 
 // An Answer receives a command's notification, which is only lent, and its status.
@@ -30,7 +33,7 @@ type Answer func(notification []byte, err error)
 
 // NewPort installs a port on a node that has not started.
 func NewPort(node *bml.Node, worker btl.PeerID) *Port {
-	p := &Port{node: node, Worker: worker}
+	p := &Port{node: node, Worker: worker, introduced: map[btl.PeerID]bool{}}
 	node.Handle(tags.WorkerNotice, p.handleNotice)
 	node.OnFailure(func(peer btl.PeerID, err error) {
 		if peer == bml.Everyone || peer == worker {
@@ -43,20 +46,41 @@ func NewPort(node *bml.Node, worker btl.PeerID) *Port {
 	return p
 }
 
-// Send issues a command. answer is called exactly once, perhaps before Send returns.
-func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer Answer) {
+// Send issues a command and returns its number. answer is called exactly once, perhaps before Send returns.
+func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer Answer) uint64 {
 	worker := p.node.Peer(p.Worker)
 	if err := worker.Err(); err != nil {
 		answer(nil, err)
-		return
+		return 0
 	}
 	if wire.EnvelopeSize+len(command) > worker.MaxMessage() {
 		answer(nil, fmt.Errorf("a command of %d bytes is too long for %s", len(command), worker.TransportName()))
-		return
+		return 0
 	}
+	p.introduce(p.node.Self) // without its card, the worker could not answer
 	envelope := wire.Envelope{Request: p.calls.Add(answer), Client: client, Plugin: plugin}
 	worker.Send(tags.WorkerCommand, append(envelope.Append(nil), command...))
 	p.node.PushSoon()
+	return envelope.Request
+}
+
+// introduce has the worker know a peer by the time of the next command.
+func (p *Port) introduce(peer btl.PeerID) {
+	if !p.introduced[peer] {
+		p.introduced[peer] = true
+		introduce(p.node.Peer(p.Worker), p.node.CardOf(peer))
+	}
+}
+
+// introduce sends a worker a card. Its answer is for the request 0, which no call has.
+func introduce(worker *bml.Peer, card []byte) {
+	worker.Send(tags.WorkerCommand, append(wire.Envelope{Plugin: wire.Introduction}.Append(nil), card...))
+}
+
+// newID returns an id for a client or a mailbox that nobody else in the job has.
+func (p *Port) newID() uint64 {
+	p.lastID++
+	return wire.OwnID(p.node.Self, p.lastID)
 }
 
 func (p *Port) handleNotice(from btl.PeerID, msg []byte) error {

@@ -28,7 +28,10 @@ type Stream struct {
 	owner  btl.PeerID
 	worker *bml.Peer
 	target Target
-	id     uint32
+	// id is this rank's name for the stream, and number the worker's: the same, or 0 for a plain stream.
+	id, number uint32
+	// users counts who shares a plain stream.
+	users int
 	// err ends the stream.
 	err error
 	// always is set on every request, and once on the next.
@@ -78,7 +81,9 @@ func (s *Stream) awaitCredit(ctx context.Context) error {
 func (s *Stream) send(req *wire.Request, first, second []byte) {
 	header := req.Op.HeaderSize()
 	size := header + len(first) + len(second)
-	req.Client, req.Stream, req.Tail = s.target.Client, s.id, s.target.Tail
+	if req.Client, req.Stream = s.target.Client, s.number; s.number != 0 {
+		req.Tail = s.target.Tail
+	}
 	req.Flags, s.once = req.Flags|s.always|s.once, 0
 	if s.uncredited += size + requestCost; s.uncredited >= creditEvery && req.Op != wire.Flush {
 		req.Flags |= wire.WantCredit
@@ -120,19 +125,27 @@ func (s *Stream) StartFlush() uint64 {
 		s.sendAppends()
 		s.sendScatters()
 		s.flushesSent++
-		s.send(&wire.Request{Op: wire.Flush, Flags: wire.Fence, Count: s.flushesSent}, nil, nil)
+		s.send(&wire.Request{Op: wire.Flush, Flags: wire.Fence, Count: uint64(s.id)<<flushShift | s.flushesSent}, nil, nil)
 		s.dirty, s.uncredited = false, 0
 	}
 	return s.flushesSent
 }
 
+// AwaitApplied is the wait in AwaitFlush. It leaves the report, and a failure of the stream, to that.
+func (s *Stream) AwaitApplied(ctx context.Context, ticket uint64) error {
+	for s.err == nil && s.flushesDone < ticket {
+		if err := s.in.node.Wait(ctx, &s.replied, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // AwaitFlush waits until all that preceded the ticket has taken effect.
 // What a cancelled wait would have reported goes into the next report.
 func (s *Stream) AwaitFlush(ctx context.Context, ticket uint64) (Report, error) {
-	for s.err == nil && s.flushesDone < ticket {
-		if err := s.in.node.Wait(ctx, &s.replied, s); err != nil {
-			return Report{}, err
-		}
+	if err := s.AwaitApplied(ctx, ticket); err != nil {
+		return Report{}, err
 	}
 	if s.err != nil && (s.dirty || s.flushesDone < ticket) {
 		return Report{}, s.err
@@ -150,8 +163,8 @@ func (s *Stream) handleReply(r *wire.Reply) {
 	switch r.Kind {
 	case wire.Credit:
 		s.creditsDue--
-	case wire.StreamFlushed:
-		s.flushesDone = r.ID
+	case wire.StreamFlushed, wire.Flushed:
+		s.flushesDone = r.ID & (1<<flushShift - 1)
 		s.report.Stored += r.Stored
 		s.report.Dropped += r.Dropped
 	case wire.Refused:

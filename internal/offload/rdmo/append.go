@@ -5,38 +5,36 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
 // append executes any of the three kinds of append.
-func (s *session) append(c *client, req *wire.Request, queued bool) (done bool, err error) {
-	l, data, err := s.p.log(c, req.Tail, queued)
+func (s *session) append(c *client, req *wire.Request, arrival uint64) (done bool, err error) {
+	l, at, err := s.p.log(c, req.Tail, arrival)
 	if err != nil {
 		return true, err
 	}
-	if ready, err := l.open(s, data, req.Op == wire.LargeAppend); !ready {
+	if ready, err := l.open(s, at, req.Op == wire.LargeAppend); !ready {
 		return err != nil, err
 	}
-	offset, err := data.offset(l.next, 0)
+	l.volatile = s.stream == 0
+	defer l.evict()
+	offset, err := at.data.Offset(l.next, 0)
 	if err != nil {
-		l.release(s)
 		return true, err
 	}
-	room := data.size - offset
+	room := at.data.Size - offset
 	switch req.Op {
 	case wire.PackedAppend:
 		return s.appendPack(l, req, room)
 	case wire.LargeAppend:
-		s.appendLarge(l, req.Count, room)
-		return true, nil
+		return true, s.appendLarge(l, req, room)
 	}
 	if len(req.Payload) > room {
 		return true, wire.ErrFull
 	}
 	s.count("append", 1, len(req.Payload))
-	l.write(s, req.Payload)
-	return true, nil
+	return true, l.write(s, req.Payload)
 }
 
 func (s *session) appendPack(l *log, req *wire.Request, room int) (done bool, err error) {
@@ -46,60 +44,72 @@ func (s *session) appendPack(l *log, req *wire.Request, room int) (done bool, er
 	}
 	count, size := int(req.Count), len(records)
 	switch {
-	case s.full != nil:
+	case s.full:
 		count, size = 0, 0
 	case size <= room:
-	case req.Flags&wire.WaitForRoom != 0 && size <= l.data.size:
+	case req.Flags&wire.WaitForRoom != 0 && size <= l.data.Size:
+		s.wantsRoom = true
 		l.wait(s)
 		return false, nil
 	default:
 		if count, size = wire.Fitting(lengths, room); count == int(req.Count) {
 			return true, fmt.Errorf("%w: a pack's lengths fall short of its data", btl.ErrProtocol)
 		}
-		s.full = l.data
 	}
-	s.stored, s.dropped = s.stored+count, s.dropped+int(req.Count)-count
+	s.tally(l, count, int(req.Count)-count)
 	s.count("append", count, size)
-	l.write(s, records[:size])
-	return true, nil
+	return true, l.write(s, records[:size])
 }
 
-func (s *session) largePattern(tag uint64) (*pml.Context, pml.Pattern) {
-	return s.p.Messages.Context(wire.LargeContext), pml.Pattern{Source: int32(s.initiator), Tag: tag}
+// tally keeps the counts for the next flush. After the first drop the session drops all that follows.
+func (s *session) tally(l *log, stored, dropped int) {
+	s.counted, s.stored, s.dropped, s.full = l.data, s.stored+stored, s.dropped+dropped, s.full || dropped > 0
 }
 
-// appendLarge receives a record straight into its place, while the log holds all other appends back.
-func (s *session) appendLarge(l *log, tag uint64, room int) {
-	messages, pattern := s.largePattern(tag)
-	// The message was sent first, so it is missing only if the initiator has cancelled it.
-	status, found, _ := messages.Peek(s.initiator, pattern)
-	if !found || s.full != nil || status.Size > room {
-		if found {
-			s.full = l.data
-			s.dropped++
-		}
-		l.release(s)
-		return
+// announced returns the size of a piece that waits to be received, or -1.
+func (s *session) announced(tag uint64) int {
+	status, found, _ := s.p.Messages.Context(wire.LargeContext).Peek(s.initiator, s.piece(tag))
+	if !found {
+		return -1
 	}
-	record := l.beginReceive(status.Size)
-	s.outstanding++
-	r := messages.Receive(s.initiator, pattern, record)
-	r.Notify(progress.CompletionFunc(func(err error) {
-		defer s.p.run()
-		r.Free()
-		if err == nil {
-			s.stored++
-			s.count("append", 1, len(record))
-		}
-		l.endReceive(s, record, err)
-		s.finish(wire.LargeAppend, err)
-	}))
+	return status.Size
 }
 
-// discardLarge releases the sender of a record that has not been taken.
-func (s *session) discardLarge(tag uint64) {
-	messages, pattern := s.largePattern(tag)
-	if _, found, _ := messages.Peek(s.initiator, pattern); found {
-		messages.Receive(s.initiator, pattern, nil).Free() // with nothing to move, it is done at once
+func (s *session) piece(tag uint64) pml.Pattern {
+	return pml.Pattern{Source: int32(s.initiator), Tag: tag}
+}
+
+func (s *session) appendLarge(l *log, req *wire.Request, room int) error {
+	size, err := req.LargeSize()
+	// The pieces were announced first, so the first is missing only if the initiator has cancelled the record.
+	if err != nil || s.announced(req.Count) < 0 {
+		return err
 	}
+	switch {
+	case size <= room && !s.full:
+	case s.stream == 0:
+		return wire.ErrFull
+	default:
+		s.tally(l, 0, 1)
+		return nil
+	}
+	for i := range wire.Pieces(size) {
+		if start, end := wire.Piece(i, size); s.announced(req.Count+uint64(i)) != end-start {
+			return fmt.Errorf("%w: piece %d of a large append is missing", btl.ErrProtocol, i)
+		}
+	}
+	s.tally(l, 1, 0)
+	s.count("append", 1, size)
+	l.receive(s, req.Count, size)
+	return nil
+}
+
+// discardLarge releases the sender of a record that has not been taken, whose first piece is therefore still there.
+func (s *session) discardLarge(req *wire.Request) {
+	size, _ := req.LargeSize()
+	for i := 0; i < wire.Pieces(size) && s.announced(req.Count+uint64(i)) >= 0; i++ {
+		// With nothing to move, a receive is done at once.
+		s.p.Messages.Context(wire.LargeContext).Receive(s.initiator, s.piece(req.Count+uint64(i)), nil).Free()
+	}
+	s.p.Node.Push()
 }

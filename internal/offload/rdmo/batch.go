@@ -1,10 +1,12 @@
 package rdmo
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/offload/worker"
 )
 
 // maxStaged is the size of a gathered batch beyond which further appends wait.
@@ -17,7 +19,7 @@ type batch struct {
 	sessions []*session
 }
 
-// A phase is the remote operation that a log is waiting for.
+// A phase is what a log is waiting for.
 type phase uint8
 
 const (
@@ -25,95 +27,152 @@ const (
 	loading
 	putting
 	flushing
+	// receiving is a large record's putting and flushing.
+	receiving
 	publishing
 	overwriting
 )
 
 // A batcher carries appends to memory that is not mapped. One batch is under way
-// while the next gathers, and a tail is published only after its data has been flushed.
+// while the next gathers, and a tail is published only after its data.
 type batcher struct {
-	phase          phase
+	phase phase
+	// pending counts the phase's operations, and err is the first of their failures.
+	pending int
+	err     error
+
 	flying, staged batch
+	// end is the tail that the flying batch leads to.
+	end uint64
 	// found receives the tail's previous value from an atomic operation.
-	found   uint64
-	rewound func(error)
+	found uint64
 }
 
 // stage accounts for the last n staged bytes, which s has appended.
 func (l *log) stage(s *session, n int) {
 	l.next += uint64(n)
-	if !slices.Contains(l.staged.sessions, s) {
-		l.staged.sessions = append(l.staged.sessions, s)
-		s.outstanding++
-	}
-	if l.phase == resting {
+	l.staged.join(s)
+	if l.idle() {
 		l.launch()
+	}
+}
+
+func (b *batch) join(s *session) {
+	if !slices.Contains(b.sessions, s) {
+		b.sessions = append(b.sessions, s)
+		s.outstanding++
 	}
 }
 
 func (l *log) launch() {
-	l.flying, l.staged = l.staged, l.flying
-	l.enter(putting)
-	l.data.memory.Put(l.flying.bytes, int(l.published-l.data.base), l)
+	l.flying, l.staged, l.end = l.staged, l.flying, l.next
+	l.enter(putting, 1)
+	l.data.Put(l.flying.bytes, int(l.published-l.data.Base), l)
 	l.p.Node.Push()
 }
 
+// receive has an idle log take a large record, whose pieces s has announced, straight into its place.
+func (l *log) receive(s *session, tag uint64, size int) {
+	span := worker.Span{Memory: &l.data.Memory, Offset: int(l.next - l.data.Base), Len: size}
+	l.next += uint64(size)
+	l.end = l.next
+	l.flying.join(s)
+	l.enter(receiving, 1)
+	l.p.Receive(&worker.Transfer{Span: span, Peer: s.initiator, Context: wire.LargeContext, Tag: tag, Size: size, Done: l.Complete})
+}
+
 func (l *log) load() {
-	l.enter(loading)
+	l.enter(loading, 1)
 	l.atomic(btl.Atomic{Op: btl.AtomicOr})
 }
 
-func (l *log) overwrite(address uint64, done func(error)) {
-	l.cached, l.next, l.rewound = false, address, done
-	l.enter(overwriting)
+func (l *log) overwrite(address uint64) {
+	l.cached, l.next = false, address
+	l.enter(overwriting, 1)
 	l.atomic(btl.Atomic{Op: btl.AtomicSwap, Operand: address})
 }
 
-func (l *log) enter(p phase) {
-	l.phase = p
-	l.hold(1)
+func (l *log) publish() {
+	l.atomic(btl.Atomic{Op: btl.AtomicCompareSwap, Compare: l.published, Operand: l.end})
+}
+
+func (l *log) enter(p phase, operations int) {
+	if l.idle() {
+		l.hold(1)
+	}
+	l.phase, l.pending, l.err = p, operations, nil
 }
 
 func (l *log) atomic(a btl.Atomic) {
 	a.Width = 8
-	l.pointer.memory.Atomic(a, l.offset, &l.found, l)
+	l.pointer.Atomic(a, int(l.address-l.pointer.Base), &l.found, l)
 	l.p.Node.Push()
+}
+
+// ordered reports whether an update of the tail cannot overtake a completed put of
+// the data. So it is when both are messages, which one endpoint delivers in order.
+func (l *log) ordered() bool {
+	if l.data.Remote == nil || l.pointer.Remote == nil {
+		return false
+	}
+	put, _, _ := l.data.Remote.Lanes()
+	_, _, atomics := l.pointer.Remote.Lanes()
+	return put == btl.Emulated && atomics == btl.Emulated
 }
 
 // Complete takes the log to its next phase.
 func (l *log) Complete(err error) {
-	defer l.p.run()
-	end := l.published + uint64(len(l.flying.bytes))
+	l.p.enter()
+	defer l.p.leave()
+	if l.err, l.pending = cmp.Or(l.err, err), l.pending-1; l.pending > 0 {
+		return
+	}
 	switch {
-	case err == nil && l.phase == putting:
-		l.phase = flushing
-		l.data.memory.Flush(l)
+	case l.err != nil:
+		l.rest(l.err)
+	case l.phase == putting && l.ordered():
+		// The flush only collects the put's errors, and shares its round trip with the tail.
+		l.enter(publishing, 2)
+		l.data.Flush(l)
+		l.publish()
+	case l.phase == putting:
+		l.enter(flushing, 1)
+		l.data.Flush(l)
 		l.p.Node.Push()
-		return
-	case err == nil && l.phase == flushing:
-		l.phase = publishing
-		l.atomic(btl.Atomic{Op: btl.AtomicCompareSwap, Compare: l.published, Operand: end})
-		return
-	case l.phase == loading:
-		l.cached, l.next, l.published, l.loadErr = err == nil, l.found, l.found, err
-	case l.phase == overwriting:
-		l.cached, l.published = err == nil, l.next
-		l.rewound(err)
+	case l.phase == flushing || l.phase == receiving:
+		l.enter(publishing, 1)
+		l.publish()
+	case l.phase == publishing && l.found != l.published:
+		l.rest(wire.ErrTailMoved)
 	default:
-		if err == nil && l.found != l.published {
-			err = wire.ErrTailMoved
-		}
-		l.cached, l.published = err == nil, end
+		l.rest(nil)
+	}
+}
+
+// rest ends what the log was doing, and starts the batch that has gathered meanwhile.
+func (l *log) rest(err error) {
+	ended := l.phase
+	l.phase, l.cached = resting, err == nil
+	l.hold(-1)
+	switch ended {
+	case loading:
+		l.next, l.published, l.loadErr = l.found, l.found, err
+	case overwriting:
+		l.published = l.next
+		l.answerRewind(err)
+	default:
+		l.published = l.end
 		if l.flying.finish(err); err != nil {
 			l.staged.finish(err)
 		}
 	}
-	l.phase = resting
-	l.hold(-1)
-	l.changed()
+	l.checkWatcher()
 	if len(l.staged.sessions) > 0 {
 		l.launch()
+	} else if ended != loading {
+		l.evict()
 	}
+	l.changed()
 }
 
 func (b *batch) finish(err error) {
@@ -121,7 +180,4 @@ func (b *batch) finish(err error) {
 		s.finish(wire.Append, err)
 	}
 	b.bytes, b.sessions = b.bytes[:0], b.sessions[:0]
-	if cap(b.bytes) > 4*maxStaged {
-		b.bytes = nil
-	}
 }

@@ -2,7 +2,7 @@ package rdmo
 
 import (
 	"fmt"
-	"slices"
+	"maps"
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -10,8 +10,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
-type logKey struct {
-	pointer, address uint64
+// A place is the regions of a tail and of its data.
+type place struct {
+	pointer, data *region
 }
 
 // A log is an append pointer, the tail, with the appends on their way to it.
@@ -20,59 +21,72 @@ type logKey struct {
 // Otherwise it keeps the tail cached and gathers appends into batches (see batch.go).
 type log struct {
 	p       *plugin
-	pointer *region
-	offset  int
+	address uint64
+	// place is that of the latest request. It changes only while the log is idle.
+	place
 	// word is the tail itself, if it is mapped.
 	word *atomic.Uint64
-	// data is the region of the latest request. It changes only while the log is idle.
-	data *region
 
 	// While cached, next is the address that the next record gets, and published the tail that the host has.
 	cached          bool
 	next, published uint64
+	// volatile says that the host may write the tail whenever the log is idle, as upstream hosts do.
+	volatile bool
 	// loadErr is why the tail could not be fetched, which no later try would change.
 	loadErr error
 	batcher
 
-	// owner is the session that is about to receive a large record, or is receiving it.
-	owner     *session
-	receiving bool
-	waiters   []*session
-
-	// watcher, if not nil, is answered when the tail reaches watched.
-	watcher func(error)
-	watched uint64
+	// owner is the session that waits to have the log to itself, for a large record.
+	owner   *session
+	waiters []*session
+	control
 }
 
-// log finds or makes the log that a request names, and returns its data region too.
-func (p *plugin) log(c *client, tail wire.Tail, queued bool) (*log, *region, error) {
-	pointer, err := p.region(c, tail.PointerKey, queued)
-	if err != nil {
-		return nil, nil, err
+// maxIdleLogs is the number of a client's logs beyond which those that hold nothing are forgotten.
+const maxIdleLogs = 4096
+
+// log finds or makes the log that a request, which arrived at the given time, names.
+func (p *plugin) log(c *client, tail wire.Tail, arrival uint64) (l *log, at place, err error) {
+	if at.pointer, err = p.region(c, tail.PointerKey, arrival); err != nil {
+		return nil, at, err
 	}
-	data, err := p.region(c, tail.DataKey, queued)
-	if err != nil {
-		return nil, nil, err
+	if at.data, err = p.region(c, tail.DataKey, arrival); err != nil {
+		return nil, at, err
 	}
-	key := logKey{tail.PointerKey, tail.Address}
-	if l := p.logs[key]; l != nil {
-		return l, data, nil
+	if l = c.logs[tail.Address]; l != nil && l.pointer == at.pointer {
+		return l, at, nil
 	}
-	l := &log{p: p, pointer: pointer, data: data}
-	if l.offset, err = pointer.offset(tail.Address, 8); err != nil {
-		return nil, nil, err
+	if _, err = at.pointer.Offset(tail.Address, 8); err != nil {
+		return nil, at, err
 	}
 	if tail.Address%8 != 0 {
-		return nil, nil, fmt.Errorf("%w: tail at %#x", btl.ErrBadAtomic, tail.Address)
+		return nil, at, fmt.Errorf("%w: tail at %#x", btl.ErrBadAtomic, tail.Address)
 	}
-	if pointer.mapped != nil {
-		l.word = raw.Word64(pointer.mapped[l.offset:])
+	if l == nil {
+		if len(c.logs)%maxIdleLogs == 0 {
+			maps.DeleteFunc(c.logs, func(_ uint64, l *log) bool { return l.unused() })
+		}
+		l = &log{p: p, address: tail.Address}
+		l.bind(at)
+		c.logs[tail.Address] = l
 	}
-	p.logs[key] = l
-	return l, data, nil
+	return l, at, nil
 }
 
-func (l *log) idle() bool { return l.phase == resting && !l.receiving }
+func (l *log) bind(at place) {
+	if at.pointer != l.pointer {
+		if l.word, l.loadErr = nil, nil; at.pointer.Mapped != nil {
+			l.word = raw.Word64(at.pointer.Mapped[l.address-at.pointer.Base:])
+		}
+	}
+	l.place = at
+}
+
+func (l *log) idle() bool { return l.phase == resting }
+
+func (l *log) unused() bool {
+	return l.idle() && l.owner == nil && len(l.waiters) == 0 && l.watcher == nil && l.rewinding == nil
+}
 
 // refresh makes next valid and reports so, or else starts fetching the tail.
 func (l *log) refresh() bool {
@@ -86,20 +100,18 @@ func (l *log) refresh() bool {
 	return l.cached
 }
 
-// open reports whether s may append to data now. If not, and there is no error, s is resumed later.
+// open reports whether s may append at the place now. If not, and there is no error, s is resumed later.
 // With alone set, it waits until it has the log to itself.
-func (l *log) open(s *session, data *region, alone bool) (bool, error) {
+func (l *log) open(s *session, at place, alone bool) (bool, error) {
 	if l.owner == nil && alone {
-		l.owner = s
+		l.owner, s.owned = s, l
 	}
-	ready := !l.receiving && (l.owner == nil || l.owner == s) && l.refresh() &&
-		(l.idle() || !alone && data == l.data && len(l.staged.bytes) < maxStaged)
-	switch {
-	case ready:
-		l.data = data
-	case l.loadErr != nil:
-		l.release(s)
-	default:
+	if l.idle() && l.place != at {
+		l.bind(at)
+	}
+	ready := (l.owner == nil || l.owner == s) && l.rewinding == nil && l.refresh() &&
+		(l.idle() || !alone && l.phase != receiving && l.place == at && len(l.staged.bytes) < maxStaged)
+	if !ready && l.loadErr == nil {
 		l.wait(s)
 	}
 	return ready, l.loadErr
@@ -112,75 +124,40 @@ func (l *log) wait(s *session) {
 	}
 }
 
-// release ends a session's claim on the log, unless its record is being received.
-func (l *log) release(s *session) {
-	if l.owner == s && !l.receiving {
-		l.owner = nil
-	}
-	l.changed()
-}
-
-// changed has the waiting sessions try again, and answers the watcher if it is time.
+// changed has the waiting sessions try again, and the host's commands go on.
 func (l *log) changed() {
+	l.checkWatcher()
+	l.tryRewind()
 	for _, s := range l.waiters {
-		s.waitingFor = nil
+		s.waitingFor, s.wantsRoom = nil, false
 		s.resume()
 	}
 	l.waiters = l.waiters[:0]
-	if l.watcher != nil && (l.loadErr != nil || l.cached && l.published >= l.watched) {
-		l.answerWatcher(l.loadErr)
-	}
 }
 
-// inPlace reports whether a record can be stored at once.
-func (l *log) inPlace() bool { return l.word != nil && l.data.mapped != nil && l.phase == resting }
-
 // write appends bytes that are known to fit.
-func (l *log) write(s *session, bytes []byte) {
+func (l *log) write(s *session, bytes []byte) error {
 	switch {
 	case len(bytes) == 0:
-	case l.inPlace():
-		copy(l.data.mapped[l.next-l.data.base:], bytes)
-		l.publishInPlace(len(bytes))
+	case l.word != nil && l.data.Mapped != nil && l.idle():
+		copy(l.data.Mapped[l.next-l.data.Base:], bytes)
+		if l.next += uint64(len(bytes)); !l.word.CompareAndSwap(l.published, l.next) {
+			return wire.ErrTailMoved
+		}
+		l.published = l.next
+		l.checkWatcher()
 	default:
 		l.staged.bytes = append(l.staged.bytes, bytes...)
 		l.stage(s, len(bytes))
 	}
+	return nil
 }
 
-func (l *log) publishInPlace(n int) {
-	l.next += uint64(n)
-	l.published = l.next
-	l.word.Store(l.next)
-	if l.watcher != nil && l.published >= l.watched {
-		l.answerWatcher(nil)
+// evict forgets a volatile tail while the log is idle, so that a change by the host is seen.
+func (l *log) evict() {
+	if l.volatile && l.idle() {
+		l.cached = false
 	}
-}
-
-// beginReceive returns where the owner's record of the given size is to be received.
-func (l *log) beginReceive(size int) []byte {
-	l.receiving = true
-	l.hold(1)
-	if l.inPlace() {
-		return l.data.mapped[l.next-l.data.base:][:size]
-	}
-	l.staged.bytes = slices.Grow(l.staged.bytes, size)
-	return l.staged.bytes[:size]
-}
-
-// endReceive appends the record, unless receiving it failed.
-func (l *log) endReceive(s *session, record []byte, err error) {
-	l.receiving = false
-	switch {
-	case err != nil:
-	case l.inPlace():
-		l.publishInPlace(len(record))
-	default:
-		l.staged.bytes = record
-		l.stage(s, len(record))
-	}
-	l.hold(-1)
-	l.release(s)
 }
 
 // hold counts the log in or out of its regions' users.
@@ -189,38 +166,9 @@ func (l *log) hold(delta int) {
 	l.data.users += delta
 }
 
-func (l *log) watch(address uint64, done func(error)) {
-	l.answerWatcher(nil)
-	l.watcher, l.watched = done, address
-	l.refresh()
-	l.changed()
-}
-
-func (l *log) answerWatcher(err error) {
-	if done := l.watcher; done != nil {
-		l.watcher = nil
-		done(err)
-	}
-}
-
-// rewind moves the tail, and calls done once the host can see that.
-func (l *log) rewind(cmd *wire.Command, done func(error)) error {
-	if _, err := l.data.offset(cmd.Target, 0); err != nil {
-		return err
-	}
-	if !l.idle() || cmd.OnlyFrom && (!l.refresh() || l.next != cmd.From) {
-		return wire.ErrBusy
-	}
-	l.overwrite(cmd.Target, done)
-	return nil
-}
-
-// evict forgets the cached tail, so that a change by the host is seen.
-func (l *log) evict() {
-	l.cached = l.cached && !l.idle()
-}
-
+// close ends an idle log, one of whose regions is going.
 func (l *log) close() {
 	l.answerWatcher(wire.ErrUnknownRegion)
+	l.answerRewind(wire.ErrUnknownRegion)
 	l.changed()
 }

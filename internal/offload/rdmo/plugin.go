@@ -7,7 +7,7 @@
 package rdmo
 
 import (
-	"fmt"
+	"math"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
@@ -21,32 +21,23 @@ type plugin struct {
 	*worker.Worker
 	clients  map[uint64]*client
 	regions  slab.Table[*region]
-	logs     map[logKey]*log
 	sessions map[sessionKey]*session
 
 	// resumable lists the sessions to look at again; closing, the regions that wait to be deregistered.
 	resumable slab.Queue[*session]
 	closing   []*region
-	// running says that requests are being executed further up the stack.
-	running bool
+	// depth counts the entries into the plugin that are on the stack.
+	depth int
+	// clock counts the requests that have arrived.
+	clock uint64
 
 	sessionPool slab.Pool[session]
 	iovs        []wire.IOV
 }
 
-type client struct {
-	host btl.PeerID
-	// queues maps each queue's id to its initiator, and admitted counts each initiator's queues.
-	queues    map[uint64]btl.PeerID
-	admitted  map[btl.PeerID]int
-	nextQueue uint64
-	// lost is set when the host has died. The client stays, so that initiators learn why.
-	lost error
-}
-
 // Install adds the plugin to a worker.
 func Install(w *worker.Worker) {
-	p := &plugin{Worker: w, clients: map[uint64]*client{}, logs: map[logKey]*log{}, sessions: map[sessionKey]*session{}}
+	p := &plugin{Worker: w, clients: map[uint64]*client{}, sessions: map[sessionKey]*session{}}
 	w.Register(wire.PluginRDMO, p)
 	w.Node.Handle(tags.RDMO, p.handleRequest)
 }
@@ -63,7 +54,8 @@ func answer(call worker.Call, n wire.Notification, err error) {
 }
 
 func (p *plugin) Command(call worker.Call, body []byte) {
-	defer p.run()
+	p.enter()
+	defer p.leave()
 	cmd, err := wire.ParseCommand(body)
 	n := wire.Notification{Type: cmd.Type, ID: cmd.ID}
 	c := p.clients[call.Client]
@@ -71,7 +63,7 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 	case err != nil:
 	case cmd.Type == wire.ClientInit:
 		n.ID, n.Blob, err = 0, p.Node.Card(), p.initClient(call.From, &cmd)
-	case c == nil || c.host != call.From:
+	case c == nil || c.host != call.From || c.lost != nil || c.destroyed != nil:
 		err = wire.ErrUnknownClient
 	case cmd.Type == wire.QueueCreate:
 		n.ID, err = p.createQueue(c, cmd.Address)
@@ -87,16 +79,23 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 	answer(call, n, err)
 }
 
+// latest is the arrival of a command, which comes after every deregistration so far.
+const latest = math.MaxUint64
+
 // startSlowCommand starts a command whose answer may have to wait. Unless it fails, it has done called.
 func (p *plugin) startSlowCommand(c *client, cmd *wire.Command, done func(error)) error {
-	if cmd.Type == wire.RegionDeregister {
-		r, err := p.region(c, cmd.ID, false)
+	switch cmd.Type {
+	case wire.ClientDestroy:
+		p.destroyClient(c, done)
+		return nil
+	case wire.RegionDeregister:
+		r, err := p.region(c, cmd.ID, latest)
 		if err == nil {
-			r.deregister(done)
+			p.deregister(r, done)
 		}
 		return err
 	}
-	l, _, err := p.log(c, cmd.Tail, false)
+	l, at, err := p.log(c, cmd.Tail, latest)
 	if err != nil {
 		return err
 	}
@@ -104,78 +103,48 @@ func (p *plugin) startSlowCommand(c *client, cmd *wire.Command, done func(error)
 		l.watch(cmd.Target, done)
 		return nil
 	}
-	return l.rewind(cmd, done)
-}
-
-func (p *plugin) initClient(host btl.PeerID, cmd *wire.Command) error {
-	owner, err := p.Node.Introduce(cmd.Address)
-	switch {
-	case err != nil:
-		return fmt.Errorf("%w: %w", btl.ErrProtocol, err)
-	case owner != host:
-		return fmt.Errorf("%w: the address is that of %s", btl.ErrProtocol, p.Node.Name(owner))
-	case p.clients[cmd.ID] != nil:
-		return wire.ErrClientExists
-	}
-	p.clients[cmd.ID] = &client{host: host, queues: map[uint64]btl.PeerID{}, admitted: map[btl.PeerID]int{}}
-	return nil
-}
-
-// createQueue admits an initiator. The connection is made only if that initiator ever sends.
-func (p *plugin) createQueue(c *client, card []byte) (uint64, error) {
-	initiator, err := p.Node.Introduce(card)
-	if err != nil {
-		return 0, fmt.Errorf("%w: %w", btl.ErrProtocol, err)
-	}
-	id := c.nextQueue
-	c.nextQueue++
-	c.queues[id] = initiator
-	c.admitted[initiator]++
-	return id, nil
-}
-
-func (c *client) destroyQueue(id uint64) error {
-	initiator, ok := c.queues[id]
-	if !ok {
-		return wire.ErrUnknownQueue
-	}
-	delete(c.queues, id)
-	if c.admitted[initiator]--; c.admitted[initiator] == 0 {
-		delete(c.admitted, initiator)
-	}
-	return nil
+	return l.rewind(*cmd, at.data, done)
 }
 
 func (p *plugin) PeerFailed(peer btl.PeerID, err error) {
-	defer p.run()
+	p.enter()
+	defer p.leave()
 	for key, s := range p.sessions {
 		if peer == bml.Everyone || key.initiator == peer {
 			s.abandon()
 		}
 	}
 	for _, c := range p.clients {
-		if peer == bml.Everyone || c.host == peer {
-			c.lost, c.queues, c.admitted = err, map[uint64]btl.PeerID{}, map[btl.PeerID]int{}
-		}
-	}
-	for _, r := range p.regions.All() {
-		if r.client.lost != nil && r.closed == nil {
-			r.deregister(func(error) {})
+		if c.lost == nil && (peer == bml.Everyone || c.host == peer) {
+			c.lost, c.queues, c.admitted = err, nil, nil
+			p.deregisterAll(c)
 		}
 	}
 }
 
-// run resumes the sessions that can go on, and then ends the deregistrations that can.
-// Every entry into the plugin ends with it, so that completions never nest requests.
-func (p *plugin) run() {
-	if p.running {
-		return
+func (p *plugin) Held(held map[string]int) {
+	for _, c := range p.clients {
+		if c.lost == nil {
+			held["clients"]++
+		}
+		held["queues"] += len(c.queues)
 	}
-	p.running = true
-	for again := true; again; again = len(p.closing) > 0 && p.finishClosing() {
+	for _, s := range p.sessions {
+		held["queued requests"] += s.queue.Len()
+	}
+	held["regions"] += p.regions.Len()
+}
+
+// enter and leave surround every entry into the plugin. An operation may complete
+// within the call that starts it, so only the outermost leave executes queued requests.
+func (p *plugin) enter() { p.depth++ }
+
+// leave resumes the sessions that can go on, and then ends the deregistrations that can.
+func (p *plugin) leave() {
+	for again := p.depth == 1; again; again = len(p.closing) > 0 && p.finishClosing() {
 		for p.resumable.Len() > 0 {
 			p.resumable.Pop().drain()
 		}
 	}
-	p.running = false
+	p.depth--
 }

@@ -14,17 +14,17 @@ const maxOutstanding = 16
 
 // packedScatter applies entries to a mapped region. For any other it forwards them
 // to the host, because only a CPU with the memory at hand can make them atomic.
-func (s *session) packedScatter(c *client, req *wire.Request, queued bool) (done bool, err error) {
-	r, err := s.p.region(c, req.Tail.DataKey, queued)
+func (s *session) packedScatter(c *client, req *wire.Request, arrival uint64) (done bool, err error) {
+	r, err := s.p.region(c, req.Tail.DataKey, arrival)
 	if err != nil {
 		return true, err
 	}
 	var count int
-	if r.mapped != nil {
-		count, err = req.Update.Scatter(r.mapped, req.Payload)
+	if r.Mapped != nil {
+		count, err = req.Update.Scatter(r.Mapped, req.Payload)
 	} else if s.outstanding >= maxOutstanding {
 		return false, nil
-	} else if count, err = req.Update.CheckEntries(req.Payload, r.size); err == nil {
+	} else if count, err = req.Update.CheckEntries(req.Payload, r.Size); err == nil {
 		err = s.forward(r, req.Update, req.Payload)
 	}
 	if err == nil {
@@ -35,19 +35,19 @@ func (s *session) packedScatter(c *client, req *wire.Request, queued bool) (done
 
 func (s *session) forward(r *region, u elem.Update, entries []byte) error {
 	stride := elem.OffsetSize + u.Size
-	perMessage := update.MaxData(r.remote) / stride * stride
-	if perMessage == 0 || !u.AlignedAt(r.base) {
+	perMessage := update.MaxData(r.Remote) / stride * stride
+	if perMessage == 0 || !u.AlignedAt(r.Base) {
 		return wire.ErrUnknownOperation
 	}
 	for batch := range slices.Chunk(entries, perMessage) {
-		s.p.Updates.Scatter(r.remote, u, batch, s.begin(r, wire.PackedScatter))
+		s.p.Updates.Scatter(r.Remote, u, batch, s.begin(r, wire.PackedScatter))
 	}
 	s.p.Node.Push()
 	return nil
 }
 
 // scatter executes an upstream scatter: plain writes, all checked before the first is made.
-func (s *session) scatter(c *client, req *wire.Request, queued bool) (done bool, err error) {
+func (s *session) scatter(c *client, req *wire.Request, arrival uint64) (done bool, err error) {
 	if s.outstanding > 0 { // puts are unordered, and scatters are not
 		return false, nil
 	}
@@ -55,9 +55,9 @@ func (s *session) scatter(c *client, req *wire.Request, queued bool) (done bool,
 		return true, err
 	}
 	for _, v := range s.p.iovs {
-		r, err := s.p.region(c, v.Key, queued)
+		r, err := s.p.region(c, v.Key, arrival)
 		if err == nil {
-			_, err = r.offset(v.Address, len(v.Data))
+			_, err = r.Offset(v.Address, len(v.Data))
 		}
 		if err != nil {
 			return true, err
@@ -67,17 +67,17 @@ func (s *session) scatter(c *client, req *wire.Request, queued bool) (done bool,
 	for _, v := range s.p.iovs {
 		s.count("scatter", 1, len(v.Data))
 		r, _ := s.p.regions.Get(v.Key)
-		if r.mapped != nil {
-			copy(r.mapped[v.Address-r.base:], v.Data)
+		if r.Mapped != nil {
+			copy(r.Mapped[v.Address-r.Base:], v.Data)
 			continue
 		}
-		r.memory.Put(slices.Clone(v.Data), int(v.Address-r.base), s.begin(r, wire.Scatter))
+		r.Put(slices.Clone(v.Data), int(v.Address-r.Base), s.begin(r, wire.Scatter))
 		if !slices.Contains(unflushed, r) {
 			unflushed = append(unflushed, r)
 		}
 	}
 	for _, r := range unflushed {
-		r.memory.Flush(s.begin(r, wire.Scatter))
+		r.Flush(s.begin(r, wire.Scatter))
 	}
 	s.p.Node.Push()
 	return true, nil
@@ -88,8 +88,9 @@ func (s *session) begin(r *region, op wire.Op) progress.CompletionFunc {
 	s.outstanding++
 	r.users++
 	return func(err error) {
+		s.p.enter()
+		defer s.p.leave()
 		r.users--
 		s.finish(op, err)
-		s.p.run()
 	}
 }

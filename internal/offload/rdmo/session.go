@@ -1,6 +1,8 @@
 package rdmo
 
 import (
+	"slices"
+
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
@@ -20,39 +22,53 @@ type session struct {
 	sessionKey
 	peer *bml.Peer
 
-	// queue holds the request that cannot go on yet, and those behind it.
-	queue  slab.Queue[*slab.Buffer]
-	listed bool
-	// waitingFor is the log on whose list of waiters the session stands.
-	waitingFor *log
+	// queue holds the request that cannot go on yet, and those behind it. queuedBytes is their memory.
+	queue       slab.Queue[queued]
+	queuedBytes int
+	listed      bool
+	// waitingFor is the log on whose list of waiters the session stands, and owned the log that it has claimed.
+	waitingFor, owned *log
+	wantsRoom         bool
 	// outstanding counts the operations that have started and not yet taken effect.
 	outstanding int
 
+	// stored and dropped count appends since the last flush, and full says that further ones are dropped.
+	// They matter only as long as counted, their region, is registered.
 	stored, dropped int
-	// full is the region in which an append did not fit, while the later ones are being dropped.
-	full *region
+	full            bool
+	counted         *region
 }
 
-// maxQueued bounds the requests that a session holds. Streams stay far below it by their credits.
-const maxQueued = 1 << 16
+type queued struct {
+	*slab.Buffer
+	arrival uint64
+}
+
+// maxQueued bounds the bytes that a session holds. Initiators that ask for credit stay far below it.
+// Flushes get a little more, so that they still follow the refusals of what did not fit.
+const (
+	maxQueued  = 32 << 20
+	flushGrace = 1 << 20
+)
 
 func (p *plugin) handleRequest(from btl.PeerID, msg []byte) error {
+	p.enter()
+	defer p.leave()
+	p.clock++
 	var req wire.Request
 	err := req.Parse(msg)
 	s := p.session(sessionKey{req.Client, from, req.Stream})
-	p.running = true
 	switch {
 	case s.peer.Err() != nil:
 	case err != nil:
-		s.refuse(req.Op, err)
-	case s.queue.Len() >= maxQueued:
-		s.refuse(req.Op, wire.ErrBusy)
-	case s.queue.Len() > 0 || !s.execute(&req, false):
-		s.queue.Push(slab.Clone(msg))
+		s.conclude(&req, err)
+	case s.queuedBytes >= maxQueued && (req.Op != wire.Flush || s.queuedBytes >= maxQueued+flushGrace):
+		s.conclude(&req, wire.ErrBusy)
+	case s.queue.Len() > 0 || !s.execute(&req, p.clock):
+		s.queue.Push(queued{slab.Clone(msg), p.clock})
+		s.queuedBytes += slab.BufferCost(len(msg))
 	}
 	s.retire()
-	p.running = false
-	p.run()
 	return nil
 }
 
@@ -68,8 +84,10 @@ func (p *plugin) session(key sessionKey) *session {
 
 // retire forgets a session that holds nothing.
 func (s *session) retire() {
-	if s.queue.Len() == 0 && s.outstanding == 0 && s.stored == 0 && s.dropped == 0 && s.full == nil && !s.listed && s.waitingFor == nil {
+	counting := s.counted != nil && (s.stored > 0 || s.dropped > 0 || s.full) && s.peer.Err() == nil
+	if s.queue.Len() == 0 && s.outstanding == 0 && !counting && !s.listed && s.waitingFor == nil {
 		delete(s.p.sessions, s.sessionKey)
+		s.stored, s.dropped, s.full, s.counted = 0, 0, false, nil
 		s.p.sessionPool.Put(s)
 	}
 }
@@ -86,27 +104,41 @@ func (s *session) drain() {
 	s.listed = false
 	for s.queue.Len() > 0 {
 		var req wire.Request
-		_ = req.Parse((*s.queue.Front()).Bytes) // it was checked on arrival
-		if !s.execute(&req, true) {
+		first := s.queue.Front()
+		_ = req.Parse(first.Bytes) // it was checked on arrival
+		if !s.execute(&req, first.arrival) {
 			return
 		}
-		s.queue.Pop().Free()
-	}
-	if s.peer.Err() != nil {
-		s.stored, s.dropped, s.full = 0, 0, nil
+		s.dequeue()
 	}
 	s.retire()
+}
+
+func (s *session) dequeue() {
+	first := s.queue.Pop()
+	s.queuedBytes -= slab.BufferCost(len(first.Bytes))
+	first.Free()
 }
 
 // abandon drops what a lost initiator had queued.
 func (s *session) abandon() {
 	for s.queue.Len() > 0 {
-		s.queue.Pop().Free()
+		s.dequeue()
 	}
-	if s.waitingFor != nil {
-		s.waitingFor.release(s)
-	}
+	s.letGo()
 	s.resume()
+}
+
+// letGo ends the session's claims on logs, once its first request has been dealt with.
+func (s *session) letGo() {
+	if l := s.waitingFor; l != nil {
+		s.waitingFor, s.wantsRoom = nil, false
+		l.waiters = slices.DeleteFunc(l.waiters, func(other *session) bool { return other == s })
+	}
+	if l := s.owned; l != nil {
+		l.owner, s.owned = nil, nil
+		l.changed()
+	}
 }
 
 // finish ends one outstanding operation.
@@ -118,41 +150,47 @@ func (s *session) finish(op wire.Op, err error) {
 	s.resume()
 }
 
-// execute carries out a request, or reports false, having changed nothing, if it has to wait.
-func (s *session) execute(req *wire.Request, queued bool) bool {
+// execute carries out a request, or reports false if it has to wait.
+func (s *session) execute(req *wire.Request, arrival uint64) bool {
 	if s.outstanding > 0 && (req.Flags&wire.Fence != 0 || req.Op == wire.Flush) {
 		return false
 	}
 	if req.Flags&wire.Resume != 0 {
-		s.full = nil
+		s.full = false
 	}
 	c, err := s.admit()
 	done := true
 	switch {
 	case err != nil:
 	case req.Op == wire.Scatter:
-		done, err = s.scatter(c, req, queued)
+		done, err = s.scatter(c, req, arrival)
 	case req.Op == wire.PackedScatter:
-		done, err = s.packedScatter(c, req, queued)
+		done, err = s.packedScatter(c, req, arrival)
 	case req.Op != wire.Flush:
-		done, err = s.append(c, req, queued)
+		done, err = s.append(c, req, arrival)
 	}
-	if !done {
-		return false
+	if done {
+		s.letGo()
+		s.conclude(req, err)
 	}
+	return done
+}
+
+// conclude sends what a request is owed even if it has failed, so that no initiator waits for ever.
+func (s *session) conclude(req *wire.Request, err error) {
 	if err != nil {
 		s.refuse(req.Op, err)
 	}
-	switch req.Op {
-	case wire.Flush:
-		s.flush(c, req.Count)
-	case wire.LargeAppend:
-		s.discardLarge(req.Count)
+	switch {
+	case req.Payload == nil: // the header is incomplete
+	case req.Op == wire.Flush:
+		s.flush(req.Count)
+	case req.Op == wire.LargeAppend:
+		s.discardLarge(req)
 	}
 	if req.Flags&wire.WantCredit != 0 {
 		s.reply(wire.Reply{Kind: wire.Credit})
 	}
-	return true
 }
 
 func (s *session) admit() (*client, error) {
@@ -168,19 +206,11 @@ func (s *session) admit() (*client, error) {
 	}
 }
 
-// flush is answered even for a client that is refused, so that no initiator waits for ever.
-func (s *session) flush(c *client, id uint64) {
+func (s *session) flush(id uint64) {
 	s.count("flush", 1, 0)
 	reply := wire.Reply{Kind: wire.StreamFlushed, ID: id, Stored: s.stored, Dropped: s.dropped}
-	s.stored, s.dropped = 0, 0
-	if s.stream == 0 {
-		// An upstream host may write its tails after a flush; this library's hosts rewind them by command.
+	if s.stored, s.dropped = 0, 0; s.stream == 0 {
 		reply.Kind = wire.Flushed
-		for _, l := range s.p.logs {
-			if l.pointer.client == c {
-				l.evict()
-			}
-		}
 	}
 	s.reply(reply)
 }
@@ -190,7 +220,7 @@ func (s *session) refuse(op wire.Op, err error) {
 }
 
 func (s *session) reply(r wire.Reply) {
-	r.Stream = s.stream
+	r.Client, r.Stream = s.client, s.stream
 	r.Put(s.peer.Begin(r.Size()))
 	s.peer.End(tags.RDMOReply)
 	s.p.Node.Push()

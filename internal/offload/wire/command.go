@@ -1,10 +1,6 @@
 package wire
 
-import (
-	"fmt"
-
-	"github.com/gorun-hpc/mpi/btl"
-)
+import "fmt"
 
 // A CommandType numbers an RDMO command and its notification alike.
 type CommandType uint64
@@ -24,6 +20,8 @@ const (
 	TailWatch CommandType = iota + 0x100
 	// TailRewind moves a tail to an address.
 	TailRewind
+	// ClientDestroy deregisters a client's regions and forgets it.
+	ClientDestroy
 )
 
 // The sizes of the fixed parts, which blobs follow unpadded.
@@ -98,7 +96,7 @@ func ParseCommand(b []byte) (c Command, err error) {
 		c.ID, c.Address, declared = word(1), blobs, word(3)
 	case QueueCreate:
 		c.Address, declared = blobs, word(2)
-	case QueueDestroy, RegionDeregister:
+	case QueueDestroy, RegionDeregister, ClientDestroy:
 		c.ID = word(1)
 	case RegionRegister:
 		if word(4) > uint64(len(blobs)) {
@@ -111,10 +109,7 @@ func ParseCommand(b []byte) (c Command, err error) {
 	default:
 		return c, fmt.Errorf("%w: command %d", ErrUnknownOperation, c.Type)
 	}
-	if declared != uint64(len(blobs)) {
-		return c, fmt.Errorf("%w: command declares %d bytes and carries %d", btl.ErrProtocol, declared, len(blobs))
-	}
-	return c, nil
+	return c, checkBlob(declared, blobs)
 }
 
 // A Notification answers a command.

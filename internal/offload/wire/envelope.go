@@ -14,8 +14,17 @@ type PluginID uint32
 
 // The plugins.
 const (
-	PluginRDMO PluginID = iota + 1
+	// Introduction is no plugin, but the frame's own command: its body is a card for the worker to know.
+	Introduction PluginID = iota
+	PluginRDMO
+	PluginTag
 )
+
+// OwnID returns the n-th of the ids, for clients and mailboxes, that belong to a host.
+func OwnID(host btl.PeerID, n uint32) uint64 { return (uint64(host)+1)<<32 | uint64(n) }
+
+// Owns reports whether an id is one of a host's.
+func Owns(host btl.PeerID, id uint64) bool { return id == OwnID(host, uint32(id)) }
 
 // EnvelopeSize is the size of an encoded Envelope.
 const EnvelopeSize = 24
@@ -43,6 +52,13 @@ func ParseEnvelope(b []byte) (Envelope, []byte, error) {
 		return Envelope{}, nil, short("envelope", b)
 	}
 	return Envelope{le.Uint64(b), le.Uint64(b[8:]), PluginID(le.Uint32(b[16:])), Status(le.Uint32(b[20:]))}, b[EnvelopeSize:], nil
+}
+
+func checkBlob(declared uint64, blob []byte) error {
+	if declared != uint64(len(blob)) {
+		return fmt.Errorf("%w: %d bytes are declared and %d follow", btl.ErrProtocol, declared, len(blob))
+	}
+	return nil
 }
 
 func short(what string, b []byte) error {

@@ -17,14 +17,16 @@ const (
 
 const (
 	flushedSize = 12
-	replySize   = 40
+	replySize   = 48
 )
 
 // A Reply is a message to an initiator.
 type Reply struct {
 	Kind ReplyKind
 	// ID is the flush's id, or the operation that was refused.
-	ID     uint64
+	ID uint64
+	// Client and Stream are those of the request.
+	Client uint64
 	Stream uint32
 	Status Status
 	// Stored and Dropped count the stream's appends since its previous flush.
@@ -48,6 +50,7 @@ func (r *Reply) Put(b []byte) {
 		le.PutUint64(b[16:], uint64(r.Status))
 		le.PutUint64(b[24:], uint64(r.Stored))
 		le.PutUint64(b[32:], uint64(r.Dropped))
+		le.PutUint64(b[40:], r.Client)
 	}
 }
 
@@ -62,6 +65,7 @@ func ParseReply(b []byte) (Reply, error) {
 	}
 	if r.Kind != Flushed {
 		r.Stream, r.Status, r.Stored, r.Dropped = le.Uint32(b[12:]), Status(le.Uint32(b[16:])), int(le.Uint64(b[24:])), int(le.Uint64(b[32:]))
+		r.Client = le.Uint64(b[40:])
 	}
 	return r, nil
 }

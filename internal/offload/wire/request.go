@@ -23,12 +23,9 @@ const (
 	PackedAppend Op = iota + 0x100
 	// PackedScatter carries entries for elem.Update.Scatter.
 	PackedScatter
-	// LargeAppend follows a tagged message in LargeContext, with the tag Count, that holds its one record.
+	// LargeAppend follows the pieces of its one record, whose first has the tag Count. Its payload is the record's size.
 	LargeAppend
 )
-
-// LargeContext is the pml context of large appends.
-const LargeContext = 2
 
 // Flags modify a request.
 type Flags uint8
@@ -150,6 +147,14 @@ func (r *Request) Records() (data, lengths []byte, err error) {
 	}
 	split := len(r.Payload) - int(r.Count)*LengthSize
 	return r.Payload[:split], r.Payload[split:], nil
+}
+
+// LargeSize returns the size of a large append's record.
+func (r *Request) LargeSize() (int, error) {
+	if len(r.Payload) != 8 || int(le.Uint64(r.Payload)) <= 0 {
+		return 0, fmt.Errorf("%w: a large append without a size", btl.ErrProtocol)
+	}
+	return int(le.Uint64(r.Payload)), nil
 }
 
 // Fitting returns how many leading records, and how many bytes of them, fit into room.

@@ -1,11 +1,12 @@
 // Package wire holds the byte layouts spoken between hosts, initiators and a DPU worker.
-// All numbers are little-endian; docs/wire-formats.md has the tables.
+// All numbers are little-endian; docs/dpu-protocol.md has the tables.
 package wire
 
 import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // The reasons for which a worker refuses something, beside those of package btl.
@@ -17,8 +18,9 @@ var (
 	ErrUnknownRegion    = errors.New("unknown region")
 	ErrClientExists     = errors.New("client id is taken")
 	ErrFull             = errors.New("no room to append")
-	ErrBusy             = errors.New("appends are under way")
+	ErrBusy             = errors.New("too much is under way")
 	ErrTailMoved        = errors.New("the host changed a tail while appends were under way")
+	ErrCancelled        = errors.New("cancelled")
 	errOther            = errors.New("the worker failed")
 )
 
@@ -30,7 +32,7 @@ var statuses = [...]error{
 	nil, errOther, btl.ErrProtocol, btl.ErrRange, btl.ErrBadAtomic, btl.ErrPeerFailed, btl.ErrUnreachable,
 	btl.ErrKeyRevoked, btl.ErrKeyDamaged, btl.ErrKeyEndpoint, btl.ErrMemoryKind,
 	ErrUnknownOperation, ErrUnknownClient, ErrNotAdmitted, ErrUnknownQueue, ErrUnknownRegion,
-	ErrClientExists, ErrFull, ErrBusy, ErrTailMoved,
+	ErrClientExists, ErrFull, ErrBusy, ErrTailMoved, ErrCancelled, pml.ErrTruncated, btl.ErrClosed,
 }
 
 // StatusOf returns the number of the first known error that err is.

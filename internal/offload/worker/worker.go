@@ -5,6 +5,7 @@ package worker
 
 import (
 	"fmt"
+	"maps"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
@@ -22,6 +23,8 @@ type Worker struct {
 	Updates  *update.Service
 	// Executed counts what the plugins have done for others.
 	Executed stats.Table
+	// Remote says that the worker counts as being on a machine of its own, and maps no memory by handle.
+	Remote bool
 
 	plugins map[wire.PluginID]Plugin
 }
@@ -32,6 +35,8 @@ type Plugin interface {
 	Command(c Call, body []byte)
 	// PeerFailed frees what a lost peer, or with bml.Everyone every peer, had in the plugin.
 	PeerFailed(peer btl.PeerID, err error)
+	// Held adds the numbers of things that the plugin holds, by their names.
+	Held(held map[string]int)
 }
 
 // New installs a worker without plugins on a node that has not started.
@@ -47,18 +52,48 @@ func (w *Worker) Register(id wire.PluginID, p Plugin) {
 	w.Node.OnFailure(p.PeerFailed)
 }
 
+// Held returns the numbers of things that the plugins hold, by their names, leaving out zeros.
+func (w *Worker) Held() map[string]int {
+	held := map[string]int{}
+	for _, p := range w.plugins {
+		p.Held(held)
+	}
+	maps.DeleteFunc(held, func(_ string, n int) bool { return n == 0 })
+	return held
+}
+
 func (w *Worker) dispatch(from btl.PeerID, msg []byte) error {
 	envelope, body, err := wire.ParseEnvelope(msg)
-	if err != nil {
-		return err
-	}
 	call := Call{From: from, Envelope: envelope, node: w.Node}
-	if p := w.plugins[envelope.Plugin]; p != nil {
+	switch p := w.plugins[envelope.Plugin]; {
+	case err != nil:
+		call.Answer(err, nil)
+	case p != nil:
 		p.Command(call, body)
-	} else {
+	case envelope.Plugin == wire.Introduction:
+		_, err = w.introduce(body)
+		call.Answer(err, nil)
+	default:
 		call.Answer(fmt.Errorf("%w: plugin %d", wire.ErrUnknownOperation, envelope.Plugin), nil)
 	}
 	return nil
+}
+
+func (w *Worker) introduce(card []byte) (btl.PeerID, error) {
+	owner, err := w.Node.Introduce(card)
+	if err != nil {
+		return 0, fmt.Errorf("%w: %w", btl.ErrProtocol, err)
+	}
+	return owner, nil
+}
+
+// IntroduceAs makes a card known, and checks that it is the given peer's.
+func (w *Worker) IntroduceAs(peer btl.PeerID, card []byte) error {
+	owner, err := w.introduce(card)
+	if err == nil && owner != peer {
+		err = fmt.Errorf("%w: the address is that of %s", btl.ErrProtocol, w.Node.Name(owner))
+	}
+	return err
 }
 
 // A Call is a command awaiting its answer.

@@ -1,0 +1,82 @@
+package dpu
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+)
+
+// A Conn sends requests for one client to its worker. They start in order, and
+// their data may be reused as soon as a call returns. Flush reports their failures.
+type Conn struct {
+	w      *Worker
+	rank   int
+	stream *host.Stream
+}
+
+// Flags modify a request.
+type Flags uint8
+
+// Fence holds a request, and those behind it, until the earlier ones have taken effect.
+const Fence = Flags(wire.Fence)
+
+// A Tail is an aligned uint64 in the client's memory that holds the address of the next free byte.
+// Its owner sets it, to a Region's Address at first, and may do so again whenever no append is under way.
+type Tail struct {
+	// Address is the tail's own. It lies in the region PointerKey, and points into the region DataKey.
+	Address, PointerKey, DataKey uint64
+}
+
+// A Write is one part of a scatter.
+type Write struct {
+	// Address is where Data goes, in the region Key.
+	Address, Key uint64
+	Data         []byte
+}
+
+// Connect returns the connection to a rank's client. It does not wait, and lasts until w is closed.
+func (w *Worker) Connect(rank int, client uint64) (*Conn, error) {
+	c := &Conn{w: w, rank: rank}
+	err := w.locked(func(d *host.Domain) (err error) {
+		c.stream, err = d.Connect(rank, client)
+		return err
+	})
+	if err != nil {
+		return nil, rankError("Connect to", rank, err)
+	}
+	return c, nil
+}
+
+func (c *Conn) locked(op string, flags Flags, f func() error) error {
+	if c == nil {
+		return opError(op+" a rank", errNil)
+	}
+	return rankError(op, c.rank, c.w.locked(func(d *host.Domain) error {
+		if flags&^Fence != 0 {
+			return fmt.Errorf("unknown flags %#x", uint8(flags))
+		}
+		if err := d.Err(); err != nil {
+			return err
+		}
+		return f()
+	}))
+}
+
+// Append stores data, whole, where the tail points, and then advances the tail.
+func (c *Conn) Append(ctx context.Context, tail Tail, data []byte, flags Flags) error {
+	return c.locked("Append to", flags, func() error { return c.stream.PlainAppend(ctx, wire.Tail(tail), data, wire.Flags(flags)) })
+}
+
+// Scatter makes all of the writes or none. They may take 32 KiB, counting 24 bytes for each beside its data.
+func (c *Conn) Scatter(ctx context.Context, writes []Write, flags Flags) error {
+	return c.locked("Scatter to", flags, func() error {
+		return c.stream.PlainScatter(ctx, len(writes), func(i int) wire.IOV { return wire.IOV(writes[i]) }, wire.Flags(flags))
+	})
+}
+
+// Flush waits until all earlier requests have taken effect, and returns the first failure since the previous Flush.
+func (c *Conn) Flush(ctx context.Context) error {
+	return c.locked("Flush to", 0, func() error { return c.stream.PlainFlush(ctx) })
+}

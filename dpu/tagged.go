@@ -1,0 +1,92 @@
+package dpu
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/raw"
+)
+
+// Map lets the worker send from and receive into any part of buf by itself.
+// A buffer that is not mapped travels inline, and may have 16 KiB at most.
+func Map[T any](ctx context.Context, w *Worker, buf []T) error {
+	return opError("Map", withBytes(w, buf, func(d *host.Domain, b []byte) error { return d.Map(ctx, b) }))
+}
+
+// Unmap undoes Map of the same slice. It waits for the messages that use it.
+func Unmap[T any](ctx context.Context, w *Worker, buf []T) error {
+	return opError("Unmap", withBytes(w, buf, func(d *host.Domain, b []byte) error { return d.Unmap(ctx, b) }))
+}
+
+// A Request is a send or a receive that the worker is carrying out. Errors surface in Wait.
+type Request struct {
+	w *Worker
+	r *host.Request
+	// err is why the request never started.
+	err error
+	// elementSize is 0 for a send, whose destination is rank.
+	rank, elementSize int
+}
+
+// A Status describes a finished request.
+type Status struct {
+	// Context is the value given to Isend or Irecv.
+	Context uint64
+	// Tag is the sender's, and Count the number of elements stored. Both are 0 for a send.
+	Tag   uint64
+	Count int
+}
+
+// Isend has the worker send buf to a rank. Messages from one rank to another are matched in order.
+// A mapped buffer is in use until the request is done, which is only after a receive has matched it.
+func Isend[T any](w *Worker, buf []T, dst int, tag, context uint64) Request {
+	req := Request{w: w, rank: dst}
+	req.err = withBytes(w, buf, func(d *host.Domain, b []byte) (err error) {
+		req.r, err = d.Send(b, dst, tag, context)
+		return err
+	})
+	return req
+}
+
+// Irecv has the worker receive, from any rank, a message whose tag agrees with
+// the given one in every bit of mask. To tell senders apart, put the rank in the tag.
+func Irecv[T any](w *Worker, buf []T, tag, mask, context uint64) Request {
+	req := Request{w: w, elementSize: max(raw.Size[T](), 1)}
+	req.err = withBytes(w, buf, func(d *host.Domain, b []byte) (err error) {
+		req.r, err = d.Receive(b, tag, mask, context)
+		return err
+	})
+	return req
+}
+
+// Done reports whether Wait would return at once.
+func (r Request) Done() bool {
+	done := true
+	if r.r != nil {
+		_ = r.w.locked(func(*host.Domain) error { // a request that has started has a worker
+			done = r.r.Done()
+			return nil
+		})
+	}
+	return done
+}
+
+// Wait returns the request's result, as often as it is called. After mpi.ErrTruncated the buffer holds the message's start.
+//
+// If ctx ends before the message has been matched, the request is cancelled and consumes
+// nothing. Afterwards Wait goes on, and returns the real result.
+func (r Request) Wait(ctx context.Context) (Status, error) {
+	var n wire.TagNotification
+	err := r.err
+	if err == nil {
+		err = r.w.locked(func(*host.Domain) (err error) {
+			n, err = r.r.Wait(ctx)
+			return err
+		})
+	}
+	if r.elementSize == 0 {
+		return Status{Context: n.Context}, rankError("Isend to", r.rank, err)
+	}
+	return Status{n.Context, n.Tag, int(n.Count) / r.elementSize}, opError("Irecv", err)
+}

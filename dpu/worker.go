@@ -1,0 +1,78 @@
+package dpu
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/raw"
+)
+
+// A Worker is a rank's hold on its own DPU worker, and its way to those of a communicator's other ranks.
+type Worker host.Domain
+
+// locked calls f under the rank's lock.
+func (w *Worker) locked(f func(*host.Domain) error) error {
+	d := (*host.Domain)(w)
+	if d == nil || d.Node() == nil {
+		return errNil
+	}
+	d.Node().Lock()
+	defer d.Node().Unlock()
+	return f(d)
+}
+
+// withBytes is locked for a function of a buffer's memory.
+func withBytes[T any](w *Worker, buf []T, f func(*host.Domain, []byte) error) error {
+	if _, err := elem.Of[T](); err != nil {
+		return err
+	}
+	return w.locked(func(d *host.Domain) error { return f(d, raw.Bytes(buf)) })
+}
+
+// Address returns where initiators that are not ranks find this rank's worker.
+func (w *Worker) Address() (address []byte) {
+	_ = w.locked(func(d *host.Domain) error { // a nil worker has none
+		address = slices.Clone(d.WorkerCard())
+		return nil
+	})
+	return address
+}
+
+// RankAddress returns a rank's address as an initiator, for Client.CreateQueue, or nil if there is no such rank.
+func (w *Worker) RankAddress(rank int) (address []byte) {
+	_ = w.locked(func(d *host.Domain) error { // a nil worker has none
+		address = slices.Clone(d.CardOf(rank))
+		return nil
+	})
+	return address
+}
+
+// Allocate returns n zeroed elements that a worker on this host can map, which is faster
+// than any other memory when passed whole to Register or Map. They last until w is closed, and then read as zeros.
+func Allocate[T any](w *Worker, n int) ([]T, error) {
+	t, err := elem.Of[T]()
+	if err == nil && (n < 0 || n > math.MaxInt/t.Size) {
+		err = fmt.Errorf("a buffer cannot have %d elements", n)
+	}
+	var b []byte
+	if err == nil {
+		err = w.locked(func(d *host.Domain) (err error) {
+			b, err = d.Allocate(n * t.Size)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, opError("Allocate", err)
+	}
+	return raw.Slice[T](b), nil
+}
+
+// Close closes w's clients, fails its unmatched messages with mpi.ErrClosed, and
+// waits until the worker has let go of all memory. It is not collective.
+func (w *Worker) Close(ctx context.Context) error {
+	return opError("Close", w.locked(func(d *host.Domain) error { return d.Close(ctx) }))
+}

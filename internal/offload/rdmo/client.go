@@ -1,0 +1,75 @@
+package rdmo
+
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+)
+
+type client struct {
+	id   uint64
+	host btl.PeerID
+	// queues maps each queue's id to its initiator, and admitted counts each initiator's queues.
+	queues    map[uint64]btl.PeerID
+	admitted  map[btl.PeerID]int
+	nextQueue uint64
+	regions   int
+	// logs has the client's logs by their tail's address, whichever region it is named through.
+	logs map[uint64]*log
+	// lost is set when the host has died. The client stays, so that initiators learn why.
+	lost error
+	// destroyed, once set, is called when the last region has gone.
+	destroyed func(error)
+}
+
+func (p *plugin) initClient(host btl.PeerID, cmd *wire.Command) error {
+	if err := p.IntroduceAs(host, cmd.Address); err != nil {
+		return err
+	}
+	if p.clients[cmd.ID] != nil {
+		return wire.ErrClientExists
+	}
+	p.clients[cmd.ID] = &client{
+		id: cmd.ID, host: host, queues: map[uint64]btl.PeerID{}, admitted: map[btl.PeerID]int{}, logs: map[uint64]*log{},
+	}
+	return nil
+}
+
+func (p *plugin) destroyClient(c *client, done func(error)) {
+	c.destroyed = done
+	p.deregisterAll(c)
+	p.finishDestroying(c)
+}
+
+func (p *plugin) finishDestroying(c *client) {
+	if c.destroyed != nil && c.regions == 0 {
+		delete(p.clients, c.id)
+		c.destroyed(nil)
+	}
+}
+
+// createQueue admits an initiator. The connection is made only if that initiator ever sends.
+func (p *plugin) createQueue(c *client, card []byte) (uint64, error) {
+	initiator, err := p.Node.IntroduceAny(card, wire.IsWholeHeader)
+	if err != nil {
+		return 0, fmt.Errorf("%w: %w", btl.ErrProtocol, err)
+	}
+	id := c.nextQueue
+	c.nextQueue++
+	c.queues[id] = initiator
+	c.admitted[initiator]++
+	return id, nil
+}
+
+func (c *client) destroyQueue(id uint64) error {
+	initiator, ok := c.queues[id]
+	if !ok {
+		return wire.ErrUnknownQueue
+	}
+	delete(c.queues, id)
+	if c.admitted[initiator]--; c.admitted[initiator] == 0 {
+		delete(c.admitted, initiator)
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package rdmo
+
+import "github.com/gorun-hpc/mpi/internal/offload/wire"
+
+// control is the host's commands that wait on a log.
+type control struct {
+	// watcher, if not nil, is answered when the tail reaches watched.
+	watcher func(error)
+	watched uint64
+	// rewinding, if not nil, holds new appends back until it has been executed.
+	rewinding *wire.Command
+	rewound   func(error)
+}
+
+func (l *log) watch(address uint64, done func(error)) {
+	l.answerWatcher(nil)
+	l.watcher, l.watched = done, address
+	l.refresh()
+	l.checkWatcher()
+}
+
+func (l *log) checkWatcher() {
+	if l.watcher != nil && (l.loadErr != nil || l.cached && l.published >= l.watched) {
+		l.answerWatcher(l.loadErr)
+	}
+}
+
+func (l *log) answerWatcher(err error) {
+	if done := l.watcher; done != nil {
+		l.watcher = nil
+		done(err)
+	}
+}
+
+// rewind moves the tail once the appends under way have landed, and calls done when the host can see that.
+// It has to wait, because a host sees a new tail before the worker hears that it has been published.
+func (l *log) rewind(cmd wire.Command, data *region, done func(error)) error {
+	if _, err := data.Offset(cmd.Target, 0); err != nil {
+		return err
+	}
+	if l.rewinding != nil {
+		return wire.ErrBusy
+	}
+	l.rewinding, l.rewound = &cmd, done
+	l.tryRewind()
+	return nil
+}
+
+func (l *log) tryRewind() {
+	cmd := l.rewinding
+	if cmd == nil || !l.idle() {
+		return
+	}
+	if cmd.OnlyFrom && !l.refresh() && l.loadErr == nil {
+		return
+	}
+	switch {
+	case l.loadErr != nil:
+		l.answerRewind(l.loadErr)
+	case cmd.OnlyFrom && l.next != cmd.From:
+		l.answerRewind(wire.ErrBusy)
+	default:
+		l.overwrite(cmd.Target)
+	}
+}
+
+func (l *log) answerRewind(err error) {
+	if done := l.rewound; done != nil {
+		l.rewinding, l.rewound = nil, nil
+		done(err)
+	}
+}

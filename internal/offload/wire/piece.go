@@ -1,0 +1,24 @@
+package wire
+
+// The pml contexts of pieces. No communicator has these ids.
+const (
+	// LargeContext carries large appends, from an initiator to a worker.
+	LargeContext = 2
+	// PieceContext carries tagged messages' data, between workers.
+	PieceContext = 3
+)
+
+// MailboxContext returns the pml context in which a mailbox's messages are matched.
+func MailboxContext(mailbox uint64) uint64 { return 1<<63 | mailbox }
+
+// PieceSize is that of the pml messages into which bulk data is cut, so that a worker can pass it on piece by piece.
+const PieceSize = 1 << 20
+
+// Pieces returns the number of pieces in size bytes.
+func Pieces(size int) int { return int((uint(size) + PieceSize - 1) / PieceSize) }
+
+// Piece returns the bounds of the i-th piece of size bytes.
+func Piece(i, size int) (start, end int) {
+	start = i * PieceSize
+	return start, start + min(PieceSize, size-start)
+}

@@ -1,0 +1,86 @@
+package worker
+
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/direct"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/shm"
+)
+
+// Access is the operations on a host's memory.
+type Access interface {
+	btl.Putter
+	btl.Getter
+	btl.Atomicer
+}
+
+// Memory is a host's region, mapped or behind a transport.
+type Memory struct {
+	Access
+	// Base is the region's address in the host.
+	Base uint64
+	Size int
+	// Mapped is the region in this address space, or nil. Remote is nil if a handle gave that mapping.
+	Mapped []byte
+	Remote *bml.Remote
+}
+
+// Import opens length bytes at base in a host: by the handle where that can be mapped, and otherwise by the key.
+func (w *Worker) Import(host btl.PeerID, base, length uint64, packedKey, handle []byte) (Memory, error) {
+	key, err := btl.UnpackKey(packedKey)
+	if err != nil {
+		return Memory{}, err
+	}
+	if key.Base != base || uint64(key.Size) != length {
+		return Memory{}, fmt.Errorf("%w: the key is for %d bytes at %#x", btl.ErrRange, key.Size, key.Base)
+	}
+	m := Memory{Base: key.Base, Size: key.Size}
+	if !w.Remote && key.Owner == host && host != w.Node.Self && w.Node.Peer(host).Host == w.Node.Host {
+		m.Mapped, _ = shm.Import(handle, m.Size) // without a usable handle, the key serves
+	}
+	if m.Mapped != nil {
+		m.Access = direct.Region(m.Mapped)
+		return m, nil
+	}
+	if m.Remote, err = w.Node.Unpack(host, packedKey); err != nil {
+		return Memory{}, err
+	}
+	m.Access, m.Mapped = m.Remote, m.Remote.Mapped
+	return m, nil
+}
+
+// Store puts src at an offset, and completes once it has been stored.
+func (w *Worker) Store(m *Memory, src []byte, offset int, done btl.Completion) {
+	m.Put(src, offset, progress.CompletionFunc(func(err error) {
+		if err != nil {
+			done.Complete(err)
+			return
+		}
+		m.Flush(done)
+		w.Node.Push()
+	}))
+	w.Node.Push()
+}
+
+// Offset turns n bytes at a host address into an offset, if they lie within the region.
+func (m *Memory) Offset(address uint64, n int) (int, error) {
+	if address < m.Base || address-m.Base > uint64(m.Size) {
+		return 0, fmt.Errorf("%w: address %#x is outside the region", btl.ErrRange, address)
+	}
+	return int(address - m.Base), btl.CheckRange(int(address-m.Base), n, m.Size)
+}
+
+// Close lets go of the memory. No operation may be pending.
+func (m *Memory) Close() {
+	if m.Remote != nil {
+		m.Remote.Close()
+	} else {
+		shm.Unmap(m.Mapped)
+	}
+}
+
+// Scratch returns Memory that stands for a buffer of the worker's own. It is not to be closed.
+func Scratch(b []byte) *Memory { return &Memory{Access: direct.Region(b), Size: len(b), Mapped: b} }

@@ -1,0 +1,157 @@
+package worker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// lanes is how many pieces of a transfer are under way at once. Memory that is
+// not mapped takes a buffer for each, and no more however large the transfer.
+const lanes = 2
+
+// A Span is a range of a host's memory.
+type Span struct {
+	*Memory
+	Offset, Len int
+}
+
+// A Transfer moves a message between a span and a peer, in the pieces of wire.Piece.
+// Either side goes through all the pieces whatever fails, so that the other never waits for ever.
+type Transfer struct {
+	Span
+	Peer btl.PeerID
+	// The first piece is the message with the given tag in Context; the tags of the others follow.
+	Context, Tag uint64
+	// Size is the message's. What exceeds a receiver's span is dropped.
+	Size int
+	// Done is called once: when the span is no longer needed, or holds the data.
+	Done func(error)
+
+	w           *Worker
+	next, lanes int
+	err         error
+}
+
+// Send starts sending a span.
+func (w *Worker) Send(t *Transfer) { t.start(w, t.sendNext) }
+
+// Receive starts receiving into a span.
+func (w *Worker) Receive(t *Transfer) { t.start(w, t.receiveNext) }
+
+func (t *Transfer) start(w *Worker, step func()) {
+	t.w, t.lanes = w, lanes
+	for range lanes {
+		step()
+	}
+	w.Node.Push()
+}
+
+// A piece is the part of a span that one message carries.
+type piece struct {
+	tag          uint64
+	offset, size int
+	// bytes is the part itself, or else lies in staged.
+	bytes  []byte
+	staged *slab.Buffer
+}
+
+// take returns the next piece, or else ends the caller's lane.
+func (t *Transfer) take() (p piece, ok bool) {
+	if t.next == wire.Pieces(t.Size) || t.w.Node.Peer(t.Peer).Err() != nil {
+		if t.next < wire.Pieces(t.Size) {
+			t.fail(t.w.Node.Peer(t.Peer).Err())
+		}
+		if t.lanes--; t.lanes == 0 {
+			t.Done(t.err)
+		}
+		return p, false
+	}
+	start, end := wire.Piece(t.next, t.Size)
+	p = piece{tag: t.Tag + uint64(t.next), offset: t.Offset + start, size: end - start}
+	t.next++
+	switch n := min(end, t.Len) - start; {
+	case n <= 0 || t.err != nil:
+	case t.Mapped != nil:
+		p.bytes = t.Mapped[p.offset:][:n]
+	default:
+		p.staged = slab.NewBuffer(n)
+		p.bytes = p.staged.Bytes
+	}
+	return p, true
+}
+
+func (t *Transfer) fail(err error) { t.err = cmp.Or(t.err, err) }
+
+// then returns the completion that ends a piece and has its lane go on.
+func (t *Transfer) then(p piece, step func()) progress.CompletionFunc {
+	return func(err error) {
+		if t.fail(err); p.staged != nil {
+			p.staged.Free()
+		}
+		step()
+		t.w.Node.Push()
+	}
+}
+
+func (t *Transfer) sendNext() {
+	p, ok := t.take()
+	switch {
+	case !ok:
+	case p.staged == nil:
+		t.send(p)
+	default:
+		t.Get(p.bytes, p.offset, progress.CompletionFunc(func(err error) {
+			if t.fail(err); err != nil {
+				p.bytes = nil // an empty piece tells the receiver
+			}
+			t.send(p)
+			t.w.Node.Push()
+		}))
+	}
+}
+
+func (t *Transfer) send(p piece) {
+	done := t.then(p, t.sendNext)
+	r, err := t.w.Messages.Context(t.Context).SendSync(t.Peer, pml.Envelope{Source: int32(t.w.Node.Self), Tag: p.tag}, p.bytes)
+	if err != nil {
+		done(err)
+		return
+	}
+	r.Notify(progress.CompletionFunc(func(err error) {
+		r.Free()
+		done(err)
+	}))
+}
+
+var errSenderFailed = fmt.Errorf("%w: the sender's memory could not be read", btl.ErrPeerFailed)
+
+func (t *Transfer) receiveNext() {
+	p, ok := t.take()
+	if !ok {
+		return
+	}
+	done := t.then(p, t.receiveNext)
+	r := t.w.Messages.Context(t.Context).Receive(t.Peer, pml.Pattern{Source: int32(t.Peer), Tag: p.tag}, p.bytes)
+	r.Notify(progress.CompletionFunc(func(error) {
+		status, err := r.Result()
+		r.Free()
+		switch {
+		case err != nil && !errors.Is(err, pml.ErrTruncated):
+			done(err)
+		case status.Size != p.size:
+			done(errSenderFailed)
+		case p.staged == nil:
+			done(nil)
+		default:
+			// Flushing each piece keeps a slow host from falling behind.
+			t.w.Store(t.Memory, p.bytes, p.offset, done)
+		}
+	}))
+}

@@ -1,0 +1,34 @@
+package mpi
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi/dpu"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/offload/host"
+)
+
+// Worker gives direct use of the DPU workers of c's ranks: see package dpu.
+// It is collective, and each call makes a space of tagged messages of its own.
+func (c *Comm) Worker(ctx context.Context) (*dpu.Worker, error) {
+	if c == nil {
+		return nil, opError("Worker", errNilComm)
+	}
+	rank := c.core().Owner()
+	rank.Lock()
+	defer rank.Unlock()
+	var domain *host.Domain
+	domain = host.NewDomain(rank.Port, rank.Initiator, func() { rank.Forget(domain) })
+	rank.Keep(domain)
+
+	call := c.core().Begin(ctx, coll.Signature{Name: "Worker"})
+	if descriptions := coll.Exchange(call, domain.Description()); call.OK() {
+		call.Fail(domain.Meet(ctx, c.core().Members(), descriptions))
+	}
+	coll.Barrier(call)
+	if err := call.End(); err != nil {
+		rank.Forget(domain)
+		return nil, opError("Worker", err)
+	}
+	return (*dpu.Worker)(domain), nil
+}
