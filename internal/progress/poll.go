@@ -55,6 +55,9 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 		if s.generation != generation || (e.woke && as == background) {
 			break
 		}
+		if as == background && e.holding.Load() {
+			e.tickIfDue()
+		}
 		if e.woke || e.contenders.Load() != 0 {
 			e.makeWay()
 		} else if untilCheck--; untilCheck == 0 {
@@ -129,8 +132,10 @@ func (e *Engine) leave() {
 }
 
 func (e *Engine) arm() bool {
-	e.armed = true
-	if !e.src.Arm() {
+	// Arming may complete operations, and their completions must not poll.
+	e.armed, e.stepping = true, true
+	quiet := e.src.Arm()
+	if e.stepping = false; !quiet {
 		e.disarm()
 		e.src.Push()
 	}
@@ -148,6 +153,16 @@ func (e *Engine) scheduleTick() {
 	if !e.ticking {
 		e.ticking = true
 		e.timer.Reset(tick)
+	}
+}
+
+// tickIfDue takes the tick that serve cannot, for as long as traffic keeps it polling.
+func (e *Engine) tickIfDue() {
+	select {
+	case <-e.timer.C:
+		e.ticking = false
+		e.release()
+	default:
 	}
 }
 

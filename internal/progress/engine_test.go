@@ -1,0 +1,62 @@
+package progress
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// A scripted is a Source that does what its functions say.
+type scripted struct {
+	poll func() int
+	arm  func() bool
+}
+
+func (s scripted) Poll() int { return s.poll() }
+func (s scripted) Arm() bool { return s.arm() }
+func (scripted) Push()       {}
+func (scripted) Disarm()     {}
+
+type closer chan struct{}
+
+func (c closer) Release() { close(c) }
+
+func expect(t *testing.T, what string, c <-chan struct{}) {
+	t.Helper()
+	select {
+	case <-c:
+	case <-time.After(10 * time.Second):
+		t.Fatal("waited in vain for", what)
+	}
+}
+
+func TestHeldWorkLeavesWhileTrafficNeverPauses(t *testing.T) {
+	e, polled, released := New(Policy{}), make(chan struct{}, 1), make(closer)
+	e.Start(scripted{poll: func() int {
+		select {
+		case polled <- struct{}{}:
+		default:
+		}
+		return 1
+	}, arm: func() bool { return false }})
+	defer e.Stop()
+	expect(t, "the first poll", polled)
+	e.Lock()
+	e.Hold(released)
+	e.Unlock()
+	expect(t, "the batch", released)
+}
+
+func TestACompletionDuringArmDoesNotPoll(t *testing.T) {
+	e, armed, polls := New(Policy{}), make(chan struct{}), 0
+	e.Start(scripted{poll: func() int { polls++; return 0 }, arm: func() bool {
+		before := polls
+		e.Poll()
+		assert.Equal(t, before, polls)
+		close(armed)
+		return true
+	}})
+	defer e.Stop()
+	expect(t, "Arm", armed)
+}
