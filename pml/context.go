@@ -149,7 +149,8 @@ func (c *Context) Close() {
 
 func (c *Context) failReceives(affected func(*Request) bool, err error) {
 	for _, r := range c.posted() {
-		if r.state == posted && affected(r) {
+		// A completion may have freed a later request, and reused it elsewhere.
+		if r.state == posted && r.context == c && affected(r) {
 			c.unpost(r)
 			r.finish(err)
 		}

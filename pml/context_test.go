@@ -1,0 +1,33 @@
+package pml
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+func TestRevokingSparesARequestThatACompletionReusedElsewhere(t *testing.T) {
+	node, err := bml.Open(bml.Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
+	require.NoError(t, err)
+	defer node.Close()
+	l, err := New(node)
+	require.NoError(t, err)
+	revoked, other, cause := l.Context(1), l.Context(2), errors.New("revoked")
+	anything := Pattern{Source: AnySource}
+	first, second := revoked.Receive(NoPeer, anything, nil), revoked.Receive(NoPeer, anything, nil)
+	var reused *Request
+	first.Notify(progress.CompletionFunc(func(error) {
+		second.Cancel(cause)
+		second.Free()
+		reused = other.Receive(NoPeer, anything, nil)
+	}))
+	revoked.Revoke(0, cause)
+	require.Same(t, second, reused)
+	assert.False(t, reused.Done())
+}
