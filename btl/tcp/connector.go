@@ -61,13 +61,15 @@ type outcome struct {
 type attempt struct {
 	claimed atomic.Bool
 	settled chan struct{}
+	// broke is why the peer's relay ended, if not because either side hung up.
+	broke atomic.Pointer[error]
 }
 
 var errSuperseded = errors.New("the peer chose another connection, which did not arrive")
 
 func newConnector(cfg btl.Config) (*connector, error) {
 	c := &connector{
-		identity: identity{cfg.Self, cfg.Secret}, wake: cfg.Wake,
+		identity: identity{self: cfg.Self, secret: cfg.Secret}, wake: cfg.Wake,
 		left: make(chan struct{}, 1), peers: map[btl.PeerID]*attempt{},
 	}
 	values := settings.Values(cfg.Settings)
@@ -77,6 +79,9 @@ func newConnector(cfg btl.Config) (*connector, error) {
 	}
 	if c.timeout < time.Second {
 		return nil, values.Invalid(settings.LinkTimeout, "at least 1s")
+	}
+	if c.tls, err = values.Bool(settings.TLS); err != nil {
+		return nil, err
 	}
 	if c.listeners, c.address, err = listen(values, cfg.MultiHost); err != nil {
 		return nil, err
@@ -207,6 +212,9 @@ func (c *connector) shake(ctx context.Context, conn *net.TCPConn, handshake func
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
 	peer, err := handshake()
+	if errors.Is(err, errMixedTLS) && c.attempt(peer).claimed.CompareAndSwap(false, true) {
+		c.report(outcome{peer: peer, err: err})
+	}
 	if err != nil {
 		return err
 	}
@@ -230,6 +238,9 @@ func (c *connector) shake(ctx context.Context, conn *net.TCPConn, handshake func
 	o := outcome{peer: peer, err: err}
 	if err == nil {
 		o.fd, o.err = c.detach(conn)
+	}
+	if o.err == nil && c.tls {
+		o.fd, o.err = c.encrypt(ctx, o.fd, peer)
 	}
 	c.report(o)
 	close(a.settled)

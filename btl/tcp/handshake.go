@@ -10,6 +10,7 @@ import (
 	"io"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // The handshake: the dialler sends a greeting; the listener answers with its own
@@ -26,21 +27,25 @@ type greeting struct {
 	Version  uint32
 	From, To btl.PeerID
 	Nonce    [16]byte
+	// TLS is under the proofs like the rest, so nobody in between can turn it off.
+	TLS bool
 }
 
 var (
 	errStranger = errors.New("not a process of this library")
 	errOtherJob = errors.New("a process of another job")
+	errMixedTLS = errors.New("only one of the two processes has " + settings.TLS + " set: give all the same setting, as gorun --tls does")
 )
 
 // An identity is who a module claims to be, with the means to prove it.
 type identity struct {
 	self   btl.PeerID
 	secret [32]byte
+	tls    bool
 }
 
 func (id *identity) greeting(to btl.PeerID) greeting {
-	g := greeting{Magic: [len(magic)]byte([]byte(magic)), Version: version, From: id.self, To: to}
+	g := greeting{Magic: [len(magic)]byte([]byte(magic)), Version: version, From: id.self, To: to, TLS: id.tls}
 	rand.Read(g.Nonce[:])
 	return g
 }
@@ -105,8 +110,10 @@ func (id *identity) call(rw io.ReadWriter, peer btl.PeerID) error {
 	if theirs.From != peer {
 		return fmt.Errorf("process %d of this job answered, not %d", theirs.From, peer)
 	}
-	_, err = rw.Write(id.proof("dialler", mine, theirs))
-	return err
+	if _, err := rw.Write(id.proof("dialler", mine, theirs)); err != nil {
+		return err
+	}
+	return id.agrees(theirs)
 }
 
 // answer is the listener's side of the handshake. It returns who called.
@@ -123,5 +130,15 @@ func (id *identity) answer(rw io.ReadWriter) (btl.PeerID, error) {
 	if theirs.Version != version || theirs.To != id.self || theirs.From == id.self {
 		return 0, errStranger
 	}
-	return theirs.From, expectProof(rw, id.proof("dialler", theirs, mine))
+	if err := expectProof(rw, id.proof("dialler", theirs, mine)); err != nil {
+		return 0, err
+	}
+	return theirs.From, id.agrees(theirs)
+}
+
+func (id *identity) agrees(theirs greeting) error {
+	if theirs.TLS != id.tls {
+		return errMixedTLS
+	}
+	return nil
 }

@@ -1,8 +1,8 @@
 // Package tcp is the transport over TCP. Importing it registers it.
 //
 // Two processes share one connection, made when either first sends and admitted
-// by proof of the job's secret. The module offers active messages only: its
-// one-sided operations come from package amrdma.
+// by proof of the job's secret. With GORUN_TLS it is encrypted. The module offers
+// active messages only: its one-sided operations come from package amrdma.
 package tcp
 
 import (
@@ -130,7 +130,7 @@ func (m *module) reap() int {
 		delete(m.byFD, c.fd)
 		_ = errors.Join(m.set.Remove(c.fd), c.fd.Close()) // c.err is the cause that matters
 		c.fd, c.input, c.out, c.sent = noFD, input{}, nil, 0
-		m.cfg.Fail(c.peer, c.err)
+		m.cfg.Fail(c.peer, m.connector.cause(c.peer, c.err))
 		count++
 	}
 	return count
@@ -170,10 +170,10 @@ func (m *module) Disarm() {
 }
 
 func (m *module) Close() error {
-	err := errors.Join(m.connector.close(), m.set.Close())
+	err := m.set.Close()
 	for _, c := range m.live {
 		err = errors.Join(err, c.fd.Close())
 	}
 	m.live, m.dirty = nil, nil
-	return err
+	return errors.Join(err, m.connector.close())
 }

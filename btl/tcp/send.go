@@ -93,7 +93,8 @@ func (c *conn) SendPiece(tag btl.Tag, id, offset uint64, data []byte) int {
 }
 
 // flush writes what the socket takes of the output, and reports whether it took any.
-func (c *conn) flush() bool { return c.unsent() > 0 && c.fd != noFD && c.write(nil) }
+// After an error the output may lack a piece's data, so no more of it goes.
+func (c *conn) flush() bool { return c.unsent() > 0 && c.fd != noFD && c.err == nil && c.write(nil) }
 
 // write sends the output and then extra, keeping what does not go.
 func (c *conn) write(extra []byte) bool {

@@ -44,5 +44,19 @@ func choose(values settings.Values, factories []btl.Factory, lenient bool) ([]ch
 			return nil, fmt.Errorf("transport %s is not in this program: build it with cgo and -tags %[1]s", name)
 		}
 	}
-	return choices, nil
+	return encryptable(values, choices)
+}
+
+// encryptable leaves out, under the TLS setting, the transports that would carry plain text between hosts.
+func encryptable(values settings.Values, choices []choice) ([]choice, error) {
+	if on, err := values.Bool(settings.TLS); !on {
+		return choices, err
+	}
+	plain := func(c choice) bool { return c.Reach == btl.AnyHost && c.Name != "tcp" }
+	for _, c := range choices {
+		if plain(c) && c.requested {
+			return nil, fmt.Errorf("%s encrypts only tcp: drop it, or take %s out of %s", settings.TLS, c.Name, settings.BTL)
+		}
+	}
+	return slices.DeleteFunc(choices, plain), nil
 }

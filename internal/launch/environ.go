@@ -29,6 +29,9 @@ func (o *options) environ(a app) []string {
 	if o.btl != "" {
 		env = append(env, settings.BTL+"="+o.btl)
 	}
+	if o.tls {
+		env = append(env, settings.TLS+"=1")
+	}
 	if o.stats {
 		env = append(env, settings.Stats+"=1")
 	}

@@ -27,6 +27,7 @@ type options struct {
 	grace         time.Duration
 	tag, stats    bool
 	keepGoing     bool
+	tls           bool
 	dryRun        bool
 	help, version bool
 
@@ -129,6 +130,7 @@ func (o *options) flags(a *app) *flag.FlagSet {
 	toggle("tag-output l prepend-rank", &o.tag)
 	toggle("stats", &o.stats)
 	toggle("keep-going", &o.keepGoing)
+	toggle("tls", &o.tls)
 	toggle("dry-run", &o.dryRun)
 	toggle("help h", &o.help)
 	toggle("version V", &o.version)

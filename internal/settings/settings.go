@@ -33,6 +33,8 @@ const (
 	TCPInterfaces = "GORUN_TCP_IF"
 	// TCPPorts is the range from which every TCP listener takes its port.
 	TCPPorts = "GORUN_TCP_PORTS"
+	// TLS encrypts every TCP connection, and keeps the job off other transports between hosts.
+	TLS = "GORUN_TLS"
 	// LinkTimeout is how long a link may be silent, or take to come up, before its peer counts as lost.
 	LinkTimeout = "GORUN_LINK_TIMEOUT"
 )

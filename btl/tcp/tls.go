@@ -1,0 +1,132 @@
+package tcp
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sock"
+)
+
+// An encrypted connection is a relay between the network and a socket pair. The
+// module gets the pair's other end, and treats it like any connection.
+
+// linger bounds how long a relay goes on sending after the module has hung up.
+const linger = time.Second
+
+// tlsConfig derives a key that is this pair's alone, and accepts no other.
+// So a connection cannot be diverted, even to another process of the job.
+func (id *identity) tlsConfig(peer btl.PeerID) (*tls.Config, error) {
+	label := fmt.Sprintf("gorun tls %d %d", min(id.self, peer), max(id.self, peer))
+	seed, err := hkdf.Key(sha256.New, id.secret[:], nil, label, ed25519.SeedSize)
+	if err != nil {
+		return nil, err
+	}
+	key := ed25519.NewKeyFromSeed(seed)
+	public := key.Public().(ed25519.PublicKey)
+	certificate, err := x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), public, key)
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{
+		MinVersion:   tls.VersionTLS13,
+		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		// The pinned key stands in for names, dates and authorities.
+		InsecureSkipVerify: true,
+		ClientAuth:         tls.RequireAnyClientCert,
+		VerifyConnection: func(s tls.ConnectionState) error {
+			if len(s.PeerCertificates) == 0 || !public.Equal(s.PeerCertificates[0].PublicKey) {
+				return errOtherKey
+			}
+			return nil
+		},
+		SessionTicketsDisabled:      true,
+		DynamicRecordSizingDisabled: true,
+	}, nil
+}
+
+var errOtherKey = errors.New("the other end has the wrong key")
+
+// A fileConn is a socket as crypto/tls wants it. net.FileConn would reset its keep-alive times.
+type fileConn struct{ *os.File }
+
+func (fileConn) LocalAddr() net.Addr  { return nil }
+func (fileConn) RemoteAddr() net.Addr { return nil }
+
+// encrypt takes over an admitted connection, and returns the end of its relay.
+func (c *connector) encrypt(ctx context.Context, fd sock.FD, peer btl.PeerID) (_ sock.FD, err error) {
+	wire := fileConn{os.NewFile(uintptr(fd), "tcp")}
+	defer func() {
+		if err != nil {
+			wire.Close()
+			err = fmt.Errorf("start TLS: %w", err)
+		}
+	}()
+	config, err := c.tlsConfig(peer)
+	if err != nil {
+		return noFD, err
+	}
+	secure := tls.Client(wire, config)
+	if c.self < peer {
+		secure = tls.Server(wire, config)
+	}
+	if err := secure.HandshakeContext(ctx); err != nil {
+		return noFD, err
+	}
+	plain, end, err := sock.Pair()
+	if err != nil {
+		return noFD, err
+	}
+	c.running.Go(func() { c.relay(secure, plain, c.attempt(peer)) })
+	return end, nil
+}
+
+// relay copies both ways until each has ended.
+func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, a *attempt) {
+	wire := secure.NetConn()
+	defer wire.Close()
+	defer plain.Close()
+	defer context.AfterFunc(c.ctx, func() {
+		_ = errors.Join(wire.SetWriteDeadline(time.Now().Add(linger)), plain.SetDeadline(time.Now().Add(linger)))
+	})()
+	note := func(err error) {
+		if err != nil {
+			a.broke.CompareAndSwap(nil, &err)
+		}
+	}
+	received := make(chan struct{})
+	go func() {
+		defer close(received)
+		_, err := io.Copy(struct{ io.Writer }{plain}, secure)
+		note(err)
+		_ = plain.CloseWrite() // the module reads what is left, and then hangs up
+		_ = wire.SetWriteDeadline(time.Now().Add(linger))
+	}()
+	_, err := io.Copy(secure, struct{ io.Reader }{plain})
+	if note(err); err != nil {
+		// The peer's last messages may still be unread.
+		_ = wire.SetReadDeadline(time.Now().Add(linger))
+	} else {
+		_ = wire.SetReadDeadline(time.Now())
+	}
+	<-received
+}
+
+// cause returns why a peer's connection broke, given what the module saw of it.
+func (c *connector) cause(peer btl.PeerID, seen error) error {
+	if broke := c.attempt(peer).broke.Load(); broke != nil && errors.Is(seen, errHungUp) {
+		return fmt.Errorf("%w: %w", seen, *broke)
+	}
+	return seen
+}
