@@ -50,11 +50,15 @@ type Node struct {
 	// rankCards holds the ranks' cards as the launcher delivered them: most are never read.
 	rankCards [][]byte
 	observers []func(btl.PeerID, error)
+	// failed holds the peers of which the observers have been told. One that could not be connected is lost without that.
+	failed map[btl.PeerID]bool
 	// broken is why the node as a whole has failed.
 	broken error
 	// anyLost spares the usual case a look-up.
 	anyLost bool
 	regions slab.Table[*Region]
+	// foreigners finds a foreign peer by its address.
+	foreigners map[string]btl.PeerID
 }
 
 // A Transport is an open, augmented module.
@@ -79,7 +83,10 @@ func Open(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Config: cfg, peers: map[btl.PeerID]*Peer{}, cards: map[btl.PeerID][]byte{}}
+	if err := cfg.checkDescriptors(); err != nil {
+		return nil, err
+	}
+	n := &Node{Config: cfg, peers: map[btl.PeerID]*Peer{}, cards: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
 	n.Engine = progress.New(progress.Policy{
 		Spin:        spin,
 		Crowded:     cfg.InProcess || cfg.LocalRanks > runtime.NumCPU(),

@@ -91,7 +91,7 @@ func (n *Node) Name(id btl.PeerID) string {
 	if n.isRank(id) {
 		return fmt.Sprintf("rank %d", id)
 	}
-	if c, err := parseCard(n.CardOf(id)); err == nil {
+	if c, err := parseCard(n.CardOf(id)); err == nil && id < firstForeign {
 		return "the DPU worker at " + c.Host
 	}
 	return fmt.Sprintf("process %d", id)
@@ -106,11 +106,12 @@ func (n *Node) OnFailure(f func(peer btl.PeerID, err error)) { n.observers = app
 // Fail gives a peer up, so that everything involving it fails with btl.ErrPeerFailed.
 func (n *Node) Fail(id btl.PeerID, cause error) {
 	switch {
-	case n.Lost(id) != nil:
+	case n.broken != nil || n.failed[id]:
 	case id == n.Self:
 		n.failAll(fmt.Errorf("%s cannot go on: %w", n.Name(id), cause))
 	default:
 		err := fmt.Errorf("%w: %s: %w", btl.ErrPeerFailed, n.Name(id), cause)
+		n.failed[id] = true
 		n.cut(id, err)
 		n.notify(id, err)
 	}
