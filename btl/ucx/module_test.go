@@ -47,3 +47,16 @@ func TestChosenOnlyBetweenHostsWithADevice(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, m.Close())
 }
+
+func TestOverridesYieldToTheUser(t *testing.T) {
+	for tls, shared := range map[string]bool{
+		"": true, "all": true, "sm,self": true, "rc,posix": true, "^tcp": true, "^posix": true,
+		"tcp,self": false, "^sm": false, "^posix,sysv": false,
+	} {
+		t.Setenv("UCX_TLS", tls)
+		require.Equal(t, shared, overrides()["MM_ERROR_HANDLING"] == "y", tls)
+	}
+	require.Contains(t, overrides(), "KEEPALIVE_INTERVAL")
+	t.Setenv("UCX_KEEPALIVE_INTERVAL", "5s")
+	require.NotContains(t, overrides(), "KEEPALIVE_INTERVAL")
+}

@@ -5,6 +5,8 @@ package ucx
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -47,11 +49,13 @@ func atomicsAreSafe() bool { return version() < 116 && os.Getenv("UCX_PROTO_ENAB
 // overrides returns the UCX settings whose defaults do not suit, less those that the user has set.
 func overrides() map[string]string {
 	values := map[string]string{
-		// Without this, endpoints that report failures avoid shared memory.
-		"MM_ERROR_HANDLING":  "y",
 		"KEEPALIVE_INTERVAL": "1s",
 		// The cache would patch libc under running threads, and still miss what Go does to its pages.
 		"RCACHE_ENABLE": "n",
+	}
+	// Without this, endpoints that report failures avoid shared memory. UCX warns of a setting that nothing reads.
+	if allowsSharedMemory(os.Getenv("UCX_TLS")) {
+		values["MM_ERROR_HANDLING"] = "y"
 	}
 	for name := range values {
 		if os.Getenv("UCX_"+name) != "" {
@@ -59,4 +63,15 @@ func overrides() map[string]string {
 		}
 	}
 	return values
+}
+
+// allowsSharedMemory interprets a value of UCX_TLS.
+func allowsSharedMemory(tls string) bool {
+	list, exclude := strings.CutPrefix(tls, "^")
+	allows := func(transport string) bool {
+		return exclude != slices.ContainsFunc(strings.Split(list, ","), func(name string) bool {
+			return slices.Contains([]string{transport, "mm", "sm", "shm", "all"}, strings.TrimPrefix(name, `\`))
+		})
+	}
+	return tls == "" || allows("posix") || allows("sysv")
 }

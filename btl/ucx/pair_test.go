@@ -1,0 +1,118 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+const testTag = 7
+
+// A node is a module that keeps what it receives.
+type node struct {
+	*module
+	peer btl.Peer
+	got  []string
+	lost map[btl.PeerID]error
+}
+
+// A pair is two modules that the test's goroutine polls.
+type pair struct {
+	*testing.T
+	a, b *node
+}
+
+func newPair(t *testing.T) *pair { return &pair{t, newNode(t, 0), newNode(t, 1)} }
+
+func newNode(t *testing.T, id btl.PeerID) *node {
+	n := &node{lost: map[btl.PeerID]error{}}
+	router := new(btl.Router)
+	router.Handle(testTag, func(_ btl.PeerID, msg []byte) error {
+		if len(msg) > 0 {
+			n.got = append(n.got, string(msg))
+		}
+		return nil
+	})
+	m, err := open(btl.Config{
+		Self: id, Requested: true, Secret: [32]byte{1}, Router: router, Wake: func() {},
+		Fail: func(peer btl.PeerID, cause error) { n.lost[peer] = cause },
+	})
+	require.NoError(t, err)
+	n.module, n.peer = m.(*module), btl.Peer{ID: id, Address: m.Address()}
+	t.Cleanup(func() {
+		if !n.closed {
+			require.NoError(t, n.Close())
+		}
+	})
+	return n
+}
+
+func (p *pair) until(done func() bool) {
+	p.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !done(); {
+		for _, n := range []*node{p.a, p.b} {
+			if !n.closed {
+				n.Poll()
+			}
+		}
+		if time.Now().After(deadline) {
+			p.Fatal("stuck")
+		}
+	}
+}
+
+func (p *pair) conn(from, to *node) *conn {
+	c, err := from.connect(to.peer)
+	require.NoError(p, err)
+	return c
+}
+
+// say sends a message and waits for it, and so for all that was sent before.
+func (p *pair) say(from, to *node, text string) {
+	c, before := p.conn(from, to), len(to.got)
+	copy(c.Reserve(len(text)), text)
+	c.Commit(testTag)
+	from.Push()
+	p.until(func() bool { return len(to.got) > before })
+}
+
+type result struct {
+	ended bool
+	err   error
+}
+
+func (r *result) Complete(err error) { r.ended, r.err = true, err }
+
+func (p *pair) await(start func(btl.Completion)) error {
+	var r result
+	start(&r)
+	p.until(func() bool { return r.ended })
+	return r.err
+}
+
+type access interface {
+	btl.Remote
+	btl.Putter
+	btl.Getter
+}
+
+// expose registers memory at b and resolves it at a.
+func (p *pair) expose(memory []byte) (btl.Registration, access) {
+	registration, err := p.b.Register(btl.Memory{Bytes: memory})
+	require.NoError(p, err)
+	remote, err := p.a.Resolve(p.b.peer, registration.Key())
+	require.NoError(p, err)
+	return registration, remote.(access)
+}
+
+func (p *pair) store(r access, text string) error {
+	if err := p.await(func(done btl.Completion) { r.Put([]byte(text), 0, done) }); err != nil {
+		return err
+	}
+	return p.await(r.Flush)
+}
