@@ -1,0 +1,86 @@
+package bml
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// startJob starts a node for each list of transports. The test holds the first one's lock.
+func startJob(t *testing.T, transports ...string) []*Node {
+	t.Setenv("UCX_TLS", "tcp,self")
+	t.Setenv("UCX_NET_DEVICES", "lo")
+	var nodes []*Node
+	var cards [][]byte
+	for i, list := range transports {
+		n, err := Open(Config{
+			Self: btl.PeerID(i), Ranks: len(transports), Host: "here", InProcess: true, Settings: settings.Values{settings.BTL: list},
+		})
+		require.NoError(t, err)
+		nodes, cards = append(nodes, n), append(cards, n.Card())
+		t.Cleanup(func() { assert.NoError(t, n.Close()) })
+	}
+	for _, n := range nodes {
+		n.Start(cards)
+	}
+	nodes[0].Lock()
+	t.Cleanup(nodes[0].Unlock)
+	return nodes
+}
+
+func locked(n *Node, f func()) {
+	n.Lock()
+	defer n.Unlock()
+	f()
+}
+
+// await starts an operation on a locked node and returns its result.
+func await(t *testing.T, n *Node, start func(btl.Completion)) error {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var c progress.Counter
+	c.Add(1)
+	start(&c)
+	require.NoError(t, n.Await(ctx, &c, progress.Label("an operation")))
+	return c.TakeErr()
+}
+
+func TestTheMostExclusiveSharedTransportWins(t *testing.T) {
+	if !available("sm") {
+		t.Skip("this system has one transport between processes")
+	}
+	n := startJob(t, "sm,tcp", "tcp,sm", "tcp", "self")[0]
+	for id, want := range []string{"self", "sm", "tcp", ""} {
+		assert.Equal(t, want, n.Peer(btl.PeerID(id)).TransportName())
+	}
+	assert.ErrorIs(t, n.Peer(3).Err(), btl.ErrUnreachable)
+	assert.ErrorContains(t, n.Peer(3).Err(), "rank 3 on host here")
+}
+
+func TestConnectionsAreLazy(t *testing.T) {
+	nodes := startJob(t, "tcp", "tcp", "tcp")
+	n := nodes[0]
+	_, err := n.Register(btl.Memory{Bytes: make([]byte, 8)})
+	require.NoError(t, err)
+	_, err = n.Introduce(nodes[2].Card())
+	require.NoError(t, err)
+	assert.NoError(t, n.Lost(2))
+	assert.Empty(t, n.peers)
+
+	r := unpack(t, n, nodes[1], make([]byte, 8))
+	require.NoError(t, await(t, n, func(done btl.Completion) { r.Get(make([]byte, 8), 0, done) }))
+	assert.Len(t, n.peers, 1)
+	assert.Same(t, r.Peer, n.Peer(1))
+	locked(nodes[2], func() { assert.Empty(t, nodes[2].peers) })
+}
