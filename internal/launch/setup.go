@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -28,7 +27,7 @@ type setup struct {
 	sources []*program.Source
 	// templates holds each app without its program, which depends on the host.
 	templates []proto.App
-	// worker is nil unless the job's transports need another build of gorun.
+	// worker is nil unless the job's transports need another program than this gorun.
 	worker *program.Source
 	shell  dial.Shell
 
@@ -47,9 +46,7 @@ func newSetup(ctx context.Context, o *options) (*setup, error) {
 			return nil, err
 		}
 	}
-	if tags := buildTags(s.values); tags != nil && !builtWith(tags[0]) {
-		s.worker = s.sources[0].Gorun(tags)
-	}
+	s.chooseWorker()
 	if slices.ContainsFunc(s.hosts, func(h *host) bool { return h.local }) {
 		for _, source := range s.sources {
 			if _, err := source.Local(ctx); err != nil {
@@ -75,11 +72,16 @@ func (s *setup) addApp(ctx context.Context, a app) (err error) {
 	return err
 }
 
-func builtWith(tag string) bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
-		return s.Key == "-tags" && slices.Contains(strings.Split(s.Value, ","), tag)
-	})
+// chooseWorker finds a program to run as the worker if this gorun lacks UCX and the job may use it.
+func (s *setup) chooseWorker() {
+	own, _ := debug.ReadBuildInfo()
+	switch tags := buildTags(s.values); {
+	case program.HasTag(own, "ucx"):
+	case (tags != nil || len(s.hosts) > 1) && s.sources[0].StandsIn("ucx"):
+		s.worker = s.sources[0]
+	case tags != nil:
+		s.worker = s.sources[0].Gorun(tags)
+	}
 }
 
 func (s *setup) chooseShell() error {
