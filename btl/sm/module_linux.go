@@ -29,6 +29,7 @@ type module struct {
 
 	// What follows is shared with the goroutines that watch the sockets.
 	watchers sync.WaitGroup
+	greeted  sync.Map
 	hasNews  atomic.Bool
 	mu       sync.Mutex
 	news     []event

@@ -77,7 +77,12 @@ func (m *module) listen() error {
 				m.report(event{peer: m.cfg.Self, lost: err})
 				return
 			}
-			m.watch(conn, func() { m.admit(conn) })
+			// Other users go at once, so that they never hold more than one descriptor.
+			if bell, err := newDoorbell(conn); err != nil {
+				conn.Close()
+			} else {
+				m.watch(conn, func() { m.admit(conn, bell) })
+			}
 		}
 	})
 	return nil
@@ -123,9 +128,8 @@ func (m *module) offer(peer btl.PeerID, to address, ring *os.File) (doorbell, er
 const helloTimeout = time.Minute
 
 // admit takes the ring that comes over a new connection. A stranger is dropped without a word.
-func (m *module) admit(conn *net.UnixConn) {
-	bell, err := newDoorbell(conn)
-	if err != nil || conn.SetReadDeadline(time.Now().Add(helloTimeout)) != nil {
+func (m *module) admit(conn *net.UnixConn, bell doorbell) {
+	if conn.SetReadDeadline(time.Now().Add(helloTimeout)) != nil {
 		return
 	}
 	hello, control := make([]byte, helloSize), make([]byte, unix.CmsgSpace(4))
@@ -138,7 +142,7 @@ func (m *module) admit(conn *net.UnixConn) {
 		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
 	peer := btl.PeerID(binary.LittleEndian.Uint32(hello[4:]))
-	genuine := hmac.Equal(hello[:n], m.hello(peer, m.address))
+	genuine := hmac.Equal(hello[:n], m.hello(peer, m.address)) && m.firstHello(peer)
 	var segment []byte
 	err = errors.New("no descriptor left for its ring")
 	if genuine && len(fds) == 1 {
@@ -156,6 +160,12 @@ func (m *module) admit(conn *net.UnixConn) {
 		_ = conn.SetReadDeadline(time.Time{}) // fails only once closed, which the read sees too
 		m.answerBell(conn, peer)
 	}
+}
+
+// firstHello is false for a replay: a peer offers one ring only.
+func (m *module) firstHello(peer btl.PeerID) bool {
+	_, repeated := m.greeted.LoadOrStore(peer, true)
+	return !repeated
 }
 
 // answerBell turns each byte from a peer into a wake-up, and the end of them into its loss.
