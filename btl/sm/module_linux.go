@@ -21,9 +21,10 @@ type module struct {
 	listener *net.UnixListener
 	memory   memory
 
-	out   map[btl.PeerID]*endpoint
-	in    []*inbound
-	armed bool
+	out    map[btl.PeerID]*endpoint
+	in     []*inbound
+	armed  bool
+	pushes uint64
 	// starved lists the endpoints whose last Reserve failed.
 	starved []*endpoint
 
@@ -47,6 +48,9 @@ type inbound struct {
 	reader
 	peer btl.PeerID
 	bell doorbell
+	// budget is what the next poll may take. After a pause that is one message: most likely
+	// there is no other, and looking for one would keep its receiver waiting for a cache line.
+	budget uint64
 }
 
 type endpoint struct {
@@ -54,6 +58,8 @@ type endpoint struct {
 	m       *module
 	bell    doorbell
 	starved bool
+	// burst is the number of pushes at the latest commit.
+	burst uint64
 }
 
 func open(cfg btl.Config) (btl.Module, error) {
@@ -128,16 +134,24 @@ func (ep *endpoint) Commit(tag btl.Tag) {
 	if claim(ep.receiverAsleep) {
 		ep.bell.ring()
 	}
+	// In a burst, each message would otherwise wait in turn for the receiver to give up its line.
+	if ep.burst == ep.m.pushes {
+		ep.prefetch()
+	}
+	ep.burst = ep.m.pushes
 }
 
-func (m *module) Push() {}
+func (m *module) Push() { m.pushes++ }
 
 func (m *module) Poll() int {
 	count := 0
 	for _, in := range m.in {
-		if in.ready() {
-			count += m.drain(in, pollBudget)
+		if !in.ready() {
+			in.budget = 1
+			continue
 		}
+		count += m.drain(in, in.budget)
+		in.budget = pollBudget
 	}
 	if m.hasNews.Load() {
 		count += m.readNews()

@@ -102,6 +102,9 @@ func (w *writer) publish(tagAndLength uint32, size uint64) {
 	w.position = next
 }
 
+// prefetch claims a line that a message soon to come will need.
+func (w *writer) prefetch() { raw.PrefetchForWrite(&w.data[(w.position+3*line)%ringSize]) }
+
 // hasMoreRoom reports whether the receiver has released anything since reserve last looked.
 func (w *writer) hasMoreRoom() bool { return w.released.Load()+ringSize != w.limit }
 

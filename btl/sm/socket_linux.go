@@ -156,7 +156,7 @@ func (m *module) admit(conn *net.UnixConn, bell doorbell) {
 	case err != nil:
 		m.report(event{peer: peer, lost: err})
 	default:
-		m.report(event{peer: peer, ring: &inbound{reader: reader{ring: newRing(segment)}, peer: peer, bell: bell}})
+		m.report(event{peer: peer, ring: &inbound{reader: reader{ring: newRing(segment)}, peer: peer, bell: bell, budget: pollBudget}})
 		_ = conn.SetReadDeadline(time.Time{}) // fails only once closed, which the read sees too
 		m.answerBell(conn, peer)
 	}

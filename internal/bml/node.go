@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -43,10 +44,14 @@ type Node struct {
 	Room progress.Signal
 
 	transports []*Transport
-	links      *link.Set
-	card       []byte
-	peers      map[btl.PeerID]*Peer
-	cards      map[btl.PeerID][]byte
+	// active lists the transports in use. stirred says that one of the others has asked for a poll.
+	active  []*Transport
+	stirred atomic.Bool
+	armed   bool
+	links   *link.Set
+	card    []byte
+	peers   map[btl.PeerID]*Peer
+	cards   map[btl.PeerID][]byte
 	// rankCards holds the ranks' cards as the launcher delivered them: most are never read.
 	rankCards [][]byte
 	observers []func(btl.PeerID, error)
@@ -69,6 +74,9 @@ type Transport struct {
 	router btl.Router
 	// cpu carries the atomics that have to be coherent with the target's processor.
 	cpu *amrdma.Explicit
+	// A transport is dormant, armed and not polled, until it is first used or has woken.
+	dormant bool
+	woken   atomic.Bool
 }
 
 const defaultSpin = 250 * time.Microsecond
@@ -120,8 +128,11 @@ func (n *Node) open(c choice) error {
 	t.Module, err = amrdma.Open(c.Factory, btl.Config{
 		Self: n.Self, Host: n.Host, MultiHost: n.MultiHost, Requested: c.requested,
 		Secret: n.Secret, Settings: n.Settings,
-		Router: &t.router, Fail: n.Fail, Wake: n.Wake,
-		Lookup: func(id btl.PeerID) (btl.Peer, bool) { return n.lookup(id, t.Name) },
+		Router: &t.router, Fail: n.Fail, Wake: func() { n.stir(t) },
+		Lookup: func(id btl.PeerID) (btl.Peer, bool) {
+			n.activate(t)
+			return n.lookup(id, t.Name)
+		},
 	})
 	if errors.Is(err, btl.ErrUnavailable) && !c.requested {
 		return nil
@@ -131,6 +142,9 @@ func (n *Node) open(c choice) error {
 	}
 	t.cpu = t.Explicit(amrdma.ExplicitOptions{})
 	n.transports = append(n.transports, t)
+	if t.dormant = true; !t.Arm() {
+		n.activate(t)
+	}
 	return nil
 }
 
@@ -176,45 +190,4 @@ func (n *Node) closeTransports() error {
 		err = errors.Join(err, t.Close())
 	}
 	return err
-}
-
-// source is the node as its engine sees it.
-type source Node
-
-func (s *source) Poll() int {
-	count := 0
-	for _, t := range s.transports {
-		count += t.Poll()
-	}
-	if moved := s.links.Pump(); moved > 0 {
-		s.Room.Broadcast()
-		count += moved
-	}
-	return count
-}
-
-func (s *source) Push() {
-	for _, t := range s.transports {
-		t.Push()
-	}
-}
-
-func (s *source) Arm() bool {
-	if !s.links.Arm() {
-		s.Room.Broadcast()
-		return false
-	}
-	for _, t := range s.transports {
-		if !t.Arm() {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *source) Disarm() {
-	s.links.Disarm()
-	for _, t := range s.transports {
-		t.Disarm()
-	}
 }

@@ -70,6 +70,7 @@ func (n *Node) connect(id btl.PeerID) (*Peer, error) {
 		if err != nil {
 			return nil, fmt.Errorf("connect to %s over %s: %w", n.Name(id), t.Name, err)
 		}
+		n.activate(t)
 		return &Peer{Link: n.links.New(ep, t.Caps().MaxMessage), Peer: c.peer(i), Transport: t, index: i}, nil
 	}
 	return nil, fmt.Errorf("%s on host %s is %w by the allowed transports (%s)", n.Name(id), c.Host, btl.ErrUnreachable, strings.Join(tried, ", "))

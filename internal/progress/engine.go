@@ -32,9 +32,7 @@ type Batch interface {
 // An Engine is the lock and the polling policy of one process endpoint.
 // Unless they say otherwise, its methods need the lock held.
 type Engine struct {
-	mu sync.Mutex
-	// contenders counts the goroutines blocked in Lock, for which the poller makes way.
-	contenders atomic.Int32
+	mutex
 	// holding says that work waits for the next tick.
 	holding atomic.Bool
 
@@ -77,6 +75,7 @@ func New(policy Policy) *Engine {
 		kick: make(chan struct{}, 1), quit: make(chan struct{}),
 	}
 	e.timer.Stop()
+	e.mutex.init()
 	return e
 }
 
@@ -96,22 +95,6 @@ func (e *Engine) Stop() {
 	e.serving.Wait()
 	e.timer.Stop()
 }
-
-// Lock takes the lock.
-func (e *Engine) Lock() {
-	if !e.mu.TryLock() {
-		e.contend()
-	}
-}
-
-func (e *Engine) contend() {
-	e.contenders.Add(1)
-	e.mu.Lock()
-	e.contenders.Add(-1)
-}
-
-// Unlock releases the lock.
-func (e *Engine) Unlock() { e.mu.Unlock() }
 
 // Wake has the transports polled soon. It needs no lock and never blocks.
 func (e *Engine) Wake() {

@@ -86,9 +86,9 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 // makeWay lets the goroutines that want the lock, or were just woken, run first.
 func (e *Engine) makeWay() {
 	e.woke = false
-	e.mu.Unlock()
+	e.Unlock()
 	runtime.Gosched()
-	e.mu.Lock()
+	e.Lock()
 }
 
 // rest yields the core if the quiet has lasted a little, and reports whether it is time to sleep.
@@ -107,13 +107,13 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	case t < e.yieldAfter:
 		return true
 	}
-	e.mu.Unlock()
+	e.Unlock()
 	if e.policy.Cooperative {
 		runtime.Gosched()
 	} else {
 		yieldCore()
 	}
-	e.mu.Lock()
+	e.Lock()
 	if after := now(); after-t > slowYield {
 		e.yieldAfter = after + yieldPause
 	}
@@ -178,7 +178,7 @@ func (e *Engine) serve() {
 		case <-e.timer.C:
 			if e.holding.Load() {
 				e.Lock()
-			} else if !e.mu.TryLock() {
+			} else if !e.tryLock() {
 				// Most likely a waiter is polling, and is better left undisturbed.
 				e.timer.Reset(tick)
 				continue

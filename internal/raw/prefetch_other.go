@@ -1,0 +1,6 @@
+//go:build !amd64 && !arm64
+
+package raw
+
+// PrefetchForWrite does nothing on this architecture.
+func PrefetchForWrite(*byte) {}
