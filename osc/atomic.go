@@ -17,6 +17,13 @@ func (w *Window[T]) Accumulate(ctx context.Context, src []T, rank, off int, op m
 	return rankError("Accumulate to", rank, w.inner().Accumulate(ctx, raw.Bytes(src), len(src), rank, off, elem.Op(op)))
 }
 
+// GetAccumulate is Accumulate that fills dst with what the elements held before. src has the length
+// of dst, and may be the same slice. With mpi.NoOp it is an atomic Get, and src may be nil.
+func (w *Window[T]) GetAccumulate(ctx context.Context, src, dst []T, rank, off int, op mpi.Op) error {
+	err := w.inner().GetAccumulate(ctx, raw.Bytes(src), raw.Bytes(dst), len(dst), rank, off, elem.Op(op))
+	return rankError("GetAccumulate on", rank, err)
+}
+
 // FetchOp combines v into one element of a rank's window, and returns what that held before.
 func (w *Window[T]) FetchOp(ctx context.Context, v T, rank, off int, op mpi.Op) (T, error) {
 	var old T

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/window"
 )
 
 // The errors that callers may want to tell apart, with errors.Is, beside those of package mpi.
@@ -13,6 +14,8 @@ var (
 	ErrRange = btl.ErrRange
 	// ErrFull means that appends were dropped for lack of room. The error is a *FullError.
 	ErrFull = errors.New("window is full")
+	// ErrNotMapped means that View cannot reach a rank's memory directly.
+	ErrNotMapped = window.ErrNotMapped
 )
 
 var errNilComm = errors.New("nil communicator")

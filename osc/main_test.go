@@ -1,9 +1,171 @@
 package osc_test
 
 import (
+	"context"
+	"fmt"
+	"runtime"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/mpitest"
+	"github.com/gorun-hpc/mpi/osc"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var rankCounts = []int{1, 2, 3, 5, 8}
+
+// A setup is a job's configuration, and the way in which it makes windows.
+type setup struct {
+	testjob.Config
+	create bool
+}
+
+func setupsOf(configs ...testjob.Config) (all []setup) {
+	for _, c := range configs {
+		all = append(all, setup{c.With("Allocate"), false}, setup{c.With("Create"), true})
+	}
+	return all
+}
+
+// everySetup covers each way from an origin, or from a worker, to a window's memory.
+func everySetup() []setup {
+	all := setupsOf(testjob.Placements()...)
+	if runtime.GOOS == "linux" {
+		sm := testjob.Config{Name: "sm,dpu=local", Options: []mpitest.Option{mpitest.Transports("self", "sm"), mpitest.DPU(settings.DPULocal)}}
+		all = append(all,
+			setup{sm.With("no-single-copy,Create", mpitest.Setting(settings.NoSingleCopy, "1")), true},
+			setup{sm.With("stats,Allocate", mpitest.Setting(settings.Stats, "1")), false})
+	}
+	return all
+}
+
+// setupsFor is everySetup for small jobs. Larger ones, which cost more, get half of the placements' setups.
+func setupsFor(n int) []setup {
+	if n <= 3 {
+		return everySetup()
+	}
+	var some []setup
+	for i, c := range testjob.Placements() {
+		some = append(some, setupsOf(c)[(i+n)%2])
+	}
+	return some
+}
+
+// placements is for queues, which always allocate.
+func placements() (all []setup) {
+	for _, c := range testjob.Placements() {
+		all = append(all, setup{Config: c})
+	}
+	return all
+}
+
+// directSetups is for tests in which the worker has no part.
+func directSetups() []setup { return setupsOf(testjob.Transports()...) }
+
+// A rank is what a test's body gets.
+type rank struct {
+	*testing.T
+	ctx    context.Context
+	world  *mpi.Comm
+	me, n  int
+	create bool
+}
+
+// eachJob runs a job for each setup. The ranks of one job share what prepare makes for them.
+func eachJob(t *testing.T, setups []setup, n int, prepare func(t *testing.T) func(r rank)) {
+	t.Helper()
+	for _, s := range setups {
+		t.Run(fmt.Sprintf("%s,n=%d", s.Name, n), func(t *testing.T) {
+			body := prepare(t)
+			mpitest.Run(t, n, func(ctx context.Context, world *mpi.Comm) error {
+				body(rank{t, ctx, world, world.Rank(), n, s.create})
+				return nil
+			}, s.Options...)
+		})
+	}
+}
+
+func each(t *testing.T, setups []setup, n int, body func(r rank)) {
+	t.Helper()
+	eachJob(t, setups, n, func(*testing.T) func(rank) { return body })
+}
+
+func (r rank) must(err error) {
+	r.Helper()
+	require.NoError(r, err, "rank %d", r.me)
+}
+
+func (r rank) barrier() {
+	r.Helper()
+	r.must(r.world.Barrier(r.ctx))
+}
+
+func (r rank) next() int     { return (r.me + 1) % r.n }
+func (r rank) previous() int { return (r.me + r.n - 1) % r.n }
+
+// tell and hear order two ranks by a message.
+func (r rank) tell(to int) { r.must(mpi.Send[byte](r.ctx, r.world, nil, to, 0)) }
+
+func (r rank) hear(from int) {
+	_, err := mpi.Recv[byte](r.ctx, r.world, nil, from, 0)
+	r.must(err)
+}
+
+func (r rank) core() *core.Rank { return (*core.Comm)(r.world).Owner() }
+
+// until waits for a condition without calling the library's waits.
+func (r rank) until(done func() bool) {
+	r.Helper()
+	for !done() {
+		r.must(r.ctx.Err())
+		time.Sleep(100 * time.Microsecond)
+	}
+}
+
+// blocked starts f, and returns once one more goroutine of this rank sleeps waiting for what.
+func (r rank) blocked(what string, f func() error) <-chan error {
+	sleepers := func() int { return strings.Count(r.core().Describe(), what) }
+	before, result := sleepers(), make(chan error, 1)
+	go func() { result <- f() }()
+	r.until(func() bool { return sleepers() > before || len(result) > 0 })
+	require.Empty(r, result, "the call has not waited for %s", what)
+	return result
+}
+
+// stall keeps this rank from serving anything until the function returned is called.
+func (r rank) stall() (resume func()) {
+	r.core().Lock()
+	return r.core().Unlock
+}
+
+func open[T any](r rank, n int) *osc.Window[T] {
+	r.Helper()
+	var w *osc.Window[T]
+	var err error
+	if r.create {
+		w, err = osc.Create(r.ctx, r.world, make([]T, n))
+	} else {
+		w, err = osc.Allocate[T](r.ctx, r.world, n)
+	}
+	r.must(err)
+	return w
+}
+
+func cancelled() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func tcp() []setup { return setupsOf(testjob.Transports()[0]) }
+
+func second[A any](_ A, err error) error { return err }

@@ -31,7 +31,7 @@ func QueueSize(bytes int) Option { return func(o *window.Options) { o.QueueSize 
 // perhaps before NewQueue has returned. The record is lent to it until it returns, and q serves it for Emit.
 // If it fails or panics, this rank drops all later records, and Drain fails on every rank.
 func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T], record []T) error, opts ...Option) (*Queue[T], error) {
-	if c == nil {
+	if c.Size() == 0 {
 		return nil, opError("NewQueue", errNilComm)
 	}
 	o := options[T](window.Options{QueueSize: window.DefaultQueueSize}, opts)

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,7 +34,7 @@ func numbered(pusher, i int) []int64 {
 
 func TestQueueDeliversEachRecordOnceAndInOrder(t *testing.T) {
 	const goroutines, perPhase = 2, 100
-	for _, n := range []int{1, 2, 3, 5, 8} {
+	for _, n := range rankCounts {
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
 			testjob.Each(t, testjob.Placements(), n, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 				next := make([]int, n*goroutines)
@@ -158,4 +159,111 @@ func TestFailedConsumerFailsDrainEverywhere(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The consumer is held up, so the pusher must come to a halt long before it has sent all.
+func TestFullQueueMakesPushWait(t *testing.T) {
+	const recordSize, tooMuch = 1000, 4 << 20
+	each(t, placements(), 1, func(r rank) {
+		gate := make(chan struct{})
+		var sizes []int
+		q, err := osc.NewQueue(r.ctx, r.world, func(_ *osc.Queue[byte], record []byte) error {
+			<-gate
+			sizes = append(sizes, len(record))
+			return nil
+		}, osc.QueueSize(64<<10))
+		r.must(err)
+		r.must(q.Push(r.ctx, make([]byte, recordSize), 0))
+
+		ctx, cancel := context.WithCancel(r.ctx)
+		large := r.blocked("to take appends", func() error { return q.Push(ctx, make([]byte, tooMuch), 0) })
+		cancel()
+		assert.ErrorIs(r, <-large, context.Canceled)
+		var pushed atomic.Int64
+		small := r.blocked("to take appends", func() error {
+			for range tooMuch / recordSize {
+				if err := q.Push(r.ctx, make([]byte, recordSize), 0); err != nil {
+					return err
+				}
+				pushed.Add(recordSize)
+			}
+			return nil
+		})
+		assert.Less(r, pushed.Load(), int64(tooMuch/4))
+		close(gate)
+		r.must(<-small)
+		r.must(q.Close(r.ctx))
+		assert.Equal(r, slices.Repeat([]int{recordSize}, 1+tooMuch/recordSize), sizes)
+	})
+}
+
+func TestCancelledDrain(t *testing.T) {
+	each(t, placements(), 3, func(r rank) {
+		q, err := osc.NewQueue(r.ctx, r.world, func(q *osc.Queue[int], record []int) error { return q.Emit(record, r.next()) })
+		r.must(err)
+		r.must(q.Push(r.ctx, []int{1}, r.next()))
+		ctx := r.ctx
+		if r.me == 1 {
+			ctx = cancelled()
+		}
+		assert.Error(r, q.Drain(ctx))
+		r.must(q.Close(r.ctx))
+	})
+}
+
+func TestCloseReportsAFailureThatDrainHasNot(t *testing.T) {
+	each(t, placements(), 2, func(r rank) {
+		q, err := osc.NewQueue(r.ctx, r.world, func(*osc.Queue[int], []int) error { return errors.New("no thanks") })
+		r.must(err)
+		r.must(q.Push(r.ctx, nil, 0))
+		assert.ErrorContains(r, q.Close(r.ctx), "the consumer failed: no thanks")
+	})
+}
+
+func TestQueueThatCannotBeUsed(t *testing.T) {
+	each(t, placements(), 2, func(r rank) {
+		consume := func(*osc.Queue[int], []int) error { return nil }
+		calls := func(q *osc.Queue[int]) []error {
+			return []error{q.Push(r.ctx, nil, 0), q.Emit(nil, 0), q.Drain(r.ctx), q.Close(r.ctx)}
+		}
+		q, err := osc.NewQueue(r.ctx, r.world, consume)
+		r.must(err)
+		assert.ErrorContains(r, q.Push(r.ctx, nil, 2), "osc: Push to rank 2: no such rank")
+		assert.ErrorContains(r, q.Emit(nil, 2), "osc: Emit to rank 2: no such rank")
+		r.must(errors.Join(q.Push(r.ctx, nil, mpi.NoRank), q.Emit(nil, mpi.NoRank), q.Push(r.ctx, nil, 0), q.Close(r.ctx)))
+		abandoned, err := osc.NewQueue(r.ctx, r.world, consume)
+		r.must(err)
+		r.must(abandoned.Push(r.ctx, nil, 0))
+		r.must(r.world.Close(r.ctx))
+		for i, err := range append(calls(q), calls(abandoned)...) {
+			assert.ErrorIs(r, err, mpi.ErrClosed, "call %d", i)
+		}
+		for _, err := range append(calls(nil), calls(&osc.Queue[int]{})...) {
+			assert.ErrorContains(r, err, "nil queue")
+		}
+	})
+}
+
+// Rank 0 gets the news that a launcher would bring, while it waits for a consumer that is stuck.
+func TestDeadRankFailsPushAndDrain(t *testing.T) {
+	eachJob(t, placements(), 2, func(*testing.T) func(rank) {
+		done := make(chan struct{})
+		return func(r rank) {
+			q, err := osc.NewQueue(r.ctx, r.world, func(*osc.Queue[byte], []byte) error { <-done; return nil }, osc.QueueSize(64<<10))
+			r.must(err)
+			if r.me == 1 {
+				r.tell(0)
+				<-done
+				return
+			}
+			defer close(done)
+			r.hear(1)
+			r.must(q.Push(r.ctx, nil, 1))
+			push := r.blocked("to take appends", func() error { return q.Push(r.ctx, make([]byte, 4<<20), 1) })
+			r.core().RankFailed(1, errors.New("killed"))
+			assert.ErrorIs(r, <-push, mpi.ErrPeerFailed)
+			assert.ErrorIs(r, q.Drain(r.ctx), mpi.ErrPeerFailed)
+			r.must(q.Close(r.ctx))
+		}
+	})
 }

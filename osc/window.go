@@ -35,7 +35,7 @@ func Create[T any](ctx context.Context, c *mpi.Comm, buf []T, opts ...Option) (*
 }
 
 func open[T any](ctx context.Context, c *mpi.Comm, o window.Options, opts []Option) (*Window[T], error) {
-	if c == nil {
+	if c.Size() == 0 {
 		return nil, errNilComm
 	}
 	w, err := window.Open(ctx, (*core.Comm)(c), options[T](o, opts))
@@ -71,6 +71,16 @@ func (w *Window[T]) Local() []T {
 		return nil
 	}
 	return raw.Slice[T](w.w.Local())
+}
+
+// View returns a rank's part of the window for plain loads and stores, under the same rules as Local.
+// That takes an allocated window, a rank on this host, and the transport sm; otherwise the error is ErrNotMapped.
+func (w *Window[T]) View(rank int) ([]T, error) {
+	b, err := w.inner().View(rank)
+	if err != nil || b == nil {
+		return nil, rankError("View of", rank, err)
+	}
+	return raw.Slice[T](b), nil
 }
 
 // Len returns the number of elements that a rank has in the window, or 0 if there is no such rank.

@@ -27,9 +27,12 @@ func (t *Type) Update(op Op) Update { return Update{op, t.Kind, t.Size} }
 // maxWhole is the largest element that travels whole.
 const maxWhole = 256
 
+// Whole reports whether every message can hold one of u's elements.
+func (u Update) Whole() bool { return u.Size <= maxWhole }
+
 // Narrow returns the same update on equal parts of an element, if it is too large for every message to hold one.
 func (u Update) Narrow() Update {
-	if u.Size > maxWhole {
+	if !u.Whole() {
 		u.Size = min(u.Size&-u.Size, maxWhole)
 	}
 	return u

@@ -80,3 +80,16 @@ func storeWords(words []uint64, block []byte) {
 		words[binary.LittleEndian.Uint64(block)/8] = binary.LittleEndian.Uint64(block[OffsetSize:])
 	}
 }
+
+// Gather reads the elements of mem with the given indices into dst. u.Op must be NoOp.
+func (u Update) Gather(mem, dst []byte, indices []int) {
+	if u.Size == 8 && Word(mem, 8) {
+		for i, index := range indices {
+			binary.LittleEndian.PutUint64(dst[8*i:], raw.Word64(mem[8*index:]).Load())
+		}
+		return
+	}
+	for i, index := range indices {
+		u.Apply(mem[index*u.Size:][:u.Size], nil, dst[i*u.Size:][:u.Size])
+	}
+}

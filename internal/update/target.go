@@ -27,6 +27,8 @@ func (s *Service) serve(from btl.PeerID, msg []byte) error {
 		_, err = req.update.Scatter(region, req.data)
 	case accumulate, fetchAccumulate, compareSwap:
 		return s.serveRange(from, &req, region)
+	case gather:
+		return s.serveGather(from, &req, region)
 	default:
 		err = fmt.Errorf("%w: update of kind %d", btl.ErrProtocol, req.kind)
 	}
@@ -61,6 +63,30 @@ func (s *Service) serveRange(from btl.PeerID, req *request, region []byte) error
 		elem.PutBits(b[replySize:], elem.CompareSwap(mem, len(mem), elem.Bits(req.data[:8]), elem.Bits(req.data[8:])))
 	} else {
 		req.update.Apply(mem, req.data, b[replySize:])
+	}
+	peer.End(tags.UpdateReply)
+	return nil
+}
+
+func (s *Service) serveGather(from btl.PeerID, req *request, region []byte) error {
+	peer := s.node.Peer(from)
+	if peer.Err() != nil {
+		return nil
+	}
+	u, count := req.update, len(req.data)/elem.OffsetSize
+	if u.Op != elem.NoOp || !u.Whole() || len(req.data)%elem.OffsetSize != 0 || req.length != count*u.Size || replySize+req.length > peer.MaxMessage() {
+		return fmt.Errorf("%w: gather of %d bytes by %d of offsets", btl.ErrProtocol, req.length, len(req.data))
+	}
+	offset := func(i int) int { return int(binary.LittleEndian.Uint64(req.data[i*elem.OffsetSize:])) }
+	for i := range count {
+		if err := btl.CheckRange(offset(i), u.Size, len(region)); err != nil {
+			return err
+		}
+	}
+	b := peer.Begin(replySize + req.length)
+	putReply(b, req.id, applied)
+	for i := range count {
+		u.Apply(region[offset(i):][:u.Size], nil, b[replySize+i*u.Size:][:u.Size])
 	}
 	peer.End(tags.UpdateReply)
 	return nil

@@ -22,6 +22,7 @@ const (
 	compareSwap
 	scatter
 	flush
+	gather
 )
 
 // docs/wire-formats.md has the layouts.
@@ -84,6 +85,16 @@ func (s *Service) CompareSwap(r *bml.Remote, offset int, expected, next uint64, 
 // Scatter applies a batch of entries (see elem.Update.Scatter), which is copied.
 func (s *Service) Scatter(r *bml.Remote, u elem.Update, entries []byte, done btl.Completion) {
 	s.send(r, request{kind: scatter, update: u, data: entries}, nil, done)
+}
+
+// Gather completes with the element at the byte offset at(i) as the i-th of dst. u.Op must be NoOp.
+func (s *Service) Gather(r *bml.Remote, u elem.Update, dst []byte, at func(i int) int, done btl.Completion) {
+	offsets := slab.NewBuffer(len(dst) / u.Size * elem.OffsetSize)
+	defer offsets.Free()
+	for i := range len(dst) / u.Size {
+		binary.LittleEndian.PutUint64(offsets.Bytes[i*elem.OffsetSize:], uint64(at(i)))
+	}
+	s.send(r, request{kind: gather, update: u, length: len(dst), data: offsets.Bytes}, dst, done)
 }
 
 // Flush completes when all earlier updates of r have been applied.

@@ -7,10 +7,12 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/slab"
 	"github.com/gorun-hpc/mpi/internal/update"
 )
 
-// Every update is made by a CPU on the owner's host: this one's if the part is mapped, and
+// Unless the window has a nic, every update is made by a CPU on the owner's host: this one's if the part is mapped, and
 // otherwise the owner's. Each call returns only when its request is in the transport, or has
 // been answered, which keeps one origin's updates in order whichever protocol they use.
 
@@ -30,6 +32,9 @@ func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, o
 		return err
 	}
 	u, at := w.typ.Update(op), off*w.typ.Size
+	if w.nic != nil {
+		return w.updateByNIC(ctx, u, src, nil, n, rank, off, nil)
+	}
 	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
 		u.Apply((*mapped)[at:][:len(src)], src, nil)
 		return nil
@@ -85,9 +90,13 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op e
 		return err
 	}
 	u, at := w.typ.Update(op), off*w.typ.Size
+	if w.nic != nil {
+		return w.updateByNIC(ctx, u, v, old, 1, rank, off, nil)
+	}
 	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
-		u.Apply((*mapped)[at:][:len(v)], v, old)
-		return nil
+		if u.Apply((*mapped)[at:][:len(v)], v, old); m.stillMapped() {
+			return nil
+		}
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
@@ -119,10 +128,47 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op e
 func (t *target) fetchAccumulate(c *call, u elem.Update, at int, src, old []byte) {
 	for u = u.Narrow(); len(old) > 0; {
 		n := min(len(old), t.perMessage(u))
-		t.w.rank.Updates.FetchAccumulate(t.remote, u, at, src[:n], old[:n], c.next())
+		operands := src[:min(n, len(src))] // NoOp needs none
+		t.w.rank.Updates.FetchAccumulate(t.remote, u, at, operands, old[:n], c.next())
 		t.remote.Atomics.Add(1, n)
-		src, old, at = src[n:], old[n:], at+n
+		src, old, at = src[len(operands):], old[n:], at+n
 	}
+}
+
+// GetAccumulate is Accumulate that stores the previous n elements in old. Under NoOp, src is ignored.
+func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, off int, op elem.Op) error {
+	m, err := w.updateSpan(rank, off, n, op)
+	switch {
+	case m == nil:
+		return err
+	case op == elem.NoOp:
+		src = nil
+	case len(src) != len(old):
+		return fmt.Errorf("%d values for %d results", len(src)/w.typ.Size, n)
+	case raw.Address(src) < raw.Address(old)+uint64(len(old)) && raw.Address(old) < raw.Address(src)+uint64(len(src)):
+		operands := slab.Clone(src)
+		defer operands.Free()
+		src = operands.Bytes
+	}
+	u, at := w.typ.Update(op), off*w.typ.Size
+	if w.nic != nil {
+		return w.updateByNIC(ctx, u, src, old, n, rank, off, nil)
+	}
+	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
+		if u.Apply((*mapped)[at:][:len(old)], src, old); m.stillMapped() {
+			return nil
+		}
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.reach(ctx, rank)
+	if err != nil || t.applyMapped(u, at, src, old) {
+		return err
+	}
+	each := t.perMessage(u.Narrow())
+	return t.inBatches(ctx, (len(old)+each-1)/each, maxCopiedUnderWay, func(c *call, i int) {
+		t.fetchAccumulate(c, u, at+i*each, src[min(i*each, len(src)):], old[i*each:min((i+1)*each, len(old))])
+	})
 }
 
 // wordAtomic returns the transport's operation for an update, if it has one.
@@ -168,9 +214,14 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 		return err
 	}
 	size, at := w.typ.Size, off*w.typ.Size
+	if w.nic != nil {
+		return w.compareSwapByNIC(ctx, expected, next, found, rank, at)
+	}
 	if mapped := m.mapped.Load(); mapped != nil && elem.Word((*mapped)[at:], size) && ctx.Err() == nil {
 		elem.PutBits(found, elem.CompareSwap((*mapped)[at:], size, elem.Bits(expected), elem.Bits(next)))
-		return nil
+		if m.stillMapped() {
+			return nil
+		}
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()

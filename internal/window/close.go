@@ -25,6 +25,7 @@ func (w *Window) Close(ctx context.Context) ([]Drop, error) {
 
 func (w *Window) close(ctx context.Context) ([]Drop, error) {
 	w.refuseMore()
+	w.awaitCalls(ctx)
 	broken := w.comm.Broken() != nil
 	drops, err := w.fence(ctx, "closing a window")
 	if broken || pml.Relayed(err) {
@@ -37,9 +38,21 @@ func (w *Window) close(ctx context.Context) ([]Drop, error) {
 	return drops, cmp.Or(err, waitErr)
 }
 
+// awaitCalls lets other goroutines' operations end, so that the last fence covers them. If ctx ends, that fence fails.
+func (w *Window) awaitCalls(ctx context.Context) {
+	for i := range w.members {
+		for t := w.members[i].target; t != nil && t.calls > 0; {
+			if w.rank.Wait(ctx, &t.finished, t) != nil {
+				return
+			}
+		}
+	}
+}
+
 // refuseMore makes new operations fail with btl.ErrClosed.
 func (w *Window) refuseMore() {
 	w.state = max(w.state, closing)
+	w.site.Interrupt()
 	for i := range w.members {
 		w.members[i].mapped.Store(nil)
 	}
@@ -69,6 +82,7 @@ func (w *Window) release() *progress.Counter {
 func (w *Window) closeTargets() {
 	w.refuseMore()
 	w.state = closed
+	w.site.Close()
 	for i := range w.members {
 		if t := w.members[i].target; t != nil {
 			t.close()

@@ -22,12 +22,13 @@ type flush struct {
 	// call is nil if the direct path has nothing to confirm.
 	call          *call
 	puts, updates uint64
+	lastTransfer  uint64
 	streamed      bool
 	ticket        uint64
 }
 
 func (t *target) startFlush() flush {
-	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, streamed: t.stream != nil}
+	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, lastTransfer: t.w.lastTransfer, streamed: t.stream != nil}
 	if t.puts.open() || t.updates.open() {
 		f.call = t.begin()
 	}
@@ -43,14 +44,23 @@ func (t *target) startFlush() flush {
 	return f
 }
 
-// wait appends to drops if appends were dropped.
-func (f *flush) wait(ctx context.Context, drops []Drop) (_ []Drop, err error) {
+// waitDirect waits for all but appends and scatters.
+func (f *flush) waitDirect(ctx context.Context) (err error) {
 	t := f.t
 	if f.call != nil {
 		if err = f.call.finish(ctx); err == nil {
 			t.puts.confirmed, t.updates.confirmed = max(t.puts.confirmed, f.puts), max(t.updates.confirmed, f.updates)
 		}
 	}
+	if err == nil && t.oldest != nil {
+		err = t.awaitTransfers(ctx, f.lastTransfer)
+	}
+	return err
+}
+
+// wait appends to drops if appends were dropped.
+func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
+	t, err := f.t, f.waitDirect(ctx)
 	if f.streamed {
 		report, streamErr := t.stream.AwaitFlush(ctx, f.ticket)
 		if err = cmp.Or(err, streamErr, report.Err); report.Dropped > 0 {
@@ -64,7 +74,7 @@ func (f *flush) wait(ctx context.Context, drops []Drop) (_ []Drop, err error) {
 }
 
 func (t *target) settled() bool {
-	return !t.puts.open() && !t.updates.open() && (t.stream == nil || t.stream.Settled())
+	return !t.puts.open() && !t.updates.open() && t.oldest == nil && (t.stream == nil || t.stream.Settled())
 }
 
 // Flush waits until all that was issued to a rank has been applied.
@@ -83,10 +93,14 @@ func (w *Window) Flush(ctx context.Context, rank int) ([]Drop, error) {
 	if err != nil {
 		return nil, err
 	}
+	return t.flush(ctx)
+}
+
+func (t *target) flush(ctx context.Context) ([]Drop, error) {
 	f := t.startFlush()
-	w.rank.Push()
+	t.w.rank.Push()
 	drops, err := f.wait(ctx, nil)
-	return drops, cmp.Or(err, w.rank.Lost(t.peer))
+	return drops, cmp.Or(err, t.w.rank.Lost(t.peer))
 }
 
 // FlushAll is Flush for every rank, all at once.
@@ -102,11 +116,21 @@ func (w *Window) FlushAll(ctx context.Context) ([]Drop, error) {
 	return w.flushAll(ctx)
 }
 
-func (w *Window) flushAll(ctx context.Context) (drops []Drop, first error) {
+func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
+	drops, err := w.flushEach(ctx, w.touched)
+	w.touched = slices.DeleteFunc(w.touched, func(t *target) bool {
+		t.touched = !t.settled()
+		return !t.touched
+	})
+	return drops, err
+}
+
+// flushEach reads targets before it first waits.
+func (w *Window) flushEach(ctx context.Context, targets []*target) (drops []Drop, first error) {
 	raw.Fence()
 	flushes := w.spareFlushes[:0]
 	w.spareFlushes = nil // another goroutine may flush while this one waits
-	for _, t := range w.touched {
+	for _, t := range targets {
 		flushes = append(flushes, t.startFlush())
 	}
 	w.rank.Push()
@@ -117,10 +141,6 @@ func (w *Window) flushAll(ctx context.Context) (drops []Drop, first error) {
 		}
 	}
 	w.spareFlushes = flushes
-	w.touched = slices.DeleteFunc(w.touched, func(t *target) bool {
-		t.touched = !t.settled()
-		return !t.touched
-	})
 	slices.SortFunc(drops, func(a, b Drop) int { return a.Rank - b.Rank })
 	return drops, first
 }
@@ -142,7 +162,9 @@ func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
 func (w *Window) fence(ctx context.Context, name string) ([]Drop, error) {
 	call := w.comm.Begin(ctx, coll.Signature{Name: name})
 	drops, err := w.flushAll(ctx)
-	call.Fail(err)
+	if call.Fail(err); w.state != open {
+		w.releaseLocks()
+	}
 	coll.Barrier(call)
 	return drops, call.End()
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/host"
 )
 
-// stream returns the stream to a rank's worker.
-func (w *Window) stream(rank int) (*host.Stream, error) {
+// stream returns a target whose stream is open. The caller leaves it.
+func (w *Window) stream(rank int) (*target, error) {
 	t, err := w.target(rank)
 	if err != nil {
 		return nil, err
@@ -24,7 +24,8 @@ func (w *Window) stream(rank int) (*host.Stream, error) {
 			return nil, err
 		}
 	}
-	return t.stream, nil
+	t.calls++
+	return t, nil
 }
 
 // Append has a rank's worker append a record.
@@ -45,11 +46,12 @@ func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 		}
 	}
 	defer w.rank.Unlock()
-	s, err := w.stream(rank)
+	t, err := w.stream(rank)
 	if err != nil {
 		return err
 	}
-	return s.Append(ctx, record)
+	defer t.leave()
+	return t.stream.Append(ctx, record)
 }
 
 // Scatter has a rank's worker combine the n elements of src into the elements with the given offsets.
@@ -64,13 +66,17 @@ func (w *Window) Scatter(ctx context.Context, src []byte, n, rank int, offs []in
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if w.nic != nil {
+		return w.updateByNIC(ctx, w.typ.Update(op), src, nil, n, rank, 0, offs)
+	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
-	s, err := w.stream(rank)
+	t, err := w.stream(rank)
 	if err != nil {
 		return err
 	}
-	return s.Scatter(ctx, w.typ.Update(op), src, offs)
+	defer t.leave()
+	return t.stream.Scatter(ctx, w.typ.Update(op), src, offs)
 }
 
 func (m *member) checkOffsets(offs []int, n int) error {

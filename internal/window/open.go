@@ -26,6 +26,8 @@ type Options struct {
 	Memory []byte
 	// QueueSize is for OpenQueue, in bytes.
 	QueueSize int
+	// NICAtomics asks for a nic.
+	NICAtomics bool
 }
 
 // A description is what a rank tells the others about its part.
@@ -37,12 +39,13 @@ type description struct {
 }
 
 type summary struct {
-	Failed bool
-	Layout uint32
-	Len    int64
+	Failed, WantsNIC bool
+	Layout           uint32
+	Len              int64
 	// Comm is the id of the window's communicator. Rank 0's counts.
 	Comm            core.CommID
 	Log             host.Target
+	Site            uint64
 	KeyLen, CardLen uint32
 }
 
@@ -68,6 +71,7 @@ func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
 	w.rank.Lock()
 	defer w.rank.Unlock()
 	w.rank.Keep(w)
+	w.site = w.rank.Sync.Open()
 
 	call := parent.Begin(ctx, coll.Signature{Name: "opening a window"})
 	var mine description
@@ -84,6 +88,9 @@ func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
 	}
 	if err == nil {
 		err = w.meet(blobs, parent.Rank())
+	}
+	if err == nil {
+		err = w.agreeOnNIC(ctx, parent)
 	}
 	if err != nil {
 		w.release()
@@ -115,7 +122,7 @@ func (w *Window) setUp(ctx context.Context, parent *core.Comm, o Options) (d des
 		return d, err
 	}
 	return description{
-		summary: summary{Layout: o.Type.Layout, Len: int64(o.Len), Comm: w.rank.NewCommID(), Log: w.log.Target},
+		summary: summary{WantsNIC: o.NICAtomics, Layout: o.Type.Layout, Len: int64(o.Len), Comm: w.rank.NewCommID(), Log: w.log.Target, Site: w.site.ID},
 		key:     w.region.Key, workerCard: w.log.WorkerCard(), note: []byte(o.Type.Name),
 	}, nil
 }

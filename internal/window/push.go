@@ -20,12 +20,13 @@ type outlet struct {
 }
 
 func (q *Queue) outlet(rank int) (*outlet, error) {
-	s, err := q.w.stream(rank)
+	t, err := q.w.stream(rank)
 	if err != nil {
 		return nil, err
 	}
+	t.leave() // a queue's Close waits for its pushers by itself
 	o := &q.outlets[rank]
-	o.stream, o.maxBody = s, q.framing.maxBody(s.MaxPacked())
+	o.stream, o.maxBody = t.stream, q.framing.maxBody(t.stream.MaxPacked())
 	return o, nil
 }
 
@@ -53,7 +54,12 @@ func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
 	if err != nil {
 		return err
 	}
-	return q.send(o, record, func(n int) ([]byte, error) { return o.stream.Reserve(ctx, n) })
+	q.pushers++
+	err = q.send(o, record, func(n int) ([]byte, error) { return o.stream.Reserve(ctx, n) })
+	if q.pushers--; q.closing {
+		q.announce()
+	}
+	return err
 }
 
 // Emit is Push that spills instead of waiting.

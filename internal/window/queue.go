@@ -33,8 +33,8 @@ type Queue struct {
 	pushed, consumed uint64
 	// lastLarge numbers the records that go in parts.
 	lastLarge uint32
-	// forwarders counts the goroutines that empty spills.
-	forwarders int
+	// pushers counts the goroutines that wait in Push, and forwarders those that empty spills.
+	pushers, forwarders int
 	// emitted says that the consumer may have left records in open packs.
 	emitted bool
 
@@ -177,6 +177,7 @@ func (q *Queue) Close(ctx context.Context) error {
 	q.closing = true
 	var drainErr error
 	if !q.reported {
+		_ = q.sleepUntil(ctx, func() bool { return q.pushers == 0 }) // if ctx has ended, drain says so
 		drainErr = q.drain(ctx)
 	}
 	q.discarding.Store(true)

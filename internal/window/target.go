@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/btl/amrdma"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
 	"github.com/gorun-hpc/mpi/internal/progress"
@@ -19,8 +20,18 @@ type target struct {
 
 	remote *bml.Remote
 	stream *host.Stream
-	// calls counts those that hold remote, which is closed only after the last.
+	// atomics is the lane of the window's nic.
+	atomics *amrdma.Remote
+	// calls counts those under way. Close waits for them, and remote is closed only after the last.
 	calls int
+	// oldest and newest are the ends of the list of pending transfers.
+	oldest, newest *transfer
+	// finished is broadcast when a transfer ends, and during Close when a call does.
+	finished progress.Signal
+
+	// tickets has one for each hold that this rank has on the target's lock.
+	tickets []uint64
+	shared  bool
 
 	puts, updates epoch
 	touched       bool
@@ -38,11 +49,15 @@ func (w *Window) target(rank int) (*target, error) {
 	if w.state != open {
 		return nil, btl.ErrClosed
 	}
+	return w.targetOf(rank), nil
+}
+
+func (w *Window) targetOf(rank int) *target {
 	m := &w.members[rank]
 	if m.target == nil {
 		m.target = &target{w: w, m: m, rank: rank, peer: w.comm.Members()[rank]}
 	}
-	return m.target, nil
+	return m.target
 }
 
 // reach returns a target whose remote is ready for an operation.
@@ -96,6 +111,10 @@ func (t *target) close() {
 		t.remote.Close()
 		t.remote = nil
 	}
+	if t.atomics != nil && t.calls == 0 {
+		t.atomics.Close()
+		t.atomics = nil
+	}
 }
 
 func (t *target) String() string {
@@ -141,11 +160,18 @@ func (c *call) wait(ctx context.Context) error {
 
 func (c *call) end() {
 	t := c.t
-	if t.calls--; t.w.state == closed {
-		t.close()
-	}
-	if c.Done() {
+	if t.leave(); c.Done() {
 		t.w.calls.Put(c)
+	}
+}
+
+// leave ends what counted itself in t.calls.
+func (t *target) leave() {
+	if t.calls--; t.w.state != open {
+		t.finished.Broadcast()
+		if t.w.state == closed {
+			t.close()
+		}
 	}
 }
 

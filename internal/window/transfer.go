@@ -40,8 +40,9 @@ func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
 		return err
 	}
 	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
-		copy(dst, (*mapped)[off*w.typ.Size:])
-		return nil
+		if copy(dst, (*mapped)[off*w.typ.Size:]); m.stillMapped() {
+			return nil
+		}
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()

@@ -5,6 +5,7 @@
 package window
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/host"
 	"github.com/gorun-hpc/mpi/internal/shm"
 	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/winsync"
 )
 
 // noRank is mpi.NoRank.
@@ -37,6 +39,12 @@ type Window struct {
 	log     *host.Log
 	// waitForRoom makes appends that do not fit wait for a rewind.
 	waitForRoom bool
+	// nic is nil unless the ranks have agreed on the network's atomics.
+	nic *nic
+
+	site *winsync.Site
+	// exposure is the group of Post, and access that of Start.
+	exposure, access group
 
 	members []member
 	// touched lists the targets that a flush may have work for.
@@ -45,6 +53,8 @@ type Window struct {
 	state state
 
 	calls        slab.Pool[call]
+	transfers    slab.Pool[transfer]
+	lastTransfer uint64
 	spareFlushes []flush
 }
 
@@ -65,6 +75,32 @@ type member struct {
 	// unflushed says that a flush has to take the lock.
 	unflushed atomic.Bool
 	target    *target
+}
+
+// stillMapped is for after a read without the lock. If it is false, Close may have put zeros in the part's place meanwhile.
+func (m *member) stillMapped() bool { return m.mapped.Load() != nil }
+
+// ErrNotMapped means that a rank's part does not lie in this address space.
+var ErrNotMapped = errors.New("not in shared memory")
+
+// View returns a rank's part, if it is mapped.
+func (w *Window) View(rank int) ([]byte, error) {
+	m, err := w.member(rank)
+	if m == nil {
+		return nil, err
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.reach(context.Background(), rank)
+	switch {
+	case err != nil || m.Len == 0:
+		return nil, err
+	case rank == w.comm.Rank():
+		return w.local, nil
+	case t.remote.Mapped == nil:
+		return nil, ErrNotMapped
+	}
+	return t.remote.Mapped, nil
 }
 
 // Local returns this rank's part.

@@ -1,0 +1,171 @@
+package window
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// A Request is a put or get in progress. The zero Request has finished.
+type Request struct {
+	w        *Window
+	transfer *transfer
+	// number is the transfer's, until that has been waited for.
+	number uint64
+}
+
+var errWaitedTwice = errors.New("the request has been waited for already")
+
+// A transfer is the completion of a Request's operation.
+type transfer struct {
+	t *target
+	// number counts the window's transfers from 1.
+	number uint64
+	// older and newer link the target's pending transfers.
+	older, newer     *transfer
+	pending, awaited bool
+	err              error
+}
+
+// StartPut starts copying src, which holds n elements, to a rank's part.
+func (w *Window) StartPut(src []byte, n, rank, off int) (Request, error) {
+	m, err := w.span(rank, off, n)
+	if m == nil {
+		return Request{}, err
+	}
+	if m.mapped.Load() != nil {
+		return Request{}, w.Put(context.Background(), src, n, rank, off)
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.reach(context.Background(), rank)
+	if err != nil || n == 0 {
+		return Request{}, err
+	}
+	x := t.beginTransfer()
+	t.remote.Put(src, off*w.typ.Size, x)
+	t.issued(&t.puts)
+	return x.request()
+}
+
+// StartGet starts filling dst, which holds n elements, from a rank's part.
+func (w *Window) StartGet(dst []byte, n, rank, off int) (Request, error) {
+	m, err := w.span(rank, off, n)
+	if m == nil {
+		return Request{}, err
+	}
+	if m.mapped.Load() != nil {
+		return Request{}, w.Get(context.Background(), dst, n, rank, off)
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.reach(context.Background(), rank)
+	if err != nil || n == 0 {
+		return Request{}, err
+	}
+	x := t.beginTransfer()
+	t.remote.Get(dst, off*w.typ.Size, x)
+	return x.request()
+}
+
+func (t *target) beginTransfer() *transfer {
+	w := t.w
+	w.lastTransfer++
+	x := w.transfers.Get()
+	*x = transfer{t: t, number: w.lastTransfer, older: t.newest, pending: true}
+	if t.newest != nil {
+		t.newest.newer = x
+	} else {
+		t.oldest = x
+	}
+	t.newest = x
+	t.calls++
+	return x
+}
+
+// request returns the result at once if there is one.
+func (x *transfer) request() (Request, error) {
+	if !x.pending {
+		return Request{}, x.free()
+	}
+	x.t.touch()
+	x.t.w.rank.PushSoon()
+	return Request{x.t.w, x, x.number}, nil
+}
+
+// Complete implements btl.Completion.
+func (x *transfer) Complete(err error) {
+	t := x.t
+	if x.older != nil {
+		x.older.newer = x.newer
+	} else {
+		t.oldest = x.newer
+	}
+	if x.newer != nil {
+		x.newer.older = x.older
+	} else {
+		t.newest = x.older
+	}
+	x.older, x.newer, x.pending, x.err = nil, nil, false, err
+	t.calls--
+	t.finished.Broadcast()
+}
+
+func (x *transfer) free() error {
+	t, err := x.t, x.err
+	*x = transfer{}
+	t.w.transfers.Put(x)
+	if t.w.state == closed {
+		t.close()
+	}
+	return err
+}
+
+// awaitTransfers waits for those numbered up to last.
+func (t *target) awaitTransfers(ctx context.Context, last uint64) error {
+	for t.oldest != nil && t.oldest.number <= last {
+		if err := t.w.rank.Wait(ctx, &t.finished, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Wait returns the operation's result. If ctx ends it withdraws the operation if it can, and otherwise goes on waiting.
+func (r Request) Wait(ctx context.Context) error {
+	if r.w == nil {
+		return nil
+	}
+	r.w.rank.Lock()
+	defer r.w.rank.Unlock()
+	x := r.transfer
+	if x.number != r.number || x.awaited {
+		return errWaitedTwice
+	}
+	x.awaited = true
+	for x.pending {
+		err := r.w.rank.Wait(ctx, &x.t.finished, x.t)
+		switch {
+		case err == nil || !x.pending:
+		case x.t.remote.Cancel(x) > 0:
+			x.Complete(err)
+		case errors.Is(err, btl.ErrClosed): // the rank is closing, which ends the operation too
+			return err
+		default:
+			ctx = context.Background()
+		}
+	}
+	return x.free()
+}
+
+// Done reports, after one round of progress, whether Wait would return at once.
+func (r Request) Done() bool {
+	if r.w == nil {
+		return true
+	}
+	r.w.rank.Lock()
+	defer r.w.rank.Unlock()
+	r.w.rank.Poll()
+	return r.transfer.number != r.number || !r.transfer.pending
+}

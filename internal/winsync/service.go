@@ -1,0 +1,149 @@
+// Package winsync synchronises the ranks of a window by small messages: fair locks, and counted signals.
+// Handlers serve them, so a target need not take part. Everything runs under the node's lock.
+package winsync
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/tags"
+)
+
+// A message is three little-endian 64-bit words: its kind, the receiver's site, and a lock's ticket.
+const messageSize = 24
+
+// A Kind is that of a message.
+type Kind uint64
+
+// The kinds that Signal and Await take.
+const (
+	Posted Kind = iota + 1
+	Completed
+)
+
+const (
+	lockShared Kind = iota + Completed + 1
+	lockExclusive
+	// release gives up a ticket, granted or not.
+	release
+	granted
+	// refused answers a request to a site that has closed.
+	refused
+)
+
+// A Service is one rank's end of the protocol.
+type Service struct {
+	node     *bml.Node
+	sites    slab.Table[*Site]
+	requests slab.Table[*request]
+	spare    slab.Pool[request]
+}
+
+// New installs the service on a node that has not started.
+func New(node *bml.Node) *Service {
+	s := &Service{node: node}
+	node.Handle(tags.WindowSync, s.handle)
+	node.OnFailure(s.peerFailed)
+	return s
+}
+
+// A Site is one rank's part of one window. It serves from the moment it is
+// opened, so before anybody can learn its id and no message comes too early.
+type Site struct {
+	ID      uint64
+	service *Service
+	// claims lists the lock's holders, of which there are holders, and then those who wait, in order of arrival.
+	claims  []claim
+	holders int
+
+	signals   map[signal]int
+	signalled progress.Signal
+	// interrupted fails the waits of this rank.
+	interrupted bool
+}
+
+// An Address names a site of any rank.
+type Address struct {
+	Peer btl.PeerID
+	Site uint64
+}
+
+// Open returns a new site.
+func (s *Service) Open() *Site {
+	site := &Site{service: s, signals: map[signal]int{}}
+	site.ID = s.sites.Add(site)
+	return site
+}
+
+// Interrupt makes Acquire and Await fail with btl.ErrClosed, now and later. The site goes on serving others.
+func (s *Site) Interrupt() {
+	s.interrupted = true
+	s.signalled.Broadcast()
+	for _, r := range s.service.requests.All() {
+		if r.site == s {
+			r.answer(btl.ErrClosed)
+		}
+	}
+}
+
+// Close refuses all who wait for the lock, or ask later. Repeats do nothing.
+func (s *Site) Close() {
+	s.Interrupt()
+	s.service.sites.Remove(s.ID)
+	for _, c := range s.claims[s.holders:] {
+		s.service.send(Address{Peer: c.peer}, refused, c.ticket)
+	}
+	s.claims, s.holders = nil, 0
+}
+
+func (s *Service) send(to Address, kind Kind, ticket uint64) {
+	peer := s.node.Peer(to.Peer)
+	b := peer.Begin(messageSize)
+	binary.LittleEndian.PutUint64(b, uint64(kind))
+	binary.LittleEndian.PutUint64(b[8:], to.Site)
+	binary.LittleEndian.PutUint64(b[16:], ticket)
+	peer.End(tags.WindowSync)
+	s.node.Push()
+}
+
+func (s *Service) handle(from btl.PeerID, msg []byte) error {
+	le := binary.LittleEndian
+	if len(msg) != messageSize || le.Uint64(msg)-1 >= uint64(refused) {
+		return fmt.Errorf("%w: bad window synchronisation of %d bytes", btl.ErrProtocol, len(msg))
+	}
+	kind, ticket := Kind(le.Uint64(msg)), le.Uint64(msg[16:])
+	site, open := s.sites.Get(le.Uint64(msg[8:]))
+	switch locking := kind == lockShared || kind == lockExclusive; {
+	case kind == granted || kind == refused:
+		s.settle(from, kind, ticket)
+	case locking && open:
+		site.claims = append(site.claims, claim{from, ticket, kind == lockShared})
+		site.grant()
+	case locking:
+		s.send(Address{Peer: from}, refused, ticket)
+	case !open:
+	case kind == release:
+		site.drop(func(c claim) bool { return c.peer == from && c.ticket == ticket })
+	default:
+		site.signals[signal{from, kind}]++
+		site.signalled.Broadcast()
+	}
+	return nil
+}
+
+func (s *Service) peerFailed(peer btl.PeerID, err error) {
+	lost := func(id btl.PeerID) bool { return peer == bml.Everyone || peer == id }
+	for _, r := range s.requests.All() {
+		if lost(r.to.Peer) {
+			r.answer(err)
+		}
+	}
+	for _, site := range s.sites.All() {
+		site.drop(func(c claim) bool { return lost(c.peer) })
+		site.signalled.Broadcast()
+	}
+}

@@ -1,0 +1,124 @@
+package osc_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/osc"
+)
+
+// run stands in for mpi.Run. Without gorun, the world has one rank, which is its own neighbour.
+func run(main func(ctx context.Context, world *mpi.Comm) error) {
+	ctx := context.Background()
+	world, err := mpi.Init(ctx)
+	if err == nil {
+		err = errors.Join(main(ctx, world), world.Close(ctx))
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// Each rank writes to its right neighbour's window.
+func Example() {
+	run(func(ctx context.Context, world *mpi.Comm) error {
+		w, err := osc.Allocate[int](ctx, world, 4)
+		if err != nil {
+			return err
+		}
+		right := (world.Rank() + 1) % world.Size()
+		if err := w.Put(ctx, []int{7, 8}, right, 1); err != nil {
+			return err
+		}
+		if err := w.Fence(ctx); err != nil {
+			return err
+		}
+		fmt.Println(w.Local())
+		return w.Close(ctx)
+	})
+	// Output: [0 7 8 0]
+}
+
+// A FullError tells the sender which records to send again.
+func ExampleWindow_Append() {
+	run(func(ctx context.Context, world *mpi.Comm) error {
+		w, err := osc.Allocate[byte](ctx, world, 8)
+		if err != nil {
+			return err
+		}
+		words := []string{"one", "two", "three", "four"}
+		for _, word := range words {
+			if err := w.Append(ctx, []byte(word), 0); err != nil {
+				return err
+			}
+		}
+		err = w.Fence(ctx)
+		if full, ok := errors.AsType[*osc.FullError](err); ok {
+			fmt.Println("to send again:", words[full.Stored:])
+		} else if err != nil {
+			return err
+		}
+		fmt.Println("stored:", string(w.Appended()))
+		return w.Close(ctx)
+	})
+	// Output:
+	// to send again: [three four]
+	// stored: onetwo
+}
+
+// The last inner column of a grid goes to the halo, column 0, of the right neighbour.
+func ExampleWindow_PutStrided() {
+	run(func(ctx context.Context, world *mpi.Comm) error {
+		const rows, width = 3, 3
+		grid := []int{0, 1, 2, 0, 3, 4, 0, 5, 6}
+		w, err := osc.Create(ctx, world, grid)
+		if err != nil {
+			return err
+		}
+		right := (world.Rank() + 1) % world.Size()
+		column := osc.Strides{Count: rows, Len: 1, Local: width, Remote: width}
+		if err := w.PutStrided(ctx, grid[width-1:], right, 0, column); err != nil {
+			return err
+		}
+		if err := w.Fence(ctx); err != nil {
+			return err
+		}
+		fmt.Println(grid)
+		return w.Close(ctx)
+	})
+	// Output: [2 1 2 4 3 4 6 5 6]
+}
+
+// The consumer follows a Collatz sequence, each number on the rank that owns it.
+func ExampleQueue() {
+	run(func(ctx context.Context, world *mpi.Comm) error {
+		var seen []int
+		q, err := osc.NewQueue(ctx, world, func(q *osc.Queue[int], record []int) error {
+			n := record[0]
+			switch seen = append(seen, n); {
+			case n == 1:
+				return nil
+			case n%2 == 0:
+				n /= 2
+			default:
+				n = 3*n + 1
+			}
+			return q.Emit([]int{n}, n%world.Size())
+		})
+		if err != nil {
+			return err
+		}
+		if err := q.Push(ctx, []int{6}, 6%world.Size()); err != nil {
+			return err
+		}
+		if err := q.Drain(ctx); err != nil {
+			return err
+		}
+		fmt.Println(seen)
+		return q.Close(ctx)
+	})
+	// Output: [6 3 10 5 16 8 4 2 1]
+}

@@ -1,0 +1,52 @@
+package osc
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/window"
+)
+
+// A Request is a put or get in progress. It is a small value, to be waited for once. The zero Request has finished.
+//
+// A flush finishes the requests to its target too, but only Wait tells how they ended.
+type Request struct {
+	inner window.Request
+	err   error
+	op    string
+	rank  int
+}
+
+// Iput starts a Put. src must stay unchanged until the request has finished; the target has the data after a flush.
+func (w *Window[T]) Iput(src []T, rank, off int) Request {
+	r, err := w.inner().StartPut(raw.Bytes(src), len(src), rank, off)
+	return Request{r, err, "Iput to", rank}
+}
+
+// Iget starts a Get. dst must be left alone until the request has finished.
+func (w *Window[T]) Iget(dst []T, rank, off int) Request {
+	r, err := w.inner().StartGet(raw.Bytes(dst), len(dst), rank, off)
+	return Request{r, err, "Iget from", rank}
+}
+
+// Wait waits for the operation and returns its result. Even if ctx ends, the buffer is not touched afterwards.
+func (r Request) Wait(ctx context.Context) error {
+	if r.err == nil {
+		r.err = r.inner.Wait(ctx)
+	}
+	return rankError(r.op, r.rank, r.err)
+}
+
+// Test reports, without waiting, whether the operation has finished. Wait must still follow, and then returns at once.
+func (r Request) Test() bool { return r.inner.Done() }
+
+// WaitAll waits for every request, even after one has failed, and returns the first error.
+func WaitAll(ctx context.Context, reqs ...Request) error {
+	var first error
+	for _, r := range reqs {
+		if err := r.Wait(ctx); first == nil {
+			first = err
+		}
+	}
+	return first
+}

@@ -1,0 +1,33 @@
+package osc
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/window"
+)
+
+// Strides describes evenly spaced blocks, such as a column of a grid. All four count elements.
+type Strides struct {
+	// Count is the number of blocks, and Len the length of each.
+	Count, Len int
+	// Local is the distance from one block's start to the next in the caller's slice, and Remote
+	// that in the window. With more than one block, neither may be less than Len.
+	Local, Remote int
+}
+
+// PutStrided is a Put of each block: the i-th goes from src[i*s.Local:] to the offset off+i*s.Remote.
+func (w *Window[T]) PutStrided(ctx context.Context, src []T, rank, off int, s Strides) error {
+	return rankError("PutStrided to", rank, w.inner().PutStrided(ctx, raw.Bytes(src), len(src), rank, off, window.Strides(s)))
+}
+
+// GetStrided is a Get of each block: the i-th goes from the offset off+i*s.Remote to dst[i*s.Local:].
+func (w *Window[T]) GetStrided(ctx context.Context, dst []T, rank, off int, s Strides) error {
+	return rankError("GetStrided from", rank, w.inner().GetStrided(ctx, raw.Bytes(dst), len(dst), rank, off, window.Strides(s)))
+}
+
+// Gather is the opposite of Scatter: on return dst[i] holds element offs[i] of a rank's window.
+// It reads each element of 1, 2, 4 or 8 bytes atomically.
+func (w *Window[T]) Gather(ctx context.Context, dst []T, rank int, offs []int) error {
+	return rankError("Gather from", rank, w.inner().Gather(ctx, raw.Bytes(dst), len(dst), rank, offs))
+}
