@@ -1,0 +1,157 @@
+package cases
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/mpitest"
+)
+
+var brief = Options{Time: time.Millisecond}
+
+// small stands in for the cases whose default size is slow to fill and check.
+func small(name string) string {
+	if name == "bandwidth" {
+		return "bandwidth:70000"
+	}
+	return name
+}
+
+func runAll(t *testing.T, ranks int, specs []string, opts ...mpitest.Option) {
+	t.Helper()
+	mpitest.Run(t, ranks, func(ctx context.Context, world *mpi.Comm) error {
+		for _, spec := range specs {
+			c, err := Parse(small(spec))
+			if err != nil {
+				return err
+			}
+			result, err := c.Run(ctx, world, brief)
+			if err != nil {
+				return err
+			}
+			assert.Equal(t, small(spec), result.Case)
+			switch {
+			case spec == "memory":
+				assert.Greater(t, result.Resident, 1e6)
+			case spec != "startup" && world.Rank() == origin:
+				assert.Positive(t, result.Ops, spec)
+				assert.Positive(t, result.Seconds, spec)
+				assert.Positive(t, result.TargetCPU, spec)
+			}
+		}
+		return nil
+	}, opts...)
+}
+
+func TestEveryCaseRunsAndVerifies(t *testing.T) {
+	sized := []string{"pingpong:1", "pingpong:300001", "put:3", "get:100001", "allreduce:2", "allreduce:80000", "threads:64"}
+	t.Run("default", func(t *testing.T) { runAll(t, 2, slices.Concat(Names(), sized)) })
+	t.Run("tcp with a worker", func(t *testing.T) {
+		runAll(t, 2, Names(), mpitest.Transports("self", "tcp"), mpitest.DPU("local"))
+	})
+	t.Run("8 ranks", func(t *testing.T) { runAll(t, 8, []string{"allreduce", "allreduce:4", "memory", "startup"}) })
+}
+
+// A library that did nothing would be the fastest, even if it had done the work once before.
+func TestSkippedWorkFailsTheCheck(t *testing.T) {
+	for _, name := range Names() {
+		c, err := Parse(small(name))
+		require.NoError(t, err)
+		if c.kind.setup == nil {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			var caught atomic.Bool
+			mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
+				r := newRank(ctx, world, brief)
+				w, err := c.kind.setup(r, c.param)
+				if err == nil {
+					err = r.batch(w, 1, new(tally))
+				}
+				if err != nil {
+					return err
+				}
+				w.run = nothing
+				if err = r.batch(w, 1, new(tally)); errors.Is(err, errWrong) {
+					caught.Store(true)
+					return nil
+				}
+				return err
+			})
+			assert.True(t, caught.Load())
+		})
+	}
+}
+
+func TestWrongNumberOfRanks(t *testing.T) {
+	c, err := Parse("pingpong")
+	require.NoError(t, err)
+	mpitest.Run(t, 1, func(ctx context.Context, world *mpi.Comm) error {
+		_, err := c.Run(ctx, world, brief)
+		assert.ErrorContains(t, err, "pingpong: needs two ranks")
+		return nil
+	})
+}
+
+func TestParseRefuses(t *testing.T) {
+	for text, want := range map[string]string{
+		"pong": "want one of allreduce, append", "": "unknown case", "append:4": "takes no number",
+		"put:0": "from 1 to", "put:": "from 1 to", "put:1K": "from 1 to", "bandwidth:1000000000": "from 1 to 16777216",
+	} {
+		_, err := Parse(text)
+		assert.ErrorContains(t, err, want, text)
+	}
+}
+
+func TestPatternCoversEveryByte(t *testing.T) {
+	for size := 1; size <= 20; size++ {
+		buf := make([]byte, size)
+		fill(buf, 5)
+		require.NoError(t, expect(buf, 5))
+		for i := range buf {
+			buf[i]++
+			require.ErrorIs(t, expect(buf, 5), errWrong, "byte %d of %d", i, size)
+			buf[i]--
+		}
+	}
+}
+
+func TestScatterPlacesAreDistinct(t *testing.T) {
+	taken := make([]bool, tableWords)
+	for i := range uint32(blocks * burst) {
+		if taken[place(i)] {
+			t.Fatalf("place %d is taken twice", place(i))
+		}
+		taken[place(i)] = true
+	}
+}
+
+func TestBatchSize(t *testing.T) {
+	last := tally{steps: 100, wall: time.Millisecond}
+	assert.Equal(t, 1, batchSize(tally{}, time.Second, 0), "the first")
+	assert.Equal(t, 300, batchSize(last, 3*time.Millisecond, 0))
+	assert.Equal(t, 1000, batchSize(last, time.Second, 0), "grows tenfold at most")
+	assert.Equal(t, 512, batchSize(last, time.Second, 512))
+	assert.Equal(t, 1, batchSize(last, -time.Second, 0))
+}
+
+func TestResultLine(t *testing.T) {
+	r := Result{Case: "put:16", Ops: 4e6, Seconds: 0.2, TargetCPU: 0.001, WorkerCPU: 0.1, Allocs: 3}
+	assert.Equal(t, "case=put:16 ops=4000000 seconds=0.2 target_cpu=0.001 worker_cpu=0.1 allocs=3 ns_per_op=50.0", fmt.Sprint(r))
+	back, ok := ParseResult(r.String())
+	assert.True(t, ok)
+	assert.Equal(t, r, back)
+	for _, line := range []string{"", "UCX WARN case=put", "case=put ops=12[host] warning"} {
+		_, ok := ParseResult(line)
+		assert.False(t, ok, line)
+	}
+}

@@ -1,0 +1,180 @@
+package cases
+
+import (
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gorun-hpc/mpi"
+)
+
+// An exchange is a rank's buffers for messages to and from the other.
+type exchange struct {
+	*rank
+	out, in []byte
+}
+
+func newExchange(r *rank, size int) *exchange { return &exchange{r, newBuffer(size), newBuffer(size)} }
+
+func (e *exchange) prepare() error {
+	fill(e.out, 2*e.seed+uint64(e.me))
+	return nil
+}
+
+func (e *exchange) check(int) error { return expect(e.in, 2*e.seed+uint64(1-e.me)) }
+func (e *exchange) send() error     { return mpi.Send(e.ctx, e.world, e.out, 1-e.me, 0) }
+
+func (e *exchange) receive() error {
+	_, err := mpi.Recv(e.ctx, e.world, e.in, 1-e.me, 0)
+	return err
+}
+
+func pingpong(r *rank, size int) (*workload, error) {
+	e := newExchange(r, size)
+	run := func(steps int) (err error) {
+		// The ranks take turns to send, and the origin begins.
+		for turn := 0; turn < 2*steps && err == nil; turn++ {
+			if turn&1 == r.me {
+				err = e.send()
+			} else {
+				err = e.receive()
+			}
+		}
+		return err
+	}
+	return &workload{ops: 2, prepare: e.prepare, run: run, check: e.check}, nil
+}
+
+func idle(r *rank, _ int) (*workload, error) {
+	e := newExchange(r, 8)
+	if r.me == target {
+		return &workload{ops: 1, once: true, run: func(int) error { return e.receive() }, check: e.check}, nil
+	}
+	run := func(int) error {
+		time.Sleep(5 * r.duration)
+		return e.send()
+	}
+	return &workload{ops: 1, once: true, prepare: e.prepare, run: run, check: nothing}, nil
+}
+
+// nothing stands in for a rank's run or check when only the other has any.
+func nothing(int) error { return nil }
+
+// inFlight is the number of messages between two acknowledgements.
+const inFlight = 64
+
+// A lane is one goroutine's stream of messages.
+type lane struct {
+	*rank
+	buf []byte
+	tag int
+}
+
+func (l *lane) run(steps int) (err error) {
+	reqs := make([]mpi.Request, inFlight)
+	for s := 0; s < steps && err == nil; s++ {
+		if l.me == origin {
+			err = l.send(reqs)
+		} else {
+			err = l.receive(reqs)
+		}
+	}
+	return err
+}
+
+func (l *lane) send(reqs []mpi.Request) error {
+	size := len(l.buf) / inFlight
+	for i := range reqs {
+		reqs[i] = mpi.Isend(l.world, l.buf[i*size:(i+1)*size], target, l.tag)
+	}
+	if err := mpi.WaitAll(l.ctx, reqs...); err != nil {
+		return err
+	}
+	_, err := mpi.Recv[byte](l.ctx, l.world, nil, target, l.tag)
+	return err
+}
+
+func (l *lane) receive(reqs []mpi.Request) error {
+	size := len(l.buf) / inFlight
+	for i := range reqs {
+		reqs[i] = mpi.Irecv(l.world, l.buf[i*size:(i+1)*size], origin, l.tag)
+	}
+	if err := mpi.WaitAll(l.ctx, reqs...); err != nil {
+		return err
+	}
+	return mpi.Send[byte](l.ctx, l.world, nil, origin, l.tag)
+}
+
+func oneStream(r *rank, size int) (*workload, error)    { return streams(r, size, 1), nil }
+func manyStreams(r *rank, count int) (*workload, error) { return streams(r, 8, count), nil }
+
+func streams(r *rank, size, count int) *workload {
+	lanes := make([]lane, count)
+	for i := range lanes {
+		lanes[i] = lane{rank: r, buf: newBuffer(inFlight * size), tag: i}
+	}
+	key := func(l lane) uint64 { return r.seed*uint64(count) + uint64(l.tag) }
+	w := &workload{ops: inFlight * count, check: nothing}
+	w.run = func(steps int) error {
+		var others errgroup.Group
+		for _, l := range lanes[1:] {
+			others.Go(func() error { return l.run(steps) })
+		}
+		if err := lanes[0].run(steps); err != nil {
+			return err
+		}
+		return others.Wait()
+	}
+	if r.me == origin {
+		w.prepare = func() error {
+			for _, l := range lanes {
+				fill(l.buf, key(l))
+			}
+			return nil
+		}
+		return w
+	}
+	w.check = func(int) error {
+		for _, l := range lanes {
+			if err := expect(l.buf, key(l)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return w
+}
+
+// allreduce sums float64s, or bytes if the size is no multiple of 8.
+func allreduce(r *rank, size int) (*workload, error) {
+	if size%8 == 0 {
+		return sum[float64](r, size/8), nil
+	}
+	return sum[uint8](r, size), nil
+}
+
+func sum[T float64 | uint8](r *rank, n int) *workload {
+	out, in, ranks := make([]T, n), make([]T, n), r.world.Size()
+	term := func(i int) int { return (int(r.seed) + i) % 23 }
+	prepare := func() error {
+		for i := range out {
+			out[i] = T(term(i) + r.me)
+		}
+		return nil
+	}
+	run := func(steps int) (err error) {
+		for s := 0; s < steps && err == nil; s++ {
+			err = mpi.Allreduce(r.ctx, r.world, out, in, mpi.Sum)
+		}
+		return err
+	}
+	check := func(int) error {
+		for i, got := range in {
+			if got != T(term(i)*ranks+ranks*(ranks-1)/2) {
+				return wrongAt(i)
+			}
+		}
+		return nil
+	}
+	return &workload{ops: 1, prepare: prepare, run: run, check: check}
+}

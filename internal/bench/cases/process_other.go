@@ -1,0 +1,25 @@
+//go:build !linux
+
+package cases
+
+import (
+	"syscall"
+	"time"
+)
+
+func ownUsage() (u syscall.Rusage) {
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &u) // fails only for bad arguments
+	return u
+}
+
+func ownCPU() time.Duration {
+	u := ownUsage()
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
+}
+
+// Another process's CPU time is read on Linux only.
+func cpuOf(int) time.Duration { return 0 }
+func localWorker() int        { return 0 }
+
+// resident settles for the peak.
+func resident() (bytes int, err error) { return int(ownUsage().Maxrss), nil }

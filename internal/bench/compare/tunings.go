@@ -1,0 +1,135 @@
+package compare
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gorun-hpc/mpi/internal/testenv/netns"
+)
+
+// A tuning is one choice of a peer's transports and components. Every tuning
+// that might be a peer's best is tried, since that differs from case to case.
+type tuning struct {
+	name string
+	// env is for the ranks.
+	env []string
+}
+
+func (t tuning) with(name string, env ...string) tuning {
+	return tuning{t.name + ", " + name, slices.Concat(t.env, env)}
+}
+
+const (
+	ucxSharedMemory = "UCX_TLS=sm,self"
+	ucxLoopback     = "UCX_NET_DEVICES=lo"
+)
+
+var ucxOverTCP = []string{"UCX_TLS=tcp,self", "UCX_NET_DEVICES=" + netns.Interface}
+
+// Open MPI passes UCX over unless it finds an RDMA device or is told to take any.
+var openMPIOnUCX = []string{
+	"OMPI_MCA_pml=ucx", "OMPI_MCA_osc=ucx", "OMPI_MCA_btl=self",
+	"OMPI_MCA_opal_common_ucx_tls=any", "OMPI_MCA_opal_common_ucx_devices=any",
+	"OMPI_MCA_pml_ucx_tls=any", "OMPI_MCA_pml_ucx_devices=any",
+}
+
+// isOpenMPI4 tells the versions before PRRTE, whose flags and components differ.
+func (p *peer) isOpenMPI4() bool { return p.family == openMPI && p.version < "5" }
+
+func (p *peer) tunings(r row) []tuning {
+	if p.family == mpich {
+		return mpichTunings(r)
+	}
+	tunings := p.openMPITunings(r)
+	if r.kind == threadsJob || r.kind == crowdJob {
+		for i, t := range tunings {
+			tunings[i] = t.with("spin", "OMPI_MCA_mpi_yield_when_idle=0")
+			tunings = append(tunings, t.with("yield", "OMPI_MCA_mpi_yield_when_idle=1"))
+		}
+	}
+	return tunings
+}
+
+func (p *peer) openMPITunings(r row) []tuning {
+	switch r.setting {
+	case ucx:
+		return []tuning{{"ucx", slices.Concat(openMPIOnUCX, []string{ucxSharedMemory, ucxLoopback})}}
+	case tcp:
+		ob1 := tuning{"btl tcp", []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=" + netns.Interface}}
+		if r.windows && p.isOpenMPI4() {
+			ob1 = ob1.with("osc pt2pt", "OMPI_MCA_osc=pt2pt")
+		} else if r.windows {
+			ob1 = ob1.with("osc rdma", "OMPI_MCA_osc=rdma")
+		}
+		return []tuning{ob1, {"ucx", slices.Concat(openMPIOnUCX, ucxOverTCP)}}
+	}
+	ob1 := tuning{"btl sm", []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader"}}
+	if r.windows {
+		return []tuning{ob1.with("osc sm", "OMPI_MCA_osc=sm"), ob1.with("osc rdma", "OMPI_MCA_osc=rdma")}
+	}
+	return []tuning{ob1}
+}
+
+func mpichTunings(r row) []tuning {
+	switch r.setting {
+	case ucx:
+		return nil
+	case tcp:
+		return []tuning{
+			{"ucx", slices.Concat([]string{"MPIR_CVAR_CH4_NETMOD=ucx"}, ucxOverTCP)},
+			{"ofi", []string{"MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=" + netns.Interface}},
+		}
+	}
+	return []tuning{{"shm", []string{ucxLoopback, "FI_TCP_IFACE=lo"}}}
+}
+
+// command returns the words that start the twin, up to its arguments.
+func (p *peer) command(t tuning, k jobKind, net *network) []string {
+	words := []string{p.mpirun, "-n", strconv.Itoa(k.ranks())}
+	if p.family == mpich {
+		words = append(words, hydraFlags(k, net)...)
+	} else {
+		words = append(words, p.openMPIFlags(k, net)...)
+	}
+	for _, pair := range t.env {
+		if name, value, _ := strings.Cut(pair, "="); p.family == mpich {
+			words = append(words, "-genv", name, value)
+		} else {
+			words = append(words, "-x", pair)
+		}
+	}
+	return append(words, p.twin)
+}
+
+func hydraFlags(k jobKind, net *network) []string {
+	if net != nil {
+		return []string{"-launcher", "ssh", "-launcher-exec", net.rsh, "-hosts", rankHosts}
+	}
+	flags := []string{"-localhost", "127.0.0.1"}
+	if !k.crowded() {
+		flags = append(flags, "-bind-to", "core")
+	}
+	return flags
+}
+
+func (p *peer) openMPIFlags(k jobKind, net *network) []string {
+	flags := []string{"--allow-run-as-root"}
+	if net != nil {
+		rsh := []string{"--prtemca", "plm_ssh_agent"}
+		if p.isOpenMPI4() {
+			rsh = []string{"--mca", "plm_rsh_agent"}
+		}
+		// Each host has been confined to its core already.
+		return slices.Concat(flags, rsh, []string{net.rsh, "-H", rankHosts, "--bind-to", "none"})
+	}
+	if p.isOpenMPI4() {
+		flags = append(flags, "--mca", "oob_tcp_if_include", "lo")
+	}
+	// The binding is spelled out, since Open MPI 5 takes --oversubscribe to mean none.
+	binding := "core:overload-allowed"
+	if k.crowded() {
+		binding = "none"
+	}
+	return append(flags, "--oversubscribe", "--bind-to", binding)
+}
