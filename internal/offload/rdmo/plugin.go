@@ -31,8 +31,9 @@ type plugin struct {
 	// clock counts the requests that have arrived.
 	clock uint64
 
-	sessionPool slab.Pool[session]
-	iovs        []wire.IOV
+	sessionPool   slab.Pool[session]
+	operationPool slab.Pool[operation]
+	iovs          []wire.IOV
 }
 
 // Install adds the plugin to a worker.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/update"
 )
 
@@ -84,13 +83,28 @@ func (s *session) scatter(c *client, req *wire.Request, arrival uint64) (done bo
 }
 
 // begin counts an operation on a region as outstanding until the result completes.
-func (s *session) begin(r *region, op wire.Op) progress.CompletionFunc {
+func (s *session) begin(r *region, op wire.Op) *operation {
 	s.outstanding++
 	r.users++
-	return func(err error) {
-		s.p.enter()
-		defer s.p.leave()
-		r.users--
-		s.finish(op, err)
-	}
+	o := s.p.operationPool.Get()
+	*o = operation{s, r, op}
+	return o
+}
+
+// An operation is a session's access to a region that is not mapped.
+type operation struct {
+	s  *session
+	r  *region
+	op wire.Op
+}
+
+// Complete implements btl.Completion.
+func (o *operation) Complete(err error) {
+	s, r, op := o.s, o.r, o.op
+	*o = operation{}
+	s.p.operationPool.Put(o)
+	s.p.enter()
+	defer s.p.leave()
+	r.users--
+	s.finish(op, err)
 }
