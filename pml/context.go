@@ -26,6 +26,9 @@ type Context struct {
 	memberLost error
 	// screen, if not nil, sees every arriving message before it is matched.
 	screen func(Envelope)
+	// failure is a screened context's revocation from the tag failedFrom, which outlasts Close.
+	failure    error
+	failedFrom uint64
 }
 
 // Context returns the context with an id on which its members have agreed.
@@ -82,6 +85,9 @@ func (c *Context) Revoke(from uint64, err error) {
 		return
 	}
 	c.revoked, c.revokedFrom = err, from
+	if c.screen != nil && !errors.Is(err, btl.ErrClosed) {
+		c.failure, c.failedFrom = err, from
+	}
 	affected := func(r *Request) bool { return r.Tag >= from }
 	c.failReceives(affected, err)
 	c.dropEarly(affected)

@@ -142,6 +142,10 @@ func (l *Layer) refuse(m *Request) {
 	if m.remoteID == 0 {
 		l.credit(m.peer, m.size)
 	} else {
+		if c := m.context; c.failure != nil && m.Tag >= c.failedFrom {
+			// The sender may not have heard yet, and would fail without knowing why.
+			c.RevokeAt(m.peer, c.failedFrom, c.failure)
+		}
 		l.control(m.peer, control{kind: withdrawn, to: m.remoteID})
 	}
 	m.Free()
