@@ -65,14 +65,15 @@ func (c *Comm) checkEach(name string, length, each int) error {
 
 // checkOverlap checks that out, which a call writes, lies apart from in or else starts at inPlace.
 func checkOverlap[T any](in, out, inPlace []T) error {
-	a, b := raw.Bytes(in), raw.Bytes(out)
-	if len(a) == 0 || len(b) == 0 || (len(inPlace) > 0 && &inPlace[0] == &out[0]) {
-		return nil
-	}
-	if from, to := raw.Address(a), raw.Address(b); from < to+uint64(len(b)) && to < from+uint64(len(a)) {
+	if overlap(raw.Bytes(in), raw.Bytes(out)) && (len(inPlace) == 0 || &inPlace[0] != &out[0]) {
 		return errOverlap
 	}
 	return nil
+}
+
+func overlap(a, b []byte) bool {
+	from, to := raw.Address(a), raw.Address(b)
+	return max(from, to) < min(from+uint64(len(a)), to+uint64(len(b)))
 }
 
 var errOverlap = errors.New("send and recv overlap in part")

@@ -55,3 +55,47 @@ func (c *Comm) Close(ctx context.Context) error {
 	}
 	return nil
 }
+
+// NoColor as a color leaves the rank out of a Split.
+const NoColor = -1
+
+// Split divides c's ranks among new communicators, one for each color, and numbers them by key and then
+// by rank in c. A rank whose color is negative, as NoColor is, joins none and gets nil. Split is collective.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	return c.split(ctx, &coll.Signature{Kind: coll.KindSplit}, nil, color, key)
+}
+
+// Dup returns a communicator with c's ranks and a space of messages of its own. It is collective.
+func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
+	return c.split(ctx, &coll.Signature{Kind: coll.KindDup}, nil, 0, 0)
+}
+
+func (c *Comm) split(ctx context.Context, sig *coll.Signature, misuse error, color, key int) (part *Comm, err error) {
+	err = c.collective(ctx, sig, misuse, func(call *coll.Call) { part = (*Comm)(c.core().Split(call, color, key)) })
+	return part, err
+}
+
+// SplitByHost returns the communicator of those of c's ranks that run on this host, in their order. It is collective.
+func (c *Comm) SplitByHost(ctx context.Context) (part *Comm, err error) {
+	err = c.collective(ctx, &coll.Signature{Kind: coll.KindSplitByHost}, nil, func(call *coll.Call) {
+		part = (*Comm)(c.core().SplitByHost(call))
+	})
+	return part, err
+}
+
+// Shrink returns a communicator of those of c's ranks that are alive, in their order. Every one of them
+// calls it, usually after [ErrPeerFailed], and all get the same members, even if more ranks die meanwhile.
+// Such a rank may still be a member; then calls that need it fail, and the survivors shrink again.
+//
+// Shrink works although c's collectives have failed. c stays open. For a job to outlive
+// a rank at all, gorun needs --keep-going.
+func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
+	if !c.valid() {
+		return nil, opError("Shrink", errNilComm)
+	}
+	rank := c.core().Owner()
+	rank.Lock()
+	defer rank.Unlock()
+	survivors, err := c.core().Shrink(ctx)
+	return (*Comm)(survivors), opError("Shrink", err)
+}

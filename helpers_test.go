@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -45,5 +46,12 @@ func sequence(start, n int) []int64 {
 func cancelled(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
 	cancel()
+	return ctx
+}
+
+// soon returns a context that ends while a call that cannot finish is waiting.
+func soon(ctx context.Context, t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
+	t.Cleanup(cancel)
 	return ctx
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/gorun-hpc/mpi/internal/boot"
@@ -48,8 +49,26 @@ func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
 		}
 	}
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "rank %d: %v\n", world.Rank(), err)
-		world.core().Owner().Abort(1, err)
-		os.Exit(1)
+		world.Abort(1, err)
 	}
+}
+
+// Abort prints cause and ends the whole job, not only c's ranks, with the exit status code, or with 1
+// if code is not between 1 and 255. It does not return. Under mpitest it fails the test, and ends
+// the calling goroutine in place of the process.
+func (c *Comm) Abort(code int, cause error) {
+	if cause == nil {
+		cause = errors.New("aborted")
+	}
+	code = boot.Failure{Code: code}.Status()
+	if !c.valid() {
+		fmt.Fprintln(os.Stderr, cause)
+		os.Exit(code)
+	}
+	rank := c.core().Owner()
+	fmt.Fprintf(os.Stderr, "rank %d: %v\n", rank.Self, cause)
+	if rank.Abort(code, cause); rank.InProcess {
+		runtime.Goexit()
+	}
+	os.Exit(code)
 }

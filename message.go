@@ -33,9 +33,18 @@ type Status struct {
 func Send[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
 	_, err := elem.Of[T]()
 	if err == nil {
-		err = c.send(ctx, raw.Bytes(buf), dst, tag)
+		err = c.send(ctx, raw.Bytes(buf), dst, tag, false)
 	}
 	return peerError("Send to", dst, err)
+}
+
+// Ssend is a [Send] that returns only once a receive has matched the message, however small.
+func Ssend[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
+	_, err := elem.Of[T]()
+	if err == nil {
+		err = c.send(ctx, raw.Bytes(buf), dst, tag, true)
+	}
+	return peerError("Ssend to", dst, err)
 }
 
 // Recv waits for a message from the rank src with a tag, and stores it in buf.
@@ -54,7 +63,15 @@ func Isend[T any](c *Comm, buf []T, dst, tag int) Request {
 	if _, err := elem.Of[T](); err != nil {
 		return failedRequest("Isend to", dst, err)
 	}
-	return c.isend(raw.Bytes(buf), dst, tag)
+	return c.isend(raw.Bytes(buf), dst, tag, false)
+}
+
+// Issend starts an Ssend. buf must stay unchanged until the request has been waited for.
+func Issend[T any](c *Comm, buf []T, dst, tag int) Request {
+	if _, err := elem.Of[T](); err != nil {
+		return failedRequest("Issend to", dst, err)
+	}
+	return c.isend(raw.Bytes(buf), dst, tag, true)
 }
 
 // Irecv starts a Recv. buf must be left alone until the request has been waited for.
@@ -99,7 +116,15 @@ func (c *Comm) origin(src, tag int) (peer btl.PeerID, p pml.Pattern, err error) 
 	return peer, p, err
 }
 
-func (c *Comm) send(ctx context.Context, data []byte, dst, tag int) error {
+// startSend needs the lock. A send that has finished at once has no request.
+func (c *Comm) startSend(peer btl.PeerID, e pml.Envelope, data []byte, sync bool) (*pml.Request, error) {
+	if sync {
+		return c.core().Messages().SendSync(peer, e, data)
+	}
+	return c.core().Messages().Send(peer, e, data)
+}
+
+func (c *Comm) send(ctx context.Context, data []byte, dst, tag int, sync bool) error {
 	if dst == NoRank {
 		return nil
 	}
@@ -112,7 +137,7 @@ func (c *Comm) send(ctx context.Context, data []byte, dst, tag int) error {
 	}
 	rank := c.core().Owner()
 	rank.Lock()
-	r, err := c.core().Messages().Send(peer, envelope, data)
+	r, err := c.startSend(peer, envelope, data, sync)
 	if r != nil {
 		_, err = r.Wait(ctx, r.Generation())
 	} else {
@@ -155,31 +180,32 @@ func statusOf(s pml.Status, elemSize int, err error) (Status, error) {
 	return Status{Source: int(s.Source), Tag: int(s.Tag), Count: count}, err
 }
 
-func (c *Comm) isend(data []byte, dst, tag int) Request {
+func (c *Comm) isend(data []byte, dst, tag int, sync bool) Request {
+	req := Request{peer: int32(dst), sync: sync}
 	if dst == NoRank {
-		return Request{}
+		return req
 	}
 	peer, envelope, err := c.destination(dst, tag)
 	if err != nil {
-		return failedRequest("Isend to", dst, err)
+		return failedRequest(req.op(), dst, err)
 	}
 	rank := c.core().Owner()
-	req := Request{rank: rank, peer: int32(dst)}
+	req.rank = rank
 	rank.Lock()
-	if req.pending, err = c.core().Messages().Send(peer, envelope, data); req.pending != nil {
+	if req.pending, err = c.startSend(peer, envelope, data, sync); req.pending != nil {
 		req.generation = req.pending.Generation()
 	}
 	rank.PushSoon()
 	rank.Unlock()
 	if err != nil {
-		return failedRequest("Isend to", dst, err)
+		return failedRequest(req.op(), dst, err)
 	}
 	return req
 }
 
 func (c *Comm) irecv(buf []byte, elemSize, src, tag int) Request {
 	if src == NoRank {
-		return Request{}
+		return Request{peer: NoRank}
 	}
 	peer, pattern, err := c.origin(src, tag)
 	if err != nil {

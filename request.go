@@ -2,8 +2,10 @@ package mpi
 
 import (
 	"context"
+	"errors"
 
 	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -18,6 +20,18 @@ type Request struct {
 	// elemSize is zero for a send.
 	elemSize int
 	peer     int32
+	sync     bool
+}
+
+// op names the call that started r, for errors.
+func (r *Request) op() string {
+	switch {
+	case r.elemSize > 0:
+		return "Irecv from"
+	case r.sync:
+		return "Issend to"
+	}
+	return "Isend to"
 }
 
 func failedRequest(op string, peer int, err error) Request {
@@ -42,16 +56,38 @@ func (r *Request) settle(ctx context.Context) (Status, error) {
 		return Status{}, nil
 	}
 	s, err := r.pending.Wait(ctx, r.generation)
-	if r.elemSize == 0 {
-		return Status{}, peerError("Isend to", int(r.peer), err)
+	var status Status
+	if r.elemSize > 0 {
+		status, err = statusOf(s, r.elemSize, err)
 	}
-	status, err := statusOf(s, r.elemSize, err)
-	return status, peerError("Irecv from", int(r.peer), err)
+	if err != nil {
+		err = peerError(r.op(), int(r.peer), err)
+	}
+	return status, err
+}
+
+// Test reports whether the operation has finished, so that Wait would return at once.
+// It does not use the request up: Wait is still needed, and has the result.
+func (r Request) Test() bool {
+	if r.rank == nil {
+		return true
+	}
+	r.rank.Lock()
+	defer r.rank.Unlock()
+	if r.rank.Release(); !r.done() {
+		r.rank.Poll()
+	}
+	return r.done()
+}
+
+// done needs the lock.
+func (r *Request) done() bool {
+	return r.pending == nil || r.pending.Generation() != r.generation || r.pending.Done()
 }
 
 // WaitAll waits for every request, even after one has failed, and returns the first error.
 func WaitAll(ctx context.Context, reqs ...Request) error {
-	var first error
+	var failure error
 	var locked *core.Rank
 	for i := range reqs {
 		r := &reqs[i]
@@ -66,12 +102,50 @@ func WaitAll(ctx context.Context, reqs ...Request) error {
 			}
 			_, err = r.settle(ctx)
 		}
-		if first == nil {
-			first = err
+		if failure == nil {
+			failure = err
 		}
 	}
 	if locked != nil {
 		locked.Unlock()
 	}
-	return first
+	return failure
+}
+
+var errMixedRanks = errors.New("the requests belong to different ranks")
+
+// WaitAny waits until one of reqs has finished, puts the zero Request in its place, and returns its index
+// and result. It passes over zero Requests, and returns the index -1 once there are no others.
+//
+// If ctx ends first, WaitAny returns -1 and the error, and cancels nothing: all the requests are still to be waited for.
+func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err error) {
+	var rank *core.Rank
+	for i := range reqs {
+		switch r := &reqs[i]; {
+		case r.rank == nil && (r.err != nil || r.peer == NoRank):
+			err, *r = r.err, Request{}
+			return i, noStatus, err
+		case rank == nil:
+			rank = r.rank
+		case r.rank != nil && r.rank != rank:
+			return -1, Status{}, opError("WaitAny", errMixedRanks)
+		}
+	}
+	if rank == nil {
+		return -1, noStatus, nil
+	}
+	rank.Lock()
+	defer rank.Unlock()
+	for {
+		for i := range reqs {
+			if r := &reqs[i]; r.rank != nil && r.done() {
+				status, err = r.settle(ctx)
+				*r = Request{}
+				return i, status, err
+			}
+		}
+		if err := rank.Wait(ctx, &rank.Messages.Completed, progress.Label("any of several requests")); err != nil {
+			return -1, Status{}, opError("WaitAny", err)
+		}
+	}
 }

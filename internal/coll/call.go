@@ -58,7 +58,7 @@ func (c *Call) Send(to int, data []byte) {
 		return
 	}
 	var r *pml.Request
-	r, c.err = c.Context.Send(c.Members[to], pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Note: uint64(c.note)}, data)
+	r, c.err = c.Context.Send(c.Members[to], c.envelope(), data)
 	c.unpushed = true
 	if r != nil {
 		c.pending = append(c.pending, transfer{r, -1})
@@ -79,6 +79,10 @@ func (c *Call) ReceiveInto(from int, allocate func(size int) []byte) {
 	}
 }
 
+func (c *Call) envelope() pml.Envelope {
+	return pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Note: uint64(c.note)}
+}
+
 func (c *Call) pattern(from int) pml.Pattern { return pml.Pattern{Source: int32(from), Tag: c.tag} }
 
 // Wait finishes all that has been started, and reports whether the call is still good.
@@ -88,12 +92,8 @@ func (c *Call) Wait() bool {
 		c.Node.Push()
 	}
 	for _, t := range c.pending {
-		if c.err != nil {
-			t.request.Cancel(c.err)
-		}
-		sending := t.request.Sending()
-		status, err := t.request.Wait(c.ctx, t.request.Generation())
-		if !sending && (err == nil || errors.Is(err, pml.ErrTruncated)) {
+		status, err := c.finish(t.request)
+		if t.size >= 0 && (err == nil || errors.Is(err, pml.ErrTruncated)) {
 			err = c.check(status, t.size)
 		}
 		c.Fail(err)
@@ -102,9 +102,17 @@ func (c *Call) Wait() bool {
 	return c.err == nil
 }
 
+// finish waits for a request, after cancelling it if the call has failed.
+func (c *Call) finish(r *pml.Request) (pml.Status, error) {
+	if c.err != nil {
+		r.Cancel(c.err)
+	}
+	return r.Wait(c.ctx, r.Generation())
+}
+
 // check catches the lengths that no signature holds, because only two members know them.
 func (c *Call) check(status pml.Status, size int) error {
-	if size < 0 || status.Size == size {
+	if status.Size == size {
 		return nil
 	}
 	return c.wrongLength(int(status.Source), status.Size, size)
@@ -117,6 +125,13 @@ func (c *Call) wrongLength(sender, sent, expected int) error {
 	}
 	return fmt.Errorf("ranks %d and %d disagree on the length: %d %s were sent where %d were expected",
 		sender, c.Rank, sent/unit, name, expected/unit)
+}
+
+// greet starts an empty message round the ring, for an algorithm in which
+// a member that disagrees might otherwise wait without ever being sent anything.
+func (c *Call) greet() {
+	c.Send(c.after(1), nil)
+	c.Receive(c.after(-1), nil)
 }
 
 // after returns the member that lies distance places after this one on the ring; |distance| is at most Size.

@@ -122,7 +122,13 @@ func (c *Call) End() error {
 func (g *Group) revoke(tag uint64, cause error) {
 	g.Context.Revoke(tag, cause)
 	_, announced := errors.AsType[Announced](cause)
-	if announced || (g.told && g.toldFrom <= tag) || pml.Relayed(cause) || errors.Is(cause, btl.ErrClosed) {
+	if !announced && !pml.Relayed(cause) && !errors.Is(cause, btl.ErrClosed) {
+		g.tell(tag, cause)
+	}
+}
+
+func (g *Group) tell(tag uint64, cause error) {
+	if g.told && g.toldFrom <= tag {
 		return
 	}
 	g.told, g.toldFrom = true, tag
@@ -131,6 +137,16 @@ func (g *Group) revoke(tag uint64, cause error) {
 			g.Context.RevokeAt(member, tag, cause)
 		}
 	}
+}
+
+// Close fails pending and later calls. The other members hear of a pending one, which they could not finish.
+func (g *Group) Close() {
+	for c := g.active; c != nil; c = c.nextActive {
+		if g.Context.Refusal(c.tag) == nil {
+			g.tell(c.tag, fmt.Errorf("rank %d closed the communicator during %v", g.Rank, &c.sig))
+		}
+	}
+	g.Context.Close()
 }
 
 // Broken returns why the next collective would fail at once, or nil.

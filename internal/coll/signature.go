@@ -34,17 +34,21 @@ const (
 	KindGatherValue
 	KindScatterValue
 	KindAllgatherValue
+	KindAlltoallValue
 	KindSplit
 	KindSplitByHost
 	KindDup
 	KindGrid
+	KindSubgrid
+	KindShrink
 	kindCount
 )
 
 var kindNames = [kindCount]string{
 	"a window's collective", "Barrier", "Bcast", "Reduce", "Allreduce", "ReduceScatter", "ReduceScatterv", "Scan", "Exscan",
 	"Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv", "Alltoall", "Alltoallv",
-	"BcastValue", "GatherValue", "ScatterValue", "AllgatherValue", "Split", "SplitByHost", "Dup", "NewGrid",
+	"BcastValue", "GatherValue", "ScatterValue", "AllgatherValue", "AlltoallValue",
+	"Split", "SplitByHost", "Dup", "NewGrid", "Sub", "Shrink",
 }
 
 func (k Kind) String() string {
@@ -181,7 +185,7 @@ func disagreement(a, b claim) error {
 		return differ("the operation", note.op)
 	case diff.field(rootShift, lenShift) != 0:
 		return differ("the root", note.root)
-	case kind == KindGrid:
+	case kind == KindGrid || kind == KindSubgrid:
 		return differ("the dimensions", nil)
 	case kind == KindAllgatherv || kind == KindReduceScatterv:
 		return differ("the blocks' lengths", nil)

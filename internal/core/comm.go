@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
@@ -11,7 +12,7 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A CommID is the pml context of a communicator's messages; its collectives use the next.
+// A CommID is the pml context of a communicator's messages; its collectives use the next, and Shrink the one after.
 // The rank that makes an id is part of it, so ids are unique without any agreement, and never reused.
 type CommID uint64
 
@@ -23,12 +24,21 @@ type Comm struct {
 	rank     *Rank
 	messages *pml.Context
 	group    coll.Group
+	// recovery carries Shrink, which has to work when group has failed.
+	recovery coll.Group
+	codec    atomic.Pointer[Codec]
+}
+
+// A Codec has the methods of mpi.Codec.
+type Codec interface {
+	Marshal(v any) ([]byte, error)
+	Unmarshal(data []byte, v any) error
 }
 
 // NewCommID returns an id that no other communicator of the job has.
 func (r *Rank) NewCommID() CommID {
 	r.commsMade++
-	return CommID(uint64(r.Self+1)<<40 | r.commsMade<<1)
+	return CommID(uint64(r.Self+1)<<40 | r.commsMade<<2)
 }
 
 // NewComm returns the communicator of members, among whom this rank is number self.
@@ -37,6 +47,8 @@ func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *
 	c.group = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
 	c.messages.Name, c.group.Context.Name = name, "the collectives of "+name
 	c.group.Open()
+	c.recovery = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 2), Members: members, Rank: self}
+	c.recovery.Context.Name = "the shrinking of " + name
 	r.comms[c] = struct{}{}
 	for _, member := range members {
 		if err := r.Lost(member); err != nil {
@@ -77,6 +89,17 @@ func (c *Comm) Has(peer btl.PeerID) bool { return slices.Contains(c.group.Member
 // Messages returns the context of c's point-to-point messages.
 func (c *Comm) Messages() *pml.Context { return c.messages }
 
+// Codec returns what SetCodec was given last, or nil.
+func (c *Comm) Codec() Codec {
+	if codec := c.codec.Load(); codec != nil {
+		return *codec
+	}
+	return nil
+}
+
+// SetCodec sets the codec of c, and of the communicators derived from it later.
+func (c *Comm) SetCodec(codec Codec) { c.codec.Store(&codec) }
+
 // IsWorld reports whether c is the communicator that the rank started with.
 func (c *Comm) IsWorld() bool { return c == c.rank.world }
 
@@ -106,7 +129,8 @@ func (c *Comm) Free() bool {
 	}
 	delete(c.rank.comms, c)
 	c.messages.Close()
-	c.group.Context.Close()
+	c.group.Close()
+	c.recovery.Close()
 	return true
 }
 

@@ -1,0 +1,92 @@
+package coll
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A view is an 8-byte proposal, and then a byte for each member that is 1 if it is taken to be alive.
+const proposalSize = 8
+
+var errGivenUp = errors.New("the other ranks have given this one up")
+
+// Survivors has the living members agree on who they are, and on one member's proposal.
+//
+// First each greets all, and takes those it hears from to be alive. Then each in turn sends its
+// view to all, who adopt it unless the sender dies first. Every death is announced and nobody alive
+// is taken for dead, so the first member that outlives its turn leaves all with one view, for good.
+func Survivors(c *Call, proposal uint64) (ranks []int, chosen uint64) {
+	view := binary.LittleEndian.AppendUint64(nil, proposal)
+	greetings := c.offer(nil)
+	for rank := range c.Members {
+		var alive byte
+		if rank == c.Rank || c.hear(rank, nil) {
+			alive = 1
+		}
+		view = append(view, alive)
+	}
+	c.settle(greetings)
+
+	theirs := make([]byte, len(view))
+	for rank := range c.Members {
+		if rank == c.Rank {
+			c.settle(c.offer(view))
+		} else if c.hear(rank, theirs) {
+			copy(view, theirs)
+		}
+	}
+	for rank, alive := range view[proposalSize:] {
+		if alive == 1 {
+			ranks = append(ranks, rank)
+		}
+	}
+	if c.Fail(c.Node.Lost(c.Members[c.Rank])); !slices.Contains(ranks, c.Rank) {
+		c.Fail(errGivenUp)
+	}
+	return ranks, binary.LittleEndian.Uint64(view)
+}
+
+// offer starts sending data to every other member, and returns each one's request, if it has one.
+func (c *Call) offer(data []byte) []*pml.Request {
+	requests := make([]*pml.Request, c.Size())
+	for rank, member := range c.Members {
+		if rank != c.Rank && c.OK() {
+			var err error
+			requests[rank], err = c.Context.Send(member, c.envelope(), data)
+			c.tolerate(rank, err)
+		}
+	}
+	c.Node.Push()
+	return requests
+}
+
+func (c *Call) settle(requests []*pml.Request) {
+	for rank, r := range requests {
+		if r != nil {
+			_, err := c.finish(r)
+			c.tolerate(rank, err)
+		}
+	}
+}
+
+// hear receives from a member, and reports whether it lived to send.
+func (c *Call) hear(from int, buf []byte) bool {
+	if !c.OK() {
+		return false
+	}
+	status, err := c.finish(c.Context.Receive(c.Members[from], c.pattern(from), buf))
+	c.tolerate(from, err)
+	// A dead member's greeting can come after the news of its death, and so in place of its view.
+	return err == nil && status.Size == len(buf)
+}
+
+// tolerate fails the call with err, unless that is the death of the given member.
+func (c *Call) tolerate(rank int, err error) {
+	if !errors.Is(err, btl.ErrPeerFailed) || c.Node.Lost(c.Members[rank]) == nil {
+		c.Fail(err)
+	}
+}

@@ -1,0 +1,75 @@
+package mpi
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+const (
+	sendHalf = "Sendrecv to"
+	recvHalf = "Sendrecv from"
+)
+
+var errSendFailed = errors.New("the send has failed")
+
+// Sendrecv does a [Send] and a [Recv] at once, so that ranks that all send and
+// receive, as round a ring, cannot deadlock. If send and recv overlap, it sends a copy.
+//
+// One half can succeed although the other fails: the error names the half, and the
+// status has the source NoRank unless a message was received.
+func Sendrecv[T any](ctx context.Context, c *Comm, send []T, dst, sendTag int, recv []T, src, recvTag int) (Status, error) {
+	t, err := elem.Of[T]()
+	if err != nil {
+		return noStatus, opError("Sendrecv", err)
+	}
+	out, in := raw.Bytes(send), raw.Bytes(recv)
+	if src == NoRank {
+		return noStatus, peerError(sendHalf, dst, c.send(ctx, out, dst, sendTag, false))
+	}
+	if dst != NoRank && overlap(out, in) {
+		spare := slab.Clone(out)
+		defer spare.Free()
+		out = spare.Bytes
+	}
+	return c.sendrecv(ctx, out, dst, sendTag, in, t.Size, src, recvTag)
+}
+
+func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []byte, elemSize, src, recvTag int) (Status, error) {
+	to, envelope, err := c.destination(dst, sendTag)
+	if err != nil && dst != NoRank {
+		return noStatus, peerError(sendHalf, dst, err)
+	}
+	from, pattern, err := c.origin(src, recvTag)
+	if err = first(err, ctx.Err()); err != nil {
+		return noStatus, peerError(recvHalf, src, err)
+	}
+	rank := c.core().Owner()
+	rank.Lock()
+	defer rank.Unlock()
+	receiving := c.core().Messages().Receive(from, pattern, in)
+	var sendErr error
+	if dst != NoRank {
+		var sending *pml.Request
+		if sending, sendErr = c.startSend(to, envelope, out, false); sending != nil {
+			_, sendErr = sending.Wait(ctx, sending.Generation())
+		}
+		rank.Push()
+	}
+	if sendErr != nil {
+		receiving.Cancel(errSendFailed)
+	}
+	s, recvErr := receiving.Wait(ctx, receiving.Generation())
+	status, err := statusOf(s, elemSize, recvErr)
+	if recvErr != nil && !errors.Is(recvErr, ErrTruncated) {
+		status = noStatus
+	}
+	if errors.Is(err, errSendFailed) {
+		err = nil
+	}
+	return status, errors.Join(peerError(sendHalf, dst, sendErr), peerError(recvHalf, src, err))
+}
