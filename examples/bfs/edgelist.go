@@ -8,9 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
-	"strings"
-	"unicode"
 )
 
 const maxLine = 1 << 20
@@ -40,25 +37,15 @@ func readEdges(r io.Reader, add func(from, to uint64) error) error {
 	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxLine)
 	lines.Split(splitLines)
-	number, first, matrix := 1, true, false
+	var p parser
+	number := 1
 	for ; lines.Scan() && lines.Err() == nil; number++ {
-		// Files that were joined have a byte order mark on later lines too.
-		line := strings.TrimPrefix(lines.Text(), "\ufeff")
-		matrix = matrix || strings.HasPrefix(line, "%%MatrixMarket")
-		if i := strings.IndexAny(line, "#%"); i >= 0 {
-			line = line[:i]
-		}
-		if strings.TrimFunc(line, isSeparator) == "" {
-			continue
-		}
-		// Matrix Market begins with the matrix's size, which looks like an edge.
-		header := first && (matrix || isNames(line))
-		if first = false; header {
-			continue
-		}
-		from, to, err := parseEdge(line)
+		from, to, ok, err := p.parse(lines.Text())
 		if err != nil {
-			return fmt.Errorf("line %d: %w in %.80q", number, err, line)
+			return fmt.Errorf("line %d: %w in %.80q", number, err, lines.Text())
+		}
+		if !ok {
+			continue
 		}
 		if err := add(from, to); err != nil {
 			return err
@@ -97,53 +84,4 @@ func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 		return i + 1, data[:i], nil
 	}
 	return bufio.ScanLines(data, atEOF)
-}
-
-func isSeparator(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }
-
-// isNames reports whether a line has several fields that all begin with a letter.
-func isNames(line string) bool {
-	fields := strings.FieldsFunc(line, isSeparator)
-	for _, field := range fields {
-		if strings.IndexFunc(strings.TrimLeft(field, `":_`), unicode.IsLetter) != 0 {
-			return false
-		}
-	}
-	return len(fields) > 1
-}
-
-// parseEdge wants the same separator after both vertices: "1,234 5" could mean two edges.
-func parseEdge(line string) (from, to uint64, err error) {
-	from, separator, rest, err := cutVertex(strings.TrimSpace(line))
-	if err != nil {
-		return 0, 0, err
-	}
-	to, next, rest, err := cutVertex(rest)
-	if err == nil && rest != "" && next != separator {
-		err = errors.New("mixed separators")
-	}
-	return from, to, err
-}
-
-// cutVertex cuts off a number and the separator after it, which is ',', ';' or ' ' for any white space.
-func cutVertex(text string) (v uint64, separator byte, rest string, err error) {
-	end := strings.IndexFunc(text, isSeparator)
-	if end < 0 {
-		end = len(text)
-	}
-	field := text[:end]
-	if len(field) > 2 && field[0] == '"' && field[end-1] == '"' {
-		field = field[1 : end-1]
-	}
-	if field == "" {
-		return 0, 0, "", errors.New("a vertex is missing")
-	}
-	if v, err = strconv.ParseUint(field, 10, 64); err != nil {
-		return 0, 0, "", fmt.Errorf("vertex %.40q is not an unsigned 64-bit integer", field)
-	}
-	rest = strings.TrimSpace(text[end:])
-	if rest != "" && (rest[0] == ',' || rest[0] == ';') {
-		return v, rest[0], strings.TrimSpace(rest[1:]), nil
-	}
-	return v, ' ', rest, nil
 }

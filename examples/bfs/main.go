@@ -5,7 +5,8 @@
 // FILE is an edge list as SNAP publishes them, gzipped or not, or "-" for standard input.
 // Each line has two vertices, which are any unsigned 64-bit numbers, set apart by tabs, spaces,
 // a comma or a semicolon. Further columns are ignored, as are blank lines, comments after # or %,
-// and a first line of column names. With no FILE the graph is a generated Kronecker graph.
+// and a first line of column names, though "target,source" turns the edges round.
+// With no FILE the graph is a generated Kronecker graph.
 //
 // Each vertex has an owner, which keeps its neighbours. Edges and visits reach it through a queue.
 package main
@@ -22,7 +23,7 @@ import (
 
 func main() {
 	var o options
-	flag.BoolVar(&o.directed, "directed", false, "follow edges only from the first column to the second")
+	flag.BoolVar(&o.directed, "directed", false, "follow edges only from source to target")
 	flag.Func("root", "the `vertex` to start from (default: the first in the input)", func(text string) error {
 		root, err := strconv.ParseUint(text, 10, 64)
 		o.root = &root

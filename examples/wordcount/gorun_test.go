@@ -113,8 +113,10 @@ func TestPipes(t *testing.T) {
 	}
 }
 
-func TestAMissingPathIsNamed(t *testing.T) {
-	stdout, stderr := realjob.Run(t, realjob.Gorun(t, "-n", "3", realjob.Path(t, "wordcount"), ".", "no such"), 1)
-	assert.Empty(t, stdout)
-	assert.Contains(t, stderr, `cannot read "no such": no such file or directory`)
+func TestAnUnreadablePathIsNamed(t *testing.T) {
+	for path, cause := range map[string]string{"no such": "no such file or directory", "/dev/stdout": "it is this program's own output"} {
+		stdout, stderr := realjob.Run(t, realjob.Gorun(t, "-n", "3", realjob.Path(t, "wordcount"), ".", path), 1)
+		assert.Empty(t, stdout)
+		assert.Contains(t, stderr, fmt.Sprintf("cannot read %q: %s", path, cause))
+	}
 }

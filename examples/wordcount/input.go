@@ -103,10 +103,16 @@ func goSources() (string, error) {
 	return filepath.Join(root, "src"), nil
 }
 
-// open is os.Open, except that it gives up on a FIFO to which nobody writes.
+// open is os.Open, except that it does not wait for ever on a pipe to which nobody writes.
 func open(path string, patience time.Duration) (*os.File, error) {
-	if info, err := os.Stat(path); err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
 		return os.Open(path)
+	}
+	for _, own := range []*os.File{os.Stdout, os.Stderr} {
+		if output, err := own.Stat(); err == nil && os.SameFile(info, output) {
+			return nil, errors.New("it is this program's own output")
+		}
 	}
 	var file *os.File
 	opened := make(chan error, 1)

@@ -5,11 +5,13 @@
 // A word is a run of bytes between ASCII white space, as for
 // LC_ALL=C tr -s '[:space:]' '\n'. The end of a file ends a word too.
 //
+// Bytes are counted as they are, whatever their encoding, and escaped when printed.
+//
 // A PATH is a file, a pipe, "-" for standard input, or a directory, which stands for all
 // the regular files below it. A PATH may be a symbolic link; those inside a directory are
 // not followed. With no PATH the input is every regular file named *.go below
 // $(go env GOROOT)/src: about 90 MB and 12 million words. Regular files must have the same
-// path on all hosts.
+// path on all hosts. It is an error if a FIFO finds no writer within 10 s, or a word exceeds 1 GiB.
 //
 // Rank 0 deals the input out in pieces. Every rank pushes each word that it reads to the
 // word's owner, whose queue consumer counts it, and at the end scatters its histogram of

@@ -53,44 +53,16 @@ func (r *report) offer(e entry) {
 // mergeReports gives rank 0 the sum of all reports. A word has one owner,
 // so the commonest of all are among the commonest of each.
 func mergeReports(ctx context.Context, world *mpi.Comm, mine *report) (*report, error) {
-	totals := []int64{mine.Words, mine.Distinct}
-	if err := mpi.Allreduce(ctx, world, totals, totals, mpi.Sum); err != nil {
-		return nil, err
-	}
-	var counts []int64
-	var words []byte
-	for _, e := range mine.Top {
-		counts, words = append(counts, e.Count), append(append(words, e.Word...), ' ')
-	}
-	allCounts, err := gather(ctx, world, counts)
-	if err != nil {
-		return nil, err
-	}
-	allWords, err := gather(ctx, world, words)
-	if err != nil {
-		return nil, err
-	}
-	merged := &report{Words: totals[0], Distinct: totals[1]}
-	for rank, counts := range allCounts {
-		words := strings.Split(string(allWords[rank]), " ")
-		for i, n := range counts {
-			merged.offer(entry{words[i], n})
+	all, err := mpi.GatherValue(ctx, world, *mine, 0)
+	merged := &report{}
+	for _, r := range all {
+		merged.Words += r.Words
+		merged.Distinct += r.Distinct
+		for _, e := range r.Top {
+			merged.offer(e)
 		}
 	}
-	return merged, nil
-}
-
-// gather gives rank 0 every rank's slice, whatever its length.
-func gather[T any](ctx context.Context, world *mpi.Comm, mine []T) ([][]T, error) {
-	lengths := make([]int, world.Size())
-	if err := mpi.Gather(ctx, world, []int{len(mine)}, lengths, 0); err != nil {
-		return nil, err
-	}
-	all := make([][]T, world.Size())
-	for rank, n := range lengths {
-		all[rank] = make([]T, n)
-	}
-	return all, mpi.Gatherv(ctx, world, mine, all, 0)
+	return merged, err
 }
 
 func (r *report) String() string {
