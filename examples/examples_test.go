@@ -17,7 +17,7 @@ import (
 	"github.com/gorun-hpc/mpi/examples/internal/realjob"
 )
 
-func TestMain(m *testing.M) { realjob.Main(m, "hello", "ring", "gups", "bfs") }
+func TestMain(m *testing.M) { realjob.Main(m, "hello", "ring", "gups", "bfs", "stencil", "survivor") }
 
 func job(t *testing.T, ranks int, name string, args ...string) *exec.Cmd {
 	t.Helper()
@@ -69,6 +69,29 @@ func TestBFS(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, []byte("# edges\n1 2\n3\n"), 0o644))
 	_, stderr := realjob.Run(t, job(t, 3, "bfs", path), 1)
 	assert.Contains(t, stderr, path+": line 3: ")
+}
+
+func TestStencil(t *testing.T) {
+	serial, parallel := filepath.Join(t.TempDir(), "1.png"), filepath.Join(t.TempDir(), "6.png")
+	alone(t, "stencil", "-size", "50", "-steps", "40", "-o", serial)
+	output(t, job(t, 6, "stencil", "-size", "50", "-steps", "40", "-o", parallel))
+	want, err := os.ReadFile(serial)
+	require.NoError(t, err)
+	got, err := os.ReadFile(parallel)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
+func TestSurvivor(t *testing.T) {
+	const primes, killed = "9592 primes below 100000", 128 + 9
+	assert.Equal(t, primes+", finished by 3 of 3 ranks\n", output(t, job(t, 3, "survivor", "-below", "100000", "-lose", "-1")))
+	for _, btl := range []string{"self,sm,tcp", "self,tcp"} {
+		for _, victim := range []string{"0", "3"} {
+			cmd := realjob.Gorun(t, "--keep-going", "--btl", btl, "-n", "5", realjob.Path(t, "survivor"), "-below", "100000", "-lose", victim)
+			stdout, stderr := realjob.Run(t, cmd, killed)
+			assert.Equal(t, primes+", finished by 4 of 5 ranks\n", stdout, stderr)
+		}
+	}
 }
 
 // TestTutorial follows the page in an empty directory. It saves each Go block under the name that
