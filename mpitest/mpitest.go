@@ -34,7 +34,8 @@ func Setting(name, value string) Option {
 // Transports limits the job to the named transports, as gorun's --btl does.
 func Transports(names ...string) Option { return Setting(settings.BTL, strings.Join(names, ",")) }
 
-// DPU places the worker: "off", the default, or "local", where it has transports of its own, as under gorun.
+// DPU places the worker: "off", the default; "local", where it has transports of its own, as under gorun;
+// "remote", where it also shares no memory with the ranks, as on a DPU; or at the HOST:PORT of a running godpu.
 func DPU(placement string) Option { return Setting(settings.DPU, placement) }
 
 // Timeout sets how long the job may take before it counts as stuck. The default is
@@ -75,9 +76,10 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	j := &job{values: core.Settings(cfg.settings)}
 	secret := boot.NewSecret()
 	var workerCard []byte
-	if j.values[settings.DPU] == settings.DPULocal {
+	if placement := j.values[settings.DPU]; placement == settings.DPULocal || placement == dpujob.Simulated {
 		worker, startErr := dpujob.Start(dpujob.Spec{
 			Secret: secret, Ranks: n, Host: boot.InProcessHost, LocalSize: n, InProcess: true, Settings: j.values,
+			Remote: placement == dpujob.Simulated,
 		})
 		if startErr != nil {
 			return startErr

@@ -4,20 +4,19 @@ package core
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/coll"
-	"github.com/gorun-hpc/mpi/internal/offload"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/internal/winsync"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -26,6 +25,7 @@ type Rank struct {
 	*bml.Node
 	Messages  *pml.Layer
 	Updates   *update.Service
+	Sync      *winsync.Service
 	Port      *host.Port
 	Logs      *host.Logs
 	Initiator *host.Initiator
@@ -35,8 +35,10 @@ type Rank struct {
 	launcher boot.Launcher
 	// worker is the rank's own, with --dpu off.
 	worker *worker.Worker
-	world  *Comm
-	comms  map[*Comm]struct{}
+	// session holds the host's worker, on its first rank, where the launcher provides none.
+	session *dpujob.Session
+	world   *Comm
+	comms   map[*Comm]struct{}
 	// commsMade counts the communicator ids that this rank has given out.
 	commsMade uint64
 	resources map[Resource]struct{}
@@ -58,15 +60,20 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 		if r.Node != nil {
 			err = errors.Join(err, r.Node.Close())
 		}
+		r.closeWorker()
 		_ = launcher.Close(nil) // the first error is the one to tell
 		return nil, err
 	}
 	launcher.Watch(r)
+	if r.session != nil {
+		go r.watchWorker()
+	}
 	return r.world, nil
 }
 
 func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	job := r.launcher.Job()
+	job.MultiHost = job.MultiHost || ownWorker(job, values) && dpujob.OffHost(values[settings.DPU])
 	if r.Counting, err = values.Bool(settings.Stats); err != nil {
 		return err
 	}
@@ -80,7 +87,11 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	if r.Messages, err = pml.New(r.Node); err != nil {
 		return err
 	}
-	r.Updates = update.New(r.Node)
+	r.Updates, r.Sync = update.New(r.Node), winsync.New(r.Node)
+	cards, err := r.exchange(ctx, &job)
+	if err != nil {
+		return err
+	}
 	workerID, err := r.placeWorker(job)
 	if err != nil {
 		return err
@@ -94,30 +105,8 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 		members[i] = btl.PeerID(i)
 	}
 	r.world = r.NewComm(worldID, "the world", members, job.Rank)
-	cards, err := r.launcher.Exchange(ctx, r.Card())
-	if err != nil {
-		return fmt.Errorf("exchange addresses: %w", err)
-	}
 	r.Node.Start(cards)
 	return nil
-}
-
-// placeWorker returns the peer that will execute the appends and scatters to this rank.
-func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
-	wish := r.Settings[settings.DPU]
-	switch {
-	case wish == settings.DPUOff || (wish == "" && job.Worker == nil):
-	case job.Worker == nil:
-		return 0, fmt.Errorf("%s=%s needs a worker, which gorun starts; this launcher has not", settings.DPU, wish)
-	case r.Shares(job.Worker, r.JobReach()):
-		return r.Introduce(job.Worker)
-	case wish != "":
-		return 0, fmt.Errorf("%s=%s: no allowed transport reaches the DPU worker", settings.DPU, wish)
-	case job.LocalRank == 0:
-		slog.Warn("no allowed transport reaches the DPU worker: ranks execute appends and scatters themselves", "host", job.Host)
-	}
-	r.worker = offload.NewWorker(r.Node, r.Messages, r.Updates)
-	return r.Self, nil
 }
 
 // Keep has res discarded when the rank closes, unless Forget comes first.
@@ -155,6 +144,7 @@ func (r *Rank) Abort(code int, cause error) {
 
 func (r *Rank) shutDown() error {
 	err := r.Node.Close()
+	r.closeWorker()
 	r.Lock()
 	for c := range r.comms {
 		c.Free()

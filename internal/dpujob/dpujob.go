@@ -19,7 +19,7 @@ import (
 type Spec struct {
 	Secret [32]byte
 	Ranks  int
-	// Index numbers the worker's host within the job, from 0.
+	// Index tells the job's workers apart. It is less than Ranks.
 	Index     int
 	Host      string
 	MultiHost bool
@@ -27,9 +27,16 @@ type Spec struct {
 	LocalSize int
 	// InProcess says that the ranks are goroutines of the worker's process.
 	InProcess bool
+	// Remote has the worker act as on a machine of its own, even if it is not: it shares no memory with anybody.
+	Remote bool
 	// Settings are the ranks'.
 	Settings settings.Values
+	// ServiceSecret admits Dial to a service. If it is nil, Dial calls SecretFor.
+	ServiceSecret []byte `json:"-"`
 }
+
+// Simulated is mpitest's placement for a worker with Spec.Remote set.
+const Simulated = "remote"
 
 // ErrNoTransport means that ranks would have no way to reach the worker.
 var ErrNoTransport = errors.New("no allowed transport reaches the DPU worker")
@@ -41,6 +48,9 @@ type Worker struct {
 
 // Start starts a worker in this process.
 func Start(spec Spec) (*Worker, error) {
+	if spec.Remote {
+		spec.Settings = withTransports(spec.Settings, func(f btl.Factory) bool { return f.Reach != btl.SameHost })
+	}
 	node, err := bml.Open(bml.Config{
 		Self: btl.PeerID(spec.Ranks + spec.Index), Ranks: max(spec.Ranks, 1), LocalRanks: spec.LocalSize,
 		Host: spec.Host, MultiHost: spec.MultiHost, InProcess: spec.InProcess, Secret: spec.Secret, Settings: spec.Settings,
@@ -56,6 +66,7 @@ func Start(spec Spec) (*Worker, error) {
 		return nil, errors.Join(err, node.Close())
 	}
 	w := &Worker{offload.NewWorker(node, messages, update.New(node))}
+	w.worker.Remote = spec.Remote
 	node.Start(nil)
 	return w, nil
 }
@@ -69,6 +80,14 @@ func (w *Worker) Report() stats.Report {
 	node.Lock()
 	defer node.Unlock()
 	return stats.Report{Issued: node.Issued.Rows(), Executed: w.worker.Executed.Rows()}
+}
+
+// Held returns the numbers of things that the worker holds for its job, by their names.
+func (w *Worker) Held() map[string]int {
+	node := w.worker.Node
+	node.Lock()
+	defer node.Unlock()
+	return w.worker.Held()
 }
 
 // Close stops the worker and frees all that the job held.

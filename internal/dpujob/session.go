@@ -5,86 +5,162 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
+	"time"
 
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
-// A session is two JSON values each way: the launcher sends a Spec and gets
-// an opened; it sends true, to stop, and gets a stats.Report. Hanging up stops the worker too.
+// A session is two JSON values each way: the launcher sends a request and gets
+// a reply; it sends true, to stop, and gets a stats.Report. Hanging up stops the worker too.
 
-type opened struct {
+// version changes with these messages.
+const version = 1
+
+type request struct {
+	Version int
+	// Status asks a service for its jobs, in place of starting one.
+	Status bool
+	Spec   Spec
+}
+
+type reply struct {
 	Card        []byte
+	Jobs        []JobStatus
 	Err         string
 	NoTransport bool
 }
 
 // maxSession bounds all that one side reads from the other.
-const maxSession = 4 << 20
+const maxSession = 16 << 20
+
+type channel struct {
+	in  *json.Decoder
+	out *json.Encoder
+}
+
+func newChannel(conn io.ReadWriter) channel {
+	return channel{json.NewDecoder(io.LimitReader(conn, maxSession)), json.NewEncoder(conn)}
+}
+
+func (c channel) ask(req request) (r reply, err error) {
+	req.Version = version
+	if err = c.out.Encode(req); err == nil {
+		err = c.in.Decode(&r)
+	}
+	switch {
+	case err != nil:
+		return r, fmt.Errorf("talk to the DPU worker: %w", err)
+	case r.NoTransport:
+		return r, ErrNoTransport
+	case r.Err != "":
+		return r, errors.New(r.Err)
+	}
+	return r, nil
+}
+
+func (c channel) readRequest() (req request, err error) {
+	if err := c.in.Decode(&req); err != nil {
+		return req, fmt.Errorf("read the job's description: %w", err)
+	}
+	if req.Version != version {
+		return req, fmt.Errorf("the worker speaks protocol version %d and its caller %d: build both from the same release", version, req.Version)
+	}
+	return req, nil
+}
+
+func (c channel) refuse(err error) error {
+	return c.out.Encode(reply{Err: err.Error(), NoTransport: errors.Is(err, ErrNoTransport)})
+}
+
+// attend stays with a started worker until its job ends. Its error says that the launcher left without a word.
+func (c channel) attend(w *Worker) error {
+	var stop bool
+	err := c.out.Encode(reply{Card: w.Card()})
+	if err == nil {
+		err = c.in.Decode(&stop)
+	}
+	if err != nil {
+		return err
+	}
+	return c.out.Encode(w.Report())
+}
 
 // Serve runs a worker for the launcher at the other end of conn, until that ends the job.
 func Serve(conn io.ReadWriteCloser) error {
 	defer conn.Close()
-	in, out := json.NewDecoder(io.LimitReader(conn, maxSession)), json.NewEncoder(conn)
-	var spec Spec
-	if err := in.Decode(&spec); err != nil {
-		return fmt.Errorf("read the job's description: %w", err)
+	c := newChannel(conn)
+	req, err := c.readRequest()
+	var w *Worker
+	if err == nil {
+		w, err = Start(req.Spec)
 	}
-	w, err := Start(spec)
 	if err != nil {
-		// The launcher reports it.
-		return out.Encode(opened{Err: err.Error(), NoTransport: errors.Is(err, ErrNoTransport)})
+		if c.refuse(err) == nil {
+			return nil // the launcher reports it
+		}
+		return err
 	}
-	var stop bool
-	if out.Encode(opened{Card: w.Card()}) != nil || in.Decode(&stop) != nil {
-		return w.Close()
-	}
-	return errors.Join(out.Encode(w.Report()), w.Close())
+	_ = c.attend(w) // a launcher that has gone has its own story to tell
+	return w.Close()
 }
 
 // A Session is a launcher's hold on a worker.
 type Session struct {
-	conn io.ReadWriteCloser
-	in   *json.Decoder
-	card []byte
+	conn io.Closer
+	channel
+	card    []byte
+	closing atomic.Bool
+
+	// ended is closed once report or err is set.
+	ended  chan struct{}
+	report stats.Report
+	err    error
 }
 
 // Open has the worker at the other end of conn serve a job. On failure it closes conn.
 func Open(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
-	s := &Session{conn: conn, in: json.NewDecoder(io.LimitReader(conn, maxSession))}
-	var reply opened
-	err := s.exchange(spec, &reply)
-	switch {
-	case err != nil:
-	case reply.NoTransport:
-		err = ErrNoTransport
-	case reply.Err != "":
-		err = errors.New(reply.Err)
-	default:
-		s.card = reply.Card
-		return s, nil
-	}
-	conn.Close()
-	return nil, err
-}
-
-func (s *Session) exchange(request, reply any) error {
-	err := json.NewEncoder(s.conn).Encode(request)
-	if err == nil {
-		err = s.in.Decode(reply)
-	}
+	s := &Session{conn: conn, channel: newChannel(conn), ended: make(chan struct{})}
+	r, err := s.ask(request{Spec: spec})
 	if err != nil {
-		return fmt.Errorf("talk to the DPU worker: %w", err)
+		conn.Close()
+		return nil, err
 	}
-	return nil
+	s.card = r.Card
+	go func() {
+		if s.err = s.in.Decode(&s.report); errors.Is(s.err, io.EOF) || errors.Is(s.err, io.ErrUnexpectedEOF) {
+			s.err = errors.New("it has stopped")
+		}
+		close(s.ended)
+	}()
+	return s, nil
 }
 
 // Card returns the worker's card, for the ranks of its host.
 func (s *Session) Card() []byte { return s.card }
 
+// Lost waits until the session has ended. It returns why, or nil if that was by Close.
+func (s *Session) Lost() error {
+	if <-s.ended; s.closing.Load() {
+		return nil
+	}
+	return s.err
+}
+
 // Close ends the job on the worker and returns its counters.
 func (s *Session) Close() (stats.Report, error) {
-	defer s.conn.Close()
-	var report stats.Report
-	err := s.exchange(true, &report)
-	return report, err
+	s.closing.Store(true)
+	// A worker that does not answer must not keep its job from ending.
+	giveUp := time.AfterFunc(closePatience, func() { s.conn.Close() })
+	_ = s.out.Encode(true) // if this fails, so does the reading
+	<-s.ended
+	if giveUp.Stop() {
+		s.conn.Close()
+	}
+	if s.err != nil {
+		return stats.Report{}, fmt.Errorf("talk to the DPU worker: %w", s.err)
+	}
+	return s.report, nil
 }
+
+const closePatience = 5 * time.Second

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -40,7 +41,7 @@ func (o *options) environ(a app) []string {
 
 // workerFor returns the user's choice of worker for a host, if any.
 func (o *options) workerFor(h *host, values settings.Values) string {
-	return cmp.Or(o.dpu, h.DPU, values[settings.DPU])
+	return dpujob.AddressFor(cmp.Or(o.dpu, h.DPU, values[settings.DPU]), h.Name)
 }
 
 // buildTags returns the build tags that the allowed transports need.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/launch/cache"
 	"github.com/gorun-hpc/mpi/internal/launch/dial"
 	"github.com/gorun-hpc/mpi/internal/launch/program"
@@ -192,6 +193,11 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		Host: h.Name, Index: h.index, MultiHost: len(s.hosts) > 1, Size: len(s.byRank), Secret: s.secret,
 		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.bind,
 		DPU: s.workerFor(h, s.values), CacheDir: s.shell.CacheDir,
+	}
+	if dpujob.IsAddress(plan.DPU) {
+		if plan.DPUSecret, err = dpujob.SecretFor(plan.DPU, s.values); err != nil {
+			return plan, err
+		}
 	}
 	for i, t := range s.templates {
 		if !slices.ContainsFunc(h.ranks, func(r proto.Rank) bool { return r.App == i }) {

@@ -19,6 +19,8 @@ const (
 	// DPU places the worker: DPULocal, DPUOff or an address. Unset, a rank
 	// uses the launcher's worker if there is one within reach.
 	DPU = "GORUN_DPU"
+	// DPUSecretFile names the file that holds the secret of godpu services.
+	DPUSecretFile = "GORUN_DPU_SECRET_FILE"
 	// Stats turns on the counters that cost time.
 	Stats = "GORUN_STATS"
 	// Spin is how long a waiter polls before it sleeps.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
 )
 
@@ -85,7 +86,7 @@ func (a *agent) welcome(r *rank) {
 	r.welcomed = true
 	r.conn.Send(boot.Welcome{Job: boot.Job{
 		Rank: r.number, Size: a.plan.Size, LocalRank: r.local, LocalSize: len(a.ranks),
-		Host: a.plan.Host, MultiHost: a.plan.MultiHost, Secret: a.plan.Secret, Worker: a.worker.card,
+		Host: a.plan.Host, MultiHost: a.plan.MultiHost || dpujob.OffHost(a.plan.DPU), Secret: a.plan.Secret, Worker: a.worker.card,
 	}})
 	for _, m := range a.broadcasts {
 		r.conn.Send(m)

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -26,7 +25,7 @@ func ServeWorker() error {
 func openSession(ctx context.Context, plan proto.Plan, values settings.Values, local io.ReadWriteCloser) (*dpujob.Session, error) {
 	spec := dpujob.Spec{
 		Secret: plan.Secret, Ranks: plan.Size, Index: plan.Index, Host: plan.Host,
-		MultiHost: plan.MultiHost, LocalSize: len(plan.Ranks), Settings: values,
+		MultiHost: plan.MultiHost, LocalSize: len(plan.Ranks), Settings: values, ServiceSecret: plan.DPUSecret,
 	}
 	switch plan.DPU {
 	case settings.DPUOff:
@@ -34,10 +33,5 @@ func openSession(ctx context.Context, plan proto.Plan, values settings.Values, l
 	case settings.DPULocal, "":
 		return dpujob.Open(local, spec)
 	}
-	return dialWorker(ctx, plan.DPU, spec)
-}
-
-// dialWorker opens a session with a worker that runs elsewhere.
-func dialWorker(_ context.Context, address string, _ dpujob.Spec) (*dpujob.Session, error) {
-	return nil, fmt.Errorf("a worker at an address (%s) is not supported: use local or off", address)
+	return dpujob.Dial(ctx, plan.DPU, spec)
 }

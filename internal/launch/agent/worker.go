@@ -41,8 +41,18 @@ func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
 	go func() {
 		s, err := openSession(ctx, a.plan, settings.FromEnviron(env), conn)
 		a.post(func() { a.workerOpened(s, err) })
+		if s != nil && conn == nil {
+			a.watchRemoteWorker(s)
+		}
 	}()
 	return nil
+}
+
+// watchRemoteWorker fails the job if a worker that has no process here goes away.
+func (a *agent) watchRemoteWorker(s *dpujob.Session) {
+	if err := s.Lost(); err != nil {
+		a.gorun.Send(proto.Troublef(proto.StatusFailed, "lost the DPU worker at %s, of host %s: %v", a.plan.DPU, a.plan.Host, err))
+	}
 }
 
 func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, error) {

@@ -77,6 +77,8 @@ type (
 		Bind      bool
 		// DPU is the user's choice of worker. Empty means local if possible.
 		DPU string
+		// DPUSecret admits the agent to the service, if DPU is an address.
+		DPUSecret []byte
 		// WorkerProgram is a gorun built with the job's transports, if the agent is not.
 		WorkerProgram *Program
 		// CacheDir replaces the host's default place for shipped files.
