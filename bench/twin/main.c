@@ -88,7 +88,7 @@ static void measure(const char *spec, struct workload w) {
 	if (w.once) {
 		batch(&w, 1, &t);
 	} else {
-		phase(&w, duration / 4, &last);
+		phase(&w, duration / 8, &last);
 		t = phase(&w, duration, &last);
 	}
 	if (w.close) w.close();

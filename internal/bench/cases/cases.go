@@ -20,7 +20,7 @@ const origin, target = 0, 1
 
 // Options applies to every case.
 type Options struct {
-	// Time is how long to measure, after a warm-up of a quarter of that.
+	// Time is how long to measure, after a warm-up of an eighth of that.
 	Time time.Duration
 	// WorkerPID is a stand-alone worker on this machine whose CPU time is to be counted, or 0.
 	WorkerPID int

@@ -80,7 +80,7 @@ func (r *rank) warmAndTime(w *workload) (t tally, err error) {
 		err = r.batch(w, 1, &t)
 		return t, err
 	}
-	if _, err := r.phase(w, r.duration/4); err != nil {
+	if _, err := r.phase(w, r.duration/8); err != nil {
 		return t, err
 	}
 	return r.phase(w, r.duration)
