@@ -7,6 +7,8 @@
 // Appends and scatters are executed by the target's DPU worker. A target that
 // computes without calling the library still serves everything.
 //
+// A [Queue] streams records through the same worker to a consumer on each rank, in bounded memory.
+//
 // Offsets and lengths count elements. As a target, mpi.NoRank makes a call do nothing.
 // docs/windows.md has the memory model.
 package osc

@@ -11,7 +11,9 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/mpitest"
 	"github.com/gorun-hpc/mpi/osc"
 )
 
@@ -46,8 +48,9 @@ func TestWindowsOnSubCommunicators(t *testing.T) {
 }
 
 func TestFiveHundredWindows(t *testing.T) {
-	all := testjob.Placements()
-	each(t, []setup{{all[0], true}, {all[len(all)-1], false}}, 2, func(r rank) {
+	transports := testjob.Transports()
+	fastest := transports[len(transports)-1].With("dpu=local", mpitest.DPU(settings.DPULocal))
+	each(t, []setup{{transports[0], true}, {fastest, false}}, 2, func(r rank) {
 		windows := make([]*osc.Window[int], 500)
 		for i := range windows {
 			windows[i] = open[int](r, 2)
@@ -134,7 +137,9 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 			"Lock":        func() error { return cmp.Or(w.Lock(r.ctx, 1, osc.Shared), w.Unlock(r.ctx, 1)) },
 		} {
 			if r.me == 0 {
-				r.must(call())
+				for range 3 { // to connect, and to fill the pools
+					r.must(call())
+				}
 				assert.Zero(r, testing.AllocsPerRun(runs, func() { err = cmp.Or(err, call()) }), name)
 			}
 		}

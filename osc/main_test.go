@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
@@ -38,7 +39,13 @@ func setupsOf(configs ...testjob.Config) (all []setup) {
 
 // everySetup covers each way from an origin, or from a worker, to a window's memory.
 func everySetup() []setup {
-	all := setupsOf(testjob.Placements()...)
+	var all []setup
+	for _, s := range setupsOf(testjob.Placements()...) {
+		// A worker on another machine can map neither kind of window, so one kind for each transport will do.
+		if !strings.Contains(s.Name, dpujob.Simulated) || s.create == strings.HasPrefix(s.Name, "sm") {
+			all = append(all, s)
+		}
+	}
 	if runtime.GOOS == "linux" {
 		sm := testjob.Config{Name: "sm,dpu=local", Options: []mpitest.Option{mpitest.Transports("self", "sm"), mpitest.DPU(settings.DPULocal)}}
 		all = append(all,

@@ -17,7 +17,7 @@ type Window[T any] struct {
 	w *window.Window
 }
 
-// An Option adjusts a window.
+// An Option adjusts a window or a queue.
 type Option func(*window.Options)
 
 // Allocate returns a window with n zeroed elements on this rank; n may differ by rank,
@@ -113,6 +113,7 @@ func (w *Window[T]) Fence(ctx context.Context) error {
 }
 
 // Close is a last Fence, after which the window is gone whatever the error. It is collective.
+// It releases the locks that this rank still holds.
 func (w *Window[T]) Close(ctx context.Context) error {
 	return opError("Close", fullErrors(w.inner().Close(ctx)))
 }

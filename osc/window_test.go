@@ -185,7 +185,7 @@ func TestView(t *testing.T) {
 		r.must(err)
 		assert.Same(r, &w.Local()[0], &own[0])
 		view, err := w.View(r.next())
-		if r.create || strings.Contains(r.Name(), "tcp") {
+		if r.create || strings.Contains(r.Name(), "/tcp") {
 			assert.ErrorIs(r, err, osc.ErrNotMapped)
 			r.must(w.Close(r.ctx))
 			return

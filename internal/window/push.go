@@ -72,8 +72,11 @@ func (q *Queue) Emit(record []byte, rank int) error {
 	}
 	q.w.rank.Lock()
 	defer q.w.rank.Unlock()
+	if q.closing && q.discarding.Load() {
+		return btl.ErrClosed
+	}
 	q.emitted = true
-	if o := &q.outlets[rank]; !o.spilling && q.w.state == open && q.tryPush(o, record) {
+	if o := &q.outlets[rank]; !o.spilling && q.tryPush(o, record) {
 		return nil
 	}
 	o, err := q.outlet(rank)
