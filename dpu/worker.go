@@ -33,10 +33,11 @@ func withBytes[T any](w *Worker, buf []T, f func(*host.Domain, []byte) error) er
 	return w.locked(func(d *host.Domain) error { return f(d, raw.Bytes(buf)) })
 }
 
-// Address returns where initiators that are not ranks find this rank's worker.
+// Address returns where initiators that are not ranks find this rank's worker: the address of
+// its UCP worker, or nil unless both it and this rank have the transport ucx.
 func (w *Worker) Address() (address []byte) {
 	_ = w.locked(func(d *host.Domain) error { // a nil worker has none
-		address = slices.Clone(d.WorkerCard())
+		address = d.Node().ForeignAddress(d.WorkerCard())
 		return nil
 	})
 	return address

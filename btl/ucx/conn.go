@@ -54,7 +54,7 @@ func (m *module) connect(peer btl.Peer) (*conn, error) {
 	if c != nil && (c.ep != 0 || c.err != nil) {
 		return c, nil
 	}
-	if peer.ID == m.cfg.Self || !address(peer.Address).complete() {
+	if !address(peer.Address).complete() {
 		return nil, btl.ErrUnreachable
 	}
 	c = m.conn(peer.ID)

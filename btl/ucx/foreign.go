@@ -61,6 +61,14 @@ func (m *module) AdmitForeign(peer btl.PeerID, ucpAddress []byte, wellFormed fun
 	return nil
 }
 
+// ForeignAddress returns the UCP worker's address within that of a module.
+func (*module) ForeignAddress(of []byte) []byte {
+	if !address(of).complete() {
+		return nil
+	}
+	return address(of).ucp()
+}
+
 func (m *module) receiveForeign(e *event) {
 	c := m.byEndpoint[e.ep]
 	heard := c != nil && c.foreign != nil && !c.deaf

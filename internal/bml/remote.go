@@ -28,12 +28,9 @@ type Remote struct {
 // Unpack resolves a key for the peer that packed it. The atomics lane is coherent
 // with the owner's CPU: native where the region is mapped, and otherwise software.
 func (n *Node) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
-	key, err := btl.UnpackKey(packed)
+	key, err := n.unpackKey(owner, packed)
 	if err != nil {
 		return nil, err
-	}
-	if key.Owner != owner {
-		return nil, fmt.Errorf("%w: %s packed it, not %s", btl.ErrKeyEndpoint, n.Name(key.Owner), n.Name(owner))
 	}
 	p := n.Peer(owner)
 	if err := p.Err(); err != nil {
@@ -64,6 +61,14 @@ func (n *Node) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
 	return r, nil
 }
 
+func (n *Node) unpackKey(owner btl.PeerID, packed []byte) (btl.Key, error) {
+	key, err := btl.UnpackKey(packed)
+	if err == nil && key.Owner != owner {
+		err = fmt.Errorf("%w: %s packed it, not %s", btl.ErrKeyEndpoint, n.Name(key.Owner), n.Name(owner))
+	}
+	return key, err
+}
+
 func (r *Remote) counter(op string, how btl.Support) *stats.Count {
 	return r.node.Issued.Counter(r.Peer.Transport.Name, op, how.String())
 }
@@ -72,9 +77,6 @@ func (r *Remote) useAtomics(lane *amrdma.Remote) {
 	_, _, how := lane.Support()
 	r.atomics, r.Atomics = lane, r.counter("atomic", how)
 }
-
-// UseNICAtomics moves atomics to the transport's own, if it has any. They need not be atomic against a CPU.
-func (r *Remote) UseNICAtomics() { r.useAtomics(r.data) }
 
 // Lanes says how each kind of operation travels.
 func (r *Remote) Lanes() (put, get, atomics btl.Support) {
