@@ -1,0 +1,114 @@
+//go:build ucx && cgo && linux
+
+package ucx_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/testenv"
+)
+
+func TestSuite(t *testing.T) {
+	eachTLS(t, func(t *testing.T) {
+		for ranks, worker := range map[string]string{"4": "local", "3": "off"} {
+			stdout, stats := passes(t, "-n", ranks, "--dpu", worker, "--stats", built("suite"))
+			assert.Contains(t, stdout, "all cases passed")
+			assert.Regexp(t, `ucx +put +native +[1-9]`, stats)
+			assert.Regexp(t, `ucx +get +native +[1-9]`, stats)
+			assert.Regexp(t, `ucx +atomic +emulated +[1-9]`, stats)
+			assert.Regexp(t, `(?s)executed by the worker.* ucx +append +[1-9].* ucx +scatter +[1-9]`, stats)
+			assert.Equal(t, worker == "local", strings.Contains(stats, "worker on "))
+			assert.NotRegexp(t, ` (sm|tcp) `, stats)
+		}
+	})
+}
+
+func TestWordcount(t *testing.T) {
+	var text strings.Builder
+	for i := range 200_000 {
+		fmt.Fprintf(&text, "w%d the\n", i%700)
+	}
+	input := filepath.Join(t.TempDir(), "input")
+	require.NoError(t, os.WriteFile(input, []byte(text.String()), 0o644))
+	eachTLS(t, func(t *testing.T) {
+		stdout, _ := passes(t, "-n", "3", "--dpu", "local", built("wordcount"), input)
+		assert.Contains(t, stdout, "words=400000 distinct=701\n")
+	})
+}
+
+func TestEachRendezvousProtocol(t *testing.T) {
+	eachTLS(t, func(t *testing.T) {
+		for setting, counted := range map[string]string{"auto": "get", "get": "get", "put": "put", "pipeline": "pipeline"} {
+			_, stats := passes(t, "-n", "2", "--dpu", "off", "--stats", "-x", "GORUN_RENDEZVOUS="+setting, built("probe"), "large")
+			assert.Regexp(t, `ucx +send +`+counted+` +2 +40000000\n`, stats, setting)
+		}
+	})
+}
+
+func TestPeerFailure(t *testing.T) {
+	eachTLS(t, func(t *testing.T) {
+		stdout, _ := run(t, gorun("-n", "2", "--dpu", "off", "--keep-going", built("probe"), "death"), 137)
+		assert.Contains(t, stdout, "get: true\nreceive: true\n")
+	})
+}
+
+func TestAWaitingRankSleeps(t *testing.T) {
+	eachTLS(t, func(t *testing.T) { passes(t, "-n", "2", "--dpu", "off", built("probe"), "idle") })
+}
+
+func TestGorunAddsTheTag(t *testing.T) {
+	stdout, stats := passes(t, "-n", "2", "--dpu", "local", "--stats", "../suite", "appends")
+	assert.Contains(t, stdout, "all cases passed")
+	assert.Regexp(t, `(?s)worker on .* ucx +append`, stats)
+}
+
+func TestAPrebuiltProgramNeedsNoGoForItsWorker(t *testing.T) {
+	cmd := gorun("-n", "2", "--dpu", "local", "--stats", built("suite"), "appends")
+	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "PATH=")
+	_, stats := run(t, cmd, 0)
+	assert.Regexp(t, `(?s)worker on .* ucx +append`, stats)
+}
+
+func TestWithoutAWorkerThatHasUCX(t *testing.T) {
+	// Behind a wrapper gorun does not see the program, and here it has no source to build from.
+	wrapped := func(flags ...string) *exec.Cmd {
+		cmd := gorun(append(flags, "-n", "2", "env", built("probe"), "nil")...)
+		cmd.Dir = t.TempDir()
+		return cmd
+	}
+	_, stderr := run(t, wrapped(), 0)
+	assert.Contains(t, stderr, "continuing with --dpu off")
+	_, stderr = run(t, wrapped("--dpu", "local"), 1)
+	assert.Contains(t, stderr, "no allowed transport reaches the DPU worker")
+}
+
+func TestAProgramWithoutTheTagSaysHowToBuild(t *testing.T) {
+	_, stderr := run(t, gorun("-n", "2", "--dpu", "off", built("untagged")), 1)
+	assert.Contains(t, stderr, "build it with cgo and -tags ucx")
+}
+
+func TestForeignInitiator(t *testing.T) {
+	flags, err := exec.Command(testenv.Program(t, "pkg-config", "pkg-config"), "--cflags", "--libs", "ucx").Output()
+	require.NoError(t, err)
+	args := append([]string{"-Wall", "-Werror", "-o", built("initiator"), "testdata/initiator.c"},
+		strings.Fields(os.Getenv("CGO_CFLAGS")+" "+os.Getenv("CGO_LDFLAGS")+" "+string(flags))...)
+	run(t, exec.Command(testenv.Program(t, "cc", "gcc"), args...), 0)
+
+	eachTLS(t, func(t *testing.T) {
+		if os.Getenv("UCX_TLS") == "sm,self" {
+			t.Setenv("UCX_MM_ERROR_HANDLING", "y")
+		}
+		for _, worker := range []string{"local", "off"} {
+			stdout, _ := run(t, gorun("-n", "1", "--dpu", worker, built("host"), built("initiator")), 0)
+			assert.Contains(t, stdout, "appended=1048585 intact=true table=.odd......even..\n", worker)
+		}
+	})
+}
