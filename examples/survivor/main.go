@@ -51,7 +51,12 @@ func finish(ctx context.Context, c *mpi.Comm, below int, beforeRound func(tally)
 		}
 		// A collective can fail on some ranks and succeed on others. So those that
 		// are done shrink too, and all take the same decision from the same result.
+		// A rank that dies inside Shrink may stay a member, though its death made
+		// another's work fail. The second call is sure to leave it out.
 		survivors, err := c.Shrink(ctx)
+		if err == nil {
+			survivors, err = survivors.Shrink(ctx)
+		}
 		if err != nil {
 			return t, nil, err
 		}
