@@ -6,8 +6,6 @@
 package link
 
 import (
-	"encoding/binary"
-
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/slab"
 )
@@ -20,20 +18,12 @@ type Link struct {
 	max    int
 	err    error
 
-	// backlog[head:] holds the waiting messages, each behind a backlogHeader.
-	backlog []byte
-	head    int
-	// building is the offset in backlog of the message between Begin and End, or -1.
-	building  int
+	backlog backlog
+	// building is where the tag goes of a message that Begin has put in the backlog.
+	building  *byte
 	transfers slab.Queue[Transfer]
 	listed    bool
 }
-
-// backlogHeader holds a message's length in its low three bytes and its tag in the fourth.
-const backlogHeader = 4
-
-// keptBacklog is the largest drained backlog buffer that is kept for reuse.
-const keptBacklog = 4 << 20
 
 // MaxMessage returns the size of the largest message.
 func (l *Link) MaxMessage() int { return l.max }
@@ -42,11 +32,11 @@ func (l *Link) MaxMessage() int { return l.max }
 func (l *Link) Err() error { return l.err }
 
 // Idle reports whether the transport has taken every message so far.
-func (l *Link) Idle() bool { return len(l.backlog) == 0 }
+func (l *Link) Idle() bool { return l.backlog.empty() }
 
 // Begin returns room for a message of n bytes, which End sends.
 func (l *Link) Begin(n int) []byte {
-	if len(l.backlog) == 0 && l.err == nil {
+	if l.Idle() && l.err == nil {
 		if b := l.ep.Reserve(n); b != nil {
 			return b
 		}
@@ -54,19 +44,14 @@ func (l *Link) Begin(n int) []byte {
 	return l.beginQueued(n)
 }
 
-func (l *Link) beginQueued(n int) []byte {
-	if l.head > len(l.backlog)/2 {
-		l.backlog, l.head = l.backlog[:copy(l.backlog, l.backlog[l.head:])], 0
-	}
-	l.building = len(l.backlog)
-	l.backlog = binary.LittleEndian.AppendUint32(l.backlog, uint32(n))
-	l.backlog = append(l.backlog, make([]byte, n)...)
-	return l.backlog[l.building+backlogHeader:]
+func (l *Link) beginQueued(n int) (msg []byte) {
+	msg, l.building = l.backlog.add(n)
+	return msg
 }
 
 // End sends the message built since Begin. A failed link drops it.
 func (l *Link) End(tag btl.Tag) {
-	if l.building < 0 {
+	if l.building == nil {
 		l.ep.Commit(tag)
 		return
 	}
@@ -74,10 +59,9 @@ func (l *Link) End(tag btl.Tag) {
 }
 
 func (l *Link) endQueued(tag btl.Tag) {
-	l.backlog[l.building+backlogHeader-1] = byte(tag)
-	l.building = -1
+	*l.building, l.building = byte(tag), nil
 	if l.err != nil {
-		l.backlog = l.backlog[:0]
+		l.backlog.clear()
 		return
 	}
 	l.set.list(l)
@@ -92,20 +76,15 @@ func (l *Link) Send(tag btl.Tag, msg []byte) {
 // pumpMessages moves waiting messages to the transport and returns their number.
 func (l *Link) pumpMessages() int {
 	moved := 0
-	for l.head < len(l.backlog) {
-		header := binary.LittleEndian.Uint32(l.backlog[l.head:])
-		n := int(header & 0xffffff)
-		b := l.ep.Reserve(n)
+	for ; !l.backlog.empty(); moved++ {
+		tag, msg := l.backlog.front()
+		b := l.ep.Reserve(len(msg))
 		if b == nil {
-			return moved
+			break
 		}
-		l.head += backlogHeader + copy(b, l.backlog[l.head+backlogHeader:][:n])
-		l.ep.Commit(btl.Tag(header >> 24))
-		moved++
-	}
-	l.backlog, l.head = l.backlog[:0], 0
-	if cap(l.backlog) > keptBacklog {
-		l.backlog = nil
+		copy(b, msg)
+		l.ep.Commit(tag)
+		l.backlog.pop(len(msg))
 	}
 	return moved
 }
@@ -116,7 +95,7 @@ func (l *Link) Fail(cause error) {
 		return
 	}
 	l.err = cause
-	l.backlog, l.head = nil, 0
+	l.backlog.clear()
 	for l.transfers.Len() > 0 {
 		l.transfers.Pop().complete(cause)
 	}

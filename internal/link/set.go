@@ -15,7 +15,7 @@ func NewSet(wake func()) *Set { return &Set{wake: wake} }
 // New returns a link over ep, whose messages hold at most maxMessage bytes.
 func (s *Set) New(ep btl.Endpoint, maxMessage int) *Link {
 	pieces, _ := ep.(btl.PieceSender)
-	return &Link{ep: ep, pieces: pieces, set: s, max: min(maxMessage, 1<<20), building: -1}
+	return &Link{ep: ep, pieces: pieces, set: s, max: min(maxMessage, 1<<20)}
 }
 
 func (s *Set) list(l *Link) {
@@ -62,4 +62,4 @@ func (s *Set) Arm() bool {
 func (s *Set) Disarm() { s.armed = false }
 
 // Failed returns a link that has already failed with cause.
-func Failed(cause error) *Link { return &Link{max: btl.MinMessage, building: -1, err: cause} }
+func Failed(cause error) *Link { return &Link{max: btl.MinMessage, err: cause} }
