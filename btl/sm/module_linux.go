@@ -2,6 +2,7 @@ package sm
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"sync"
@@ -64,13 +65,27 @@ type endpoint struct {
 
 func open(cfg btl.Config) (btl.Module, error) {
 	m := &module{cfg: cfg, out: map[btl.PeerID]*endpoint{}, sockets: map[*net.UnixConn]struct{}{}}
-	if err := m.memory.init(cfg); err != nil {
+	if err := errors.Join(m.memory.init(cfg), checkSharing()); err != nil {
 		return nil, err
 	}
 	if err := m.listen(); err != nil {
 		return nil, err
 	}
 	return m, nil
+}
+
+// checkSharing finds out at the start what the first message would otherwise.
+func checkSharing() error {
+	segment, err := shm.Create("probe", 1)
+	if err != nil {
+		return err
+	}
+	defer shm.Unmap(segment.Bytes)
+	defer segment.CloseFile()
+	if segment.File == nil {
+		return fmt.Errorf("%w: memfd_create is not allowed", btl.ErrUnavailable)
+	}
+	return nil
 }
 
 func (m *module) Caps() btl.Caps {

@@ -24,6 +24,14 @@ func (s *Segment) CloseFile() {
 	}
 }
 
+func private(size int) (*Segment, error) {
+	b, err := mmap(-1, size, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil, err
+	}
+	return &Segment{Bytes: b}, nil
+}
+
 func mmap(fd, size, flags int) ([]byte, error) {
 	p, err := unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
 	if err != nil {

@@ -10,7 +10,8 @@ import (
 )
 
 // Create returns a segment of size bytes, which must be positive. It has no name in
-// any file system, so it cannot leak and /dev/shm does not limit it.
+// any file system, so it cannot leak and /dev/shm does not limit it. Where a sandbox
+// forbids such files, the segment is private.
 func Create(label string, size int) (*Segment, error) {
 	// Pages come on first touch, when a shortage can no longer be an error.
 	var machine unix.Sysinfo_t
@@ -18,6 +19,9 @@ func Create(label string, size int) (*Segment, error) {
 		return nil, fmt.Errorf("allocate %d bytes: %w: more than this machine has", size, unix.ENOMEM)
 	}
 	fd, err := unix.MemfdCreate("gorun-"+label, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
+		return private(size)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("create shared memory: %w", err)
 	}

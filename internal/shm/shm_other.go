@@ -5,18 +5,10 @@ package shm
 import (
 	"errors"
 	"os"
-
-	"golang.org/x/sys/unix"
 )
 
 // Create returns a private segment of size bytes, which must be positive.
-func Create(_ string, size int) (*Segment, error) {
-	b, err := mmap(-1, size, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err != nil {
-		return nil, err
-	}
-	return &Segment{Bytes: b}, nil
-}
+func Create(_ string, size int) (*Segment, error) { return private(size) }
 
 // AppendHandle appends nothing: segments cannot be shared here.
 func AppendHandle(b []byte, _ *os.File) []byte { return b }
