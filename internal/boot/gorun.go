@@ -140,8 +140,8 @@ func (c *gorunClient) Close(report *stats.Report) error {
 	if report != nil {
 		c.conn.Send(Counters{Report: *report})
 	}
-	c.conn.Flush(lastWords)
 	c.conn.Close()
+	c.conn.Flush(lastWords)
 	return nil
 }
 

@@ -54,7 +54,8 @@ func (c *Conn) Send(m any) { c.outbox.Add(m) }
 // Receive waits for the next message.
 func (c *Conn) Receive(ctx context.Context) (any, error) { return c.inbox.Take(ctx) }
 
-// Flush waits, no longer than limit, until earlier messages have been written.
+// Flush waits, no longer than limit, until earlier messages have been written
+// and, after Close, the stream has been closed.
 func (c *Conn) Flush(limit time.Duration) {
 	done := make(flush)
 	c.outbox.Add(done)

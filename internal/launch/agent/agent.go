@@ -7,6 +7,7 @@ package agent
 
 import (
 	"context"
+	"net"
 	"os"
 	"os/signal"
 	"sync"
@@ -66,27 +67,27 @@ func Main() int {
 	for s := range a.credits {
 		a.credits[s] = make(chan struct{}, outputWindow)
 	}
-	err := a.serve(ctx)
+	// The socket outlives the ranks, and the cause goes ahead of their ends, or they would get the blame.
+	listener, cleanup, err := control.Listen()
+	if err == nil {
+		defer cleanup()
+		err = a.serve(ctx, listener)
+	}
 	if err != nil {
-		a.sweep()
 		a.gorun.Send(proto.AsTrouble(err))
+		a.sweep()
 		a.gorun.Flush(patience)
 		return proto.StatusFailed
 	}
 	return 0
 }
 
-func (a *agent) serve(ctx context.Context) error {
+func (a *agent) serve(ctx context.Context, listener *net.UnixListener) error {
 	a.gorun.Send(proto.Ready{Version: proto.Version, CPUs: proc.CPUs()})
 	ready, err := a.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	listener, cleanup, err := control.Listen()
-	if err != nil {
-		return err
-	}
-	defer cleanup()
 	a.gorun.Send(proto.Prepared{})
 	if _, err := expect[proto.Start](ctx, a.gorun); err != nil {
 		return err
