@@ -28,7 +28,7 @@ const patience = time.Minute
 var bin, gorun, probe, ring, suite string
 
 // programs lists the packages that run as ranks.
-var programs = []string{"./testdata/probe", "./testdata/ring", "../suite", "../../examples/wordcount"}
+var programs = []string{"./testdata/probe", "./testdata/ring", "./testdata/faults", "../suite", "../../examples/wordcount"}
 
 func TestMain(m *testing.M) {
 	os.Exit(buildAndRun(m))
