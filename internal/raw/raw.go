@@ -32,13 +32,13 @@ func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.Slic
 
 // Word32 returns the aligned word at the start of b.
 func Word32(b []byte) *atomic.Uint32 {
-	_ = b[3]
+	_ = b[:4:len(b)] // an index would count as a plain read for the race detector
 	return (*atomic.Uint32)(unsafe.Pointer(&b[0]))
 }
 
 // Word64 returns the aligned word at the start of b.
 func Word64(b []byte) *atomic.Uint64 {
-	_ = b[7]
+	_ = b[:8:len(b)]
 	return (*atomic.Uint64)(unsafe.Pointer(&b[0]))
 }
 
