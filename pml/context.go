@@ -26,7 +26,7 @@ type Context struct {
 	memberLost error
 	// screen, if not nil, sees every arriving message before it is matched.
 	screen func(Envelope)
-	// failure is a screened context's revocation from the tag failedFrom, which outlasts Close.
+	// failure is the revocation from the tag failedFrom, which outlasts Close.
 	failure    error
 	failedFrom uint64
 }
@@ -85,7 +85,7 @@ func (c *Context) Revoke(from uint64, err error) {
 		return
 	}
 	c.revoked, c.revokedFrom = err, from
-	if c.screen != nil && !errors.Is(err, btl.ErrClosed) {
+	if !errors.Is(err, btl.ErrClosed) {
 		c.failure, c.failedFrom = err, from
 	}
 	affected := func(r *Request) bool { return r.Tag >= from }
