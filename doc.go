@@ -13,5 +13,12 @@
 // A context cancels a message only until it has been matched, and then the message
 // has no effect; after that the call finishes and returns its real result.
 //
+// A collective, such as [Allreduce] or [Comm.Split], is called by every rank of a communicator,
+// and all ranks call them in the same order. If one is cancelled or misused on any rank, or the ranks
+// disagree on its lengths, type, operation or root, then it and all later collectives on that
+// communicator fail on every rank that has not finished them. Messages and Close still work.
+//
+// [SendValue] and its like carry values with pointers, through a [Codec].
+//
 // Package osc adds one-sided windows, and package mpitest runs ranks inside go test.
 package mpi

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"math"
 	"runtime"
 	"slices"
 	"testing"
@@ -47,7 +46,9 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 			{"Sendrecv", func() error { return second(mpi.Sendrecv(ctx, c, out, peer, 0, out, peer, 0)) }},
 			{"Barrier", func() error { return c.Barrier(ctx) }},
 			{"Allreduce", func() error { return mpi.Allreduce(ctx, c, out, in, mpi.Sum) }},
-			{"AllreduceFunc", func() error { return mpi.AllreduceFunc(ctx, c, out, in, math.Max) }},
+			{"AllreduceFunc", func() error {
+				return mpi.AllreduceFunc(ctx, c, out, in, func(a, b float64) float64 { return max(a, b, float64(peer)) })
+			}},
 			{"Bcast and Reduce", func() error { return errors.Join(mpi.Bcast(ctx, c, out, 0), mpi.Reduce(ctx, c, out, in, mpi.Sum, 0)) }},
 			{"Scatter and Gather", func() error {
 				return errors.Join(mpi.Scatter(ctx, c, out, in[:1], 0), mpi.Gather(ctx, c, out[:1], in, 0))
