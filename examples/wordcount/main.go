@@ -45,9 +45,9 @@ func main() {
 
 // count is collective. Only rank 0 gets the whole report.
 func count(ctx context.Context, world *mpi.Comm, in input) (*report, error) {
-	owned := table{index: map[string]int{}}
-	queue, err := osc.NewQueue(ctx, world, func(_ *osc.Queue[byte], word []byte) error {
-		owned.add(word)
+	var owned table
+	queue, err := osc.NewQueue(ctx, world, func(_ *osc.Queue[byte], record []byte) error {
+		owned.add(record)
 		return nil
 	})
 	if err != nil {
@@ -55,10 +55,11 @@ func count(ctx context.Context, world *mpi.Comm, in input) (*report, error) {
 	}
 
 	var lengths histogram
+	var record []byte
 	words := splitter{found: func(word []byte, hash uint32) error {
 		lengths.add(len(word))
-		owner := int(uint64(hash) * uint64(world.Size()) >> 32)
-		return queue.Push(ctx, word, owner)
+		record = appendRecord(record[:0], word, hash)
+		return queue.Push(ctx, record, owner(hash, world.Size()))
 	}}
 	if err := share(ctx, world, in, words.read); err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -139,9 +140,11 @@ func TestEveryCutGivesEachWordOnce(t *testing.T) {
 
 func TestKnownWordsDoNotAllocate(t *testing.T) {
 	text := prose(2, 200_000)
-	owned := table{index: map[string]int{}}
-	s := splitter{found: func(word []byte, _ uint32) error {
-		owned.add(word)
+	var owned table
+	var record []byte
+	s := splitter{found: func(word []byte, hash uint32) error {
+		record = appendRecord(record[:0], word, hash)
+		owned.add(record)
 		return nil
 	}}
 	var r strings.Reader
@@ -150,6 +153,37 @@ func TestKnownWordsDoNotAllocate(t *testing.T) {
 		_ = s.split(&r, piece{end: toEOF})
 	}))
 	assert.Equal(t, serial(text).Distinct, owned.report().Distinct)
+}
+
+func TestWordsWithOneHashStayApart(t *testing.T) {
+	text := prose(5, 20_000)
+	var owned table
+	for _, word := range fields(text) {
+		owned.add(appendRecord(nil, []byte(word), 1<<32-1))
+	}
+	want := serial(text)
+	want.Lengths = histogram{}
+	assert.Equal(t, want, owned.report())
+}
+
+func TestHashSpreadsRegularWords(t *testing.T) {
+	const n = 4096
+	for name, word := range map[string]func(int) string{
+		"numbers": strconv.Itoa,
+		"NULs":    func(i int) string { return strings.Repeat("\x00", i+1) },
+	} {
+		owners, slots := make([]int, 8), map[uint32]bool{}
+		s := splitter{found: func(_ []byte, hash uint32) error {
+			owners[owner(hash, len(owners))]++
+			slots[hash%n] = true
+			return nil
+		}}
+		for i := range n {
+			require.NoError(t, s.split(strings.NewReader(word(i)), piece{end: toEOF}))
+		}
+		assert.Greater(t, slices.Min(owners), n/10, name)
+		assert.Greater(t, len(slots), n/2, name)
+	}
 }
 
 func TestOutput(t *testing.T) {

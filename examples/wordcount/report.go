@@ -40,11 +40,16 @@ type report struct {
 	Lengths         histogram
 }
 
+// threshold is the least count with which a word may still be among the commonest.
+func (r *report) threshold() int64 {
+	if len(r.Top) < topSize {
+		return 1
+	}
+	return r.Top[topSize-1].Count
+}
+
 // offer keeps e if it is among the commonest so far.
 func (r *report) offer(e entry) {
-	if len(r.Top) == topSize && e.Count < r.Top[topSize-1].Count {
-		return
-	}
 	i, _ := slices.BinarySearchFunc(r.Top, e, commonestFirst)
 	r.Top = slices.Insert(r.Top, i, e)
 	r.Top = r.Top[:min(len(r.Top), topSize)]

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"io"
+	"math/bits"
 	"os"
 	"slices"
 	"time"
@@ -16,6 +17,12 @@ const (
 )
 
 var isSpace = [256]bool{' ': true, '\t': true, '\n': true, '\v': true, '\f': true, '\r': true}
+
+// mix adds a byte to a hash. The 1 makes NUL bytes count, and the rotation lets the
+// product's high bits, which are the well-mixed ones, come first in the next step and in the result.
+func mix(hash uint64, b byte) uint64 {
+	return bits.RotateLeft64((hash+uint64(b)+1)*0x9e3779b97f4a7c15, 32)
+}
 
 // A splitter finds the words of pieces.
 type splitter struct {
@@ -65,7 +72,7 @@ func (s *splitter) split(r io.Reader, p piece) error {
 		for ; i < n && (offset+int64(i) < p.end || len(s.partial) > 0); i++ {
 			begin := i
 			for ; i < n && !isSpace[block[i]]; i++ {
-				hash = (hash + uint64(block[i])) * 0x9e3779b97f4a7c15
+				hash = mix(hash, block[i])
 			}
 			if i == n {
 				s.partial = append(s.partial, block[begin:]...)
@@ -93,5 +100,5 @@ func (s *splitter) finish(rest []byte, hash uint64) error {
 	if len(rest) == 0 {
 		return nil
 	}
-	return s.found(rest, uint32(hash>>32))
+	return s.found(rest, uint32(hash))
 }
