@@ -131,7 +131,7 @@ func (c *conn) hangUp(err error) {
 	c.early = nil
 	c.flush()
 	for _, r := range c.m.remotes.All() {
-		if r.conn == c {
+		if r.conn == c || r.via == c {
 			r.advance()
 		}
 	}

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// directFrom allows for a registration and the round trip of a lease.
-	directFrom = 256 << 10
+	// Native put and get must pay for a registration and the round trip of a lease, and in software save only a copy.
+	directFrom, directFromInSoftware = 256 << 10, 1 << 20
 	// UCX's descriptor does not tell of everything that lets a send go on, so
 	// while one waits the module looks again after a nap, which doubles.
 	minNap, maxNap = 50 * time.Microsecond, 10 * time.Millisecond
@@ -31,7 +31,11 @@ type module struct {
 	worker  worker
 	self    address
 	atomics bool
-	closed  bool
+	// hardware says that the host has an RDMA device.
+	hardware bool
+	// exports says that the module offers exported memory handles, and imports that it asks for them.
+	exports, imports bool
+	closed           bool
 
 	conns      map[btl.PeerID]*conn
 	byEndpoint map[epHandle]*conn
@@ -60,7 +64,10 @@ type request struct {
 }
 
 func (m *module) Caps() btl.Caps {
-	caps := btl.Caps{MaxMessage: maxMessage, Put: btl.Native, Get: btl.Native, DirectFrom: directFrom}
+	caps := btl.Caps{MaxMessage: maxMessage, Put: btl.Native, Get: btl.Native, DirectFrom: directFromInSoftware}
+	if m.hardware {
+		caps.DirectFrom = directFrom
+	}
 	if m.atomics {
 		caps.Atomics = btl.Native
 	}

@@ -15,6 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	rdmaDevices = os.DevNull // the tests stay on loopback and in shared memory
 	os.Setenv("UCX_NET_DEVICES", "lo")
 	os.Setenv("UCX_TLS", "tcp,self")
 	goleak.VerifyTestMain(m)

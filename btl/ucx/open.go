@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sock"
 )
 
@@ -21,15 +22,21 @@ func init() {
 var rdmaDevices = "/sys/class/infiniband"
 
 func open(cfg btl.Config) (btl.Module, error) {
-	if devices, _ := os.ReadDir(rdmaDevices); !cfg.Requested && (!cfg.MultiHost || len(devices) == 0) {
+	devices, _ := os.ReadDir(rdmaDevices)
+	if !cfg.Requested && (!cfg.MultiHost || len(devices) == 0) {
 		return nil, fmt.Errorf("%w: unless asked for, ucx serves only between hosts with an RDMA device", btl.ErrUnavailable)
 	}
 	m := &module{
-		cfg: cfg, atomics: atomicsAreSafe(), nap: minNap,
+		cfg: cfg, hardware: len(devices) > 0, atomics: atomicsAreSafe(), nap: minNap,
 		conns: map[btl.PeerID]*conn{}, byEndpoint: map[epHandle]*conn{},
 	}
-	var err error
-	if m.worker, err = openWorker(overrides(), m.atomics); err != nil {
+	// Once asked for exported handles, UCX refuses every peer that no RDMA device reaches.
+	exports, err := settings.Values(cfg.Settings).Bool(settings.XGVMI)
+	if err != nil {
+		return nil, err
+	}
+	m.exports = exports && m.hardware
+	if m.worker, err = openWorker(overrides(), m.atomics, m.exports); err != nil {
 		return nil, fmt.Errorf("%w: %w", btl.ErrUnavailable, err)
 	}
 	if m.gate, err = sock.NewGate(m.worker.fd(), cfg.Wake); err != nil {

@@ -62,7 +62,7 @@ func (op *operation) check() error {
 
 func (op *operation) place() place {
 	r := op.remote
-	return place{r.conn.ep, r.rkey, r.base + uint64(op.offset)}
+	return place{r.via.ep, r.rkey, r.base + uint64(op.offset)}
 }
 
 func (op *operation) start() {
@@ -76,7 +76,7 @@ func (op *operation) start() {
 		op.startAtomic()
 		return
 	}
-	id := m.begin(r.conn, op)
+	id := m.begin(r.via, op)
 	switch op.kind {
 	case put:
 		r.puts++
@@ -88,7 +88,7 @@ func (op *operation) start() {
 		m.started(id, m.worker.get(op.buf, op.place(), id))
 	default:
 		r.unflushed = false
-		m.started(id, m.worker.flush(r.conn.ep, id))
+		m.started(id, m.worker.flush(r.via.ep, id))
 	}
 }
 
@@ -125,7 +125,7 @@ func (op *operation) sendAtomic(how btl.AtomicOp, operand, reply uint64) {
 	mask := ^uint64(0) >> (64 - 8*width)
 	*op.words = [2]uint64{operand & mask, reply & mask}
 	b := raw.Bytes(op.words[:])
-	id := m.begin(op.remote.conn, op)
+	id := m.begin(op.remote.via, op)
 	m.started(id, m.worker.atomic(how, b[:width], b[8:][:width], op.place(), id))
 }
 

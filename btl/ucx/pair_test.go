@@ -3,12 +3,14 @@
 package ucx
 
 import (
+	"os"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 const testTag = 7
@@ -39,7 +41,7 @@ func newNode(t *testing.T, id btl.PeerID) *node {
 		return nil
 	})
 	m, err := open(btl.Config{
-		Self: id, Requested: true, Secret: [32]byte{1}, Router: router, Wake: func() {},
+		Self: id, Requested: true, Secret: [32]byte{1}, Settings: settings.FromEnviron(os.Environ()), Router: router, Wake: func() {},
 		Fail: func(peer btl.PeerID, cause error) { n.lost[peer] = cause },
 	})
 	require.NoError(t, err)

@@ -108,13 +108,14 @@ func (c *conn) obey(kind control, msg []byte) error {
 		}
 	case kind == goodbye:
 		return errHungUp
-	case kind == askLease && len(msg) == 16:
-		c.lend(le.Uint64(msg), le.Uint64(msg[8:]))
+	case kind == askLease && len(msg) == 24:
+		c.lend(le.Uint64(msg), le.Uint64(msg[8:]), le.Uint64(msg[16:]) != 0)
 	case kind == returnLease && len(msg) == 8:
 		c.endLease(le.Uint64(msg))
-	case kind == grantLease && len(msg) >= 24:
+	case kind == grantLease && len(msg) >= 32 && le.Uint64(msg[24:]) <= uint64(len(msg)-32):
 		if r := c.borrower(le.Uint64(msg)); r != nil {
-			r.granted(le.Uint64(msg[8:]), int(le.Uint64(msg[16:])), msg[24:])
+			split := 32 + le.Uint64(msg[24:])
+			r.granted(le.Uint64(msg[8:]), int(le.Uint64(msg[16:])), msg[32:split], msg[split:])
 		}
 	case kind == revokeLease && len(msg) == 8:
 		if r := c.borrower(le.Uint64(msg)); r != nil {

@@ -78,14 +78,18 @@ func (r *registration) unmap() {
 }
 
 // lend answers a peer's request for a lease.
-func (c *conn) lend(id, registrationID uint64) {
+func (c *conn) lend(id, registrationID uint64, export bool) {
 	r, ok := c.m.registrations.Get(registrationID)
 	if !ok || r.revoked || c.leases[id] != nil || c.err != nil {
 		c.control(revokeLease, id)
 		return
 	}
 	c.leases[id], r.leases = r, append(r.leases, lease{c, id})
-	c.controlWith(grantLease, r.rkey, id, raw.Address(r.bytes), uint64(len(r.bytes)))
+	keys := r.rkey
+	if export && c.m.exports && r.handle != 0 {
+		keys = slices.Concat(keys, r.handle.export())
+	}
+	c.controlWith(grantLease, keys, id, raw.Address(r.bytes), uint64(len(r.bytes)), uint64(len(r.rkey)))
 }
 
 func (c *conn) endLease(id uint64) {

@@ -18,6 +18,9 @@ type remote struct {
 	base             uint64
 	size             int
 	rkey             rkeyHandle
+	// via carries the operations: conn, unless the memory is imported.
+	via      *conn
+	imported memHandle
 	// err is why no more operations start.
 	err error
 
@@ -48,7 +51,7 @@ func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &remote{conn: c, registration: le.Uint64(key)}
+	r := &remote{conn: c, via: c, registration: le.Uint64(key)}
 	if m.atomics {
 		return atomicRemote{r}, nil
 	}
@@ -71,12 +74,16 @@ func (r atomicRemote) Atomic(a btl.Atomic, offset int, old *uint64, done btl.Com
 
 func (r *remote) Close() { r.revoke(btl.ErrClosed) }
 
-func (r *remote) failure() error { return cmp.Or(r.conn.err, r.err) }
+func (r *remote) failure() error { return cmp.Or(r.conn.err, r.via.err, r.err) }
 
 func (r *remote) issue(t task) {
 	if r.state == unleased && r.failure() == nil {
 		r.state, r.id = asked, r.conn.m.remotes.Add(r)
-		r.conn.control(askLease, r.id, r.registration)
+		var export uint64
+		if r.conn.m.imports {
+			export = 1
+		}
+		r.conn.control(askLease, r.id, r.registration, export)
 	}
 	r.waiting.Push(r.newOperation(t))
 	r.advance()
@@ -90,12 +97,12 @@ func (c *conn) borrower(id uint64) *remote {
 	return nil
 }
 
-func (r *remote) granted(base uint64, size int, rkey []byte) {
+func (r *remote) granted(base uint64, size int, rkey, exported []byte) {
 	if r.state != asked || r.conn.err != nil {
 		return
 	}
 	r.state, r.base, r.size = leased, base, size
-	if len(rkey) > 0 {
+	if len(rkey) > 0 && !r.importFrom(exported) {
 		r.rkey, r.err = r.conn.ep.unpack(rkey)
 	}
 	r.advance()
@@ -129,7 +136,7 @@ func (r *remote) advance() {
 
 // giveBack ends the lease as soon as nothing is on its way to the memory.
 func (r *remote) giveBack() {
-	if r.active == 0 && r.unflushed && r.conn.err == nil {
+	if r.active == 0 && r.unflushed && r.conn.err == nil && r.via.err == nil {
 		r.newOperation(task{kind: flush, done: ignored{}}).start()
 	}
 	if r.active > 0 {
@@ -138,7 +145,10 @@ func (r *remote) giveBack() {
 	if r.rkey != 0 {
 		r.rkey.destroy()
 	}
-	r.state, r.rkey = unleased, 0
+	if r.imported != 0 {
+		r.conn.m.worker.unmap(r.imported)
+	}
+	r.state, r.rkey, r.imported = unleased, 0, 0
 	r.conn.m.remotes.Remove(r.id)
 	r.conn.control(returnLease, r.id)
 }

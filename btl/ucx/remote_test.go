@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 func TestARevokedKeyTouchesNothing(t *testing.T) {
@@ -126,4 +127,15 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 		r.Get(word, 0, done)
 		wait()
 	}))
+}
+
+func TestTheKeyServesWhereNoHandleCanBeImported(t *testing.T) {
+	t.Setenv(settings.XGVMI, "1")
+	p := newPair(t)
+	p.a.imports, p.b.exports = true, true
+	memory := []byte("....")
+	_, r := p.expose(memory)
+	require.NoError(t, p.store(r, "key"))
+	assert.Equal(t, "key.", string(memory))
+	assert.NotContains(t, p.a.conns, p.a.peer.ID)
 }

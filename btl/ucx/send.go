@@ -26,9 +26,10 @@ const (
 	// hello carries the sender's address.
 	hello control = iota
 	goodbye
-	// askLease carries the sender's id for the lease, which the others start with too, and a registration's.
+	// askLease carries the sender's id for the lease, which the others start with too, a
+	// registration's, and 1 if the sender would like an exported handle.
 	askLease
-	// grantLease adds the region's address and size, and UCX's key.
+	// grantLease adds the region's address and size, the length of UCX's key, that key, and any exported handle.
 	grantLease
 	// revokeLease refuses a lease, or asks for it back.
 	revokeLease

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <ucm/api/ucm.h>
 
+#define HAS_EXPORTED_MEMH (UCP_API_VERSION >= UCP_VERSION(1, 15))
+
 // Exported by every libucs, though not every release installs its header.
 void ucs_debug_disable_signals(void);
 
@@ -98,12 +100,15 @@ static ucs_status_t handle(gu_worker *w, unsigned id, ucp_am_recv_callback_t cb)
 }
 
 // After a failure the caller still calls gu_close.
-ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, int atomics) {
+ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool exports) {
 	ucp_params_t context = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT,
 		.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP | (atomics ? UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 : 0),
 		.request_size = sizeof(uint64_t), .request_init = clear_id,
 	};
+#if HAS_EXPORTED_MEMH
+	context.features |= exports ? UCP_FEATURE_EXPORTED_MEMH : 0;
+#endif
 	// Goroutines move between threads, and the library's lock keeps them apart.
 	ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE, .thread_mode = UCS_THREAD_MODE_SERIALIZED};
 	ucs_status_t s;
@@ -165,11 +170,7 @@ gu_result gu_dial(gu_worker *w, const void *address) {
 	return (gu_result){s, (uintptr_t)ep};
 }
 
-gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size) {
-	ucp_mem_map_params_t p = {
-		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-		.address = (void *)address, .length = size, .memory_type = UCS_MEMORY_TYPE_HOST,
-	};
+static gu_mapping map(gu_worker *w, ucp_mem_map_params_t p) {
 	ucp_mem_h memh;
 	gu_mapping m = {ucp_mem_map(w->context, &p, &memh)};
 	if (m.status != UCS_OK) {
@@ -181,6 +182,35 @@ gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size) {
 	}
 	return m;
 }
+
+gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size) {
+	return map(w, (ucp_mem_map_params_t){
+		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+		.address = (void *)address, .length = size, .memory_type = UCS_MEMORY_TYPE_HOST,
+	});
+}
+
+#if HAS_EXPORTED_MEMH
+gu_mapping gu_import(gu_worker *w, const void *exported) {
+	return map(w, (ucp_mem_map_params_t){.field_mask = UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER, .exported_memh_buffer = exported});
+}
+
+size_t gu_export(uintptr_t memh, void *out, size_t room) {
+	ucp_memh_pack_params_t p = {.field_mask = UCP_MEMH_PACK_PARAM_FIELD_FLAGS, .flags = UCP_MEMH_PACK_FLAG_EXPORT};
+	void *packed;
+	size_t size;
+	if (ucp_memh_pack((ucp_mem_h)memh, &p, &packed, &size) != UCS_OK) {
+		return 0;
+	}
+	size = size <= room ? size : 0;
+	memcpy(out, packed, size);
+	ucp_memh_buffer_release(packed, &(ucp_memh_buffer_release_params_t){0});
+	return size;
+}
+#else
+gu_mapping gu_import(gu_worker *w, const void *exported) { return (gu_mapping){UCS_ERR_UNSUPPORTED}; }
+size_t gu_export(uintptr_t memh, void *out, size_t room) { return 0; }
+#endif
 
 void gu_unmap(gu_worker *w, uintptr_t memh) { ucp_mem_unmap(w->context, (ucp_mem_h)memh); }
 

@@ -49,7 +49,7 @@ func version() int { return int(C.gu_version()) }
 // takes a request id must be pinned, or not Go's, until the request has ended.
 type worker struct{ c *C.gu_worker }
 
-func openWorker(overrides map[string]string, atomics bool) (worker, error) {
+func openWorker(overrides map[string]string, atomics, exports bool) (worker, error) {
 	var config *C.ucp_config_t
 	if err := status(C.ucp_config_read(nil, nil, &config)).err(); err != nil {
 		return worker{}, fmt.Errorf("read the UCX_* variables: %w", err)
@@ -62,11 +62,7 @@ func openWorker(overrides map[string]string, atomics bool) (worker, error) {
 	}
 	w := worker{(*C.gu_worker)(C.malloc(C.sizeof_gu_worker))}
 	clear(unsafe.Slice((*byte)(unsafe.Pointer(w.c)), C.sizeof_gu_worker))
-	var withAtomics C.int
-	if atomics {
-		withAtomics = 1
-	}
-	if err := status(C.gu_open(w.c, config, withAtomics)).err(); err != nil {
+	if err := status(C.gu_open(w.c, config, C.bool(atomics), C.bool(exports))).err(); err != nil {
 		w.close()
 		return worker{}, err
 	}
@@ -138,7 +134,21 @@ func pointer(b []byte) C.uintptr_t { return C.uintptr_t(raw.Address(b)) }
 
 // mapMemory registers pinned memory and returns its packed remote key.
 func (w worker) mapMemory(b []byte) (memHandle, []byte, error) {
-	m := C.gu_map(w.c, pointer(b), C.size_t(len(b)))
+	return mapped(C.gu_map(w.c, pointer(b), C.size_t(len(b))))
+}
+
+// importMemory is mapMemory for another machine's memory, given the handle that it exported.
+func (w worker) importMemory(exported []byte) (memHandle, []byte, error) {
+	return mapped(C.gu_import(w.c, unsafe.Pointer(&exported[0])))
+}
+
+// export returns nothing unless a device can export the memory.
+func (h memHandle) export() []byte {
+	b := make([]byte, 4<<10)
+	return b[:C.gu_export(C.uintptr_t(h), unsafe.Pointer(&b[0]), C.size_t(len(b)))]
+}
+
+func mapped(m C.gu_mapping) (memHandle, []byte, error) {
 	if err := status(m.status).err(); err != nil {
 		return 0, nil, err
 	}

@@ -1,6 +1,7 @@
 // The C half of the module. UCX's callbacks never enter Go: they queue events,
 // which Go reads after each round of progress.
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <ucp/api/ucp.h>
@@ -53,13 +54,16 @@ typedef struct {
 } gu_mapping;
 
 unsigned gu_version(void);
-ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, int atomics);
+ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool exports);
 void gu_close(gu_worker *w);
 unsigned gu_progress(gu_worker *w, unsigned rounds);
 ucs_status_t gu_arm(gu_worker *w);
 
 gu_result gu_dial(gu_worker *w, const void *address);
 gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size);
+gu_mapping gu_import(gu_worker *w, const void *exported);
+// gu_export returns the size of a packed memory handle that it has stored in out, or 0.
+size_t gu_export(uintptr_t memh, void *out, size_t room);
 void gu_unmap(gu_worker *w, uintptr_t memh);
 void gu_forget(uintptr_t address, size_t size);
 gu_result gu_unpack(uintptr_t ep, const void *rkey);

@@ -140,6 +140,9 @@ func (n *Node) open(c choice) error {
 	if err != nil {
 		return err
 	}
+	if importer, ok := t.Module.Module.(interface{ ImportMemory() }); ok && !n.isRank(n.Self) {
+		importer.ImportMemory()
+	}
 	t.cpu = t.Explicit(amrdma.ExplicitOptions{})
 	n.transports = append(n.transports, t)
 	if t.dormant = true; !t.Arm() {

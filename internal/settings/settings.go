@@ -37,6 +37,8 @@ const (
 	TCPPorts = "GORUN_TCP_PORTS"
 	// TLS encrypts every TCP connection, and keeps the job off other transports between hosts.
 	TLS = "GORUN_TLS"
+	// XGVMI makes ucx export memory handles to a DPU worker.
+	XGVMI = "GORUN_UCX_XGVMI"
 	// LinkTimeout is how long a link may be silent, or take to come up, before its peer counts as lost.
 	LinkTimeout = "GORUN_LINK_TIMEOUT"
 )
