@@ -10,7 +10,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/mpitest"
 )
 
 var seed = flag.Uint64("seed", 1, "seed of the property tests")
@@ -297,5 +302,23 @@ func TestCollectivesOfManySegments(t *testing.T) {
 func TestCollectivesOnManyRanks(t *testing.T) {
 	onRanks(t, 19, func(ctx context.Context, _ *testing.T, world *mpi.Comm) error {
 		return checkModels(ctx, world, 0, [2]int{1, 100}, [2]int{5000, 6000})
+	})
+}
+
+// With no buffer every send waits for its receive, which no algorithm may deadlock on.
+func TestCollectivesNeedNoBuffering(t *testing.T) {
+	var configs []testjob.Config
+	for _, c := range testjob.Transports() {
+		configs = append(configs, c.With("unbuffered", mpitest.Setting(settings.Buffer, "1")))
+	}
+	testjob.Each(t, configs, 5, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		c, err := world.Shrink(ctx)
+		if err != nil {
+			return err
+		}
+		r := mpi.Isend(c, []int{1}, c.Rank(), 0)
+		assert.False(t, r.Test(), "even a small message waits")
+		return errors.Join(second(mpi.Recv(ctx, c, []int{0}, c.Rank(), 0)), mpi.WaitAll(ctx, r),
+			checkModels(ctx, c, 0, [2]int{0, 20}, [2]int{21000, 22000}), second(mpi.AlltoallValue(ctx, c, make([]string, 5))))
 	})
 }
