@@ -58,7 +58,7 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 	r := &Rank{launcher: launcher, comms: map[*Comm]struct{}{}, resources: map[Resource]struct{}{}}
 	if err := r.start(ctx, values); err != nil {
 		if r.Node != nil {
-			err = errors.Join(err, r.Node.Close())
+			err = errors.Join(err, r.Close())
 		}
 		r.closeWorker()
 		_ = launcher.Close(nil) // the first error is the one to tell
@@ -105,7 +105,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 		members[i] = btl.PeerID(i)
 	}
 	r.world = r.NewComm(worldID, "the world", members, job.Rank)
-	r.Node.Start(cards)
+	r.Start(cards)
 	return nil
 }
 
@@ -143,7 +143,7 @@ func (r *Rank) Abort(code int, cause error) {
 }
 
 func (r *Rank) shutDown() error {
-	err := r.Node.Close()
+	err := r.Close()
 	r.closeWorker()
 	r.Lock()
 	for c := range r.comms {
