@@ -111,6 +111,22 @@ func (c *conn) fail(cause error) {
 	}
 }
 
+// Drop ends the connection to a peer that the library has given up, and so the operations
+// that wait for it. UCX itself can take minutes to give up a host that has gone silent.
+func (m *module) Drop(peer btl.PeerID, cause error) {
+	if c := m.conns[peer]; c != nil {
+		c.expel(cause)
+	}
+}
+
+// expel stops hearing a peer that may still be alive. Over shared memory only a goodbye tells it so.
+func (c *conn) expel(cause error) {
+	if c.deaf = true; c.foreign == nil {
+		c.control(goodbye)
+	}
+	c.fail(cause)
+}
+
 // reap gives up the failed peers from which nothing more is to come.
 func (m *module) reap(quiet bool) int {
 	for _, c := range slices.Clone(m.failing) {

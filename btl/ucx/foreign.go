@@ -116,8 +116,7 @@ func (f *foreigner) hold(p *parcel) {
 func (f *foreigner) deliver(msg []byte) {
 	if c := f.conn; !c.deaf {
 		if err := c.m.cfg.Router.Deliver(c.peer, tags.RDMO, msg); err != nil {
-			c.deaf = true
-			c.fail(err)
+			c.expel(err)
 		}
 	}
 }

@@ -18,9 +18,10 @@ const testTag = 7
 // A node is a module that keeps what it receives.
 type node struct {
 	*module
-	peer btl.Peer
-	got  []string
-	lost map[btl.PeerID]error
+	peer  btl.Peer
+	got   []string
+	lost  map[btl.PeerID]error
+	woken chan struct{}
 }
 
 // A pair is two modules that the test's goroutine polls.
@@ -32,7 +33,7 @@ type pair struct {
 func newPair(t *testing.T) *pair { return &pair{t, newNode(t, 0), newNode(t, 1)} }
 
 func newNode(t *testing.T, id btl.PeerID) *node {
-	n := &node{lost: map[btl.PeerID]error{}}
+	n := &node{lost: map[btl.PeerID]error{}, woken: make(chan struct{}, 1)}
 	router := new(btl.Router)
 	router.Handle(testTag, func(_ btl.PeerID, msg []byte) error {
 		if len(msg) > 0 {
@@ -41,7 +42,7 @@ func newNode(t *testing.T, id btl.PeerID) *node {
 		return nil
 	})
 	m, err := open(btl.Config{
-		Self: id, Requested: true, Secret: [32]byte{1}, Settings: settings.FromEnviron(os.Environ()), Router: router, Wake: func() {},
+		Self: id, Requested: true, Secret: [32]byte{1}, Settings: settings.FromEnviron(os.Environ()), Router: router, Wake: n.wake,
 		Fail: func(peer btl.PeerID, cause error) { n.lost[peer] = cause },
 	})
 	require.NoError(t, err)
@@ -52,6 +53,13 @@ func newNode(t *testing.T, id btl.PeerID) *node {
 		}
 	})
 	return n
+}
+
+func (n *node) wake() {
+	select {
+	case n.woken <- struct{}{}:
+	default:
+	}
 }
 
 func (p *pair) until(done func() bool) {

@@ -4,6 +4,7 @@ package ucx
 
 import (
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -34,9 +35,11 @@ func (m *module) receive(b []byte) {
 		return
 	}
 	race.Sync()
-	if err := c.order(le.Uint32(b[macSize+4:]), b[batchHeader:]); err != nil {
+	if err := c.order(le.Uint32(b[macSize+4:]), b[batchHeader:]); errors.Is(err, errHungUp) {
 		c.deaf = true
 		c.fail(err)
+	} else if err != nil {
+		c.expel(err)
 	}
 }
 

@@ -114,6 +114,7 @@ func (n *Node) Fail(id btl.PeerID, cause error) {
 		err := fmt.Errorf("%w: %s: %w", btl.ErrPeerFailed, n.Name(id), cause)
 		n.failed[id] = true
 		n.cut(id, err)
+		n.drop(id, cause)
 		n.notify(id, err)
 	}
 }
@@ -138,6 +139,15 @@ func (n *Node) cut(id btl.PeerID, err error) {
 	}
 	for _, t := range n.transports {
 		t.Abandon(id, err)
+	}
+}
+
+// drop tells the transports whose native operations could otherwise wait for a lost peer.
+func (n *Node) drop(id btl.PeerID, cause error) {
+	for _, t := range n.transports {
+		if m, ok := t.Module.Module.(interface{ Drop(btl.PeerID, error) }); ok {
+			m.Drop(id, cause)
+		}
 	}
 }
 

@@ -1,0 +1,95 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"encoding/gob"
+	"errors"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+func TestADroppedPeerEndsItsOperations(t *testing.T) {
+	eachTLS(t, func(t *testing.T) {
+		p := newPair(t)
+		_, leased := p.expose(make([]byte, 8<<20))
+		require.NoError(t, p.store(leased, "x"))
+		_, fresh := p.expose(make([]byte, 1))
+
+		var put, flush, waiting result
+		leased.Put(make([]byte, 8<<20), 0, &put)
+		leased.Flush(&flush)
+		fresh.Get(make([]byte, 1), 0, &waiting)
+		cause := errors.New("its host is silent")
+		p.a.Drop(1, cause)
+		silent := &pair{t, p.a, p.a}
+		silent.until(func() bool { return put.ended && flush.ended && waiting.ended && p.a.requests.Len() == 0 })
+		assert.ErrorIs(t, waiting.err, btl.ErrPeerFailed)
+		assert.ErrorIs(t, waiting.err, cause)
+	})
+}
+
+// victimTLS makes the test binary the peer that TestADeathWakesASleeper kills.
+const victimTLS = "TEST_VICTIM_TLS"
+
+func beVictim(t *testing.T) {
+	t.Setenv("UCX_TLS", os.Getenv(victimTLS))
+	n := newNode(t, 1)
+	require.NoError(t, gob.NewEncoder(os.NewFile(3, "address")).Encode(n.peer))
+	p := &pair{t, n, n}
+	p.until(func() bool { return len(n.got) > 0 })
+	c := n.conns[0]
+	copy(c.Reserve(5), "alive")
+	c.Commit(testTag)
+	n.Push()
+	p.until(func() bool { return false })
+}
+
+func TestADeathWakesASleeper(t *testing.T) {
+	if os.Getenv(victimTLS) != "" {
+		beVictim(t)
+	}
+	eachTLS(t, func(t *testing.T) {
+		r, w, err := os.Pipe()
+		require.NoError(t, err)
+		defer r.Close()
+		victim := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestADeathWakesASleeper$")
+		victim.Env, victim.ExtraFiles = append(os.Environ(), victimTLS+"="+os.Getenv("UCX_TLS")), []*os.File{w}
+		require.NoError(t, errors.Join(victim.Start(), w.Close()))
+		var peer btl.Peer
+		require.NoError(t, gob.NewDecoder(r).Decode(&peer))
+
+		n := newNode(t, 0)
+		c, err := n.connect(peer)
+		require.NoError(t, err)
+		copy(c.Reserve(5), "hello")
+		c.Commit(testTag)
+		n.Push()
+		n.sleepUntil(t, func() bool { return len(n.got) > 0 })
+		require.NoError(t, victim.Process.Kill())
+		require.Error(t, victim.Wait())
+		n.sleepUntil(t, func() bool { return n.lost[1] != nil })
+	})
+}
+
+// sleepUntil polls only when the module has work or has asked for it.
+func (n *node) sleepUntil(t *testing.T, done func() bool) {
+	for deadline := time.After(30 * time.Second); !done(); {
+		if n.Poll() > 0 || !n.Arm() {
+			continue
+		}
+		select {
+		case <-n.woken:
+		case <-deadline:
+			t.Fatal("no wake-up did it")
+		}
+		n.Disarm()
+	}
+}
