@@ -119,6 +119,7 @@ func (r *Rank) Forget(res Resource) { delete(r.resources, res) }
 func (r *Rank) RankFailed(rank int, cause error) {
 	r.Lock()
 	defer r.Unlock()
+	r.Poll() // its last messages may have arrived
 	r.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
 	r.Push()
 }
