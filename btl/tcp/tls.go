@@ -2,12 +2,7 @@ package tcp
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/hkdf"
-	"crypto/rand"
-	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/pinned"
 	"github.com/gorun-hpc/mpi/internal/sock"
 )
 
@@ -29,31 +25,7 @@ const linger = time.Second
 // So a connection cannot be diverted, even to another process of the job.
 func (id *identity) tlsConfig(peer btl.PeerID) (*tls.Config, error) {
 	label := fmt.Sprintf("gorun tls %d %d", min(id.self, peer), max(id.self, peer))
-	seed, err := hkdf.Key(sha256.New, id.secret[:], nil, label, ed25519.SeedSize)
-	if err != nil {
-		return nil, err
-	}
-	key := ed25519.NewKeyFromSeed(seed)
-	public := key.Public().(ed25519.PublicKey)
-	certificate, err := x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), public, key)
-	if err != nil {
-		return nil, err
-	}
-	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		// The pinned key stands in for names, dates and authorities.
-		InsecureSkipVerify: true,
-		ClientAuth:         tls.RequireAnyClientCert,
-		VerifyConnection: func(s tls.ConnectionState) error {
-			if len(s.PeerCertificates) == 0 || !public.Equal(s.PeerCertificates[0].PublicKey) {
-				return errOtherKey
-			}
-			return nil
-		},
-		SessionTicketsDisabled:      true,
-		DynamicRecordSizingDisabled: true,
-	}, nil
+	return pinned.Config(id.secret[:], label, errOtherKey)
 }
 
 var errOtherKey = errors.New("the other end has the wrong key")

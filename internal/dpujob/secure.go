@@ -2,18 +2,14 @@ package dpujob
 
 import (
 	"bytes"
-	"crypto/ed25519"
-	"crypto/hkdf"
-	"crypto/rand"
-	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 
+	"github.com/gorun-hpc/mpi/internal/pinned"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -65,25 +61,5 @@ var errOtherSecret = errors.New("the other side has another secret")
 // tlsConfig returns the configuration of either side. Both derive the same key from the
 // secret, and accept only a peer that proves it has that key; no authority is involved.
 func tlsConfig(secret []byte) (*tls.Config, error) {
-	seed, err := hkdf.Key(sha256.New, secret, nil, "godpu control channel", ed25519.SeedSize)
-	if err != nil {
-		return nil, err
-	}
-	key := ed25519.NewKeyFromSeed(seed)
-	public := key.Public().(ed25519.PublicKey)
-	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, key)
-	if err != nil {
-		return nil, err
-	}
-	return &tls.Config{
-		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		MinVersion:   tls.VersionTLS13, SessionTicketsDisabled: true,
-		ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return errOtherSecret
-			}
-			return nil
-		},
-	}, nil
+	return pinned.Config(secret, "godpu control channel", errOtherSecret)
 }
