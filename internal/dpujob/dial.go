@@ -1,15 +1,18 @@
 package dpujob
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"net/netip"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sock"
 )
 
 const (
@@ -50,7 +53,10 @@ func Dial(ctx context.Context, address string, spec Spec) (*Session, error) {
 		session, err = Open(conn, spec)
 		return err
 	})
-	return session, err
+	if err != nil {
+		return nil, err
+	}
+	return session, nil
 }
 
 // Status asks the godpu at an address what it is doing.
@@ -81,14 +87,15 @@ func call(ctx context.Context, address string, secret []byte, values settings.Va
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, fmt.Errorf("no answer within %v", dialTimeout))
 	defer cancel()
-	dialer := tls.Dialer{NetDialer: &net.Dialer{KeepAliveConfig: keepAlive(patience)}, Config: config}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{KeepAliveConfig: keepAlive(patience), Control: limitSilence(patience)}, Config: config}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err == nil {
 		stop := context.AfterFunc(ctx, func() { conn.Close() })
-		err = talk(conn)
-		stop()
+		if err = talk(conn); !stop() {
+			err = ctx.Err()
+		}
 	}
-	if ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
@@ -102,4 +109,12 @@ func call(ctx context.Context, address string, secret []byte, values settings.Va
 func keepAlive(patience time.Duration) net.KeepAliveConfig {
 	probe := max(patience/8, time.Second).Truncate(time.Second)
 	return net.KeepAliveConfig{Enable: true, Idle: probe, Interval: probe, Count: max(int(patience/probe)-1, 1)}
+}
+
+// limitSilence does the same for a connection with data in flight, which is not probed. Accepted sockets inherit it.
+func limitSilence(patience time.Duration) func(_, _ string, c syscall.RawConn) error {
+	return func(_, _ string, c syscall.RawConn) (err error) {
+		controlErr := c.Control(func(fd uintptr) { err = sock.FD(fd).LimitSilence(patience) })
+		return cmp.Or(controlErr, err)
+	}
 }

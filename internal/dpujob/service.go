@@ -72,7 +72,9 @@ func Listen(ctx context.Context, address string, own settings.Values, log *slog.
 	if err != nil {
 		return nil, err
 	}
-	if s.listener, err = (&net.ListenConfig{KeepAliveConfig: keepAlive(patience)}).Listen(ctx, "tcp", address); err != nil {
+	config := net.ListenConfig{KeepAliveConfig: keepAlive(patience), Control: limitSilence(patience)}
+	config.SetMultipathTCP(false) // which lacks the option that limitSilence sets
+	if s.listener, err = config.Listen(ctx, "tcp", address); err != nil {
 		return nil, err
 	}
 	// No job can make the service listen anywhere that its operator has not chosen.

@@ -32,7 +32,7 @@ type Domain struct {
 	clients  map[*DomainClient]struct{}
 	streams  map[*Stream]struct{}
 	mappings []*mapping
-	receives map[*Request]struct{}
+	requests map[*Request]struct{}
 }
 
 type member struct {
@@ -44,7 +44,7 @@ type member struct {
 func NewDomain(port *Port, initiator *Initiator, forget func()) *Domain {
 	return &Domain{
 		node: port.node, port: port, initiator: initiator, mailbox: port.newID(), forget: forget,
-		clients: map[*DomainClient]struct{}{}, streams: map[*Stream]struct{}{}, receives: map[*Request]struct{}{},
+		clients: map[*DomainClient]struct{}{}, streams: map[*Stream]struct{}{}, requests: map[*Request]struct{}{},
 	}
 }
 
@@ -148,13 +148,18 @@ func (d *Domain) expose(b []byte) (*bml.Region, error) {
 
 // PeerFailed implements core.Resource. Any receive may have been meant for the lost member's message.
 func (d *Domain) PeerFailed(peer btl.PeerID, err error) {
-	if d.lost == nil && slices.ContainsFunc(d.members, func(m member) bool { return m.rank == peer || m.worker == peer }) {
-		d.lost = err
-		for r := range d.receives {
+	if !slices.ContainsFunc(d.members, func(m member) bool { return m.needs(peer) }) {
+		return
+	}
+	d.lost = cmp.Or(d.lost, err)
+	for r := range d.requests {
+		if r.cmd.Type == wire.TagReceive || r.to.needs(peer) {
 			r.cancel(err)
 		}
 	}
 }
+
+func (m member) needs(peer btl.PeerID) bool { return m.rank == peer || m.worker == peer }
 
 // Close ends the domain's clients and cancels its messages, and waits until the worker has let go of all memory.
 func (d *Domain) Close(ctx context.Context) error {

@@ -104,6 +104,8 @@ type Request struct {
 	domain *Domain
 	cmd    wire.TagCommand
 	number uint64
+	// to is a send's destination.
+	to member
 	// cancelled is the reason why the worker was asked to cancel.
 	cancelled error
 
@@ -116,7 +118,7 @@ type Request struct {
 // Send starts sending to a member.
 func (d *Domain) Send(b []byte, rank int, tag, context uint64) (*Request, error) {
 	m, err := d.member(rank)
-	r := &Request{domain: d, cmd: wire.TagCommand{Type: wire.TagSend, Context: context, Tag: tag, Worker: uint64(m.worker), Mailbox: m.mailbox}}
+	r := &Request{domain: d, to: m, cmd: wire.TagCommand{Type: wire.TagSend, Context: context, Tag: tag, Worker: uint64(m.worker), Mailbox: m.mailbox}}
 	if err = cmp.Or(err, d.node.Lost(m.rank), d.describe(&r.cmd, b)); err != nil {
 		return nil, err
 	}
@@ -133,7 +135,6 @@ func (d *Domain) Receive(b []byte, tag, mask, context uint64) (*Request, error) 
 	if err := cmp.Or(d.Err(), d.describe(&r.cmd, b)); err != nil {
 		return nil, err
 	}
-	d.receives[r] = struct{}{}
 	if r.start(b); d.lost != nil {
 		r.cancel(d.lost)
 	}
@@ -141,6 +142,7 @@ func (d *Domain) Receive(b []byte, tag, mask, context uint64) (*Request, error) 
 }
 
 func (r *Request) start(into []byte) {
+	r.domain.requests[r] = struct{}{}
 	r.number = r.domain.command(&r.cmd, func(n wire.TagNotification, err error) {
 		if errors.Is(err, wire.ErrCancelled) {
 			err = cmp.Or(r.cancelled, btl.ErrClosed)
@@ -148,7 +150,7 @@ func (r *Request) start(into []byte) {
 		copy(into, n.Data)
 		n.Data = nil
 		r.done, r.result, r.err = true, n, err
-		delete(r.domain.receives, r)
+		delete(r.domain.requests, r)
 		r.answered.Broadcast()
 	})
 	r.cmd.Data = nil

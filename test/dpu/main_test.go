@@ -1,0 +1,166 @@
+//go:build linux
+
+// Package dpu_test runs jobs against godpu, with real processes.
+package dpu_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// patience bounds waits for what must happen. It is long because only a bug makes it run out.
+const patience = time.Minute
+
+// The programs that TestMain builds, their directory, and the secret's file.
+var bin, gorun, godpu, suite, appender, overlap, secret string
+
+func TestMain(m *testing.M) {
+	status, err := buildAndRun(m)
+	if err != nil {
+		fmt.Println(err)
+	}
+	os.Exit(status)
+}
+
+func buildAndRun(m *testing.M) (status int, err error) {
+	if bin, err = os.MkdirTemp("", "dpu-"); err != nil {
+		return 1, err
+	}
+	defer os.RemoveAll(bin)
+	for name, path := range map[string]*string{"gorun": &gorun, "godpu": &godpu, "suite": &suite, "appender": &appender, "overlap": &overlap, "secret": &secret} {
+		*path = filepath.Join(bin, name)
+	}
+	if err := os.WriteFile(secret, []byte("a secret for tests, of at least 32 bytes\n"), 0o600); err != nil {
+		return 1, err
+	}
+	if err := build(bin, nil, "../../cmd/gorun", "../../cmd/godpu", "../suite", "./testdata/appender", "../../examples/overlap"); err != nil {
+		return 1, err
+	}
+	return m.Run(), nil
+}
+
+func build(dir string, env []string, args ...string) error {
+	cmd := exec.Command("go", append([]string{"build", "-ldflags=-s -w", "-o", dir + "/"}, args...)...)
+	cmd.Env = append(os.Environ(), env...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
+	}
+	return nil
+}
+
+// A process is a running command, with both its streams in one.
+type process struct {
+	t   *testing.T
+	cmd *exec.Cmd
+	// exited is closed once the process has been waited for.
+	exited chan struct{}
+
+	mu  sync.Mutex
+	out bytes.Buffer
+}
+
+// start runs a command behind the given words, which may enter a host or set the environment.
+func start(t *testing.T, before []string, words ...string) *process {
+	t.Helper()
+	words = slices.Concat(before, words)
+	p := &process{t: t, cmd: exec.Command(words[0], words[1:]...), exited: make(chan struct{})}
+	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "GORUN_") })
+	p.cmd.Env = append(p.cmd.Env, "GORUN_DPU_SECRET_FILE="+secret, "GORUN_CACHE="+filepath.Join(bin, "cache"))
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = p, p, 5*time.Second
+	require.NoError(t, p.cmd.Start())
+	go func() {
+		_ = p.cmd.Wait()
+		close(p.exited)
+	}()
+	t.Cleanup(func() {
+		p.signal(syscall.SIGKILL)
+		<-p.exited
+	})
+	return p
+}
+
+func (p *process) Write(b []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.out.Write(b)
+}
+
+func (p *process) String() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.out.String()
+}
+
+func (p *process) signal(sig syscall.Signal) *process {
+	_ = p.cmd.Process.Signal(sig) // it may have ended
+	return p
+}
+
+// says waits until the output holds text n times.
+func (p *process) says(text string, n int) *process {
+	p.t.Helper()
+	return p.saysWithin(patience, text, n)
+}
+
+func (p *process) saysWithin(limit time.Duration, text string, n int) *process {
+	p.t.Helper()
+	for deadline, last := time.Now().Add(limit), false; strings.Count(p.String(), text) < n; {
+		require.False(p.t, last || time.Now().After(deadline), "no %d times %q in:\n%s", n, text, p)
+		select {
+		case <-p.exited:
+			last = true
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+	return p
+}
+
+func (p *process) ends(status int) *process {
+	p.t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		require.FailNow(p.t, "it hangs", "%v:\n%s", p.cmd.Args, p)
+	}
+	require.Equal(p.t, status, p.cmd.ProcessState.ExitCode(), "%v:\n%s", p.cmd.Args, p)
+	return p
+}
+
+func (p *process) passes() *process {
+	p.t.Helper()
+	return p.ends(0).says("all cases passed", 1)
+}
+
+// A service is a running godpu.
+type service struct {
+	*process
+	address string
+}
+
+// serve starts a godpu on a free port of an IP address.
+func serve(t *testing.T, before []string, program, ip string) service {
+	t.Helper()
+	p := start(t, before, program, "--listen", ip+":0").says("version=", 1)
+	return service{p, regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.String())[1]}
+}
+
+// descriptors counts what the service has open.
+func (s service) descriptors() int {
+	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.cmd.Process.Pid))
+	require.NoError(s.t, err)
+	return len(entries)
+}
+
+func env(pairs ...string) []string { return append([]string{"env"}, pairs...) }
