@@ -2,6 +2,7 @@
 package dpujob
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -44,6 +45,8 @@ var ErrNoTransport = errors.New("no allowed transport reaches the DPU worker")
 // A Worker is a running worker with transports of its own.
 type Worker struct {
 	worker *worker.Worker
+	// serving ends, with the cause, when the worker can serve no more.
+	serving context.Context
 }
 
 // Start starts a worker in this process.
@@ -65,7 +68,13 @@ func Start(spec Spec) (*Worker, error) {
 	if err != nil {
 		return nil, errors.Join(err, node.Close())
 	}
-	w := &Worker{offload.NewWorker(node, messages, update.New(node))}
+	serving, stop := context.WithCancelCause(context.Background())
+	node.OnFailure(func(peer btl.PeerID, err error) {
+		if peer == bml.Everyone {
+			stop(err)
+		}
+	})
+	w := &Worker{offload.NewWorker(node, messages, update.New(node)), serving}
 	w.worker.Remote = spec.Remote
 	node.Start(nil)
 	return w, nil

@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -83,6 +84,26 @@ func TestJobsComeAndGo(t *testing.T) {
 	assert.Error(t, sessions[2].Lost())
 	_, err = sessions[2].Close()
 	assert.Error(t, err)
+}
+
+func TestAWorkerThatFailsHangsUp(t *testing.T) {
+	s, _ := serve(t)
+	session, err := Dial(t.Context(), s.Address(), testSpec())
+	require.NoError(t, err)
+	node := s.node(1)
+	node.Lock()
+	node.Fail(node.Self, io.ErrNoProgress)
+	node.Unlock()
+	assert.EqualError(t, session.Lost(), "it has stopped")
+	hasJobs(t, s, 0)
+	_, err = session.Close()
+	assert.Error(t, err)
+}
+
+func (s *Service) node(job int) *bml.Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.jobs[job].worker.worker.Node
 }
 
 func TestOnlyTheSecretsHoldersAreServed(t *testing.T) {
@@ -196,9 +217,7 @@ func TestARemoteWorkerIsAHostOfItsOwn(t *testing.T) {
 	s, _ := serve(t)
 	session, err := Dial(t.Context(), s.Address(), testSpec())
 	require.NoError(t, err)
-	s.mu.Lock()
-	node := s.jobs[1].worker.worker.Node
-	s.mu.Unlock()
+	node := s.node(1)
 	assert.Equal(t, s.Address(), node.Host)
 	assert.False(t, node.MultiHost, "so it listens on loopback")
 	for _, transport := range node.Transports() {

@@ -1,6 +1,8 @@
 package dpujob
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,12 +37,13 @@ type reply struct {
 const maxSession = 16 << 20
 
 type channel struct {
-	in  *json.Decoder
-	out *json.Encoder
+	conn io.Closer
+	in   *json.Decoder
+	out  *json.Encoder
 }
 
-func newChannel(conn io.ReadWriter) channel {
-	return channel{json.NewDecoder(io.LimitReader(conn, maxSession)), json.NewEncoder(conn)}
+func newChannel(conn io.ReadWriteCloser) channel {
+	return channel{conn, json.NewDecoder(io.LimitReader(conn, maxSession)), json.NewEncoder(conn)}
 }
 
 func (c channel) ask(req request) (r reply, err error) {
@@ -73,15 +76,17 @@ func (c channel) refuse(err error) error {
 	return c.out.Encode(reply{Err: err.Error(), NoTransport: errors.Is(err, ErrNoTransport)})
 }
 
-// attend stays with a started worker until its job ends. Its error says that the launcher left without a word.
+// attend stays with a started worker until its job ends. Its error says why that was not in good order.
 func (c channel) attend(w *Worker) error {
+	// Ranks would wait for ever for a worker that has failed but stays connected.
+	defer context.AfterFunc(w.serving, func() { c.conn.Close() })()
 	var stop bool
 	err := c.out.Encode(reply{Card: w.Card()})
 	if err == nil {
 		err = c.in.Decode(&stop)
 	}
 	if err != nil {
-		return err
+		return cmp.Or(context.Cause(w.serving), err)
 	}
 	return c.out.Encode(w.Report())
 }
@@ -102,12 +107,11 @@ func Serve(conn io.ReadWriteCloser) error {
 		return err
 	}
 	_ = c.attend(w) // a launcher that has gone has its own story to tell
-	return w.Close()
+	return errors.Join(context.Cause(w.serving), w.Close())
 }
 
 // A Session is a launcher's hold on a worker.
 type Session struct {
-	conn io.Closer
 	channel
 	card    []byte
 	closing atomic.Bool
@@ -120,7 +124,7 @@ type Session struct {
 
 // Open has the worker at the other end of conn serve a job. On failure it closes conn.
 func Open(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
-	s := &Session{conn: conn, channel: newChannel(conn), ended: make(chan struct{})}
+	s := &Session{channel: newChannel(conn), ended: make(chan struct{})}
 	r, err := s.ask(request{Spec: spec})
 	if err != nil {
 		conn.Close()
