@@ -31,12 +31,15 @@ func opError(op string, err error) error {
 
 // peerError is opError for an operation, such as "Send to", that has a peer.
 func peerError(op string, rank int, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case rank == AnySource:
-		return opError(op+" any rank", err)
-	default:
-		return opError(fmt.Sprintf("%s rank %d", op, rank), err)
+	if err == nil {
+		return nil // kept apart from the rest, so that this test is inlined
 	}
+	return namePeer(op, rank, err)
+}
+
+func namePeer(op string, rank int, err error) error {
+	if rank == AnySource {
+		return opError(op+" any rank", err)
+	}
+	return opError(fmt.Sprintf("%s rank %d", op, rank), err)
 }

@@ -116,14 +116,6 @@ func (c *Comm) origin(src, tag int) (peer btl.PeerID, p pml.Pattern, err error) 
 	return peer, p, err
 }
 
-// startSend needs the lock. A send that has finished at once has no request.
-func (c *Comm) startSend(peer btl.PeerID, e pml.Envelope, data []byte, sync bool) (*pml.Request, error) {
-	if sync {
-		return c.core().Messages().SendSync(peer, e, data)
-	}
-	return c.core().Messages().Send(peer, e, data)
-}
-
 func (c *Comm) send(ctx context.Context, data []byte, dst, tag int, sync bool) error {
 	if dst == NoRank {
 		return nil
@@ -137,7 +129,12 @@ func (c *Comm) send(ctx context.Context, data []byte, dst, tag int, sync bool) e
 	}
 	rank := c.core().Owner()
 	rank.Lock()
-	r, err := c.startSend(peer, envelope, data, sync)
+	var r *pml.Request
+	if sync {
+		r, err = c.core().Messages().SendSync(peer, envelope, data)
+	} else {
+		r, err = c.core().Messages().Send(peer, envelope, data)
+	}
 	if r != nil {
 		_, err = r.Wait(ctx, r.Generation())
 	} else {
@@ -181,31 +178,38 @@ func statusOf(s pml.Status, elemSize int, err error) (Status, error) {
 }
 
 func (c *Comm) isend(data []byte, dst, tag int, sync bool) Request {
-	req := Request{peer: int32(dst), sync: sync}
+	req, op := Request{call: call{plainSend, int32(dst)}}, "Isend to"
+	if sync {
+		req.call.elemSize, op = syncSend, "Issend to"
+	}
 	if dst == NoRank {
 		return req
 	}
 	peer, envelope, err := c.destination(dst, tag)
 	if err != nil {
-		return failedRequest(req.op(), dst, err)
+		return failedRequest(op, dst, err)
 	}
-	rank := c.core().Owner()
-	req.rank = rank
-	rank.Lock()
-	if req.pending, err = c.startSend(peer, envelope, data, sync); req.pending != nil {
+	req.rank = c.core().Owner()
+	req.rank.Lock()
+	if sync {
+		req.pending, err = c.core().Messages().SendSync(peer, envelope, data)
+	} else {
+		req.pending, err = c.core().Messages().Send(peer, envelope, data)
+	}
+	if req.pending != nil {
 		req.generation = req.pending.Generation()
 	}
-	rank.PushSoon()
-	rank.Unlock()
+	req.rank.PushSoon()
+	req.rank.Unlock()
 	if err != nil {
-		return failedRequest(req.op(), dst, err)
+		return failedRequest(op, dst, err)
 	}
 	return req
 }
 
 func (c *Comm) irecv(buf []byte, elemSize, src, tag int) Request {
 	if src == NoRank {
-		return Request{peer: NoRank}
+		return Request{call: call{peer: NoRank}}
 	}
 	peer, pattern, err := c.origin(src, tag)
 	if err != nil {
@@ -214,7 +218,7 @@ func (c *Comm) irecv(buf []byte, elemSize, src, tag int) Request {
 	rank := c.core().Owner()
 	rank.Lock()
 	r := c.core().Messages().Receive(peer, pattern, buf)
-	req := Request{rank: rank, pending: r, generation: r.Generation(), elemSize: elemSize, peer: int32(src)}
+	generation := r.Generation()
 	rank.Unlock()
-	return req
+	return Request{rank, r, generation, call{int32(elemSize), int32(src)}}
 }

@@ -12,56 +12,73 @@ import (
 // A Request is a send or receive in progress. It is a small value, to be waited for once.
 // The zero Request has finished, with the result of receiving from NoRank.
 type Request struct {
+	// There are four words, which the compiler keeps in registers.
+
+	// rank is nil if the operation never started: its peer was NoRank, or pending holds its error.
 	rank *core.Rank
-	// pending is nil if the operation finished at once, or failed with err.
+	// pending is nil if the operation finished at once.
 	pending    *pml.Request
 	generation uint64
-	err        error
-	// elemSize is zero for a send.
-	elemSize int
-	peer     int32
-	sync     bool
+	call       call
 }
 
-// op names the call that started r, for errors.
-func (r *Request) op() string {
-	switch {
-	case r.elemSize > 0:
-		return "Irecv from"
-	case r.sync:
-		return "Issend to"
+// A call is what started a request.
+type call struct {
+	// elemSize is that of a receive, or else one of the two constants below.
+	elemSize int32
+	peer     int32
+}
+
+const (
+	plainSend = 0
+	syncSend  = -1
+)
+
+func (c call) wrap(err error) error {
+	switch c.elemSize {
+	case plainSend:
+		return peerError("Isend to", int(c.peer), err)
+	case syncSend:
+		return peerError("Issend to", int(c.peer), err)
 	}
-	return "Isend to"
+	return peerError("Irecv from", int(c.peer), err)
 }
 
 func failedRequest(op string, peer int, err error) Request {
-	return Request{err: peerError(op, peer, err)}
+	return Request{pending: pml.Failed(peerError(op, peer, err))}
+}
+
+// refusal returns the error of a request that never started.
+func (r Request) refusal() (err error) {
+	if r.pending != nil {
+		_, err = r.pending.Result()
+	}
+	return err
 }
 
 // Wait waits for the operation and returns its result; only a receive has a Status.
 // If ctx ends before the message is matched, the operation is cancelled.
 func (r Request) Wait(ctx context.Context) (Status, error) {
 	if r.rank == nil {
-		return noStatus, r.err
+		return noStatus, r.refusal()
 	}
 	r.rank.Lock()
 	defer r.rank.Unlock()
+	r.rank.Release()
 	return r.settle(ctx)
 }
 
 // settle is Wait under the lock.
-func (r *Request) settle(ctx context.Context) (Status, error) {
-	r.rank.Release()
+func (r Request) settle(ctx context.Context) (status Status, err error) {
 	if r.pending == nil {
 		return Status{}, nil
 	}
 	s, err := r.pending.Wait(ctx, r.generation)
-	var status Status
-	if r.elemSize > 0 {
-		status, err = statusOf(s, r.elemSize, err)
+	if r.call.elemSize > 0 {
+		status, err = statusOf(s, int(r.call.elemSize), err)
 	}
 	if err != nil {
-		err = peerError(r.op(), int(r.peer), err)
+		err = r.call.wrap(err)
 	}
 	return status, err
 }
@@ -81,7 +98,7 @@ func (r Request) Test() bool {
 }
 
 // done needs the lock.
-func (r *Request) done() bool {
+func (r Request) done() bool {
 	return r.pending == nil || r.pending.Generation() != r.generation || r.pending.Done()
 }
 
@@ -89,17 +106,19 @@ func (r *Request) done() bool {
 func WaitAll(ctx context.Context, reqs ...Request) error {
 	var failure error
 	var locked *core.Rank
-	for i := range reqs {
-		r := &reqs[i]
-		err := r.err
-		if r.rank != nil {
-			if r.rank != locked {
-				if locked != nil {
-					locked.Unlock()
-				}
-				locked = r.rank
-				locked.Lock()
+	for _, r := range reqs {
+		if r.rank != nil && r.rank != locked {
+			if locked != nil {
+				locked.Unlock()
 			}
+			locked = r.rank
+			locked.Lock()
+			locked.Release()
+		}
+		var err error
+		if r.rank == nil {
+			err = r.refusal()
+		} else if r.pending != nil {
 			_, err = r.settle(ctx)
 		}
 		if failure == nil {
@@ -122,8 +141,8 @@ func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err
 	var rank *core.Rank
 	for i := range reqs {
 		switch r := &reqs[i]; {
-		case r.rank == nil && (r.err != nil || r.peer == NoRank):
-			err, *r = r.err, Request{}
+		case r.rank == nil && *r != Request{}:
+			err, *r = r.refusal(), Request{}
 			return i, noStatus, err
 		case rank == nil:
 			rank = r.rank
@@ -136,6 +155,7 @@ func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err
 	}
 	rank.Lock()
 	defer rank.Unlock()
+	rank.Release()
 	for {
 		for i := range reqs {
 			if r := &reqs[i]; r.rank != nil && r.done() {

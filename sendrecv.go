@@ -55,7 +55,7 @@ func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []
 	var sendErr error
 	if dst != NoRank {
 		var sending *pml.Request
-		if sending, sendErr = c.startSend(to, envelope, out, false); sending != nil {
+		if sending, sendErr = c.core().Messages().Send(to, envelope, out); sending != nil {
 			_, sendErr = sending.Wait(ctx, sending.Generation())
 		}
 		rank.Push()

@@ -63,9 +63,9 @@ func (c *Context) Screen(f func(Envelope)) {
 }
 
 // arriving returns the receive, if there is one, that takes a message that has just come.
-func (c *Context) arriving(e *Envelope) *Request {
+func (c *Context) arriving(e Envelope) *Request {
 	if c.screen != nil {
-		c.screen(*e)
+		c.screen(e)
 	}
 	return c.takeReceive(e)
 }

@@ -102,7 +102,7 @@ type Pattern struct {
 
 func (p Pattern) exact() bool { return p.Source != AnySource && p.Ignore == 0 }
 
-func (p Pattern) matches(e *Envelope) bool {
+func (p Pattern) matches(e Envelope) bool {
 	return (p.Source == AnySource || p.Source == e.Source) && (p.Tag^e.Tag)&^p.Ignore == 0
 }
 
@@ -136,7 +136,7 @@ func (m *matcher) unpost(r *Request) {
 }
 
 // takeReceive removes and returns the oldest receive that accepts a message.
-func (m *matcher) takeReceive(e *Envelope) *Request {
+func (m *matcher) takeReceive(e Envelope) *Request {
 	found := m.exact.find(e.Source, e.Tag)
 	for r := m.wild.first; r != nil && (found == nil || r.number < found.number); r = r.links[byKey].next {
 		if r.pattern().matches(e) {
@@ -166,7 +166,7 @@ func (m *matcher) findEarly(p Pattern) *Request {
 		return m.early.find(p.Source, p.Tag)
 	}
 	r := m.arrival.first
-	for r != nil && !p.matches(&r.Envelope) {
+	for r != nil && !p.matches(r.Envelope) {
 		r = r.links[byAge].next
 	}
 	return r

@@ -28,8 +28,8 @@ func TestMatcherAgreesWithLinearSearch(t *testing.T) {
 			r := &Request{Envelope: Envelope{Source: random.Int32N(3), Tag: random.Uint64N(1 + seed)}}
 			switch action := random.IntN(9); {
 			case action < 4:
-				want := takeFirst(&receives, func(recv *Request) bool { return recv.pattern().matches(&r.Envelope) })
-				require.Same(t, want, m.takeReceive(&r.Envelope), "seed %d", seed)
+				want := takeFirst(&receives, func(recv *Request) bool { return recv.pattern().matches(r.Envelope) })
+				require.Same(t, want, m.takeReceive(r.Envelope), "seed %d", seed)
 				if want == nil {
 					early = append(early, r)
 					m.addEarly(r)
@@ -38,7 +38,7 @@ func TestMatcherAgreesWithLinearSearch(t *testing.T) {
 				if r.ignore = []uint64{0, 0, 0, 0, 1, math.MaxUint64}[random.IntN(6)]; random.IntN(6) == 0 {
 					r.Source = AnySource
 				}
-				want := takeFirst(&early, func(msg *Request) bool { return r.pattern().matches(&msg.Envelope) })
+				want := takeFirst(&early, func(msg *Request) bool { return r.pattern().matches(msg.Envelope) })
 				require.Same(t, want, m.findEarly(r.pattern()), "seed %d", seed)
 				if want != nil {
 					m.removeEarly(want)

@@ -112,9 +112,14 @@ func eagerCost(size int) int { return messageOverhead + slab.BufferCost(size) }
 func (l *Layer) credit(from btl.PeerID, size int) {
 	p := l.peer(from)
 	if p.owed += eagerCost(size); p.owed > l.budget/4 {
-		l.control(from, control{kind: grantCredit, length: p.owed})
-		p.owed = 0
+		l.repay(p)
 	}
+}
+
+func (l *Layer) repay(p *peer) {
+	owed := p.owed
+	p.owed = 0
+	l.control(p.id, control{kind: grantCredit, length: owed})
 }
 
 func (l *Layer) peerFailed(id btl.PeerID, err error) {

@@ -29,9 +29,9 @@ func (c *Context) start(r *Request, p Pattern) {
 	if m := c.findEarly(p); m != nil {
 		c.removeEarly(m)
 		if m.remoteID == 0 {
-			r.takeEager(m.peer, &m.Envelope, m.held.Bytes)
+			r.takeEager(m.peer, m.Envelope, m.held.Bytes)
 		} else {
-			r.takeAnnounced(m.peer, &m.Envelope, m.size, m.remoteID, m.held.Bytes)
+			r.takeAnnounced(m.peer, m.Envelope, m.size, m.remoteID, m.held.Bytes)
 		}
 		m.Free()
 	} else if err := c.hopeless(r.peer, p); err != nil {
@@ -56,7 +56,7 @@ func (c *Context) hopeless(from btl.PeerID, p Pattern) error {
 // Peek describes the message that a receive would take now, if there is one.
 func (c *Context) Peek(from btl.PeerID, p Pattern) (Status, bool, error) {
 	if m := c.findEarly(p); m != nil {
-		return Status{m.Envelope, m.size, m.size}, true, nil
+		return Status{m.Source, m.Tag, m.size, m.size}, true, nil
 	}
 	return Status{}, false, c.hopeless(from, p)
 }
@@ -75,14 +75,14 @@ func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status
 }
 
 // match ties a receive to its message.
-func (r *Request) match(from btl.PeerID, e *Envelope, size int) {
-	r.peer, r.Envelope, r.ignore, r.size = from, *e, 0, size
+func (r *Request) match(from btl.PeerID, e Envelope, size int) {
+	r.peer, r.Envelope, r.ignore, r.size = from, e, 0, size
 	if r.allocate != nil {
 		r.buf = r.allocate(size)
 	}
 }
 
-func (r *Request) takeEager(from btl.PeerID, e *Envelope, data []byte) {
+func (r *Request) takeEager(from btl.PeerID, e Envelope, data []byte) {
 	r.match(from, e, len(data))
 	copy(r.buf, data)
 	r.layer.credit(from, len(data))
@@ -95,10 +95,10 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	}
 	id, e := parseEnvelope(msg)
 	c, data := l.Context(id), msg[envelopeSize:]
-	if r := c.arriving(&e); r != nil {
-		r.takeEager(from, &e, data)
+	if r := c.arriving(e); r != nil {
+		r.takeEager(from, e, data)
 	} else {
-		c.keep(from, &e, len(data), 0, data)
+		c.keep(from, e, len(data), 0, data)
 	}
 	return nil
 }
@@ -116,18 +116,18 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 		return nil
 	}
 	c, key := l.Context(id), msg[readySize:]
-	if r := c.arriving(&e); r != nil {
-		r.takeAnnounced(from, &e, size, remoteID, key)
+	if r := c.arriving(e); r != nil {
+		r.takeAnnounced(from, e, size, remoteID, key)
 	} else {
-		c.keep(from, &e, size, remoteID, key)
+		c.keep(from, e, size, remoteID, key)
 	}
 	return nil
 }
 
 // keep files an early message. held is its data or, with a remoteID, its key.
-func (c *Context) keep(from btl.PeerID, e *Envelope, size int, remoteID uint64, held []byte) {
+func (c *Context) keep(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte) {
 	m := c.newRequest(from)
-	m.Envelope, m.size, m.remoteID = *e, size, remoteID
+	m.Envelope, m.size, m.remoteID = e, size, remoteID
 	if c.Refusal(e.Tag) != nil {
 		c.layer.refuse(m)
 		return

@@ -81,7 +81,7 @@ func (r *Request) announce(p *peer) {
 }
 
 // takeAnnounced answers the RTS that a receive has matched.
-func (r *Request) takeAnnounced(from btl.PeerID, e *Envelope, size int, remoteID uint64, key []byte) {
+func (r *Request) takeAnnounced(from btl.PeerID, e Envelope, size int, remoteID uint64, key []byte) {
 	r.match(from, e, size)
 	l := r.layer
 	p := l.connected(from)

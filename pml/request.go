@@ -71,15 +71,20 @@ func (c *Context) newRequest(peer btl.PeerID) *Request {
 
 func (r *Request) pattern() Pattern { return Pattern{r.Source, r.Tag, r.ignore} }
 
+// Failed returns a request that belongs to no layer and has only its Result, which is err.
+func Failed(err error) *Request { return &Request{state: finished, err: err} }
+
 // Generation changes when the request is freed.
 func (r *Request) Generation() uint64 { return r.generation }
 
 // Done reports whether the request has its result.
 func (r *Request) Done() bool { return r.state == finished }
 
-// A Status describes a received message.
+// A Status describes a received message. Like Envelope and Pattern it has at
+// most four words, which is what the compiler keeps in registers.
 type Status struct {
-	Envelope
+	Source int32
+	Tag    uint64
 	// Size is the length that was sent, and Stored what fitted the buffer.
 	Size, Stored int
 }
@@ -87,7 +92,7 @@ type Status struct {
 // Result returns the outcome of a request that is done.
 func (r *Request) Result() (Status, error) {
 	race.Sync()
-	return Status{r.Envelope, r.size, min(r.size, len(r.buf))}, r.err
+	return Status{r.Source, r.Tag, r.size, min(r.size, len(r.buf))}, r.err
 }
 
 // Free recycles a request that is done.

@@ -4,6 +4,7 @@ package elem
 import (
 	"fmt"
 	"hash/crc32"
+	"math"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -94,6 +95,8 @@ func describe(rt reflect.Type, id uintptr) *Type {
 		t.err = fmt.Errorf("element type %v holds pointers, in its %v", rt, bad)
 	case t.Size == 0:
 		t.err = fmt.Errorf("element type %v has no size", rt)
+	case t.Size > math.MaxInt32:
+		t.err = fmt.Errorf("element type %v has 2 GiB or more", rt)
 	}
 	scalar := rt
 	for scalar.Kind() == reflect.Array {

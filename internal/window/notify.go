@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -39,8 +40,11 @@ func (w *Window) PutNotify(ctx context.Context, src []byte, n, rank, off, tag in
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
-	envelope := pml.Envelope{Source: int32(w.comm.Rank()), Tag: uint64(tag), Note: uint64(n)}
-	r, err := w.comm.Messages().Send(w.comm.Members()[rank], envelope, nil)
+	envelope := pml.Envelope{Source: int32(w.comm.Rank()), Tag: uint64(tag)}
+	count := w.counts.Get()
+	defer w.counts.Put(count)
+	*count = n
+	r, err := w.comm.Messages().Send(w.comm.Members()[rank], envelope, raw.BytesOf(count))
 	if w.rank.Push(); r != nil {
 		_, err = r.Wait(ctx, r.Generation())
 	}
@@ -61,12 +65,14 @@ func (w *Window) WaitNotify(ctx context.Context, source, tag int) (Notification,
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
-	r := w.comm.Messages().Receive(peer, pattern, nil)
+	count := w.counts.Get()
+	defer w.counts.Put(count)
+	r := w.comm.Messages().Receive(peer, pattern, raw.BytesOf(count))
 	status, err := r.Wait(ctx, r.Generation())
 	if err != nil {
 		return Notification{}, err
 	}
-	return Notification{int(status.Source), int(status.Tag), int(status.Note)}, nil
+	return Notification{int(status.Source), int(status.Tag), *count}, nil
 }
 
 func (w *Window) pattern(source, tag int) (peer btl.PeerID, p pml.Pattern, err error) {

@@ -52,7 +52,9 @@ type Window struct {
 	// state only ever advances.
 	state state
 
-	calls        slab.Pool[call]
+	calls slab.Pool[call]
+	// counts holds the bodies of notifications.
+	counts       slab.Pool[int]
 	transfers    slab.Pool[transfer]
 	lastTransfer uint64
 	spareFlushes []flush
