@@ -56,7 +56,7 @@ type Failure struct {
 	// Code is the exit status that the job should have.
 	Code   int
 	Reason string
-	// Secondary marks a failure caused by another process's death,
+	// Secondary marks a failure caused by another process's,
 	// which the launcher should report in its place.
 	Secondary bool
 }

@@ -119,7 +119,7 @@ func (r *Rank) Forget(res Resource) { delete(r.resources, res) }
 func (r *Rank) RankFailed(rank int, cause error) {
 	r.Lock()
 	defer r.Unlock()
-	r.Poll() // its last messages may have arrived
+	r.CatchUp() // its last messages may have arrived
 	r.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
 	r.Push()
 }
@@ -137,7 +137,8 @@ func (r *Rank) Finish(ctx context.Context) error {
 
 // Abort has the launcher end the job, and closes this rank. It takes the lock.
 func (r *Rank) Abort(code int, cause error) {
-	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Secondary: errors.Is(cause, btl.ErrPeerFailed)})
+	secondary := errors.Is(cause, btl.ErrPeerFailed) || pml.Relayed(cause)
+	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Secondary: secondary})
 	if !r.closing.Swap(true) {
 		_ = r.shutDown() // cause is what matters
 	}

@@ -153,6 +153,16 @@ func (e *Engine) Poll() {
 	}
 }
 
+// catchUpRounds is enough polls to empty any transport's buffers, and ends CatchUp under a flood.
+const catchUpRounds = 64
+
+// CatchUp polls until nothing more has arrived. It is not for handlers.
+func (e *Engine) CatchUp() {
+	for i := 0; i < catchUpRounds && !e.closed && e.step(); i++ {
+		continue
+	}
+}
+
 // step polls once, sends the replies, and reports whether anything happened.
 func (e *Engine) step() bool {
 	e.stepping = true

@@ -22,6 +22,7 @@ func TestWorkersExecuteAppends(t *testing.T) {
 func TestTheCulpritIsNamedAmongItsVictims(t *testing.T) {
 	everywhere(t, func(t *testing.T, launch func(...string) *job) {
 		launch(ring, "fail").ends(1).lastSays("rank 1 on host").lastSays("failed: out of luck")
+		launch(ring, "misuse").ends(1).lastSays("gorun: rank 1 on host").lastSays("root 99")
 		for _, flag := range []string{"--btl=^sm", "--keep-going"} {
 			j := launch(flag, ring, "spin").ready(3)
 			require.NoError(t, syscall.Kill(j.pid(2), syscall.SIGKILL))

@@ -27,6 +27,12 @@ func main() {
 		if slices.Contains(os.Args, "fail") && world.Rank() == 1 {
 			return errors.New("out of luck")
 		}
+		if slices.Contains(os.Args, "misuse") && world.Rank() == 1 {
+			// The others hear of the misuse, and fail, before this rank does.
+			err := mpi.Bcast(ctx, world, []int{1}, 99)
+			_, _ = mpi.Recv[int](ctx, world, nil, 0, 0)
+			return err
+		}
 		for {
 			if err := world.Barrier(ctx); err != nil {
 				return err
