@@ -202,11 +202,11 @@ func TestCancelledDrain(t *testing.T) {
 		q, err := osc.NewQueue(r.ctx, r.world, func(q *osc.Queue[int], record []int) error { return q.Emit(record, r.next()) })
 		r.must(err)
 		r.must(q.Push(r.ctx, []int{1}, r.next()))
-		ctx := r.ctx
 		if r.me == 1 {
-			ctx = cancelled()
+			assert.ErrorIs(r, q.Drain(cancelled()), context.Canceled)
+		} else {
+			assert.ErrorContains(r, q.Drain(r.ctx), "Drain failed on rank 1")
 		}
-		assert.Error(r, q.Drain(ctx))
 		r.must(q.Close(r.ctx))
 	})
 }

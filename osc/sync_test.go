@@ -7,8 +7,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/mpitest"
 	"github.com/gorun-hpc/mpi/osc"
 )
 
@@ -290,5 +294,25 @@ func TestTargetServesWithoutCallingTheLibrary(t *testing.T) {
 			served.Wait()
 			r.must(w.Close(r.ctx))
 		}
+	})
+}
+
+func TestNotificationsWaitForRoomAndKeepTheirOrder(t *testing.T) {
+	const count = 3000
+	small := setup{Config: testjob.Transports()[0].With("small-buffer", mpitest.Setting(settings.Buffer, "64KiB"))}
+	each(t, []setup{small}, 1, func(r rank) {
+		w := open[int](r, 1)
+		sender := r.blocked("PutNotify", func() (err error) {
+			for tag := 0; tag < count && err == nil; tag++ {
+				err = w.PutNotify(r.ctx, nil, 0, 0, tag)
+			}
+			return err
+		})
+		for tag := range count {
+			status, err := w.WaitNotify(r.ctx, 0, mpi.AnyTag)
+			r.must(err)
+			require.Equal(r, tag, status.Tag)
+		}
+		r.must(errors.Join(<-sender, w.Close(r.ctx)))
 	})
 }

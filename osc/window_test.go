@@ -269,6 +269,7 @@ func TestCloseAfterAFailedFence(t *testing.T) {
 		if r.me == 1 {
 			assert.ErrorIs(r, w.Fence(cancelled()), context.Canceled)
 		} else {
+			// Its flush may find that a target has closed already, which is not the cause.
 			assert.ErrorContains(r, w.Fence(r.ctx), "Fence failed on rank 1")
 		}
 		assert.Error(r, w.Fence(r.ctx))

@@ -3,11 +3,13 @@ package window
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
@@ -162,9 +164,19 @@ func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
 func (w *Window) fence(ctx context.Context, name string) ([]Drop, error) {
 	call := w.comm.Begin(ctx, coll.Signature{Name: name})
 	drops, err := w.flushAll(ctx)
-	if call.Fail(err); w.state != open {
+	if call.Fail(unlessGone(err)); w.state != open {
 		w.releaseLocks()
 	}
 	coll.Barrier(call)
+	call.Fail(err)
 	return drops, call.End()
+}
+
+// unlessGone drops a flush's error if it says that the target has closed its part. A target does that
+// early only after a failed collective, whose cause is on its way and will fail the caller's collective too.
+func unlessGone(err error) error {
+	if errors.Is(err, btl.ErrKeyRevoked) || errors.Is(err, wire.ErrUnknownRegion) {
+		return nil
+	}
+	return err
 }

@@ -136,7 +136,8 @@ func (q *Queue) drain(ctx context.Context) error {
 func (q *Queue) round(ctx context.Context) (pushed, consumed uint64, err error) {
 	call := q.w.comm.Begin(ctx, coll.Signature{Name: "Drain"})
 	if call.OK() && q.err == nil {
-		call.Fail(q.settle(ctx))
+		err = q.settle(ctx)
+		call.Fail(unlessGone(err))
 	}
 	le := binary.LittleEndian
 	mine, failure := le.AppendUint64(le.AppendUint64(nil, q.pushed), q.consumed), q.err
@@ -153,6 +154,7 @@ func (q *Queue) round(ctx context.Context) (pushed, consumed uint64, err error) 
 			failure = fmt.Errorf("on rank %d: %s", rank, theirs[16:])
 		}
 	}
+	call.Fail(err)
 	return pushed, consumed, cmp.Or(failure, call.End())
 }
 
