@@ -3,6 +3,7 @@
 package ucx
 
 import (
+	"errors"
 	"runtime"
 	"testing"
 	"weak"
@@ -80,7 +81,7 @@ func TestOperationsEndWithEitherModule(t *testing.T) {
 
 			var large, waiting result
 			leased.Get(make([]byte, 4<<20), 0, &large)
-			if want == btl.ErrClosed {
+			if errors.Is(want, btl.ErrClosed) {
 				fresh.Get(make([]byte, 1), 0, &waiting)
 				require.NoError(t, p.a.Close())
 			} else {

@@ -51,7 +51,7 @@ type worker struct{ c *C.gu_worker }
 
 func openWorker(overrides map[string]string, atomics, exports bool) (worker, error) {
 	var config *C.ucp_config_t
-	if err := status(C.ucp_config_read(nil, nil, &config)).err(); err != nil {
+	if err := status(C.ucp_config_read(nil, nil, &config)).err(); err != nil { //nolint:gocritic // it objects to code that cgo generates
 		return worker{}, fmt.Errorf("read the UCX_* variables: %w", err)
 	}
 	defer C.ucp_config_release(config)

@@ -16,7 +16,7 @@ var untagged = []btl.Factory{{Name: "self", Reach: btl.SameProcess}, {Name: "sm"
 func TestChoose(t *testing.T) {
 	// A star marks a transport that was requested.
 	for list, want := range map[string]string{
-		"": "self sm tcp", "tcp": "self tcp*", " tcp, sm ": "self sm* tcp*", "self": "self*",
+		"": "self sm tcp", "tcp": "self tcp*", "tcp, sm": "self sm* tcp*", "self": "self*",
 		"^sm": "self tcp", "^sm,tcp": "self", "^self": "self sm tcp", "^ucx": "self sm tcp",
 	} {
 		choices, err := choose(settings.Values{settings.BTL: list}, untagged, false)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/internal/testenv"
+	"github.com/gorun-hpc/mpi/internal/testenv/netns"
 )
 
 func TestSuite(t *testing.T) {
@@ -111,4 +112,13 @@ func TestForeignInitiator(t *testing.T) {
 			assert.Contains(t, stdout, "appended=1048585 intact=true table=.odd......even..\n", worker)
 		}
 	})
+}
+
+func TestSharedMemoryWithinHostsAndUCXBetween(t *testing.T) {
+	stdout, stats := passes(t, "-H", "a:2,b", "--rsh", netns.Loopback(t), "-x", "UCX_TLS", "-x", "UCX_NET_DEVICES",
+		"--btl", "self,sm,ucx", "--dpu", "local", "--stats", built("suite"))
+	assert.Contains(t, stdout, "all cases passed")
+	assert.Regexp(t, `sm +atomic +native +[1-9]`, stats)
+	assert.Regexp(t, `ucx +atomic +emulated +[1-9]`, stats)
+	assert.Regexp(t, `(?s)worker on b.* ucx +append +[1-9]`, stats)
 }
