@@ -49,7 +49,7 @@ func TestAWorkerInAnotherNamespaceOverUCX(t *testing.T) {
 	overTheNetwork := env("UCX_TLS=tcp", "UCX_NET_DEVICES="+netns.Interface)
 	s := serve(t, append(dpu.Enter(), overTheNetwork...), filepath.Join(dir, "godpu"), dpu.Addr.String())
 	words := []string{gorun, "-n", "2", "--btl", "self,ucx", "--dpu", s.address, "--stats", filepath.Join(dir, "suite")}
-	job := start(t, append(host.Enter(), overTheNetwork...), slices.Concat(words, offloaded)...).passes()
+	job := start(t, append(host.Enter(), overTheNetwork...), words...).passes()
 	assert.Regexp(t, `executed by the worker on .*\n(.*\n)* +ucx +append`, job.String())
 	s.says("job freed", 1)
 }
@@ -68,7 +68,7 @@ func TestAnArmWorker(t *testing.T) {
 	require.NoError(t, build(dir, []string{"GOARCH=arm64", "CGO_ENABLED=0"}, "../../cmd/godpu"))
 	s := serve(t, before, filepath.Join(dir, "godpu"), dpu.Addr.String())
 	s.says("linux/arm64", 1)
-	runSuite(t, host.Enter(), "-n", "2", "--dpu", s.address).passes()
+	start(t, host.Enter(), gorun, "-n", "2", "--dpu", s.address, suite).passes()
 }
 
 func TestEachHostHasItsOwnDPU(t *testing.T) {

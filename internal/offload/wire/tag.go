@@ -28,13 +28,14 @@ const (
 	MailboxClose
 )
 
+// The sizes of the fixed parts, which data follows unpadded.
 const (
-	// TagCommandSize and TagNotificationSize are those of the fixed parts, which data follows unpadded.
 	TagCommandSize      = 72
 	TagNotificationSize = 48
-	// MaxInline bounds a buffer that travels in a command or a notification.
-	MaxInline = 16 << 10
 )
+
+// MaxInline bounds a buffer that travels in a command or a notification.
+const MaxInline = 16 << 10
 
 // A TagCommand is a command of the tag plugin. Which fields count depends on its type.
 type TagCommand struct {
