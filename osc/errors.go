@@ -44,7 +44,12 @@ func opError(op string, err error) error {
 // rankError is opError for an operation, such as "Put to", that has a target.
 func rankError(op string, rank int, err error) error {
 	if err == nil {
-		return nil
+		return nil // kept apart from the rest, so that this test is inlined
 	}
+	return nameRank(op, rank, err)
+}
+
+//go:noinline
+func nameRank(op string, rank int, err error) error {
 	return opError(fmt.Sprintf("%s rank %d", op, rank), err)
 }

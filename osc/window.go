@@ -99,6 +99,9 @@ func (w *Window[T]) Get(ctx context.Context, dst []T, rank, off int) error {
 // Flush returns once all that this rank has issued to a rank has been applied.
 // If appends were dropped since the previous flush, the error is a *FullError.
 func (w *Window[T]) Flush(ctx context.Context, rank int) error {
+	if w.inner().FlushMapped(rank) {
+		return nil
+	}
 	return rankError("Flush to", rank, fullErrors(w.inner().Flush(ctx, rank)))
 }
 

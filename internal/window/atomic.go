@@ -83,6 +83,17 @@ func (t *target) awaitRoom(ctx context.Context) error {
 	return t.remote.Peer.Err()
 }
 
+// FetchAdd adds v to an element of a mapped part that holds 64-bit integers, and reports whether it could.
+// It is the commonest FetchOp, as one instruction.
+func (w *Window) FetchAdd(ctx context.Context, v uint64, rank, off int) (old uint64, ok bool) {
+	m := w.at(rank)
+	part := m.quick(off, 1)
+	if part == nil || (w.typ.Kind != elem.Int64 && w.typ.Kind != elem.Uint64) || w.nic != nil || ctx.Err() != nil {
+		return 0, false
+	}
+	return raw.Word64((*part)[8*off:]).Add(v) - v, m.stillMapped()
+}
+
 // FetchOp combines the element v into a rank's part, and stores the previous one in old.
 func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op elem.Op) error {
 	m, err := w.updateSpan(rank, off, 1, op)

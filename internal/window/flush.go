@@ -79,14 +79,19 @@ func (t *target) settled() bool {
 	return !t.puts.open() && !t.updates.open() && t.oldest == nil && (t.stream == nil || t.stream.Settled())
 }
 
+// FlushMapped completes what was done to mapped memory, and reports whether that was all there is to flush for a rank.
+func (w *Window) FlushMapped(rank int) bool {
+	raw.Fence()
+	m := w.at(rank)
+	return m != nil && m.mapped.Load() != nil && !m.unflushed.Load()
+}
+
 // Flush waits until all that was issued to a rank has been applied.
 func (w *Window) Flush(ctx context.Context, rank int) ([]Drop, error) {
-	m, err := w.member(rank)
-	if m == nil {
+	if m, err := w.member(rank); m == nil {
 		return nil, err
 	}
-	raw.Fence()
-	if m.mapped.Load() != nil && !m.unflushed.Load() {
+	if w.FlushMapped(rank) {
 		return nil, nil
 	}
 	w.rank.Lock()

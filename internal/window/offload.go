@@ -7,6 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/progress"
 )
 
 // stream returns a target whose stream is open. The caller leaves it.
@@ -28,6 +29,22 @@ func (w *Window) stream(rank int) (*target, error) {
 	return t, nil
 }
 
+// An Inlet is the short way into the open pack for one rank. Its methods are small enough
+// to be inlined, so that a typed append makes no call but the copy.
+type Inlet struct {
+	*progress.Engine
+	// Stream is nil before the first Append, and once the window closes. It needs the lock.
+	Stream *host.Stream
+}
+
+// Inlet returns the inlet for a rank, or nil if there is no such rank.
+func (w *Window) Inlet(rank int) *Inlet {
+	if m := w.at(rank); m != nil {
+		return &m.inlet
+	}
+	return nil
+}
+
 // Append has a rank's worker append a record.
 func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 	m, err := w.member(rank)
@@ -38,19 +55,13 @@ func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 		return err
 	}
 	w.rank.Lock()
-	if t := m.target; t != nil && t.stream != nil && w.state == open {
-		if room := t.stream.TryReserve(len(record)); room != nil {
-			copy(room, record)
-			w.rank.Unlock()
-			return nil
-		}
-	}
 	defer w.rank.Unlock()
 	t, err := w.stream(rank)
 	if err != nil {
 		return err
 	}
 	defer t.leave()
+	m.inlet.Stream = t.stream
 	return t.stream.Append(ctx, record)
 }
 

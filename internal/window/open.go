@@ -13,6 +13,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
 	"github.com/gorun-hpc/mpi/internal/shm"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // Options describes this rank's part of a new window.
@@ -39,7 +40,8 @@ type description struct {
 }
 
 type summary struct {
-	Failed, WantsNIC bool
+	// Bereaved says that the failure was a peer's.
+	Failed, Bereaved, WantsNIC bool
 	Layout           uint32
 	Len              int64
 	// Comm is the id of the window's communicator. Rank 0's counts.
@@ -78,7 +80,7 @@ func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
 	var ownErr error
 	if call.OK() {
 		if mine, ownErr = w.setUp(ctx, parent, o); ownErr != nil {
-			mine = description{summary: summary{Failed: true}, note: []byte(ownErr.Error())}
+			mine = description{summary: summary{Failed: true, Bereaved: errors.Is(ownErr, btl.ErrPeerFailed)}, note: []byte(ownErr.Error())}
 		}
 	}
 	blobs := coll.Exchange(call, mine.bytes())
@@ -133,11 +135,12 @@ func (w *Window) meet(blobs [][]byte, self int) error {
 	var mismatch error
 	for rank, blob := range blobs {
 		m := &w.members[rank]
+		m.inlet.Engine = w.rank.Engine
 		if err := m.parse(blob); err != nil {
 			return err
 		}
 		if m.Failed {
-			return fmt.Errorf("on rank %d: %w", rank, errors.New(string(m.note)))
+			return fmt.Errorf("on rank %d: %w", rank, pml.Relay(string(m.note), m.Bereaved))
 		}
 		if m.Layout != w.typ.Layout && mismatch == nil {
 			mismatch = fmt.Errorf("ranks disagree on the element type: rank %d has %s, rank %d has %s", self, w.typ.Name, rank, m.note)

@@ -4,13 +4,16 @@ import "context"
 
 // Put copies src, which holds n elements, to a rank's part.
 func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
-	m, err := w.span(rank, off, n)
-	if m == nil {
-		return err
-	}
-	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
-		copy((*mapped)[off*w.typ.Size:], src)
+	if part := w.at(rank).quick(off, n); part != nil && ctx.Err() == nil {
+		copy((*part)[off*w.typ.Size:], src)
 		return nil
+	}
+	return w.put(ctx, src, n, rank, off)
+}
+
+func (w *Window) put(ctx context.Context, src []byte, n, rank, off int) error {
+	if m, err := w.span(rank, off, n); m == nil {
+		return err
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
@@ -35,14 +38,18 @@ func (t *target) issued(e *epoch) {
 
 // Get fills dst, which holds n elements, from a rank's part.
 func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
-	m, err := w.span(rank, off, n)
-	if m == nil {
-		return err
-	}
-	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
-		if copy(dst, (*mapped)[off*w.typ.Size:]); m.stillMapped() {
+	m := w.at(rank)
+	if part := m.quick(off, n); part != nil && ctx.Err() == nil {
+		if copy(dst, (*part)[off*w.typ.Size:]); m.stillMapped() {
 			return nil
 		}
+	}
+	return w.get(ctx, dst, n, rank, off)
+}
+
+func (w *Window) get(ctx context.Context, dst []byte, n, rank, off int) error {
+	if m, err := w.span(rank, off, n); m == nil {
+		return err
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()

@@ -77,6 +77,7 @@ type member struct {
 	// unflushed says that a flush has to take the lock.
 	unflushed atomic.Bool
 	target    *target
+	inlet     Inlet
 }
 
 // stillMapped is for after a read without the lock. If it is false, Close may have put zeros in the part's place meanwhile.
@@ -118,10 +119,26 @@ func (w *Window) Len(rank int) int {
 
 // member returns nil, and no error, for noRank.
 func (w *Window) member(rank int) (*member, error) {
-	if w != nil && uint(rank) < uint(len(w.members)) {
-		return &w.members[rank], nil
+	if m := w.at(rank); m != nil {
+		return m, nil
 	}
 	return nil, w.noMember(rank)
+}
+
+// at is member without the reason. It and quick are inlined into the fast paths, which leave all errors to the slow ones.
+func (w *Window) at(rank int) *member {
+	if w == nil || uint(rank) >= uint(len(w.members)) {
+		return nil
+	}
+	return &w.members[rank]
+}
+
+// quick returns the part of m, which may be nil, if n elements at an offset in it can be used without the lock.
+func (m *member) quick(off, n int) *[]byte {
+	if m == nil || off < 0 || n > int(m.Len)-off {
+		return nil
+	}
+	return m.mapped.Load()
 }
 
 func (w *Window) noMember(rank int) error {

@@ -6,16 +6,18 @@ import (
 	"encoding/binary"
 
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/slab"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
 // An appendPack gathers records. It has buffers only while it holds some.
 type appendPack struct {
-	// room is what is left for records and their lengths.
-	room          int
-	data, lengths []byte
-	buffers       [2]*slab.Buffer
+	// data[:size] holds count records, and room is what is left for more and their lengths.
+	size, count, room int
+	data              []byte
+	lengths           []uint16
+	buffers           [2]*slab.Buffer
 }
 
 func (p *appendPack) reset() {
@@ -37,9 +39,10 @@ func (s *Stream) TryReserve(n int) []byte {
 		return nil
 	}
 	p.room -= n + wire.LengthSize
-	p.lengths = binary.LittleEndian.AppendUint16(p.lengths, uint16(n))
-	p.data = p.data[:len(p.data)+n]
-	return p.data[len(p.data)-n:]
+	p.lengths[p.count] = uint16(n)
+	p.count++
+	p.size += n
+	return p.data[p.size-n : p.size]
 }
 
 // Reserve is TryReserve that opens another pack if need be, after waiting for credit.
@@ -57,7 +60,7 @@ func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 		}
 		if s.appends.buffers[0] == nil { // another goroutine may have opened one meanwhile
 			data, lengths := slab.NewBuffer(s.packSize), slab.NewBuffer(s.packSize)
-			s.appends = appendPack{s.packSize, data.Bytes[:0], lengths.Bytes[:0], [2]*slab.Buffer{data, lengths}}
+			s.appends = appendPack{room: s.packSize, data: data.Bytes, lengths: raw.Slice[uint16](lengths.Bytes), buffers: [2]*slab.Buffer{data, lengths}}
 			s.hold()
 		}
 	}
@@ -78,9 +81,9 @@ func (s *Stream) ReserveNow(n int) ([]byte, error) {
 
 func (s *Stream) sendAppends() {
 	p := &s.appends
-	if count := len(p.lengths) / wire.LengthSize; count > 0 {
-		s.appendCount.Add(count, len(p.data))
-		s.send(&wire.Request{Op: wire.PackedAppend, Count: uint64(count)}, p.data, p.lengths)
+	if p.count > 0 {
+		s.appendCount.Add(p.count, p.size)
+		s.send(&wire.Request{Op: wire.PackedAppend, Count: uint64(p.count)}, p.data[:p.size], raw.Bytes(p.lengths[:p.count]))
 	}
 	p.reset()
 }
