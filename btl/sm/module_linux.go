@@ -149,8 +149,8 @@ func (ep *endpoint) Commit(tag btl.Tag) {
 	if claim(ep.receiverAsleep) {
 		ep.bell.ring()
 	}
-	// In a burst, each message would otherwise wait in turn for the receiver to give up its line.
-	if ep.burst == ep.m.pushes {
+	// The next message of a burst, or of a series of large ones, would otherwise wait for the receiver to give up its lines.
+	if ep.burst == ep.m.pushes || (ep.reserved >= 4*line && ep.reserved <= maxPrefetch) {
 		ep.prefetch()
 	}
 	ep.burst = ep.m.pushes

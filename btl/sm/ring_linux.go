@@ -24,7 +24,8 @@ const (
 	// releaseEvery is how much the receiver consumes before it tells the sender.
 	releaseEvery = ringSize / 16
 	// pollBudget bounds the bytes taken from one ring in one poll.
-	pollBudget = ringSize / 2
+	pollBudget  = ringSize / 2
+	maxPrefetch = 8 << 10
 )
 
 type ring struct {
@@ -102,8 +103,14 @@ func (w *writer) publish(tagAndLength uint32, size uint64) {
 	w.position = next
 }
 
-// prefetch claims a line that a message soon to come will need.
-func (w *writer) prefetch() { raw.PrefetchForWrite(&w.data[(w.position+3*line)%ringSize]) }
+// prefetch claims the lines for another message like the last, but not those that the receiver is polling.
+func (w *writer) prefetch() {
+	from := w.position + 3*line
+	if to := min(from+slotSize(w.reserved), from+maxPrefetch, w.limit); from < to {
+		ahead := w.data[from%ringSize:]
+		raw.PrefetchForWrite(ahead[:min(to-from, uint64(len(ahead)))])
+	}
+}
 
 // hasMoreRoom reports whether the receiver has released anything since reserve last looked.
 func (w *writer) hasMoreRoom() bool { return w.released.Load()+ringSize != w.limit }

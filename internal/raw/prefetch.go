@@ -2,7 +2,7 @@
 
 package raw
 
-// PrefetchForWrite starts taking p's cache line from other cores, and does not wait for it.
+// PrefetchForWrite starts taking b's cache lines from other cores, and does not wait for them.
 //
 //go:noescape
-func PrefetchForWrite(p *byte)
+func PrefetchForWrite(b []byte)

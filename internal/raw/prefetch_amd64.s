@@ -1,8 +1,14 @@
 #include "textflag.h"
 
-// func PrefetchForWrite(p *byte)
-TEXT ·PrefetchForWrite(SB), NOSPLIT, $0-8
-	MOVQ p+0(FP), AX
+// func PrefetchForWrite(b []byte)
+TEXT ·PrefetchForWrite(SB), NOSPLIT, $0-24
+	MOVQ b_base+0(FP), AX
+	MOVQ b_len+8(FP), CX
+
+line:
 	// PREFETCHW (AX), which the assembler does not know.
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08
+	ADDQ $64, AX
+	SUBQ $64, CX
+	JG   line
 	RET

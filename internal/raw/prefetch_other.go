@@ -3,4 +3,4 @@
 package raw
 
 // PrefetchForWrite does nothing on this architecture.
-func PrefetchForWrite(*byte) {}
+func PrefetchForWrite([]byte) {}
