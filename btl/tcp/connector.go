@@ -48,6 +48,7 @@ type connector struct {
 	mu      sync.Mutex
 	news    []outcome
 	peers   map[btl.PeerID]*attempt
+	watched map[btl.PeerID]*watch
 }
 
 // An outcome is a peer's connection, or the reason why it has none.
@@ -61,7 +62,7 @@ type outcome struct {
 type attempt struct {
 	claimed atomic.Bool
 	settled chan struct{}
-	// broke is why the peer's relay ended, if not because either side hung up.
+	// broke is why the connection ended, if the module cannot see that for itself.
 	broke atomic.Pointer[error]
 }
 
@@ -70,7 +71,7 @@ var errSuperseded = errors.New("the peer chose another connection, which did not
 func newConnector(cfg btl.Config) (*connector, error) {
 	c := &connector{
 		identity: identity{self: cfg.Self, secret: cfg.Secret}, wake: cfg.Wake,
-		left: make(chan struct{}, 1), peers: map[btl.PeerID]*attempt{},
+		left: make(chan struct{}, 1), peers: map[btl.PeerID]*attempt{}, watched: map[btl.PeerID]*watch{},
 	}
 	values := settings.Values(cfg.Settings)
 	var err error
@@ -90,6 +91,7 @@ func newConnector(cfg btl.Config) (*connector, error) {
 	for _, l := range c.listeners {
 		c.running.Go(func() { c.accept(l) })
 	}
+	c.running.Go(c.patrol)
 	return c, nil
 }
 
@@ -237,7 +239,7 @@ func (c *connector) shake(ctx context.Context, conn *net.TCPConn, handshake func
 	}
 	o := outcome{peer: peer, err: err}
 	if err == nil {
-		o.fd, o.err = c.detach(conn)
+		o.fd, o.err = c.detach(conn, peer)
 	}
 	if o.err == nil && c.tls {
 		o.fd, o.err = c.encrypt(ctx, o.fd, peer)
@@ -245,23 +247,6 @@ func (c *connector) shake(ctx context.Context, conn *net.TCPConn, handshake func
 	c.report(o)
 	close(a.settled)
 	return nil
-}
-
-// detach has the kernel watch the link, so that a peer that merely computes is never taken for dead.
-func (c *connector) detach(conn *net.TCPConn) (sock.FD, error) {
-	probe := max(c.timeout/6, time.Second)
-	err := conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: probe, Interval: probe, Count: 5})
-	if err != nil {
-		return noFD, err
-	}
-	fd, err := sock.Detach(conn)
-	if err != nil {
-		return noFD, err
-	}
-	if err := fd.LimitSilence(c.timeout); err != nil {
-		return noFD, errors.Join(err, fd.Close())
-	}
-	return fd, nil
 }
 
 func (c *connector) close() error {

@@ -99,6 +99,7 @@ func (m *module) adopt() int {
 	for _, o := range news {
 		if o.err == nil {
 			if o.err = m.set.Add(o.fd); o.err != nil {
+				m.connector.unwatch(o.peer)
 				o.fd.Close()
 			}
 		}
@@ -128,6 +129,7 @@ func (m *module) reap() int {
 		}
 		m.live = slices.DeleteFunc(m.live, func(other *conn) bool { return other == c })
 		delete(m.byFD, c.fd)
+		m.connector.unwatch(c.peer)
 		_ = errors.Join(m.set.Remove(c.fd), c.fd.Close()) // c.err is the cause that matters
 		c.fd, c.input, c.out, c.sent = noFD, input{}, nil, 0
 		m.cfg.Fail(c.peer, m.connector.cause(c.peer, c.err))
@@ -172,6 +174,7 @@ func (m *module) Disarm() {
 func (m *module) Close() error {
 	err := m.set.Close()
 	for _, c := range m.live {
+		m.connector.unwatch(c.peer)
 		err = errors.Join(err, c.fd.Close())
 	}
 	m.live, m.dirty = nil, nil

@@ -41,6 +41,7 @@ func (c *connector) encrypt(ctx context.Context, fd sock.FD, peer btl.PeerID) (_
 	wire := fileConn{os.NewFile(uintptr(fd), "tcp")}
 	defer func() {
 		if err != nil {
+			c.unwatch(peer)
 			wire.Close()
 			err = fmt.Errorf("start TLS: %w", err)
 		}
@@ -60,21 +61,22 @@ func (c *connector) encrypt(ctx context.Context, fd sock.FD, peer btl.PeerID) (_
 	if err != nil {
 		return noFD, err
 	}
-	c.running.Go(func() { c.relay(secure, plain, c.attempt(peer)) })
+	c.running.Go(func() { c.relay(secure, plain, peer) })
 	return end, nil
 }
 
 // relay copies both ways until each has ended.
-func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, a *attempt) {
+func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, peer btl.PeerID) {
 	wire := secure.NetConn()
 	defer wire.Close()
+	defer c.unwatch(peer)
 	defer plain.Close()
 	defer context.AfterFunc(c.ctx, func() {
 		_ = errors.Join(wire.SetWriteDeadline(time.Now().Add(linger)), plain.SetDeadline(time.Now().Add(linger)))
 	})()
 	note := func(err error) {
 		if err != nil {
-			a.broke.CompareAndSwap(nil, &err)
+			c.attempt(peer).broke.CompareAndSwap(nil, &err)
 		}
 	}
 	received := make(chan struct{})
@@ -93,12 +95,4 @@ func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, a *attempt) {
 		_ = wire.SetReadDeadline(time.Now())
 	}
 	<-received
-}
-
-// cause returns why a peer's connection broke, given what the module saw of it.
-func (c *connector) cause(peer btl.PeerID, seen error) error {
-	if broke := c.attempt(peer).broke.Load(); broke != nil && errors.Is(seen, errHungUp) {
-		return fmt.Errorf("%w: %w", seen, *broke)
-	}
-	return seen
 }

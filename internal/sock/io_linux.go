@@ -36,6 +36,12 @@ func (fd FD) LimitSilence(d time.Duration) error {
 	return unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(d.Milliseconds()))
 }
 
+// Unanswered reports whether the kernel is retransmitting or probing, and has heard nothing from the peer's for d.
+func (fd FD) Unanswered(d time.Duration) bool {
+	info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
+	return err == nil && (info.Retransmits > 0 || info.Probes > 0) && int64(info.Last_ack_recv) >= d.Milliseconds()
+}
+
 // epollNow returns the events that an epoll descriptor has at this moment.
 func epollNow(epoll int, events []unix.EpollEvent) []unix.EpollEvent {
 	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)

@@ -30,6 +30,9 @@ func split(n int, err error) (int, syscall.Errno) {
 // LimitSilence does nothing: here only keep-alive probes notice a cut link.
 func (fd FD) LimitSilence(time.Duration) error { return nil }
 
+// Unanswered cannot tell: here only keep-alive probes notice a cut link.
+func (fd FD) Unanswered(time.Duration) bool { return false }
+
 // A Set tells which of its sockets need attention. It is not safe for concurrent use.
 type Set struct {
 	ready []FD

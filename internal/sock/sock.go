@@ -27,6 +27,9 @@ func Detach(conn syscall.Conn) (FD, error) {
 // Close closes the socket.
 func (fd FD) Close() error { return unix.Close(int(fd)) }
 
+// Shutdown ends the stream both ways, and leaves the descriptor open.
+func (fd FD) Shutdown() error { return unix.Shutdown(int(fd), unix.SHUT_RDWR) }
+
 // Read fills first, which must not be empty, and then second. It returns 0 if
 // nothing has arrived, and io.EOF at the end of the stream.
 func (fd FD) Read(first, second []byte) (int, error) {

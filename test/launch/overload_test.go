@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -59,4 +60,15 @@ func TestRanksThatFloodEachOtherDoNotDeadlock(t *testing.T) {
 	onEachPath(t, func(_ *testing.T, start starter) {
 		start("-n", "2", faults(), "flood-each-other").with("GORUN_BUFFER=64KiB", "GORUN_SM_NO_SINGLE_COPY=1").ends(0).oks(2)
 	})
+}
+
+func TestAStoppedWorkerWithFullSocketsIsNotTakenForDead(t *testing.T) {
+	t.Parallel()
+	j := launch(t, "-n", "2", "--btl", "self,tcp", faults(), "flood-worker").with("GORUN_LINK_TIMEOUT=2s").ready(2)
+	worker := j.find("gorun dpu-worker")
+	require.NoError(t, syscall.Kill(worker, syscall.SIGSTOP))
+	j.signal(syscall.SIGUSR1).sees(&j.stdout, "held up", 2)
+	time.Sleep(4 * time.Second)
+	require.NoError(t, syscall.Kill(worker, syscall.SIGCONT), "stderr:\n%s", &j.stderr)
+	j.sees(&j.stdout, "drained", 2).signal(syscall.SIGUSR1).ends(0).oks(2)
 }
