@@ -60,3 +60,18 @@ func TestACompletionDuringArmDoesNotPoll(t *testing.T) {
 	defer e.Stop()
 	expect(t, "Arm", armed)
 }
+
+// With every P busy, each sleep costs the background goroutine a time slice.
+func TestTheBackgroundSleepsOnlyOnceNothingIsLeft(t *testing.T) {
+	e, armed, left := New(Policy{}), make(chan struct{}), 5
+	e.Start(scripted{poll: func() int {
+		left = max(left-1, 0)
+		return left
+	}, arm: func() bool {
+		assert.Zero(t, left)
+		close(armed)
+		return true
+	}})
+	defer e.Stop()
+	expect(t, "Arm", armed)
+}

@@ -49,7 +49,8 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 	}
 	var quietSince time.Duration
 	for untilCheck := every; ; {
-		if e.step() {
+		active := e.step()
+		if active {
 			quietSince = 0
 		}
 		if s.generation != generation || (e.woke && as == background) {
@@ -65,7 +66,7 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 			if ctx.Err() != nil {
 				break
 			}
-			if e.rest(&quietSince, spin) && e.arm() {
+			if !active && e.rest(&quietSince, spin) && e.arm() {
 				e.poller = nobody
 				return
 			}

@@ -9,6 +9,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/testenv/netns"
 )
 
 // faults returns the path of the program with the scenarios.
@@ -63,6 +66,12 @@ func TestARankThatComputesIsNotTakenForDead(t *testing.T) {
 	launch(t, "-H", "127.0.0.1,127.0.0.2", faults(), "compute").with("GORUN_LINK_TIMEOUT=2s", "GOMAXPROCS=1").ends(0).oks(2)
 }
 
+func TestARankWithEveryPBusyStillServesAfterASleep(t *testing.T) {
+	t.Parallel()
+	// The long timeout keeps any timer from waking the runtime.
+	launch(t, "-n", "2", "--btl", "self,tcp", faults(), "serve-while-busy").with("GORUN_LINK_TIMEOUT=1h", "GOMAXPROCS=1").ends(0).oks(2)
+}
+
 func TestCloseLeavesNoGoroutineDescriptorOrSegment(t *testing.T) {
 	onEachPath(t, func(_ *testing.T, start starter) { start("-n", "3", faults(), "leaks").ends(0).oks(3) })
 }
@@ -76,4 +85,18 @@ func TestRanksThatDisagreeOnTLSSaySo(t *testing.T) {
 	j := launch(t, "--btl=self,tcp", "--dpu=off", "-n", "1", faults(), "exercise", ":", "-x", "GORUN_TLS=1", faults(), "exercise")
 	assert.NotZero(t, j.status())
 	assert.Contains(t, j.stderr.String(), "only one of the two processes has GORUN_TLS set")
+}
+
+func TestACutLinkIsNoticedWithoutTheLaunchersHelp(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ name, tls, does string }{{"busy", "0", "spin"}, {"idle", "0", "deadlock"}, {"encrypted", "1", "spin"}} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			// gorun reaches these hosts through pipes, which the cut leaves whole.
+			cluster := netns.Start(t, "a", "b")
+			j := launch(t, "-H", "a,b", "--rsh", cluster.Rsh, ring, c.does).with("GORUN_LINK_TIMEOUT=2s", "GORUN_TLS="+c.tls).ready(2)
+			require.NoError(t, cluster.Cut(cluster.Hosts[1]))
+			j.ends(1).lastSays("peer failed: rank").lastSays("its host has not answered for 2s")
+		})
+	}
 }

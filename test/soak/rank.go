@@ -30,6 +30,10 @@ func runRank(kind string) {
 		if err == nil && world.Rank() == 0 {
 			_, err = mpi.Recv(ctx, world, []int{0}, mpi.AnySource, 0)
 		}
+		// After a death, a window that one survivor has may be missing on another.
+		if errors.Is(err, mpi.ErrClosed) && errors.Is(world.Barrier(ctx), mpi.ErrPeerFailed) {
+			return nil
+		}
 		// A survivor that leaves content must not make the job a success.
 		if err == nil || errors.Is(err, mpi.ErrPeerFailed) {
 			return nil

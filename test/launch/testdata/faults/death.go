@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -200,4 +201,23 @@ func compute(ctx context.Context, world *mpi.Comm) error {
 		must(mpi.Bcast(ctx, world, buf, 1))
 	}
 	return world.Barrier(ctx)
+}
+
+// serveWhileBusy has rank 0 fall asleep in the library, and then compute until a put has reached it.
+func serveWhileBusy(ctx context.Context, world *mpi.Comm) error {
+	w := get(osc.Allocate[int64](ctx, world, 1))
+	for round := int64(1); round <= 4; round++ {
+		if world.Rank() != 0 {
+			time.Sleep(100 * time.Millisecond)
+			must(mpi.Send(ctx, world, []int{}, 0, 0))
+			time.Sleep(50 * time.Millisecond)
+			must(errors.Join(w.Put(ctx, []int64{round}, 0, 0), w.Flush(ctx, 0)))
+			continue
+		}
+		get(mpi.Recv(ctx, world, []int{}, 1, 0))
+		for start := time.Now(); atomic.LoadInt64(&w.Local()[0]) < round; {
+			check(time.Since(start) < 15*time.Second, "put %d was not served", round)
+		}
+	}
+	return w.Close(ctx)
 }

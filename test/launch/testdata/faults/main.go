@@ -25,6 +25,7 @@ var scenarios = map[string]scenario{
 	"die-in-append":     dieInAppend,
 	"exit-unclosed":     exitUnclosed,
 	"compute":           compute,
+	"serve-while-busy":  serveWhileBusy,
 	"flood-sleeper":     floodSleeper,
 	"flood-worker":      floodWorker,
 	"reverse-tags":      reverseTags,
