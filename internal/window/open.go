@@ -13,7 +13,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
 	"github.com/gorun-hpc/mpi/internal/shm"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // Options describes this rank's part of a new window.
@@ -42,8 +41,8 @@ type description struct {
 type summary struct {
 	// Bereaved says that the failure was a peer's.
 	Failed, Bereaved, WantsNIC bool
-	Layout           uint32
-	Len              int64
+	Layout                     uint32
+	Len                        int64
 	// Comm is the id of the window's communicator. Rank 0's counts.
 	Comm            core.CommID
 	Log             host.Target
@@ -129,6 +128,16 @@ func (w *Window) setUp(ctx context.Context, parent *core.Comm, o Options) (d des
 	}, nil
 }
 
+// A setUpError is another rank's.
+type setUpError struct {
+	text       string
+	peerFailed bool
+}
+
+func (e setUpError) Error() string { return e.text }
+
+func (e setUpError) Is(target error) bool { return e.peerFailed && target == btl.ErrPeerFailed }
+
 // meet takes in the ranks' descriptions.
 func (w *Window) meet(blobs [][]byte, self int) error {
 	w.members = make([]member, len(blobs))
@@ -140,7 +149,7 @@ func (w *Window) meet(blobs [][]byte, self int) error {
 			return err
 		}
 		if m.Failed {
-			return fmt.Errorf("on rank %d: %w", rank, pml.Relay(string(m.note), m.Bereaved))
+			return fmt.Errorf("on rank %d: %w", rank, setUpError{string(m.note), m.Bereaved})
 		}
 		if m.Layout != w.typ.Layout && mismatch == nil {
 			mismatch = fmt.Errorf("ranks disagree on the element type: rank %d has %s, rank %d has %s", self, w.typ.Name, rank, m.note)
