@@ -120,6 +120,7 @@ func (d *driver) drive() {
 				idle++
 			}
 			d.note("tick")
+			d.net.ticks.Add(1)
 			time.Sleep(time.Millisecond)
 		}
 		d.settle()
@@ -136,7 +137,7 @@ func (d *driver) settle() {
 	}
 }
 
-func (d *driver) living(r *rank) bool { return !r.ended && !(d.died && r.id == d.victim) }
+func (d *driver) living(r *rank) bool { return !r.ended && (!d.died || r.id != d.victim) }
 
 func (d *driver) note(format string, args ...any) {
 	fmt.Fprintf(d.trace, format, args...)

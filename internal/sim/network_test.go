@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
 )
@@ -25,12 +26,14 @@ func init() {
 type network struct {
 	modules []*module
 	links   []*link
+	// ticks shows the race detector that a goroutine woken by the clock comes after the driver.
+	ticks atomic.Int64
 }
 
 func newNetwork(processes int, capacity func() int) *network {
 	n := &network{}
 	for range processes {
-		n.modules = append(n.modules, &module{})
+		n.modules = append(n.modules, &module{ticks: &n.ticks})
 	}
 	for from, sender := range n.modules {
 		for to, receiver := range n.modules {
@@ -67,6 +70,7 @@ type link struct {
 func (l *link) full() bool { return l.jammed || len(l.queue) >= l.capacity }
 
 func (l *link) Reserve(n int) []byte {
+	l.sender.ticks.Load()
 	if n > btl.MinMessage {
 		panic("a message exceeds the transport's limit")
 	}
@@ -103,6 +107,7 @@ func (l *link) deliver() message {
 // A module is the transport of one process.
 type module struct {
 	cfg          btl.Config
+	ticks        *atomic.Int64
 	out          []*link
 	inbox        []message
 	armed        bool
@@ -118,6 +123,7 @@ func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
 }
 
 func (m *module) Poll() int {
+	m.ticks.Load()
 	if m.dead {
 		return 0
 	}
@@ -135,6 +141,7 @@ func (m *module) Poll() int {
 }
 
 func (m *module) Push() {
+	m.ticks.Load()
 	for _, l := range m.out {
 		l.pushed = len(l.queue)
 	}
@@ -166,7 +173,10 @@ func (m *module) rouse() bool {
 	return true
 }
 
-func (m *module) Disarm() { m.armed = false }
+func (m *module) Disarm() {
+	m.ticks.Load()
+	m.armed = false
+}
 
 func (m *module) Close() error {
 	m.closed = true

@@ -53,10 +53,11 @@ func (r *rank) do(what kind, peer int, f func() error) bool {
 	switch {
 	case r.stopped || (r.died && r.id == r.victim):
 		runtime.Goexit()
-	case err != nil && !(doomed && errors.Is(err, mpi.ErrPeerFailed)):
+	case err != nil && (!doomed || !errors.Is(err, mpi.ErrPeerFailed)):
 		r.failf("%v", err)
 	}
-	return err == nil && !(doomed && peer != collective && what != receive && what != increment)
+	// Earlier updates to a dead rank may be missing from what is read there.
+	return err == nil && (!doomed || peer == collective || what == receive || what == increment)
 }
 
 func (r *rank) pause() {
@@ -114,10 +115,10 @@ func (r *rank) run() {
 
 func (r *rank) play(round *round) {
 	for _, c := range round.calls[r.id] {
-		switch {
-		case c.kind == increment:
+		switch c.kind {
+		case increment:
 			r.increment(c)
-		case c.kind == send || c.kind == receive:
+		case send, receive:
 			r.post(c, round.offloaded)
 		default:
 			r.access(c)
