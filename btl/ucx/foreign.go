@@ -50,7 +50,7 @@ type parcel struct {
 // with the tag RDMO, header and payload joined if wellFormed accepts the header, and RDMOReply goes back.
 func (m *module) AdmitForeign(peer btl.PeerID, ucpAddress []byte, wellFormed func(header []byte) bool) error {
 	if !isWorkerAddress(ucpAddress) {
-		return errors.New("not the address of a UCP worker, in version 1 of that format")
+		return errors.New("not the address of a process, nor that of a UCP worker in version 1 of its format")
 	}
 	c := m.conn(peer)
 	if err := c.attach(ucpAddress); err != nil {
