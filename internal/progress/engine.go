@@ -48,6 +48,9 @@ type Engine struct {
 	woke bool
 	// yieldAfter is the time before which yielding the CPU is known to cost a whole time slice.
 	yieldAfter time.Duration
+	// restedAt is when the poller last came back from a check, and slowness how often its stride has been halved.
+	restedAt time.Duration
+	slowness uint8
 
 	batches []Batch
 	parked  []*waiter
@@ -75,7 +78,7 @@ func New(policy Policy) *Engine {
 		kick: make(chan struct{}, 1), quit: make(chan struct{}),
 	}
 	e.timer.Stop()
-	e.mutex.init()
+	e.init()
 	return e
 }
 

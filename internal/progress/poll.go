@@ -22,7 +22,7 @@ type Policy struct {
 const (
 	// tick bounds how long held work waits, and how long the transports stay unwatched.
 	tick = time.Millisecond
-	// pollsPerCheck spaces the looks at the clock and the context.
+	// pollsPerCheck is the most polls between two looks at the clock and the context.
 	pollsPerCheck = 32
 	// busySpin is how long a waiter polls before it starts yielding its core.
 	busySpin = 4 * time.Microsecond
@@ -43,12 +43,8 @@ func now() time.Duration { return time.Since(epoch) }
 func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32, spin time.Duration) {
 	e.poller, e.woke = as, false
 	e.disarm()
-	every := pollsPerCheck
-	if e.policy.Crowded || spin == 0 {
-		every = 1
-	}
 	var quietSince time.Duration
-	for untilCheck := every; ; {
+	for untilCheck := e.stride(spin); ; {
 		active := e.step()
 		if active {
 			quietSince = 0
@@ -62,7 +58,7 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 		if e.woke || e.contenders.Load() != 0 {
 			e.makeWay()
 		} else if untilCheck--; untilCheck == 0 {
-			untilCheck = every
+			untilCheck = e.stride(spin)
 			if ctx.Err() != nil {
 				break
 			}
@@ -84,6 +80,24 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 	e.leave()
 }
 
+// stride returns how many polls to make before the next check. Polls that are system
+// calls get fewer, or a waiter would keep a shared core for many times busySpin.
+func (e *Engine) stride(spin time.Duration) int {
+	if e.policy.Crowded || spin == 0 {
+		return 1
+	}
+	return max(1, pollsPerCheck>>e.slowness)
+}
+
+// pace adjusts the stride to the time that one took in which nothing happened.
+func (e *Engine) pace(took time.Duration) {
+	if took > busySpin && pollsPerCheck>>e.slowness > 1 {
+		e.slowness++
+	} else if took < busySpin/2 && e.slowness > 0 {
+		e.slowness--
+	}
+}
+
 // makeWay lets the goroutines that want the lock, or were just woken, run first.
 func (e *Engine) makeWay() {
 	e.woke = false
@@ -96,9 +110,11 @@ func (e *Engine) makeWay() {
 func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool) {
 	t := now()
 	if *quietSince == 0 {
-		*quietSince = t
+		*quietSince, e.restedAt = t, t
 		return spin == 0
 	}
+	e.pace(t - e.restedAt)
+	e.restedAt = t
 	quiet := t - *quietSince
 	switch {
 	case quiet >= spin:
@@ -115,8 +131,8 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 		yieldCore()
 	}
 	e.Lock()
-	if after := now(); after-t > slowYield {
-		e.yieldAfter = after + yieldPause
+	if e.restedAt = now(); e.restedAt-t > slowYield {
+		e.yieldAfter = e.restedAt + yieldPause
 	}
 	return false
 }
