@@ -61,13 +61,17 @@ func TestATailIsPublishedWithoutAFlush(t *testing.T) {
 func TestTheHostsWriteToAnIdleTailIsSeen(t *testing.T) {
 	eachMapping(t, func(t *testing.T, r *rig, mapped bool) {
 		l := r.newLog(16, mapped, mapped)
-		r.a.send(l.append("abc"))
-		// The answer to a watch, unlike a flush, is no occasion to forget the tail.
-		r.must(wire.Command{Type: wire.TailWatch, Tail: l.Tail, Target: l.data.base + 3})
+		// A watch has the worker fetch the tail, or else comes while the append is under way. There is no flush.
+		watch := func(n uint64) { r.must(wire.Command{Type: wire.TailWatch, Tail: l.Tail, Target: l.data.base + n}) }
+		watch(0)
 		l.set(1)
+		r.a.send(l.append("abc"))
+		watch(4)
+		watch(4)
+		l.set(2)
 		r.a.send(l.append("XYZ"))
 		assert.Empty(t, r.a.flush())
-		assert.Equal(t, "aXYZ", l.String())
+		assert.Equal(t, "\x00aXYZ", l.String())
 	})
 }
 

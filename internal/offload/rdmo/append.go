@@ -17,7 +17,7 @@ func (s *session) append(c *client, req *wire.Request, arrival uint64) (done boo
 	if ready, err := l.open(s, at, req.Op == wire.LargeAppend); !ready {
 		return err != nil, err
 	}
-	l.volatile = s.stream == 0
+	l.kept = s.stream != 0
 	defer l.evict()
 	offset, err := at.data.Offset(l.next, 0)
 	if err != nil {

@@ -169,7 +169,9 @@ func (l *log) rest(err error) {
 	l.checkWatcher()
 	if len(l.staged.sessions) > 0 {
 		l.launch()
-	} else if ended != loading {
+	} else if ended == loading {
+		l.p.loaded.Push(l)
+	} else {
 		l.evict()
 	}
 	l.changed()

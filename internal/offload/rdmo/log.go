@@ -30,8 +30,9 @@ type log struct {
 	// While cached, next is the address that the next record gets, and published the tail that the host has.
 	cached          bool
 	next, published uint64
-	// volatile says that the host may write the tail whenever the log is idle, as upstream hosts do.
-	volatile bool
+	// kept says that the latest append was a window's, whose host moves the tail by command only.
+	// Other hosts may write it whenever the log is idle, as they do upstream.
+	kept bool
 	// loadErr is why the tail could not be fetched, which no later try would change.
 	loadErr error
 	batcher
@@ -153,9 +154,9 @@ func (l *log) write(s *session, bytes []byte) error {
 	return nil
 }
 
-// evict forgets a volatile tail while the log is idle, so that a change by the host is seen.
+// evict forgets the tail of an idle log, unless it is kept, so that a change by the host is seen.
 func (l *log) evict() {
-	if l.volatile && l.idle() {
+	if !l.kept && l.idle() {
 		l.cached = false
 	}
 }

@@ -26,6 +26,8 @@ type plugin struct {
 	// resumable lists the sessions to look at again; closing, the regions that wait to be deregistered.
 	resumable slab.Queue[*session]
 	closing   []*region
+	// loaded lists the logs that have just fetched their tail, which is good only for those who waited for it.
+	loaded slab.Queue[*log]
 	// depth counts the entries into the plugin that are on the stack.
 	depth int
 	// clock counts the requests that have arrived.
@@ -145,6 +147,9 @@ func (p *plugin) leave() {
 	for again := p.depth == 1; again; again = len(p.closing) > 0 && p.finishClosing() {
 		for p.resumable.Len() > 0 {
 			p.resumable.Pop().drain()
+		}
+		for p.loaded.Len() > 0 {
+			p.loaded.Pop().evict()
 		}
 	}
 	p.depth--
