@@ -3,11 +3,26 @@
 package ucx_test
 
 import (
+	"os/exec"
+	"runtime"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/internal/testenv"
 )
 
+// TestUCX lets a plain go test reach the tests that need the tag, wherever UCX is installed.
 func TestUCX(t *testing.T) {
-	testenv.Missing(t, "Linux, cgo and the tag ucx", "apt-get install libucx-dev pkg-config; go test -tags ucx")
+	if testing.Short() {
+		t.Skip("builds the library again, with the tag ucx")
+	}
+	if runtime.GOOS != "linux" || exec.Command("pkg-config", "--exists", "ucx").Run() != nil {
+		testenv.Missing(t, "UCX on Linux", "apt-get install libucx-dev pkg-config gcc")
+	}
+	cmd := exec.Command("go", "test", "-tags", "ucx", "../../btl/ucx", "../../internal/bml", ".")
+	// Without cgo the tag would select this test again.
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=1")
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
 }
