@@ -56,7 +56,7 @@ func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
 	}
 	m.native, _ = m.Module.(btl.Registrar)
 	if m.nativeCaps = m.Module.Caps(); m.nativeCaps.MaxMessage < btl.MinMessage {
-		_ = m.Module.Close() // the limit is the error to report
+		_ = m.Close() // the limit is the error to report
 		return nil, fmt.Errorf("messages of %d bytes are too small: at least %d are needed", m.nativeCaps.MaxMessage, btl.MinMessage)
 	}
 	cfg.Router.HandlePieces(tags.EmulatedPut, putTarget{m})

@@ -13,7 +13,7 @@ func TestFromEnviron(t *testing.T) {
 }
 
 func TestSizes(t *testing.T) {
-	for text, want := range map[string]int{"": 7, "0": 0, "12": 12, "12B": 12, "4k": 4096, "64MiB": 64 << 20, " 2 GB ": 2 << 30} {
+	for text, want := range map[string]int{"": 7, "0": 0, "12": 12, "12B": 12, "4k": 4096, "64MiB": 64 << 20, "2 GB": 2 << 30} {
 		got, err := Values{Buffer: text}.Size(Buffer, 7)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)

@@ -167,11 +167,12 @@ func (l *log) rest(err error) {
 		}
 	}
 	l.checkWatcher()
-	if len(l.staged.sessions) > 0 {
+	switch {
+	case len(l.staged.sessions) > 0:
 		l.launch()
-	} else if ended == loading {
+	case ended == loading:
 		l.p.loaded.Push(l)
-	} else {
+	default:
 		l.evict()
 	}
 	l.changed()
