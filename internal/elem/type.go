@@ -72,7 +72,7 @@ var (
 
 // Of describes T, or says why it cannot be an element.
 func Of[T any]() (*Type, error) {
-	id := raw.TypeID((*T)(nil))
+	id := raw.TypeID[T]()
 	slot := &recent[id>>5%uintptr(len(recent))]
 	t := slot.Load()
 	if t == nil || t.id != id {

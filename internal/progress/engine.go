@@ -36,18 +36,22 @@ type Engine struct {
 	// holding says that work waits for the next tick.
 	holding atomic.Bool
 
-	src     Source
-	policy  Policy
-	poller  role
-	armed   bool
-	ticking bool
-	closed  bool
+	src    Source
+	policy Policy
+	poller role
+	armed  bool
+	closed bool
 	// stepping says that a poll is under way, and so that the caller is a handler.
 	stepping bool
 	// woke says that a parked waiter has been released since the poller last looked.
 	woke bool
 	// yieldAfter is the time before which yielding the CPU is known to cost a whole time slice.
 	yieldAfter time.Duration
+	// polls counts the times that somebody has become the poller.
+	polls uint
+	// handedOver counts the latest yields that gave the core away; moveAfter is when sleeping may next be tried against that.
+	handedOver int
+	moveAfter  time.Duration
 	// restedAt is when the poller last came back from a check, and slowness how often its stride has been halved.
 	restedAt time.Duration
 	slowness uint8
@@ -56,7 +60,7 @@ type Engine struct {
 	parked  []*waiter
 	waiters slab.Pool[waiter]
 
-	timer   *time.Timer
+	ticker
 	kick    chan struct{}
 	quit    chan struct{}
 	serving sync.WaitGroup
@@ -74,7 +78,7 @@ const (
 // New returns an engine that does nothing until Start.
 func New(policy Policy) *Engine {
 	e := &Engine{
-		policy: policy, timer: time.NewTimer(time.Hour),
+		policy: policy, ticker: ticker{timer: time.NewTimer(time.Hour)},
 		kick: make(chan struct{}, 1), quit: make(chan struct{}),
 	}
 	e.timer.Stop()
@@ -117,8 +121,7 @@ func (e *Engine) Push() {
 // PushSoon has committed messages sent at the next Wait or tick, so that a burst leaves together.
 func (e *Engine) PushSoon() {
 	if !e.holding.Load() {
-		e.holding.Store(true)
-		e.scheduleTick()
+		e.startHolding()
 	}
 }
 

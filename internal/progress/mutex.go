@@ -35,7 +35,8 @@ func (m *mutex) init() {
 	m.nap.Stop()
 }
 
-func (m *mutex) tryLock() bool { return m.held.CompareAndSwap(0, 1) }
+// TryLock takes the lock if it is free.
+func (m *mutex) TryLock() bool { return m.held.CompareAndSwap(0, 1) }
 
 // Lock takes the lock.
 func (m *mutex) Lock() {
@@ -77,7 +78,7 @@ func (m *mutex) contend() {
 
 func (m *mutex) spin() bool {
 	for range lockSpins {
-		if m.held.Load() == 0 && m.tryLock() {
+		if m.held.Load() == 0 && m.TryLock() {
 			return true
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"runtime"
 	"time"
+
+	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
 // Policy says how eagerly an engine polls.
@@ -20,20 +22,29 @@ type Policy struct {
 }
 
 const (
-	// tick bounds how long held work waits, and how long the transports stay unwatched.
-	tick = time.Millisecond
 	// pollsPerCheck is the most polls between two looks at the clock and the context.
 	pollsPerCheck = 32
+	// waitsPerCheck does the same for waits that end sooner than that.
+	waitsPerCheck = 64
 	// busySpin is how long a waiter polls before it starts yielding its core.
 	busySpin = 4 * time.Microsecond
 	// A yield that took slowYield lost the core to a computation. Sleeping then gets
 	// it back sooner, because the kernel favours a thread that wakes; so for
-	// yieldPause waiters sleep instead.
-	slowYield  = 700 * time.Microsecond
-	yieldPause = 10 * time.Millisecond
+	// yieldPause waiters sleep instead, after unyieldingSpin if the peer is likely to have a core of its own.
+	unyieldingSpin = 40 * time.Microsecond
+	slowYield      = 700 * time.Microsecond
+	yieldPause     = 10 * time.Millisecond
+	// After handovers yields in a row that each took handover, two pollers are sharing a core. They could go on so
+	// beside an idle one, because the kernel looks for that only when a thread wakes. So one sleeps, once in movePause.
+	handover  = 2 * time.Microsecond
+	handovers = 2
+	movePause = 500 * time.Microsecond
 )
 
-var epoch = time.Now()
+var (
+	epoch     = time.Now()
+	manyCores = runtime.NumCPU() > 1
+)
 
 func now() time.Duration { return time.Since(epoch) }
 
@@ -43,11 +54,16 @@ func now() time.Duration { return time.Since(epoch) }
 func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32, spin time.Duration) {
 	e.poller, e.woke = as, false
 	e.disarm()
+	if e.polls++; e.polls%waitsPerCheck == 0 {
+		e.postponeTick()
+	}
 	var quietSince time.Duration
 	for untilCheck := e.stride(spin); ; {
 		active := e.step()
 		if active {
 			quietSince = 0
+		} else {
+			raw.Pause()
 		}
 		if s.generation != generation || (e.woke && as == background) {
 			break
@@ -62,6 +78,7 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 			if ctx.Err() != nil {
 				break
 			}
+			e.postponeTick()
 			if !active && e.rest(&quietSince, spin) && e.arm() {
 				e.poller = nobody
 				return
@@ -122,6 +139,9 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	case quiet < busySpin && !e.policy.Crowded:
 		return false
 	case t < e.yieldAfter:
+		return quiet >= unyieldingSpin || !e.roomy()
+	case e.handedOver >= handovers && t > e.moveAfter && e.roomy():
+		e.handedOver, e.moveAfter = 0, t+movePause
 		return true
 	}
 	e.Unlock()
@@ -134,8 +154,14 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	if e.restedAt = now(); e.restedAt-t > slowYield {
 		e.yieldAfter = e.restedAt + yieldPause
 	}
+	if e.handedOver++; e.restedAt-t < handover {
+		e.handedOver = 0
+	}
 	return false
 }
+
+// roomy reports whether a peer can be expected to run on another core.
+func (e *Engine) roomy() bool { return manyCores && !e.policy.Crowded }
 
 // leave gives up polling. The caller is likely to be back at once, so the
 // transports are armed now only if somebody else is waiting for them.
@@ -166,23 +192,6 @@ func (e *Engine) disarm() {
 	}
 }
 
-func (e *Engine) scheduleTick() {
-	if !e.ticking {
-		e.ticking = true
-		e.timer.Reset(tick)
-	}
-}
-
-// tickIfDue takes the tick that serve cannot, for as long as traffic keeps it polling.
-func (e *Engine) tickIfDue() {
-	select {
-	case <-e.timer.C:
-		e.ticking = false
-		e.release()
-	default:
-	}
-}
-
 // serve is the background goroutine.
 func (e *Engine) serve() {
 	var never Signal
@@ -195,7 +204,7 @@ func (e *Engine) serve() {
 		case <-e.timer.C:
 			if e.holding.Load() {
 				e.Lock()
-			} else if !e.tryLock() {
+			} else if !e.TryLock() {
 				// Most likely a waiter is polling, and is better left undisturbed.
 				e.timer.Reset(tick)
 				continue

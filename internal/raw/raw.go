@@ -48,8 +48,19 @@ func Fence() {
 	word.Add(1)
 }
 
-// TypeID returns a number that identifies v's type within this process.
-func TypeID(v any) uintptr { return (*[2]uintptr)(unsafe.Pointer(&v))[0] }
+// Cast returns the bits of v as a To, which must have the same size. Neither may hold pointers.
+func Cast[To, From any](v From) To { return *(*To)(unsafe.Pointer(&v)) }
+
+// TypeID returns a number that identifies T within this process.
+func TypeID[T any]() uintptr {
+	var v any = (*T)(nil)
+	return (*[2]uintptr)(unsafe.Pointer(&v))[0]
+}
+
+// SameType reports whether two values of one interface type hold the same concrete type.
+func SameType[I any](a, b I) bool {
+	return *(*uintptr)(unsafe.Pointer(&a)) == *(*uintptr)(unsafe.Pointer(&b))
+}
 
 // Enclosing32 returns the aligned word that holds b[0], and that byte's shift in it.
 // The word may reach beyond b, but never into another page.

@@ -55,6 +55,10 @@ func (a *agent) watchRemoteWorker(s *dpujob.Session) {
 	}
 }
 
+// workerSlack calms Go's monitor thread, which after every sleep of the process wakes every
+// 20 µs for some milliseconds, each time on a core that a rank or the worker is using.
+const workerSlack = time.Millisecond
+
 func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, error) {
 	// No other goroutine starts processes, so the descriptors cannot leak before they are marked.
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
@@ -66,7 +70,7 @@ func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, erro
 	ours, theirs := os.NewFile(uintptr(fds[0]), "worker"), os.NewFile(uintptr(fds[1]), "agent")
 	defer ours.Close()
 	defer theirs.Close()
-	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: overlay(env, "GOMAXPROCS=2")}
+	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: overlay(env, "GOMAXPROCS=2"), TimerSlack: workerSlack}
 	if a.worker.pid, err = a.start(proto.Worker, c, theirs); err != nil {
 		return nil, err
 	}

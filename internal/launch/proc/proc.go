@@ -22,6 +22,8 @@ type Command struct {
 	Files []*os.File
 	// CPUs confines the process, unless it is empty.
 	CPUs []int
+	// TimerSlack, unless it is zero, is how late the process's timers may fire.
+	TimerSlack time.Duration
 }
 
 // Start starts a process in a group of its own, to be collected with Reap.
@@ -33,6 +35,9 @@ func Start(c Command) (pid int, err error) {
 		attr.Files = append(attr.Files, f.Fd())
 	}
 	err = confined(c.CPUs, func() error {
+		if c.TimerSlack != 0 {
+			defer slacken(c.TimerSlack)()
+		}
 		pid, err = syscall.ForkExec(c.Path, c.Args, attr)
 		return err
 	})

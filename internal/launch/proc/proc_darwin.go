@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,3 +35,5 @@ func CPUs() int { return runtime.NumCPU() }
 func Cores() ([][]int, error) { return nil, errors.New("macOS cannot bind a process to a core") }
 
 func confined(_ []int, start func() error) error { return start() }
+
+func slacken(time.Duration) (restore func()) { return func() {} }

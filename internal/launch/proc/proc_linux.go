@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"runtime"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,6 +19,17 @@ func AdoptOrphans() bool {
 }
 
 func tieToParent(attr *syscall.SysProcAttr, sig syscall.Signal) { attr.Pdeathsig = sig }
+
+// slacken sets the timer slack that the caller's children inherit, until restore is called.
+// It is only a tuning, so a refusal is ignored.
+func slacken(slack time.Duration) (restore func()) {
+	runtime.LockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack), 0, 0, 0)
+	return func() {
+		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) // zero means the thread's default
+		runtime.UnlockOSThread()
+	}
+}
 
 // living lists the processes that have not ended.
 func living() []process {

@@ -4,3 +4,6 @@ package raw
 
 // PrefetchForWrite does nothing on this architecture.
 func PrefetchForWrite([]byte) {}
+
+// Pause does nothing on this architecture.
+func Pause() {}

@@ -6,3 +6,6 @@ package raw
 //
 //go:noescape
 func PrefetchForWrite(b []byte)
+
+// Pause tells the core that the caller is spinning, so that it favours its other thread.
+func Pause()

@@ -12,3 +12,8 @@ line:
 	SUBQ $64, CX
 	JG   line
 	RET
+
+// func Pause()
+TEXT ·Pause(SB), NOSPLIT, $0-0
+	PAUSE
+	RET

@@ -11,3 +11,8 @@ line:
 	SUBS $64, R1
 	BGT  line
 	RET
+
+// func Pause()
+TEXT ·Pause(SB), NOSPLIT, $0-0
+	YIELD
+	RET

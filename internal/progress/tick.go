@@ -1,0 +1,66 @@
+package progress
+
+import "time"
+
+const (
+	// tick bounds how long held work waits, and how long the transports stay unwatched.
+	tick = time.Millisecond
+	// lazyTick takes its place after unbroken waiting in which nothing was held, because
+	// even a timer that is put off in time wakes a thread, on a core that is in use.
+	lazyTick = 4 * tick
+)
+
+// ticker is the state of an engine's timer.
+type ticker struct {
+	timer   *time.Timer
+	ticking bool
+	// due is when the timer fires, and lazy says that it was set to lazyTick.
+	due  time.Duration
+	lazy bool
+	// heldLately says that work has been held since the tick was last put off.
+	heldLately bool
+}
+
+func (t *ticker) set(from, after time.Duration) {
+	t.ticking, t.due, t.lazy = true, from+after, after > tick
+	t.timer.Reset(after)
+}
+
+func (t *ticker) scheduleTick() {
+	if !t.ticking {
+		t.set(now(), tick)
+	}
+}
+
+//go:noinline
+func (e *Engine) startHolding() {
+	e.holding.Store(true)
+	if e.heldLately = true; !e.ticking || e.lazy {
+		e.set(now(), tick)
+	}
+}
+
+// postponeTick keeps the tick from coming while a waiter does its work.
+func (e *Engine) postponeTick() {
+	if !e.ticking || e.poller != application || e.holding.Load() {
+		return
+	}
+	switch t := now(); {
+	case e.due-t > tick/2:
+	case e.heldLately:
+		e.heldLately = false
+		e.set(t, tick)
+	default:
+		e.set(t, lazyTick)
+	}
+}
+
+// tickIfDue takes the tick that serve cannot, for as long as traffic keeps it polling.
+func (e *Engine) tickIfDue() {
+	select {
+	case <-e.timer.C:
+		e.ticking = false
+		e.release()
+	default:
+	}
+}
