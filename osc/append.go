@@ -5,7 +5,6 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
@@ -14,18 +13,10 @@ import (
 // One origin's appends keep their order. One that does not fit is dropped, and so is all
 // that this rank appends there until its next flush, which returns a *FullError.
 func (w *Window[T]) Append(ctx context.Context, src []T, rank int) error {
-	record := raw.Bytes(src)
-	if in := w.inner().Inlet(rank); in != nil && (progress.Endless(ctx) || ctx.Err() == nil) {
-		if in.Lock(); in.Stream != nil {
-			if room := in.Stream.TryReserve(len(record)); room != nil {
-				copy(room, record)
-				in.Unlock()
-				return nil
-			}
-		}
-		in.Unlock()
+	if ctx.Err() == nil && w.inner().TryAppend(raw.Bytes(src), rank) {
+		return nil
 	}
-	return rankError("Append to", rank, w.inner().Append(ctx, record, rank))
+	return rankError("Append to", rank, w.inner().Append(ctx, raw.Bytes(src), rank))
 }
 
 // Scatter has the DPU worker combine src[i] into element offs[i] of a rank's window, in order.

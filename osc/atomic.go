@@ -28,9 +28,8 @@ func (w *Window[T]) GetAccumulate(ctx context.Context, src, dst []T, rank, off i
 func (w *Window[T]) FetchOp(ctx context.Context, v T, rank, off int, op mpi.Op) (T, error) {
 	var old T
 	if op == mpi.Sum && raw.Size[T]() == 8 {
-		if bits, ok := w.inner().FetchAdd(ctx, elem.Bits(raw.BytesOf(&v)), rank, off); ok {
-			elem.PutBits(raw.BytesOf(&old), bits)
-			return old, nil
+		if bits, ok := w.inner().FetchAdd(ctx, raw.Cast[uint64](v), rank, off); ok {
+			return raw.Cast[T](bits), nil
 		}
 	}
 	err := w.inner().FetchOp(ctx, raw.BytesOf(&v), raw.BytesOf(&old), rank, off, elem.Op(op))

@@ -88,19 +88,22 @@ func (l *Layer) newPeer(id btl.PeerID) *peer {
 
 // connected returns a peer with its link.
 func (l *Layer) connected(id btl.PeerID) *peer {
-	p := l.peer(id)
-	if p.link == nil {
-		l.connect(p)
+	if uint(id) < uint(len(l.peers)) {
+		if p := l.peers[id]; p != nil && p.link != nil {
+			return p
+		}
 	}
-	return p
+	return l.connect(id)
 }
 
-func (l *Layer) connect(p *peer) {
+func (l *Layer) connect(id btl.PeerID) *peer {
+	p := l.peer(id)
 	p.link = l.node.Peer(p.id)
 	p.maxEager = p.link.MaxMessage() - envelopeSize
 	for how := eager; how < protocolCount; how++ {
 		p.sent[how] = l.node.Issued.Counter(p.link.TransportName(), "send", how.String())
 	}
+	return p
 }
 
 // messageOverhead is charged for each eager message, for the record that holds it if it comes early.

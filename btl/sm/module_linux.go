@@ -150,8 +150,8 @@ func (ep *endpoint) Commit(tag btl.Tag) {
 		ep.bell.ring()
 	}
 	// The next message of a burst, or of a series of large ones, would otherwise wait for the receiver to give up its lines.
-	if ep.burst == ep.m.pushes || (ep.reserved >= 4*line && ep.reserved <= maxPrefetch) {
-		ep.prefetch()
+	if n := ep.reserved; n <= maxPrefetch && (n >= 4*line || ep.burst == ep.m.pushes) {
+		ep.Warm(n, 0, headerSize+n)
 	}
 	ep.burst = ep.m.pushes
 }

@@ -55,7 +55,7 @@ func (w *Window) refuseMore() {
 	w.site.Interrupt()
 	for i := range w.members {
 		w.members[i].mapped.Store(nil)
-		w.members[i].inlet.Stream = nil
+		w.members[i].appending = nil
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
-	"github.com/gorun-hpc/mpi/internal/progress"
 )
 
 // stream returns a target whose stream is open. The caller leaves it.
@@ -29,20 +28,27 @@ func (w *Window) stream(rank int) (*target, error) {
 	return t, nil
 }
 
-// An Inlet is the short way into the open pack for one rank. Its methods are small enough
-// to be inlined, so that a typed append makes no call but the copy.
-type Inlet struct {
-	*progress.Engine
-	// Stream is nil before the first Append, and once the window closes. It needs the lock.
-	Stream *host.Stream
-}
-
-// Inlet returns the inlet for a rank, or nil if there is no such rank.
-func (w *Window) Inlet(rank int) *Inlet {
-	if m := w.at(rank); m != nil {
-		return &m.inlet
+// TryAppend adds a record to the open pack for a rank, if the lock is free and there is room, and reports
+// whether it did. Having no slow path, it need keep next to nothing on the stack.
+func (w *Window) TryAppend(record []byte, rank int) bool {
+	m := w.at(rank)
+	if m == nil {
+		return false
 	}
-	return nil
+	engine := w.rank.Engine
+	if !engine.TryLock() {
+		return false
+	}
+	if s := m.appending; s != nil {
+		if room := s.TryReserve(len(record)); room != nil {
+			copy(room, record)
+			s.Filled()
+			engine.Unlock()
+			return true
+		}
+	}
+	engine.Unlock()
+	return false
 }
 
 // Append has a rank's worker append a record.
@@ -61,7 +67,7 @@ func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 		return err
 	}
 	defer t.leave()
-	m.inlet.Stream = t.stream
+	m.appending = t.stream
 	return t.stream.Append(ctx, record)
 }
 

@@ -144,7 +144,6 @@ func (w *Window) meet(blobs [][]byte, self int) error {
 	var mismatch error
 	for rank, blob := range blobs {
 		m := &w.members[rank]
-		m.inlet.Engine = w.rank.Engine
 		if err := m.parse(blob); err != nil {
 			return err
 		}

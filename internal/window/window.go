@@ -77,7 +77,8 @@ type member struct {
 	// unflushed says that a flush has to take the lock.
 	unflushed atomic.Bool
 	target    *target
-	inlet     Inlet
+	// appending is the target's stream, from the first Append until the window closes.
+	appending *host.Stream
 }
 
 // stillMapped is for after a read without the lock. If it is false, Close may have put zeros in the part's place meanwhile.

@@ -81,7 +81,7 @@ func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, op
 }
 
 // localPack suits transports without a system call per message.
-const localPack = 8<<10 - 64
+const localPack = 16<<10 - 64
 
 func (in *Initiator) handleReply(from btl.PeerID, msg []byte) error {
 	reply, err := wire.ParseReply(msg)
