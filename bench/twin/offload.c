@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RECORD = 64, PACK = BURST * RECORD, LOG = TABLE_WORDS * 8 };
+enum { RECORD = 64, PACK = BURST * RECORD, LOG = TABLE_WORDS * 8, CHECK_EVERY = 64 };
 
 // The log's tail follows its records in the window.
 enum { TAIL = LOG };
@@ -43,7 +43,7 @@ static void check_append(long steps) {
 	MPI_Win_sync(win);
 	if (rank != TARGET) return;
 	require(*(uint64_t *)((char *)local + TAIL) == (uint64_t)steps * PACK, "wrong tail");
-	for (long s = 0; s < steps; s++) expect((char *)local + s * PACK, PACK, seed);
+	for (long s = steps - 1; s >= 0; s -= CHECK_EVERY) expect((char *)local + s * PACK, PACK, seed);
 }
 
 static void close_append(void) {

@@ -53,10 +53,14 @@ func appendRecords(r *rank, _ int) (*workload, error) {
 	return w, err
 }
 
+// checkEvery spaces the packs that are checked, counting back from the last. Reading them all takes as
+// long as the batch did, and the next would then time a sleeping job's waking more than its rate.
+const checkEvery = 64
+
 func checkLog(log []byte, steps int, key uint64) error {
 	err := expectCount("the tail", len(log), steps*packSize)
-	for ; err == nil && len(log) > 0; log = log[packSize:] {
-		err = expect(log[:packSize], key)
+	for s := steps - 1; err == nil && s >= 0; s -= checkEvery {
+		err = expect(log[s*packSize:][:packSize], key)
 	}
 	return err
 }
