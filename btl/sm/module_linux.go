@@ -151,7 +151,7 @@ func (ep *endpoint) Commit(tag btl.Tag) {
 	}
 	// The next message of a burst, or of a series of large ones, would otherwise wait for the receiver to give up its lines.
 	if n := ep.reserved; n <= maxPrefetch && (n >= 4*line || ep.burst == ep.m.pushes) {
-		ep.Warm(n, 0, headerSize+n)
+		ep.prefetch()
 	}
 	ep.burst = ep.m.pushes
 }

@@ -104,15 +104,10 @@ func (w *writer) publish(tagAndLength uint32, size uint64) {
 	w.position = next
 }
 
-// Warm claims n bytes at an offset in the next message, if that has the given size.
-// It leaves the first lines alone, which the receiver is polling.
-func (w *writer) Warm(size, offset, n int) {
-	start := w.position
-	if start%ringSize+slotSize(size) > ringSize {
-		start += ringSize - start%ringSize
-	}
-	from := start + 3*line + uint64(offset)
-	if to := min(from+uint64(n), w.limit); from < to {
+// prefetch claims the lines for another message like the last, but not those that the receiver is polling.
+func (w *writer) prefetch() {
+	from := w.position + 3*line
+	if to := min(from+slotSize(w.reserved), w.limit); from < to {
 		ahead := w.data[from%ringSize:]
 		raw.PrefetchForWrite(ahead[:min(to-from, uint64(len(ahead)))])
 	}

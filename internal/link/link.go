@@ -14,7 +14,6 @@ import (
 type Link struct {
 	ep     btl.Endpoint
 	pieces btl.PieceSender
-	warmer warmer
 	set    *Set
 	max    int
 	err    error
@@ -34,21 +33,6 @@ func (l *Link) Err() error { return l.err }
 
 // Idle reports whether the transport has taken every message so far.
 func (l *Link) Idle() bool { return l.backlog.empty() }
-
-// A warmer is an endpoint in shared memory, which is slow to write while its lines are in the receiver's cache.
-type warmer interface {
-	Warm(size, offset, n int)
-}
-
-// Warm hints that the next message will have size bytes, and has the n at offset made ready for writing.
-// It reports whether the transport has any use for that.
-func (l *Link) Warm(size, offset, n int) bool {
-	if l.warmer == nil || l.err != nil {
-		return false
-	}
-	l.warmer.Warm(size, offset, n)
-	return true
-}
 
 // Begin returns room for a message of n bytes, which End sends.
 func (l *Link) Begin(n int) []byte {

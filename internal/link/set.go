@@ -15,8 +15,7 @@ func NewSet(wake func()) *Set { return &Set{wake: wake} }
 // New returns a link over ep, whose messages hold at most maxMessage bytes.
 func (s *Set) New(ep btl.Endpoint, maxMessage int) *Link {
 	pieces, _ := ep.(btl.PieceSender)
-	warmer, _ := ep.(warmer)
-	return &Link{ep: ep, pieces: pieces, warmer: warmer, set: s, max: min(maxMessage, 1<<20)}
+	return &Link{ep: ep, pieces: pieces, set: s, max: min(maxMessage, 1<<20)}
 }
 
 func (s *Set) list(l *Link) {

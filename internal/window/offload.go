@@ -42,7 +42,6 @@ func (w *Window) TryAppend(record []byte, rank int) bool {
 	if s := m.appending; s != nil {
 		if room := s.TryReserve(len(record)); room != nil {
 			copy(room, record)
-			s.Filled()
 			engine.Unlock()
 			return true
 		}

@@ -15,11 +15,9 @@ import (
 type appendPack struct {
 	// data[:size] holds count records, and room is what is left for more and their lengths.
 	size, count, room int
-	// warm is how much of the message that will carry the pack has been made ready.
-	warm    int
-	data    []byte
-	lengths []uint16
-	buffers [2]*slab.Buffer
+	data              []byte
+	lengths           []uint16
+	buffers           [2]*slab.Buffer
 }
 
 func (p *appendPack) reset() {
@@ -45,26 +43,6 @@ func (s *Stream) TryReserve(n int) []byte {
 	p.count++
 	p.size += n
 	return p.data[p.size-n : p.size]
-}
-
-// warmStep is how much of the transport's memory is made ready at a time.
-const warmStep = 1 << 10
-
-// Filled follows the filling of a reserved record. It readies the transport's memory in step
-// with the pack, so that fetching it from the worker's cache overlaps with the caller's work.
-func (s *Stream) Filled() {
-	if s.appends.size > s.appends.warm {
-		s.warmMore()
-	}
-}
-
-func (s *Stream) warmMore() {
-	p := &s.appends
-	if s.worker.Warm(wire.PackedAppendSize+s.packSize, p.warm, warmStep) {
-		p.warm += warmStep
-	} else {
-		p.warm = s.packSize
-	}
 }
 
 // Reserve is TryReserve that opens another pack if need be, after waiting for credit.
