@@ -49,6 +49,8 @@ type Engine struct {
 	yieldAfter time.Duration
 	// polls counts the times that somebody has become the poller.
 	polls uint
+	// shared is positive while the core is known to be shared.
+	shared int
 	// handedOver counts the latest yields that gave the core away; moveAfter is when sleeping may next be tried against that.
 	handedOver int
 	moveAfter  time.Duration

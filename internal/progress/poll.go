@@ -12,7 +12,7 @@ import (
 type Policy struct {
 	// Spin is how long a waiter goes on polling after the last sign of life.
 	Spin time.Duration
-	// Crowded says that there are more ranks than cores, so a waiter yields from the start.
+	// Crowded says that there are more ranks than cores, so none is likely to be idle.
 	Crowded bool
 	// Cooperative says that the peers, or the application's other work, are
 	// goroutines that need the waiter's P.
@@ -36,9 +36,11 @@ const (
 	yieldPause     = 10 * time.Millisecond
 	// After handovers yields in a row that each took handover, two pollers are sharing a core. They could go on so
 	// beside an idle one, because the kernel looks for that only when a thread wakes. So one sleeps, once in movePause.
-	handover  = 2 * time.Microsecond
+	handover  = time.Microsecond
 	handovers = 2
 	movePause = 500 * time.Microsecond
+	// They also yield from the start, until sharedYields yields have found the core free.
+	sharedYields = 4
 )
 
 var (
@@ -100,7 +102,7 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 // stride returns how many polls to make before the next check. Polls that are system
 // calls get fewer, or a waiter would keep a shared core for many times busySpin.
 func (e *Engine) stride(spin time.Duration) int {
-	if e.policy.Crowded || spin == 0 {
+	if e.sharing() || spin == 0 {
 		return 1
 	}
 	return max(1, pollsPerCheck>>e.slowness)
@@ -136,7 +138,7 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	switch {
 	case quiet >= spin:
 		return true
-	case quiet < busySpin && !e.policy.Crowded:
+	case quiet < busySpin && !e.sharing():
 		return false
 	case t < e.yieldAfter:
 		return quiet >= unyieldingSpin || !e.roomy()
@@ -154,11 +156,17 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	if e.restedAt = now(); e.restedAt-t > slowYield {
 		e.yieldAfter = e.restedAt + yieldPause
 	}
-	if e.handedOver++; e.restedAt-t < handover {
-		e.handedOver = 0
+	if e.restedAt-t < handover {
+		e.handedOver, e.shared = 0, max(e.shared-1, 0)
+	} else if e.handedOver++; e.handedOver >= handovers {
+		e.shared = sharedYields
 	}
 	return false
 }
+
+// sharing reports whether others are waiting for this core. Counting cores cannot tell: a rank
+// that its launcher has bound sees one, and has it to itself.
+func (e *Engine) sharing() bool { return e.shared > 0 || (e.policy.Crowded && e.policy.Cooperative) }
 
 // roomy reports whether a peer can be expected to run on another core.
 func (e *Engine) roomy() bool { return manyCores && !e.policy.Crowded }
