@@ -45,18 +45,7 @@ type Engine struct {
 	stepping bool
 	// woke says that a parked waiter has been released since the poller last looked.
 	woke bool
-	// yieldAfter is the time before which yielding the CPU is known to cost a whole time slice.
-	yieldAfter time.Duration
-	// polls counts the times that somebody has become the poller.
-	polls uint
-	// shared is positive while the core is known to be shared.
-	shared int
-	// handedOver counts the latest yields that gave the core away; moveAfter is when sleeping may next be tried against that.
-	handedOver int
-	moveAfter  time.Duration
-	// restedAt is when the poller last came back from a check, and slowness how often its stride has been halved.
-	restedAt time.Duration
-	slowness uint8
+	pacing
 
 	batches []Batch
 	parked  []*waiter

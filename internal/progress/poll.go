@@ -8,48 +8,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
-// Policy says how eagerly an engine polls.
-type Policy struct {
-	// Spin is how long a waiter goes on polling after the last sign of life.
-	Spin time.Duration
-	// Crowded says that there are more ranks than cores, so none is likely to be idle.
-	Crowded bool
-	// Cooperative says that the peers, or the application's other work, are
-	// goroutines that need the waiter's P.
-	Cooperative bool
-	// Server says that nobody will call Wait, so the background goroutine spins in a waiter's place.
-	Server bool
-}
-
-const (
-	// pollsPerCheck is the most polls between two looks at the clock and the context.
-	pollsPerCheck = 32
-	// waitsPerCheck does the same for waits that end sooner than that.
-	waitsPerCheck = 64
-	// busySpin is how long a waiter polls before it starts yielding its core.
-	busySpin = 4 * time.Microsecond
-	// A yield that took slowYield lost the core to a computation. Sleeping then gets
-	// it back sooner, because the kernel favours a thread that wakes; so for
-	// yieldPause waiters sleep instead, after unyieldingSpin if the peer is likely to have a core of its own.
-	unyieldingSpin = 40 * time.Microsecond
-	slowYield      = 700 * time.Microsecond
-	yieldPause     = 10 * time.Millisecond
-	// After handovers yields in a row that each took handover, two pollers are sharing a core. They could go on so
-	// beside an idle one, because the kernel looks for that only when a thread wakes. So one sleeps, once in movePause.
-	handover  = time.Microsecond
-	handovers = 2
-	movePause = 500 * time.Microsecond
-	// They also yield from the start, until sharedYields yields have found the core free.
-	sharedYields = 4
-)
-
-var (
-	epoch     = time.Now()
-	manyCores = runtime.NumCPU() > 1
-)
-
-func now() time.Duration { return time.Since(epoch) }
-
 // poll polls as the given role until s changes from generation, ctx ends, or the
 // transports have been quiet for spin and are armed. The background role, which
 // has no signal of its own, stops once it has woken a waiter or one takes over.
@@ -99,24 +57,6 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 	e.leave()
 }
 
-// stride returns how many polls to make before the next check. Polls that are system
-// calls get fewer, or a waiter would keep a shared core for many times busySpin.
-func (e *Engine) stride(spin time.Duration) int {
-	if e.sharing() || spin == 0 {
-		return 1
-	}
-	return max(1, pollsPerCheck>>e.slowness)
-}
-
-// pace adjusts the stride to the time that one took in which nothing happened.
-func (e *Engine) pace(took time.Duration) {
-	if took > busySpin && pollsPerCheck>>e.slowness > 1 {
-		e.slowness++
-	} else if took < busySpin/2 && e.slowness > 0 {
-		e.slowness--
-	}
-}
-
 // makeWay lets the goroutines that want the lock, or were just woken, run first.
 func (e *Engine) makeWay() {
 	e.woke = false
@@ -124,52 +64,6 @@ func (e *Engine) makeWay() {
 	runtime.Gosched()
 	e.Lock()
 }
-
-// rest yields the core if the quiet has lasted a little, and reports whether it is time to sleep.
-func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool) {
-	t := now()
-	if *quietSince == 0 {
-		*quietSince, e.restedAt = t, t
-		return spin == 0
-	}
-	e.pace(t - e.restedAt)
-	e.restedAt = t
-	quiet := t - *quietSince
-	switch {
-	case quiet >= spin:
-		return true
-	case quiet < busySpin && !e.sharing():
-		return false
-	case t < e.yieldAfter:
-		return quiet >= unyieldingSpin || !e.roomy()
-	case e.handedOver >= handovers && t > e.moveAfter && e.roomy():
-		e.handedOver, e.moveAfter = 0, t+movePause
-		return true
-	}
-	e.Unlock()
-	if e.policy.Cooperative {
-		runtime.Gosched()
-	} else {
-		yieldCore()
-	}
-	e.Lock()
-	if e.restedAt = now(); e.restedAt-t > slowYield {
-		e.yieldAfter = e.restedAt + yieldPause
-	}
-	if e.restedAt-t < handover {
-		e.handedOver, e.shared = 0, max(e.shared-1, 0)
-	} else if e.handedOver++; e.handedOver >= handovers {
-		e.shared = sharedYields
-	}
-	return false
-}
-
-// sharing reports whether others are waiting for this core. Counting cores cannot tell: a rank
-// that its launcher has bound sees one, and has it to itself.
-func (e *Engine) sharing() bool { return e.shared > 0 || (e.policy.Crowded && e.policy.Cooperative) }
-
-// roomy reports whether a peer can be expected to run on another core.
-func (e *Engine) roomy() bool { return manyCores && !e.policy.Crowded }
 
 // leave gives up polling. The caller is likely to be back at once, so the
 // transports are armed now only if somebody else is waiting for them.
