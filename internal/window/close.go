@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/shm"
 	"github.com/gorun-hpc/mpi/pml"
@@ -12,14 +11,10 @@ import (
 
 // Close fences and frees the window.
 func (w *Window) Close(ctx context.Context) ([]Drop, error) {
-	if w == nil {
-		return nil, errNil
+	if err := w.lockOpen(); err != nil {
+		return nil, err
 	}
-	w.rank.Lock()
 	defer w.rank.Unlock()
-	if w.state != open {
-		return nil, btl.ErrClosed
-	}
 	return w.close(ctx)
 }
 

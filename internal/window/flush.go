@@ -112,14 +112,10 @@ func (t *target) flush(ctx context.Context) ([]Drop, error) {
 
 // FlushAll is Flush for every rank, all at once.
 func (w *Window) FlushAll(ctx context.Context) ([]Drop, error) {
-	if w == nil {
-		return nil, errNil
+	if err := w.lockOpen(); err != nil {
+		return nil, err
 	}
-	w.rank.Lock()
 	defer w.rank.Unlock()
-	if w.state != open {
-		return nil, btl.ErrClosed
-	}
 	return w.flushAll(ctx)
 }
 
@@ -154,14 +150,10 @@ func (w *Window) flushEach(ctx context.Context, targets []*target) (drops []Drop
 
 // Fence is FlushAll and then a barrier.
 func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
-	if w == nil {
-		return nil, errNil
+	if err := w.lockOpen(); err != nil {
+		return nil, err
 	}
-	w.rank.Lock()
 	defer w.rank.Unlock()
-	if w.state != open {
-		return nil, btl.ErrClosed
-	}
 	return w.fence(ctx, "Fence")
 }
 

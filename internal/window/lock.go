@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/winsync"
 )
 
@@ -107,14 +106,10 @@ func (w *Window) LockAll(ctx context.Context) error {
 
 // UnlockAll flushes, and gives up one shared hold on every rank.
 func (w *Window) UnlockAll(ctx context.Context) ([]Drop, error) {
-	if w == nil {
-		return nil, errNil
+	if err := w.lockOpen(); err != nil {
+		return nil, err
 	}
-	w.rank.Lock()
 	defer w.rank.Unlock()
-	if w.state != open {
-		return nil, btl.ErrClosed
-	}
 	for rank := range w.members {
 		if t := w.members[rank].target; t == nil || len(t.tickets) == 0 || !t.shared {
 			return nil, fmt.Errorf("this rank does not hold a shared lock on rank %d", rank)

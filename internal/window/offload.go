@@ -7,6 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
 // stream returns a target whose stream is open. The caller leaves it.
@@ -41,7 +42,11 @@ func (w *Window) TryAppend(record []byte, rank int) bool {
 	}
 	if s := m.appending; s != nil {
 		if room := s.TryReserve(len(record)); room != nil {
-			copy(room, record)
+			if raw.IsShort(len(record)) {
+				raw.CopyShort(room, record)
+			} else {
+				copy(room, record)
+			}
 			engine.Unlock()
 			return true
 		}
@@ -136,13 +141,9 @@ func (w *Window) WaitAppended(ctx context.Context, n int) error {
 
 // ResetAppended moves this rank's tail back to the start.
 func (w *Window) ResetAppended(ctx context.Context) error {
-	if w == nil {
-		return errNil
+	if err := w.lockOpen(); err != nil {
+		return err
 	}
-	w.rank.Lock()
 	defer w.rank.Unlock()
-	if w.state != open {
-		return btl.ErrClosed
-	}
 	return w.log.Rewind(ctx)
 }

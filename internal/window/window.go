@@ -118,6 +118,18 @@ func (w *Window) Len(rank int) int {
 	return 0
 }
 
+// lockOpen takes the lock, unless it returns an error because the window is not open.
+func (w *Window) lockOpen() error {
+	if w == nil {
+		return errNil
+	}
+	if w.rank.Lock(); w.state != open {
+		w.rank.Unlock()
+		return btl.ErrClosed
+	}
+	return nil
+}
+
 // member returns nil, and no error, for noRank.
 func (w *Window) member(rank int) (*member, error) {
 	if m := w.at(rank); m != nil {
