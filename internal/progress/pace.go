@@ -31,13 +31,17 @@ const (
 	unyieldingSpin = 40 * time.Microsecond
 	slowYield      = 700 * time.Microsecond
 	yieldPause     = 10 * time.Millisecond
-	// After handovers yields in a row that each took handover, two pollers are sharing a core. They could go on so
-	// beside an idle one, because the kernel looks for that only when a thread wakes. So one sleeps, once in movePause.
-	handover  = time.Microsecond
-	handovers = 2
-	movePause = 500 * time.Microsecond
-	// They also yield from the start, until sharedYields yields have found the core free.
+	// After handovers yields in a row that each took handover, the core is shared, and waiters
+	// yield from the start until sharedYields yields have found it free.
+	handover     = time.Microsecond
+	handovers    = 2
 	sharedYields = 4
+	// The kernel leaves two pollers on one core for milliseconds beside an idle one, and likes to wake
+	// a sleeper onto its waker's. So after moveHandovers in a row one moves itself. The pause before
+	// it may do so again doubles, between the two bounds, for as long as moving does not help.
+	moveHandovers = 8
+	minMovePause  = 200 * time.Microsecond
+	maxMovePause  = 100 * time.Millisecond
 )
 
 var (
@@ -55,9 +59,9 @@ type pacing struct {
 	polls uint
 	// shared is positive while the core is known to be shared.
 	shared int
-	// handedOver counts the latest yields that gave the core away; moveAfter is when sleeping may next be tried against that.
-	handedOver int
-	moveAfter  time.Duration
+	// handedOver counts the latest yields that gave the core away; moveAfter is when the poller may next move because of that.
+	handedOver           int
+	moveAfter, movePause time.Duration
 	// restedAt is when the poller last came back from a check, and slowness how often its stride has been halved.
 	restedAt time.Duration
 	slowness uint8
@@ -98,14 +102,15 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 		return false
 	case t < e.yieldAfter:
 		return quiet >= unyieldingSpin || !e.roomy()
-	case e.handedOver >= handovers && t > e.moveAfter && e.roomy():
-		e.handedOver, e.moveAfter = 0, t+movePause
-		return true
 	}
+	move := e.handedOver >= moveHandovers && e.roomy() && e.mayMove(t)
 	e.Unlock()
-	if e.policy.Cooperative {
+	switch {
+	case e.policy.Cooperative:
 		runtime.Gosched()
-	} else {
+	case move:
+		leaveCore()
+	default:
 		yieldCore()
 	}
 	e.Lock()
@@ -124,6 +129,19 @@ func (e *Engine) yielded(took time.Duration) {
 	} else if e.handedOver++; e.handedOver >= handovers {
 		e.shared = sharedYields
 	}
+}
+
+// mayMove reports whether the pause after the last move is over, and if so starts the next.
+func (p *pacing) mayMove(t time.Duration) bool {
+	if t < p.moveAfter {
+		return false
+	}
+	if t > p.moveAfter+p.movePause {
+		p.movePause = 0
+	}
+	p.movePause = min(max(2*p.movePause, minMovePause), maxMovePause)
+	p.handedOver, p.moveAfter = 0, t+p.movePause
+	return true
 }
 
 // sharing reports whether others are waiting for this core. Counting cores cannot tell: a rank

@@ -20,3 +20,16 @@ func TestOnlyYieldsShowThatACoreIsShared(t *testing.T) {
 	}
 	assert.Equal(t, pollsPerCheck, e.stride(e.policy.Spin))
 }
+
+func TestMovesThatDoNotHelpGrowRare(t *testing.T) {
+	var p pacing
+	moves := 0
+	for at := time.Duration(0); at < time.Second; at += 10 * time.Microsecond {
+		if p.mayMove(at) {
+			moves++
+		}
+	}
+	assert.Equal(t, 18, moves)
+	assert.True(t, p.mayMove(time.Minute))
+	assert.Equal(t, minMovePause, p.movePause, "a calm starts the count anew")
+}

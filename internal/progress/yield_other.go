@@ -6,3 +6,6 @@ import "runtime"
 
 // yieldCore lets other goroutines run, which is the nearest portable thing to giving up the core.
 func yieldCore() { runtime.Gosched() }
+
+// leaveCore cannot choose a core here.
+func leaveCore() { yieldCore() }
