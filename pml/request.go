@@ -160,9 +160,6 @@ func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
 	return status, err
 }
 
-// Sending reports whether r is a send.
-func (r *Request) Sending() bool { return r.sending }
-
 // String says what the request waits for.
 func (r *Request) String() string {
 	peer, tag := "any rank", "any tag"

@@ -139,20 +139,6 @@ func update(op Op, kind Kind, mem []byte, width int, operand uint64) uint64 {
 	}
 }
 
-// Combine returns the bits of old after the update with operand. The element must be one scalar of up to 8 bytes.
-func (u Update) Combine(old, operand uint64) uint64 {
-	switch {
-	case u.Op == NoOp:
-		return old
-	case u.Op == Replace:
-		return operand
-	case u.Kind == Complex64 && u.Op == Sum:
-		add := combiners[Float32][Sum]
-		return add(old, operand) | add(old>>32, operand>>32)<<32
-	}
-	return combiners[u.Kind][u.Op](old, operand) & mask(u.Size)
-}
-
 func mask(width int) uint64 { return 1<<(8*width) - 1 }
 
 func load(mem []byte, width int) uint64 {
