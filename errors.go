@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/pml"
+	"github.com/gorun-hpc/mpi/internal/pml"
 )
 
 // The errors that callers may want to tell apart, with errors.Is.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 const (

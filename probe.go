@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // Probe waits for a message that [Recv] would take, and describes it, counting elements of type T, but leaves

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A Request is a send or receive in progress. It is a small value, to be waited for once.

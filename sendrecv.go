@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/pml"
+	"github.com/gorun-hpc/mpi/internal/pml"
 )
 
 // A Call is one collective on one member. Its first error sticks and turns every

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A Group is the collective half of a communicator.

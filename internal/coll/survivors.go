@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/pml"
+	"github.com/gorun-hpc/mpi/internal/pml"
 )
 
 // A view is an 8-byte proposal, and then a byte for each member that is 1 if it is taken to be alive.

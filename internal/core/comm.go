@@ -9,7 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/coll"
-	"github.com/gorun-hpc/mpi/pml"
+	"github.com/gorun-hpc/mpi/internal/pml"
 )
 
 // A CommID is the pml context of a communicator's messages; its collectives use the next, and Shrink the one after.

@@ -13,11 +13,11 @@ import (
 	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/update"
 	"github.com/gorun-hpc/mpi/internal/winsync"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A Rank is all that one member of a job has. The node's lock guards it.

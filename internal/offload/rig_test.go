@@ -14,13 +14,13 @@ import (
 	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/shm"
 	"github.com/gorun-hpc/mpi/internal/tags"
 	"github.com/gorun-hpc/mpi/internal/update"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 func TestMain(m *testing.M) {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/shm"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // Close fences and frees the window.

@@ -7,8 +7,8 @@ import (
 	"math"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A notification is an empty message on the window's communicator, whose note is the number of elements put.

@@ -6,9 +6,9 @@ import (
 	"encoding/binary"
 
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // An appendPack gathers records. It has buffers only while it holds some.

@@ -4,8 +4,8 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/tags"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // An Initiator is a rank's set of streams.

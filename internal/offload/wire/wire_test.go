@@ -11,7 +11,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/pml"
+	"github.com/gorun-hpc/mpi/internal/pml"
 )
 
 // bytesOf reads hexadecimal bytes, in which "-" stands for a zero word.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // lanes is how many pieces of a transfer are under way at once. Memory that is
