@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
@@ -17,7 +18,7 @@ func Probe[T any](ctx context.Context, c *Comm, src, tag int) (Status, error) {
 	}
 	peer, pattern, err := c.origin(src, tag)
 	var s pml.Status
-	if err = first(err, ctx.Err()); err == nil {
+	if err = first(err, progress.Err(ctx)); err == nil {
 		rank := c.core().Owner()
 		rank.Lock()
 		s, err = c.core().Messages().Probe(ctx, peer, pattern)
@@ -58,7 +59,7 @@ func recvAlloc[T any](ctx context.Context, c *Comm, src, tag int) ([]T, Status, 
 		return nil, noStatus, err
 	}
 	peer, pattern, err := c.origin(src, tag)
-	if err = first(err, ctx.Err()); err != nil {
+	if err = first(err, progress.Err(ctx)); err != nil {
 		return nil, Status{}, err
 	}
 	var buf []T

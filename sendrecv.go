@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/slab"
 )
@@ -45,7 +46,7 @@ func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []
 		return noStatus, peerError(sendHalf, dst, err)
 	}
 	from, pattern, err := c.origin(src, recvTag)
-	if err = first(err, ctx.Err()); err != nil {
+	if err = first(err, progress.Err(ctx)); err != nil {
 		return noStatus, peerError(recvHalf, src, err)
 	}
 	rank := c.core().Owner()

@@ -12,6 +12,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/slab"
 )
 
@@ -85,7 +86,7 @@ func (g *Group) Begin(ctx context.Context, sig Signature) *Call {
 	c.nextActive, g.active = g.active, c
 	g.next++
 	if c.err = g.Context.Refusal(c.tag); c.err == nil {
-		c.err = ctx.Err()
+		c.err = progress.Err(ctx)
 	}
 	if len(g.ahead) > 0 {
 		if first, heard := g.ahead[c.tag]; heard && first.note != c.note {

@@ -51,6 +51,9 @@ func (e *Engine) Wait(ctx context.Context, s *Signal, what fmt.Stringer) error {
 	if e.closed {
 		return btl.ErrClosed
 	}
+	if ctx == nil {
+		ctx = newNilContext()
+	}
 	generation := s.generation
 	if e.holding.Load() {
 		e.release()

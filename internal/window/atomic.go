@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/slab"
 	"github.com/gorun-hpc/mpi/internal/update"
@@ -35,7 +36,7 @@ func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, o
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, src, nil, n, rank, off, nil)
 	}
-	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
+	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
 		u.Apply((*mapped)[at:][:len(src)], src, nil)
 		return nil
 	}
@@ -88,7 +89,7 @@ func (t *target) awaitRoom(ctx context.Context) error {
 func (w *Window) FetchAdd(ctx context.Context, v uint64, rank, off int) (old uint64, ok bool) {
 	m := w.at(rank)
 	part := m.quick(off, 1)
-	if part == nil || (w.typ.Kind != elem.Int64 && w.typ.Kind != elem.Uint64) || w.nic != nil || ctx.Err() != nil {
+	if part == nil || (w.typ.Kind != elem.Int64 && w.typ.Kind != elem.Uint64) || w.nic != nil || progress.Err(ctx) != nil {
 		return 0, false
 	}
 	return raw.Word64((*part)[8*off:]).Add(v) - v, m.stillMapped()
@@ -104,7 +105,7 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op e
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, v, old, 1, rank, off, nil)
 	}
-	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
+	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
 		if u.Apply((*mapped)[at:][:len(v)], v, old); m.stillMapped() {
 			return nil
 		}
@@ -165,7 +166,7 @@ func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, of
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, src, old, n, rank, off, nil)
 	}
-	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
+	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
 		if u.Apply((*mapped)[at:][:len(old)], src, old); m.stillMapped() {
 			return nil
 		}
@@ -228,7 +229,7 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 	if w.nic != nil {
 		return w.compareSwapByNIC(ctx, expected, next, found, rank, at)
 	}
-	if mapped := m.mapped.Load(); mapped != nil && elem.Word((*mapped)[at:], size) && ctx.Err() == nil {
+	if mapped := m.mapped.Load(); mapped != nil && elem.Word((*mapped)[at:], size) && progress.Err(ctx) == nil {
 		elem.PutBits(found, elem.CompareSwap((*mapped)[at:], size, elem.Bits(expected), elem.Bits(next)))
 		if m.stillMapped() {
 			return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/update"
 )
 
@@ -37,7 +38,7 @@ func (w *Window) Gather(ctx context.Context, dst []byte, n, rank int, offs []int
 		return err
 	}
 	u := w.typ.Update(elem.NoOp)
-	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
+	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
 		if u.Gather(*mapped, dst, offs); m.stillMapped() {
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/winsync"
 )
 
@@ -32,7 +33,7 @@ func (w *Window) enter(ctx context.Context, g *group, wantOpen bool, otherwise s
 	case g.open != wantOpen:
 		return errors.New(otherwise)
 	}
-	return ctx.Err()
+	return progress.Err(ctx)
 }
 
 // fill makes g the distinct ranks in a list, without noRank.

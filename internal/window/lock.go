@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/winsync"
 )
 
@@ -25,7 +26,7 @@ func (w *Window) Lock(ctx context.Context, rank int, shared bool) error {
 
 func (w *Window) lock(ctx context.Context, rank int, shared bool) error {
 	t, err := w.target(rank)
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	if err = cmp.Or(err, progress.Err(ctx)); err != nil {
 		return err
 	}
 	ticket, err := w.site.Acquire(ctx, t.site(), shared)

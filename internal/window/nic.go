@@ -10,6 +10,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/core"
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/slab"
 	"github.com/gorun-hpc/mpi/internal/stats"
@@ -156,8 +157,8 @@ func (r *round) apply(ctx context.Context, c *call, u elem.Update, count int) er
 				e.guess = e.found
 			}
 		}
-		if left > 0 && ctx.Err() != nil {
-			return ctx.Err()
+		if left > 0 && progress.Err(ctx) != nil {
+			return progress.Err(ctx)
 		}
 	}
 	return nil

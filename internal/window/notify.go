@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
@@ -60,7 +61,7 @@ func (w *Window) WaitNotify(ctx context.Context, source, tag int) (Notification,
 		return Notification{Source: noRank, Tag: anyTag}, nil
 	}
 	peer, pattern, err := w.pattern(source, tag)
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	if err = cmp.Or(err, progress.Err(ctx)); err != nil {
 		return Notification{}, err
 	}
 	w.rank.Lock()

@@ -7,6 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
@@ -61,7 +62,7 @@ func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 	if m == nil {
 		return err
 	}
-	if err := ctx.Err(); err != nil {
+	if err := progress.Err(ctx); err != nil {
 		return err
 	}
 	w.rank.Lock()
@@ -84,7 +85,7 @@ func (w *Window) Scatter(ctx context.Context, src []byte, n, rank int, offs []in
 	if err := m.checkOffsets(offs, n); err != nil {
 		return err
 	}
-	if err := ctx.Err(); err != nil {
+	if err := progress.Err(ctx); err != nil {
 		return err
 	}
 	if w.nic != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/progress"
 )
 
 // An outlet is the way to one rank's part of a queue.
@@ -38,7 +39,7 @@ func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
 	if m, err := q.w.member(rank); m == nil {
 		return err
 	}
-	if err := ctx.Err(); err != nil {
+	if err := progress.Err(ctx); err != nil {
 		return err
 	}
 	q.w.rank.Lock()

@@ -12,6 +12,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/core"
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/progress"
 )
 
 const (
@@ -88,7 +89,7 @@ func (q *Queue) announce() {
 // sleepUntil waits for the queue's goroutines. It does not poll, which would take the lock from them.
 func (q *Queue) sleepUntil(ctx context.Context, done func() bool) error {
 	for !done() {
-		if err := ctx.Err(); err != nil {
+		if err := progress.Err(ctx); err != nil {
 			return err
 		}
 		q.w.rank.Unlock()

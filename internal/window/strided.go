@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/slab"
 	"github.com/gorun-hpc/mpi/internal/update"
 )
@@ -65,7 +66,7 @@ func (w *Window) PutStrided(ctx context.Context, src []byte, n, rank, off int, s
 	if m == nil {
 		return err
 	}
-	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
+	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
 		for i := range b.Count {
 			copy((*mapped)[b.remote(i):], b.local(i))
 		}
@@ -113,7 +114,7 @@ func (w *Window) GetStrided(ctx context.Context, dst []byte, n, rank, off int, s
 	if m == nil {
 		return err
 	}
-	if mapped := m.mapped.Load(); mapped != nil && ctx.Err() == nil {
+	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
 		for i := range b.Count {
 			copy(b.local(i), (*mapped)[b.remote(i):])
 		}

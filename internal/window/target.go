@@ -77,7 +77,7 @@ func (w *Window) reach(ctx context.Context, rank int) (*target, error) {
 	if err := t.remote.Peer.Err(); err != nil {
 		return nil, err
 	}
-	return t, ctx.Err()
+	return t, progress.Err(ctx)
 }
 
 // PeerFailed implements core.Resource. A dead rank's pages are still there, but using them is an error.

@@ -8,7 +8,7 @@ import (
 
 // Put copies src, which holds n elements, to a rank's part.
 func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
-	if part := w.at(rank).quick(off, n); part != nil && (progress.Endless(ctx) || ctx.Err() == nil) {
+	if part := w.at(rank).quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
 		copy((*part)[off*w.typ.Size:], src)
 		return nil
 	}
@@ -43,7 +43,7 @@ func (t *target) issued(e *epoch) {
 // Get fills dst, which holds n elements, from a rank's part.
 func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
 	m := w.at(rank)
-	if part := m.quick(off, n); part != nil && (progress.Endless(ctx) || ctx.Err() == nil) {
+	if part := m.quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
 		if copy(dst, (*part)[off*w.typ.Size:]); m.stillMapped() {
 			return nil
 		}

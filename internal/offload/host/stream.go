@@ -74,7 +74,7 @@ func (s *Stream) awaitCredit(ctx context.Context) error {
 			return err
 		}
 	}
-	return cmp.Or(s.err, ctx.Err())
+	return cmp.Or(s.err, progress.Err(ctx))
 }
 
 // send sends a request whose payload is first and then second.
