@@ -70,7 +70,7 @@ func (n *Node) unpackKey(owner btl.PeerID, packed []byte) (btl.Key, error) {
 }
 
 func (r *Remote) counter(op string, how btl.Support) *stats.Count {
-	return r.node.Issued.Counter(r.Peer.Transport.Name, op, how.String())
+	return r.node.Issued.To(int(r.Peer.ID), r.Peer.Transport.Name, op, how.String())
 }
 
 func (r *Remote) useAtomics(lane *amrdma.Remote) {

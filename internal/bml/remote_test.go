@@ -100,7 +100,7 @@ func TestLanes(t *testing.T) {
 
 			exercise(t, n, r)
 			for op, how := range map[string]btl.Support{"put": put, "get": get, "atomic": atomics} {
-				assert.EqualValues(t, 1, n.Issued.Counter(c.transport, op, how.String()).Ops, op)
+				assert.EqualValues(t, 1, n.Issued.To(int(r.Peer.ID), c.transport, op, how.String()).Ops, op)
 			}
 		})
 	}

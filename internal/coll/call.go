@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A Call is one collective on one member. Its first error sticks and turns every
@@ -19,6 +20,7 @@ type Call struct {
 	tag  uint64
 	err  error
 
+	span       *trace.Span
 	nextActive *Call
 	pending    []transfer
 	// unpushed says that a message has been sent since the last Wait.

@@ -14,6 +14,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A Group is the collective half of a communicator.
@@ -85,6 +86,9 @@ func (g *Group) Begin(ctx context.Context, sig Signature) *Call {
 	c.Group, c.ctx, c.sig, c.note, c.tag = g, ctx, sig, sig.note(), g.next
 	c.nextActive, g.active = g.active, c
 	g.next++
+	if r := g.Node.Trace; r != nil {
+		c.span = r.Begin(trace.Named(c.sig.String()))
+	}
 	if c.err = g.Context.Refusal(c.tag); c.err == nil {
 		c.err = progress.Err(ctx)
 	}
@@ -113,6 +117,9 @@ func (c *Call) End() error {
 		at = &(*at).nextActive
 	}
 	*at = c.nextActive
+	if c.span != nil {
+		c.span.End()
+	}
 	c.freeScratch()
 	c.ctx, c.err = nil, nil
 	c.calls.Put(c)

@@ -13,11 +13,13 @@ import (
 	"github.com/gorun-hpc/mpi/internal/slab"
 	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A Layer is one node's messaging state.
 type Layer struct {
-	node *bml.Node
+	node  *bml.Node
+	trace *trace.Recorder
 	// Completed is broadcast whenever any request completes.
 	Completed progress.Signal
 
@@ -47,7 +49,7 @@ func New(node *bml.Node) (*Layer, error) {
 		return nil, err
 	}
 	// Half the buffer is for what has arrived here, half for what waits to leave.
-	l := &Layer{node: node, budget: buffer / 2 / node.Ranks, forced: forced, contexts: map[uint64]*Context{}}
+	l := &Layer{node: node, trace: node.Trace, budget: buffer / 2 / node.Ranks, forced: forced, contexts: map[uint64]*Context{}}
 	node.Handle(tags.Eager, l.handleEager)
 	node.Handle(tags.ReadyToSend, l.handleReadyToSend)
 	node.Handle(tags.Control, l.handleControl)
@@ -101,7 +103,7 @@ func (l *Layer) connect(id btl.PeerID) *peer {
 	p.link = l.node.Peer(p.id)
 	p.maxEager = p.link.MaxMessage() - envelopeSize
 	for how := eager; how < protocolCount; how++ {
-		p.sent[how] = l.node.Issued.Counter(p.link.TransportName(), "send", how.String())
+		p.sent[how] = l.node.Issued.To(int(id), p.link.TransportName(), "send", how.String())
 	}
 	return p
 }

@@ -143,6 +143,9 @@ func (r *Request) Cancel(cause error) {
 
 // Wait waits for the request of the given generation, cancelling it if ctx ends, and frees it.
 func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
+	if r.layer.trace != nil {
+		r.traceWait(ctx, generation)
+	}
 	for node := r.layer.node; r.generation == generation && r.state != finished; {
 		if err := node.Wait(ctx, &r.signal, r); err != nil && r.generation == generation {
 			if errors.Is(err, btl.ErrClosed) && r.state != finished {

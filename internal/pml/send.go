@@ -26,6 +26,9 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 	putEnvelope(b, c.id, e)
 	copy(b[envelopeSize:], data)
 	p.link.End(tags.Eager)
+	if c.layer.trace != nil {
+		c.traceEager(to, e.Tag, len(data))
+	}
 	return nil, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A Source is the transports, seen as one. Its methods are those of btl.Module.
@@ -55,6 +56,9 @@ type Engine struct {
 	kick    chan struct{}
 	quit    chan struct{}
 	serving sync.WaitGroup
+
+	// Trace is nil unless the job is traced. It is set before any layer is installed.
+	Trace *trace.Recorder
 }
 
 // role says what kind of goroutine is polling.

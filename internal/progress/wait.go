@@ -54,6 +54,9 @@ func (e *Engine) Wait(ctx context.Context, s *Signal, what fmt.Stringer) error {
 	if ctx == nil {
 		ctx = newNilContext()
 	}
+	if e.Trace != nil {
+		defer e.Trace.Wait(what).End()
+	}
 	generation := s.generation
 	if e.holding.Load() {
 		e.release()

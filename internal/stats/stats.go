@@ -33,7 +33,14 @@ type Report struct {
 
 // A Table hands out counters by their labels. Its zero value is empty.
 type Table struct {
+	counts map[key]*Count
+	// rows has the few counters that are not kept by peer, where a scan beats a hash.
 	rows []*Row
+}
+
+type key struct {
+	peer               int
+	transport, op, how string
 }
 
 // Counter returns the counter with the given labels. Callers on a fast path keep it.
@@ -48,10 +55,31 @@ func (t *Table) Counter(transport, op, how string) *Count {
 	return &r.Count
 }
 
-// Rows returns the counters that have counted something.
+// To is Counter for the operations whose target is one peer.
+func (t *Table) To(peer int, transport, op, how string) *Count {
+	k := key{peer, transport, op, how}
+	c := t.counts[k]
+	if c == nil {
+		if t.counts == nil {
+			t.counts = map[key]*Count{}
+		}
+		c = new(Count)
+		t.counts[k] = c
+	}
+	return c
+}
+
+// Rows returns the counters that have counted something, summed over the peers.
 func (t *Table) Rows() []Row {
-	var rows []Row
+	var sums Table
 	for _, r := range t.rows {
+		*sums.Counter(r.Transport, r.Op, r.How) = r.Count
+	}
+	for k, c := range t.counts {
+		sums.Counter(k.transport, k.op, k.how).Add(int(c.Ops), int(c.Bytes))
+	}
+	var rows []Row
+	for _, r := range sums.rows {
 		if r.Ops != 0 {
 			rows = append(rows, *r)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A Drop says that a rank had no room for some appends.
@@ -104,6 +105,9 @@ func (w *Window) Flush(ctx context.Context, rank int) ([]Drop, error) {
 }
 
 func (t *target) flush(ctx context.Context) ([]Drop, error) {
+	if r := t.w.rank.Trace; r != nil {
+		defer r.Begin(trace.With("Flush", int64(t.peer))).End()
+	}
 	f := t.startFlush()
 	t.w.rank.Push()
 	drops, err := f.wait(ctx, nil)
@@ -130,6 +134,9 @@ func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
 
 // flushEach reads targets before it first waits.
 func (w *Window) flushEach(ctx context.Context, targets []*target) (drops []Drop, first error) {
+	if r := w.rank.Trace; r != nil {
+		defer r.Begin(trace.Named("FlushAll")).End()
+	}
 	raw.Fence()
 	flushes := w.spareFlushes[:0]
 	w.spareFlushes = nil // another goroutine may flush while this one waits

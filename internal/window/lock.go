@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/internal/winsync"
 )
 
@@ -28,6 +29,9 @@ func (w *Window) lock(ctx context.Context, rank int, shared bool) error {
 	t, err := w.target(rank)
 	if err = cmp.Or(err, progress.Err(ctx)); err != nil {
 		return err
+	}
+	if r := w.rank.Trace; r != nil {
+		defer r.Begin(trace.With("Lock", int64(t.peer))).End()
 	}
 	ticket, err := w.site.Acquire(ctx, t.site(), shared)
 	if err == nil {
@@ -56,6 +60,9 @@ func (w *Window) Unlock(ctx context.Context, rank int) ([]Drop, error) {
 	}
 	if len(t.tickets) == 0 {
 		return nil, errNotLocked
+	}
+	if r := w.rank.Trace; r != nil {
+		defer r.Begin(trace.With("Unlock", int64(t.peer))).End()
 	}
 	ticket := t.takeTicket()
 	drops, err := t.flush(ctx)

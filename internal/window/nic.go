@@ -13,14 +13,12 @@ import (
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
 // A nic makes all of a window's updates with one transport's own atomics, also those to
 // this rank and its neighbours: a network card's atomics are not atomic against a CPU's.
 type nic struct {
 	transport *bml.Transport
-	count     *stats.Count
 	rounds    slab.Pool[round]
 }
 
@@ -52,7 +50,7 @@ func (w *Window) agreeOnNIC(ctx context.Context, parent *core.Comm) error {
 		return err
 	}
 	if vote != nil && !slices.ContainsFunc(votes, func(v []byte) bool { return !bytes.Equal(v, vote) }) {
-		w.nic = &nic{transport: transport, count: w.rank.Issued.Counter(transport.Name, "atomic", btl.Native.String())}
+		w.nic = &nic{transport: transport}
 	}
 	return nil
 }
@@ -171,7 +169,7 @@ func combined(u elem.Update, element, operand uint64) uint64 {
 }
 
 func (c *call) atomicByNIC(a btl.Atomic, at int, old *uint64) {
-	c.t.w.nic.count.Add(1, int(a.Width))
+	c.t.w.rank.Issued.To(int(c.t.peer), c.t.w.nic.transport.Name, "atomic", btl.Native.String()).Add(1, int(a.Width))
 	c.t.atomics.Atomic(a, at, old, c.next())
 }
 

@@ -74,8 +74,8 @@ func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, op
 	if opts.WaitForRoom > 0 {
 		s.always, s.packSize = wire.WaitForRoom, min(s.packSize, opts.WaitForRoom+wire.LengthSize)
 	}
-	s.appendCount = in.node.Issued.Counter(worker.Transport.Name, "append", "")
-	s.scatterCount = in.node.Issued.Counter(worker.Transport.Name, "scatter", "")
+	s.appendCount = in.node.Issued.To(int(owner), worker.Transport.Name, "append", "")
+	s.scatterCount = in.node.Issued.To(int(owner), worker.Transport.Name, "scatter", "")
 	in.streams[s.id] = s
 	return s, nil
 }

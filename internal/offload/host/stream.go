@@ -11,6 +11,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A stream asks for credit after every creditEvery bytes, and stops when
@@ -94,6 +95,9 @@ func (s *Stream) send(req *wire.Request, first, second []byte) {
 	req.PutHeader(b)
 	copy(b[header+copy(b[header:], first):], second)
 	s.worker.End(tags.RDMO)
+	if r := s.in.node.Trace; r != nil && req.Op != wire.Flush {
+		r.Mark(trace.Event{Name: req.Op.String(), Peer: int64(s.owner), Tag: trace.None, Bytes: int64(size - header)})
+	}
 }
 
 // hold has the packs sent soon even if nothing else is issued.

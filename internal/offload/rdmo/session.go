@@ -8,6 +8,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/slab"
 	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 type sessionKey struct {
@@ -154,6 +155,9 @@ func (s *session) finish(op wire.Op, err error) {
 func (s *session) execute(req *wire.Request, arrival uint64) bool {
 	if s.outstanding > 0 && (req.Flags&wire.Fence != 0 || req.Op == wire.Flush) {
 		return false
+	}
+	if r := s.p.Node.Trace; r != nil {
+		defer r.Serve(trace.Event{Name: req.Op.String(), Peer: int64(s.initiator), Tag: trace.None, Bytes: int64(len(req.Payload))}).End()
 	}
 	if req.Flags&wire.Resume != 0 {
 		s.full = false

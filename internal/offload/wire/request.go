@@ -27,6 +27,19 @@ const (
 	LargeAppend
 )
 
+// String names the kind of operation, however it is packed.
+func (op Op) String() string {
+	switch op {
+	case Flush:
+		return "Flush"
+	case Append, PackedAppend, LargeAppend:
+		return "Append"
+	case Scatter, PackedScatter:
+		return "Scatter"
+	}
+	return fmt.Sprintf("operation %d", uint32(op))
+}
+
 // Flags modify a request.
 type Flags uint8
 

@@ -1,0 +1,47 @@
+package pml
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/trace"
+)
+
+// traceEager records a message that has left at once.
+func (c *Context) traceEager(to btl.PeerID, tag uint64, size int) {
+	c.layer.trace.Mark(trace.Event{Name: "Send", Peer: int64(to), Tag: int64(tag), Bytes: int64(size), Detail: c.Name})
+}
+
+// traceWait waits for the request within a span. It leaves errors to Wait, which meets them again.
+func (r *Request) traceWait(ctx context.Context, generation uint64) {
+	if r.generation != generation {
+		return
+	}
+	l := r.layer
+	span := l.trace.Begin(r.event())
+	defer span.End()
+	for r.generation == generation && r.state != finished && l.node.Wait(ctx, &r.signal, r) == nil {
+		continue
+	}
+	if r.generation == generation {
+		span.Event = r.event()
+	}
+}
+
+// event describes the request as far as it is known: a match settles a receive's peer, tag and size.
+func (r *Request) event() trace.Event {
+	e := trace.Named("Recv")
+	if e.Detail = r.context.Name; r.sending {
+		e.Name = "Send"
+	}
+	if r.peer != NoPeer {
+		e.Peer = int64(r.peer)
+	}
+	if r.ignore == 0 {
+		e.Tag = int64(r.Tag)
+	}
+	if r.state != posted {
+		e.Bytes = int64(r.size)
+	}
+	return e
+}
