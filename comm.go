@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/progress"
 )
 
 // A Comm is a communicator: a set of ranks, numbered from 0, with a space of messages of its own.
@@ -46,6 +47,9 @@ func (c *Comm) Close(ctx context.Context) error {
 	}
 	rank := c.core().Owner()
 	if c.core().IsWorld() {
+		if ctx == nil {
+			return opError("Close", progress.ErrNilContext)
+		}
 		return opError("Close", rank.Finish(ctx))
 	}
 	rank.Lock()

@@ -19,7 +19,10 @@ var (
 	ErrClosed = btl.ErrClosed
 )
 
-var errNilComm = errors.New("nil or zero communicator")
+var (
+	errNilComm = errors.New("nil or zero communicator")
+	errNilFunc = errors.New("nil function")
+)
 
 // opError names the operation in an error. It passes nil through.
 func opError(op string, err error) error {

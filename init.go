@@ -6,30 +6,23 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/progress"
 )
-
-// An Option overrides a setting that a rank otherwise takes from its GORUN_* environment.
-type Option core.Option
-
-// Transports limits the job to the named transports, as gorun's --btl does.
-func Transports(names ...string) Option { return Setting(settings.BTL, strings.Join(names, ",")) }
-
-// Setting gives the setting with the given name, such as "GORUN_BUFFER", a value.
-func Setting(name, value string) Option { return Option(core.Set(name, value)) }
 
 // Init joins the job and returns the communicator of all its ranks. Without a
 // launcher that is a world of one. The rank leaves by closing the world.
 func Init(ctx context.Context, opts ...Option) (*Comm, error) {
+	if ctx == nil {
+		return nil, opError("Init", progress.ErrNilContext)
+	}
 	launcher, err := boot.Detect(ctx)
 	if err != nil {
 		return nil, opError("Init", err)
 	}
-	world, err := core.Start(ctx, launcher, core.Settings(opts))
+	world, err := core.Start(ctx, launcher, configure(opts).settings)
 	return (*Comm)(world), opError("Init", err)
 }
 
@@ -42,7 +35,9 @@ func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	if err = main(ctx, world); err == nil {
+	if main == nil {
+		err = opError("Run", errNilFunc)
+	} else if err = main(ctx, world); err == nil {
 		// main may have closed the world itself.
 		if err = world.Close(ctx); errors.Is(err, ErrClosed) {
 			err = nil

@@ -7,7 +7,7 @@ import (
 )
 
 // An Op combines two elements. On an array type it works number by number.
-type Op elem.Op
+type Op uint8
 
 // The operations.
 const (
@@ -26,6 +26,7 @@ const (
 	NoOp    = Op(elem.NoOp)
 )
 
+// String returns the name of the constant, such as "Sum".
 func (op Op) String() string { return elem.Op(op).String() }
 
 // A Loc is a value and where it was found, such as a rank or a global index.

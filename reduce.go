@@ -2,7 +2,6 @@ package mpi
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/internal/coll"
@@ -133,8 +132,6 @@ func (f function[T]) apply(dst, left, right []byte) {
 		d[i] = f(a[i], b[i])
 	}
 }
-
-var errNilFunc = errors.New("nil function")
 
 // reducer sets sig's type, and returns the reducer of sig's Op or, if sig has the name of a Func call, of f.
 // It takes f.apply from the caller, on whose stack that method value can stay.

@@ -11,7 +11,7 @@ import (
 // Worker gives direct use of the DPU workers of c's ranks: see package dpu.
 // It is collective, and each call makes a space of tagged messages of its own.
 func (c *Comm) Worker(ctx context.Context) (*dpu.Worker, error) {
-	if c == nil {
+	if !c.valid() {
 		return nil, opError("Worker", errNilComm)
 	}
 	rank := c.core().Owner()

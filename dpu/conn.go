@@ -65,7 +65,7 @@ func (c *Conn) locked(op string, flags Flags, f func() error) error {
 }
 
 // Append stores data, whole, where the tail points, and then advances the tail.
-func (c *Conn) Append(ctx context.Context, tail Tail, data []byte, flags Flags) error {
+func (c *Conn) Append(ctx context.Context, data []byte, tail Tail, flags Flags) error {
 	return c.locked("Append to", flags, func() error { return c.stream.PlainAppend(ctx, wire.Tail(tail), data, wire.Flags(flags)) })
 }
 

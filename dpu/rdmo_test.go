@@ -76,7 +76,7 @@ func TestAppendsOfManyGoroutinesKeepTheirOrder(t *testing.T) {
 				all.Go(func() {
 					for i := range each {
 						record := binary.LittleEndian.AppendUint16([]byte{byte(r.me*writers + writer)}, uint16(i))
-						assert.NoError(r, log.conn.Append(r.ctx, log.Tail, record, 0))
+						assert.NoError(r, log.conn.Append(r.ctx, record, log.Tail, 0))
 					}
 					assert.NoError(r, log.conn.Flush(r.ctx))
 				})
@@ -105,11 +105,11 @@ func TestAppendsOfEverySize(t *testing.T) {
 			log := newTarget(r, len(want), allocated)
 			if r.me == 1 {
 				for _, record := range records {
-					r.ok(log.conn.Append(r.ctx, log.Tail, record, 0))
+					r.ok(log.conn.Append(r.ctx, record, log.Tail, 0))
 				}
 				r.ok(log.conn.Flush(r.ctx))
 				for _, record := range records[1:] {
-					r.ok(log.conn.Append(r.ctx, log.Tail, record, 0))
+					r.ok(log.conn.Append(r.ctx, record, log.Tail, 0))
 					assert.ErrorIs(r, log.conn.Flush(r.ctx), dpu.ErrFull)
 				}
 			}
@@ -124,8 +124,8 @@ func TestAFenceOrdersAScatterAfterAnAppend(t *testing.T) {
 	everywhere(t, 2, func(r rank) {
 		log := newTarget(r, 12, false)
 		if r.me == 1 {
-			r.ok(log.conn.Append(r.ctx, log.Tail, []byte("aaaa"), 0))
-			r.ok(log.conn.Append(r.ctx, log.Tail, []byte("bbbb"), 0))
+			r.ok(log.conn.Append(r.ctx, []byte("aaaa"), log.Tail, 0))
+			r.ok(log.conn.Append(r.ctx, []byte("bbbb"), log.Tail, 0))
 			r.ok(log.conn.Scatter(r.ctx, []dpu.Write{log.write(3, "XYZ"), log.write(11, "!")}, dpu.Fence))
 			r.ok(log.conn.Flush(r.ctx))
 		}
@@ -185,11 +185,13 @@ func TestMisuseIsAnError(t *testing.T) {
 		assert.ErrorContains(r, err, "not the address of a process")
 		_, err = dpu.Register(r.ctx, log.client, []string{"pointers"})
 		assert.ErrorContains(r, err, "string")
+		_, err = dpu.Isend(r.w, []byte{1}, mpi.NoRank, 0, 0).Wait(r.ctx)
+		assert.NoError(r, err)
 		_, err = dpu.Allocate[int](r.w, -1)
 		assert.ErrorContains(r, err, "-1 elements")
 		assert.ErrorIs(r, log.client.Deregister(r.ctx, dpu.Region{}), dpu.ErrUnknownRegion)
 		assert.ErrorContains(r, log.client.DestroyQueue(r.ctx, 9), "unknown queue")
-		assert.ErrorContains(r, log.conn.Append(r.ctx, log.Tail, nil, 0x80), "unknown flags")
+		assert.ErrorContains(r, log.conn.Append(r.ctx, nil, log.Tail, 0x80), "unknown flags")
 		assert.ErrorContains(r, log.conn.Scatter(r.ctx, make([]dpu.Write, 2000), 0), "2000 writes take 48000 bytes")
 
 		log.memory[0] = 1
@@ -220,5 +222,5 @@ func TestNilAndZeroValuesFail(t *testing.T) {
 		assert.Error(t, c.Flush(ctx))
 	}
 	_, err = dpu.Request{}.Wait(ctx)
-	assert.Error(t, err)
+	assert.NoError(t, err)
 }

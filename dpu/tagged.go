@@ -20,6 +20,7 @@ func Unmap[T any](ctx context.Context, w *Worker, buf []T) error {
 }
 
 // A Request is a send or a receive that the worker is carrying out. Errors surface in Wait.
+// The zero Request has finished.
 type Request struct {
 	w *Worker
 	r *host.Request
@@ -38,9 +39,16 @@ type Status struct {
 	Count int
 }
 
+// noRank is mpi.NoRank, which this package lies below.
+const noRank = -1
+
 // Isend has the worker send buf to a rank. Messages from one rank to another are matched in order.
 // A mapped buffer is in use until the request is done, which is only after a receive has matched it.
+// With mpi.NoRank as dst it does nothing.
 func Isend[T any](w *Worker, buf []T, dst int, tag, context uint64) Request {
+	if dst == noRank {
+		return Request{}
+	}
 	req := Request{w: w, rank: dst}
 	req.err = withBytes(w, buf, func(d *host.Domain, b []byte) (err error) {
 		req.r, err = d.Send(b, dst, tag, context)
@@ -60,8 +68,8 @@ func Irecv[T any](w *Worker, buf []T, tag, mask, context uint64) Request {
 	return req
 }
 
-// Done reports whether Wait would return at once.
-func (r Request) Done() bool {
+// Test reports whether the request has finished, so that Wait would return at once.
+func (r Request) Test() bool {
 	done := true
 	if r.r != nil {
 		_ = r.w.locked(func(*host.Domain) error { // a request that has started has a worker
@@ -79,7 +87,7 @@ func (r Request) Done() bool {
 func (r Request) Wait(ctx context.Context) (Status, error) {
 	var n wire.TagNotification
 	err := r.err
-	if err == nil {
+	if r.r != nil {
 		err = r.w.locked(func(*host.Domain) (err error) {
 			n, err = r.r.Wait(ctx)
 			return err

@@ -59,7 +59,7 @@ func TestMessagesBetweenEveryKindOfBuffer(t *testing.T) {
 					assert.Equal(r, dpu.Status{Context: 101, Tag: 7, Count: size}, status)
 					assert.True(r, bytes.Equal(want, to[:size]), "pair %d, size %d", pair, size)
 				}
-				assert.True(r, req.Done())
+				assert.True(r, req.Test())
 			}
 		}
 	})
@@ -132,7 +132,7 @@ func TestCancellationConsumesNothing(t *testing.T) {
 			func() dpu.Request { return dpu.Isend(r.w, buf, 0, 1, 0) },
 		} {
 			req := start()
-			assert.False(r, req.Done())
+			assert.False(r, req.Test())
 			_, err := req.Wait(cancelled())
 			assert.ErrorIs(r, err, context.Canceled)
 		}
@@ -176,7 +176,7 @@ func TestEachWorkerValueHasItsOwnMessages(t *testing.T) {
 		r.wait(dpu.Isend(other, []int{r.me}, r.me, 1, 0))
 		r.wait(dpu.Irecv(other, got, 0, 0, 0))
 		assert.Equal(r, 1-r.me, got[0])
-		assert.False(r, pending.Done())
+		assert.False(r, pending.Test())
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -19,16 +20,17 @@ import (
 )
 
 // An Option adjusts a job. Without any, it takes its settings from the GORUN_* environment.
+// A nil Option does nothing.
 type Option func(*config)
 
 type config struct {
-	settings []core.Option
+	settings settings.Values
 	timeout  time.Duration
 }
 
 // Setting gives the setting with the given name, such as "GORUN_BUFFER", a value.
 func Setting(name, value string) Option {
-	return func(c *config) { c.settings = append(c.settings, core.Set(name, value)) }
+	return func(c *config) { c.settings[name] = value }
 }
 
 // Transports limits the job to the named transports, as gorun's --btl does.
@@ -55,14 +57,16 @@ const (
 // fails with what each rank was waiting for.
 func Run(t testing.TB, n int, f func(ctx context.Context, world *mpi.Comm) error, opts ...Option) {
 	t.Helper()
-	cfg := config{timeout: defaultTimeout}
+	cfg := config{settings: settings.FromEnviron(os.Environ()), timeout: defaultTimeout}
 	if test, ok := t.(*testing.T); ok {
 		if deadline, ok := test.Deadline(); ok {
 			cfg.timeout = min(cfg.timeout, time.Until(deadline)*9/10)
 		}
 	}
 	for _, opt := range opts {
-		opt(&cfg)
+		if opt != nil {
+			opt(&cfg)
+		}
 	}
 	if err := run(n, f, cfg); err != nil {
 		t.Fatalf("mpitest: %v", err)
@@ -73,7 +77,10 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	if n < 1 {
 		return fmt.Errorf("a job needs at least one rank, not %d", n)
 	}
-	j := &job{values: core.Settings(cfg.settings)}
+	if f == nil {
+		return errors.New("nil function")
+	}
+	j := &job{values: cfg.settings}
 	secret := boot.NewSecret()
 	var workerCard []byte
 	if placement := j.values[settings.DPU]; placement == settings.DPULocal || placement == dpujob.Simulated {

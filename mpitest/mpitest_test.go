@@ -84,6 +84,7 @@ func TestAStuckJobSaysWhatEachRankWaitsFor(t *testing.T) {
 func TestBadJobs(t *testing.T) {
 	nothing := func(context.Context, *mpi.Comm) error { return nil }
 	assert.Contains(t, failureOf(t, 0, nothing), "at least one rank")
+	assert.Contains(t, failureOf(t, 1, nil, nil), "nil function")
 	assert.Contains(t, failureOf(t, 2, nothing, mpitest.Transports("smoke")), `unknown transport "smoke"`)
 	assert.Contains(t, failureOf(t, 1, nothing, mpitest.Transports("self"), mpitest.DPU("local")), "no allowed transport reaches the DPU worker")
 	assert.Empty(t, failureOf(t, 2, func(ctx context.Context, world *mpi.Comm) error { return world.Close(ctx) }), "a rank may close its world itself")

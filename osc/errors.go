@@ -18,7 +18,7 @@ var (
 	ErrNotMapped = window.ErrNotMapped
 )
 
-var errNilComm = errors.New("nil communicator")
+var errNilComm = errors.New("nil or zero communicator")
 
 // A FullError counts the Append calls to one rank since the previous flush. The first
 // Stored of them were stored and the rest dropped, so the caller can send those again.
@@ -26,6 +26,7 @@ type FullError struct {
 	Rank, Stored, Dropped int
 }
 
+// Error gives the rank and both counts.
 func (e *FullError) Error() string {
 	return fmt.Sprintf("window of rank %d is full: %d appends stored, %d dropped", e.Rank, e.Stored, e.Dropped)
 }

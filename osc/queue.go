@@ -21,10 +21,6 @@ type Queue[T any] struct {
 
 var errInConsumer = errors.New("a consumer must not wait for its queue: it may only call Emit")
 
-// QueueSize sets how many bytes of records this rank's queue holds. The default is 4 MiB.
-// A record may be larger than that. Windows ignore the option.
-func QueueSize(bytes int) Option { return func(o *window.Options) { o.QueueSize = bytes } }
-
 // NewQueue returns a queue with a consumer on each rank of c. It is collective, and if it fails on any rank it fails on all.
 //
 // consume is called for each record that comes to this rank, one at a time, on a goroutine of its own,
@@ -34,7 +30,7 @@ func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T],
 	if c.Size() == 0 {
 		return nil, opError("NewQueue", errNilComm)
 	}
-	o := options[T](window.Options{QueueSize: window.DefaultQueueSize}, opts)
+	o := configure[T](window.Options{QueueSize: window.DefaultQueueSize}, opts)
 	if consume == nil {
 		o.Invalid = errors.New("nil consumer")
 	}

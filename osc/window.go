@@ -6,7 +6,6 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/window"
 )
@@ -16,9 +15,6 @@ import (
 type Window[T any] struct {
 	w *window.Window
 }
-
-// An Option adjusts a window or a queue.
-type Option func(*window.Options)
 
 // Allocate returns a window with n zeroed elements on this rank; n may differ by rank,
 // or be 0. It is collective, and if it fails on any rank it fails on all.
@@ -38,21 +34,11 @@ func open[T any](ctx context.Context, c *mpi.Comm, o window.Options, opts []Opti
 	if c.Size() == 0 {
 		return nil, errNilComm
 	}
-	w, err := window.Open(ctx, (*core.Comm)(c), options[T](o, opts))
+	w, err := window.Open(ctx, (*core.Comm)(c), configure[T](o, opts))
 	if err != nil {
 		return nil, err
 	}
 	return &Window[T]{w}, nil
-}
-
-func options[T any](o window.Options, opts []Option) window.Options {
-	o.Type, o.Invalid = elem.Of[T]()
-	for _, opt := range opts {
-		if opt != nil {
-			opt(&o)
-		}
-	}
-	return o
 }
 
 // inner returns nil for a window that was never opened; the methods of a nil *window.Window fail.

@@ -144,8 +144,8 @@ func TestErrorsNameTheOperationAndTheRank(t *testing.T) {
 			assert.Empty(r, w.Local())
 			assert.Empty(r, w.Appended())
 		}
-		assert.ErrorContains(r, second(osc.Allocate[int](r.ctx, nil, 1)), "nil communicator")
-		assert.ErrorContains(r, second(osc.Allocate[int](r.ctx, &mpi.Comm{}, 1)), "nil communicator")
+		assert.ErrorContains(r, second(osc.Allocate[int](r.ctx, nil, 1)), "nil or zero communicator")
+		assert.ErrorContains(r, second(osc.Allocate[int](r.ctx, &mpi.Comm{}, 1)), "nil or zero communicator")
 	})
 }
 

@@ -1,0 +1,35 @@
+package osc
+
+import (
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/window"
+)
+
+// An Option adjusts a window or a queue. A nil Option does nothing.
+type Option func(*config)
+
+type config struct {
+	window window.Options
+}
+
+// NICAtomics lets Accumulate, GetAccumulate, FetchOp, CompareSwap and Scatter use the network's own
+// atomics, which need no CPU at the target. It takes effect only if every rank passes it, the elements
+// are aligned words of 4 or 8 bytes, and one transport's atomics reach every rank's part from every rank.
+// Then all of the window's updates use them, also within a host; otherwise none does.
+func NICAtomics() Option { return func(c *config) { c.window.NICAtomics = true } }
+
+// QueueSize sets how many bytes of records this rank's queue holds. The default is 4 MiB.
+// A record may be larger than that. Windows ignore the option.
+func QueueSize(bytes int) Option { return func(c *config) { c.window.QueueSize = bytes } }
+
+// configure completes base with the element type and the options.
+func configure[T any](base window.Options, opts []Option) window.Options {
+	c := config{base}
+	c.window.Type, c.window.Invalid = elem.Of[T]()
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&c)
+		}
+	}
+	return c.window
+}
