@@ -2,7 +2,6 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -11,8 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
 	"runtime/pprof"
 	"strconv"
 	"strings"
@@ -20,6 +17,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/about"
 	"github.com/gorun-hpc/mpi/internal/bench/cases"
 	"github.com/gorun-hpc/mpi/internal/bench/compare"
 )
@@ -46,7 +44,7 @@ Cases: %s
 const compareUsage = `Usage: gobench compare [flags]
 
 Builds the library's benchmarks and their C twin, runs them in turns, and prints
-Markdown tables. Run it inside the library's module or one that requires it.
+Markdown tables. It needs Go, and for the twin another MPI and a C compiler.
 
 Groups: %s
 
@@ -63,6 +61,7 @@ func Main(args []string) int {
 // parse reports whether to go on, and if not, with what status to end.
 func parse(flags *flag.FlagSet, args []string, usage string) (status int, ok bool) {
 	flags.SetOutput(io.Discard)
+	version := flags.Bool("version", false, "print the version")
 	err := flags.Parse(args)
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Print(usage)
@@ -73,7 +72,10 @@ func parse(flags *flag.FlagSet, args []string, usage string) (status int, ok boo
 	if err != nil {
 		return fail(statusUsage, fmt.Errorf("%w (see %s --help)", err, flags.Name())), false
 	}
-	return 0, true
+	if *version {
+		fmt.Println(about.Version("gobench"))
+	}
+	return 0, !*version
 }
 
 func fail(status int, err error) int {
@@ -87,13 +89,8 @@ func runMain(args []string) int {
 	flags.DurationVar(&o.Time, "time", defaultTime, "how long to measure each case")
 	flags.IntVar(&o.WorkerPID, "worker-pid", 0, "count the CPU time of this godpu `process`, on rank 1's machine")
 	profile := flags.String("cpuprofile", "", "write a CPU profile of each rank to `FILE`.RANK")
-	version := flags.Bool("version", false, "print the version")
 	if status, ok := parse(flags, args, fmt.Sprintf(runUsage, strings.Join(cases.Names(), ", "))); !ok {
 		return status
-	}
-	if *version {
-		printVersion()
-		return 0
 	}
 	chosen, err := parseCases(flags.Args())
 	if o.Time <= 0 {
@@ -110,14 +107,6 @@ func runMain(args []string) int {
 		return profiled(*profile+"."+strconv.Itoa(world.Rank()), work)
 	})
 	return 0
-}
-
-func printVersion() {
-	var v string
-	if info, ok := debug.ReadBuildInfo(); ok {
-		v = info.Main.Version
-	}
-	fmt.Println("gobench", cmp.Or(v, "(devel)"), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
 }
 
 func parseCases(names []string) (chosen []cases.Case, err error) {

@@ -13,14 +13,13 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/about"
 	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
@@ -31,7 +30,7 @@ const usage = `Usage: godpu --listen HOST:PORT   serve jobs until SIGTERM or SIG
   --secret-file FILE   the secret that gorun must know too
                        (default $GORUN_DPU_SECRET_FILE, or ~/.config/gorun/dpu-secret)
   --log text|json      the format of the log, on standard error (default text)
-  --version
+  --help, --version
 `
 
 type options struct {
@@ -92,15 +91,11 @@ func Main(args []string, stdout, stderr io.Writer) int {
 }
 
 func version() string {
-	var v string
-	if info, ok := debug.ReadBuildInfo(); ok {
-		v = info.Main.Version
-	}
 	var transports []string
 	for _, f := range btl.Factories() {
 		transports = append(transports, f.Name)
 	}
-	return fmt.Sprintf("godpu %s %s %s/%s (%s)", cmp.Or(v, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH, strings.Join(transports, ","))
+	return fmt.Sprintf("%s (%s)", about.Version("godpu"), strings.Join(transports, ","))
 }
 
 func serve(address string, values settings.Values, log *slog.Logger) error {

@@ -3,16 +3,13 @@
 package launch
 
 import (
-	"cmp"
 	_ "embed" // for the usage text
 	"fmt"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"strings"
 
+	"github.com/gorun-hpc/mpi/internal/about"
 	"github.com/gorun-hpc/mpi/internal/launch/agent"
-	"github.com/gorun-hpc/mpi/internal/launch/program"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
 )
 
@@ -42,7 +39,7 @@ func Main(args []string) int {
 		fmt.Print(usage)
 		return 0
 	case o.version:
-		fmt.Println("gorun", version(), runtime.Version(), program.Here)
+		fmt.Println(about.Version("gorun"))
 		return 0
 	case o.dryRun:
 		return finish(dryRun(o))
@@ -74,12 +71,4 @@ func lastWords(text string) string {
 
 func warn(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "gorun: warning: "+format+"\n", args...)
-}
-
-func version() string {
-	var v string
-	if info, ok := debug.ReadBuildInfo(); ok {
-		v = info.Main.Version
-	}
-	return cmp.Or(v, "(devel)")
 }

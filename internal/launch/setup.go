@@ -215,6 +215,8 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		// Failing that, the plain worker finds out whether another allowed transport reaches it.
 		if p, err := h.program(ctx, s.worker); err == nil {
 			plan.WorkerProgram = &p
+		} else if ctx.Err() == nil {
+			warn("the DPU worker on host %s lacks UCX: %v", h.Name, err)
 		}
 	}
 	return plan, nil

@@ -86,7 +86,7 @@ func TestWithoutAWorkerThatHasUCX(t *testing.T) {
 		return cmd
 	}
 	_, stderr := run(t, wrapped(), 0)
-	assert.Contains(t, stderr, "continuing with --dpu off")
+	assert.Regexp(t, `lacks UCX: .* is not at hand(.*\n)+.*continuing with --dpu off`, stderr)
 	_, stderr = run(t, wrapped("--dpu", "local"), 1)
 	assert.Contains(t, stderr, "no allowed transport reaches the DPU worker")
 }

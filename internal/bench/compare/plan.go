@@ -12,14 +12,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gorun-hpc/mpi/internal/about"
 	"github.com/gorun-hpc/mpi/internal/bench/cases"
 )
 
-const (
-	module = "github.com/gorun-hpc/mpi"
-	// us is the library's name among the contestants.
-	us = "ours"
-)
+// us is the library's name among the contestants.
+const us = "ours"
 
 // A way is a command that starts a job, with the cases to run in it.
 type way struct {
@@ -72,9 +70,9 @@ func (s *session) plan(ctx context.Context, rows []row) (lines []*line, err erro
 }
 
 func moduleRoot(ctx context.Context) (string, error) {
-	root, err := output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module))
+	root, err := about.Source(ctx, "")
 	if err != nil {
-		return "", fmt.Errorf("compare needs Go, and must run inside %s or a module that requires it: %w", module, err)
+		return "", fmt.Errorf("cannot build the benchmarks: %w", err)
 	}
 	return root, nil
 }
@@ -115,11 +113,22 @@ func (s *session) build(ctx context.Context, p program) (path string, err error)
 	path = filepath.Join(s.dir, filepath.Base(p.pkg)+p.tags)
 	if p == gobenchUCX && exec.CommandContext(ctx, "pkg-config", "--exists", "ucx").Run() != nil {
 		err = lack{errors.New("the ucx setting needs UCX (libucx-dev) and pkg-config")}
-	} else if _, err = moduleRoot(ctx); err == nil {
-		_, err = output(exec.CommandContext(ctx, "go", "build", "-tags", p.tags, "-o", path, module+"/"+p.pkg))
+	} else {
+		err = p.build(ctx, path)
 	}
 	s.programs[p] = outcome[string]{path, err}
 	return path, err
+}
+
+func (p program) build(ctx context.Context, path string) error {
+	root, err := moduleRoot(ctx)
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-tags", p.tags, "-o", path, "./"+p.pkg)
+	cmd.Dir, cmd.Env = root, append(cmd.Environ(), "GOWORK=off")
+	_, err = output(cmd)
+	return err
 }
 
 func (s *session) planLine(ctx context.Context, r row) (*line, error) {

@@ -12,19 +12,22 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/gorun-hpc/mpi/internal/about"
 	"github.com/gorun-hpc/mpi/internal/launch/cache"
 	"github.com/gorun-hpc/mpi/internal/launch/proc"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
 )
 
 // gorunPackage is what to build for a host, or a transport, that this gorun does not suit.
-const gorunPackage = "github.com/gorun-hpc/mpi/cmd/gorun"
+const gorunPackage = about.Module + "/cmd/gorun"
 
 // A recipe holds the arguments of a go build.
 type recipe struct {
 	// dir is where to run it, which picks the module. Empty means here.
 	dir           string
 	targets, tags []string
+	// own says to build in this module's source instead, in the version that dir uses.
+	own bool
 }
 
 // filesRecipe takes the leading Go files of a command, as go run does.
@@ -56,7 +59,7 @@ func isImportPath(ctx context.Context, name string) bool {
 
 // Gorun returns gorun's own source, in the version that s is built against.
 func (s *Source) Gorun(tags []string) *Source {
-	r := &recipe{targets: []string{gorunPackage}, tags: tags}
+	r := &recipe{targets: []string{gorunPackage}, tags: tags, own: true}
 	if s.recipe != nil {
 		r.dir = s.recipe.dir
 	}
@@ -110,6 +113,13 @@ func (r *recipe) run(ctx context.Context, out string, platform Platform) error {
 	}
 	cmd := exec.CommandContext(ctx, "go", append(args, r.targets...)...)
 	cmd.Dir = r.dir
+	if r.own {
+		var err error
+		if cmd.Dir, err = about.Source(ctx, r.dir); err != nil {
+			return err
+		}
+		cmd.Env = append(cmd.Environ(), "GOWORK=off")
+	}
 	goos, goarch, _ := strings.Cut(string(platform), "/")
 	cmd.Env = append(cmd.Environ(), "GOOS="+goos, "GOARCH="+goarch)
 	cmd.SysProcAttr = proc.NewSession()
