@@ -14,10 +14,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorun-hpc/mpi/examples/internal/realjob"
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
-func TestMain(m *testing.M) { realjob.Main(m, "hello", "ring", "gups", "bfs", "stencil", "survivor") }
+func TestMain(m *testing.M) {
+	realjob.Main(m, "examples/hello", "examples/ring", "examples/gups", "examples/bfs", "examples/stencil", "examples/survivor")
+}
 
 func job(t *testing.T, ranks int, name string, args ...string) *exec.Cmd {
 	t.Helper()

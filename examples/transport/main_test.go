@@ -8,11 +8,11 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/btl/btltest"
-	"github.com/gorun-hpc/mpi/examples/internal/realjob"
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
 
-func TestMain(m *testing.M) { realjob.Main(m, "transport") }
+func TestMain(m *testing.M) { realjob.Main(m, "examples/transport") }
 
 func TestConformance(t *testing.T) { btltest.Run(t, btltest.Registered(t, "socket")) }
 

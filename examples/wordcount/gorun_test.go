@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorun-hpc/mpi/examples/internal/realjob"
 	"github.com/gorun-hpc/mpi/internal/testenv"
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
 // coreutils counts the files below dir whose names match a pattern.

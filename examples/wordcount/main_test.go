@@ -19,12 +19,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/examples/internal/realjob"
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 	"github.com/gorun-hpc/mpi/internal/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
 
-func TestMain(m *testing.M) { realjob.Main(m, "wordcount") }
+func TestMain(m *testing.M) { realjob.Main(m, "examples/wordcount") }
 
 const spaces = " \t\n\v\f\r"
 

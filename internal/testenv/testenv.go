@@ -2,8 +2,10 @@
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
@@ -14,10 +16,12 @@ const StrictVar = "MPI_TEST_STRICT"
 // With StrictVar set it fails the test instead.
 func Missing(t testing.TB, what, how string) {
 	t.Helper()
+	reason := fmt.Sprintf("needs %s (%s)", what, how)
 	if os.Getenv(StrictVar) != "" {
-		t.Fatalf("needs %s (%s), and %s forbids skipping", what, how, StrictVar)
+		t.Fatalf("%s, and %s forbids skipping", reason, StrictVar)
 	}
-	t.Skipf("needs %s (%s)", what, how)
+	notice(reason)
+	t.Skip(reason)
 }
 
 // Program returns the path of a program that the given Debian package provides.
@@ -28,6 +32,23 @@ func Program(t testing.TB, name, debianPackage string) string {
 		Missing(t, name, "apt-get install "+debianPackage)
 	}
 	return path
+}
+
+// Library requires a C library that the given Debian package provides, and the means to link it.
+func Library(t testing.TB, name, debianPackage string) {
+	t.Helper()
+	if _, err := exec.LookPath("cc"); err != nil || exec.Command("pkg-config", "--exists", name).Run() != nil {
+		Missing(t, "the C library "+name, "apt-get install "+debianPackage+" pkg-config gcc")
+	}
+}
+
+// Installed returns a program of the conda-forge package whose prefix a variable holds.
+func Installed(t testing.TB, variable, name, condaPackage string) string {
+	t.Helper()
+	if os.Getenv(variable) == "" {
+		Missing(t, name, "install conda-forge's "+condaPackage+" and set "+variable+" to its prefix")
+	}
+	return filepath.Join(os.Getenv(variable), "bin", name)
 }
 
 // Root requires the superuser.

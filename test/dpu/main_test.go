@@ -18,46 +18,29 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
 // patience bounds waits for what must happen. It is long because only a bug makes it run out.
 const patience = time.Minute
 
 // The programs that TestMain builds, their directory, and the secret's file.
-var bin, gorun, godpu, suite, appender, overlap, secret string
+var (
+	bin      = realjob.Dir()
+	gorun    = filepath.Join(bin, "gorun")
+	godpu    = filepath.Join(bin, "godpu")
+	suite    = filepath.Join(bin, "suite")
+	appender = filepath.Join(bin, "appender")
+	overlap  = filepath.Join(bin, "overlap")
+	secret   = filepath.Join(bin, "secret")
+)
 
 func TestMain(m *testing.M) {
-	status, err := buildAndRun(m)
-	if err != nil {
-		fmt.Println(err)
-	}
-	os.Exit(status)
-}
-
-func buildAndRun(m *testing.M) (status int, err error) {
-	if bin, err = os.MkdirTemp("", "dpu-"); err != nil {
-		return 1, err
-	}
-	defer os.RemoveAll(bin)
-	for name, path := range map[string]*string{"gorun": &gorun, "godpu": &godpu, "suite": &suite, "appender": &appender, "overlap": &overlap, "secret": &secret} {
-		*path = filepath.Join(bin, name)
-	}
 	if err := os.WriteFile(secret, []byte("a secret for tests, of at least 32 bytes\n"), 0o600); err != nil {
-		return 1, err
+		panic(err)
 	}
-	if err := build(bin, nil, "../../cmd/gorun", "../../cmd/godpu", "../suite", "./testdata/appender", "../../examples/overlap"); err != nil {
-		return 1, err
-	}
-	return m.Run(), nil
-}
-
-func build(dir string, env []string, args ...string) error {
-	cmd := exec.Command("go", append([]string{"build", "-ldflags=-s -w", "-o", dir + "/"}, args...)...)
-	cmd.Env = append(os.Environ(), env...)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
-	}
-	return nil
+	realjob.Main(m, "cmd/godpu", "test/suite", "test/dpu/testdata/appender", "examples/overlap")
 }
 
 // A process is a running command, with both its streams in one.
@@ -74,10 +57,10 @@ type process struct {
 // start runs a command behind the given words, which may enter a host or set the environment.
 func start(t *testing.T, before []string, words ...string) *process {
 	t.Helper()
+	realjob.Watch(t)
 	words = slices.Concat(before, words)
 	p := &process{t: t, cmd: exec.Command(words[0], words[1:]...), exited: make(chan struct{})}
-	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "GORUN_") })
-	p.cmd.Env = append(p.cmd.Env, "GORUN_DPU_SECRET_FILE="+secret, "GORUN_CACHE="+filepath.Join(bin, "cache"))
+	p.cmd.Env = append(os.Environ(), "GORUN_DPU_SECRET_FILE="+secret)
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = p, p, 5*time.Second
 	require.NoError(t, p.cmd.Start())
 	go func() {

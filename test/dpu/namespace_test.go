@@ -5,7 +5,6 @@ package dpu_test
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/netns"
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
 // apart returns a host, and a DPU that has only a network in common with it.
@@ -40,11 +40,9 @@ func TestAWorkerInAnotherNamespaceOverUCX(t *testing.T) {
 	if testing.Short() {
 		t.Skip("builds with cgo")
 	}
-	if exec.Command("pkg-config", "--exists", "ucx").Run() != nil {
-		testenv.Missing(t, "UCX", "apt-get install libucx-dev pkg-config gcc")
-	}
+	testenv.Library(t, "ucx", "libucx-dev")
 	dir := t.TempDir()
-	require.NoError(t, build(dir, []string{"CGO_ENABLED=1"}, "-tags", "ucx", "../../cmd/godpu", "../suite"))
+	require.NoError(t, realjob.Variant{Tags: "ucx", Env: []string{"CGO_ENABLED=1"}}.Build(dir, "cmd/godpu", "test/suite"))
 	// The namespaces share a kernel, through which UCX must not take a short cut.
 	overTheNetwork := env("UCX_TLS=tcp", "UCX_NET_DEVICES="+netns.Interface)
 	s := serve(t, append(dpu.Enter(), overTheNetwork...), filepath.Join(dir, "godpu"), dpu.Addr.String())
@@ -65,7 +63,7 @@ func TestAnArmWorker(t *testing.T) {
 		before = append(before, testenv.Program(t, "qemu-aarch64-static", "qemu-user-static"))
 	}
 	dir := t.TempDir()
-	require.NoError(t, build(dir, []string{"GOARCH=arm64", "CGO_ENABLED=0"}, "../../cmd/godpu"))
+	require.NoError(t, realjob.Variant{Env: []string{"GOARCH=arm64", "CGO_ENABLED=0"}}.Build(dir, "cmd/godpu"))
 	s := serve(t, before, filepath.Join(dir, "godpu"), dpu.Addr.String())
 	s.says("linux/arm64", 1)
 	start(t, host.Enter(), gorun, "-n", "2", "--dpu", s.address, suite).passes()

@@ -113,14 +113,11 @@ func TestWithoutALauncherARankStartsGodpu(t *testing.T) {
 
 func TestUnderHydra(t *testing.T) {
 	t.Parallel()
-	prefix := os.Getenv("MPI_TEST_MPICH")
-	if prefix == "" {
-		testenv.Missing(t, "MPICH", "set MPI_TEST_MPICH to its prefix")
-	}
+	mpiexec := testenv.Installed(t, "MPI_TEST_MPICH", "mpiexec.hydra", "mpich")
 	s := serve(t, nil, godpu, "127.0.0.1")
 	for _, placement := range []string{s.address, "local"} {
 		before := env("GORUN_DPU="+placement, "PATH="+bin+":"+os.Getenv("PATH"))
-		start(t, before, filepath.Join(prefix, "bin", "mpiexec"), "-n", "3", suite, "appends", "queue").passes()
+		start(t, before, mpiexec, "-n", "3", suite, "appends", "queue").passes()
 	}
 	assert.Equal(t, 1, strings.Count(s.says("job freed", 1).String(), "job started"), "one worker serves the host")
 }

@@ -4,7 +4,6 @@ package launch_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,29 +16,18 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/netns"
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
-// installed returns a program of the installation whose prefix a variable holds.
-func installed(t *testing.T, variable, name, condaPackage string) string {
-	t.Helper()
-	if os.Getenv(variable) == "" {
-		testenv.Missing(t, name, "install conda-forge's "+condaPackage+" and set "+variable+" to its prefix")
-	}
-	return filepath.Join(os.Getenv(variable), "bin", name)
-}
-
-var buildWithPMIx = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", append([]string{"build", "-tags", "pmix", "-o", filepath.Join(bin, "pmix") + "/"}, programs...)...).CombinedOutput()
+var buildWithPMIx = sync.OnceValue(func() error {
+	return realjob.Variant{Tags: "pmix"}.Build(filepath.Join(bin, "pmix"), programs...)
 })
 
 // withPMIx returns a directory of the test's programs, built with the tag pmix.
 func withPMIx(t *testing.T) string {
 	t.Helper()
-	if exec.Command("pkg-config", "--exists", "pmix").Run() != nil {
-		testenv.Missing(t, "libpmix", "apt-get install libpmix-dev pkg-config gcc")
-	}
-	out, err := buildWithPMIx()
-	require.NoError(t, err, "%s", out)
+	testenv.Library(t, "pmix", "libpmix-dev")
+	require.NoError(t, buildWithPMIx())
 	return filepath.Join(bin, "pmix")
 }
 
@@ -70,7 +58,7 @@ func checkRefused(t *testing.T, j *job, advice string) {
 
 func TestHydra(t *testing.T) {
 	t.Parallel()
-	mpiexec := installed(t, "MPI_TEST_MPICH", "mpiexec.hydra", "mpich")
+	mpiexec := testenv.Installed(t, "MPI_TEST_MPICH", "mpiexec.hydra", "mpich")
 	t.Run("one host", func(t *testing.T) {
 		for _, flags := range [][]string{{"-n", "2"}, {"-pmi-port", "-localhost", "127.0.0.1", "-n", "2"}} {
 			j := command(t, slices.Concat([]string{mpiexec}, flags, []string{probe, "join", "where", "finish"})...).ends(0)
@@ -105,7 +93,7 @@ func TestOpenMPI(t *testing.T) {
 	})
 	t.Run("5", func(t *testing.T) {
 		t.Parallel()
-		check(t, installed(t, "MPI_TEST_OMPI5", "mpirun", "openmpi=5"), "--prtemca", "plm_ssh_agent")
+		check(t, testenv.Installed(t, "MPI_TEST_OMPI5", "mpirun", "openmpi=5"), "--prtemca", "plm_ssh_agent")
 	})
 }
 

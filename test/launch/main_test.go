@@ -19,35 +19,26 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
 // patience bounds waits for what must happen. It is long because only a bug makes it run out.
 const patience = time.Minute
 
 // The programs that TestMain builds, and their directory.
-var bin, gorun, probe, ring, suite string
+var (
+	bin   = realjob.Dir()
+	gorun = filepath.Join(bin, "gorun")
+	probe = filepath.Join(bin, "probe")
+	ring  = filepath.Join(bin, "ring")
+	suite = filepath.Join(bin, "suite")
+)
 
 // programs lists the packages that run as ranks.
-var programs = []string{"./testdata/probe", "./testdata/ring", "./testdata/faults", "../suite", "../../examples/wordcount"}
+var programs = []string{"test/launch/testdata/probe", "test/launch/testdata/ring", "test/launch/testdata/faults", "test/suite", "examples/wordcount"}
 
-func TestMain(m *testing.M) {
-	os.Exit(buildAndRun(m))
-}
-
-func buildAndRun(m *testing.M) int {
-	var err error
-	if bin, err = os.MkdirTemp("", "launch-"); err != nil {
-		fmt.Println(err)
-		return 1
-	}
-	defer os.RemoveAll(bin)
-	gorun, probe, ring, suite = filepath.Join(bin, "gorun"), filepath.Join(bin, "probe"), filepath.Join(bin, "ring"), filepath.Join(bin, "suite")
-	if out, err := exec.Command("go", append([]string{"build", "-o", bin, "../../cmd/gorun"}, programs...)...).CombinedOutput(); err != nil {
-		fmt.Printf("%v\n%s", err, out)
-		return 1
-	}
-	return m.Run()
-}
+func TestMain(m *testing.M) { realjob.Main(m, programs...) }
 
 // A job is a launcher's run. All its processes have its own TMPDIR, by which the test finds them.
 type job struct {
@@ -60,14 +51,13 @@ type job struct {
 // command prepares a launcher's run.
 func command(t *testing.T, words ...string) *job {
 	t.Helper()
+	realjob.Watch(t)
 	// Launchers put sockets here, whose names must be short.
 	tmp, err := os.MkdirTemp(bin, "")
 	require.NoError(t, err)
 	j := &job{Cmd: exec.Command(words[0], words[1:]...), t: t, tmp: tmp}
-	j.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		return strings.HasPrefix(pair, "GOMAXPROCS=") || strings.HasPrefix(pair, "GORUN_")
-	})
-	j.Env = append(j.Env, "TMPDIR="+tmp, "GORUN_CACHE="+filepath.Join(bin, "cache"))
+	j.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "GOMAXPROCS=") })
+	j.Env = append(j.Env, "TMPDIR="+tmp)
 	j.Stdout, j.Stderr, j.WaitDelay = &j.stdout, &j.stderr, 5*time.Second
 	t.Cleanup(func() {
 		for pid := range j.processes() {

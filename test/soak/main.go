@@ -14,10 +14,11 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
 type options struct {
@@ -48,9 +49,8 @@ func soak(o options, out io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	const module = "github.com/gorun-hpc/mpi"
-	if text, err := exec.Command("go", "build", "-o", dir, module+"/cmd/gorun", module+"/test/soak").CombinedOutput(); err != nil {
-		return fmt.Errorf("build: %w\n%s", err, text)
+	if err := (realjob.Variant{}).Build(dir, "cmd/gorun", "test/soak"); err != nil {
+		return err
 	}
 	victims, failed, slowest := map[string]int{}, 0, time.Duration(0)
 	for i := range uint64(max(o.jobs, 0)) {

@@ -8,9 +8,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
 func TestAFewJobs(t *testing.T) {
+	realjob.Watch(t)
 	// The limit is long because other packages' tests share the machine.
 	assert.NoError(t, soak(options{jobs: 8, seed: 1, limit: 30 * time.Second}, t.Output()))
 }

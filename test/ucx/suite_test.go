@@ -15,6 +15,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/netns"
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
 func TestSuite(t *testing.T) {
@@ -56,7 +57,7 @@ func TestEachRendezvousProtocol(t *testing.T) {
 
 func TestPeerFailure(t *testing.T) {
 	eachTLS(t, func(t *testing.T) {
-		stdout, _ := run(t, gorun("-n", "2", "--dpu", "off", "--keep-going", built("probe"), "death"), 137)
+		stdout, _ := realjob.Run(t, gorun("-n", "2", "--dpu", "off", "--keep-going", built("probe"), "death"), 137)
 		assert.Contains(t, stdout, "get: true\nreceive: true\n")
 	})
 }
@@ -74,7 +75,7 @@ func TestGorunAddsTheTag(t *testing.T) {
 func TestAPrebuiltProgramNeedsNoGoForItsWorker(t *testing.T) {
 	cmd := gorun("-n", "2", "--dpu", "local", "--stats", built("suite"), "appends")
 	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "PATH=")
-	_, stats := run(t, cmd, 0)
+	_, stats := realjob.Run(t, cmd, 0)
 	assert.Regexp(t, `(?s)worker on .* ucx +append`, stats)
 }
 
@@ -85,14 +86,14 @@ func TestWithoutAWorkerThatHasUCX(t *testing.T) {
 		cmd.Dir = t.TempDir()
 		return cmd
 	}
-	_, stderr := run(t, wrapped(), 0)
+	_, stderr := realjob.Run(t, wrapped(), 0)
 	assert.Regexp(t, `lacks UCX: .* is not at hand(.*\n)+.*continuing with --dpu off`, stderr)
-	_, stderr = run(t, wrapped("--dpu", "local"), 1)
+	_, stderr = realjob.Run(t, wrapped("--dpu", "local"), 1)
 	assert.Contains(t, stderr, "no allowed transport reaches the DPU worker")
 }
 
 func TestAProgramWithoutTheTagSaysHowToBuild(t *testing.T) {
-	_, stderr := run(t, gorun("-n", "2", "--dpu", "off", built("untagged")), 1)
+	_, stderr := realjob.Run(t, gorun("-n", "2", "--dpu", "off", built("hello")), 1)
 	assert.Contains(t, stderr, "build it with cgo and -tags ucx")
 }
 
@@ -101,14 +102,14 @@ func TestForeignInitiator(t *testing.T) {
 	require.NoError(t, err)
 	args := append([]string{"-Wall", "-Werror", "-o", built("initiator"), "testdata/initiator.c"},
 		strings.Fields(os.Getenv("CGO_CFLAGS")+" "+os.Getenv("CGO_LDFLAGS")+" "+string(flags))...)
-	run(t, exec.Command(testenv.Program(t, "cc", "gcc"), args...), 0)
+	realjob.Run(t, exec.Command(testenv.Program(t, "cc", "gcc"), args...), 0)
 
 	eachTLS(t, func(t *testing.T) {
 		if os.Getenv("UCX_TLS") == "sm,self" {
 			t.Setenv("UCX_MM_ERROR_HANDLING", "y")
 		}
 		for _, worker := range []string{"local", "off"} {
-			stdout, _ := run(t, gorun("-n", "1", "--dpu", worker, built("host"), built("initiator")), 0)
+			stdout, _ := realjob.Run(t, gorun("-n", "1", "--dpu", worker, built("host"), built("initiator")), 0)
 			assert.Contains(t, stdout, "appended=1048585 intact=true table=.odd......even..\n", worker)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/internal/testenv"
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
 // TestUCX lets a plain go test reach the tests that need the tag, wherever UCX is installed.
@@ -17,9 +18,11 @@ func TestUCX(t *testing.T) {
 	if testing.Short() {
 		t.Skip("builds the library again, with the tag ucx")
 	}
-	if runtime.GOOS != "linux" || exec.Command("pkg-config", "--exists", "ucx").Run() != nil {
-		testenv.Missing(t, "UCX on Linux", "apt-get install libucx-dev pkg-config gcc")
+	if runtime.GOOS != "linux" {
+		t.Skip("the UCX transport is for Linux")
 	}
+	testenv.Library(t, "ucx", "libucx-dev")
+	realjob.Watch(t)
 	cmd := exec.Command("go", "test", "-tags", "ucx", "../../btl/ucx", "../../internal/bml", ".")
 	// Without cgo the tag would select this test again.
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=1")

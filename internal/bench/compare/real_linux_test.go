@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/netns"
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
 var brief = Options{Rounds: 1, Time: time.Millisecond, Timeout: time.Minute}
@@ -24,6 +25,7 @@ func needOpenMPI(t *testing.T) {
 	}
 	testenv.Program(t, "mpirun", "openmpi-bin")
 	testenv.Program(t, "mpicc", "libopenmpi-dev")
+	realjob.Watch(t)
 }
 
 func TestTwinRunsEveryCase(t *testing.T) {
