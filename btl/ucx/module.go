@@ -46,7 +46,10 @@ type module struct {
 	registrations slab.Table[*registration]
 	remotes       slab.Table[*remote]
 	spareBatches  []*batch
-	operations    slab.Pool[operation]
+
+	operations         slab.Pool[operation]
+	spareRegistrations slab.Pool[registration]
+	spareRemotes       slab.Pool[remote]
 
 	gate      *sock.Gate
 	alarm     *time.Timer

@@ -41,11 +41,12 @@ func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
 	if m.closed {
 		return nil, btl.ErrClosed
 	}
-	r := &registration{m: m, bytes: mem.Bytes}
+	r := m.spareRegistrations.Get()
+	r.m, r.bytes, r.rkey, r.revoked = m, mem.Bytes, r.rkey[:0], false
 	if len(r.bytes) > 0 {
 		r.pin.Pin(&r.bytes[0])
 		var err error
-		if r.handle, r.rkey, err = m.worker.mapMemory(r.bytes); err != nil {
+		if r.handle, r.rkey, err = m.worker.mapMemory(r.bytes, r.rkey); err != nil {
 			r.pin.Unpin()
 			return nil, err
 		}
@@ -62,8 +63,14 @@ func (r *registration) Close() {
 	for _, l := range r.leases {
 		l.conn.control(revokeLease, l.id)
 	}
-	if len(r.leases) == 0 {
+	r.retire()
+}
+
+// retire frees a registration that its owner and every peer are done with.
+func (r *registration) retire() {
+	if r.revoked && len(r.leases) == 0 {
 		r.unmap()
+		r.m.spareRegistrations.Put(r)
 	}
 }
 
@@ -99,7 +106,5 @@ func (c *conn) endLease(id uint64) {
 	}
 	delete(c.leases, id)
 	r.leases = slices.DeleteFunc(r.leases, func(l lease) bool { return l == lease{c, id} })
-	if r.revoked && len(r.leases) == 0 {
-		r.unmap()
-	}
+	r.retire()
 }

@@ -30,6 +30,8 @@ type remote struct {
 	active, puts int
 	unflushed    bool
 	advancing    bool
+	// closed says that the remote is to be recycled once its lease is back.
+	closed bool
 }
 
 type leaseState uint8
@@ -51,7 +53,8 @@ func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &remote{conn: c, via: c, registration: le.Uint64(key)}
+	r := m.spareRemotes.Get()
+	*r = remote{conn: c, via: c, registration: le.Uint64(key), waiting: r.waiting}
 	if m.atomics {
 		return atomicRemote{r}, nil
 	}
@@ -72,7 +75,10 @@ func (r atomicRemote) Atomic(a btl.Atomic, offset int, old *uint64, done btl.Com
 	r.issue(task{kind: atomic, atomic: a, offset: offset, old: old, done: done})
 }
 
-func (r *remote) Close() { r.revoke(btl.ErrClosed) }
+func (r *remote) Close() {
+	r.closed = true
+	r.revoke(btl.ErrClosed)
+}
 
 func (r *remote) failure() error { return cmp.Or(r.conn.err, r.via.err, r.err) }
 
@@ -114,6 +120,7 @@ func (r *remote) revoke(why error) {
 }
 
 // advance starts or fails the operations that can be, and gives the lease back once it is of no more use.
+// It does no harm to a remote that a completion has just closed, even one that is in use again.
 func (r *remote) advance() {
 	if r.advancing {
 		return
@@ -131,7 +138,10 @@ func (r *remote) advance() {
 	if r.failure() != nil && r.state != unleased {
 		r.giveBack()
 	}
-	r.advancing = false
+	if r.advancing = false; r.closed && r.state == unleased {
+		r.closed = false
+		r.conn.m.spareRemotes.Put(r)
+	}
 }
 
 // giveBack ends the lease as soon as nothing is on its way to the memory.

@@ -3,6 +3,7 @@
 package ucx
 
 import (
+	"bytes"
 	"errors"
 	"runtime"
 	"testing"
@@ -128,6 +129,39 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 		r.Get(word, 0, done)
 		wait()
 	}))
+}
+
+// A large message takes this way: a registration, a lease and a get of its own.
+func TestARendezvousDoesNotAllocate(t *testing.T) {
+	if race.Enabled {
+		t.Skip("the race detector allocates")
+	}
+	eachTLS(t, func(t *testing.T) {
+		p := newPair(t)
+		src, dst, done := bytes.Repeat([]byte{1}, 4<<10), make([]byte, 4<<10), new(result)
+		assert.Zero(t, testing.AllocsPerRun(50, func() {
+			*done = result{}
+			registration, r := p.expose(src)
+			r.Get(dst, 0, done)
+			p.until(func() bool { return done.ended })
+			r.Close()
+			registration.Close()
+			p.until(func() bool { return p.b.registrations.Len() == 0 })
+		}))
+		assert.Equal(t, src, dst)
+	})
+}
+
+func TestARecycledRegistrationHasAnotherKey(t *testing.T) {
+	p := newPair(t)
+	first, stale := p.expose(make([]byte, 4))
+	first.Close()
+	memory := []byte("....")
+	second, fresh := p.expose(memory)
+	require.Same(t, first, second)
+	assert.ErrorIs(t, p.store(stale, "late"), btl.ErrKeyRevoked)
+	require.NoError(t, p.store(fresh, "ok"))
+	assert.Equal(t, "ok..", string(memory))
 }
 
 func TestTheKeyServesWhereNoHandleCanBeImported(t *testing.T) {

@@ -132,14 +132,14 @@ func (w worker) dial(address []byte) (epHandle, status) {
 
 func pointer(b []byte) C.uintptr_t { return C.uintptr_t(raw.Address(b)) }
 
-// mapMemory registers pinned memory and returns its packed remote key.
-func (w worker) mapMemory(b []byte) (memHandle, []byte, error) {
-	return mapped(C.gu_map(w.c, pointer(b), C.size_t(len(b))))
+// mapMemory registers pinned memory and appends its packed remote key to rkey.
+func (w worker) mapMemory(b, rkey []byte) (memHandle, []byte, error) {
+	return mapped(C.gu_map(w.c, pointer(b), C.size_t(len(b))), rkey)
 }
 
 // importMemory is mapMemory for another machine's memory, given the handle that it exported.
 func (w worker) importMemory(exported []byte) (memHandle, []byte, error) {
-	return mapped(C.gu_import(w.c, unsafe.Pointer(&exported[0])))
+	return mapped(C.gu_import(w.c, unsafe.Pointer(&exported[0])), nil)
 }
 
 // export returns nothing unless a device can export the memory.
@@ -148,12 +148,12 @@ func (h memHandle) export() []byte {
 	return b[:C.gu_export(C.uintptr_t(h), unsafe.Pointer(&b[0]), C.size_t(len(b)))]
 }
 
-func mapped(m C.gu_mapping) (memHandle, []byte, error) {
+func mapped(m C.gu_mapping, rkey []byte) (memHandle, []byte, error) {
 	if err := status(m.status).err(); err != nil {
 		return 0, nil, err
 	}
 	defer C.ucp_rkey_buffer_release(m.rkey)
-	return memHandle(m.memh), C.GoBytes(m.rkey, C.int(m.rkey_size)), nil
+	return memHandle(m.memh), append(rkey, unsafe.Slice((*byte)(m.rkey), m.rkey_size)...), nil
 }
 
 func (w worker) unmap(h memHandle) { C.gu_unmap(w.c, C.uintptr_t(h)) }
