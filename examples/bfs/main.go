@@ -5,7 +5,7 @@
 // FILE is an edge list as SNAP publishes them, gzipped or not, or "-" for standard input.
 // Each line has two vertices, which are any unsigned 64-bit numbers, set apart by tabs, spaces,
 // a comma or a semicolon. Further columns are ignored, as are blank lines, comments after # or %,
-// and a first line of column names, though "target,source" turns the edges round.
+// and a first line of column names, though "target,source" turns the edges round. The vertices come first.
 // With no FILE the graph is a generated Kronecker graph.
 //
 // Each vertex has an owner, which keeps its neighbours. Edges and visits reach it through a queue.

@@ -102,6 +102,8 @@ func TestFormats(t *testing.T) {
 		"% sym\r\n 1  2 \r\n\r\n30 1",
 		"1 2\r30 1\r",
 		"target,source\n2.0,1.0\n1,30\n",
+		"To Node\tFrom Node\tweight\n2\t1\t5\n1\t30\t5\n",
+		"source id,target id\n1,2\n30,1\n",
 		`"# quoted",""` + "\n1,2\n30,1\n",
 		"\ufeffsource,target\n1,2\n,\n30, 1,\n",
 		`"node_1";"node_2"` + "\n\"1\";\"2\"\n30;1;0,5\n",
@@ -127,6 +129,8 @@ func TestBadInput(t *testing.T) {
 		"1,2\n#N/A,3\n":            `line 2: vertex "#N/A" is not`,
 		"2;3.000\n":                `line 1: vertex "3.000" is not`,
 		"1,,2\n":                   "line 1: a vertex is missing",
+		"3\t1\u00a0400\t1\n":       `line 1: "1\u00a0400" may be one number or two`,
+		"weight,src,dst\n5,1,2\n":  "line 1: source and target must be the first two columns",
 		"1,234 5\n":                "line 1: mixed separators",
 		zipped[:len(zipped)-4]:     "unexpected EOF",
 	} {

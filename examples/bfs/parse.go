@@ -4,16 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 var (
 	// spreadsheetError matches #N/A, #REF! and their like, which stand for a lost vertex and are no comment.
 	spreadsheetError = regexp.MustCompile(`^#(N/A|[A-Z/0]+[!?])[,;\t]`)
-	// targetFirst matches a header whose columns are the other way round.
-	targetFirst = regexp.MustCompile(`(?i)^\W*(target|dst|to)\W+(source|src|from)\W*$`)
+	// grouped matches a number whose thousands a spreadsheet has set apart with a no-break or thin space.
+	grouped = regexp.MustCompile(`^[1-9]\d{0,2}([\x{a0}\x{2009}\x{202f}]\d{3})+\b`)
+	// sourceName and targetName match the usual names of the two columns.
+	sourceName = regexp.MustCompile(`(?i)^\W*(source|src|from)[ _]?(node|vertex)?[ _]?(id)?\W*$`)
+	targetName = regexp.MustCompile(`(?i)^\W*(target|dst|dest|destination|to)[ _]?(node|vertex)?[ _]?(id)?\W*$`)
 )
 
 // A parser remembers what the top of a file has said.
@@ -34,14 +39,27 @@ func (p *parser) parse(line string) (from, to uint64, ok bool, err error) {
 		p.started = true
 		// Matrix Market begins with the matrix's size, which looks like an edge.
 		if p.matrix || isNames(line) {
-			p.swapped = targetFirst.MatchString(line)
-			return 0, 0, false, nil
+			return 0, 0, false, p.header(line)
 		}
 	}
 	if from, to, err = parseEdge(line); p.swapped {
 		from, to = to, from
 	}
 	return from, to, err == nil, err
+}
+
+// header notes which way round the columns are. A weight among the first two would pass for a vertex.
+func (p *parser) header(line string) error {
+	names := strings.FieldsFunc(line, func(r rune) bool { return r == ',' || r == ';' || r == '\t' })
+	if len(names) == 1 {
+		names = strings.Fields(line)
+	}
+	from, to := slices.IndexFunc(names, sourceName.MatchString), slices.IndexFunc(names, targetName.MatchString)
+	if min(from, to) >= 0 && max(from, to) > 1 {
+		return errors.New("source and target must be the first two columns")
+	}
+	p.swapped = from == 1 && to == 0
+	return nil
 }
 
 func isSeparator(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }
@@ -82,6 +100,9 @@ func cutVertex(text string) (v uint64, separator byte, rest string, err error) {
 	}
 	if field == "" {
 		return 0, 0, "", errors.New("a vertex is missing")
+	}
+	if end < len(text) && text[end] >= utf8.RuneSelf && grouped.MatchString(text) {
+		return 0, 0, "", fmt.Errorf("%.40q may be one number or two: write vertices in plain digits", grouped.FindString(text))
 	}
 	// Tools that keep numbers as floats write 7.0. But 7.000 may be seven thousand, and 7E+15 has lost digits.
 	if v, err = strconv.ParseUint(strings.TrimSuffix(field, ".0"), 10, 64); err != nil {
