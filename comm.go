@@ -9,6 +9,7 @@ import (
 )
 
 // A Comm is a communicator: a set of ranks, numbered from 0, with a space of messages of its own.
+// The first is the world, from [Run] or [Init]. Its methods are safe from any goroutine. It must not be copied.
 type Comm core.Comm
 
 func (c *Comm) core() *core.Comm { return (*core.Comm)(c) }

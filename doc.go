@@ -7,8 +7,8 @@
 //
 // Buffers are slices of any type without pointers: numbers, and arrays and structs
 // of them. Lengths and offsets count elements. Every call is safe from any goroutine,
-// and misuse returns an error. No call touches a buffer after it, or its
-// [Request.Wait], has returned.
+// and misuse returns an error. A nil context counts as one that has ended. No call
+// touches a buffer after it, or its [Request.Wait], has returned.
 //
 // A context cancels a message only until it has been matched, and then the message
 // has no effect; after that the call finishes and returns its real result.
@@ -20,5 +20,15 @@
 //
 // [SendValue] and its like carry values with pointers, through a [Codec].
 //
-// Package osc adds one-sided windows, and package mpitest runs ranks inside go test.
+// # Other packages
+//
+//   - [github.com/gorun-hpc/mpi/osc] adds one-sided windows and queues.
+//   - [github.com/gorun-hpc/mpi/mpitest] runs ranks inside go test.
+//   - [github.com/gorun-hpc/mpi/dpu] gives direct use of the DPU worker.
+//   - [github.com/gorun-hpc/mpi/btl] is for authors of transports.
+//
+// # Compatibility
+//
+// In all of them a later release may add fields to structs, so name the fields in a literal.
+// It adds no method to an interface. Tell errors apart with errors.Is, not by their text.
 package mpi

@@ -2,12 +2,65 @@ package mpi_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/gorun-hpc/mpi"
 )
 
 // The outputs are those of a world of one, which is what a program gets without gorun.
+
+// Each rank sends its number to the next, round a ring.
+func Example() {
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
+		const tag = 7
+		sending := mpi.Isend(world, []int{world.Rank()}, (world.Rank()+1)%world.Size(), tag)
+		buf := make([]int, 10)
+		status, err := mpi.Recv(ctx, world, buf, mpi.AnySource, tag)
+		if err != nil {
+			return err
+		}
+		fmt.Println(buf[:status.Count], "from rank", status.Source)
+		_, err = sending.Wait(ctx)
+		return err
+	})
+	// Output: [0] from rank 0
+}
+
+// A receive that is cancelled takes nothing, so a later one gets the message.
+func ExampleRecv_timeout() {
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
+		short, cancel := context.WithTimeout(ctx, time.Millisecond)
+		defer cancel()
+		me, buf := world.Rank(), []int{0}
+		_, err := mpi.Recv(short, world, buf, me, 0)
+		fmt.Println(errors.Is(err, context.DeadlineExceeded))
+
+		if err := mpi.Send(ctx, world, []int{42}, me, 0); err != nil {
+			return err
+		}
+		_, err = mpi.Recv(ctx, world, buf, me, 0)
+		fmt.Println(buf)
+		return err
+	})
+	// Output:
+	// true
+	// [42]
+}
+
+func ExampleComm_Split() {
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
+		// Even ranks get one communicator, and odd ranks another.
+		half, err := world.Split(ctx, world.Rank()%2, 0)
+		if err != nil {
+			return err
+		}
+		fmt.Println("rank", half.Rank(), "of", half.Size())
+		return half.Close(ctx)
+	})
+	// Output: rank 0 of 1
+}
 
 func ExampleAllreduce() {
 	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {

@@ -10,7 +10,9 @@ import (
 )
 
 // A Grid is a communicator whose ranks lie on a Cartesian grid, with the last coordinate varying fastest.
+// It comes from [NewGrid] or [Grid.Sub].
 type Grid struct {
+	// Comm is the grid's own communicator, to pass to [Send] and the like. Closing it closes the grid.
 	*Comm
 	dims     []int
 	periodic []bool

@@ -22,6 +22,7 @@ const (
 
 // Status describes a received message.
 type Status struct {
+	// Source is the sender's rank, and Tag the tag that it gave.
 	Source, Tag int
 	// Count is the number of elements stored.
 	Count int

@@ -8,6 +8,10 @@
 // The library holds one lock per process endpoint around every call into a
 // module and its endpoints, so those need no locking of their own and must not
 // block. A module's own goroutines may call only [Config.Wake].
+//
+// These interfaces will not gain methods: a new ability is a new optional interface.
+// Structs may gain fields, whose zero values will mean what their absence does now.
+// Package btltest checks a transport, and examples/transport is a whole one.
 package btl
 
 // A PeerID names a process within a job. Ranks have their world rank; DPU workers follow.
@@ -15,6 +19,7 @@ type PeerID int32
 
 // A Peer is a process as one transport sees it.
 type Peer struct {
+	// ID is the same on every process and in every transport.
 	ID PeerID
 	// Host is equal for exactly those peers that may share memory.
 	Host string
@@ -24,6 +29,7 @@ type Peer struct {
 
 // Config is what a module is opened with.
 type Config struct {
+	// Self and Host are the ID and Host of the [Peer] that others see.
 	Self PeerID
 	Host string
 	// MultiHost says that some peer may be on another host.
@@ -49,6 +55,7 @@ type Config struct {
 
 // A Module is one process's instance of a transport.
 type Module interface {
+	// Caps returns the module's limits and abilities, the same each time.
 	Caps() Caps
 	// Address returns what peers need in order to reach this module.
 	Address() []byte
@@ -111,11 +118,15 @@ type Support uint8
 
 // The levels of support.
 const (
+	// Unsupported leaves the operation to package amrdma.
 	Unsupported Support = iota
+	// Native means that the transport does it.
 	Native
+	// Emulated means that package amrdma does it, over messages. No transport claims this itself.
 	Emulated
 )
 
+// String returns "native", "emulated" or "unsupported".
 func (s Support) String() string {
 	switch s {
 	case Native:

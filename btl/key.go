@@ -9,7 +9,9 @@ import (
 )
 
 // A Key describes a registered region to peers, whatever transport they use.
+// The library makes it from the transports' own keys, and no transport needs to.
 type Key struct {
+	// Owner is the process that has the memory, and Kind says on what device.
 	Owner PeerID
 	Kind  MemoryKind
 	// Region is the owner's own name for the registration.
@@ -33,7 +35,10 @@ func (k *Key) For(i int) (key []byte, ok bool) {
 	if i < 0 || k.Map>>i&1 == 0 {
 		return nil, false
 	}
-	return k.Keys[bits.OnesCount64(k.Map&(1<<i-1))], true
+	if at := bits.OnesCount64(k.Map & (1<<i - 1)); at < len(k.Keys) {
+		return k.Keys[at], true
+	}
+	return nil, false
 }
 
 // Pack returns the key's wire form.

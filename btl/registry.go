@@ -15,7 +15,8 @@ type Factory struct {
 	Exclusivity int
 	// Reach bounds the peers that the transport can connect to.
 	Reach Reach
-	Open  func(Config) (Module, error)
+	// Open returns a new module, or [ErrUnavailable]. One process may open many, as under package mpitest.
+	Open func(Config) (Module, error)
 }
 
 // Reach says how far away a transport's peers can be.
@@ -23,8 +24,11 @@ type Reach uint8
 
 // The reaches, from widest to narrowest.
 const (
+	// AnyHost is a network. Such a transport is left out of a job that asks for TLS.
 	AnyHost Reach = iota
+	// SameHost reaches the peers whose Host is the module's own.
 	SameHost
+	// SameProcess reaches only Config.Self, and is allowed whatever --btl says.
 	SameProcess
 )
 
@@ -34,7 +38,7 @@ var registry struct {
 }
 
 // Register makes a transport available to every job that this process starts
-// afterwards. Call it from an init function. It panics if the name is empty or taken.
+// afterwards. Call it from an init function. It panics if the name is empty or taken, or Open is nil.
 func Register(f Factory) {
 	registry.Lock()
 	defer registry.Unlock()

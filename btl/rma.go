@@ -18,8 +18,10 @@ type Registrar interface {
 
 // Memory is a range to be registered.
 type Memory struct {
+	// Bytes stays valid as long as the registration.
 	Bytes []byte
-	Kind  MemoryKind
+	// Kind is HostMemory unless set.
+	Kind MemoryKind
 	// File, if not nil, holds Bytes from its start, so that neighbours can map it.
 	// It stays open as long as the registration.
 	File *os.File
@@ -37,6 +39,7 @@ const (
 	ROCmManagedMemory
 )
 
+// String names the kind, as "host" or "CUDA".
 func (k MemoryKind) String() string {
 	if names := [...]string{"host", "CUDA", "CUDA managed", "ROCm", "ROCm managed"}; int(k) < len(names) {
 		return names[k]
@@ -60,7 +63,8 @@ type Registration interface {
 	Close()
 }
 
-// MaxTransportKey bounds the key of a Registration.
+// MaxTransportKey bounds the key of a Registration. Package amrdma adds 16 bytes to a
+// transport's key, and emulates all access to memory whose key leaves no room for them.
 const MaxTransportKey = 512
 
 // A Remote is access to a region of a peer's memory. Offsets count bytes from
@@ -74,6 +78,7 @@ type Remote interface {
 // A Completion learns the result of an operation, exactly once: either within the
 // call that starts it or during a later Poll. It may start further operations.
 type Completion interface {
+	// Complete is given nil after a success.
 	Complete(err error)
 }
 
@@ -101,15 +106,18 @@ type Atomicer interface {
 
 // A Mapper is a Remote that lies in this process's address space.
 type Mapper interface {
-	// Mapped returns the region. The slice must never fault, even after Close.
+	// Mapped returns the region, or nil if this one is not mapped after all.
+	// The slice must never fault, even after Close.
 	Mapped() []byte
 }
 
 // An Atomic is one read-modify-write of a naturally aligned word.
 type Atomic struct {
+	// Op is applied to the word and Operand.
 	Op AtomicOp
 	// Width is 4 or 8 bytes. With 4, the upper halves of the values are ignored.
-	Width   uint8
+	Width uint8
+	// Operand is also what AtomicSwap and AtomicCompareSwap store.
 	Operand uint64
 	// Compare is what AtomicCompareSwap expects to find.
 	Compare uint64

@@ -18,9 +18,12 @@ const PieceHeader = 16
 
 // A Piece describes one part of a bulk transfer.
 type Piece struct {
-	From       PeerID
+	// From is the sender.
+	From PeerID
+	// ID names the transfer, and Offset is where in it the data belongs.
 	ID, Offset uint64
-	Size       int
+	// Size is the length of the data, without the header.
+	Size int
 }
 
 // A Placer receives pieces by saying where their data belongs, which lets a
@@ -71,13 +74,13 @@ func (r *Router) Deliver(from PeerID, tag Tag, msg []byte) error {
 // Placer returns the consumer of a tag whose messages are pieces, or nil.
 func (r *Router) Placer(tag Tag) Placer { return r.placers[tag] }
 
-// PutPieceHeader writes a piece's header to the start of b.
+// PutPieceHeader writes a piece's header to the first PieceHeader bytes of b.
 func PutPieceHeader(b []byte, id, offset uint64) {
 	binary.LittleEndian.PutUint64(b, id)
 	binary.LittleEndian.PutUint64(b[8:], offset)
 }
 
-// ParsePiece reads the header of a piece that carries size bytes of data.
+// ParsePiece reads the PieceHeader bytes that begin a piece which carries size bytes of data.
 func ParsePiece(from PeerID, header []byte, size int) Piece {
 	return Piece{From: from, ID: binary.LittleEndian.Uint64(header), Offset: binary.LittleEndian.Uint64(header[8:]), Size: size}
 }

@@ -23,7 +23,7 @@ type Region struct {
 	Size    int
 }
 
-// A Queue is one admission of an initiator.
+// A Queue is one admission of an initiator, from [Client.CreateQueue]. It holds no data, unlike a queue of package osc.
 type Queue uint64
 
 // NewClient makes a client of this rank's worker.
@@ -54,7 +54,7 @@ func (c *Client) ID() uint64 {
 	return c.c.ID()
 }
 
-// CreateQueue admits the initiator with the given address: see Worker.RankAddress.
+// CreateQueue admits the initiator with the given address: see [Worker.RankAddress].
 func (c *Client) CreateQueue(ctx context.Context, initiator []byte) (Queue, error) {
 	var id uint64
 	err := c.locked("CreateQueue", func() (err error) {

@@ -44,7 +44,7 @@ const noRank = -1
 
 // Isend has the worker send buf to a rank. Messages from one rank to another are matched in order.
 // A mapped buffer is in use until the request is done, which is only after a receive has matched it.
-// With mpi.NoRank as dst it does nothing.
+// With mpi.NoRank as dst it does nothing. context is any number, and comes back in the [Status].
 func Isend[T any](w *Worker, buf []T, dst int, tag, context uint64) Request {
 	if dst == noRank {
 		return Request{}
@@ -59,6 +59,7 @@ func Isend[T any](w *Worker, buf []T, dst int, tag, context uint64) Request {
 
 // Irecv has the worker receive, from any rank, a message whose tag agrees with
 // the given one in every bit of mask. To tell senders apart, put the rank in the tag.
+// context is as in [Isend].
 func Irecv[T any](w *Worker, buf []T, tag, mask, context uint64) Request {
 	req := Request{w: w, elementSize: max(raw.Size[T](), 1)}
 	req.err = withBytes(w, buf, func(d *host.Domain, b []byte) (err error) {

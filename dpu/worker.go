@@ -12,6 +12,7 @@ import (
 )
 
 // A Worker is a rank's hold on its own DPU worker, and its way to those of a communicator's other ranks.
+// It comes from mpi's Comm.Worker, and must not be copied.
 type Worker host.Domain
 
 // locked calls f under the rank's lock.

@@ -43,3 +43,9 @@ func (w *Window[T]) CompareSwap(ctx context.Context, old, new T, rank, off int) 
 	err := w.inner().CompareSwap(ctx, raw.BytesOf(&old), raw.BytesOf(&new), raw.BytesOf(&found), rank, off)
 	return found, rankError("CompareSwap on", rank, err)
 }
+
+// Gather is the opposite of Scatter: on return dst[i] holds element offs[i] of a rank's window.
+// It reads each element of 1, 2, 4 or 8 bytes atomically.
+func (w *Window[T]) Gather(ctx context.Context, dst []T, rank int, offs []int) error {
+	return rankError("Gather from", rank, w.inner().Gather(ctx, raw.Bytes(dst), len(dst), rank, offs))
+}

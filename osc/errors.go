@@ -23,6 +23,7 @@ var errNilComm = errors.New("nil or zero communicator")
 // A FullError counts the Append calls to one rank since the previous flush. The first
 // Stored of them were stored and the rest dropped, so the caller can send those again.
 type FullError struct {
+	// Rank is the target.
 	Rank, Stored, Dropped int
 }
 

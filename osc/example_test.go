@@ -4,27 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/osc"
 )
 
-// run stands in for mpi.Run. Without gorun, the world has one rank, which is its own neighbour.
-func run(main func(ctx context.Context, world *mpi.Comm) error) {
-	ctx := context.Background()
-	world, err := mpi.Init(ctx)
-	if err == nil {
-		err = errors.Join(main(ctx, world), world.Close(ctx))
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
-}
+// The outputs are those of a world of one, which is what a program gets without gorun. Its rank is its own neighbour.
 
 // Each rank writes to its right neighbour's window.
 func Example() {
-	run(func(ctx context.Context, world *mpi.Comm) error {
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
 		w, err := osc.Allocate[int](ctx, world, 4)
 		if err != nil {
 			return err
@@ -42,9 +31,50 @@ func Example() {
 	// Output: [0 7 8 0]
 }
 
+// The ranks draw tickets from a counter on rank 0, and no two get the same.
+func ExampleWindow_FetchOp() {
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
+		counter, err := osc.Allocate[int64](ctx, world, 1)
+		if err != nil {
+			return err
+		}
+		for range 2 {
+			ticket, err := counter.FetchOp(ctx, 1, 0, 0, mpi.Sum)
+			if err != nil {
+				return err
+			}
+			fmt.Println("ticket", ticket)
+		}
+		return counter.Close(ctx)
+	})
+	// Output:
+	// ticket 0
+	// ticket 1
+}
+
+// The ranks add to a histogram on rank 0.
+func ExampleWindow_Scatter() {
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
+		histogram, err := osc.Allocate[int](ctx, world, 5)
+		if err != nil {
+			return err
+		}
+		counts, bins := []int{1, 1, 1}, []int{3, 0, 3}
+		if err := histogram.Scatter(ctx, counts, 0, bins, mpi.Sum); err != nil {
+			return err
+		}
+		if err := histogram.Fence(ctx); err != nil {
+			return err
+		}
+		fmt.Println(histogram.Local())
+		return histogram.Close(ctx)
+	})
+	// Output: [1 0 0 2 0]
+}
+
 // A FullError tells the sender which records to send again.
 func ExampleWindow_Append() {
-	run(func(ctx context.Context, world *mpi.Comm) error {
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
 		w, err := osc.Allocate[byte](ctx, world, 8)
 		if err != nil {
 			return err
@@ -71,7 +101,7 @@ func ExampleWindow_Append() {
 
 // The last inner column of a grid goes to the halo, column 0, of the right neighbour.
 func ExampleWindow_PutStrided() {
-	run(func(ctx context.Context, world *mpi.Comm) error {
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
 		const rows, width = 3, 3
 		grid := []int{0, 1, 2, 0, 3, 4, 0, 5, 6}
 		w, err := osc.Create(ctx, world, grid)
@@ -94,7 +124,7 @@ func ExampleWindow_PutStrided() {
 
 // The consumer follows a Collatz sequence, each number on the rank that owns it.
 func ExampleQueue() {
-	run(func(ctx context.Context, world *mpi.Comm) error {
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
 		var seen []int
 		q, err := osc.NewQueue(ctx, world, func(q *osc.Queue[int], record []int) error {
 			n := record[0]

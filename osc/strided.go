@@ -25,9 +25,3 @@ func (w *Window[T]) PutStrided(ctx context.Context, src []T, rank, off int, s St
 func (w *Window[T]) GetStrided(ctx context.Context, dst []T, rank, off int, s Strides) error {
 	return rankError("GetStrided from", rank, w.inner().GetStrided(ctx, raw.Bytes(dst), len(dst), rank, off, window.Strides(s)))
 }
-
-// Gather is the opposite of Scatter: on return dst[i] holds element offs[i] of a rank's window.
-// It reads each element of 1, 2, 4 or 8 bytes atomically.
-func (w *Window[T]) Gather(ctx context.Context, dst []T, rank int, offs []int) error {
-	return rankError("Gather from", rank, w.inner().Gather(ctx, raw.Bytes(dst), len(dst), rank, offs))
-}

@@ -219,3 +219,8 @@ func FuzzMessages(f *testing.F) {
 		assert.Equal(t, make([]byte, 176), slices.Concat(guarded[:64], guarded[128:160], guarded[176:]))
 	})
 }
+
+func TestOpenRefusesAnIncompleteConfig(t *testing.T) {
+	_, err := amrdma.Open(btltest.Registered(t, "self"), btl.Config{})
+	assert.ErrorContains(t, err, "Router")
+}

@@ -4,9 +4,13 @@
 // rest is emulated. [Module.Explicit] gives a separate object whose operations all
 // pass through the target's CPU and complete only once they are done there.
 // Either way the target checks every range, and every reply carries a status.
+//
+// The library augments every transport itself, so neither applications nor transports
+// have to. As with any btl.Module, one goroutine at a time may use what this package returns.
 package amrdma
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -17,6 +21,7 @@ import (
 
 // A Module is a transport's module with every one-sided operation: a btl.Module and a btl.Registrar.
 type Module struct {
+	// Module is the transport's own, for its optional interfaces. Drive it through the outer one.
 	btl.Module
 	// native is the wrapped module's own memory registration, if it has any.
 	native     btl.Registrar
@@ -43,7 +48,11 @@ type peer struct {
 }
 
 // Open opens a transport and augments it. The emulation takes tags 0x10 to 0x1f of cfg.Router.
+// Router and the functions of cfg must all be set.
 func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
+	if f.Open == nil || cfg.Router == nil || cfg.Lookup == nil || cfg.Fail == nil || cfg.Wake == nil {
+		return nil, errors.New("amrdma: Open needs a Factory with Open, and a Config with Router, Lookup, Fail and Wake")
+	}
 	m := &Module{lookup: cfg.Lookup, links: link.NewSet(cfg.Wake), peers: map[btl.PeerID]*peer{}}
 	report := cfg.Fail
 	cfg.Fail = func(id btl.PeerID, cause error) {

@@ -89,7 +89,7 @@ func support(native bool) btl.Support {
 	return btl.Emulated
 }
 
-// Mapped returns the region if it lies in this address space, and otherwise nil.
+// Mapped implements btl.Mapper. It returns nil unless the region lies in this address space.
 func (r *Remote) Mapped() []byte {
 	if mapper, ok := r.native.(btl.Mapper); ok {
 		return mapper.Mapped()

@@ -1,4 +1,8 @@
-// Package btltest checks that a transport keeps the promises of package btl.
+// Package btltest checks that a transport keeps the promises of package btl. That takes one test:
+//
+//	func TestConformance(t *testing.T) {
+//		btltest.Run(t, btltest.Registered(t, "mine"))
+//	}
 package btltest
 
 import (

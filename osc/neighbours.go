@@ -1,0 +1,26 @@
+package osc
+
+import "context"
+
+// Post tells the origins, without waiting, that this rank's part is ready for them. Wait must follow.
+//
+// Post, Start, Complete and Wait are a Fence among neighbours only. In their lists
+// of ranks, mpi.NoRank and repeats are ignored. One that is cancelled may be called again.
+func (w *Window[T]) Post(ctx context.Context, origins ...int) error {
+	return opError("Post", w.inner().Post(ctx, origins))
+}
+
+// Start waits until each of the targets has called Post with this rank. Complete must follow.
+func (w *Window[T]) Start(ctx context.Context, targets ...int) error {
+	return opError("Start", w.inner().Start(ctx, targets))
+}
+
+// Complete flushes to the targets given to Start and then tells them, which it does even after a *FullError.
+func (w *Window[T]) Complete(ctx context.Context) error {
+	return opError("Complete", fullErrors(w.inner().Complete(ctx)))
+}
+
+// Wait waits until each of the origins given to Post has called Complete. Their updates are then in Local.
+func (w *Window[T]) Wait(ctx context.Context) error {
+	return opError("Wait", w.inner().Wait(ctx))
+}
