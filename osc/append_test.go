@@ -111,23 +111,18 @@ func TestFullWindowDropsUntilTheNextFlush(t *testing.T) {
 
 func TestCancelledFlushLeavesItsReportToTheNext(t *testing.T) {
 	eachJob(t, tcp(), 2, func(*testing.T) func(rank) {
-		stalled, resume := make(chan struct{}), make(chan struct{})
+		pause := newPause()
 		return func(r rank) {
 			w := open[int](r, 2)
 			if r.me == 1 {
-				r.hear(0)
-				unlock := r.stall()
-				close(stalled)
-				<-resume
-				unlock()
+				pause.undergo(r)
 				r.must(w.Fence(r.ctx))
 				assert.Equal(r, []int{1}, w.Appended())
 			} else {
-				r.tell(1)
-				<-stalled
+				pause.begin(r)
 				assert.NoError(r, errors.Join(w.Append(r.ctx, []int{1}, 1), w.Append(r.ctx, []int{2, 3}, 1)))
 				assert.ErrorIs(r, w.Flush(cancelled(), 1), context.Canceled)
-				close(resume)
+				pause.end()
 				r.must(w.Append(r.ctx, []int{4}, 1))
 				assert.EqualError(r, w.Fence(r.ctx), "osc: Fence: window of rank 1 is full: 1 appends stored, 2 dropped")
 			}

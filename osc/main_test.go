@@ -154,6 +154,26 @@ func (r rank) stall() (resume func()) {
 	return r.core().Unlock
 }
 
+// A pause is a time, which rank 0 begins and ends, in which rank 1 is stalled.
+type pause struct{ begun, ended chan struct{} }
+
+func newPause() pause { return pause{make(chan struct{}), make(chan struct{})} }
+
+func (p pause) begin(r rank) {
+	r.tell(1)
+	<-p.begun
+}
+
+func (p pause) end() { close(p.ended) }
+
+// undergo is rank 1's part.
+func (p pause) undergo(r rank) {
+	r.hear(0)
+	defer r.stall()()
+	close(p.begun)
+	<-p.ended
+}
+
 func open[T any](r rank, n int) *osc.Window[T] {
 	r.Helper()
 	var w *osc.Window[T]

@@ -280,22 +280,17 @@ func TestCloseAfterAFailedFence(t *testing.T) {
 
 func TestRequests(t *testing.T) {
 	eachJob(t, tcp(), 2, func(*testing.T) func(rank) {
-		stalled, resume := make(chan struct{}), make(chan struct{})
+		pause := newPause()
 		return func(r rank) {
 			w := open[int](r, 2)
 			copy(w.Local(), []int{5, 6})
 			r.must(w.Fence(r.ctx))
 			if r.me == 1 {
-				r.hear(0)
-				unlock := r.stall()
-				close(stalled)
-				<-resume
-				unlock()
+				pause.undergo(r)
 				r.must(w.Close(r.ctx))
 				return
 			}
-			r.tell(1)
-			<-stalled
+			pause.begin(r)
 			dst := make([]int, 4)
 			given, tested, fenced := w.Iget(dst[:1], 1, 0), w.Iget(dst[1:2], 1, 1), w.Iget(dst[2:3], 1, 0)
 			assert.False(r, tested.Test())
@@ -305,7 +300,7 @@ func TestRequests(t *testing.T) {
 			get := r.blocked("a one-sided operation on rank 1", func() error { return w.Get(ctx, dst[3:], 1, 0) })
 			cancel()
 			assert.ErrorIs(r, <-get, context.Canceled)
-			close(resume)
+			pause.end()
 			r.until(tested.Test)
 			r.must(errors.Join(tested.Wait(r.ctx), w.Close(r.ctx)))
 			assert.Equal(r, []int{0, 6, 5, 0}, dst)
