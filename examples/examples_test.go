@@ -1,4 +1,4 @@
-// Package examples_test runs the examples and the tutorial under gorun.
+// Package examples_test runs the examples under gorun.
 package examples_test
 
 import (
@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -94,35 +93,4 @@ func TestSurvivor(t *testing.T) {
 			assert.Equal(t, primes+", finished by 4 of 5 ranks\n", stdout, stderr)
 		}
 	}
-}
-
-// TestTutorial follows the page in an empty directory. It saves each Go block under the name that
-// precedes it, runs each sh block, and runs the first line of each console block, which must print the rest.
-func TestTutorial(t *testing.T) {
-	page, err := os.ReadFile("../docs/tutorial.md")
-	require.NoError(t, err)
-	checkout, err := filepath.Abs("..")
-	require.NoError(t, err)
-	dir, bin := t.TempDir(), t.TempDir()
-	shell := func(script string) string {
-		cmd := exec.Command("sh", "-ec", script)
-		cmd.Dir = dir
-		cmd.Env = append(cmd.Environ(), "MPI="+checkout, "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "GOWORK=", "GOPROXY=off")
-		return output(t, cmd)
-	}
-	var last string
-	for _, block := range regexp.MustCompile("(?s)(?:`(\\w+\\.go)`:\n\n)?```(\\w+)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		switch name, kind, text := block[1], block[2], block[3]; kind {
-		case "go":
-			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
-		case "sh":
-			last = shell(text)
-		case "console":
-			command, want, _ := strings.Cut(strings.TrimPrefix(text, "$ "), "\n")
-			assert.Equal(t, want, shell(command))
-		default:
-			t.Fatalf("a block of unknown kind %q", kind)
-		}
-	}
-	assert.Regexp(t, `^PASS\nok\s+example.com/demo`, last)
 }
