@@ -27,6 +27,9 @@ var fragmentImports = []string{
 	"github.com/gorun-hpc/mpi/dpu", "github.com/gorun-hpc/mpi/mpitest", "github.com/gorun-hpc/mpi/osc",
 }
 
+// commonGivens declares what every page may take for granted.
+const commonGivens = "var (ctx context.Context; world *mpi.Comm; err error)"
+
 var (
 	packageClause = regexp.MustCompile(`(?m)^package \w+$`)
 	// declaration matches the start of a paragraph that cannot stand inside a function.
@@ -46,8 +49,8 @@ func asFile(name string, b block, givens string) string {
 		fmt.Fprintf(into, "//line %s:%d\n%s", name, line, paragraph)
 		line += strings.Count(paragraph, "\n")
 	}
-	return fmt.Sprintf("package main\nimport (\"%s\")\n%s\n%s\nfunc _() error {\n%s\nreturn nil\n}\n",
-		strings.Join(fragmentImports, `"; "`), givens, &declarations, &statements)
+	return fmt.Sprintf("package main\nimport (\"%s\")\n%s\n%s\n%s\nfunc _() error {\n%s\nreturn nil\n}\n",
+		strings.Join(fragmentImports, `"; "`), commonGivens, givens, &declarations, &statements)
 }
 
 // A compiler type-checks code against the library as it is built now.
@@ -116,6 +119,6 @@ func TestAStaleBlockIsFound(t *testing.T) {
 		"package main\nfunc main() { n := 1 }\n":  "declared and not used",
 		"type t int\n\nfunc (t) f() { gone() }\n": "undefined: gone",
 	} {
-		assert.ErrorContains(t, c.check("page.md", block{text: text, line: 10}, "var world *mpi.Comm"), want)
+		assert.ErrorContains(t, c.check("page.md", block{text: text, line: 10}, ""), want)
 	}
 }
