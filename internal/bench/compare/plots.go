@@ -9,12 +9,19 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bench/report"
 )
 
-// plotSweep saves a sweep's two plots, and adds links to them to the report.
-func (s *session) plotSweep(b *strings.Builder, name string, sweep []*line) error {
+// A plotFile is one view of a sweep.
+type plotFile struct{ view, path string }
+
+// String returns a Markdown link.
+func (p plotFile) String() string {
+	return fmt.Sprintf("[%s](%s)", p.view, strings.ReplaceAll(p.path, " ", "%20"))
+}
+
+// plot saves a sweep's two plots.
+func (s *session) plot(w *sweep) error {
 	if err := os.MkdirAll(s.Plots, 0o777); err != nil {
 		return err
 	}
-	b.WriteString("\n")
 	for _, view := range []struct {
 		name   string
 		unit   report.Unit
@@ -23,23 +30,22 @@ func (s *session) plotSweep(b *strings.Builder, name string, sweep []*line) erro
 		{"latency", report.Time, func(_, seconds float64) float64 { return seconds }},
 		{"bandwidth", report.Bandwidth, func(size, seconds float64) float64 { return size / seconds }},
 	} {
-		in := sweep[0].setting
-		plot := report.Plot{Title: fmt.Sprintf("%s on %s: %s", name, in, view.name), Unit: view.unit, Series: s.series(sweep, view.figure)}
-		path := filepath.Join(s.Plots, fmt.Sprintf("%s-%s-%s.svg", name, in, view.name))
+		plot := report.Plot{Title: fmt.Sprintf("%s on %s: %s", w.name, w.setting, view.name), Unit: view.unit, Series: s.series(w.lines, view.figure)}
+		path := filepath.Join(s.Plots, fmt.Sprintf("%s-%s-%s.svg", w.name, w.setting, view.name))
 		if err := os.WriteFile(path, []byte(plot.SVG()), 0o666); err != nil {
 			return err
 		}
-		fmt.Fprintf(b, "![%s](%s)\n", plot.Title, strings.ReplaceAll(path, " ", "%20"))
+		w.plots = append(w.plots, plotFile{view.name, path})
 	}
 	return nil
 }
 
-func (s *session) series(sweep []*line, figure func(size, seconds float64) float64) []report.Series {
+func (s *session) series(lines []*line, figure func(size, seconds float64) float64) []report.Series {
 	series := []report.Series{{Name: us}}
 	for _, p := range s.peers {
 		series = append(series, report.Series{Name: p.String()})
 	}
-	for _, l := range sweep {
+	for _, l := range lines {
 		c, size := l.contest(), float64(l.size)
 		for i, cell := range append([]report.Cell{c.Ours}, c.Rivals...) {
 			if len(cell.Figures) > 0 {

@@ -15,31 +15,20 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bench/report"
 )
 
-// write prints the whole report. The tables come out even if the plots cannot be saved.
-func (s *session) write(out io.Writer, lines []*line) (err error) {
+// write prints the whole report.
+func (s *session) write(out io.Writer, lines []*line) error {
 	var b strings.Builder
 	s.writeHeading(&b)
-	section := func(title string, table func([]*line) *report.Table, belongs func(*line) bool) []*line {
+	section := func(title string, table func([]*line) *report.Table, belongs func(*line) bool) {
 		picked := slices.DeleteFunc(slices.Clone(lines), func(l *line) bool { return !belongs(l) })
 		if len(picked) > 0 {
 			fmt.Fprintf(&b, "\n### %s\n\n%s", title, table(picked))
 		}
-		return picked
 	}
 	section("Against the peers", s.peerTable, func(l *line) bool { return l.theirs != nil && l.size == 0 })
 	section("Where the worker runs", workerTable, func(l *line) bool { return l.group == workersGroup })
 	section("wordcount on 4 ranks", wordcountTable, func(l *line) bool { return l.group == wordcountGroup })
-	for _, group := range Groups() {
-		for _, in := range allSettings {
-			name := strings.TrimPrefix(group, sweepPrefix)
-			sweep := section(name+" by size, on "+string(in), s.peerTable, func(l *line) bool {
-				return l.size > 0 && l.group == group && l.setting == in
-			})
-			if len(sweep) > 1 && err == nil {
-				err = s.plotSweep(&b, name, sweep)
-			}
-		}
-	}
+	err := s.writeSweeps(&b, findSweeps(lines))
 	s.writeNotes(&b)
 	if _, err := io.WriteString(out, b.String()); err != nil {
 		return err

@@ -80,6 +80,15 @@ func (c Contest) BestRival() int {
 	return best
 }
 
+// Ratio returns how many times better the library is than the best rival, if both have figures.
+func (c Contest) Ratio() (ratio float64, known bool) {
+	best := c.BestRival()
+	if best < 0 || len(c.Ours.Figures) == 0 {
+		return 0, false
+	}
+	return c.Unit.Ratio(Median(c.Ours.Figures), Median(c.Rivals[best].Figures)), true
+}
+
 // Verdict writes the ratio to the best rival, the target, and whether that is met.
 // A case in which the library failed even once has not met it.
 func (c Contest) Verdict() (ratio, target, met string) {
@@ -89,25 +98,22 @@ func (c Contest) Verdict() (ratio, target, met string) {
 	} else if c.Target > 0 {
 		target = Times(c.Target)
 	}
-	if len(c.Ours.Figures) > 0 {
-		ours := Median(c.Ours.Figures)
-		if best := c.BestRival(); best >= 0 {
-			r := c.Unit.Ratio(ours, Median(c.Rivals[best].Figures))
-			if ratio = Times(r); c.Target > 0 {
-				met = yesOrNo(r >= c.Target)
-			}
-		}
-		if c.Limit > 0 {
-			met = yesOrNo(c.Unit.Ratio(ours, c.Limit) > 1)
+	if r, known := c.Ratio(); known {
+		if ratio = Times(r); c.Target > 0 {
+			met = YesOrNo(r >= c.Target)
 		}
 	}
+	if c.Limit > 0 && len(c.Ours.Figures) > 0 {
+		met = YesOrNo(c.Unit.Ratio(Median(c.Ours.Figures), c.Limit) > 1)
+	}
 	if c.Ours.Failure != "" {
-		met = yesOrNo(false)
+		met = YesOrNo(false)
 	}
 	return ratio, target, met
 }
 
-func yesOrNo(met bool) string {
+// YesOrNo writes whether a target is met.
+func YesOrNo(met bool) string {
 	if met {
 		return "yes"
 	}
