@@ -14,6 +14,7 @@ type card struct {
 	Version int        `json:"v"`
 	ID      btl.PeerID `json:"id"`
 	Host    string     `json:"host"`
+	CPUs    cpuSet     `json:"cpus"`
 	// Transports is in the owner's order, which the maps in its keys refer to.
 	Transports []cardEntry `json:"btl"`
 }
@@ -30,7 +31,7 @@ const (
 )
 
 func (n *Node) makeCard() []byte {
-	c := card{Version: cardVersion, ID: n.Self, Host: n.Host}
+	c := card{Version: cardVersion, ID: n.Self, Host: n.Host, CPUs: ownCPUs()}
 	for _, t := range n.transports {
 		c.Transports = append(c.Transports, cardEntry{t.Name, t.Address()})
 	}

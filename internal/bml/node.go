@@ -52,8 +52,10 @@ type Node struct {
 	card    []byte
 	peers   map[btl.PeerID]*Peer
 	cards   map[btl.PeerID][]byte
-	// rankCards holds the ranks' cards as the launcher delivered them: most are never read.
+	// rankCards holds the ranks' cards as the launcher delivered them.
 	rankCards [][]byte
+	// hostOf has each rank's host, once Layout has needed it.
+	hostOf    []*host
 	observers []func(btl.PeerID, error)
 	// failed holds the peers of which the observers have been told. One that could not be connected is lost without that.
 	failed map[btl.PeerID]bool

@@ -1,7 +1,7 @@
 // Package coll holds the collective algorithms. They work on bytes, over the
 // tagged messages of package pml, under the node's lock.
 //
-// Each chooses its algorithm from the signature alone, so members that agree choose alike.
+// Each chooses its algorithm from the signature and the members' layout alone, so members that agree choose alike.
 package coll
 
 import (
@@ -28,6 +28,9 @@ type Group struct {
 	// Members maps ranks to processes.
 	Members []btl.PeerID
 	Rank    int
+
+	// formed is zero until teams has been called.
+	formed teams
 
 	next uint64
 	// active lists the calls that have begun and not ended.

@@ -1,58 +1,16 @@
 package coll
 
-import "math/bits"
-
 // Allreduce stores the reduction of all members' send in every recv, which may be send itself.
 // The order of operations depends only on the size and the number of members, and is the same on all.
 func Allreduce(c *Call, r Reducer, send, recv []byte) {
 	if c.small(len(send)) || c.Size() == 1 {
-		allreduceDoubling(c, r, send, recv)
+		allreduceTeams(c, r, send, recv)
 		return
 	}
 	in := func(rank int) []byte { return Share(send, r.Unit, c.Size(), rank) }
 	out := func(rank int) []byte { return Share(recv, r.Unit, c.Size(), rank) }
 	reduceScatterPairwise(c, r, in, out(c.Rank))
 	ring(c, maxSegment, out)
-}
-
-// allreduceDoubling swaps partial results between members 1, 2, 4, ... places apart. To make
-// their number a power of two, the first few even members leave the work to their neighbours.
-func allreduceDoubling(c *Call, r Reducer, send, recv []byte) {
-	n := c.Size()
-	if n == 1 {
-		c.copy(recv, send)
-		return
-	}
-	players := 1 << (bits.Len(uint(n)) - 1)
-	pairs := n - players
-	paired := c.Rank < 2*pairs
-	if paired && c.Rank%2 == 0 {
-		c.Send(c.Rank+1, send)
-		c.Wait()
-		c.Receive(c.Rank+1, recv)
-		c.Wait()
-		return
-	}
-	seat, mine, theirs := c.Rank-pairs, send, c.borrow(len(send))
-	if paired {
-		c.Receive(c.Rank-1, theirs)
-		c.Wait()
-		c.combine(r, recv, theirs, mine)
-		seat, mine = c.Rank/2, recv
-	}
-	for distance := 1; distance < players; distance *= 2 {
-		other := seat ^ distance
-		partner := other + min(other+1, pairs)
-		c.Send(partner, mine)
-		c.Receive(partner, theirs)
-		c.Wait()
-		c.join(r, recv, mine, theirs, partner)
-		mine = recv
-	}
-	if paired {
-		c.Send(c.Rank-1, recv)
-		c.Wait()
-	}
 }
 
 // join combines this member's partial result with that of another, in rank order.
@@ -119,7 +77,7 @@ func ReduceScatter(c *Call, r Reducer, send Blocks, recv []byte) {
 		}
 		free = c.copy(free, send(rank))
 	}
-	allreduceDoubling(c, r, all, all)
+	allreduceTeams(c, r, all, all)
 	c.copy(recv, mine)
 }
 

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package bml
+
+import "runtime"
+
+func ownCPUs() cpuSet { return cpuSet{Count: runtime.NumCPU()} }

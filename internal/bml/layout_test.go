@@ -1,0 +1,28 @@
+package bml
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+func TestLayout(t *testing.T) {
+	var n Node
+	for _, c := range []card{
+		{Host: "bound", CPUs: cpuSet{0, 1}}, {Host: "bound", CPUs: cpuSet{1, 1}},
+		{Host: "free", CPUs: cpuSet{0, 2}}, {Host: "free", CPUs: cpuSet{0, 2}},
+		{Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 1}},
+	} {
+		c.Version = cardVersion
+		b, err := json.Marshal(c)
+		require.NoError(t, err)
+		n.rankCards = append(n.rankCards, b)
+	}
+	assert.Equal(t, Layout{Runs: 2}, n.Layout([]btl.PeerID{0, 1, 2, 3}))
+	assert.Equal(t, Layout{Runs: 4}, n.Layout([]btl.PeerID{0, 2, 1, 3}))
+	assert.Equal(t, Layout{Runs: 1, Crowded: true}, n.Layout([]btl.PeerID{4, 5}), "the job's other ranks want the CPUs too")
+}

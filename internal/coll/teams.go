@@ -1,0 +1,140 @@
+package coll
+
+import (
+	"math/bits"
+
+	"github.com/gorun-hpc/mpi/internal/bml"
+)
+
+// A small reduction follows one binary tree, which depends on the number of members alone. Its leaves
+// are seats, a power of two of them, each for one member or two. A team is the members under one node. They
+// hand their data to the last of them, the leader, and the leaders swap partial results by recursive doubling.
+// So the size of the teams decides who does which operation, and has no effect on the result.
+type teams struct {
+	size int
+	// There are 1<<depth seats, and width of them to a team.
+	depth, width int
+	// This member's team has the seats from seat on, and the ranks from first to leader.
+	seat, first, leader int
+}
+
+// newTeams forms as many teams as there are seats or, if that is less, the power of two that reaches count.
+func newTeams(size, rank, count int) teams {
+	t := teams{size: size, depth: bits.Len(uint(size)) - 1}
+	t.width = 1 << max(t.depth-bits.Len(uint(count-1)), 0)
+	for t.leaderAt(t.seat) < rank {
+		t.seat += t.width
+	}
+	t.first, t.leader = t.rankAt(t.seat), t.leaderAt(t.seat)
+	return t
+}
+
+// rankAt returns the first member of a seat.
+func (t *teams) rankAt(seat int) int { return seat * t.size >> t.depth }
+
+// leaderAt returns the leader of the team that starts at a seat.
+func (t *teams) leaderAt(seat int) int { return t.rankAt(seat+t.width) - 1 }
+
+// teamCount says how many teams suit a layout. A team for each host saves messages between
+// hosts. On a crowded host it saves context switches: a member needs its core once, not once a step.
+func teamCount(size int, l bml.Layout) int {
+	if l.Runs == 1 && !l.Crowded {
+		return size
+	}
+	return max(l.Runs, (size+fanOut-1)/fanOut)
+}
+
+func (g *Group) teams() *teams {
+	if g.formed.size == 0 {
+		g.formTeams()
+	}
+	return &g.formed
+}
+
+func (g *Group) formTeams() {
+	size := len(g.Members)
+	count := size
+	if size > 2 {
+		count = teamCount(size, g.Node.Layout(g.Members))
+	}
+	g.formed = newTeams(size, g.Rank, count)
+}
+
+// allreduceTeams is Allreduce for small data.
+func allreduceTeams(c *Call, r Reducer, send, recv []byte) {
+	t := c.teams()
+	switch {
+	case c.Size() == 1:
+		c.copy(recv, send)
+	case c.Rank != t.leader:
+		t.follow(c, send, recv)
+	case c.Rank == t.first:
+		t.double(c, r, send, recv)
+	default:
+		t.gather(c, r, send, recv)
+		t.double(c, r, recv, recv)
+		for rank := t.first; rank < t.leader; rank++ {
+			c.Send(rank, recv)
+		}
+		c.Wait()
+	}
+}
+
+// follow posts its receive while send, which may be recv, is still lent: no result comes before the leader has it all.
+// As with Call.greet, every member is sent something at once, here by the one before it in the team.
+func (t *teams) follow(c *Call, send, recv []byte) {
+	c.Send(t.leader, send)
+	if c.Rank+1 != t.leader {
+		c.Send(c.Rank+1, nil)
+	}
+	if c.Rank == t.first {
+		c.Receive(t.leader, nil)
+	} else {
+		c.Receive(c.Rank-1, nil)
+	}
+	c.Receive(t.leader, recv)
+	c.Wait()
+}
+
+// gather leaves the reduction over the leader's team in recv.
+func (t *teams) gather(c *Call, r Reducer, send, recv []byte) {
+	others := c.borrow((t.leader - t.first) * len(send))
+	held := func(rank int) []byte {
+		if rank == t.leader {
+			return send
+		}
+		return others[(rank-t.first)*len(send):][:len(send)]
+	}
+	c.Send(t.first, nil)
+	for rank := t.first; rank < t.leader; rank++ {
+		c.Receive(rank, held(rank))
+	}
+	c.Wait()
+	// A node's result takes the place of its first member's data.
+	merge := func(left, right int) { c.combine(r, held(left), held(left), held(right)) }
+	end := t.seat + t.width
+	for seat := t.seat; seat < end; seat++ {
+		if rank := t.rankAt(seat); rank+1 < t.rankAt(seat+1) {
+			merge(rank, rank+1)
+		}
+	}
+	for width := 1; width < t.width; width *= 2 {
+		for seat := t.seat; seat < end; seat += 2 * width {
+			merge(t.rankAt(seat), t.rankAt(seat+width))
+		}
+	}
+	c.copy(recv, held(t.first))
+}
+
+// double swaps partial results between leaders 1, 2, 4, ... teams apart.
+func (t *teams) double(c *Call, r Reducer, mine, recv []byte) {
+	theirs := c.borrow(len(mine))
+	for distance := t.width; distance < 1<<t.depth; distance *= 2 {
+		partner := t.leaderAt(t.seat ^ distance)
+		c.Send(partner, mine)
+		c.Receive(partner, theirs)
+		c.Wait()
+		c.join(r, recv, mine, theirs, partner)
+		mine = recv
+	}
+}

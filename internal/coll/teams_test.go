@@ -1,0 +1,105 @@
+package coll_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/mpitest"
+)
+
+// inTeams returns a copy of world that forms count teams.
+func inTeams(ctx context.Context, t *testing.T, world *mpi.Comm, count int) *mpi.Comm {
+	c, err := world.Dup(ctx)
+	require.NoError(t, err)
+	inner := (*core.Comm)(c)
+	inner.Owner().Lock()
+	defer inner.Owner().Unlock()
+	call := inner.Begin(ctx, coll.Signature{})
+	call.SetTeams(count)
+	require.NoError(t, call.End())
+	return c
+}
+
+// A formula spells out how it was computed.
+type formula [64]byte
+
+func bracket(a, b formula) formula { return newFormula("(" + a.String() + b.String() + ")") }
+
+func newFormula(text string) (f formula) {
+	f[0] = byte(copy(f[1:], text))
+	return f
+}
+
+func (f formula) String() string { return string(f[1:][:f[0]]) }
+
+func TestTeamsDoNotChangeTheOrderOfOperations(t *testing.T) {
+	for size, want := range map[int]string{
+		2: "(ab)", 3: "(a(bc))", 6: "((a(bc))(d(ef)))", 7: "((a(bc))((de)(fg)))", 8: "(((ab)(cd))((ef)(gh)))",
+		13: "(((a(bc))(d(ef)))(((gh)i)((jk)(lm))))",
+	} {
+		// Without a buffer every send waits for its receive.
+		for _, buffer := range []string{"1", "1000000"} {
+			mpitest.Run(t, size, func(ctx context.Context, world *mpi.Comm) error {
+				for count := 1; count < 2*size; count *= 2 {
+					buf := []formula{newFormula(fmt.Sprintf("%c", 'a'+world.Rank()))}
+					require.NoError(t, mpi.AllreduceFunc(ctx, inTeams(ctx, t, world, count), buf, buf, bracket))
+					assert.Equal(t, want, buf[0].String(), "%d teams", count)
+				}
+				return nil
+			}, mpitest.Setting(settings.Buffer, buffer))
+		}
+	}
+}
+
+func TestBarrierHoldsEveryTeam(t *testing.T) {
+	const size = 7
+	var entered atomic.Int64
+	mpitest.Run(t, size, func(ctx context.Context, world *mpi.Comm) error {
+		var passed int64
+		for count := 1; count <= 8; count *= 2 {
+			c := inTeams(ctx, t, world, count)
+			for range 20 {
+				entered.Add(1)
+				require.NoError(t, c.Barrier(ctx))
+				passed++
+				assert.GreaterOrEqual(t, entered.Load(), passed*size)
+			}
+		}
+		return nil
+	})
+}
+
+// One rank waits in a Scatterv, which sends nothing, so only what the others send to it can show the disagreement.
+func TestEveryMemberOfATeamIsSentSomething(t *testing.T) {
+	const size = 6
+	mpitest.Run(t, size, func(ctx context.Context, world *mpi.Comm) error {
+		for count := 1; count <= 4; count *= 2 {
+			for odd := range size {
+				c, err := inTeams(ctx, t, world, count), error(nil)
+				if c.Rank() == odd {
+					err = mpi.Scatterv[int](ctx, c, nil, nil, (odd+1)%size)
+				} else {
+					err = mpi.Allreduce[int](ctx, c, nil, nil, mpi.Sum)
+				}
+				assert.ErrorContains(t, err, "disagree on which collective comes next")
+			}
+		}
+		return nil
+	})
+}
+
+func TestTeamCount(t *testing.T) {
+	assert.Equal(t, 64, coll.TeamCount(64, bml.Layout{Runs: 1}))
+	assert.Equal(t, 4, coll.TeamCount(64, bml.Layout{Runs: 1, Crowded: true}))
+	assert.Equal(t, 8, coll.TeamCount(64, bml.Layout{Runs: 8}))
+}
