@@ -24,6 +24,17 @@ func (c *Context) ReceiveInto(from btl.PeerID, p Pattern, allocate func(size int
 	return r
 }
 
+// A Sink uses a message where it has arrived, in a handler. The data may have any alignment.
+type Sink interface{ Take(data []byte) }
+
+// ReceiveThrough is Receive, except that an eager message of buf's length goes to sink instead.
+func (c *Context) ReceiveThrough(from btl.PeerID, p Pattern, buf []byte, sink Sink) *Request {
+	r := c.newRequest(from)
+	r.buf, r.sink = buf, sink
+	c.start(r, p)
+	return r
+}
+
 func (c *Context) start(r *Request, p Pattern) {
 	r.Envelope, r.ignore = Envelope{Source: p.Source, Tag: p.Tag}, p.Ignore
 	if m := c.findEarly(p); m != nil {
@@ -84,7 +95,11 @@ func (r *Request) match(from btl.PeerID, e Envelope, size int) {
 
 func (r *Request) takeEager(from btl.PeerID, e Envelope, data []byte) {
 	r.match(from, e, len(data))
-	copy(r.buf, data)
+	if r.sink != nil && len(data) == len(r.buf) {
+		r.sink.Take(data)
+	} else {
+		copy(r.buf, data)
+	}
 	r.layer.credit(from, len(data))
 	r.finish(nil)
 }

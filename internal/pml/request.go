@@ -49,6 +49,8 @@ type Request struct {
 	err  error
 	// allocate, if not nil, provides buf once the size is known.
 	allocate func(size int) []byte
+	// sink, if not nil, is offered an eager message in place of buf.
+	sink Sink
 	// notify, if not nil, is completed in place of waking a waiter.
 	notify btl.Completion
 	// held is an early message's data, or the key of an announced one.
@@ -102,7 +104,7 @@ func (r *Request) Free() {
 	}
 	l := r.layer
 	r.ignore, r.state, r.sending, r.buf, r.size, r.err = 0, 0, false, nil, 0, nil
-	r.allocate, r.notify, r.held, r.remoteID = nil, nil, nil, 0
+	r.allocate, r.sink, r.notify, r.held, r.remoteID = nil, nil, nil, nil, 0
 	r.generation++
 	l.requests.Put(r)
 }
