@@ -8,8 +8,11 @@ const (
 	// A pipeline moves segments of minSegment to maxSegment.
 	minSegment = 16 << 10
 	maxSegment = 1 << 20
-	// reduceSegment is small enough for three of them to stay in a core's cache.
-	reduceSegment = 256 << 10
+	// A reduction works on a reduceSegment at a time, which stays in a core's cache and fits
+	// a shared-memory ring, and sends it in pieces that the built-in transports take eagerly.
+	reducePiece   = 32 << 10
+	segmentPieces = 4
+	reduceSegment = segmentPieces * reducePiece
 	// fanOut is how many members a linear algorithm serves at once.
 	fanOut = 16
 )

@@ -25,6 +25,7 @@ type Call struct {
 	pending    []transfer
 	// unpushed says that a message has been sent since the last Wait.
 	unpushed bool
+	pieces   [segmentPieces]piece
 	scratch
 }
 

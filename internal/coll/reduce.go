@@ -3,7 +3,8 @@ package coll
 // Allreduce stores the reduction of all members' send in every recv, which may be send itself.
 // The order of operations depends only on the size and the number of members, and is the same on all.
 func Allreduce(c *Call, r Reducer, send, recv []byte) {
-	if c.small(len(send)) || c.Size() == 1 {
+	// Two members that swap everything send no more than they would by shares.
+	if c.Size() <= 2 || c.small(len(send)) {
 		allreduceTeams(c, r, send, recv)
 		return
 	}
@@ -98,7 +99,7 @@ type pairwise struct {
 }
 
 func newPairwise(c *Call, r Reducer, largest int) pairwise {
-	segment := min(wholeUnits(reduceSegment, r.Unit), largest)
+	segment := min(r.segment(), largest)
 	return pairwise{segment, c.borrow(segment), c.borrow(segment)}
 }
 
@@ -108,21 +109,22 @@ func (p pairwise) reduce(c *Call, r Reducer, send Blocks, offset int, dst []byte
 	n := c.Size()
 	lower, theirs, upper := part(send(c.Rank), offset, p.segment), p.theirs[:len(dst)], p.upper[:len(dst)]
 	for distance := 1; distance < n; distance++ {
-		from, into := c.after(-distance), theirs
-		if from == n-1 {
-			into = upper
-		}
-		c.Receive(from, into)
-		c.Send(c.after(distance), part(send(c.after(distance)), offset, p.segment))
-		switch c.Wait(); {
+		from, to := c.after(-distance), c.after(distance)
+		out := part(send(to), offset, p.segment)
+		switch {
 		case from < c.Rank:
-			c.combine(r, dst, theirs, lower)
+			c.swap(r, to, out, &fold{from, dst, lower, true}, theirs)
 			lower = dst
 		case from < n-1:
-			c.combine(r, upper, theirs, upper)
+			c.swap(r, to, out, &fold{from, upper, upper, true}, theirs)
+		case from == c.Rank+1:
+			c.swap(r, to, out, &fold{from, dst, lower, false}, theirs)
+			lower = dst
+		default:
+			c.swapPlain(r, to, out, from, upper)
 		}
 	}
-	if c.Rank < n-1 {
+	if c.Rank < n-2 {
 		c.combine(r, dst, lower, upper)
 	} else {
 		c.copy(dst, lower)

@@ -60,7 +60,7 @@ func (g *Group) formTeams() {
 	g.formed = newTeams(size, g.Rank, count)
 }
 
-// allreduceTeams is Allreduce for small data.
+// allreduceTeams is Allreduce for small data, or for two members.
 func allreduceTeams(c *Call, r Reducer, send, recv []byte) {
 	t := c.teams()
 	switch {
@@ -128,13 +128,14 @@ func (t *teams) gather(c *Call, r Reducer, send, recv []byte) {
 
 // double swaps partial results between leaders 1, 2, 4, ... teams apart.
 func (t *teams) double(c *Call, r Reducer, mine, recv []byte) {
-	theirs := c.borrow(len(mine))
+	segment := r.segment()
+	spare := c.borrow(min(segment, len(mine)))
 	for distance := t.width; distance < 1<<t.depth; distance *= 2 {
 		partner := t.leaderAt(t.seat ^ distance)
-		c.Send(partner, mine)
-		c.Receive(partner, theirs)
-		c.Wait()
-		c.join(r, recv, mine, theirs, partner)
+		for at := 0; at == 0 || at < len(mine) && c.OK(); at += segment {
+			out := part(mine, at, segment)
+			c.swap(r, partner, out, &fold{partner, part(recv, at, segment), out, partner < c.Rank}, spare)
+		}
 		mine = recv
 	}
 }
