@@ -13,7 +13,18 @@ import (
 // rank's recv. send and recv may be the same slice. A floating-point result has the same bits on
 // every rank, and in every run with the same length and number of ranks.
 func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op) error {
-	return allreduce(ctx, c, send, recv, byOp(op), nil)
+	t, err := elem.Of[T]()
+	out, in := raw.Bytes(send), raw.Bytes(recv)
+	if err != nil || !c.valid() || t.Kernel(elem.Op(op)) == nil || len(in) != len(out) || overlap(out, in) && &out[0] != &in[0] {
+		return allreduce(ctx, c, send, recv, byOp(op), nil) // which says what is wrong
+	}
+	rank := c.core().Owner()
+	rank.Lock()
+	err = c.core().Group().Allreduce(ctx, t, elem.Op(op), len(send), out, in)
+	if rank.Unlock(); err != nil {
+		return opError(coll.KindAllreduce.String(), err)
+	}
+	return nil
 }
 
 // AllreduceFunc is [Allreduce] with f as the operation. f must be associative, but need not
@@ -145,11 +156,11 @@ func reducer[T any](sig *coll.Signature, f function[T], apply elem.Kernel) (coll
 	case sig.Name != "":
 		return coll.Reducer{}, errNilFunc
 	}
-	kernel := t.Kernel(sig.Op)
-	if kernel == nil {
-		return coll.Reducer{}, first(t.Check(sig.Op), fmt.Errorf("operation %v is for windows only", sig.Op))
+	r := coll.Builtin(t, sig.Op)
+	if r.Kernel == nil {
+		return r, first(t.Check(sig.Op), fmt.Errorf("operation %v is for windows only", sig.Op))
 	}
-	return coll.Reducer{Kernel: kernel, Unit: t.Kind.Size()}, nil
+	return r, nil
 }
 
 // checkResult checks a recv that must be as long as send, and may be send.

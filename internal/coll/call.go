@@ -82,6 +82,16 @@ func (c *Call) ReceiveInto(from int, allocate func(size int) []byte) {
 	}
 }
 
+// await reports whether sink took a member's next message by the short way, which leaves nothing to Wait for.
+func (c *Call) await(from, size int, sink pml.Sink) bool {
+	if c.err != nil || len(c.pending) > 0 {
+		return false
+	}
+	theirs := pml.Envelope{Source: int32(from), Tag: c.tag, Note: uint64(c.note)}
+	c.unpushed = !c.Context.Await(c.ctx, c.Members[from], theirs, size, sink)
+	return !c.unpushed
+}
+
 func (c *Call) envelope() pml.Envelope {
 	return pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Note: uint64(c.note)}
 }

@@ -86,13 +86,20 @@ func (g *Group) hearAhead(tag uint64, theirs claim) {
 // Begin starts this member's next collective. Every Begin is followed by End, even for a call that is misused.
 func (g *Group) Begin(ctx context.Context, sig Signature) *Call {
 	c := g.calls.Get()
-	c.Group, c.ctx, c.sig, c.note, c.tag = g, ctx, sig, sig.note(), g.next
+	c.sig, c.note = sig, sig.note()
+	g.begin(ctx, c)
+	return c
+}
+
+// begin starts a call that has its signature.
+func (g *Group) begin(ctx context.Context, c *Call) {
+	c.Group, c.ctx, c.tag = g, ctx, g.next
 	c.nextActive, g.active = g.active, c
 	g.next++
 	if r := g.Node.Trace; r != nil {
 		c.span = r.Begin(trace.Named(c.sig.String()))
 	}
-	if c.err = g.Context.Refusal(c.tag); c.err == nil {
+	if c.err = g.Context.Refusal(c.tag); c.err == nil && !progress.Endless(ctx) {
 		c.err = progress.Err(ctx)
 	}
 	if len(g.ahead) > 0 {
@@ -101,19 +108,16 @@ func (g *Group) Begin(ctx context.Context, sig Signature) *Call {
 		}
 		delete(g.ahead, c.tag)
 	}
-	return c
 }
 
 // End settles the call's messages and returns its error, which it spreads to the other members.
 func (c *Call) End() error {
-	c.Wait()
+	if c.unpushed || len(c.pending) > 0 {
+		c.Wait()
+	}
 	err := c.err
 	if err != nil {
-		cause := c.Context.Refusal(c.tag)
-		if cause == nil {
-			cause = fmt.Errorf("%v failed on rank %d, and with it the communicator's collectives: %w", &c.sig, c.Rank, err)
-		}
-		c.revoke(c.tag, cause)
+		c.spread()
 	}
 	at := &c.active
 	for *at != c {
@@ -123,10 +127,20 @@ func (c *Call) End() error {
 	if c.span != nil {
 		c.span.End()
 	}
-	c.freeScratch()
+	if c.used = 0; len(c.borrowed) > 0 {
+		c.freeBorrowed()
+	}
 	c.ctx, c.err = nil, nil
 	c.calls.Put(c)
 	return err
+}
+
+func (c *Call) spread() {
+	cause := c.Context.Refusal(c.tag)
+	if cause == nil {
+		cause = fmt.Errorf("%v failed on rank %d, and with it the communicator's collectives: %w", &c.sig, c.Rank, c.err)
+	}
+	c.revoke(c.tag, cause)
 }
 
 // revoke fails the collective with the given tag, and all later ones, on every member.

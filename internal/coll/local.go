@@ -31,12 +31,12 @@ func (s *scratch) borrow(n int) []byte {
 	return b.Bytes
 }
 
-func (s *scratch) freeScratch() {
+func (s *scratch) freeBorrowed() {
 	for i, b := range s.borrowed {
 		b.Free()
 		s.borrowed[i] = nil
 	}
-	s.used, s.borrowed = 0, s.borrowed[:0]
+	s.borrowed = s.borrowed[:0]
 }
 
 // Unlocked runs f without the node's lock, unless the call has failed.
@@ -74,6 +74,9 @@ type Reducer struct {
 	// Foreign says that the kernel calls the application, which never runs under the lock.
 	Foreign bool
 }
+
+// Builtin returns the reducer of an operation, without a kernel if that cannot reduce t.
+func Builtin(t *elem.Type, op elem.Op) Reducer { return Reducer{Kernel: t.Kernel(op), Unit: t.Kind.Size()} }
 
 // combine stores left op right in dst, unless the call has failed.
 func (c *Call) combine(r Reducer, dst, left, right []byte) {

@@ -1,5 +1,28 @@
 package coll
 
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi/internal/elem"
+)
+
+// Allreduce is the whole call for n elements and an operation that has a kernel. It is
+// the collective that programs repeat most, so it takes the shortest way to its first message.
+func (g *Group) Allreduce(ctx context.Context, t *elem.Type, op elem.Op, n int, send, recv []byte) error {
+	c := g.calls.Get()
+	if s := &c.sig; s.Kind != KindAllreduce || s.Type != t || s.Op != op || s.Len != n {
+		*s = Signature{Kind: KindAllreduce, Type: t, Op: op, Len: n}
+		c.note = s.note()
+	}
+	g.begin(ctx, c)
+	if teams := &g.formed; teams.alone && len(send) <= reducePiece {
+		teams.doubleShort(c, send, recv)
+	} else if c.OK() {
+		Allreduce(c, Builtin(t, op), send, recv)
+	}
+	return c.End()
+}
+
 // Allreduce stores the reduction of all members' send in every recv, which may be send itself.
 // The order of operations depends only on the size and the number of members, and is the same on all.
 func Allreduce(c *Call, r Reducer, send, recv []byte) {

@@ -16,6 +16,8 @@ type teams struct {
 	depth, width int
 	// This member's team has the seats from seat on, and the ranks from first to leader.
 	seat, first, leader int
+	// alone says that this member is a team by itself, among others.
+	alone bool
 }
 
 // newTeams forms as many teams as there are seats or, if that is less, the power of two that reaches count.
@@ -26,6 +28,7 @@ func newTeams(size, rank, count int) teams {
 		t.seat += t.width
 	}
 	t.first, t.leader = t.rankAt(t.seat), t.leaderAt(t.seat)
+	t.alone = t.first == t.leader && size > 1
 	return t
 }
 
@@ -68,7 +71,7 @@ func allreduceTeams(c *Call, r Reducer, send, recv []byte) {
 		c.copy(recv, send)
 	case c.Rank != t.leader:
 		t.follow(c, send, recv)
-	case c.Rank == t.first:
+	case t.alone:
 		t.double(c, r, send, recv)
 	default:
 		t.gather(c, r, send, recv)
@@ -135,6 +138,24 @@ func (t *teams) double(c *Call, r Reducer, mine, recv []byte) {
 		for at := 0; at == 0 || at < len(mine) && c.OK(); at += segment {
 			out := part(mine, at, segment)
 			c.swap(r, partner, out, &fold{partner, part(recv, at, segment), out, partner < c.Rank}, spare)
+		}
+		mine = recv
+	}
+}
+
+// doubleShort is double for one piece and the signature's operation. It sends the same messages, and takes them with less work.
+func (t *teams) doubleShort(c *Call, mine, recv []byte) {
+	for distance := t.width; distance < 1<<t.depth; distance *= 2 {
+		partner := t.leaderAt(t.seat ^ distance)
+		c.Send(partner, mine)
+		p := &c.pieces[0]
+		p.kernel, p.dst, p.mine, p.theirsFirst = c.sig.Type.Kernel(c.sig.Op), recv, mine, partner < c.Rank
+		if !c.await(partner, len(mine), p) {
+			theirs := c.borrow(len(mine))
+			if c.Receive(partner, theirs); c.Wait() {
+				p.Take(theirs)
+			}
+			p.dst, p.mine = nil, nil
 		}
 		mine = recv
 	}

@@ -122,6 +122,9 @@ func (c *Comm) Begin(ctx context.Context, sig coll.Signature) *coll.Call {
 	return c.group.Begin(ctx, sig)
 }
 
+// Group returns the collective half of c.
+func (c *Comm) Group() *coll.Group { return &c.group }
+
 // Free closes c on this rank, and reports whether it was open.
 func (c *Comm) Free() bool {
 	if _, open := c.rank.comms[c]; !open {

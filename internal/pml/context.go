@@ -17,8 +17,9 @@ type Context struct {
 	id    uint64
 	// Name says whose context this is, for Unmatched.
 	Name string
-	// arrived is broadcast when a probe has reason to look again.
+	// arrived is broadcast when a probe or Await has reason to look again.
 	arrived progress.Signal
+	awaited awaited
 	// revoked, if not nil, fails every message whose tag is at least revokedFrom.
 	revoked     error
 	revokedFrom uint64

@@ -110,6 +110,9 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	}
 	id, e := parseEnvelope(msg)
 	c, data := l.Context(id), msg[envelopeSize:]
+	if c.awaited.sink != nil && c.offerAwaited(from, e, data) {
+		return nil
+	}
 	if r := c.arriving(e); r != nil {
 		r.takeEager(from, e, data)
 	} else {
