@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/shm"
 )
 
@@ -22,10 +23,11 @@ type module struct {
 	listener *net.UnixListener
 	memory   memory
 
-	out    map[btl.PeerID]*endpoint
-	in     []*inbound
-	armed  bool
-	pushes uint64
+	out   map[btl.PeerID]*endpoint
+	in    []*inbound
+	armed bool
+	// unpushed lists the endpoints with messages that a receiver may have missed while it fell asleep.
+	unpushed []*endpoint
 	// starved lists the endpoints whose last Reserve failed.
 	starved []*endpoint
 
@@ -59,8 +61,8 @@ type endpoint struct {
 	m       *module
 	bell    doorbell
 	starved bool
-	// burst is the number of pushes at the latest commit.
-	burst uint64
+	// unpushed says that the endpoint is on the module's list of that name.
+	unpushed bool
 }
 
 func open(cfg btl.Config) (btl.Module, error) {
@@ -146,17 +148,34 @@ func (ep *endpoint) setStarved(starved bool) {
 
 func (ep *endpoint) Commit(tag btl.Tag) {
 	ep.commit(tag)
+	ep.wakeReceiver()
+	// The next message of a burst, or of a series of large ones, would otherwise wait for the receiver to give up its lines.
+	if n := ep.reserved; n <= maxPrefetch && (n >= 4*line || ep.unpushed) {
+		ep.prefetch()
+	}
+	if !ep.unpushed {
+		ep.unpushed, ep.m.unpushed = true, append(ep.m.unpushed, ep)
+	}
+}
+
+func (ep *endpoint) wakeReceiver() {
 	if claim(ep.receiverAsleep) {
 		ep.bell.ring()
 	}
-	// The next message of a burst, or of a series of large ones, would otherwise wait for the receiver to give up its lines.
-	if n := ep.reserved; n <= maxPrefetch && (n >= 4*line || ep.burst == ep.m.pushes) {
-		ep.prefetch()
-	}
-	ep.burst = ep.m.pushes
 }
 
-func (m *module) Push() { m.pushes++ }
+// Push pays for the one fence that a burst needs. Without it, Commit's look at the receiver may pass its own message.
+func (m *module) Push() {
+	if len(m.unpushed) == 0 {
+		return
+	}
+	raw.Fence()
+	for _, ep := range m.unpushed {
+		ep.unpushed = false
+		ep.wakeReceiver()
+	}
+	m.unpushed = m.unpushed[:0]
+}
 
 func (m *module) Poll() int {
 	count := 0
@@ -273,6 +292,6 @@ func (m *module) Close() error {
 	for _, ep := range m.out {
 		shm.Unmap(ep.segment)
 	}
-	m.in, m.out, m.news = nil, nil, nil
+	m.in, m.out, m.news, m.unpushed = nil, nil, nil, nil
 	return err
 }

@@ -100,7 +100,7 @@ func (w *writer) publish(tagAndLength uint32, size uint64) {
 	if h := w.header(next); uint32(h.Load()>>32) == stamp(next) {
 		h.Store(0)
 	}
-	w.header(w.position).Store(uint64(stamp(w.position))<<32 | uint64(tagAndLength))
+	raw.StoreRelease64(w.header(w.position), uint64(stamp(w.position))<<32|uint64(tagAndLength))
 	w.position = next
 }
 
