@@ -8,6 +8,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
@@ -32,6 +33,9 @@ type Status struct {
 // buf may be reused: at once for a small message, and once it has been received for a large
 // one. Messages between two ranks on one communicator do not overtake each other.
 func Send[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
+	if c.quickSend(ctx, raw.Bytes(buf), raw.TypeID[T](), dst, tag) {
+		return nil
+	}
 	_, err := elem.Of[T]()
 	if err == nil {
 		err = c.send(ctx, raw.Bytes(buf), dst, tag, false)
@@ -61,6 +65,9 @@ func Recv[T any](ctx context.Context, c *Comm, buf []T, src, tag int) (Status, e
 
 // Isend starts a Send. buf must stay unchanged until the request has been waited for.
 func Isend[T any](c *Comm, buf []T, dst, tag int) Request {
+	if r := c.quickIsend(raw.Bytes(buf), raw.TypeID[T](), dst, tag); r.rank != nil {
+		return r
+	}
 	if _, err := elem.Of[T](); err != nil {
 		return failedRequest("Isend to", dst, err)
 	}
@@ -77,6 +84,9 @@ func Issend[T any](c *Comm, buf []T, dst, tag int) Request {
 
 // Irecv starts a Recv. buf must be left alone until the request has been waited for.
 func Irecv[T any](c *Comm, buf []T, src, tag int) Request {
+	if r := c.quickIrecv(raw.Bytes(buf), raw.TypeID[T](), raw.Size[T](), src, tag); r.rank != nil {
+		return r
+	}
 	t, err := elem.Of[T]()
 	if err != nil {
 		return failedRequest("Irecv from", src, err)
@@ -95,7 +105,7 @@ func (c *Comm) destination(dst, tag int) (btl.PeerID, pml.Envelope, error) {
 		return 0, pml.Envelope{}, badTag(tag)
 	}
 	peer, err := c.core().Member(dst)
-	return peer, pml.Envelope{Source: int32(c.core().Rank()), Tag: uint64(tag)}, err
+	return peer, c.envelope(tag), err
 }
 
 // origin checks a receive's arguments.
@@ -123,7 +133,7 @@ func (c *Comm) send(ctx context.Context, data []byte, dst, tag int, sync bool) e
 	}
 	peer, envelope, err := c.destination(dst, tag)
 	if err == nil {
-		err = ctx.Err()
+		err = progress.Err(ctx)
 	}
 	if err != nil {
 		return err
@@ -151,7 +161,7 @@ func (c *Comm) receive(ctx context.Context, buf []byte, elemSize, src, tag int) 
 	}
 	peer, pattern, err := c.origin(src, tag)
 	if err == nil {
-		err = ctx.Err()
+		err = progress.Err(ctx)
 	}
 	if err != nil {
 		return Status{}, err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"slices"
 	"testing"
 	"time"
 
@@ -170,19 +169,11 @@ func callWith(t *testing.T, f reflect.Value, at int, value any, opts ...mpitest.
 	return err
 }
 
-// asksItsContextFirst lists the calls that still panic on a nil context.
-var asksItsContextFirst = []string{"Send", "Ssend", "Recv", "SendValue", "*osc.Window[int64].Append"}
-
 func TestNoArgumentMakesACallPanic(t *testing.T) {
 	for name, f := range everyFunction() {
 		t.Run(name, func(t *testing.T) {
 			for at := range f.Type().NumIn() {
-				param := f.Type().In(at)
-				isContext := param == reflect.TypeFor[context.Context]()
-				if isContext && slices.Contains(asksItsContextFirst, name) {
-					continue
-				}
-				for _, value := range bad(param) {
+				for _, value := range bad(f.Type().In(at)) {
 					// Counting keeps windows off their fast paths.
 					for _, counting := range []string{"0", "1"} {
 						err := callWith(t, f, at, value, mpitest.Setting(settings.Stats, counting))

@@ -118,7 +118,7 @@ func WaitAll(ctx context.Context, reqs ...Request) error {
 		var err error
 		if r.rank == nil {
 			err = r.refusal()
-		} else if r.pending != nil {
+		} else if r.pending != nil && !r.pending.Discard(r.generation) {
 			_, err = r.settle(ctx)
 		}
 		if failure == nil {

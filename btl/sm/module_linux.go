@@ -127,6 +127,9 @@ func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
 }
 
 func (ep *endpoint) Reserve(n int) []byte {
+	if b := ep.tryReserve(n); b != nil && !ep.starved {
+		return b
+	}
 	b := ep.reserve(n)
 	if (b == nil) != ep.starved {
 		ep.setStarved(b == nil)
@@ -147,8 +150,12 @@ func (ep *endpoint) setStarved(starved bool) {
 }
 
 func (ep *endpoint) Commit(tag btl.Tag) {
-	ep.commit(tag)
-	ep.wakeReceiver()
+	size := slotSize(ep.reserved)
+	ep.guard(size)
+	ep.publish(uint32(tag)<<24|uint32(ep.reserved), size)
+	if ep.receiverAsleep.Load() != 0 {
+		ep.wakeReceiver()
+	}
 	// The next message of a burst, or of a series of large ones, would otherwise wait for the receiver to give up its lines.
 	if n := ep.reserved; n <= maxPrefetch && (n >= 4*line || ep.unpushed) {
 		ep.prefetch()

@@ -32,6 +32,8 @@ const (
 type ring struct {
 	segment []byte
 	data    *[ringSize]byte
+	// words is data again, for the headers.
+	words *[ringSize / headerSize]atomic.Uint64
 	// released is the position up to which the sender may overwrite.
 	released *atomic.Uint64
 	// Each side sets its flag before it sleeps; the other clears it and rings.
@@ -43,6 +45,7 @@ type ring struct {
 func newRing(segment []byte) ring {
 	return ring{
 		segment: segment, data: (*[ringSize]byte)(segment[controlSize:]),
+		words:          (*[ringSize / headerSize]atomic.Uint64)(raw.Slice[atomic.Uint64](segment[controlSize:])),
 		released:       raw.Word64(segment),
 		receiverAsleep: raw.Word32(segment[4*line:]),
 		senderAsleep:   raw.Word32(segment[8*line:]),
@@ -54,7 +57,7 @@ func stamp(position uint64) uint32 { return uint32(position/line) | 1<<31 }
 func slotSize(n int) uint64 { return uint64(headerSize+n+line-1) &^ (line - 1) }
 
 func (r *ring) header(position uint64) *atomic.Uint64 {
-	return raw.Word64(r.data[position%ringSize&^(line-1):])
+	return &r.words[position%ringSize/line*(line/headerSize)]
 }
 
 // claim clears a sleeper's flag and reports whether it was set.
@@ -64,8 +67,19 @@ func claim(asleep *atomic.Uint32) bool { return asleep.Load() != 0 && asleep.Com
 type writer struct {
 	ring
 	// limit is the position up to which the ring was last seen to be free.
-	limit    uint64
+	limit uint64
+	// end is the position up to which messages fit without a wrap or a new look at released.
+	end      uint64
 	reserved int
+}
+
+// tryReserve returns room for a message if the ring is known to have it, without a wrap.
+func (w *writer) tryReserve(n int) []byte {
+	if w.position+slotSize(n) > w.end {
+		return nil
+	}
+	w.reserved = n
+	return w.data[w.position%ringSize+headerSize:][:n:n]
 }
 
 // reserve returns room for a message, or nil.
@@ -82,26 +96,25 @@ func (w *writer) reserve(n int) []byte {
 		}
 	}
 	if skip != 0 {
+		w.guard(skip)
 		w.publish(wrapLength, skip)
-		offset = 0
 	}
-	w.reserved = n
-	return w.data[offset+headerSize:][:n:n]
+	w.end = min(w.limit-line, w.position-w.position%ringSize+ringSize)
+	return w.tryReserve(n)
 }
 
-func (w *writer) commit(tag btl.Tag) {
-	w.publish(uint32(tag)<<24|uint32(w.reserved), slotSize(w.reserved))
-}
-
-func (w *writer) publish(tagAndLength uint32, size uint64) {
-	// Old payload may happen to look like the next header. Looking is cheaper than
-	// always clearing, which would take that line from the receiver's cache.
-	next := w.position + size
-	if h := w.header(next); uint32(h.Load()>>32) == stamp(next) {
+// guard clears the header after a slot if old payload happens to look like it. Looking
+// is cheaper than always clearing, which would take that line from the receiver's cache.
+func (w *writer) guard(size uint64) {
+	if h := w.header(w.position + size); uint32(h.Load()>>32) == stamp(w.position+size) {
 		h.Store(0)
 	}
+}
+
+// publish shows the receiver a slot that has been guarded.
+func (w *writer) publish(tagAndLength uint32, size uint64) {
 	raw.StoreRelease64(w.header(w.position), uint64(stamp(w.position))<<32|uint64(tagAndLength))
-	w.position = next
+	w.position += size
 }
 
 // prefetch claims the lines for another message like the last, but not those that the receiver is polling.

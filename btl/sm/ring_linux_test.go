@@ -40,7 +40,8 @@ func TestOldPayloadNeverPassesForAMessage(t *testing.T) {
 			for at := line - headerSize; at+8 <= n; at += line {
 				binary.LittleEndian.PutUint64(b[at:], uint64(stamp(w.position+headerSize+uint64(at)+ringSize))<<32|1)
 			}
-			w.commit(0)
+			w.guard(slotSize(n))
+			w.publish(uint32(n), slotSize(n))
 			sent = append(sent, n)
 			continue
 		}

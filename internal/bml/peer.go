@@ -87,6 +87,9 @@ func (n *Node) Lost(id btl.PeerID) error {
 	return n.broken
 }
 
+// AnyLost reports whether Lost has an error for any peer.
+func (n *Node) AnyLost() bool { return n.anyLost }
+
 // Name says who a peer is, for errors.
 func (n *Node) Name(id btl.PeerID) string {
 	if n.isRank(id) {

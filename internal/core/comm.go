@@ -111,6 +111,14 @@ func (c *Comm) Member(rank int) (btl.PeerID, error) {
 	return c.group.Members[rank], nil
 }
 
+// Peer is Member with -1 in place of an error.
+func (c *Comm) Peer(rank int) btl.PeerID {
+	if uint(rank) < uint(len(c.group.Members)) {
+		return c.group.Members[rank]
+	}
+	return -1
+}
+
 type noSuchRank int
 
 func (size noSuchRank) Error() string {

@@ -73,13 +73,21 @@ var (
 // Of describes T, or says why it cannot be an element.
 func Of[T any]() (*Type, error) {
 	id := raw.TypeID[T]()
-	slot := &recent[id>>5%uintptr(len(recent))]
+	slot := recentSlot(id)
 	t := slot.Load()
 	if t == nil || t.id != id {
 		t = describe(reflect.TypeFor[T](), id)
 		slot.Store(t)
 	}
 	return t, t.err
+}
+
+func recentSlot(id uintptr) *atomic.Pointer[Type] { return &recent[id>>5%uintptr(len(recent))] }
+
+// Accepted reports whether Of has lately accepted the type with the given raw.TypeID. Unlike Of it is inlined.
+func Accepted(id uintptr) bool {
+	t := recentSlot(id).Load()
+	return t != nil && t.id == id && t.err == nil
 }
 
 func describe(rt reflect.Type, id uintptr) *Type {

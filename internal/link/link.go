@@ -34,6 +34,14 @@ func (l *Link) Err() error { return l.err }
 // Idle reports whether the transport has taken every message so far.
 func (l *Link) Idle() bool { return l.backlog.empty() }
 
+// Direct returns the endpoint if a message may be given to it now, and otherwise nil.
+func (l *Link) Direct() btl.Endpoint {
+	if l.Idle() && l.err == nil {
+		return l.ep
+	}
+	return nil
+}
+
 // Begin returns room for a message of n bytes, which End sends.
 func (l *Link) Begin(n int) []byte {
 	if l.Idle() && l.err == nil {

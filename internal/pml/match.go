@@ -40,6 +40,26 @@ func (l *list) remove(r *Request, by int) {
 	r.links[by] = links{}
 }
 
+// A fifo is a list from which only the first can be taken. last is valid while first is not nil.
+type fifo struct {
+	first, last *Request
+}
+
+func (f *fifo) push(r *Request) {
+	if r.next = nil; f.first == nil {
+		f.first = r
+	} else {
+		f.last.next = r
+	}
+	f.last = r
+}
+
+func (f *fifo) pop() *Request {
+	r := f.first
+	f.first = r.next
+	return r
+}
+
 // A table finds the oldest request with a given source and tag in constant time.
 type table struct {
 	buckets []list
@@ -108,7 +128,9 @@ func (p Pattern) matches(e Envelope) bool {
 
 // A matcher pairs one context's receives with its messages, each side in its order.
 type matcher struct {
-	// A posted receive is in exact or in wild, and has a number that orders the two.
+	// A posted receive starts in fresh. Messages mostly come in the order of their receives, and take
+	// them from there. Otherwise all are filed in exact or in wild, with a number that orders the two.
+	fresh    fifo
 	exact    table
 	wild     list
 	receives uint64
@@ -117,17 +139,23 @@ type matcher struct {
 	arrival list
 }
 
-func (m *matcher) post(r *Request) {
-	m.receives++
-	r.number = m.receives
-	if r.pattern().exact() {
-		m.exact.push(r)
-	} else {
-		m.wild.push(r, byKey)
+func (m *matcher) post(r *Request) { m.fresh.push(r) }
+
+func (m *matcher) fileFresh() {
+	for m.fresh.first != nil {
+		r := m.fresh.pop()
+		m.receives++
+		r.number = m.receives
+		if r.pattern().exact() {
+			m.exact.push(r)
+		} else {
+			m.wild.push(r, byKey)
+		}
 	}
 }
 
 func (m *matcher) unpost(r *Request) {
+	m.fileFresh()
 	if r.pattern().exact() {
 		m.exact.remove(r)
 	} else {
@@ -137,6 +165,20 @@ func (m *matcher) unpost(r *Request) {
 
 // takeReceive removes and returns the oldest receive that accepts a message.
 func (m *matcher) takeReceive(e Envelope) *Request {
+	if m.nextTakes(e) {
+		return m.fresh.pop()
+	}
+	return m.search(e)
+}
+
+// nextTakes reports whether the oldest receive of all is fresh, and accepts a message.
+func (m *matcher) nextTakes(e Envelope) bool {
+	r := m.fresh.first
+	return r != nil && m.exact.count == 0 && m.wild.first == nil && r.pattern().matches(e)
+}
+
+func (m *matcher) search(e Envelope) *Request {
+	m.fileFresh()
 	found := m.exact.find(e.Source, e.Tag)
 	for r := m.wild.first; r != nil && (found == nil || r.number < found.number); r = r.links[byKey].next {
 		if r.pattern().matches(e) {
@@ -174,6 +216,7 @@ func (m *matcher) findEarly(p Pattern) *Request {
 
 // posted returns every posted receive.
 func (m *matcher) posted() []*Request {
+	m.fileFresh()
 	all := m.wild.appendTo(nil, byKey)
 	for i := range m.exact.buckets {
 		all = m.exact.buckets[i].appendTo(all, byKey)

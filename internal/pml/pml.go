@@ -33,7 +33,9 @@ type Layer struct {
 	last *Context
 	// transfers names the requests in a rendezvous.
 	transfers slab.Table[*Request]
-	requests  slab.Pool[Request]
+	// spare lists the spares requests that are free.
+	spare  *Request
+	spares int
 }
 
 const defaultBuffer = 64 << 20
@@ -65,13 +67,21 @@ type peer struct {
 	link     *bml.Peer
 	maxEager int
 	// credit is what may still be sent eagerly; owed is what has been received and not yet credited.
-	credit, owed int
-	sent         [protocolCount]*stats.Count
+	credit, owed, batch int
+	sent                [protocolCount]*stats.Count
+}
+
+// known returns nil for a peer that has not been met.
+func (l *Layer) known(id btl.PeerID) *peer {
+	if uint(id) < uint(len(l.peers)) {
+		return l.peers[id]
+	}
+	return nil
 }
 
 func (l *Layer) peer(id btl.PeerID) *peer {
-	if int(id) < len(l.peers) && l.peers[id] != nil {
-		return l.peers[id]
+	if p := l.known(id); p != nil {
+		return p
 	}
 	return l.newPeer(id)
 }
@@ -80,7 +90,7 @@ func (l *Layer) peer(id btl.PeerID) *peer {
 const maxPeers = 1 << 24
 
 func (l *Layer) newPeer(id btl.PeerID) *peer {
-	p := &peer{id: id, credit: l.budget}
+	p := &peer{id: id, credit: l.budget, batch: l.budget / 4}
 	if id < maxPeers {
 		l.peers = append(l.peers, make([]*peer, max(0, int(id)+1-len(l.peers)))...)
 		l.peers[id] = p
@@ -90,10 +100,8 @@ func (l *Layer) newPeer(id btl.PeerID) *peer {
 
 // connected returns a peer with its link.
 func (l *Layer) connected(id btl.PeerID) *peer {
-	if uint(id) < uint(len(l.peers)) {
-		if p := l.peers[id]; p != nil && p.link != nil {
-			return p
-		}
+	if p := l.known(id); p != nil && p.link != nil {
+		return p
 	}
 	return l.connect(id)
 }
@@ -115,10 +123,15 @@ func eagerCost(size int) int { return messageOverhead + slab.BufferCost(size) }
 
 // credit returns an eager message's cost to its sender, a batch at a time.
 func (l *Layer) credit(from btl.PeerID, size int) {
-	p := l.peer(from)
-	if p.owed += eagerCost(size); p.owed > l.budget/4 {
+	if p := l.peer(from); p.owe(size) {
 		l.repay(p)
 	}
+}
+
+// owe reports whether a batch is due.
+func (p *peer) owe(size int) bool {
+	p.owed += eagerCost(size)
+	return p.owed > p.batch
 }
 
 func (l *Layer) repay(p *peer) {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/slab"
 )
 
@@ -12,7 +13,12 @@ import (
 func (c *Context) Receive(from btl.PeerID, p Pattern, buf []byte) *Request {
 	r := c.newRequest(from)
 	r.buf = buf
-	c.start(r, p)
+	if c.arrival.first != nil || c.revoked != nil || c.memberLost != nil || c.layer.node.AnyLost() {
+		c.start(r, p)
+		return r
+	}
+	r.Source, r.Tag, r.ignore, r.state = p.Source, p.Tag, p.Ignore, posted
+	c.post(r)
 	return r
 }
 
@@ -113,10 +119,33 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	if c.awaited.sink != nil && c.offerAwaited(from, e, data) {
 		return nil
 	}
-	if r := c.arriving(e); r != nil {
-		r.takeEager(from, e, data)
-	} else {
+	if c.screen != nil {
+		c.screen(e)
+	}
+	r := c.fresh.first
+	if c.nextTakes(e) {
+		c.fresh.pop()
+	} else if r = c.search(e); r == nil {
 		c.keep(from, e, len(data), 0, data)
+		return nil
+	}
+	if len(data) > len(r.buf) || r.allocate != nil || r.sink != nil || r.notify != nil {
+		r.takeEager(from, e, data)
+		return nil
+	}
+	// This is takeEager for the usual receive, without its calls.
+	r.peer, r.Envelope, r.ignore, r.size, r.state = from, e, 0, len(data), delivered
+	if raw.IsWords(len(data)) {
+		raw.CopyWords(r.buf, data)
+	} else {
+		copy(r.buf, data)
+	}
+	r.signal.Broadcast()
+	l.Completed.Broadcast()
+	if p := l.known(from); p == nil {
+		l.credit(from, len(data))
+	} else if p.owe(len(data)) {
+		l.repay(p)
 	}
 	return nil
 }

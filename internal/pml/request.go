@@ -27,6 +27,8 @@ const (
 	// moving is a matched rendezvous.
 	moving
 	finished
+	// delivered is finished for the usual receive, which has no error and nothing to let go of but its buffer.
+	delivered
 )
 
 // A Request is a send or a receive in progress. The same record holds an early message.
@@ -34,8 +36,8 @@ type Request struct {
 	// Envelope is the message's, once a receive is matched.
 	Envelope
 	ignore uint64
-	links  [2]links
-	number uint64
+	// next links the fresh receives, and the spare requests.
+	next *Request
 
 	layer   *Layer
 	context *Context
@@ -47,6 +49,11 @@ type Request struct {
 	// size is that of the whole message, however much of it fits buf.
 	size int
 	err  error
+
+	// These two outlive reuse, so that a stale handle is recognised.
+	signal     progress.Signal
+	generation uint64
+
 	// allocate, if not nil, provides buf once the size is known.
 	allocate func(size int) []byte
 	// sink, if not nil, is offered an eager message in place of buf.
@@ -55,19 +62,26 @@ type Request struct {
 	notify btl.Completion
 	// held is an early message's data, or the key of an announced one.
 	held *slab.Buffer
-	rendezvous
 
-	// These two outlive reuse, so that a stale handle is recognised.
-	signal     progress.Signal
-	generation uint64
+	links  [2]links
+	number uint64
+	rendezvous
 }
 
 // NoPeer is the peer of a receive from AnySource.
 const NoPeer btl.PeerID = -2
 
+// maxSpare bounds the requests that a burst leaves behind.
+const maxSpare = 4096
+
 func (c *Context) newRequest(peer btl.PeerID) *Request {
-	r := c.layer.requests.Get()
-	r.layer, r.context, r.peer = c.layer, c, peer
+	l := c.layer
+	r := l.spare
+	if r == nil {
+		return &Request{layer: l, context: c, peer: peer}
+	}
+	l.spare, r.context, r.peer = r.next, c, peer
+	l.spares--
 	return r
 }
 
@@ -80,7 +94,7 @@ func Failed(err error) *Request { return &Request{state: finished, err: err} }
 func (r *Request) Generation() uint64 { return r.generation }
 
 // Done reports whether the request has its result.
-func (r *Request) Done() bool { return r.state == finished }
+func (r *Request) Done() bool { return r.state >= finished }
 
 // A Status describes a received message. Like Envelope and Pattern it has at
 // most four words, which is what the compiler keeps in registers.
@@ -102,11 +116,18 @@ func (r *Request) Free() {
 	if r.held != nil {
 		r.held.Free()
 	}
-	l := r.layer
-	r.ignore, r.state, r.sending, r.buf, r.size, r.err = 0, 0, false, nil, 0, nil
-	r.allocate, r.sink, r.notify, r.held, r.remoteID = nil, nil, nil, nil, 0
+	r.sending, r.err, r.allocate, r.sink, r.notify, r.held, r.remoteID = false, nil, nil, nil, nil, nil, 0
+	r.recycle()
+}
+
+// recycle is all of Free for a plain receive that has succeeded.
+func (r *Request) recycle() {
+	r.ignore, r.state, r.buf, r.size = 0, 0, nil, 0
 	r.generation++
-	l.requests.Put(r)
+	if l := r.layer; l.spares < maxSpare {
+		r.next, l.spare = l.spare, r
+		l.spares++
+	}
 }
 
 // Notify has done completed when the request is, at once if it is already. It then calls Result and Free.
@@ -148,9 +169,9 @@ func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
 	if r.layer.trace != nil {
 		r.traceWait(ctx, generation)
 	}
-	for node := r.layer.node; r.generation == generation && r.state != finished; {
-		if err := node.Wait(ctx, &r.signal, r); err != nil && r.generation == generation {
-			if errors.Is(err, btl.ErrClosed) && r.state != finished {
+	for r.generation == generation && !r.Done() {
+		if err := r.layer.node.Wait(ctx, &r.signal, r); err != nil && r.generation == generation {
+			if errors.Is(err, btl.ErrClosed) && !r.Done() {
 				return Status{}, err
 			}
 			r.Cancel(err)
@@ -161,8 +182,22 @@ func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
 		return Status{}, ErrSpent
 	}
 	status, err := r.Result()
-	r.Free()
+	if r.state == delivered {
+		r.recycle()
+	} else {
+		r.Free()
+	}
 	return status, err
+}
+
+// Discard frees the request of the given generation, and reports so, if it has filled its whole buffer without an error.
+func (r *Request) Discard(generation uint64) bool {
+	if r.generation != generation || r.state != delivered || r.size != len(r.buf) || r.layer.trace != nil {
+		return false
+	}
+	race.Sync()
+	r.recycle()
+	return true
 }
 
 // String says what the request waits for.

@@ -3,6 +3,7 @@ package pml
 import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/tags"
 )
 
@@ -10,6 +11,9 @@ import (
 // copied out at once and has no request. Any other lends data until its request is done.
 // The caller has the node push.
 func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error) {
+	if c.TrySend(to, e, data) {
+		return nil, nil
+	}
 	p, cost := c.layer.connected(to), eagerCost(len(data))
 	if len(data) <= p.maxEager && cost > p.credit {
 		c.layer.node.Poll() // a sender that never waits would never see its credit come back
@@ -20,8 +24,7 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 	if err := c.sendable(p, e.Tag); err != nil {
 		return nil, err
 	}
-	p.credit -= cost
-	p.sent[eager].Add(1, len(data))
+	p.charge(cost, len(data))
 	b := p.link.Begin(envelopeSize + len(data))
 	putEnvelope(b, c.id, e)
 	copy(b[envelopeSize:], data)
@@ -30,6 +33,38 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 		c.traceEager(to, e.Tag, len(data))
 	}
 	return nil, nil
+}
+
+// TrySend is Send for a message that the transport takes at once, and reports whether it did.
+func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
+	l := c.layer
+	p, cost := l.known(to), eagerCost(len(data))
+	if p == nil || p.link == nil || len(data) > p.maxEager || cost > p.credit || c.revoked != nil || l.trace != nil {
+		return false
+	}
+	ep := p.link.Direct()
+	if ep == nil {
+		return false
+	}
+	race.Sync()
+	b := ep.Reserve(envelopeSize + len(data))
+	if b == nil {
+		return false
+	}
+	p.charge(cost, len(data))
+	putEnvelope(b, c.id, e)
+	if raw.IsWords(len(data)) {
+		raw.CopyWords(b[envelopeSize:], data)
+	} else {
+		copy(b[envelopeSize:], data)
+	}
+	ep.Commit(tags.Eager)
+	return true
+}
+
+func (p *peer) charge(cost, size int) {
+	p.credit -= cost
+	p.sent[eager].Add(1, size)
 }
 
 // SendSync is Send with a request that is done only once a receive has matched it.

@@ -17,3 +17,15 @@ func CopyShort(dst, src []byte) {
 }
 
 type chunk = [16]byte
+
+// IsWords reports whether CopyWords takes n bytes.
+func IsWords(n int) bool { return uint(n-8) <= 8 }
+
+// CopyWords is CopyShort for one or two words. dst may be longer than src.
+func CopyWords(dst, src []byte) {
+	d, s, last := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)), len(src)-8
+	*(*word)(d) = *(*word)(s)
+	*(*word)(unsafe.Add(d, last)) = *(*word)(unsafe.Add(s, last))
+}
+
+type word = [8]byte

@@ -1,0 +1,71 @@
+package mpi
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/progress"
+)
+
+// The calls here do the usual case of their namesakes, and decline any other, errors included.
+// They are not generic, because generic code is compiled in its caller's package, where the
+// helpers below are not inlined; typeID is the raw.TypeID of the elements.
+
+// quickPeer returns the process of a rank, or -1 unless the arguments are in order.
+func (c *Comm) quickPeer(typeID uintptr, rank, tag int) btl.PeerID {
+	if c != nil && tag >= 0 && elem.Accepted(typeID) {
+		return c.core().Peer(rank)
+	}
+	return -1
+}
+
+func (c *Comm) envelope(tag int) pml.Envelope {
+	return pml.Envelope{Source: int32(c.core().Rank()), Tag: uint64(tag)}
+}
+
+func (c *Comm) quickSend(ctx context.Context, data []byte, typeID uintptr, dst, tag int) bool {
+	peer := c.quickPeer(typeID, dst, tag)
+	if peer < 0 || (!progress.Endless(ctx) && progress.Err(ctx) != nil) {
+		return false
+	}
+	engine := c.core().Owner().Engine
+	engine.Lock()
+	ok := c.core().Messages().TrySend(peer, c.envelope(tag), data)
+	if ok {
+		engine.Push()
+	}
+	engine.Unlock()
+	return ok
+}
+
+// quickIsend, like quickIrecv, declines by returning the zero Request.
+func (c *Comm) quickIsend(data []byte, typeID uintptr, dst, tag int) (r Request) {
+	peer := c.quickPeer(typeID, dst, tag)
+	if peer < 0 {
+		return r
+	}
+	engine := c.core().Owner().Engine
+	engine.Lock()
+	if c.core().Messages().TrySend(peer, c.envelope(tag), data) {
+		engine.PushSoon()
+		r = Request{rank: c.core().Owner(), call: call{plainSend, int32(dst)}}
+	}
+	engine.Unlock()
+	return r
+}
+
+func (c *Comm) quickIrecv(buf []byte, typeID uintptr, elemSize, src, tag int) Request {
+	peer := c.quickPeer(typeID, src, tag)
+	if peer < 0 {
+		return Request{}
+	}
+	rank := c.core().Owner()
+	engine := rank.Engine
+	engine.Lock()
+	r := c.core().Messages().Receive(peer, pml.Pattern{Source: int32(src), Tag: uint64(tag)}, buf)
+	generation := r.Generation()
+	engine.Unlock()
+	return Request{rank, r, generation, call{int32(elemSize), int32(src)}}
+}
