@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	defaultTimeout = 30 * time.Second
+	defaultTimeout = settings.DefaultLinkTimeout
 	// With more than crowd callers yet to prove themselves, each new one gets only
 	// crowdedTimeout, so that silent strangers cannot use up the descriptors.
 	crowd          = 256

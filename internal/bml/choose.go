@@ -24,8 +24,7 @@ var tagged = []string{"ucx"}
 // choose applies the BTL setting. A process can always reach itself, whatever the
 // setting says. A worker is lenient: it may lack transports that the program registered.
 func choose(values settings.Values, factories []btl.Factory, lenient bool) ([]choice, error) {
-	list, exclude := strings.CutPrefix(strings.TrimSpace(values[settings.BTL]), "^")
-	names := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+	names, exclude := values.Transports()
 	var known []string
 	var choices []choice
 	for _, f := range factories {

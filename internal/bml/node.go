@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"runtime"
 	"sync/atomic"
-	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
@@ -81,11 +80,9 @@ type Transport struct {
 	woken   atomic.Bool
 }
 
-const defaultSpin = 250 * time.Microsecond
-
 // Open opens the allowed transports. The layers above then install their handlers, and call Start.
 func Open(cfg Config) (*Node, error) {
-	spin, err := cfg.Settings.Duration(settings.Spin, defaultSpin)
+	spin, err := cfg.Settings.Duration(settings.Spin, settings.DefaultSpin)
 	if err != nil {
 		return nil, err
 	}

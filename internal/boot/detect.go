@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/gorun-hpc/mpi/internal/boot/pmi"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // Detect connects to the launcher that started this process. Without one, the
@@ -16,9 +17,9 @@ func Detect(ctx context.Context) (Launcher, error) {
 	var err error
 	// gorun comes first, since it may itself run inside a job of another launcher's.
 	switch {
-	case os.Getenv(EnvAgent) != "":
+	case os.Getenv(settings.Agent) != "":
 		name = "gorun"
-		l, err = dialGorun(ctx, os.Getenv(EnvAgent))
+		l, err = dialGorun(ctx, os.Getenv(settings.Agent))
 	case pmi.Offered():
 		name = "the PMI launcher"
 		l, err = connectPMI(ctx)
@@ -39,7 +40,7 @@ func Detect(ctx context.Context) (Launcher, error) {
 
 // strangers lists variables in which launchers give the number of ranks, with what to do about each.
 var strangers = []struct{ size, advice string }{
-	{EnvSize, "a wrapper must pass " + EnvAgent + " on"},
+	{settings.JobSize, "a wrapper must pass " + settings.Agent + " on"},
 	{"OMPI_COMM_WORLD_SIZE", "a wrapper must pass the PMIX_ variables on"},
 	{"SLURM_STEP_NUM_TASKS", "use srun --mpi=pmi2, or srun --mpi=pmix and the build tag pmix"},
 	{"PMI_SIZE", "it must offer PMI-1 through PMI_FD or PMI_PORT"},

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
@@ -31,7 +32,7 @@ type gorunClient struct {
 }
 
 func dialGorun(ctx context.Context, address string) (Launcher, error) {
-	rank, err := envInt(EnvRank)
+	rank, err := envInt(settings.Rank)
 	if err != nil {
 		return nil, err
 	}

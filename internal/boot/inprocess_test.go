@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -61,7 +62,7 @@ func TestALauncherOutOfReachIsAnError(t *testing.T) {
 		"SLURM_STEP_NUM_TASKS": "srun --mpi=pmi2",
 		"OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_SIZE=400",
 		"PMI_FD":               "not an inherited descriptor",
-		EnvSize:                EnvAgent,
+		settings.JobSize:       settings.Agent,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(name, "400")

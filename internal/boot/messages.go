@@ -5,17 +5,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
-// The variables that gorun sets for each rank.
-const (
-	EnvRank      = "GORUN_RANK"
-	EnvSize      = "GORUN_SIZE"
-	EnvLocalRank = "GORUN_LOCAL_RANK"
-	EnvLocalSize = "GORUN_LOCAL_SIZE"
-	// EnvAgent names the socket of the host's agent. Unlike an inherited
-	// descriptor, a name gets through wrappers that close what they do not know.
-	EnvAgent = "GORUN_AGENT"
-)
-
 // Version changes whenever a program and a gorun from either side of the change cannot work together.
 const Version = 1
 

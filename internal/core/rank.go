@@ -166,7 +166,7 @@ func (r *Rank) shutDown() error {
 
 // Report returns the rank's counters so far.
 func (r *Rank) Report() *stats.Report {
-	report := &stats.Report{Issued: r.Issued.Rows()}
+	report := &stats.Report{Issued: r.Issued.Rows(), Flows: r.Issued.Flows()}
 	if r.worker != nil {
 		report.Executed = r.worker.Executed.Rows()
 	}

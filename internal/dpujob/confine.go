@@ -39,8 +39,7 @@ func confine(job Spec, own settings.Values) (Spec, error) {
 }
 
 func parseTransports(setting string) (names []string, exclude bool) {
-	list, exclude := strings.CutPrefix(strings.TrimSpace(setting), "^")
-	names = strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+	names, exclude = settings.Values{settings.BTL: setting}.Transports()
 	return names, exclude || len(names) == 0
 }
 

@@ -39,6 +39,16 @@ func (o *options) environ(a app) []string {
 	return env
 }
 
+// warnOfMisspelt warns of each name once, however many apps and ranks have it.
+func (o *options) warnOfMisspelt(values settings.Values) {
+	for _, text := range values.Misspelt() {
+		if !o.warned[text] {
+			o.warned[text] = true
+			warn("%s", text)
+		}
+	}
+}
+
 // workerFor returns the user's choice of worker for a host, if any.
 func (o *options) workerFor(h *host, values settings.Values) string {
 	return dpujob.AddressFor(cmp.Or(o.dpu, h.DPU, values[settings.DPU]), h.Name)
@@ -46,9 +56,7 @@ func (o *options) workerFor(h *host, values settings.Values) string {
 
 // buildTags returns the build tags that the allowed transports need.
 func buildTags(values settings.Values) []string {
-	allowed := values[settings.BTL]
-	names := strings.FieldsFunc(allowed, func(r rune) bool { return r == ',' || r == ' ' })
-	if slices.Contains(names, "ucx") && !strings.Contains(allowed, "^") {
+	if names, exclude := values.Transports(); slices.Contains(names, "ucx") && !exclude {
 		return []string{"ucx"}
 	}
 	return nil

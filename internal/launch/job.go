@@ -28,7 +28,6 @@ type job struct {
 	meeting meeting
 	inquiry inquiry
 	tally   tally
-	warned  map[string]bool
 
 	faults []*fault
 	// verdict, if set, is why gorun itself ended the job.
@@ -42,7 +41,8 @@ type job struct {
 func newJob(l *layout, byRank []*host) *job {
 	j := &job{
 		layout: l, events: control.NewQueue[func()](), input: make(chan struct{}, inputWindow),
-		running: len(byRank), meeting: meeting{cards: make([][]byte, len(byRank))}, warned: map[string]bool{},
+		running: len(byRank), meeting: meeting{cards: make([][]byte, len(byRank))},
+		tally: tally{traffic: traffic{ranks: len(byRank)}},
 	}
 	for number, h := range byRank {
 		j.ranks = append(j.ranks, &rank{number: number, host: h})

@@ -11,6 +11,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/about"
 	"github.com/gorun-hpc/mpi/internal/launch/agent"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/statusline"
 )
 
 //go:embed usage.txt
@@ -41,6 +42,8 @@ func Main(args []string) int {
 	case o.version:
 		fmt.Println(about.Version("gorun"))
 		return 0
+	case o.info:
+		return finish(info(o))
 	case o.dryRun:
 		return finish(dryRun(o))
 	}
@@ -70,5 +73,5 @@ func lastWords(text string) string {
 }
 
 func warn(format string, args ...any) {
-	fmt.Fprintf(os.Stderr, "gorun: warning: "+format+"\n", args...)
+	statusline.Stderr.Print("gorun: warning: " + fmt.Sprintf(format, args...) + "\n")
 }

@@ -28,9 +28,11 @@ type options struct {
 	tag, stats    bool
 	keepGoing     bool
 	tls           bool
-	dryRun        bool
+	dryRun, info  bool
 	help, version bool
 
+	// warned holds the warnings that have been printed.
+	warned map[string]bool
 	// badValue is a briefer form of the flag package's error.
 	badValue error
 }
@@ -49,7 +51,7 @@ type app struct {
 
 // parse reads [flags] PROGRAM [args] [: [flags] PROGRAM [args]]...
 func parse(args []string) (*options, error) {
-	o := &options{grace: 2 * time.Second}
+	o := &options{grace: 2 * time.Second, warned: map[string]bool{}}
 	for {
 		var a app
 		if len(o.apps) > 0 {
@@ -70,7 +72,7 @@ func parse(args []string) (*options, error) {
 		if colon >= 0 {
 			a.command, args = a.command[:colon], a.command[colon+1:]
 		}
-		if !o.dryRun && (len(a.command) == 0 || a.command[0] == "") {
+		if !o.dryRun && !o.info && (len(a.command) == 0 || a.command[0] == "") {
 			return nil, errors.New("no program is given")
 		}
 		o.apps = append(o.apps, a)
@@ -132,6 +134,7 @@ func (o *options) flags(a *app) *flag.FlagSet {
 	toggle("keep-going", &o.keepGoing)
 	toggle("tls", &o.tls)
 	toggle("dry-run", &o.dryRun)
+	toggle("info", &o.info)
 	toggle("help h", &o.help)
 	toggle("version V", &o.version)
 	toggle("oversubscribe allow-run-as-root", new(bool))

@@ -8,17 +8,16 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/dpujob"
-	"github.com/gorun-hpc/mpi/internal/launch/cache"
 	"github.com/gorun-hpc/mpi/internal/launch/dial"
 	"github.com/gorun-hpc/mpi/internal/launch/program"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/statusline"
 )
 
 // A setup takes a job from its command line to where every agent awaits Start.
@@ -61,7 +60,7 @@ func newSetup(ctx context.Context, o *options) (*setup, error) {
 func (s *setup) addApp(ctx context.Context, a app) (err error) {
 	t := proto.App{Env: s.environ(a), DirRequired: a.wdir != ""}
 	values := settings.FromEnviron(t.Env)
-	if s.values == nil {
+	if s.warnOfMisspelt(values); s.values == nil {
 		s.values = values
 	}
 	if t.Dir, err = filepath.Abs(a.wdir); err != nil && t.DirRequired {
@@ -86,7 +85,7 @@ func (s *setup) chooseWorker() {
 }
 
 func (s *setup) chooseShell() error {
-	timeout, err := s.values.Duration(settings.LinkTimeout, 30*time.Second)
+	timeout, err := s.values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout)
 	if err != nil || timeout == 0 {
 		return s.values.Invalid(settings.LinkTimeout, "a duration above zero, such as 30s")
 	}
@@ -95,7 +94,7 @@ func (s *setup) chooseShell() error {
 		return err
 	}
 	foreign := s.sources[0].Gorun(nil)
-	s.shell = dial.Shell{Command: s.rsh, Timeout: timeout, CacheDir: s.values[cache.Setting]}
+	s.shell = dial.Shell{Command: s.rsh, Timeout: timeout, CacheDir: s.values[settings.Cache]}
 	if s.rsh == nil {
 		s.shell.Command = []string{"ssh"}
 	}
@@ -168,14 +167,20 @@ func (s *setup) prepareHost(ctx context.Context, h *host) error {
 		return fmt.Errorf("host %s: %w", h.Name, err)
 	}
 	h.agent.Send(plan)
-	for {
+	for upload := (*statusline.Task)(nil); ; {
 		m, err := h.agent.Receive(ctx)
+		if upload != nil {
+			upload.End()
+		}
 		if err != nil {
 			return fmt.Errorf("lost host %s: %w", h.Name, h.agent.Lost(err))
 		}
 		switch m := m.(type) {
 		case proto.Want:
-			if err := s.ship(h, plan.PathOf(m.Sum)); err != nil {
+			path := plan.PathOf(m.Sum)
+			upload = statusline.Stderr.Begin(fmt.Sprintf("copying %s to %s", filepath.Base(path), h.Name))
+			if err := s.ship(h, path, upload); err != nil {
+				upload.End()
 				return err
 			}
 		case proto.Warning:
@@ -230,7 +235,7 @@ func (h *host) program(ctx context.Context, source *program.Source) (proto.Progr
 }
 
 // ship sends one of the job's programs.
-func (s *setup) ship(h *host, path string) (err error) {
+func (s *setup) ship(h *host, path string, task *statusline.Task) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.files[path] == nil {
@@ -238,8 +243,12 @@ func (s *setup) ship(h *host, path string) (err error) {
 			return err
 		}
 	}
+	total, sent := int64(len(s.files[path])), int64(0)
 	for chunk := range slices.Chunk(s.files[path], 256<<10) {
+		before := sent
+		h.agent.Then(func() { task.Copied(before, total) })
 		h.agent.Send(proto.Chunk{Data: chunk})
+		sent += int64(len(chunk))
 	}
 	h.agent.Send(proto.Chunk{})
 	return nil

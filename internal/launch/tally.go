@@ -14,6 +14,7 @@ import (
 // A tally adds up the counters that --stats prints.
 type tally struct {
 	issued, executed counts
+	traffic          traffic
 }
 
 type counts map[labels]stats.Count
@@ -25,6 +26,7 @@ type labels struct {
 }
 
 func (t *tally) addRank(rank int, report stats.Report) {
+	t.traffic.add(rank, report.Flows)
 	t.issued.add(labels{}, report.Issued)
 	t.executed.add(labels{order: rank, worker: fmt.Sprintf("worker in rank %d", rank)}, report.Executed)
 }
@@ -74,5 +76,6 @@ func (t *tally) String() string {
 		fmt.Fprintf(w, "  %s\t%s\t%d\t%d\n", l.transport, strings.TrimSpace(l.op+" "+l.how), t.executed[l].Ops, t.executed[l].Bytes)
 	}
 	w.Flush()
+	t.traffic.print(&b)
 	return b.String()
 }

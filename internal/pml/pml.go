@@ -38,11 +38,9 @@ type Layer struct {
 	spares int
 }
 
-const defaultBuffer = 64 << 20
-
 // New installs the layer on a node that has not started.
 func New(node *bml.Node) (*Layer, error) {
-	buffer, err := node.Settings.Size(settings.Buffer, defaultBuffer)
+	buffer, err := node.Settings.Size(settings.Buffer, settings.DefaultBuffer)
 	if err != nil {
 		return nil, err
 	}

@@ -23,6 +23,11 @@ const (
 	DPUSecretFile = "GORUN_DPU_SECRET_FILE"
 	// Stats turns on the counters that cost time.
 	Stats = "GORUN_STATS"
+	// Trace names the file for the job's timeline, and CPUProfile the directory for its profiles.
+	Trace      = "GORUN_TRACE"
+	CPUProfile = "GORUN_CPUPROFILE"
+	// Cache moves gorun's cache, on every host.
+	Cache = "GORUN_CACHE"
 	// Spin is how long a waiter polls before it sleeps.
 	Spin = "GORUN_SPIN"
 	// Buffer caps the bytes of messages that a rank holds for receives not yet posted.
@@ -61,6 +66,12 @@ func FromEnviron(environ []string) Values {
 		}
 	}
 	return v
+}
+
+// Transports returns the names in the BTL setting, and whether they are the excluded ones.
+func (v Values) Transports() (names []string, exclude bool) {
+	list, exclude := strings.CutPrefix(strings.TrimSpace(v[BTL]), "^")
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }), exclude
 }
 
 // Bool returns the named switch, which is off when unset.

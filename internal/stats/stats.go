@@ -29,6 +29,8 @@ type Report struct {
 	Issued []Row
 	// Executed lists what its DPU worker did for others. A rank has such rows only with --dpu off.
 	Executed []Row
+	// Flows has what a rank issued once more, by target.
+	Flows []Flow `json:",omitempty"`
 }
 
 // A Table hands out counters by their labels. Its zero value is empty.

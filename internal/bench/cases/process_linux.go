@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 func ownCPU() time.Duration { return readClock(unix.CLOCK_PROCESS_CPUTIME_ID) }
@@ -36,7 +36,7 @@ func readClock(id int32) time.Duration {
 // localWorker returns the worker that gorun started beside this rank, or 0.
 // Only a host's first rank gets it, so that it is counted once.
 var localWorker = sync.OnceValue(func() int {
-	if os.Getenv(boot.EnvLocalRank) != "0" {
+	if os.Getenv(settings.LocalRank) != "0" {
 		return 0
 	}
 	sibling := fmt.Sprintf("\nPPid:\t%d\n", os.Getppid())

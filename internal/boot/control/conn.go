@@ -25,9 +25,6 @@ func Register(messages ...any) {
 // A heartbeat shows that its sender lives. Pause excuses it until the next one.
 type heartbeat struct{ Pause bool }
 
-// A flush is closed when the writer reaches it.
-type flush chan struct{}
-
 func init() { Register(heartbeat{}) }
 
 // A Conn is one end of a stream of messages. One goroutine receives; any may send.
@@ -54,11 +51,14 @@ func (c *Conn) Send(m any) { c.outbox.Add(m) }
 // Receive waits for the next message.
 func (c *Conn) Receive(ctx context.Context) (any, error) { return c.inbox.Take(ctx) }
 
+// Then has f called once earlier messages have been written. f must not block.
+func (c *Conn) Then(f func()) { c.outbox.Add(f) }
+
 // Flush waits, no longer than limit, until earlier messages have been written
 // and, after Close, the stream has been closed.
 func (c *Conn) Flush(limit time.Duration) {
-	done := make(flush)
-	c.outbox.Add(done)
+	done := make(chan struct{})
+	c.Then(func() { close(done) })
 	select {
 	case <-done:
 	case <-c.written:
@@ -124,8 +124,8 @@ func (c *Conn) write(w io.WriteCloser) {
 			return
 		}
 		// After a failed write the stream stays open: what the peer said last is still to be read.
-		if done, ok := m.(flush); ok {
-			close(done)
+		if f, ok := m.(func()); ok {
+			f()
 		} else if broken == nil {
 			broken = enc.Encode(&m)
 		}

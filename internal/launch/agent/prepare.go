@@ -16,6 +16,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/launch/cache"
 	"github.com/gorun-hpc/mpi/internal/launch/proc"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // prepared is a plan made concrete for this host.
@@ -141,7 +142,7 @@ func (a *agent) cannotRun(name string, err error) error {
 }
 
 func (a *agent) fetch(ctx context.Context, p proto.Program) (string, error) {
-	store, err := cache.Open(cmp.Or(a.plan.CacheDir, os.Getenv(cache.Setting)))
+	store, err := cache.Open(cmp.Or(a.plan.CacheDir, os.Getenv(settings.Cache)))
 	if err != nil {
 		return "", err
 	}

@@ -8,10 +8,10 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/launch/proc"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // A rank is a process that the agent started and, if it or one of its
@@ -38,9 +38,9 @@ func (a *agent) startRanks(p prepared, address string) error {
 	share := max(proc.CPUs()/localSize, 1)
 	for local, planned := range a.plan.Ranks {
 		c := p.commands[planned.App]
-		c.Env = overlay(c.Env, boot.EnvAgent+"="+address,
-			pair(boot.EnvRank, planned.Rank), pair(boot.EnvSize, a.plan.Size),
-			pair(boot.EnvLocalRank, local), pair(boot.EnvLocalSize, localSize))
+		c.Env = overlay(c.Env, settings.Agent+"="+address,
+			pair(settings.Rank, planned.Rank), pair(settings.JobSize, a.plan.Size),
+			pair(settings.LocalRank, local), pair(settings.LocalSize, localSize))
 		cpus := share
 		if p.cores != nil {
 			c.CPUs = p.cores[local%len(p.cores)]

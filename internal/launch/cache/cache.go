@@ -15,10 +15,9 @@ import (
 	"regexp"
 	"syscall"
 	"time"
-)
 
-// Setting names the variable that moves the cache, on every host.
-const Setting = "GORUN_CACHE"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
 
 // keep is how long an entry outlives its last use.
 const keep = 3 * 24 * time.Hour
@@ -49,7 +48,7 @@ func Open(dir string) (Cache, error) {
 		}
 		errs = append(errs, err)
 	}
-	return Cache{}, fmt.Errorf("no directory for gorun's cache (set %s): %w", Setting, errors.Join(errs...))
+	return Cache{}, fmt.Errorf("no directory for gorun's cache (set %s): %w", settings.Cache, errors.Join(errs...))
 }
 
 func claim(dir string) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/launch/proc"
 	"github.com/gorun-hpc/mpi/internal/launch/program"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/statusline"
 )
 
 //go:embed bootstrap.sh
@@ -55,7 +56,7 @@ func (s Shell) Dial(ctx context.Context, login string) (*Agent, error) {
 	stop := context.AfterFunc(ctx, func() { proc.SignalGroup(c.pid, syscall.SIGKILL) })
 	defer stop()
 	talk := conversation{c, bufio.NewReader(c.stdout), s.Timeout}
-	platform, err := s.install(ctx, talk)
+	platform, err := s.install(ctx, talk, login)
 	if err != nil {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			err = errors.New(strings.TrimSuffix(fmt.Sprintf("no answer for %v: %v", s.Timeout, c.stderr), ": "))
@@ -73,7 +74,7 @@ func (s Shell) Dial(ctx context.Context, login string) (*Agent, error) {
 }
 
 // install plays gorun's part in bootstrap.sh.
-func (s Shell) install(ctx context.Context, talk conversation) (program.Platform, error) {
+func (s Shell) install(ctx context.Context, talk conversation, login string) (program.Platform, error) {
 	answer, err := talk.ask(strings.NewReader(bootstrap))
 	if err != nil {
 		return "", err
@@ -97,9 +98,25 @@ func (s Shell) install(ctx context.Context, talk conversation) (program.Platform
 	}
 	answer, err = talk.ask(strings.NewReader(fmt.Sprintln(gorun.Sum, info.Size(), s.CacheDir)))
 	if answer == "send" {
-		_, err = talk.ask(f)
+		task := statusline.Stderr.Begin("copying gorun to " + login)
+		defer task.End()
+		_, err = talk.ask(&upload{file: f, task: task, size: info.Size()})
 	}
 	return platform, err
+}
+
+// An upload shows how much of a file has been read.
+type upload struct {
+	file       io.Reader
+	task       *statusline.Task
+	done, size int64
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.task.Copied(u.done, u.size)
+	n, err := u.file.Read(p)
+	u.done += int64(n)
+	return n, err
 }
 
 // A conversation is the exchange with the bootstrap script.

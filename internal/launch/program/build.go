@@ -1,7 +1,6 @@
 package program
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/launch/cache"
 	"github.com/gorun-hpc/mpi/internal/launch/proc"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/statusline"
 )
 
 // gorunPackage is what to build for a host, or a transport, that this gorun does not suit.
@@ -75,7 +76,7 @@ func Self() (*Source, error) {
 // build builds into a place that is the same for each run, so that Go skips an
 // unchanged program, and returns a copy that later builds cannot disturb.
 func (r *recipe) build(ctx context.Context, name string, platform Platform) (p proto.Program, err error) {
-	store, err := cache.Open(os.Getenv(cache.Setting))
+	store, err := cache.Open(os.Getenv(settings.Cache))
 	if err != nil {
 		return p, err
 	}
@@ -85,13 +86,15 @@ func (r *recipe) build(ctx context.Context, name string, platform Platform) (p p
 	if err != nil {
 		return p, err
 	}
+	task := statusline.Stderr.Begin(fmt.Sprintf("building %s for %s", name, platform))
+	defer task.End()
 	unlock, err := lock(ctx, filepath.Join(dir, "lock"))
 	if err != nil {
 		return p, err
 	}
 	defer unlock()
 	out := filepath.Join(dir, "out")
-	if err := r.run(ctx, out, platform); err != nil {
+	if err := r.run(ctx, out, platform, task); err != nil {
 		return p, fmt.Errorf("cannot build %s for %s: %w", name, platform, err)
 	}
 	if info, err := os.Stat(out); err != nil || info.Mode()&0o100 == 0 {
@@ -106,8 +109,8 @@ func (r *recipe) build(ctx context.Context, name string, platform Platform) (p p
 	return p, err
 }
 
-func (r *recipe) run(ctx context.Context, out string, platform Platform) error {
-	args := []string{"build", "-buildvcs=false", "-o", out}
+func (r *recipe) run(ctx context.Context, out string, platform Platform, task *statusline.Task) error {
+	args := []string{"build", "-v", "-buildvcs=false", "-o", out}
 	if tags := r.allTags(); tags != "" {
 		args = append(args, "-tags", tags)
 	}
@@ -127,9 +130,11 @@ func (r *recipe) run(ctx context.Context, out string, platform Platform) error {
 		proc.SignalGroup(cmd.Process.Pid, syscall.SIGKILL)
 		return nil
 	}
-	said, err := cmd.CombinedOutput()
-	if err != nil && len(said) > 0 {
-		return fmt.Errorf("go build failed\n%s", bytes.TrimSpace(said))
+	log := &buildLog{task: task}
+	cmd.Stdout, cmd.Stderr = log, log
+	err := cmd.Run()
+	if said := log.String(); err != nil && said != "" {
+		return fmt.Errorf("go build failed\n%s", said)
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
@@ -57,7 +58,7 @@ func main() {
 
 // knock greets the agent without first checking whose it is.
 func knock(ctx context.Context) bool {
-	sock, err := net.Dial("unix", os.Getenv(boot.EnvAgent))
+	sock, err := net.Dial("unix", os.Getenv(settings.Agent))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -1,0 +1,52 @@
+package stats
+
+// A Kind is a family of operations, with a traffic matrix of its own.
+type Kind int
+
+// The kinds.
+const (
+	Messages Kind = iota
+	OneSided
+	Appends
+	Scatters
+	Kinds
+)
+
+func (k Kind) String() string {
+	return [Kinds]string{"messages", "puts, gets and atomics", "appends", "scatters"}[k]
+}
+
+func kindOf(op string) Kind {
+	switch op {
+	case "send":
+		return Messages
+	case "append":
+		return Appends
+	case "scatter":
+		return Scatters
+	}
+	return OneSided
+}
+
+// A Flow is what a process issued of one kind to one peer.
+type Flow struct {
+	To   int
+	Kind Kind
+	Count
+}
+
+// Flows returns the counters that are kept by peer, summed over the transports.
+func (t *Table) Flows() []Flow {
+	sums := map[Flow]Count{}
+	for k, c := range t.counts {
+		if c.Ops != 0 {
+			f := Flow{To: k.peer, Kind: kindOf(k.op)}
+			sums[f] = Count{sums[f].Ops + c.Ops, sums[f].Bytes + c.Bytes}
+		}
+	}
+	flows := make([]Flow, 0, len(sums))
+	for f, sum := range sums {
+		flows = append(flows, Flow{f.To, f.Kind, sum})
+	}
+	return flows
+}
