@@ -35,6 +35,7 @@ func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	defer world.core().Owner().WrapUp() // for a panic
 	if main == nil {
 		err = opError("Run", errNilFunc)
 	} else if err = main(ctx, world); err == nil {
@@ -61,7 +62,9 @@ func (c *Comm) Abort(code int, cause error) {
 		os.Exit(code)
 	}
 	rank := c.core().Owner()
-	fmt.Fprintf(os.Stderr, "rank %d: %v\n", rank.Self, cause)
+	if !rank.Supervised() {
+		fmt.Fprintf(os.Stderr, "rank %d: %v\n", rank.Self, cause)
+	}
 	if rank.Abort(code, cause); rank.InProcess {
 		runtime.Goexit()
 	}

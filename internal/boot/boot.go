@@ -5,6 +5,7 @@ package boot
 import (
 	"context"
 
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
@@ -23,6 +24,8 @@ type Job struct {
 	Worker []byte
 	// InProcess says that the other ranks are goroutines of this process.
 	InProcess bool
+	// Inspect says what the launcher, which is then a Supervisor, collects.
+	Inspect inspect.Wants
 }
 
 // A Launcher is a rank's line to the program that started the job.
@@ -41,6 +44,20 @@ type Launcher interface {
 	Abort(f Failure)
 	// Close hands over the rank's counters, if it kept any, and hangs up.
 	Close(report *stats.Report) error
+}
+
+// A Supervisor is a launcher that speaks to the user for the whole job, as gorun does.
+type Supervisor interface {
+	// Warn has a warning printed, once however many ranks have it.
+	Warn(text string)
+	// Connected reports whether the launcher would still print the reason of an Abort.
+	Connected() bool
+	// Attach lets the launcher pace a feed, and wrap it up before it ends the rank.
+	Attach(feed *inspect.Feed)
+	// Deliver hands over one of that feed's samples.
+	Deliver(s inspect.Sample)
+	// Flush waits, briefly, until all so far has left this process.
+	Flush()
 }
 
 // An Observer receives a launcher's events, on the launcher's goroutine.

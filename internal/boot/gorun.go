@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
@@ -24,6 +25,7 @@ type gorunClient struct {
 	conn *control.Conn
 	job  Job
 
+	feed           atomic.Pointer[inspect.Feed]
 	joined, closed atomic.Bool
 	// exchanged closes once cards or exchangeErr is set.
 	exchanged, finished chan struct{}
@@ -87,6 +89,13 @@ func (c *gorunClient) listen() {
 			cause := errors.New(m.Cause)
 			c.endExchange(nil, &RankError{Rank: m.Rank, Cause: cause})
 			c.rankFailed(m.Rank, cause)
+		case SampleTaken:
+			c.feed.Load().Taken()
+		case WrapUp:
+			go func() {
+				c.feed.Load().WrapUp()
+				c.conn.Send(WrappedUp{})
+			}()
 		case Inquiry:
 			// A stuck rank may hold a lock that Describe needs, and must still notice gorun's death.
 			go func() { c.conn.Send(Description{Serial: m.Serial, Text: c.describe()}) }()
@@ -135,6 +144,12 @@ func (c *gorunClient) Abort(f Failure) {
 	c.conn.Send(f)
 	c.conn.Flush(lastWords)
 }
+
+func (c *gorunClient) Warn(text string)          { c.conn.Send(Warning{Text: text}) }
+func (c *gorunClient) Connected() bool           { return !c.closed.Load() }
+func (c *gorunClient) Attach(feed *inspect.Feed) { c.feed.Store(feed) }
+func (c *gorunClient) Deliver(s inspect.Sample)  { c.conn.Send(Sample{Sample: s}) }
+func (c *gorunClient) Flush()                    { c.conn.Flush(lastWords) }
 
 func (c *gorunClient) Close(report *stats.Report) error {
 	c.closed.Store(true)

@@ -2,11 +2,12 @@ package boot
 
 import (
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
 // Version changes whenever a program and a gorun from either side of the change cannot work together.
-const Version = 1
+const Version = 2
 
 // What a rank sends to gorun. A Failure is such a message too.
 type (
@@ -21,6 +22,12 @@ type (
 		Serial int
 		Text   string
 	}
+	// Warning is for the user.
+	Warning struct{ Text string }
+	// A Sample is answered by SampleTaken.
+	Sample struct{ Sample inspect.Sample }
+	// WrappedUp answers WrapUp.
+	WrappedUp struct{}
 	// Counters precedes a rank's hanging up.
 	Counters struct{ Report stats.Report }
 )
@@ -38,6 +45,10 @@ type (
 	Finished struct{}
 	// Inquiry asks what the rank is waiting for.
 	Inquiry struct{ Serial int }
+	// SampleTaken says that a sample has been written.
+	SampleTaken struct{}
+	// WrapUp asks for the trace and the profile of a rank that is about to be ended.
+	WrapUp struct{}
 	// PeerFailed reports a rank's failure in a job that goes on.
 	PeerFailed struct {
 		Rank  int
@@ -46,6 +57,6 @@ type (
 )
 
 func init() {
-	control.Register(Hello{}, Card{}, Finishing{}, Description{}, Counters{}, Failure{},
-		Welcome{}, Cards{}, Finished{}, Inquiry{}, PeerFailed{})
+	control.Register(Hello{}, Card{}, Finishing{}, Description{}, Counters{}, Failure{}, Warning{}, Sample{}, WrappedUp{},
+		Welcome{}, Cards{}, Finished{}, Inquiry{}, PeerFailed{}, SampleTaken{}, WrapUp{})
 }

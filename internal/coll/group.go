@@ -14,7 +14,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A Group is the collective half of a communicator.
@@ -97,7 +96,7 @@ func (g *Group) begin(ctx context.Context, c *Call) {
 	c.nextActive, g.active = g.active, c
 	g.next++
 	if r := g.Node.Trace; r != nil {
-		c.span = r.Begin(trace.Named(c.sig.String()))
+		c.span = r.Begin(c.event())
 	}
 	if c.err = g.Context.Refusal(c.tag); c.err == nil && !progress.Endless(ctx) {
 		c.err = progress.Err(ctx)

@@ -45,6 +45,9 @@ func (c *Call) Unlocked(f func()) {
 		return
 	}
 	c.Node.Push()
+	if r := c.Node.Trace; r != nil {
+		defer r.Wait(&c.sig).End()
+	}
 	c.Node.Unlock()
 	defer c.Node.Lock()
 	f()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"unicode"
 )
 
 // maxUnmatched bounds the early messages listed for each communicator.
@@ -33,16 +34,32 @@ const module = "github.com/gorun-hpc/mpi"
 
 // callSite names the library function that the application called, and from where.
 func callSite(callers []uintptr) string {
-	entry := ""
+	entry, caller := entryPoint(callers)
+	if caller.PC == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" in %s at %s:%d", entry, caller.File, caller.Line)
+}
+
+// callName is the bare name of that function.
+func callName(callers []uintptr) string {
+	entry, _ := entryPoint(callers)
+	if name := entry[strings.LastIndexByte(entry, '.')+1:]; name != "" && unicode.IsUpper(rune(name[0])) {
+		return name
+	}
+	return "Wait"
+}
+
+// entryPoint returns the outermost of the library's functions on a stack, and its caller if the stack reaches that far.
+func entryPoint(callers []uintptr) (entry string, caller runtime.Frame) {
 	for frames, more := runtime.CallersFrames(callers), true; more; {
 		var frame runtime.Frame
-		frame, more = frames.Next()
-		if !inLibrary(frame) {
-			return fmt.Sprintf(" in %s at %s:%d", entry, frame.File, frame.Line)
+		if frame, more = frames.Next(); !inLibrary(frame) {
+			return entry, frame
 		}
 		entry = strings.ReplaceAll(frame.Function[strings.LastIndexByte(frame.Function, '/')+1:], "[...]", "")
 	}
-	return ""
+	return entry, runtime.Frame{}
 }
 
 func inLibrary(frame runtime.Frame) bool {

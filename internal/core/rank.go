@@ -11,6 +11,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/pml"
@@ -29,10 +30,15 @@ type Rank struct {
 	Port      *host.Port
 	Logs      *host.Logs
 	Initiator *host.Initiator
-	// Counting says that even operations that need no lock must be counted.
+	// Counting says that even operations that need no lock must take it, to be counted or traced.
 	Counting bool
 
 	launcher boot.Launcher
+	// gorun is the launcher once more, or nil if that is another.
+	gorun boot.Supervisor
+	// feed is nil unless the rank is traced or profiled, and files unless it writes that itself.
+	feed  *inspect.Feed
+	files *inspect.Files
 	// worker is the rank's own, with --dpu off.
 	worker *worker.Worker
 	// session holds the host's worker, on its first rank, where the launcher provides none.
@@ -56,12 +62,13 @@ type Resource interface {
 // Start joins a job and returns its world. It takes over the launcher, and closes it after a failure.
 func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) (*Comm, error) {
 	r := &Rank{launcher: launcher, comms: map[*Comm]struct{}{}, resources: map[Resource]struct{}{}}
+	r.gorun, _ = launcher.(boot.Supervisor)
 	if err := r.start(ctx, values); err != nil {
 		if r.Node != nil {
 			err = errors.Join(err, r.Close())
 		}
 		r.closeWorker()
-		_ = launcher.Close(nil) // the first error is the one to tell
+		_, _ = r.closeFeed(), launcher.Close(nil) // the first error is the one to tell
 		return nil, err
 	}
 	launcher.Watch(r)
@@ -74,6 +81,10 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	job := r.launcher.Job()
 	job.MultiHost = job.MultiHost || ownWorker(job, values) && dpujob.OffHost(values[settings.DPU])
+	r.warnOfMisspelt(job, values)
+	if err := r.startFeed(job, values); err != nil {
+		return err
+	}
 	if r.Counting, err = values.Bool(settings.Stats); err != nil {
 		return err
 	}
@@ -84,6 +95,10 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	if err != nil {
 		return err
 	}
+	if r.Trace = r.feed.Recorder(); r.Trace != nil {
+		r.Trace.CallName, r.Counting = callName, true
+	}
+	defer r.beginUnlocked("Init")()
 	if r.Messages, err = pml.New(r.Node); err != nil {
 		return err
 	}
@@ -132,12 +147,21 @@ func (r *Rank) Finish(ctx context.Context) error {
 	r.Lock()
 	r.Release()
 	r.Unlock()
-	return errors.Join(r.launcher.Finish(ctx), r.shutDown())
+	end := r.beginUnlocked("Close")
+	err := r.launcher.Finish(ctx)
+	end()
+	return errors.Join(err, r.shutDown())
 }
+
+// Supervised reports whether the launcher prints the cause of an Abort. It needs no lock.
+func (r *Rank) Supervised() bool { return r.gorun != nil && r.gorun.Connected() }
 
 // Abort has the launcher end the job, and closes this rank. It takes the lock.
 func (r *Rank) Abort(code int, cause error) {
 	secondary := errors.Is(cause, btl.ErrPeerFailed) || pml.Relayed(cause)
+	if !r.Supervised() {
+		r.WrapUp() // other launchers kill the rank at once
+	}
 	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Secondary: secondary})
 	if !r.closing.Swap(true) {
 		_ = r.shutDown() // cause is what matters
@@ -161,7 +185,7 @@ func (r *Rank) shutDown() error {
 		report = r.Report()
 	}
 	r.Unlock()
-	return errors.Join(err, r.launcher.Close(report))
+	return errors.Join(err, r.closeFeed(), r.launcher.Close(report))
 }
 
 // Report returns the rank's counters so far.

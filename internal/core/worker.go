@@ -10,6 +10,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
@@ -61,6 +62,10 @@ func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 	spec := dpujob.Spec{
 		Secret: job.Secret, Ranks: job.Size, Index: job.Rank, Host: job.Host,
 		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Settings,
+		Inspect: r.files.Wants(),
+		Sampled: func(s inspect.Sample, taken func()) {
+			r.files.Add(inspect.Worker(job.Size+job.Rank, job.Host), s, taken)
+		},
 	}
 	wish := r.Settings[settings.DPU]
 	if wish == settings.DPULocal {

@@ -17,6 +17,7 @@ const (
 
 // confine returns the spec by which a service runs a job. All settings are the
 // service's own, except that the job may narrow the transports and ask for encryption.
+// What it has recorded goes back over the session, and into no file here.
 func confine(job Spec, own settings.Values) (Spec, error) {
 	if job.Ranks < 1 || job.Ranks > maxRanks || job.Index < 0 || job.Index >= job.Ranks || len(job.Host) > maxHostName {
 		return Spec{}, fmt.Errorf("no job has %d ranks and a host %.64q with the number %d", job.Ranks, job.Host, job.Index)
@@ -34,7 +35,7 @@ func confine(job Spec, own settings.Values) (Spec, error) {
 	values = withTransports(values, func(f btl.Factory) bool { return allows(own[settings.BTL], f.Name) })
 	return Spec{
 		Secret: job.Secret, Ranks: job.Ranks, Index: job.Index, Host: job.Host,
-		MultiHost: job.MultiHost, Remote: true, Settings: values,
+		MultiHost: job.MultiHost, Remote: true, Settings: values, Inspect: job.Inspect,
 	}, nil
 }
 

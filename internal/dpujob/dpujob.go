@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/pml"
@@ -32,6 +33,9 @@ type Spec struct {
 	Remote bool
 	// Settings are the ranks'.
 	Settings settings.Values
+	// Inspect says what the worker is to record. The session gives that to Sampled, which must not block.
+	Inspect inspect.Wants
+	Sampled func(s inspect.Sample, taken func()) `json:"-"`
 	// ServiceSecret admits Dial to a service. If it is nil, Dial calls SecretFor.
 	ServiceSecret []byte `json:"-"`
 }
@@ -47,6 +51,7 @@ type Worker struct {
 	worker *worker.Worker
 	// serving ends, with the cause, when the worker can serve no more.
 	serving context.Context
+	feed    *inspect.Feed
 }
 
 // Start starts a worker in this process.
@@ -64,8 +69,11 @@ func Start(spec Spec) (*Worker, error) {
 	if !slices.ContainsFunc(node.Transports(), func(t *bml.Transport) bool { return t.Reach <= node.JobReach() }) {
 		return nil, errors.Join(ErrNoTransport, node.Close())
 	}
+	feed := inspect.Start(spec.Inspect, spec.Ranks)
+	node.Trace = feed.Recorder()
 	messages, err := pml.New(node)
 	if err != nil {
+		feed.Close()
 		return nil, errors.Join(err, node.Close())
 	}
 	serving, stop := context.WithCancelCause(context.Background())
@@ -74,7 +82,7 @@ func Start(spec Spec) (*Worker, error) {
 			stop(err)
 		}
 	})
-	w := &Worker{offload.NewWorker(node, messages, update.New(node)), serving}
+	w := &Worker{offload.NewWorker(node, messages, update.New(node)), serving, feed}
 	w.worker.Remote = spec.Remote
 	node.Start(nil)
 	return w, nil
@@ -100,4 +108,7 @@ func (w *Worker) Held() map[string]int {
 }
 
 // Close stops the worker and frees all that the job held.
-func (w *Worker) Close() error { return w.worker.Node.Close() }
+func (w *Worker) Close() error {
+	defer w.feed.Close()
+	return w.worker.Node.Close()
+}

@@ -141,7 +141,7 @@ func (s *Service) answer(ctx context.Context, conn net.Conn) {
 	switch {
 	case err != nil:
 	case req.Status:
-		_ = c.out.Encode(reply{Jobs: s.Jobs()}) // only the caller is any the worse
+		_ = c.send(reply{Jobs: s.Jobs()}) // only the caller is any the worse
 	default:
 		_ = conn.SetDeadline(time.Time{})
 		err = s.runJob(c, from, req.Spec)
@@ -153,7 +153,7 @@ func (s *Service) answer(ctx context.Context, conn net.Conn) {
 }
 
 // runJob returns an error only if the job could not be started.
-func (s *Service) runJob(c channel, from string, spec Spec) (err error) {
+func (s *Service) runJob(c *channel, from string, spec Spec) (err error) {
 	if spec, err = confine(spec, s.own); err != nil {
 		return err
 	}

@@ -7,17 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
-	"time"
+	"sync"
 
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// A session is two JSON values each way: the launcher sends a request and gets
-// a reply; it sends true, to stop, and gets a stats.Report. Hanging up stops the worker too.
+// A session is a stream of JSON values each way: a request and its reply, and
+// then orders and notices, up to stop and the counters. Hanging up stops the worker too.
 
 // version changes with these messages.
-const version = 1
+const version = 2
 
 type request struct {
 	Version int
@@ -33,23 +34,55 @@ type reply struct {
 	NoTransport bool
 }
 
-// maxSession bounds all that one side reads from the other.
-const maxSession = 16 << 20
+type order string
 
+const (
+	tellTime order = "time"
+	// sendSample allows the next sample. The last ones come without it.
+	sendSample order = "sample"
+	stop       order = "stop"
+)
+
+// A notice has one of its fields.
+type notice struct {
+	Now    int64           `json:",omitempty"`
+	Sample *inspect.Sample `json:",omitempty"`
+	Report *stats.Report   `json:",omitempty"`
+}
+
+// maxValue bounds what one side reads from the other at a time.
+const maxValue = 32 << 20
+
+// A channel has one receiver, and any number of senders.
 type channel struct {
-	conn io.Closer
-	in   *json.Decoder
-	out  *json.Encoder
+	conn    io.Closer
+	limit   io.LimitedReader
+	in      *json.Decoder
+	sending sync.Mutex
+	out     *json.Encoder
 }
 
-func newChannel(conn io.ReadWriteCloser) channel {
-	return channel{conn, json.NewDecoder(io.LimitReader(conn, maxSession)), json.NewEncoder(conn)}
+func newChannel(conn io.ReadWriteCloser) *channel {
+	c := &channel{conn: conn, limit: io.LimitedReader{R: conn}, out: json.NewEncoder(conn)}
+	c.in = json.NewDecoder(&c.limit)
+	return c
 }
 
-func (c channel) ask(req request) (r reply, err error) {
+func (c *channel) send(v any) error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	return c.out.Encode(v)
+}
+
+func (c *channel) receive(v any) error {
+	c.limit.N = maxValue
+	return c.in.Decode(v)
+}
+
+func (c *channel) ask(req request) (r reply, err error) {
 	req.Version = version
-	if err = c.out.Encode(req); err == nil {
-		err = c.in.Decode(&r)
+	if err = c.send(req); err == nil {
+		err = c.receive(&r)
 	}
 	switch {
 	case err != nil:
@@ -62,8 +95,8 @@ func (c channel) ask(req request) (r reply, err error) {
 	return r, nil
 }
 
-func (c channel) readRequest() (req request, err error) {
-	if err := c.in.Decode(&req); err != nil {
+func (c *channel) readRequest() (req request, err error) {
+	if err := c.receive(&req); err != nil {
 		return req, fmt.Errorf("read the job's description: %w", err)
 	}
 	if req.Version != version {
@@ -72,23 +105,36 @@ func (c channel) readRequest() (req request, err error) {
 	return req, nil
 }
 
-func (c channel) refuse(err error) error {
-	return c.out.Encode(reply{Err: err.Error(), NoTransport: errors.Is(err, ErrNoTransport)})
+func (c *channel) refuse(err error) error {
+	return c.send(reply{Err: err.Error(), NoTransport: errors.Is(err, ErrNoTransport)})
 }
 
 // attend stays with a started worker until its job ends. Its error says why that was not in good order.
-func (c channel) attend(w *Worker) error {
+func (c *channel) attend(w *Worker) error {
 	// Ranks would wait for ever for a worker that has failed but stays connected.
 	defer context.AfterFunc(w.serving, func() { c.conn.Close() })()
-	var stop bool
-	err := c.out.Encode(reply{Card: w.Card()})
-	if err == nil {
-		err = c.in.Decode(&stop)
+	err := c.send(reply{Card: w.Card()})
+	for connected := false; err == nil; {
+		var o order
+		switch err = c.receive(&o); {
+		case err != nil:
+		case o == tellTime:
+			err = c.send(notice{Now: trace.Now()})
+		case o == sendSample && connected:
+			w.feed.Taken()
+		case o == sendSample:
+			connected = true
+			w.feed.Connect(func(s inspect.Sample) { _ = c.send(notice{Sample: &s}) }) // receive fails too
+		case o == stop:
+			w.feed.WrapUp()
+			report := w.Report()
+			return c.send(notice{Report: &report})
+		default:
+			err = fmt.Errorf("unknown order %.32q", o)
+		}
 	}
-	if err != nil {
-		return cmp.Or(context.Cause(w.serving), err)
-	}
-	return c.out.Encode(w.Report())
+	c.conn.Close() // a sample may be stuck in it
+	return cmp.Or(context.Cause(w.serving), err)
 }
 
 // Serve runs a worker for the launcher at the other end of conn, until that ends the job.
@@ -109,62 +155,3 @@ func Serve(conn io.ReadWriteCloser) error {
 	_ = c.attend(w) // a launcher that has gone has its own story to tell
 	return errors.Join(context.Cause(w.serving), w.Close())
 }
-
-// A Session is a launcher's hold on a worker.
-type Session struct {
-	channel
-	card    []byte
-	closing atomic.Bool
-
-	// ended is closed once report or err is set.
-	ended  chan struct{}
-	report stats.Report
-	err    error
-}
-
-// Open has the worker at the other end of conn serve a job. On failure it closes conn.
-func Open(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
-	s := &Session{channel: newChannel(conn), ended: make(chan struct{})}
-	r, err := s.ask(request{Spec: spec})
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	s.card = r.Card
-	go func() {
-		if s.err = s.in.Decode(&s.report); errors.Is(s.err, io.EOF) || errors.Is(s.err, io.ErrUnexpectedEOF) {
-			s.err = errors.New("it has stopped")
-		}
-		close(s.ended)
-	}()
-	return s, nil
-}
-
-// Card returns the worker's card, for the ranks of its host.
-func (s *Session) Card() []byte { return s.card }
-
-// Lost waits until the session has ended. It returns why, or nil if that was by Close.
-func (s *Session) Lost() error {
-	if <-s.ended; s.closing.Load() {
-		return nil
-	}
-	return s.err
-}
-
-// Close ends the job on the worker and returns its counters.
-func (s *Session) Close() (stats.Report, error) {
-	s.closing.Store(true)
-	// A worker that does not answer must not keep its job from ending.
-	giveUp := time.AfterFunc(closePatience, func() { s.conn.Close() })
-	_ = s.out.Encode(true) // if this fails, so does the reading
-	<-s.ended
-	if giveUp.Stop() {
-		s.conn.Close()
-	}
-	if s.err != nil {
-		return stats.Report{}, fmt.Errorf("talk to the DPU worker: %w", s.err)
-	}
-	return s.report, nil
-}
-
-const closePatience = 5 * time.Second

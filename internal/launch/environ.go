@@ -36,6 +36,12 @@ func (o *options) environ(a app) []string {
 	if o.stats {
 		env = append(env, settings.Stats+"=1")
 	}
+	if o.trace != "" {
+		env = append(env, settings.Trace+"="+o.trace)
+	}
+	if o.cpuProfile != "" {
+		env = append(env, settings.CPUProfile+"="+o.cpuProfile)
+	}
 	return env
 }
 

@@ -30,6 +30,7 @@ type job struct {
 	tally   tally
 
 	faults []*fault
+	aborts []abort
 	// verdict, if set, is why gorun itself ended the job.
 	verdict *proto.Trouble
 	// ending says that the ranks have been asked to end, and will be killed after the grace period.
@@ -114,6 +115,10 @@ func (j *job) fromAgent(h *host, m any) {
 		<-j.input
 	case proto.FromRank:
 		j.fromRank(j.ranks[m.Rank], m.Message)
+	case proto.WorkerSample:
+		j.sampled(h, proto.Worker, m.Sample)
+	case proto.LateFailure:
+		j.aborts = append(j.aborts, abort{j.ranks[m.Rank], m.Failure})
 	case proto.Leaving:
 		j.ranks[m.Rank].noticeLeaving()
 	case proto.Exit:
@@ -198,7 +203,7 @@ func (j *job) outcome() proto.Trouble {
 	return proto.Trouble{}
 }
 
-// conclude prints the counters and the last words, and ends run.
+// conclude completes the files, prints the counters and the last words, and ends run.
 func (j *job) conclude() {
 	if j.concluded {
 		return
@@ -207,7 +212,8 @@ func (j *job) conclude() {
 	if j.stats {
 		j.printer.Note(j.tally.String())
 	}
+	j.closeFiles()
 	outcome := j.outcome()
-	j.printer.Note(lastWords(outcome.Text))
+	j.printer.Note(j.otherErrors(outcome.Text) + lastWords(outcome.Text))
 	j.printer.Flush(func() { j.events.End(proto.Trouble{Code: outcome.Code}) })
 }

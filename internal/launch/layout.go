@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/launch/dial"
 	"github.com/gorun-hpc/mpi/internal/launch/hostfile"
 	"github.com/gorun-hpc/mpi/internal/launch/proc"
@@ -28,6 +29,8 @@ type host struct {
 	agent *dial.Agent
 	// index counts the hosts that have ranks.
 	index int
+	// ahead is how far its clock is ahead of gorun's, in a job that is traced.
+	ahead int64
 	// done says that the agent has finished or been lost.
 	done bool
 }
@@ -45,6 +48,8 @@ type layout struct {
 	// hosts holds every host that may get a rank, and byKey the same by hostfile.Host.Key.
 	hosts []*host
 	byKey map[string]*host
+	// inspected is nil unless the job is traced or profiled.
+	inspected *inspect.Files
 }
 
 func newLayout(o *options) *layout {

@@ -19,17 +19,18 @@ import (
 type options struct {
 	apps []app
 
-	perHost       int
-	byNode, bind  bool
-	btl, dpu      string
-	rsh           []string
-	timeout       time.Duration
-	grace         time.Duration
-	tag, stats    bool
-	keepGoing     bool
-	tls           bool
-	dryRun, info  bool
-	help, version bool
+	perHost           int
+	byNode, bind      bool
+	btl, dpu          string
+	trace, cpuProfile string
+	rsh               []string
+	timeout           time.Duration
+	grace             time.Duration
+	tag, stats        bool
+	keepGoing         bool
+	tls               bool
+	dryRun, info      bool
+	help, version     bool
 
 	// warned holds the warnings that have been printed.
 	warned map[string]bool
@@ -127,6 +128,8 @@ func (o *options) flags(a *app) *flag.FlagSet {
 	value("btl", text(&o.btl))
 	value("dpu", text(&o.dpu))
 	value("rsh", func(s string) (err error) { o.rsh, err = splitCommand(s); return err })
+	value("trace", text(&o.trace))
+	value("cpuprofile", text(&o.cpuProfile))
 	value("timeout", duration(&o.timeout))
 	value("grace", duration(&o.grace))
 	toggle("tag-output l prepend-rank", &o.tag)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
 )
 
@@ -52,6 +53,10 @@ func (j *job) fromRank(r *rank, m any) {
 		j.aborted(r, m)
 	case boot.Description:
 		j.described(r, m)
+	case boot.Warning:
+		j.warn(m.Text)
+	case boot.Sample:
+		j.sampled(r.host, r.number, m.Sample)
 	case boot.Counters:
 		j.tally.addRank(r.number, m.Report)
 	}
@@ -110,6 +115,7 @@ func (j *job) exited(r *rank, exit proto.Exit) {
 // ended records the end of a rank's process, and stops the agents after the last.
 func (j *job) ended(r *rank, status string) {
 	r.status = status
+	j.inspected.Ended(inspect.Rank(r.number, r.host.Name), status)
 	j.running--
 	j.checkInquiry()
 	if j.running == 0 {
@@ -148,6 +154,7 @@ func (j *job) failed(r *rank) {
 
 // aborted ends the job at a rank's request, even with --keep-going.
 func (j *job) aborted(r *rank, f boot.Failure) {
+	j.aborts = append(j.aborts, abort{r, f})
 	if r.fault != nil {
 		return
 	}

@@ -46,6 +46,10 @@ func newSetup(ctx context.Context, o *options) (*setup, error) {
 			return nil, err
 		}
 	}
+	var err error
+	if s.inspected, err = openFiles(s.values); err != nil {
+		return nil, err
+	}
 	s.chooseWorker()
 	if slices.ContainsFunc(s.hosts, func(h *host) bool { return h.local }) {
 		for _, source := range s.sources {
@@ -62,6 +66,12 @@ func (s *setup) addApp(ctx context.Context, a app) (err error) {
 	values := settings.FromEnviron(t.Env)
 	if s.warnOfMisspelt(values); s.values == nil {
 		s.values = values
+	}
+	// gorun writes these files itself, and no program that a rank starts is to write over them.
+	for _, name := range []string{settings.Trace, settings.CPUProfile} {
+		if s.values[name] != "" {
+			t.Env = append(t.Env, name+"=")
+		}
 	}
 	if t.Dir, err = filepath.Abs(a.wdir); err != nil && t.DirRequired {
 		return err
@@ -188,6 +198,9 @@ func (s *setup) prepareHost(ctx context.Context, h *host) error {
 		case proto.Trouble:
 			return m
 		case proto.Prepared:
+			if plan.Inspect.Trace {
+				return h.compareClocks(ctx)
+			}
 			return nil
 		}
 	}
@@ -197,7 +210,7 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 	plan = proto.Plan{
 		Host: h.Name, Index: h.index, MultiHost: len(s.hosts) > 1, Size: len(s.byRank), Secret: s.secret,
 		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.bind,
-		DPU: s.workerFor(h, s.values), CacheDir: s.shell.CacheDir,
+		DPU: s.workerFor(h, s.values), CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
 	}
 	if dpujob.IsAddress(plan.DPU) {
 		if plan.DPUSecret, err = dpujob.SecretFor(plan.DPU, s.values); err != nil {

@@ -1,60 +1,37 @@
-// Package trace records what a process does and when, for gorun --trace.
 package trace
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
-	"time"
 )
-
-// None stands for a peer, tag or size that an event lacks.
-const None = -1
-
-// An Event is an operation.
-type Event struct {
-	Name string
-	// Peer is a btl.PeerID.
-	Peer, Tag, Bytes int64
-	// Detail is free text.
-	Detail string
-}
-
-// Named returns an event that has only a name.
-func Named(name string) Event { return Event{Name: name, Peer: None, Tag: None, Bytes: None} }
-
-// With returns an event that has only a name and a peer.
-func With(name string, peer int64) Event {
-	return Event{Name: name, Peer: peer, Tag: None, Bytes: None}
-}
-
-// A Record is an event with its place in the timeline.
-type Record struct {
-	Event
-	// Start is in nanoseconds since 1970, by the process's clock.
-	Start, Duration int64
-	// Lane keeps apart the spans of goroutines that are in the library at once.
-	Lane int32
-}
-
-// WorkerLane has the requests that a worker executes.
-const WorkerLane = -1
-
-// capacity bounds the records that wait to be taken.
-const capacity = 1 << 16
 
 // A Recorder collects one process's events. Where tracing is off it is nil, and callers test for that.
 //
-// Its callers hold the node's lock, so the span that began last belongs to the running
+// Those who record hold the node's lock, so the span that began last belongs to the running
 // goroutine, until that gives the lock up in a Wait. This is how spans come to nest.
 type Recorder struct {
-	epoch time.Time
+	// Filling receives when half the room is used.
+	Filling chan struct{}
+	// CallName, if set, names the application's call that a stack belongs to.
+	CallName func(callers []uintptr) string
 
+	room int
+	// mu lets Take work while the node's lock is stuck.
 	mu      sync.Mutex
-	records []Record
-	dropped int64
+	next    encoder
+	changed bool
 	open    []*Span
 	current *Span
+	names   map[stack]string
+}
+
+type stack [12]uintptr
+
+// NewRecorder returns a recorder that holds about room bytes between two calls of Take, and drops the rest.
+func NewRecorder(room int) *Recorder {
+	return &Recorder{Filling: make(chan struct{}, 1), room: room, changed: true, names: map[stack]string{}}
 }
 
 // A Span is an event under way. Its Event may be changed until End.
@@ -63,11 +40,9 @@ type Span struct {
 	begun  Record
 	r      *Recorder
 	parent *Span
-	// silent spans only keep their parent's place.
-	silent bool
+	// A silent span only keeps its parent's place.
+	silent, ended bool
 }
-
-func (r *Recorder) now() int64 { return r.epoch.UnixNano() + int64(time.Since(r.epoch)) }
 
 // Begin starts a span, within the one that the calling goroutine is in.
 func (r *Recorder) Begin(e Event) *Span {
@@ -81,62 +56,119 @@ func (r *Recorder) Begin(e Event) *Span {
 func (r *Recorder) Serve(e Event) *Span {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.current = r.begin(e, WorkerLane)
+	r.current = r.begin(e, workerLane)
 	return r.current
 }
 
-// Wait starts a span during which the node's lock is released. Within another span it records nothing.
-func (r *Recorder) Wait(what fmt.Stringer) *Span {
+// BeginUnlocked starts a span during which the node's lock is released, and in which nothing nests.
+func (r *Recorder) BeginUnlocked(e Event) *Span {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	s := r.begin(e, r.lane())
+	r.current = nil
+	return s
+}
+
+// A Peered wait is for one peer.
+type Peered interface{ TracePeer() int64 }
+
+// Wait is BeginUnlocked for a wait, which is named after the application's call. Within another span it records nothing.
+func (r *Recorder) Wait(what fmt.Stringer) *Span {
 	if parent := r.current; parent != nil {
 		r.current = nil
 		return &Span{r: r, parent: parent, silent: true}
 	}
-	e := Named("Wait")
+	e := Named(r.callName())
+	if p, ok := what.(Peered); ok {
+		e.Peer = p.TracePeer()
+	}
 	e.Detail = what.String()
-	return r.begin(e, r.lane())
+	return r.BeginUnlocked(e)
+}
+
+func (r *Recorder) callName() string {
+	if r.CallName == nil {
+		return "Wait"
+	}
+	var callers stack
+	depth := runtime.Callers(4, callers[:])
+	if r.names[callers] == "" {
+		r.names[callers] = r.CallName(slices.Clone(callers[:depth]))
+	}
+	return r.names[callers]
 }
 
 // Mark records an event that takes no time to speak of.
 func (r *Recorder) Mark(e Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.add(Record{Event: e, Start: r.now(), Lane: r.lane()})
+	r.add(&Record{Event: e, Start: Now(), Lane: r.lane()})
 }
 
-func (r *Recorder) begin(e Event, lane int32) *Span {
-	s := &Span{Event: e, begun: Record{Event: e, Start: r.now(), Lane: lane}, r: r, parent: r.current}
-	r.open = append(r.open, s)
+func (r *Recorder) begin(e Event, lane int64) *Span {
+	s := &Span{Event: e, begun: Record{Event: e, Start: Now(), Lane: lane}, r: r, parent: r.current}
+	r.open, r.changed = append(r.open, s), true
 	return s
 }
 
 // lane returns the calling goroutine's lane, or else the first that is free.
-func (r *Recorder) lane() (lane int32) {
+func (r *Recorder) lane() int64 {
 	if r.current != nil {
 		return r.current.begun.Lane
 	}
-	for slices.ContainsFunc(r.open, func(s *Span) bool { return s.begun.Lane == lane }) {
-		lane++
+	if len(r.open) == 0 {
+		return 0
 	}
-	return lane
+	used := make([]bool, len(r.open)+1)
+	for _, s := range r.open {
+		if uint64(s.begun.Lane) < uint64(len(used)) {
+			used[s.begun.Lane] = true
+		}
+	}
+	return int64(slices.Index(used, false))
 }
 
 // End ends the span.
 func (s *Span) End() {
 	r := s.r
+	if s.ended, r.current = true, s.parent; s.parent != nil && s.parent.ended {
+		r.current = nil
+	}
+	if s.silent {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.current = s.parent; !s.silent {
-		r.open = slices.DeleteFunc(r.open, func(other *Span) bool { return other == s })
-		r.add(Record{s.Event, s.begun.Start, r.now() - s.begun.Start, s.begun.Lane})
+	r.open = slices.DeleteFunc(r.open, func(other *Span) bool { return other == s })
+	r.add(&Record{s.Event, s.begun.Start, Now() - s.begun.Start, s.begun.Lane})
+}
+
+func (r *Recorder) add(record *Record) {
+	r.changed = true
+	before := r.next.size()
+	if before >= r.room {
+		r.next.Dropped++
+		return
+	}
+	if r.next.add(record); before < r.room/2 && r.next.size() >= r.room/2 {
+		select {
+		case r.Filling <- struct{}{}:
+		default:
+		}
 	}
 }
 
-func (r *Recorder) add(record Record) {
-	if len(r.records) == capacity {
-		r.dropped++
-		return
+// Take returns what has been recorded since the last call, or nil if nothing has changed. It needs no lock.
+func (r *Recorder) Take() *Batch {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.changed {
+		return nil
 	}
-	r.records = append(r.records, record)
+	b := r.next.Batch
+	r.next, r.changed, b.Taken = encoder{}, false, Now()
+	for _, s := range r.open {
+		b.Open = append(b.Open, s.begun)
+	}
+	return &b
 }

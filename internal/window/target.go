@@ -121,6 +121,9 @@ func (t *target) String() string {
 	return fmt.Sprintf("a one-sided operation on %s", t.w.rank.Name(t.peer))
 }
 
+// TracePeer implements trace.Peered.
+func (t *target) TracePeer() int64 { return int64(t.peer) }
+
 // A call is the completion of the operations that one method starts on a target.
 type call struct {
 	progress.Counter

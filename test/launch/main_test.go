@@ -38,7 +38,9 @@ var (
 // programs lists the packages that run as ranks.
 var programs = []string{"test/launch/testdata/probe", "test/launch/testdata/ring", "test/launch/testdata/faults", "test/suite", "examples/wordcount"}
 
-func TestMain(m *testing.M) { realjob.Main(m, programs...) }
+func TestMain(m *testing.M) {
+	realjob.Main(m, append(programs, "cmd/godpu", "test/launch/testdata/seen")...)
+}
 
 // A job is a launcher's run. All its processes have its own TMPDIR, by which the test finds them.
 type job struct {

@@ -46,6 +46,9 @@ type agent struct {
 	pumps   sync.WaitGroup
 	swept   atomic.Bool
 
+	// afterWrap holds what waits for the ranks to wrap up.
+	afterWrap []func()
+
 	adopting bool
 	// signalled says that gorun is ending the job, and will send Kill in due course.
 	signalled, terminated bool
@@ -154,6 +157,8 @@ func (a *agent) obey(m any) {
 		a.input.Add(m.Data)
 	case proto.OutputTaken:
 		<-a.credits[m.Stream]
+	case proto.SampleTaken:
+		a.sampleTaken(m.Rank)
 	case proto.Signal:
 		a.forward(unix.SignalNum(m.Name))
 	case proto.Terminate:

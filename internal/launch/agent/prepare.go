@@ -17,6 +17,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/launch/proc"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // prepared is a plan made concrete for this host.
@@ -60,6 +61,10 @@ func expect[T any](ctx context.Context, gorun *control.Conn) (T, error) {
 		m, err := gorun.Receive(ctx)
 		if keep, ok := m.(proto.KeepAlive); ok {
 			gorun.KeepAlive(keep.Timeout)
+			continue
+		}
+		if _, ok := m.(proto.Clock); ok {
+			gorun.Send(proto.Clock{Now: trace.Now()})
 			continue
 		}
 		want, ok := m.(T)

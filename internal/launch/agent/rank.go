@@ -26,6 +26,8 @@ type rank struct {
 
 	welcomed, aborted, hungUp bool
 	prompted, reported        bool
+	// wrapping says that the rank has yet to answer boot.WrapUp.
+	wrapping bool
 }
 
 func (a *agent) startRanks(p prepared, address string) error {
@@ -94,6 +96,7 @@ func (a *agent) exited(r *rank, status proto.Status) {
 // hungUp handles the end of a rank's connection.
 func (a *agent) hungUp(r *rank) {
 	r.hungUp = true
+	a.checkWrapUp()
 	switch {
 	case r.status != nil:
 		a.report(r)
@@ -118,7 +121,13 @@ func (a *agent) report(r *rank) {
 func (a *agent) forward(sig syscall.Signal) {
 	if sig == syscall.SIGINT || sig == syscall.SIGTERM || sig == syscall.SIGHUP {
 		a.signalled = true
+		a.afterWrapUp(func() { a.signal(sig) })
+	} else {
+		a.signal(sig)
 	}
+}
+
+func (a *agent) signal(sig syscall.Signal) {
 	for _, r := range a.ranks {
 		if r.status == nil {
 			proc.SignalGroup(r.pid, sig)
@@ -136,12 +145,14 @@ func (a *agent) terminate() {
 		leaving := r.aborted || !a.released && (r.hungUp || r.sock != nil && peerClosed(r.sock))
 		r.prompted = r.status == nil && !leaving
 	}
-	for _, r := range a.ranks {
-		if r.prompted {
-			proc.SignalGroup(r.pid, syscall.SIGTERM)
-			proc.SignalGroup(r.pid, syscall.SIGCONT)
+	a.afterWrapUp(func() {
+		for _, r := range a.ranks {
+			if r.prompted && r.status == nil {
+				proc.SignalGroup(r.pid, syscall.SIGTERM)
+				proc.SignalGroup(r.pid, syscall.SIGCONT)
+			}
 		}
-	}
+	})
 }
 
 func (a *agent) kill() {

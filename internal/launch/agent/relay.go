@@ -87,6 +87,7 @@ func (a *agent) welcome(r *rank) {
 	r.conn.Send(boot.Welcome{Job: boot.Job{
 		Rank: r.number, Size: a.plan.Size, LocalRank: r.local, LocalSize: len(a.ranks),
 		Host: a.plan.Host, MultiHost: a.plan.MultiHost || dpujob.OffHost(a.plan.DPU), Secret: a.plan.Secret, Worker: a.worker.card,
+		Inspect: a.plan.Inspect,
 	}})
 	for _, m := range a.broadcasts {
 		r.conn.Send(m)
@@ -94,8 +95,14 @@ func (a *agent) welcome(r *rank) {
 }
 
 func (a *agent) fromRank(r *rank, m any) {
-	if _, aborts := m.(boot.Failure); aborts {
+	switch m := m.(type) {
+	case boot.WrappedUp:
+		r.wrapping = false
+		a.checkWrapUp()
+		return
+	case boot.Failure:
 		if r.prompted {
+			a.gorun.Send(proto.LateFailure{Rank: r.number, Failure: m})
 			return
 		}
 		r.aborted = true

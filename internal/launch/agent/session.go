@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/gorun-hpc/mpi/internal/dpujob"
-	"github.com/gorun-hpc/mpi/internal/launch/proto"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -22,10 +21,12 @@ func ServeWorker() error {
 
 // openSession returns the session with this host's worker, or nil for --dpu off.
 // local leads to the worker's process, if the plan calls for one.
-func openSession(ctx context.Context, plan proto.Plan, values settings.Values, local io.ReadWriteCloser) (*dpujob.Session, error) {
+func (a *agent) openSession(ctx context.Context, values settings.Values, local io.ReadWriteCloser) (*dpujob.Session, error) {
+	plan := a.plan
 	spec := dpujob.Spec{
 		Secret: plan.Secret, Ranks: plan.Size, Index: plan.Index, Host: plan.Host,
 		MultiHost: plan.MultiHost, LocalSize: len(plan.Ranks), Settings: values, ServiceSecret: plan.DPUSecret,
+		Inspect: plan.Inspect, Sampled: a.workerSampled,
 	}
 	switch plan.DPU {
 	case settings.DPUOff:

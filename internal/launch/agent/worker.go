@@ -26,6 +26,8 @@ type worker struct {
 	// settled says that card is final. It stays nil for a host without a worker.
 	settled, closing bool
 	card             []byte
+	// taken answers its samples.
+	taken func()
 }
 
 // startWorker starts opening the worker's session, which the ranks do not need until Init.
@@ -39,7 +41,7 @@ func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
 		}
 	}
 	go func() {
-		s, err := openSession(ctx, a.plan, settings.FromEnviron(env), conn)
+		s, err := a.openSession(ctx, settings.FromEnviron(env), conn)
 		a.post(func() { a.workerOpened(s, err) })
 		if s != nil && conn == nil {
 			a.watchRemoteWorker(s)
@@ -118,10 +120,14 @@ func (a *agent) closeWorker() stats.Report {
 		}
 		closed <- report
 	}()
+	killed := a.killed
+	if a.plan.Inspect.Any() {
+		killed = nil // the end of its trace is worth a moment
+	}
 	select {
 	case report := <-closed:
 		return report
-	case <-a.killed:
+	case <-killed:
 	case <-time.After(2 * patience):
 	}
 	return stats.Report{}

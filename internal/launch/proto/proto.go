@@ -5,7 +5,9 @@ package proto
 import (
 	"time"
 
+	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
@@ -17,7 +19,7 @@ const (
 )
 
 // Version changes with the messages below.
-const Version = 1
+const Version = 2
 
 // Worker stands in place of a rank's number in the DPU worker's output.
 const Worker = -1
@@ -83,6 +85,8 @@ type (
 		WorkerProgram *Program
 		// CacheDir replaces the host's default place for shipped files.
 		CacheDir string
+		// Inspect says what the ranks and the worker are to record.
+		Inspect inspect.Wants
 	}
 	// Want asks for a file.
 	Want struct{ Sum string }
@@ -90,6 +94,8 @@ type (
 	Chunk struct{ Data []byte }
 	// Prepared says that the agent has all that it needs.
 	Prepared struct{}
+	// A Clock from gorun asks for one with the agent's trace.Now.
+	Clock struct{ Now int64 }
 	// Start starts the ranks.
 	Start struct{}
 )
@@ -117,6 +123,8 @@ type (
 	Input struct{ Data []byte }
 	// OutputTaken answers an Output.
 	OutputTaken struct{ Stream Stream }
+	// SampleTaken answers a rank's boot.Sample, or a WorkerSample.
+	SampleTaken struct{ Rank int }
 	// Signal passes a signal to the ranks, by name because numbers differ between systems.
 	Signal struct{ Name string }
 	// Terminate asks the ranks to end, because the job has failed.
@@ -142,6 +150,13 @@ type (
 	}
 	// InputTaken answers an Input.
 	InputTaken struct{}
+	// WorkerSample is the next part of what the worker has recorded.
+	WorkerSample struct{ Sample inspect.Sample }
+	// LateFailure is that of a rank that was at work when Terminate came. It is told, but not blamed.
+	LateFailure struct {
+		Rank    int
+		Failure boot.Failure
+	}
 	// Leaving is the first sign that a rank is ending. Its Exit follows.
 	Leaving struct{ Rank int }
 	// Exit reports a rank's end.
@@ -170,5 +185,6 @@ func (t Trouble) Error() string { return t.Text }
 func init() {
 	control.Register(Ready{}, KeepAlive{}, Plan{}, Want{}, Chunk{}, Prepared{}, Start{},
 		Broadcast{}, Inquire{}, Input{}, OutputTaken{}, Signal{}, Terminate{}, Kill{}, Stop{},
-		FromRank{}, Output{}, InputTaken{}, Leaving{}, Exit{}, Warning{}, Trouble{}, Done{})
+		FromRank{}, Output{}, InputTaken{}, Leaving{}, Exit{}, Warning{}, Trouble{}, Done{},
+		Clock{}, SampleTaken{}, WorkerSample{}, LateFailure{})
 }

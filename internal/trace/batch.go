@@ -1,0 +1,80 @@
+package trace
+
+import (
+	"encoding/binary"
+	"iter"
+)
+
+// A Batch is what a process has recorded since the one before.
+type Batch struct {
+	// Data holds the records, as varints that may index Strings.
+	Data    []byte
+	Strings []string
+	// Open lists the spans that have not ended, the outermost first.
+	Open []Record
+	// Dropped counts the records that found no room.
+	Dropped int64
+	// Taken is when the batch was made.
+	Taken int64
+	// Ahead is how far the batch's clock is ahead of its holder's. Whoever takes it from another host adds to it.
+	Ahead int64
+}
+
+// fields counts a record's varints.
+const fields = 8
+
+// An encoder fills a batch. A record takes about 12 bytes.
+type encoder struct {
+	Batch
+	index map[string]int64
+	// stringBytes estimates the memory of Strings and index.
+	stringBytes int
+	lastStart   int64
+}
+
+func (e *encoder) size() int { return len(e.Data) + e.stringBytes }
+
+func (e *encoder) add(r *Record) {
+	for _, n := range [fields]int64{e.intern(r.Name), e.intern(r.Detail), r.Peer, r.Tag, r.Bytes, r.Start - e.lastStart, r.Duration, r.Lane} {
+		e.Data = binary.AppendVarint(e.Data, n)
+	}
+	e.lastStart = r.Start
+}
+
+func (e *encoder) intern(s string) int64 {
+	const overhead = 48
+	i, known := e.index[s]
+	if !known {
+		if e.index == nil {
+			e.index = map[string]int64{}
+		}
+		i = int64(len(e.Strings))
+		e.index[s], e.Strings = i, append(e.Strings, s)
+		e.stringBytes += len(s) + overhead
+	}
+	return i
+}
+
+// Records yields the records in the order of their ends, up to any that is malformed.
+func (b *Batch) Records() iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		var start int64
+		for data := b.Data; ; {
+			var f [fields]int64
+			for i := range f {
+				var n int
+				if f[i], n = binary.Varint(data); n <= 0 {
+					return
+				}
+				data = data[n:]
+			}
+			if max(uint64(f[0]), uint64(f[1])) >= uint64(len(b.Strings)) {
+				return
+			}
+			start += f[5]
+			if !yield(Record{Event{b.Strings[f[0]], f[2], f[3], f[4], b.Strings[f[1]]}, start, f[6], f[7]}) {
+				return
+			}
+		}
+	}
+}

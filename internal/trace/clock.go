@@ -1,0 +1,48 @@
+package trace
+
+import (
+	"math"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Now returns the host's monotonic clock in nanoseconds. All its processes read the same.
+func Now() int64 {
+	epoch, reading := clock()
+	return reading + int64(time.Since(epoch))
+}
+
+// clock ties Go's cheap clock, whose zero differs by process, to the system's, by the tightest of a few readings.
+var clock = sync.OnceValues(func() (epoch time.Time, reading int64) {
+	tightest := time.Duration(math.MaxInt64)
+	for range 8 {
+		var now unix.Timespec
+		before := time.Now()
+		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // every supported system has it
+		if took := time.Since(before); took < tightest {
+			tightest, epoch, reading = took, before.Add(took/2), now.Nano()
+		}
+	}
+	return epoch, reading
+})
+
+// Ahead returns how far another process's Now, which ask fetches, is ahead of this one's.
+// It errs by at most half the shortest round trip, and not at all if the two share a clock.
+func Ahead(ask func() (int64, error)) (int64, error) {
+	const rounds = 16
+	least, most := int64(math.MinInt64), int64(math.MaxInt64)
+	for range rounds {
+		sent := Now()
+		theirs, err := ask()
+		if err != nil {
+			return 0, err
+		}
+		least, most = max(least, theirs-Now()), min(most, theirs-sent)
+	}
+	if least <= 0 && 0 <= most {
+		return 0, nil
+	}
+	return least + (most-least)/2, nil
+}
