@@ -79,7 +79,9 @@ type Reducer struct {
 }
 
 // Builtin returns the reducer of an operation, without a kernel if that cannot reduce t.
-func Builtin(t *elem.Type, op elem.Op) Reducer { return Reducer{Kernel: t.Kernel(op), Unit: t.Kind.Size()} }
+func Builtin(t *elem.Type, op elem.Op) Reducer {
+	return Reducer{Kernel: t.Kernel(op), Unit: t.Kind.Size()}
+}
 
 // combine stores left op right in dst, unless the call has failed.
 func (c *Call) combine(r Reducer, dst, left, right []byte) {

@@ -102,6 +102,9 @@ func serve(address string, values settings.Values, log *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	for _, warning := range values.Misspelt() {
+		log.Warn(warning)
+	}
 	service, err := dpujob.Listen(ctx, address, values, log)
 	if err != nil {
 		return err

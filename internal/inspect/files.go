@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/queue"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -41,7 +41,7 @@ type Files struct {
 	// mortal says that the writer is a rank, which may be killed before Close.
 	mortal bool
 
-	tasks *control.Queue[func()]
+	tasks *queue.Queue[func()]
 	done  chan struct{}
 	heard map[Process]*account
 	err   error
@@ -59,7 +59,7 @@ type Paths struct{ Trace, ProfileDir string }
 
 // Open checks that the files can be written. origin is the reading of trace.Now at which the timeline starts.
 func Open(paths Paths, origin int64, mortal bool) (f *Files, err error) {
-	f = &Files{mortal: mortal, tasks: control.NewQueue[func()](), done: make(chan struct{}), heard: map[Process]*account{}}
+	f = &Files{mortal: mortal, tasks: queue.New[func()](), done: make(chan struct{}), heard: map[Process]*account{}}
 	if paths.ProfileDir != "" {
 		if f.profileDir, err = claimDir(paths.ProfileDir); err != nil {
 			return nil, fmt.Errorf("cannot write CPU profiles to %s: %w", paths.ProfileDir, err)

@@ -10,15 +10,15 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/launch/output"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/queue"
 )
 
 // A job is a running job. Its fields belong to the goroutine in run; others reach them through post.
 type job struct {
 	*layout
-	events  *control.Queue[func()]
+	events  *queue.Queue[func()]
 	printer *output.Printer
 	input   chan struct{} // holds a token for each Input that rank 0 has yet to take
 
@@ -41,7 +41,7 @@ type job struct {
 
 func newJob(l *layout, byRank []*host) *job {
 	j := &job{
-		layout: l, events: control.NewQueue[func()](), input: make(chan struct{}, inputWindow),
+		layout: l, events: queue.New[func()](), input: make(chan struct{}, inputWindow),
 		running: len(byRank), meeting: meeting{cards: make([][]byte, len(byRank))},
 		tally: tally{traffic: traffic{ranks: len(byRank)}},
 	}

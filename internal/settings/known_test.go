@@ -13,7 +13,7 @@ import (
 func TestTheNearestName(t *testing.T) {
 	for name, want := range map[string]string{
 		"GORUN_BLT": BTL, "GORUN_btl": BTL, "GORUN_STAT": Stats, "GORUN_BUFFER_SIZE": Buffer, "GORUN_TIMEOUT": LinkTimeout,
-		"GORUN_TCP_PORT": TCPPorts, "GORUN_PROFILE": CPUProfile, "GORUN_CPU_PROFILE": CPUProfile, "GORUN_RENDEVOUS": Rendezvous,
+		"GORUN_TCP_PORT": TCPPorts, "GORUN_PROFILE": CPUProfile, "GORUN_CPU_PROFILE": CPUProfile, "GORUN_RENDEZVOU": Rendezvous,
 		"GORUN_NO_SINGLE_COPY": NoSingleCopy, "GORUN_DPU_SECRET": DPUSecretFile, "GORUN_TCP_IFACE": TCPInterfaces,
 	} {
 		assert.Equal(t, []string{name + " is not a setting and has no effect; the nearest is " + want}, Values{name: "1"}.Misspelt())

@@ -20,6 +20,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/launch/proc"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/queue"
 )
 
 // patience bounds the waits for what should follow at once, such as a process's
@@ -30,7 +31,7 @@ const patience = time.Second
 type agent struct {
 	gorun  *control.Conn
 	plan   proto.Plan
-	events *control.Queue[func()]
+	events *queue.Queue[func()]
 
 	ranks  []*rank
 	worker worker
@@ -38,7 +39,7 @@ type agent struct {
 	broadcasts []any
 	// released says that all ranks have finished, so hanging up is no sign of death.
 	released bool
-	input    *control.Queue[[]byte]
+	input    *queue.Queue[[]byte]
 
 	// credits holds a token for each Output that gorun has yet to take.
 	credits [proto.Streams]chan struct{}
@@ -64,7 +65,7 @@ func Main() int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	a := &agent{
-		gorun: control.New(os.Stdin, os.Stdout), events: control.NewQueue[func()](), input: control.NewQueue[[]byte](),
+		gorun: control.New(os.Stdin, os.Stdout), events: queue.New[func()](), input: queue.New[[]byte](),
 		adopting: proc.AdoptOrphans(), killed: make(chan struct{}),
 	}
 	for s := range a.credits {

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/queue"
 )
 
 const (
@@ -87,7 +87,7 @@ func (p *Printer) Flush(done func()) {
 // A sink is one file. Its fields belong to the goroutine that runs its tasks.
 type sink struct {
 	w           io.Writer
-	tasks       *control.Queue[func()]
+	tasks       *queue.Queue[func()]
 	interactive bool
 	failed      func(error)
 
@@ -100,7 +100,7 @@ type sink struct {
 type partial struct{ text []byte }
 
 func newSink(w io.Writer, interactive bool, failed func(error)) *sink {
-	s := &sink{w: w, tasks: control.NewQueue[func()](), interactive: interactive, failed: failed, held: map[Source]*partial{}}
+	s := &sink{w: w, tasks: queue.New[func()](), interactive: interactive, failed: failed, held: map[Source]*partial{}}
 	go func() {
 		for {
 			task, _ := s.tasks.Take(context.Background())

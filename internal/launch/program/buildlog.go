@@ -2,6 +2,7 @@ package program
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/internal/statusline"
 )
@@ -14,7 +15,7 @@ type buildLog struct {
 }
 
 func (l *buildLog) Write(p []byte) (int, error) {
-	text := append(l.partial, p...)
+	text := slices.Concat(l.partial, p)
 	whole := bytes.LastIndexByte(text, '\n') + 1
 	for line := range bytes.Lines(text[:whole]) {
 		if bytes.ContainsAny(line, " \t:") {

@@ -1,4 +1,5 @@
-package control
+// Package queue hands work to an event loop without ever holding up the sender.
+package queue
 
 import (
 	"context"
@@ -13,8 +14,8 @@ type Queue[T any] struct {
 	wake  chan struct{}
 }
 
-// NewQueue returns an empty queue.
-func NewQueue[T any]() *Queue[T] { return &Queue[T]{wake: make(chan struct{}, 1)} }
+// New returns an empty queue.
+func New[T any]() *Queue[T] { return &Queue[T]{wake: make(chan struct{}, 1)} }
 
 // Add appends an item, unless the queue has ended.
 func (q *Queue[T]) Add(item T) {
