@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/testenv"
 )
 
 // allocatedBy returns what the whole process allocates, in objects and in bytes, while every rank runs f.
@@ -122,9 +123,7 @@ func TestHundredThousandPending(t *testing.T) {
 }
 
 func TestMessageBeyondTwoGiB(t *testing.T) {
-	if testing.Short() || race.Enabled {
-		t.Skip("needs over 4 GiB of memory: run without -short and -race")
-	}
+	testenv.Memory(t, 5)
 	const size = 1<<31 + 12345
 	send, recv := make([]byte, size), make([]byte, size)
 	onRanks(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {

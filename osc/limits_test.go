@@ -3,10 +3,7 @@ package osc_test
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"os"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -72,21 +69,8 @@ func TestFiveHundredWindows(t *testing.T) {
 	})
 }
 
-// needMemory skips the test if the machine says that it has too little.
-func needMemory(t *testing.T, bytes int) {
-	info, _ := os.ReadFile("/proc/meminfo")
-	_, line, _ := strings.Cut(string(info), "MemAvailable:")
-	var kib int
-	if _, err := fmt.Sscan(line, &kib); err == nil && kib<<10 < bytes {
-		testenv.Missing(t, fmt.Sprintf("%d GiB of free memory", bytes>>30), "use a larger machine, or -short")
-	}
-}
-
 func TestPutAndGetBeyondTwoGiB(t *testing.T) {
-	if testing.Short() || race.Enabled {
-		t.Skip("needs over 4 GiB of memory: run without -short and -race")
-	}
-	needMemory(t, 5<<30)
+	testenv.Memory(t, 5)
 	const n, off = 1<<28 + 12345, 3
 	value := func(i int) uint64 { return uint64(i)*0x9e3779b97f4a7c15 + 1 }
 	check := func(r rank, got []uint64) {
