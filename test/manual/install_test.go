@@ -86,8 +86,7 @@ func TestInstallFromAGitURL(t *testing.T) {
 		assert.Contains(t, module.run("go test -v"), "--- PASS: TestSquares")
 
 		testenv.Library(t, "ucx", "libucx-dev")
-		// Without -trimpath, it shares the standard library with the other tests of UCX.
-		ucx := module.withC(t, "GOFLAGS=-modcacherw", "UCX_TLS=sm,self")
+		ucx := module.withC(t, "UCX_TLS=sm,self", "UCX_NET_DEVICES=lo")
 		ucx.dir = module.dir
 		assert.Regexp(t, `(?s)worker on .* ucx +append`, ucx.run("gorun -n 2 --btl self,ucx --dpu local --stats . 2>&1"))
 	})
