@@ -8,8 +8,10 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"strings"
@@ -54,7 +56,8 @@ func (r record) write(dir, module string) error {
 
 // check turns the declarations into types.
 func (r record) check(module string) (*apidiff.Module, error) {
-	c := &checker{record: r, files: token.NewFileSet(), checked: map[string]*types.Package{}, standard: importer.Default()}
+	files := token.NewFileSet()
+	c := &checker{record: r, files: files, checked: map[string]*types.Package{}, standard: importer.ForCompiler(files, "gc", openExport)}
 	m := &apidiff.Module{Path: module}
 	for path := range r {
 		p, err := c.Import(path)
@@ -64,6 +67,15 @@ func (r record) check(module string) (*apidiff.Module, error) {
 		m.Packages = append(m.Packages, p)
 	}
 	return m, nil
+}
+
+// openExport asks the go command, since the default importer finds nothing in a program built with -trimpath.
+func openExport(path string) (io.ReadCloser, error) {
+	file, err := exec.Command("go", "list", "-export", "-f", "{{.Export}}", path).Output()
+	if err != nil {
+		return nil, fmt.Errorf("go list: %w", err)
+	}
+	return os.Open(strings.TrimSpace(string(file)))
 }
 
 // A checker imports packages from a record, or else from the standard library.
