@@ -10,7 +10,7 @@ import (
 )
 
 // Source returns the root of the module's source, for building its commands there with GOWORK=off.
-// A module that only imports the library cannot build them: its go.sum lacks their dependencies.
+// A module that only imports the library may be unable to: go get leaves their dependencies out of its go.sum.
 //
 // It prefers the copy that the module in dir uses, then the release archive that the running
 // command came in, then the copy that go install left in the module cache.

@@ -88,6 +88,8 @@ func TestInstallFromAGitURL(t *testing.T) {
 		testenv.Library(t, "ucx", "libucx-dev")
 		ucx := module.withC(t, "UCX_TLS=sm,self", "UCX_NET_DEVICES=lo")
 		ucx.dir = module.dir
+		// Unlike go mod tidy, this leaves what only gorun needs out of go.sum.
+		ucx.run(variables + "rm go.mod go.sum; go mod init example.com/demo; go get github.com/gorun-hpc/mpi")
 		assert.Regexp(t, `(?s)worker on .* ucx +append`, ucx.run("gorun -n 2 --btl self,ucx --dpu local --stats . 2>&1"))
 	})
 
