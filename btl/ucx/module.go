@@ -22,6 +22,9 @@ const (
 	// so once in checkPeriod a poll that ends a sleep makes that many.
 	keepAliveRounds = 32
 	checkPeriod     = 100 * time.Millisecond
+	// A round of progress costs a fraction of the call into C. So the expectantPolls after an event make up to
+	// expectantRounds, and see the next one sooner. Later polls make one, so as not to delay other transports.
+	expectantPolls, expectantRounds = 16, 12
 	// linger bounds each of the two waits in Close.
 	linger = 200 * time.Millisecond
 )
@@ -39,6 +42,8 @@ type module struct {
 
 	conns      map[btl.PeerID]*conn
 	byEndpoint map[epHandle]*conn
+	// latest is the sender of the latest batch, and most likely of the next.
+	latest *conn
 	// dirty lists the connections with output for the next Push, and failing those that Poll has yet to give up.
 	dirty, failing []*conn
 
@@ -58,6 +63,8 @@ type module struct {
 	nap       time.Duration
 	// checkPeers asks the next poll for keepAliveRounds.
 	checkPeers bool
+	// expectant counts down the polls that make expectantRounds.
+	expectant int
 }
 
 // A request is something that UCX has yet to finish.
@@ -127,11 +134,13 @@ func (m *module) Poll() int {
 }
 
 func (m *module) progress() int {
-	rounds := 1
+	least, most := 1, 1
 	if m.checkPeers {
-		m.checkPeers, rounds = false, keepAliveRounds
+		m.checkPeers, least = false, keepAliveRounds
+	} else if m.expectant > 0 {
+		m.expectant, most = m.expectant-1, expectantRounds
 	}
-	count, queue := m.worker.progress(rounds)
+	count, queue := m.worker.progress(least, most)
 	for ; len(queue) > 0; count++ {
 		switch e := queue.pop(); e.kind {
 		case batchArrived:
@@ -147,7 +156,7 @@ func (m *module) progress() int {
 		}
 	}
 	if count > 0 {
-		m.nap = minNap
+		m.nap, m.expectant = minNap, expectantPolls
 	}
 	return count
 }

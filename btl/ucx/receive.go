@@ -3,7 +3,6 @@
 package ucx
 
 import (
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"slices"
@@ -44,19 +43,24 @@ func (m *module) receive(b []byte) {
 }
 
 func (m *module) sender(from btl.PeerID, token []byte) *conn {
-	c := m.conns[from]
+	c := m.latest
+	if c == nil || c.peer != from {
+		c = m.conns[from]
+	}
 	var want [macSize]byte
 	if c != nil {
 		want = c.theirToken
 	} else {
 		want = m.self.token(&m.cfg.Secret, from)
 	}
-	if subtle.ConstantTimeCompare(want[:], token) == 0 {
+	// By words, which takes constant time too, and a fraction of what package subtle does.
+	if (le.Uint64(want[:])^le.Uint64(token))|(le.Uint64(want[8:])^le.Uint64(token[8:])) != 0 {
 		return nil
 	}
 	if c == nil {
 		c = m.conn(from)
 	}
+	m.latest = c
 	return c
 }
 

@@ -135,9 +135,10 @@ void gu_close(gu_worker *w) {
 	free(w);
 }
 
-unsigned gu_progress(gu_worker *w, unsigned rounds) {
+unsigned gu_progress(uintptr_t worker, unsigned least, unsigned most) {
+	gu_worker *w = (gu_worker *)worker;
 	unsigned count = 0;
-	while (rounds-- > 0) {
+	for (unsigned round = 0; round < least || (round < most && count == 0 && w->filling.used == 0); round++) {
 		count += ucp_worker_progress(w->worker);
 	}
 	gu_queue spare = w->taken;
@@ -254,8 +255,8 @@ ucs_status_t gu_hang_up(gu_worker *w, uintptr_t ep, uint64_t id) {
 	return track(ucp_ep_close_nbx((ucp_ep_h)ep, &p), id);
 }
 
-ucs_status_t gu_send(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t id) {
-	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+ucs_status_t gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size, uint64_t id) {
+	ucp_request_param_t p = notify((gu_worker *)worker, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
 	p.flags = UCP_AM_SEND_FLAG_EAGER;
 	return track(ucp_am_send_nbx((ucp_ep_h)ep, GU_AM_BATCH, NULL, 0, (void *)data, size, &p), id);
 }

@@ -74,6 +74,9 @@ func cString(s string) *C.char { return (*C.char)(unsafe.Pointer(&append([]byte(
 func (w worker) close()  { C.gu_close(w.c) }
 func (w worker) fd() int { return int(w.c.fd) }
 
+// unchecked spares the calls of every message cgo's check of a pointer, which costs half as much as the call.
+func (w worker) unchecked() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(w.c))) }
+
 func (w worker) address() []byte {
 	return C.GoBytes(unsafe.Pointer(w.c.address), C.int(w.c.address_size))
 }
@@ -106,8 +109,9 @@ type event struct {
 type events []byte
 
 // progress lets UCX work, and returns how much it did and the events since the last call.
-func (w worker) progress(rounds int) (int, events) {
-	count := C.gu_progress(w.c, C.uint(rounds))
+// It makes least rounds, and up to most while nothing happens.
+func (w worker) progress(least, most int) (int, events) {
+	count := C.gu_progress(w.unchecked(), C.uint(least), C.uint(most))
 	return int(count), unsafe.Slice((*byte)(unsafe.Pointer(w.c.taken.bytes)), w.c.taken.used)
 }
 
@@ -179,7 +183,7 @@ func (w worker) hangUp(ep epHandle, id uint64) status {
 }
 
 func (w worker) send(ep epHandle, batch []byte, id uint64) status {
-	return status(C.gu_send(w.c, C.uintptr_t(ep), pointer(batch), C.size_t(len(batch)), C.uint64_t(id)))
+	return status(C.gu_send(w.unchecked(), C.uintptr_t(ep), pointer(batch), C.size_t(len(batch)), C.uint64_t(id)))
 }
 
 func (w worker) sendHeader(ep epHandle, header []byte, id uint64) status {

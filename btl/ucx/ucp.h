@@ -56,7 +56,8 @@ typedef struct {
 unsigned gu_version(void);
 ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool exports);
 void gu_close(gu_worker *w);
-unsigned gu_progress(gu_worker *w, unsigned rounds);
+// gu_progress makes least rounds of progress, and goes on to most while nothing happens.
+unsigned gu_progress(uintptr_t worker, unsigned least, unsigned most);
 ucs_status_t gu_arm(gu_worker *w);
 
 gu_result gu_dial(gu_worker *w, const void *address);
@@ -72,7 +73,7 @@ void gu_decline(gu_worker *w, uintptr_t announced);
 
 // These return UCS_INPROGRESS if a GU_DONE event with the given id is to follow.
 ucs_status_t gu_hang_up(gu_worker *w, uintptr_t ep, uint64_t id);
-ucs_status_t gu_send(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t id);
+ucs_status_t gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size, uint64_t id);
 ucs_status_t gu_send_header(gu_worker *w, uintptr_t ep, uintptr_t header, size_t size, uint64_t id);
 ucs_status_t gu_fetch(gu_worker *w, uintptr_t announced, uintptr_t data, size_t size, uint64_t id);
 ucs_status_t gu_put(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id);
