@@ -29,6 +29,7 @@ type module struct {
 	// live lists the established connections, and byFD finds them.
 	live []*conn
 	byFD map[sock.FD]*conn
+	favour
 	// dirty lists the connections with output for the next Push.
 	dirty []*conn
 	// broken says that a live connection has an error for the next Poll.
@@ -80,12 +81,21 @@ func (m *module) Poll() int {
 	}
 	if len(m.live) <= scanUpTo {
 		for _, c := range m.live {
-			count += c.poll()
+			if c != m.favourite {
+				count += c.poll()
+			}
 		}
 	} else {
 		for _, fd := range m.set.Ready() {
 			count += m.byFD[fd].poll()
 		}
+	}
+	// Last, so that no other system call comes between its message and the answer.
+	if m.favourite != nil {
+		count += m.favourite.poll()
+	}
+	if m.streak >= favourAfter {
+		m.review()
 	}
 	if m.broken {
 		count += m.reap()
@@ -129,6 +139,9 @@ func (m *module) reap() int {
 		}
 		m.live = slices.DeleteFunc(m.live, func(other *conn) bool { return other == c })
 		delete(m.byFD, c.fd)
+		if c == m.favourite {
+			m.favourite = nil
+		}
 		m.connector.unwatch(c.peer)
 		_ = errors.Join(m.set.Remove(c.fd), c.fd.Close()) // c.err is the cause that matters
 		c.fd, c.input, c.out, c.sent = noFD, input{}, nil, 0
@@ -150,6 +163,7 @@ func (m *module) Push() {
 }
 
 func (m *module) Arm() bool {
+	m.disfavour()
 	if m.broken || m.connector.hasNews.Load() {
 		return false
 	}

@@ -110,14 +110,22 @@ func (c *conn) write(extra []byte) bool {
 	}
 	if stuck := c.unsent() > 0; stuck != c.stuck {
 		c.stuck = stuck
-		if err := c.m.set.WatchOutput(c.fd, stuck); err != nil {
-			c.fail(err, true)
-		}
+		c.watchOutput()
 	}
 	if c.m.armed && c.relieved() {
 		c.m.cfg.Wake()
 	}
 	return n > 0
+}
+
+// watchOutput tells the set whether the connection is stuck.
+func (c *conn) watchOutput() {
+	if c == c.m.favourite {
+		return
+	}
+	if err := c.m.set.WatchOutput(c.fd, c.stuck); err != nil {
+		c.fail(err, true)
+	}
 }
 
 // fail has the connection closed, and its peer reported, by the next Poll.
@@ -134,6 +142,7 @@ func (c *conn) fail(cause error, readable bool) {
 func (c *conn) poll() int {
 	count := 0
 	if c.err == nil && c.receive() {
+		c.m.heard(c)
 		count++
 	}
 	if c.stuck && c.flush() {
