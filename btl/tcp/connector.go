@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -34,6 +35,7 @@ type connector struct {
 	identity
 	address   address
 	timeout   time.Duration
+	control   congestionControl
 	wake      func()
 	listeners []net.Listener
 
@@ -88,6 +90,10 @@ func newConnector(cfg btl.Config) (*connector, error) {
 		return nil, err
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.control = congestionControl(values[settings.TCPCongestion])
+	if err := c.control.bequeath(c.listeners); err != nil {
+		return nil, errors.Join(err, c.close())
+	}
 	for _, l := range c.listeners {
 		c.running.Go(func() { c.accept(l) })
 	}
@@ -196,7 +202,8 @@ func (c *connector) dial(peer btl.PeerID, to address) {
 }
 
 func (c *connector) dialOne(ctx context.Context, peer btl.PeerID, target netip.AddrPort) error {
-	conn, err := new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, target)
+	dialer := net.Dialer{Control: func(_, _ string, rc syscall.RawConn) error { return c.control.apply(rc) }}
+	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, target)
 	if err == nil {
 		err = c.shake(ctx, conn, func() (btl.PeerID, error) { return peer, c.call(conn, peer) })
 	}

@@ -40,6 +40,8 @@ const (
 	TCPInterfaces = "GORUN_TCP_IF"
 	// TCPPorts is the range from which every TCP listener takes its port.
 	TCPPorts = "GORUN_TCP_PORTS"
+	// TCPCongestion names the kernel's congestion control for TCP connections.
+	TCPCongestion = "GORUN_TCP_CONGESTION"
 	// TLS encrypts every TCP connection, and keeps the job off other transports between hosts.
 	TLS = "GORUN_TLS"
 	// XGVMI makes ucx export memory handles to a DPU worker.

@@ -42,6 +42,17 @@ func (fd FD) Unanswered(d time.Duration) bool {
 	return err == nil && (info.Retransmits > 0 || info.Probes > 0) && int64(info.Last_ack_recv) >= d.Milliseconds()
 }
 
+// CongestionControl returns the name of the socket's algorithm, or nothing if that cannot be told.
+func (fd FD) CongestionControl() string {
+	name, _ := unix.GetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION)
+	return name
+}
+
+// SetCongestionControl picks the socket's algorithm.
+func (fd FD) SetCongestionControl(name string) error {
+	return unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, name)
+}
+
 // epollNow returns the events that an epoll descriptor has at this moment.
 func epollNow(epoll int, events []unix.EpollEvent) []unix.EpollEvent {
 	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)

@@ -33,6 +33,12 @@ func (fd FD) LimitSilence(time.Duration) error { return nil }
 // Unanswered cannot tell: here only keep-alive probes notice a cut link.
 func (fd FD) Unanswered(time.Duration) bool { return false }
 
+// CongestionControl cannot tell.
+func (fd FD) CongestionControl() string { return "" }
+
+// SetCongestionControl fails: POSIX has no such choice.
+func (fd FD) SetCongestionControl(string) error { return errors.ErrUnsupported }
+
 // A Set tells which of its sockets need attention. It is not safe for concurrent use.
 type Set struct {
 	ready []FD

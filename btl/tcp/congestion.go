@@ -1,0 +1,49 @@
+package tcp
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"strings"
+	"syscall"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sock"
+)
+
+// A congestionControl is the user's choice of the kernel's algorithm, or empty.
+type congestionControl string
+
+// apply must precede the connection: a socket that has once run BBR goes on pacing.
+func (name congestionControl) apply(rc syscall.RawConn) (err error) {
+	controlErr := rc.Control(func(fd uintptr) { err = name.set(sock.FD(fd)) })
+	return cmp.Or(controlErr, err)
+}
+
+func (name congestionControl) set(fd sock.FD) error {
+	if name == "" {
+		// BBR spreads a burst out at the rate that it last measured, which between a job's bursts is low.
+		if strings.HasPrefix(fd.CongestionControl(), "bbr") {
+			_ = fd.SetCongestionControl("reno") // every kernel has it, and a refusal only costs speed
+		}
+		return nil
+	}
+	if err := fd.SetCongestionControl(string(name)); err != nil {
+		return fmt.Errorf("%s=%q: want one of sysctl net.ipv4.tcp_allowed_congestion_control, on Linux: %w", settings.TCPCongestion, name, err)
+	}
+	return nil
+}
+
+// bequeath applies the choice to listeners, whose connections inherit it.
+func (name congestionControl) bequeath(listeners []net.Listener) error {
+	for _, l := range listeners {
+		rc, err := l.(*net.TCPListener).SyscallConn()
+		if err == nil {
+			err = name.apply(rc)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
