@@ -49,6 +49,7 @@ var All = []Setting{
 	{LinkTimeout, DefaultLinkTimeout.String(), isDuration},
 	{TCPInterfaces, "all that are up", nil},
 	{TCPPorts, "any", nil},
+	{TCPCongestion, "the system's, but reno for BBR", nil},
 	{TLS, "0", isBool},
 	{NoSingleCopy, "0", isBool},
 	{XGVMI, "0", isBool},
