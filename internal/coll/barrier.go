@@ -4,7 +4,7 @@ package coll
 // of nothing. Otherwise, in round k each member hears from the one 2^k before it.
 func Barrier(c *Call) {
 	if c.teams().width > 1 {
-		allreduceTeams(c, Reducer{Kernel: func(_, _, _ []byte) {}}, nil, nil)
+		allreduceTeams(c, Reducer{Kernel: keepLeft}, nil, nil)
 		return
 	}
 	n := c.Size()

@@ -83,19 +83,37 @@ func allreduceTeams(c *Call, r Reducer, send, recv []byte) {
 	}
 }
 
-// follow posts its receive while send, which may be recv, is still lent: no result comes before the leader has it all.
-// As with Call.greet, every member is sent something at once, here by the one before it in the team.
+// follow may receive while send, which may be recv, is still lent: no result comes before the leader has it all.
 func (t *teams) follow(c *Call, send, recv []byte) {
 	c.Send(t.leader, send)
-	if c.Rank+1 != t.leader {
-		c.Send(c.Rank+1, nil)
+	p := &c.pieces[0]
+	p.kernel, p.dst, p.theirsFirst = keepLeft, recv, true
+	if !c.await(t.leader, len(recv), p) {
+		p.dst = nil
+		c.Receive(t.leader, recv)
+		c.Wait()
 	}
-	if c.Rank == t.first {
-		c.Receive(t.leader, nil)
-	} else {
-		c.Receive(c.Rank-1, nil)
+}
+
+func keepLeft(dst, left, _ []byte) { copy(dst, left) }
+
+// collect waits for the receives from the rest of the team. The leader has sent nothing yet, so before it
+// sleeps it nudges those that are missing: one that disagrees might otherwise wait without ever being told.
+func (t *teams) collect(c *Call) {
+	missing := c.pending
+	done := func() bool {
+		for len(missing) > 0 && missing[0].request.Done() {
+			missing = missing[1:]
+		}
+		return len(missing) == 0
 	}
-	c.Receive(t.leader, recv)
+	if c.OK() && !c.Context.Linger(c.ctx, done, &c.sig) {
+		for i, p := range c.pending {
+			if !p.request.Done() {
+				c.Context.Nudge(c.Members[t.first+i], c.envelope())
+			}
+		}
+	}
 	c.Wait()
 }
 
@@ -108,11 +126,10 @@ func (t *teams) gather(c *Call, r Reducer, send, recv []byte) {
 		}
 		return others[(rank-t.first)*len(send):][:len(send)]
 	}
-	c.Send(t.first, nil)
 	for rank := t.first; rank < t.leader; rank++ {
 		c.Receive(rank, held(rank))
 	}
-	c.Wait()
+	t.collect(c)
 	// A node's result takes the place of its first member's data.
 	merge := func(left, right int) { c.combine(r, held(left), held(left), held(right)) }
 	end := t.seat + t.width

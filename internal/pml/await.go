@@ -2,6 +2,7 @@ package pml
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/race"
@@ -52,4 +53,9 @@ func (c *Context) offerAwaited(from btl.PeerID, e Envelope, data []byte) bool {
 
 func (a *awaited) String() string {
 	return (&Request{Envelope: a.Envelope, layer: a.context.layer, context: a.context, peer: a.peer}).String()
+}
+
+// Linger is progress.Engine.Linger for a condition on requests.
+func (c *Context) Linger(ctx context.Context, done func() bool, what fmt.Stringer) bool {
+	return c.layer.node.Linger(ctx, &c.layer.Completed, done, what)
 }

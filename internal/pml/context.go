@@ -27,6 +27,8 @@ type Context struct {
 	memberLost error
 	// screen, if not nil, sees every arriving message before it is matched.
 	screen func(Envelope)
+	// nudged is the latest nudge that came before there was a screen.
+	nudged *Envelope
 	// failure is the revocation from the tag failedFrom, which outlasts Close.
 	failure    error
 	failedFrom uint64
@@ -55,6 +57,9 @@ func (l *Layer) findContext(id uint64) *Context {
 func (c *Context) Screen(f func(Envelope)) {
 	c.screen = f
 	var early []Envelope
+	if c.nudged != nil {
+		early = append(early, *c.nudged)
+	}
 	for _, m := range c.arrival.appendTo(nil, byAge) {
 		early = append(early, m.Envelope)
 	}

@@ -239,6 +239,8 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 		p := l.peer(from)
 		p.credit += min(c.length, l.budget-p.credit)
 		return nil
+	case nudge:
+		return l.handleNudge(c.key)
 	case withdraw:
 		return l.handleWithdraw(from, &c)
 	}

@@ -56,6 +56,7 @@ const (
 	// abort ends a transfer that the other side cannot finish.
 	abort
 	grantCredit
+	nudge
 )
 
 type control struct {

@@ -31,6 +31,11 @@ const (
 	unyieldingSpin = 40 * time.Microsecond
 	slowYield      = 700 * time.Microsecond
 	yieldPause     = 10 * time.Millisecond
+	// On a crowded host any passing thread makes a yield slow for all the ranks on its core,
+	// and sleeping costs them most. There it takes a second slow one within forgivingYields.
+	forgivingYields = 16
+	// linger is about how long a few ranks on another core need to have a turn each.
+	linger = 10 * time.Microsecond
 	// After handovers yields in a row that each took handover, the core is shared, and waiters
 	// yield from the start until sharedYields yields have found it free.
 	handover     = time.Microsecond
@@ -65,6 +70,11 @@ type pacing struct {
 	// restedAt is when the poller last came back from a check, and slowness how often its stride has been halved.
 	restedAt time.Duration
 	slowness uint8
+	// suspicion is positive for forgivingYields after a slow one.
+	suspicion int
+	// lingering says that the poller is in Linger, and lingerUntil when it next yields.
+	lingering   bool
+	lingerUntil time.Duration
 }
 
 // stride returns how many polls to make before the next check. Polls that are system
@@ -90,7 +100,10 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	t := now()
 	if *quietSince == 0 {
 		*quietSince, e.restedAt = t, t
-		return spin == 0
+		// On a crowded host, the peer is most likely waiting for this very core.
+		if !e.policy.Crowded || !e.sharing() {
+			return spin == 0
+		}
 	}
 	e.pace(t - e.restedAt)
 	e.restedAt = t
@@ -98,7 +111,7 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	switch {
 	case quiet >= spin:
 		return true
-	case quiet < busySpin && !e.sharing():
+	case quiet < busySpin && !e.sharing(), t < e.lingerUntil:
 		return false
 	case t < e.yieldAfter:
 		return quiet >= unyieldingSpin || !e.roomy()
@@ -121,8 +134,16 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 
 // yielded learns from the time that a yield took.
 func (e *Engine) yielded(took time.Duration) {
-	if took > slowYield {
-		e.yieldAfter = e.restedAt + yieldPause
+	if e.lingering {
+		e.lingerUntil = e.restedAt + linger
+	}
+	if took <= slowYield {
+		e.suspicion = max(e.suspicion-1, 0)
+	} else {
+		if e.suspicion > 0 || !e.policy.Crowded {
+			e.yieldAfter = e.restedAt + yieldPause
+		}
+		e.suspicion = forgivingYields
 	}
 	if took < handover {
 		e.handedOver, e.shared = 0, max(e.shared-1, 0)

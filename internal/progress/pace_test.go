@@ -33,3 +33,18 @@ func TestMovesThatDoNotHelpGrowRare(t *testing.T) {
 	assert.True(t, p.mayMove(time.Minute))
 	assert.Equal(t, minMovePause, p.movePause, "a calm starts the count anew")
 }
+
+func TestCrowdedRanksForgiveOneSlowYield(t *testing.T) {
+	e := New(Policy{Crowded: true})
+	for range 3 {
+		e.yielded(2 * slowYield)
+		for range forgivingYields {
+			e.yielded(handover)
+		}
+	}
+	assert.Zero(t, e.yieldAfter)
+	e.yielded(2 * slowYield)
+	e.yielded(handover)
+	e.yielded(2 * slowYield)
+	assert.Equal(t, yieldPause, e.yieldAfter)
+}
