@@ -38,7 +38,7 @@ type Config struct {
 	Requested bool
 	// Secret is shared by the job's processes. A module admits only its holders, and never sends it.
 	Secret [32]byte
-	// Settings holds the GORUN_* variables.
+	// Settings holds the GORUN_* variables. A transport's own start with GORUN_X_, or they draw a warning.
 	Settings map[string]string
 
 	// Router takes the messages that arrive, during Poll only.

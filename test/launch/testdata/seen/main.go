@@ -34,9 +34,7 @@ func main() {
 			return flood(ctx, world)
 		case "differ":
 			signal.Ignore(syscall.SIGTERM) // so that every rank gets to its error
-			if err := world.Barrier(ctx); err != nil {
-				return err
-			}
+			_ = world.Barrier(ctx)         // it fails here if a rank that is through has ended already
 			return fmt.Errorf("error number %d", min(world.Rank(), 1))
 		case "hang", "fail", "panic":
 			return hang(ctx, world, then)
