@@ -35,7 +35,7 @@ func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size i
 
 // calm reports whether a message can be taken without overtaking another, or a receive, or a revocation.
 func (c *Context) calm() bool {
-	return c.arrival.first == nil && c.exact.count == 0 && c.wild.first == nil && c.revoked == nil
+	return c.arrival.first == nil && c.fresh.first == nil && c.exact.count == 0 && c.wild.first == nil && c.revoked == nil
 }
 
 // offerAwaited reports whether an eager message was the awaited one.
