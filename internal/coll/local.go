@@ -60,7 +60,7 @@ func (c *Call) copy(dst, src []byte) []byte {
 	case len(src) < unlockFrom:
 		copy(dst, src)
 	default:
-		c.Unlocked(func() { copy(dst, src) })
+		c.Unlocked(func() { raw.Copy(dst, src) })
 	}
 	return dst[len(src):]
 }

@@ -29,3 +29,28 @@ func CopyWords(dst, src []byte) {
 }
 
 type word = [8]byte
+
+// From 1 MiB, copy bypasses the cache on amd64, which halves its speed for data that would have fitted.
+const (
+	cachedStep = 256 << 10
+	maxCached  = 12 << 20
+)
+
+// Copy is copy for data that may be large, to a dst that is at least as long.
+func Copy(dst, src []byte) {
+	if len(src) > cachedStep {
+		copyLarge(dst, src)
+		return
+	}
+	copy(dst, src)
+}
+
+func copyLarge(dst, src []byte) {
+	// Steps from the front would overwrite what is still to be read if dst starts within src.
+	if len(src) <= maxCached && Address(dst)-Address(src) >= uint64(len(src)) {
+		for ; len(src) > cachedStep; dst, src = dst[cachedStep:], src[cachedStep:] {
+			copy(dst, src[:cachedStep])
+		}
+	}
+	copy(dst, src)
+}

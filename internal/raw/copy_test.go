@@ -1,6 +1,7 @@
 package raw
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -18,5 +19,29 @@ func TestCopyShortCopiesAllAndNoMore(t *testing.T) {
 			CopyShort(dst[3:3+n], src[:n])
 			assert.Equal(t, slices.Concat(make([]byte, 3), src[:n], make([]byte, 3)), dst)
 		}
+	}
+}
+
+func TestCopyWordsCopiesAllAndNoMore(t *testing.T) {
+	src := []byte("abcdefghijklmnopqrstuvwxyz")
+	for n := range len(src) {
+		assert.Equal(t, n >= 8 && n <= 16, IsWords(n))
+		if IsWords(n) {
+			dst := make([]byte, n+6)
+			CopyWords(dst[3:], src[:n])
+			assert.Equal(t, slices.Concat(make([]byte, 3), src[:n], make([]byte, 3)), dst)
+		}
+	}
+}
+
+func TestCopyIsCopyHoweverTheTwoOverlap(t *testing.T) {
+	const n = 2*cachedStep + 5
+	start := make([]byte, 3*n)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(start)
+	for _, to := range []int{0, 1, n - 1, n, n + 1, n + cachedStep, 2*n - 1, 2 * n} {
+		got, want := slices.Clone(start), slices.Clone(start)
+		Copy(got[to:], got[n:2*n])
+		copy(want[to:], want[n:2*n])
+		assert.True(t, slices.Equal(want, got), "to %d", to)
 	}
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
 // Put copies src, which holds n elements, to a rank's part.
 func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
 	if part := w.at(rank).quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
-		copy((*part)[off*w.typ.Size:], src)
+		raw.Copy((*part)[off*w.typ.Size:], src)
 		return nil
 	}
 	return w.put(ctx, src, n, rank, off)
@@ -44,7 +45,7 @@ func (t *target) issued(e *epoch) {
 func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
 	m := w.at(rank)
 	if part := m.quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
-		if copy(dst, (*part)[off*w.typ.Size:]); m.stillMapped() {
+		if raw.Copy(dst, (*part)[off*w.typ.Size:][:len(dst)]); m.stillMapped() {
 			return nil
 		}
 	}
