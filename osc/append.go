@@ -13,9 +13,6 @@ import (
 // One origin's appends keep their order. One that does not fit is dropped, and so is all
 // that this rank appends there until its next flush, which returns a *FullError.
 func (w *Window[T]) Append(ctx context.Context, src []T, rank int) error {
-	if ctx != nil && ctx.Err() == nil && w.inner().TryAppend(raw.Bytes(src), rank) {
-		return nil
-	}
 	return rankError("Append to", rank, w.inner().Append(ctx, raw.Bytes(src), rank))
 }
 

@@ -3,7 +3,6 @@ package elem
 import (
 	"encoding/binary"
 	"fmt"
-	"runtime"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/raw"
@@ -18,13 +17,9 @@ func (u Update) CheckEntries(entries []byte, size int) (int, error) {
 	if len(entries)%stride != 0 {
 		return 0, fmt.Errorf("%w: %d bytes are not whole entries of %d", btl.ErrProtocol, len(entries), stride)
 	}
-	var combined uint64
-	for at := 0; at < len(entries); at += stride {
-		offset := binary.LittleEndian.Uint64(entries[at:])
-		if u.Size > size || offset > uint64(size-u.Size) {
-			return 0, btl.CheckRange(int(offset), u.Size, size)
-		}
-		combined |= offset
+	highest, combined := survey(entries, stride)
+	if len(entries) > 0 && (u.Size > size || highest > uint64(size-u.Size)) {
+		return 0, btl.CheckRange(int(highest), u.Size, size)
 	}
 	// Elements lie at multiples of their size, so at multiples of its lowest set bit.
 	if combined&uint64(u.Size&-u.Size-1) != 0 {
@@ -33,8 +28,26 @@ func (u Update) CheckEntries(entries []byte, size int) (int, error) {
 	return len(entries) / stride, nil
 }
 
-// scatterBlock is how many entries have their cache lines fetched together.
-const scatterBlock = 64
+// survey returns the highest of the entries' offsets, and their bits together.
+func survey(entries []byte, stride int) (highest, combined uint64) {
+	le := binary.LittleEndian
+	for ; stride == wordEntry && len(entries) >= 4*wordEntry; entries = entries[4*wordEntry:] {
+		a, b, c, d := le.Uint64(entries), le.Uint64(entries[wordEntry:]), le.Uint64(entries[2*wordEntry:]), le.Uint64(entries[3*wordEntry:])
+		highest, combined = max(highest, max(max(a, b), max(c, d))), combined|a|b|c|d
+	}
+	for ; len(entries) > 0; entries = entries[stride:] {
+		offset := le.Uint64(entries)
+		highest, combined = max(highest, offset), combined|offset
+	}
+	return highest, combined
+}
+
+const (
+	// wordEntry is the size of an entry for an element of 8 bytes.
+	wordEntry = OffsetSize + 8
+	// scatterBlock is how many entries have their cache lines fetched together.
+	scatterBlock = 16
+)
 
 // Scatter applies a batch of entries to mem in order, and returns their number. After an error nothing has changed.
 func (u Update) Scatter(mem, entries []byte) (int, error) {
@@ -45,13 +58,21 @@ func (u Update) Scatter(mem, entries []byte) (int, error) {
 	if !u.Aligned(mem) {
 		return 0, fmt.Errorf("%w: the region is not aligned", btl.ErrBadAtomic)
 	}
+	word := u.Size == 8 && Word(mem, 8)
+	if word && u.Op == Replace {
+		storeWords(raw.Slice[uint64](mem), entries)
+		return count, nil
+	}
+	// Plain stores wait for memory side by side. Atomic updates would wait in turn, so their lines are fetched a block ahead.
 	stride := OffsetSize + u.Size
+	blockSize := scatterBlock * stride
+	raw.PrefetchScattered(mem, entries[:min(len(entries), blockSize)], stride)
 	for len(entries) > 0 {
-		block := entries[:min(len(entries), scatterBlock*stride)]
+		block := entries[:min(len(entries), blockSize)]
 		entries = entries[len(block):]
-		touch(mem, block, stride)
-		if u.Op == Replace && u.Size == 8 && Word(mem, 8) {
-			storeWords(raw.Slice[uint64](mem), block)
+		raw.PrefetchScattered(mem, entries[:min(len(entries), blockSize)], stride)
+		if word && u.Kind.Size() == 8 && u.Kind != Complex64 && u.Op != NoOp {
+			u.updateWords(mem, block)
 			continue
 		}
 		for ; len(block) > 0; block = block[stride:] {
@@ -61,22 +82,26 @@ func (u Update) Scatter(mem, entries []byte) (int, error) {
 	return count, nil
 }
 
-// touch loads each target. Loads wait for memory side by side, where atomic updates would wait in turn.
-//
-//go:norace
-func touch(mem, block []byte, stride int) {
-	var sum byte
-	for ; len(block) > 0; block = block[stride:] {
-		sum += mem[binary.LittleEndian.Uint64(block)]
+// updateWords is Apply for entries that are one 64-bit number each.
+func (u Update) updateWords(mem, block []byte) {
+	add, combine := u.Op == Sum && u.Kind.Integer(), combiners[u.Kind][u.Op]
+	for ; len(block) >= wordEntry; block = block[wordEntry:] {
+		word, operand := raw.Word64(mem[binary.LittleEndian.Uint64(block):]), binary.LittleEndian.Uint64(block[OffsetSize:])
+		if add {
+			word.Add(operand)
+			continue
+		}
+		for old := word.Load(); !word.CompareAndSwap(old, combine(old, operand)); {
+			old = word.Load()
+		}
 	}
-	runtime.KeepAlive(sum)
 }
 
 // storeWords relies on an aligned store being indivisible, which spares it the atomic store's fence.
 //
 //go:norace
 func storeWords(words []uint64, block []byte) {
-	for ; len(block) >= 16; block = block[16:] {
+	for ; len(block) >= wordEntry; block = block[wordEntry:] {
 		words[binary.LittleEndian.Uint64(block)/8] = binary.LittleEndian.Uint64(block[OffsetSize:])
 	}
 }

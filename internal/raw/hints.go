@@ -9,3 +9,9 @@ func PrefetchForWrite(b []byte)
 
 // Pause tells the core that the caller is spinning, so that it favours its other thread.
 func Pause()
+
+// PrefetchScattered is PrefetchForWrite for one byte of mem per entry. Entries have the size
+// stride, and start with a 64-bit offset. A bad offset is harmless.
+//
+//go:noescape
+func PrefetchScattered(mem, entries []byte, stride int)

@@ -17,3 +17,22 @@ line:
 TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
+
+// func PrefetchScattered(mem, entries []byte, stride int)
+TEXT ·PrefetchScattered(SB), NOSPLIT, $0-56
+	MOVQ mem_base+0(FP), DX
+	MOVQ entries_base+24(FP), BX
+	MOVQ entries_len+32(FP), CX
+	MOVQ stride+48(FP), SI
+	JMP  test
+
+entry:
+	MOVQ (BX), AX
+	ADDQ DX, AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
+	ADDQ SI, BX
+
+test:
+	SUBQ SI, CX
+	JGE  entry
+	RET

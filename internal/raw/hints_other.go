@@ -7,3 +7,6 @@ func PrefetchForWrite([]byte) {}
 
 // Pause does nothing on this architecture.
 func Pause() {}
+
+// PrefetchScattered does nothing on this architecture.
+func PrefetchScattered(_, _ []byte, _ int) {}

@@ -30,34 +30,28 @@ func (w *Window) stream(rank int) (*target, error) {
 	return t, nil
 }
 
-// TryAppend adds a record to the open pack for a rank, if the lock is free and there is room, and reports
-// whether it did. Having no slow path, it need keep next to nothing on the stack.
-func (w *Window) TryAppend(record []byte, rank int) bool {
-	m := w.at(rank)
-	if m == nil {
-		return false
-	}
-	engine := w.rank.Engine
-	if !engine.TryLock() {
-		return false
-	}
-	if s := m.appending; s != nil {
-		if room := s.TryReserve(len(record)); room != nil {
-			if raw.IsShort(len(record)) {
+// Append has a rank's worker append a record. Usually that is a copy into the open pack.
+func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
+	if m := w.at(rank); m != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
+		engine := w.engine
+		if !engine.TryLock() {
+			return w.append(ctx, record, rank)
+		}
+		if s := m.appending; s != nil && s.Fits(len(record)) {
+			if room := s.Take(len(record)); raw.IsShort(len(record)) {
 				raw.CopyShort(room, record)
 			} else {
 				copy(room, record)
 			}
 			engine.Unlock()
-			return true
+			return nil
 		}
+		engine.Unlock()
 	}
-	engine.Unlock()
-	return false
+	return w.append(ctx, record, rank)
 }
 
-// Append has a rank's worker append a record.
-func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
+func (w *Window) append(ctx context.Context, record []byte, rank int) error {
 	m, err := w.member(rank)
 	if m == nil {
 		return err
@@ -105,8 +99,12 @@ func (m *member) checkOffsets(offs []int, n int) error {
 	if n != len(offs) {
 		return fmt.Errorf("%d values for %d offsets", n, len(offs))
 	}
-	for _, off := range offs {
-		if uint(off) >= uint(m.Len) {
+	rest, size := offs, uint(m.Len)
+	for len(rest) >= 4 && uint(rest[0]) < size && uint(rest[1]) < size && uint(rest[2]) < size && uint(rest[3]) < size {
+		rest = rest[4:]
+	}
+	for _, off := range rest {
+		if uint(off) >= size {
 			return m.rangeError(off, 1)
 		}
 	}

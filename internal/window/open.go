@@ -68,7 +68,7 @@ func (d *description) parse(b []byte) error {
 // Open creates a window. Every rank sets its part up first and then hears of the
 // others', so one exchange settles both success and that the window is ready.
 func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
-	w := &Window{rank: parent.Owner(), typ: o.Type}
+	w := &Window{rank: parent.Owner(), engine: parent.Owner().Engine, typ: o.Type}
 	w.rank.Lock()
 	defer w.rank.Unlock()
 	w.rank.Keep(w)

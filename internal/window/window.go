@@ -15,6 +15,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/core"
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/shm"
 	"github.com/gorun-hpc/mpi/internal/slab"
 	"github.com/gorun-hpc/mpi/internal/winsync"
@@ -28,6 +29,8 @@ var errNil = errors.New("nil window")
 // A Window is one rank's view of a window.
 type Window struct {
 	rank *core.Rank
+	// engine is the rank's, two loads nearer.
+	engine *progress.Engine
 	// comm is private to the window.
 	comm *core.Comm
 	typ  *elem.Type

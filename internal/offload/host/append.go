@@ -13,8 +13,8 @@ import (
 
 // An appendPack gathers records. It has buffers only while it holds some.
 type appendPack struct {
-	// data[:size] holds count records, and room is what is left for more and their lengths.
-	size, count, room int
+	// data[:size] holds count records. They and their lengths together take at most len(data).
+	size, count int
 	data              []byte
 	lengths           []uint16
 	buffers           [2]*slab.Buffer
@@ -34,15 +34,25 @@ func (s *Stream) MaxPacked() int { return min(s.packSize-wire.LengthSize, 1<<16-
 // TryReserve appends a record of n bytes if the open pack has room, and returns it
 // for the caller to fill before it lets go of the lock. Otherwise it returns nil.
 func (s *Stream) TryReserve(n int) []byte {
-	p := &s.appends
-	if n+wire.LengthSize > p.room || n >= 1<<16 {
+	if !s.Fits(n) {
 		return nil
 	}
-	p.room -= n + wire.LengthSize
+	return s.Take(n)
+}
+
+// Fits reports whether TryReserve would succeed.
+func (s *Stream) Fits(n int) bool {
+	p := &s.appends
+	return p.size+n+wire.LengthSize*(p.count+1) <= len(p.data) && n < 1<<16
+}
+
+// Take is TryReserve for a record that fits.
+func (s *Stream) Take(n int) []byte {
+	p := &s.appends
+	at := p.size
 	p.lengths[p.count] = uint16(n)
-	p.count++
-	p.size += n
-	return p.data[p.size-n : p.size]
+	p.size, p.count = at+n, p.count+1
+	return p.data[at : at+n]
 }
 
 // Reserve is TryReserve that opens another pack if need be, after waiting for credit.
@@ -60,7 +70,7 @@ func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 		}
 		if s.appends.buffers[0] == nil { // another goroutine may have opened one meanwhile
 			data, lengths := slab.NewBuffer(s.packSize), slab.NewBuffer(s.packSize)
-			s.appends = appendPack{room: s.packSize, data: data.Bytes, lengths: raw.Slice[uint16](lengths.Bytes), buffers: [2]*slab.Buffer{data, lengths}}
+			s.appends = appendPack{data: data.Bytes, lengths: raw.Slice[uint16](lengths.Bytes), buffers: [2]*slab.Buffer{data, lengths}}
 			s.hold()
 		}
 	}

@@ -68,8 +68,9 @@ func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, op
 	}
 	s := &Stream{in: in, owner: owner, worker: worker, target: target, id: in.lastStream, number: in.lastStream, onIssue: opts.OnIssue}
 	s.packSize = min(max(packMemory/in.node.Ranks, minPack), maxPack, worker.MaxMessage()-wire.PackedAppendSize)
+	s.directSize = s.packSize
 	if worker.Transport.Reach != btl.AnyHost {
-		s.packSize = min(s.packSize, localPack)
+		s.packSize, s.directSize = min(s.packSize, localPack), min(s.packSize, localScatter)
 	}
 	if opts.WaitForRoom > 0 {
 		s.always, s.packSize = wire.WaitForRoom, min(s.packSize, opts.WaitForRoom+wire.LengthSize)
@@ -80,8 +81,11 @@ func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, op
 	return s, nil
 }
 
-// localPack suits transports without a system call per message.
-const localPack = 16<<10 - 64
+// These suit transports without a system call per message.
+const (
+	localPack    = 16<<10 - 64
+	localScatter = 4 << 10
+)
 
 func (in *Initiator) handleReply(from btl.PeerID, msg []byte) error {
 	reply, err := wire.ParseReply(msg)

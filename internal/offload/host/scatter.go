@@ -7,6 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/tags"
 )
 
 // A scatterPack gathers entries that share an update. It has a buffer only while it holds some.
@@ -43,6 +44,11 @@ func (s *Stream) Scatter(ctx context.Context, u elem.Update, src []byte, indices
 
 func (s *Stream) scatter(ctx context.Context, u elem.Update, src []byte, indices []int) error {
 	p, stride := &s.scatters, elem.OffsetSize+u.Size
+	for n := s.directSize / stride; n > 0 && len(indices) >= n; src, indices = src[n*u.Size:], indices[n:] {
+		if err := s.scatterDirectly(ctx, u, src, indices[:n]); err != nil {
+			return err
+		}
+	}
 	for len(indices) > 0 {
 		n := len(indices)
 		if room := cap(p.entries) - len(p.entries); n*stride > room {
@@ -62,15 +68,30 @@ func (s *Stream) scatter(ctx context.Context, u elem.Update, src []byte, indices
 	return nil
 }
 
+// scatterDirectly writes a request's entries straight into the transport, so that the worker starts on them at once.
+func (s *Stream) scatterDirectly(ctx context.Context, u elem.Update, src []byte, indices []int) error {
+	if err := s.awaitCredit(ctx); err != nil {
+		return err
+	}
+	s.sendScatters()
+	s.scatterCount.Add(len(indices), len(indices)*u.Size)
+	fillEntries(s.begin(&wire.Request{Op: wire.PackedScatter, Update: u}, len(indices)*(elem.OffsetSize+u.Size)), u.Size, src, indices)
+	s.worker.End(tags.RDMO)
+	s.issued()
+	s.in.node.Push()
+	return nil
+}
+
 func fillEntries(entries []byte, size int, src []byte, indices []int) {
 	le := binary.LittleEndian
 	if size == 8 {
-		for i, index := range indices {
-			entry := entries[16*i:][:16]
-			le.PutUint64(entry, uint64(8*index))
-			le.PutUint64(entry[8:], le.Uint64(src[8*i:]))
+		for ; len(indices) >= 2 && len(entries) >= 32 && len(src) >= 16; indices, entries, src = indices[2:], entries[32:], src[16:] {
+			a, b, x, y := uint64(8*indices[0]), uint64(8*indices[1]), le.Uint64(src), le.Uint64(src[8:])
+			le.PutUint64(entries, a)
+			le.PutUint64(entries[8:], x)
+			le.PutUint64(entries[16:], b)
+			le.PutUint64(entries[24:], y)
 		}
-		return
 	}
 	for i, index := range indices {
 		le.PutUint64(entries, uint64(size*index))

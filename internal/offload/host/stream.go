@@ -39,6 +39,8 @@ type Stream struct {
 	always, once wire.Flags
 
 	packSize int
+	// directSize is the payload from which a scatter needs no pack.
+	directSize int
 	appends  appendPack
 	scatters scatterPack
 	// held says that the engine will call Release.
@@ -80,8 +82,15 @@ func (s *Stream) awaitCredit(ctx context.Context) error {
 
 // send sends a request whose payload is first and then second.
 func (s *Stream) send(req *wire.Request, first, second []byte) {
+	payload := s.begin(req, len(first)+len(second))
+	copy(payload[copy(payload, first):], second)
+	s.worker.End(tags.RDMO)
+}
+
+// begin starts a request, and returns room for its payload. The caller fills that and ends the message.
+func (s *Stream) begin(req *wire.Request, payload int) []byte {
 	header := req.Op.HeaderSize()
-	size := header + len(first) + len(second)
+	size := header + payload
 	if req.Client, req.Stream = s.target.Client, s.number; s.number != 0 {
 		req.Tail = s.target.Tail
 	}
@@ -91,20 +100,24 @@ func (s *Stream) send(req *wire.Request, first, second []byte) {
 		s.uncredited = 0
 		s.creditsDue++
 	}
+	if r := s.in.node.Trace; r != nil && req.Op != wire.Flush {
+		r.Mark(trace.Event{Name: req.Op.String(), Peer: int64(s.owner), Tag: trace.None, Bytes: int64(payload)})
+	}
 	b := s.worker.Begin(size)
 	req.PutHeader(b)
-	copy(b[header+copy(b[header:], first):], second)
-	s.worker.End(tags.RDMO)
-	if r := s.in.node.Trace; r != nil && req.Op != wire.Flush {
-		r.Mark(trace.Event{Name: req.Op.String(), Peer: int64(s.owner), Tag: trace.None, Bytes: int64(size - header)})
+	return b[header:]
+}
+
+// issued notes that a flush has something to do.
+func (s *Stream) issued() {
+	if s.dirty = true; s.onIssue != nil {
+		s.onIssue()
 	}
 }
 
 // hold has the packs sent soon even if nothing else is issued.
 func (s *Stream) hold() {
-	if s.dirty = true; s.onIssue != nil {
-		s.onIssue()
-	}
+	s.issued()
 	if !s.held {
 		s.held = true
 		s.in.node.Hold(s)
