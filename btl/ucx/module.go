@@ -36,6 +36,8 @@ type module struct {
 	atomics bool
 	// hardware says that the host has an RDMA device.
 	hardware bool
+	// cheapSends says that a send is unlikely to be a system call.
+	cheapSends bool
 	// exports says that the module offers exported memory handles, and imports that it asks for them.
 	exports, imports bool
 	closed           bool

@@ -30,6 +30,7 @@ func open(cfg btl.Config) (btl.Module, error) {
 		cfg: cfg, hardware: len(devices) > 0, atomics: atomicsAreSafe(), nap: minNap,
 		conns: map[btl.PeerID]*conn{}, byEndpoint: map[epHandle]*conn{},
 	}
+	m.cheapSends = m.hardware || (!cfg.MultiHost && allowsSharedMemory(os.Getenv("UCX_TLS")))
 	// Once asked for exported handles, UCX refuses every peer that no RDMA device reaches.
 	exports, err := settings.Values(cfg.Settings).Bool(settings.XGVMI)
 	if err != nil {

@@ -41,6 +41,11 @@ func TestABatchWithoutItsTokenIsDropped(t *testing.T) {
 			p.b.receive(batchOf(token, from, c.sent, frameOf(testTag<<24, "stranger")))
 		}
 	}
+	for i := range macSize {
+		token := c.myToken
+		token[i] ^= 1
+		p.b.receive(batchOf(token, 0, c.sent, frameOf(testTag<<24, "near miss")))
+	}
 	p.b.receive([]byte("short"))
 	p.say(p.a, p.b, "second")
 	assert.Equal(t, []string{"first", "second"}, p.b.got)

@@ -13,6 +13,9 @@ const (
 	controlBit = 1 << 23
 	maxMessage = 64<<10 + 4<<10
 	batchSize  = batchHeader + frameHeader + maxMessage
+	// earlyBatch is the size from which a batch goes before the Push, if sends are cheap and
+	// UCX keeps up, so that the receiver works on a burst while the sender continues it.
+	earlyBatch = 1 << 10
 	// maxInFlight is the number of batches with UCX from which messages are refused.
 	maxInFlight = 4
 	// maxSpare bounds the batches kept for reuse.
@@ -58,6 +61,8 @@ func (c *conn) Reserve(n int) []byte {
 		if c.flush(); c.inFlight >= maxInFlight {
 			return nil
 		}
+	} else if len(c.filling.bytes) >= earlyBatch && c.inFlight == 0 && c.m.cheapSends {
+		c.flush()
 	}
 	return c.frame(n, 0)
 }
