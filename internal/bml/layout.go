@@ -11,8 +11,28 @@ type cpuSet struct {
 // A host is what the ranks' cards say of one.
 type host struct {
 	ranks, cpus int
-	// sets has the size of each cpuSet, by its first CPU.
-	sets map[int]int
+	// sizes and users have, by its first CPU, the size of each cpuSet and the number of its ranks.
+	sizes, users map[int]int
+}
+
+// A place is a rank's host, and its number among the ranks that have the same CPUs there.
+type place struct {
+	*host
+	seat int
+}
+
+func (n *Node) placeOf(rank btl.PeerID) place {
+	if n.places == nil {
+		n.places = readPlaces(n.rankCards)
+	}
+	return n.places[rank]
+}
+
+func (n *Node) seat() int {
+	if int(n.Self) >= len(n.rankCards) {
+		return 0
+	}
+	return n.placeOf(n.Self).seat
 }
 
 // A Layout says how some of the job's ranks lie. It is the same on every rank.
@@ -25,12 +45,9 @@ type Layout struct {
 
 // Layout returns that of the given ranks, in their order.
 func (n *Node) Layout(ranks []btl.PeerID) (l Layout) {
-	if n.hostOf == nil {
-		n.hostOf = readHosts(n.rankCards)
-	}
 	var previous *host
 	for _, rank := range ranks {
-		if h := n.hostOf[rank]; h != previous {
+		if h := n.placeOf(rank).host; h != previous {
 			l.Runs++
 			l.Crowded = l.Crowded || h.ranks > h.cpus
 			previous = h
@@ -39,19 +56,20 @@ func (n *Node) Layout(ranks []btl.PeerID) (l Layout) {
 	return l
 }
 
-// readHosts returns the host of each card.
-func readHosts(cards [][]byte) []*host {
-	hostOf, named := make([]*host, len(cards)), map[string]*host{}
+func readPlaces(cards [][]byte) []place {
+	places, named := make([]place, len(cards)), map[string]*host{}
 	for i, b := range cards {
 		c, _ := parseCard(b) // connecting reports a bad card
 		h := named[c.Host]
 		if h == nil {
-			h = &host{sets: map[int]int{}}
+			h = &host{sizes: map[int]int{}, users: map[int]int{}}
 			named[c.Host] = h
 		}
-		more := max(c.CPUs.Count-h.sets[c.CPUs.First], 0)
-		h.sets[c.CPUs.First] += more
-		h.ranks, h.cpus, hostOf[i] = h.ranks+1, h.cpus+more, h
+		more := max(c.CPUs.Count-h.sizes[c.CPUs.First], 0)
+		h.sizes[c.CPUs.First] += more
+		places[i] = place{h, h.users[c.CPUs.First]}
+		h.users[c.CPUs.First]++
+		h.ranks, h.cpus = h.ranks+1, h.cpus+more
 	}
-	return hostOf
+	return places
 }

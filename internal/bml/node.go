@@ -53,8 +53,8 @@ type Node struct {
 	cards   map[btl.PeerID][]byte
 	// rankCards holds the ranks' cards as the launcher delivered them.
 	rankCards [][]byte
-	// hostOf has each rank's host, once Layout has needed it.
-	hostOf    []*host
+	// places has each rank's, once they have been needed.
+	places    []place
 	observers []func(btl.PeerID, error)
 	// failed holds the peers of which the observers have been told. One that could not be connected is lost without that.
 	failed map[btl.PeerID]bool
@@ -94,12 +94,16 @@ func Open(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{Config: cfg, peers: map[btl.PeerID]*Peer{}, cards: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
-	n.Engine = progress.New(progress.Policy{
+	policy := progress.Policy{
 		Spin:        spin,
 		Crowded:     cfg.InProcess || cfg.LocalRanks > runtime.NumCPU(),
 		Cooperative: cfg.InProcess || runtime.GOMAXPROCS(0) == 1,
 		Server:      !cfg.isRank(cfg.Self),
-	})
+	}
+	if !policy.Server {
+		policy.Seat = n.seat
+	}
+	n.Engine = progress.New(policy)
 	n.links = link.NewSet(n.Wake)
 	for _, c := range choices {
 		if err := n.open(c); err != nil {

@@ -11,6 +11,8 @@ type Policy struct {
 	Spin time.Duration
 	// Crowded says that there are more ranks than cores, so none is likely to be idle.
 	Crowded bool
+	// Seat, if not nil, numbers this rank among those that have the same cores. It is called under the lock.
+	Seat func() int
 	// Cooperative says that the peers, or the application's other work, are
 	// goroutines that need the waiter's P.
 	Cooperative bool
@@ -70,6 +72,9 @@ type pacing struct {
 	// restedAt is when the poller last came back from a check, and slowness how often its stride has been halved.
 	restedAt time.Duration
 	slowness uint8
+	// home is a crowded rank's core, once hasHome.
+	home    int
+	hasHome bool
 	// suspicion is positive for forgivingYields after a slow one.
 	suspicion int
 	// lingering says that the poller is in Linger, and lingerUntil when it next yields.
@@ -117,12 +122,15 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 		return quiet >= unyieldingSpin || !e.roomy()
 	}
 	move := e.handedOver >= moveHandovers && e.roomy() && e.mayMove(t)
+	home := e.handedOver >= moveHandovers && e.policy.Crowded && e.awayFromHome() && e.mayMove(t)
 	e.Unlock()
 	switch {
 	case e.policy.Cooperative:
 		runtime.Gosched()
 	case move:
 		leaveCore()
+	case home:
+		moveTo(e.home)
 	default:
 		yieldCore()
 	}
@@ -163,6 +171,19 @@ func (p *pacing) mayMove(t time.Duration) bool {
 	p.movePause = min(max(2*p.movePause, minMovePause), maxMovePause)
 	p.handedOver, p.moveAfter = 0, t+p.movePause
 	return true
+}
+
+// awayFromHome reports whether a crowded rank is off the core that an even spread would give it.
+// The kernel leaves ranks that only yield spread unevenly, and the fullest core sets everybody's pace.
+func (e *Engine) awayFromHome() bool {
+	if e.policy.Seat == nil || e.policy.Cooperative {
+		return false
+	}
+	if !e.hasHome {
+		e.home, e.hasHome = nthCore(e.policy.Seat()), true
+	}
+	e.handedOver = handovers
+	return awayFrom(e.home)
 }
 
 // sharing reports whether others are waiting for this core. Counting cores cannot tell: a rank

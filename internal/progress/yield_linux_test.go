@@ -9,12 +9,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestLeavingACoreKeepsTheCPUSet(t *testing.T) {
+func TestMovingKeepsTheCPUSet(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var before, after unix.CPUSet
 	require.NoError(t, unix.SchedGetaffinity(0, &before))
 	leaveCore()
+	var spread unix.CPUSet
+	for seat := range before.Count() {
+		spread.Set(nthCore(before.Count() + seat))
+		moveTo(nthCore(seat))
+	}
+	assert.Equal(t, before, spread, "as many seats as cores use them all")
 	require.NoError(t, unix.SchedGetaffinity(0, &after))
 	assert.Equal(t, before, after)
 }

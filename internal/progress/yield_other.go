@@ -9,3 +9,9 @@ func yieldCore() { runtime.Gosched() }
 
 // leaveCore cannot choose a core here.
 func leaveCore() { yieldCore() }
+
+func moveTo(int) {}
+
+func awayFrom(int) bool { return false }
+
+func nthCore(int) int { return 0 }
