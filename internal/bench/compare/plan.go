@@ -159,7 +159,7 @@ func (s *session) planLine(ctx context.Context, r row) (*line, error) {
 
 func (s *session) measuringTime(k jobKind) time.Duration {
 	if k == sweepJob {
-		return s.Time / 4
+		return s.Time / 8
 	}
 	return s.Time
 }

@@ -25,12 +25,14 @@ func (s *session) plot(w *sweep) error {
 	for _, view := range []struct {
 		name   string
 		unit   report.Unit
+		linear bool
 		figure func(size, seconds float64) float64
 	}{
-		{"latency", report.Time, func(_, seconds float64) float64 { return seconds }},
-		{"bandwidth", report.Bandwidth, func(size, seconds float64) float64 { return size / seconds }},
+		{"latency", report.Time, false, func(_, seconds float64) float64 { return seconds }},
+		{"bandwidth", report.Bandwidth, true, func(size, seconds float64) float64 { return size / seconds }},
 	} {
-		plot := report.Plot{Title: fmt.Sprintf("%s on %s: %s", w.name, w.setting, view.name), Unit: view.unit, Series: s.series(w.lines, view.figure)}
+		title := fmt.Sprintf("%s on %s: %s", w.name, w.setting, view.name)
+		plot := report.Plot{Title: title, Unit: view.unit, Linear: view.linear, Series: s.series(w.lines, view.figure)}
 		path := filepath.Join(s.Plots, fmt.Sprintf("%s-%s-%s.svg", w.name, w.setting, view.name))
 		if err := os.WriteFile(path, []byte(plot.SVG()), 0o666); err != nil {
 			return err

@@ -21,6 +21,11 @@ func (s *session) runRounds(ctx context.Context, lines []*line) {
 		for i, w := range s.ways {
 			s.progress.round(round, s.Rounds, i, len(s.ways))
 			pending := slices.DeleteFunc(slices.Clone(w.entries), (*entry).retired)
+			if w.kind == sweepJob {
+				// A job's first moments are its slowest, and in a sweep would always fall on the same size.
+				start := (round - 1) * len(pending) / s.Rounds
+				pending = slices.Concat(pending[start:], pending[:start])
+			}
 			for len(pending) > 0 && ctx.Err() == nil {
 				s.progress.show("%s: %s", w, pending[0].spec)
 				pending = s.runWay(ctx, w, pending)
@@ -34,7 +39,9 @@ func (s *session) runRounds(ctx context.Context, lines []*line) {
 }
 
 // retired reports whether an entry is worth no further rounds.
-func (e *entry) retired() bool { return e.dropped || len(e.failures) > len(e.results) }
+func (e *entry) retired() bool {
+	return e.dropped || len(e.failures) > len(e.results) || e.way.kind == wordcountJob && len(e.results) == wordcountRounds
+}
 
 // runWay runs one job, and returns the entries that it did not get to because another failed.
 func (s *session) runWay(ctx context.Context, w *way, pending []*entry) []*entry {

@@ -35,7 +35,7 @@ type jobKind int
 
 const (
 	pairJob      jobKind = iota
-	sweepJob             // measures for a quarter of the time
+	sweepJob             // measures for an eighth of the time
 	threadsJob           // MPI_THREAD_MULTIPLE, with more threads than cores
 	crowdJob             // 8 ranks on 2 cores
 	startupJob           // timed as a whole

@@ -14,11 +14,27 @@ type tuning struct {
 	name string
 	// env is for the ranks.
 	env []string
+	// cpus, if not nil, has the CPU of the even ranks and that of the odd ones.
+	cpus []string
 }
 
 func (t tuning) with(name string, env ...string) tuning {
-	return tuning{t.name + ", " + name, slices.Concat(t.env, env)}
+	return tuning{name: t.name + ", " + name, env: slices.Concat(t.env, env)}
 }
+
+// pinned returns t with its ranks dealt out to two cores, unless the machine has no two.
+// The launchers' own binding would leave the two cores that a crowded job is confined to.
+func (t tuning) pinned() []tuning {
+	cpus, err := pickCPUs()
+	if err != nil {
+		return nil
+	}
+	t = t.with("pinned")
+	t.cpus = cpus[:2]
+	return []tuning{t}
+}
+
+const pinningScript = `cpu=$0; [ $((${OMPI_COMM_WORLD_RANK:-$PMI_RANK} % 2)) = 0 ] || cpu=$1; shift; exec taskset -c "$cpu" "$@"`
 
 const (
 	ucxSharedMemory = "UCX_TLS=sm,self"
@@ -38,14 +54,25 @@ var openMPIOnUCX = []string{
 func (p *peer) isOpenMPI4() bool { return p.family == openMPI && p.version < "5" }
 
 func (p *peer) tunings(r row) []tuning {
-	if p.family == mpich {
-		return mpichTunings(r)
+	tunings := mpichTunings(r)
+	if p.family == openMPI {
+		tunings = p.openMPITunings(r)
 	}
-	tunings := p.openMPITunings(r)
-	if r.kind == threadsJob || r.kind == crowdJob {
-		for i, t := range tunings {
+	if r.kind != threadsJob && r.kind != crowdJob {
+		return tunings
+	}
+	for i, t := range tunings {
+		switch {
+		case p.family == openMPI:
 			tunings[i] = t.with("spin", "OMPI_MCA_mpi_yield_when_idle=0")
-			tunings = append(tunings, t.with("yield", "OMPI_MCA_mpi_yield_when_idle=1"))
+			t = t.with("yield", "OMPI_MCA_mpi_yield_when_idle=1")
+			tunings = append(tunings, t)
+		case r.kind == crowdJob:
+			t = t.with("throttle", "MPIR_CVAR_CH4_PROGRESS_THROTTLE=1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=1")
+			tunings = append(tunings, t)
+		}
+		if r.setting == shm {
+			tunings = append(tunings, t.pinned()...)
 		}
 	}
 	return tunings
@@ -54,17 +81,17 @@ func (p *peer) tunings(r row) []tuning {
 func (p *peer) openMPITunings(r row) []tuning {
 	switch r.setting {
 	case ucx:
-		return []tuning{{"ucx", slices.Concat(openMPIOnUCX, []string{ucxSharedMemory, ucxLoopback})}}
+		return []tuning{{name: "ucx", env: slices.Concat(openMPIOnUCX, []string{ucxSharedMemory, ucxLoopback})}}
 	case tcp:
-		ob1 := tuning{"btl tcp", []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=" + netns.Interface}}
+		ob1 := tuning{name: "btl tcp", env: []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=" + netns.Interface}}
 		if r.windows && p.isOpenMPI4() {
 			ob1 = ob1.with("osc pt2pt", "OMPI_MCA_osc=pt2pt")
 		} else if r.windows {
 			ob1 = ob1.with("osc rdma", "OMPI_MCA_osc=rdma")
 		}
-		return []tuning{ob1, {"ucx", slices.Concat(openMPIOnUCX, ucxOverTCP)}}
+		return []tuning{ob1, {name: "ucx", env: slices.Concat(openMPIOnUCX, ucxOverTCP)}}
 	}
-	ob1 := tuning{"btl sm", []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader"}}
+	ob1 := tuning{name: "btl sm", env: []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader"}}
 	if r.windows {
 		return []tuning{ob1.with("osc sm", "OMPI_MCA_osc=sm"), ob1.with("osc rdma", "OMPI_MCA_osc=rdma")}
 	}
@@ -77,11 +104,11 @@ func mpichTunings(r row) []tuning {
 		return nil
 	case tcp:
 		return []tuning{
-			{"ucx", slices.Concat([]string{"MPIR_CVAR_CH4_NETMOD=ucx"}, ucxOverTCP)},
-			{"ofi", []string{"MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=" + netns.Interface}},
+			{name: "ucx", env: slices.Concat([]string{"MPIR_CVAR_CH4_NETMOD=ucx"}, ucxOverTCP)},
+			{name: "ofi", env: []string{"MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=" + netns.Interface}},
 		}
 	}
-	return []tuning{{"shm", []string{ucxLoopback, "FI_TCP_IFACE=lo"}}}
+	return []tuning{{name: "shm", env: []string{ucxLoopback, "FI_TCP_IFACE=lo"}}}
 }
 
 // command returns the words that start the twin, up to its arguments.
@@ -98,6 +125,9 @@ func (p *peer) command(t tuning, k jobKind, net *network) []string {
 		} else {
 			words = append(words, "-x", pair)
 		}
+	}
+	if t.cpus != nil {
+		words = append(words, "sh", "-c", pinningScript, t.cpus[0], t.cpus[1])
 	}
 	return append(words, p.twin)
 }

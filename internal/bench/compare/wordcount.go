@@ -15,6 +15,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bench/cases"
 )
 
+// wordcountRounds is enough for runs that take seconds and have no rival.
+const wordcountRounds = 3
+
 // A corpus is wordcount's default input in one file, which can be named any number of times.
 type corpus struct {
 	path  string

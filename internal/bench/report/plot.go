@@ -4,13 +4,16 @@ import (
 	"fmt"
 	"html"
 	"math"
+	"slices"
 	"strings"
 )
 
-// A Plot shows figures against sizes in bytes, both on logarithmic axes.
+// A Plot shows figures against sizes in bytes, which are on a logarithmic axis.
 type Plot struct {
-	Title  string
-	Unit   Unit
+	Title string
+	Unit  Unit
+	// Linear gives the figures an axis from zero, in place of a logarithmic one.
+	Linear bool
 	Series []Series
 }
 
@@ -28,19 +31,33 @@ const (
 	width, height = 560, 340
 	left, right   = 72, 536
 	top, bottom   = 56, 310
+	letterWidth   = 7
 )
 
 // These stay distinct under the common kinds of colour blindness.
 var colours = []string{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"}
 
-// An axis maps whole powers of a base, from low to high, onto pixels.
-type axis struct{ base, low, high, from, to float64 }
+// An axis maps whole powers of a base or else multiples of a step, from low to high, onto pixels.
+type axis struct{ base, step, low, high, from, to float64 }
+
+// newLinearAxis takes the least round step of which mostSteps reach top.
+func newLinearAxis(top, from, to float64) axis {
+	const mostSteps = 8
+	decade := math.Pow10(int(math.Floor(math.Log10(top / mostSteps))))
+	a := axis{from: from, to: to}
+	for _, factor := range []float64{10, 5, 2, 1} {
+		if step := factor * decade; top <= mostSteps*step {
+			a.step, a.high = step, math.Ceil(top/step)
+		}
+	}
+	return a
+}
 
 func newAxis(values []float64, base, from, to float64) axis {
 	a := axis{base: base, from: from, to: to}
 	for i, v := range values {
 		const slack = 1e-9 // keeps an exact power from rounding to its neighbour
-		low, high := math.Floor(a.power(v)+slack), math.Ceil(a.power(v)-slack)
+		low, high := math.Floor(a.place(v)+slack), math.Ceil(a.place(v)-slack)
 		if i == 0 {
 			a.low, a.high = low, high
 		}
@@ -50,15 +67,25 @@ func newAxis(values []float64, base, from, to float64) axis {
 	return a
 }
 
-func (a axis) power(v float64) float64 { return math.Log(v) / math.Log(a.base) }
+// place counts the ticks from the one numbered 0 up to v.
+func (a axis) place(v float64) float64 {
+	if a.step > 0 {
+		return v / a.step
+	}
+	return math.Log(v) / math.Log(a.base)
+}
 
 func (a axis) pixel(v float64) float64 {
-	return a.from + (a.power(v)-a.low)/(a.high-a.low)*(a.to-a.from)
+	return a.from + (a.place(v)-a.low)/(a.high-a.low)*(a.to-a.from)
 }
 
 func (a axis) ticks() (values []float64) {
 	for p := a.low; p <= a.high; p++ {
-		values = append(values, math.Pow(a.base, p))
+		if a.step > 0 {
+			values = append(values, p*a.step)
+		} else {
+			values = append(values, math.Pow(a.base, p))
+		}
 	}
 	return values
 }
@@ -70,7 +97,11 @@ func (p Plot) axes() (x, y axis) {
 			sizes, figures = append(sizes, point.Size), append(figures, point.Figure)
 		}
 	}
-	return newAxis(sizes, 16, left, right), newAxis(figures, 10, bottom, top)
+	x = newAxis(sizes, 16, left, right)
+	if p.Linear && len(figures) > 0 {
+		return x, newLinearAxis(slices.Max(figures), bottom, top)
+	}
+	return x, newAxis(figures, 10, bottom, top)
 }
 
 // SVG draws the plot.
@@ -86,9 +117,14 @@ func (p Plot) SVG() string {
 			x.pixel(v), top, bottom, bottom+18, Bytes.Format(v))
 	}
 	for _, v := range y.ticks() {
+		label := "0"
+		if v > 0 {
+			label = p.Unit.Format(v)
+		}
 		line(`<path d="M%d %.0fH%d" stroke="#ddd"/><text x="%d" y="%.0f" text-anchor="end">%s</text>`,
-			left, y.pixel(v), right, left-6, y.pixel(v)+4, p.Unit.Format(v))
+			left, y.pixel(v), right, left-6, y.pixel(v)+4, label)
 	}
+	legend := left
 	for i, s := range p.Series {
 		var points []string
 		for _, point := range s.Points {
@@ -96,7 +132,8 @@ func (p Plot) SVG() string {
 		}
 		colour := colours[i%len(colours)]
 		line(`<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`, strings.Join(points, " "), colour)
-		line(`<text x="%d" y="42" fill="%s">■ %s</text>`, left+i*(right-left)/len(p.Series), colour, html.EscapeString(s.Name))
+		line(`<text x="%d" y="42" fill="%s">■ %s</text>`, legend, colour, html.EscapeString(s.Name))
+		legend += (len(s.Name) + 4) * letterWidth
 	}
 	line(`</svg>`)
 	return b.String()

@@ -70,3 +70,8 @@ func TestPlot(t *testing.T) {
 	assert.Equal(t, "72.0,310.0 304.0,183.0 536.0,56.0", svg.Lines[0].Points, "corner to corner")
 	assert.NotContains(t, Plot{Unit: Time}.SVG(), "NaN")
 }
+
+func TestLinearAxisHasRoundTicks(t *testing.T) {
+	assert.Equal(t, []float64{0, 2e9, 4e9, 6e9, 8e9, 10e9}, newLinearAxis(8.1e9, 0, 1).ticks())
+	assert.Equal(t, []float64{0, 50, 100, 150, 200}, newLinearAxis(200, 0, 1).ticks())
+}
