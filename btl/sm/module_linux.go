@@ -28,6 +28,8 @@ type module struct {
 	armed bool
 	// unpushed lists the endpoints with messages that a receiver may have missed while it fell asleep.
 	unpushed []*endpoint
+	// longRings counts the rings in out that have been lengthened.
+	longRings int
 	// starved lists the endpoints whose last Reserve failed.
 	starved []*endpoint
 
@@ -118,7 +120,7 @@ func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
 		return nil, err
 	}
 	defer segment.CloseFile()
-	ep := &endpoint{writer: writer{ring: newRing(segment.Bytes)}, m: m}
+	ep := &endpoint{writer: writer{ring: newRing(segment.Bytes), lap: shortLap}, m: m}
 	if ep.bell, err = m.offer(peer.ID, a, segment.File); err != nil {
 		m.report(event{peer: peer.ID, lost: err})
 	}
@@ -126,9 +128,19 @@ func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
 	return ep, nil
 }
 
+// A ring is lengthened when a message of bulk bytes reaches its end. maxLongRings bounds what that costs a process.
+const (
+	bulk         = 1 << 10
+	maxLongRings = 4
+)
+
 func (ep *endpoint) Reserve(n int) []byte {
 	if b := ep.tryReserve(n); b != nil && !ep.starved {
 		return b
+	}
+	if n >= bulk && ep.lap < ringSize && ep.m.longRings < maxLongRings && ep.wraps(n) {
+		ep.lap = ringSize
+		ep.m.longRings++
 	}
 	b := ep.reserve(n)
 	if (b == nil) != ep.starved {

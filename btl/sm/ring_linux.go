@@ -16,15 +16,18 @@ const (
 	line        = 64
 	headerSize  = 8
 	controlSize = 4096
-	ringSize    = 256 << 10
+	// A ring wraps after shortLap, and so never touches its other pages, until it is lengthened for bulk data.
+	// Overwriting lines that are still in the receiver's own cache halves the speed of a copy.
+	shortLap    = 256 << 10
+	ringSize    = 2 << 20
 	segmentSize = controlSize + ringSize
 	maxMessage  = 32<<10 + line - headerSize
 	// wrapLength marks a header after which the next message is at the ring's start.
 	wrapLength = 1<<24 - 1
 	// releaseEvery is how much the receiver consumes before it tells the sender.
-	releaseEvery = ringSize / 16
+	releaseEvery = shortLap / 16
 	// pollBudget bounds the bytes taken from one ring in one poll.
-	pollBudget = ringSize / 2
+	pollBudget = shortLap / 2
 	// maxPrefetch is about as much as a core can fetch without stalling.
 	maxPrefetch = 4<<10 + line
 )
@@ -66,6 +69,8 @@ func claim(asleep *atomic.Uint32) bool { return asleep.Load() != 0 && asleep.Com
 // A writer is the sending end of a ring.
 type writer struct {
 	ring
+	// lap is the part of the ring in use.
+	lap uint64
 	// limit is the position up to which the ring was last seen to be free.
 	limit uint64
 	// end is the position up to which messages fit without a wrap or a new look at released.
@@ -82,11 +87,14 @@ func (w *writer) tryReserve(n int) []byte {
 	return w.data[w.position%ringSize+headerSize:][:n:n]
 }
 
+// wraps reports whether a message has to go at the ring's start.
+func (w *writer) wraps(n int) bool { return w.position%ringSize+slotSize(n) > w.lap }
+
 // reserve returns room for a message, or nil.
 func (w *writer) reserve(n int) []byte {
 	offset, size := w.position%ringSize, slotSize(n)
 	var skip uint64
-	if offset+size > ringSize {
+	if w.wraps(n) {
 		skip = ringSize - offset
 	}
 	// One more line must be free, because publish may clear the next header.
@@ -99,7 +107,7 @@ func (w *writer) reserve(n int) []byte {
 		w.guard(skip)
 		w.publish(wrapLength, skip)
 	}
-	w.end = min(w.limit-line, w.position-w.position%ringSize+ringSize)
+	w.end = min(w.limit-line, w.position-w.position%ringSize+w.lap)
 	return w.tryReserve(n)
 }
 

@@ -3,6 +3,7 @@ package sm
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,7 +14,7 @@ import (
 
 func newPair() (*writer, *reader) {
 	segment := make([]byte, segmentSize)
-	return &writer{ring: newRing(segment)}, &reader{ring: newRing(segment)}
+	return &writer{ring: newRing(segment), lap: shortLap}, &reader{ring: newRing(segment)}
 }
 
 // take returns the next message's length, or false if there is none.
@@ -35,6 +36,9 @@ func TestOldPayloadNeverPassesForAMessage(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	var sent []int
 	for w.position < 40*ringSize {
+		if w.position > 35*ringSize {
+			w.lap = ringSize
+		}
 		n := random.IntN(maxMessage+1) >> random.IntN(10)
 		if b := w.reserve(n); b != nil && random.IntN(3) > 0 {
 			for at := line - headerSize; at+8 <= n; at += line {
@@ -55,6 +59,27 @@ func TestOldPayloadNeverPassesForAMessage(t *testing.T) {
 		require.False(t, ok, "a message that nobody sent")
 		require.NotNil(t, w.reserve(maxMessage), "a drained ring must take any message")
 	}
+}
+
+func TestOnlyAFewRingsWithBulkDataGrow(t *testing.T) {
+	m := new(module)
+	grows := func(n int) bool {
+		w, r := newPair()
+		ep := &endpoint{writer: *w, m: m}
+		for range 2 * shortLap / n {
+			b := ep.Reserve(n)
+			b[0] = 1
+			ep.Commit(0)
+			got, _ := take(t, r)
+			require.Equal(t, n, got)
+		}
+		return slices.Max(w.data[shortLap+line:]) != 0
+	}
+	assert.False(t, grows(bulk-1))
+	for range maxLongRings {
+		assert.True(t, grows(bulk))
+	}
+	assert.False(t, grows(bulk))
 }
 
 func TestACorruptHeaderIsAnError(t *testing.T) {
