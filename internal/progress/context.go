@@ -11,7 +11,9 @@ import (
 var ErrNilContext = errors.New("nil context")
 
 // Endless reports whether ctx is context.Background, which is quicker than asking it for its error.
-func Endless(ctx context.Context) bool { return raw.SameType(ctx, context.Background()) }
+func Endless(ctx context.Context) bool { return raw.Dynamic(ctx) == endless }
+
+var endless = raw.Dynamic(context.Background())
 
 // Err is ctx.Err for an application's context, which may be nil.
 func Err(ctx context.Context) error {

@@ -2,26 +2,28 @@ package raw
 
 import "unsafe"
 
-// IsShort reports whether CopyShort takes n bytes.
-func IsShort(n int) bool { return n >= 16 && n <= 64 }
+// CopyLine and CopyWords are inlined as a few moves that may overlap each other, where copy is a call that first
+// sorts out the length. Their dst lies apart from src, and is at least as long.
 
-// CopyShort copies src to a dst of the same length that lies apart from it. It is inlined
-// as four moves that may overlap, where copy is a call that first sorts out the length.
-func CopyShort(dst, src []byte) {
-	d, s, last := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)), len(src)-16
-	second := min(16, last)
-	*(*chunk)(d) = *(*chunk)(s)
-	*(*chunk)(unsafe.Add(d, second)) = *(*chunk)(unsafe.Add(s, second))
-	*(*chunk)(unsafe.Add(d, last-second)) = *(*chunk)(unsafe.Add(s, last-second))
-	*(*chunk)(unsafe.Add(d, last)) = *(*chunk)(unsafe.Add(s, last))
+// IsLine reports whether CopyLine takes n bytes.
+func IsLine(n int) bool { return uint(n-32) <= 32 }
+
+// CopyLine copies from 32 to 64 bytes.
+func CopyLine(dst, src []byte) {
+	d, s, last := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)), len(src)-32
+	(*halfLine)(d).a = (*halfLine)(s).a
+	(*halfLine)(d).b = (*halfLine)(s).b
+	d, s = unsafe.Add(d, last), unsafe.Add(s, last)
+	(*halfLine)(d).a = (*halfLine)(s).a
+	(*halfLine)(d).b = (*halfLine)(s).b
 }
 
-type chunk = [16]byte
+type halfLine struct{ a, b [16]byte }
 
 // IsWords reports whether CopyWords takes n bytes.
 func IsWords(n int) bool { return uint(n-8) <= 8 }
 
-// CopyWords is CopyShort for one or two words. dst may be longer than src.
+// CopyWords copies from 8 to 16 bytes.
 func CopyWords(dst, src []byte) {
 	d, s, last := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)), len(src)-8
 	*(*word)(d) = *(*word)(s)

@@ -8,29 +8,23 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestCopyShortCopiesAllAndNoMore(t *testing.T) {
+func TestShortCopiesCopyAllAndNoMore(t *testing.T) {
 	src := make([]byte, 100)
 	for i := range src {
 		src[i] = byte(i + 1)
 	}
 	for n := range len(src) {
-		if IsShort(n) {
-			dst := make([]byte, n+6)
-			CopyShort(dst[3:3+n], src[:n])
-			assert.Equal(t, slices.Concat(make([]byte, 3), src[:n], make([]byte, 3)), dst)
-		}
-	}
-}
-
-func TestCopyWordsCopiesAllAndNoMore(t *testing.T) {
-	src := []byte("abcdefghijklmnopqrstuvwxyz")
-	for n := range len(src) {
-		assert.Equal(t, n >= 8 && n <= 16, IsWords(n))
-		if IsWords(n) {
-			dst := make([]byte, n+6)
+		dst := make([]byte, n+6)
+		switch {
+		case IsLine(n):
+			CopyLine(dst[3:], src[:n])
+		case IsWords(n):
 			CopyWords(dst[3:], src[:n])
-			assert.Equal(t, slices.Concat(make([]byte, 3), src[:n], make([]byte, 3)), dst)
+		default:
+			assert.True(t, n < 8 || n > 16 && n < 32 || n > 64)
+			continue
 		}
+		assert.Equal(t, slices.Concat(make([]byte, 3), src[:n], make([]byte, 3)), dst)
 	}
 }
 

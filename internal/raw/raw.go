@@ -57,10 +57,8 @@ func TypeID[T any]() uintptr {
 	return (*[2]uintptr)(unsafe.Pointer(&v))[0]
 }
 
-// SameType reports whether two values of one interface type hold the same concrete type.
-func SameType[I any](a, b I) bool {
-	return *(*uintptr)(unsafe.Pointer(&a)) == *(*uintptr)(unsafe.Pointer(&b))
-}
+// Dynamic returns a number that is equal for values of the interface type I that hold the same concrete type.
+func Dynamic[I any](v I) uintptr { return *(*uintptr)(unsafe.Pointer(&v)) }
 
 // Enclosing32 returns the aligned word that holds b[0], and that byte's shift in it.
 // The word may reach beyond b, but never into another page.

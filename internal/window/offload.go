@@ -30,43 +30,60 @@ func (w *Window) stream(rank int) (*target, error) {
 	return t, nil
 }
 
-// Append has a rank's worker append a record. Usually that is a copy into the open pack.
+// Append has a rank's worker append a record.
 func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
-	if m := w.at(rank); m != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
-		engine := w.engine
-		if !engine.TryLock() {
-			return w.append(ctx, record, rank)
-		}
-		if s := m.appending; s != nil && s.Fits(len(record)) {
-			if room := s.Take(len(record)); raw.IsShort(len(record)) {
-				raw.CopyShort(room, record)
-			} else {
-				copy(room, record)
-			}
-			engine.Unlock()
-			return nil
-		}
-		engine.Unlock()
-	}
-	return w.append(ctx, record, rank)
+	return w.append(ctx, record, rank, false)
 }
 
-func (w *Window) append(ctx context.Context, record []byte, rank int) error {
-	m, err := w.member(rank)
+// append copies the record into the open pack. Every other way out is a last call,
+// so that it need keep nothing on the stack. checked says that ctx has not ended.
+func (w *Window) append(ctx context.Context, record []byte, rank int, checked bool) error {
+	if !checked && !progress.Endless(ctx) {
+		return w.checkAndAppend(ctx, record, rank)
+	}
+	m := w.at(rank)
 	if m == nil {
+		return w.noMember(rank)
+	}
+	engine := w.engine
+	if !engine.TryLock() {
+		return w.appendSlowly(ctx, record, rank, false)
+	}
+	if m.appending == nil {
+		return w.appendSlowly(ctx, record, rank, true)
+	}
+	switch room := m.appending.TryReserve(len(record)); {
+	case room == nil:
+		return w.appendSlowly(ctx, record, rank, true)
+	case raw.IsLine(len(record)):
+		raw.CopyLine(room, record)
+	case raw.IsWords(len(record)):
+		raw.CopyWords(room, record)
+	default:
+		copy(room, record)
+	}
+	engine.Unlock()
+	return nil
+}
+
+func (w *Window) checkAndAppend(ctx context.Context, record []byte, rank int) error {
+	if err := progress.Err(ctx); err != nil && w.at(rank) != nil {
 		return err
 	}
-	if err := progress.Err(ctx); err != nil {
-		return err
+	return w.append(ctx, record, rank, true)
+}
+
+func (w *Window) appendSlowly(ctx context.Context, record []byte, rank int, locked bool) error {
+	if !locked {
+		w.rank.Lock()
 	}
-	w.rank.Lock()
 	defer w.rank.Unlock()
 	t, err := w.stream(rank)
 	if err != nil {
 		return err
 	}
 	defer t.leave()
-	m.appending = t.stream
+	t.m.appending = t.stream
 	return t.stream.Append(ctx, record)
 }
 

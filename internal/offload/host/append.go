@@ -11,19 +11,15 @@ import (
 	"github.com/gorun-hpc/mpi/internal/slab"
 )
 
-// An appendPack gathers records. It has buffers only while it holds some.
+// An appendPack gathers records. It has a buffer only while it holds some.
 type appendPack struct {
-	// data[:size] holds count records. They and their lengths together take at most len(data).
-	size, count int
-	data              []byte
-	lengths           []uint16
-	buffers           [2]*slab.Buffer
+	raw.Pack
+	buffer *slab.Buffer
 }
 
 func (p *appendPack) reset() {
-	if p.buffers[0] != nil {
-		p.buffers[0].Free()
-		p.buffers[1].Free()
+	if p.buffer != nil {
+		p.buffer.Free()
 		*p = appendPack{}
 	}
 }
@@ -33,27 +29,7 @@ func (s *Stream) MaxPacked() int { return min(s.packSize-wire.LengthSize, 1<<16-
 
 // TryReserve appends a record of n bytes if the open pack has room, and returns it
 // for the caller to fill before it lets go of the lock. Otherwise it returns nil.
-func (s *Stream) TryReserve(n int) []byte {
-	if !s.Fits(n) {
-		return nil
-	}
-	return s.Take(n)
-}
-
-// Fits reports whether TryReserve would succeed.
-func (s *Stream) Fits(n int) bool {
-	p := &s.appends
-	return p.size+n+wire.LengthSize*(p.count+1) <= len(p.data) && n < 1<<16
-}
-
-// Take is TryReserve for a record that fits.
-func (s *Stream) Take(n int) []byte {
-	p := &s.appends
-	at := p.size
-	p.lengths[p.count] = uint16(n)
-	p.size, p.count = at+n, p.count+1
-	return p.data[at : at+n]
-}
+func (s *Stream) TryReserve(n int) []byte { return s.appends.Reserve(n) }
 
 // Reserve is TryReserve that opens another pack if need be, after waiting for credit.
 func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
@@ -61,16 +37,16 @@ func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 		if record := s.TryReserve(n); record != nil {
 			return record, nil
 		}
-		if s.appends.buffers[0] != nil {
+		if s.appends.buffer != nil {
 			s.sendAppends()
 			s.in.node.Push()
 		}
 		if err := s.awaitCredit(ctx); err != nil {
 			return nil, err
 		}
-		if s.appends.buffers[0] == nil { // another goroutine may have opened one meanwhile
-			data, lengths := slab.NewBuffer(s.packSize), slab.NewBuffer(s.packSize)
-			s.appends = appendPack{data: data.Bytes, lengths: raw.Slice[uint16](lengths.Bytes), buffers: [2]*slab.Buffer{data, lengths}}
+		if s.appends.buffer == nil { // another goroutine may have opened one meanwhile
+			buffer := slab.NewBuffer(s.packSize)
+			s.appends = appendPack{raw.NewPack(buffer.Bytes), buffer}
 			s.hold()
 		}
 	}
@@ -90,12 +66,12 @@ func (s *Stream) ReserveNow(n int) ([]byte, error) {
 }
 
 func (s *Stream) sendAppends() {
-	p := &s.appends
-	if p.count > 0 {
-		s.appendCount.Add(p.count, p.size)
-		s.send(&wire.Request{Op: wire.PackedAppend, Count: uint64(p.count)}, p.data[:p.size], raw.Bytes(p.lengths[:p.count]))
+	if records, lengths := s.appends.Parts(); len(lengths) > 0 {
+		count := len(lengths) / wire.LengthSize
+		s.appendCount.Add(count, len(records))
+		s.send(&wire.Request{Op: wire.PackedAppend, Count: uint64(count)}, records, lengths)
 	}
-	p.reset()
+	s.appends.reset()
 }
 
 // Append appends a record of any size, and returns once it has been copied.

@@ -19,7 +19,7 @@ const (
 
 // The extensions.
 const (
-	// PackedAppend carries Count records back to back, and then their 16-bit lengths.
+	// PackedAppend carries Count records back to back, and then their 16-bit lengths, the last record's first.
 	PackedAppend Op = iota + 0x100
 	// PackedScatter carries entries for elem.Update.Scatter.
 	PackedScatter
@@ -172,8 +172,8 @@ func (r *Request) LargeSize() (int, error) {
 
 // Fitting returns how many leading records, and how many bytes of them, fit into room.
 func Fitting(lengths []byte, room int) (records, size int) {
-	for ; len(lengths) >= LengthSize && size+int(le.Uint16(lengths)) <= room; lengths = lengths[LengthSize:] {
-		records, size = records+1, size+int(le.Uint16(lengths))
+	for at := len(lengths) - LengthSize; at >= 0 && size+int(le.Uint16(lengths[at:])) <= room; at -= LengthSize {
+		records, size = records+1, size+int(le.Uint16(lengths[at:]))
 	}
 	return records, size
 }
