@@ -37,7 +37,7 @@ func NewInitiator(node *bml.Node, messages *pml.Layer) *Initiator {
 // larger ones save system calls. packMemory bounds the sum over all ranks, in a large job.
 const (
 	minPack    = 4 << 10
-	maxPack    = 1<<16 + 2<<10
+	maxPack    = 33 << 10
 	packMemory = 16 << 20
 )
 
@@ -68,7 +68,7 @@ func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, op
 	}
 	s := &Stream{in: in, owner: owner, worker: worker, target: target, id: in.lastStream, number: in.lastStream, onIssue: opts.OnIssue}
 	s.packSize = min(max(packMemory/in.node.Ranks, minPack), maxPack, worker.MaxMessage()-wire.PackedAppendSize)
-	s.directSize = s.packSize
+	s.directSize = min(s.packSize, remoteScatter)
 	if worker.Transport.Reach != btl.AnyHost {
 		s.packSize, s.directSize = min(s.packSize, localPack), min(s.packSize, localScatter)
 	}
@@ -81,10 +81,12 @@ func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, op
 	return s, nil
 }
 
-// These suit transports without a system call per message.
+// A long scatter leaves in parts, because the worker needs longer for it than the origin.
+// The local sizes suit transports without a system call per message.
 const (
-	localPack    = 16<<10 - 64
-	localScatter = 4 << 10
+	remoteScatter = 12 << 10
+	localPack     = 16<<10 - 64
+	localScatter  = 4 << 10
 )
 
 func (in *Initiator) handleReply(from btl.PeerID, msg []byte) error {

@@ -41,8 +41,8 @@ type Stream struct {
 	packSize int
 	// directSize is the payload from which a scatter needs no pack.
 	directSize int
-	appends  appendPack
-	scatters scatterPack
+	appends    appendPack
+	scatters   scatterPack
 	// held says that the engine will call Release.
 	held bool
 
