@@ -55,6 +55,9 @@ func Ssend[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
 // Recv waits for a message from the rank src with a tag, and stores it in buf.
 // src may be AnySource and tag AnyTag.
 func Recv[T any](ctx context.Context, c *Comm, buf []T, src, tag int) (Status, error) {
+	if status, ok, err := c.quickRecv(ctx, raw.Bytes(buf), raw.TypeID[T](), raw.Size[T](), src, tag); ok {
+		return status, err
+	}
 	t, err := elem.Of[T]()
 	var status Status
 	if err == nil {

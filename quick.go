@@ -69,3 +69,24 @@ func (c *Comm) quickIrecv(buf []byte, typeID uintptr, elemSize, src, tag int) Re
 	engine.Unlock()
 	return Request{rank, r, generation, call{int32(elemSize), int32(src)}}
 }
+
+// quickRecv declines by returning false, and then has done nothing.
+func (c *Comm) quickRecv(ctx context.Context, buf []byte, typeID uintptr, elemSize, src, tag int) (Status, bool, error) {
+	peer := c.quickPeer(typeID, src, tag)
+	if peer < 0 || (!progress.Endless(ctx) && progress.Err(ctx) != nil) {
+		return Status{}, false, nil
+	}
+	engine := c.core().Owner().Engine
+	engine.Lock()
+	r := c.core().Messages().Receive(peer, pml.Pattern{Source: int32(src), Tag: uint64(tag)}, buf)
+	full := Status{Source: src, Tag: tag, Count: len(buf) / elemSize}
+	generation := r.Generation()
+	if r.WaitOnce(ctx) && r.Discard(generation) {
+		engine.Unlock()
+		return full, true, nil
+	}
+	s, err := r.Wait(ctx, generation)
+	engine.Unlock()
+	status, err := statusOf(s, elemSize, err)
+	return status, true, peerError("Recv from", src, err)
+}

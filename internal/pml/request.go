@@ -190,6 +190,11 @@ func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
 	return status, err
 }
 
+// WaitOnce is the usual start of Wait, which follows it unless Discard succeeds. It reports whether to try that.
+func (r *Request) WaitOnce(ctx context.Context) bool {
+	return r.Done() || r.layer.trace == nil && r.layer.node.Wait(ctx, &r.signal, r) == nil
+}
+
 // Discard frees the request of the given generation, and reports so, if it has filled its whole buffer without an error.
 func (r *Request) Discard(generation uint64) bool {
 	if r.generation != generation || r.state != delivered || r.size != len(r.buf) || r.layer.trace != nil {

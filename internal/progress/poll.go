@@ -22,8 +22,8 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 		active := e.step()
 		if active {
 			quietSince = 0
-		} else {
-			raw.Pause()
+		} else if quietSince != 0 {
+			raw.Pause() // not before the first check, because it would delay a prompt reply
 		}
 		if s.generation != generation || (e.woke && as == background) {
 			break
