@@ -82,14 +82,18 @@ func (c *Call) ReceiveInto(from int, allocate func(size int) []byte) {
 	}
 }
 
-// await reports whether sink took a member's next message by the short way, which leaves nothing to Wait for.
-func (c *Call) await(from, size int, sink pml.Sink) bool {
-	if c.err != nil || len(c.pending) > 0 {
+// ask sends data to a member, and reports whether sink took its answer, of the
+// same size, by the short way. If not, the answer has yet to be received.
+func (c *Call) ask(rank int, data []byte, sink pml.Sink) bool {
+	peer, e := c.Members[rank], c.envelope()
+	if c.err != nil || !c.Context.TrySend(peer, e, data) {
+		c.Send(rank, data)
 		return false
 	}
-	theirs := pml.Envelope{Source: int32(from), Tag: c.tag, Note: uint64(c.note)}
-	c.unpushed = !c.Context.Await(c.ctx, c.Members[from], theirs, size, sink)
-	return !c.unpushed
+	e.Source = int32(rank)
+	taken := c.Context.Await(c.ctx, peer, e, len(data), sink)
+	c.unpushed = !taken
+	return taken
 }
 
 func (c *Call) envelope() pml.Envelope {

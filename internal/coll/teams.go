@@ -12,8 +12,8 @@ import (
 // So the size of the teams decides who does which operation, and has no effect on the result.
 type teams struct {
 	size int
-	// There are 1<<depth seats, and width of them to a team.
-	depth, width int
+	// There are seats = 1<<depth seats, and width of them to a team.
+	seats, depth, width int
 	// This member's team has the seats from seat on, and the ranks from first to leader.
 	seat, first, leader int
 	// alone says that this member is a team by itself, among others.
@@ -23,6 +23,7 @@ type teams struct {
 // newTeams forms as many teams as there are seats or, if that is less, the power of two that reaches count.
 func newTeams(size, rank, count int) teams {
 	t := teams{size: size, depth: bits.Len(uint(size)) - 1}
+	t.seats = 1 << t.depth
 	t.width = 1 << max(t.depth-bits.Len(uint(count-1)), 0)
 	for t.leaderAt(t.seat) < rank {
 		t.seat += t.width
@@ -85,10 +86,9 @@ func allreduceTeams(c *Call, r Reducer, send, recv []byte) {
 
 // follow may receive while send, which may be recv, is still lent: no result comes before the leader has it all.
 func (t *teams) follow(c *Call, send, recv []byte) {
-	c.Send(t.leader, send)
 	p := &c.pieces[0]
 	p.kernel, p.dst, p.theirsFirst = keepLeft, recv, true
-	if !c.await(t.leader, len(recv), p) {
+	if !c.ask(t.leader, send, p) {
 		p.dst = nil
 		c.Receive(t.leader, recv)
 		c.Wait()
@@ -150,7 +150,7 @@ func (t *teams) gather(c *Call, r Reducer, send, recv []byte) {
 func (t *teams) double(c *Call, r Reducer, mine, recv []byte) {
 	segment := r.segment()
 	spare := c.borrow(min(segment, len(mine)))
-	for distance := t.width; distance < 1<<t.depth; distance *= 2 {
+	for distance := t.width; distance < t.seats; distance *= 2 {
 		partner := t.leaderAt(t.seat ^ distance)
 		for at := 0; at == 0 || at < len(mine) && c.OK(); at += segment {
 			out := part(mine, at, segment)
@@ -162,12 +162,11 @@ func (t *teams) double(c *Call, r Reducer, mine, recv []byte) {
 
 // doubleShort is double for one piece and the signature's operation. It sends the same messages, and takes them with less work.
 func (t *teams) doubleShort(c *Call, mine, recv []byte) {
-	for distance := t.width; distance < 1<<t.depth; distance *= 2 {
+	for distance := t.width; distance < t.seats; distance *= 2 {
 		partner := t.leaderAt(t.seat ^ distance)
-		c.Send(partner, mine)
 		p := &c.pieces[0]
-		p.kernel, p.dst, p.mine, p.theirsFirst = c.sig.Type.Kernel(c.sig.Op), recv, mine, partner < c.Rank
-		if !c.await(partner, len(mine), p) {
+		p.kernel, p.dst, p.mine, p.theirsFirst = c.sig.Type.KernelFor(c.sig.Op, len(mine)), recv, mine, partner < c.Rank
+		if !c.ask(partner, mine, p) {
 			theirs := c.borrow(len(mine))
 			if c.Receive(partner, theirs); c.Wait() {
 				p.Take(theirs)

@@ -14,6 +14,17 @@ func (t *Type) Kernel(op Op) Kernel {
 	return kernels[t.Kind][op]
 }
 
+// KernelFor is Kernel for operands of n bytes, and an op that has a kernel.
+func (t *Type) KernelFor(op Op, n int) Kernel {
+	if n < vectorBlock {
+		return portable[t.Kind][op]
+	}
+	return kernels[t.Kind][op]
+}
+
+// vectorBlock is the number of bytes that a vector kernel takes at a time.
+const vectorBlock = 64
+
 var kernels = withVectors(portable)
 
 var portable = [kindCount][opCount]Kernel{

@@ -2,9 +2,6 @@
 
 package elem
 
-// vectorBlock is the number of bytes that a vector kernel takes at a time.
-const vectorBlock = 64
-
 // withVectors has the vector kernels do the whole blocks, with the same results bit for bit.
 func withVectors(all [kindCount][opCount]Kernel) [kindCount][opCount]Kernel {
 	for kind := range vectors {

@@ -26,7 +26,9 @@ func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size i
 	if a.sink != nil || !c.calm() || c.layer.node.Lost(from) != nil {
 		return false
 	}
-	a.Envelope, a.context, a.peer, a.size, a.sink, a.taken = e, c, from, size, sink, false
+	// Copying e as a whole would stall until the message just sent has left the core.
+	a.Source, a.Tag, a.Note = e.Source, e.Tag, e.Note
+	a.context, a.peer, a.size, a.sink, a.taken = c, from, size, sink, false
 	_ = c.layer.node.Wait(ctx, &c.arrived, a) // the usual receive meets the same error
 	a.sink = nil
 	race.Sync()
@@ -41,7 +43,7 @@ func (c *Context) calm() bool {
 // offerAwaited reports whether an eager message was the awaited one.
 func (c *Context) offerAwaited(from btl.PeerID, e Envelope, data []byte) bool {
 	a := &c.awaited
-	if a.taken || a.Envelope != e || a.size != len(data) || !c.calm() {
+	if a.taken || a.Tag != e.Tag || a.Source != e.Source || a.Note != e.Note || a.size != len(data) || !c.calm() {
 		return false
 	}
 	a.taken = true
