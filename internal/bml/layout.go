@@ -28,11 +28,12 @@ func (n *Node) placeOf(rank btl.PeerID) place {
 	return n.places[rank]
 }
 
-func (n *Node) seat() int {
+func (n *Node) seating() (seat, perCore int) {
 	if int(n.Self) >= len(n.rankCards) {
-		return 0
+		return 0, 1
 	}
-	return n.placeOf(n.Self).seat
+	p := n.placeOf(n.Self)
+	return p.seat, max(p.ranks/max(p.cpus, 1), 1)
 }
 
 // A Layout says how some of the job's ranks lie. It is the same on every rank.

@@ -27,6 +27,7 @@ func TestLayout(t *testing.T) {
 	assert.Equal(t, Layout{Runs: 1, Crowded: true}, n.Layout([]btl.PeerID{4, 5}), "the job's other ranks want the CPUs too")
 	for rank, seat := range []int{0, 0, 0, 1, 0, 1, 2} {
 		n.Self = btl.PeerID(rank)
-		assert.Equal(t, seat, n.seat())
+		got, perCore := n.seating()
+		assert.Equal(t, []int{seat, 1}, []int{got, perCore})
 	}
 }

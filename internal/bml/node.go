@@ -101,7 +101,7 @@ func Open(cfg Config) (*Node, error) {
 		Server:      !cfg.isRank(cfg.Self),
 	}
 	if !policy.Server {
-		policy.Seat = n.seat
+		policy.Seating = n.seating
 	}
 	n.Engine = progress.New(policy)
 	n.links = link.NewSet(n.Wake)

@@ -11,8 +11,9 @@ type Policy struct {
 	Spin time.Duration
 	// Crowded says that there are more ranks than cores, so none is likely to be idle.
 	Crowded bool
-	// Seat, if not nil, numbers this rank among those that have the same cores. It is called under the lock.
-	Seat func() int
+	// Seating, if not nil, returns this rank's number among those that have the same cores, and how many of them there are to a core.
+	// It is called at most once, under the lock.
+	Seating func() (seat, perCore int)
 	// Cooperative says that the peers, or the application's other work, are
 	// goroutines that need the waiter's P.
 	Cooperative bool
@@ -72,9 +73,8 @@ type pacing struct {
 	// restedAt is when the poller last came back from a check, and slowness how often its stride has been halved.
 	restedAt time.Duration
 	slowness uint8
-	// home is a crowded rank's core, once hasHome.
-	home    int
-	hasHome bool
+	// home is a crowded rank's core, and perCore the number of ranks that have that home; zero until a core is seen to be shared.
+	home, perCore int
 	// suspicion is positive for forgivingYields after a slow one.
 	suspicion int
 	// lingering says that the poller is in Linger, and lingerUntil when it next yields.
@@ -114,7 +114,7 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	e.restedAt = t
 	quiet := t - *quietSince
 	switch {
-	case quiet >= spin:
+	case quiet >= e.stretch(spin):
 		return true
 	case quiet < busySpin && !e.sharing(), t < e.lingerUntil:
 		return false
@@ -122,7 +122,7 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 		return quiet >= unyieldingSpin || !e.roomy()
 	}
 	move := e.handedOver >= moveHandovers && e.roomy() && e.mayMove(t)
-	home := e.handedOver >= moveHandovers && e.policy.Crowded && e.awayFromHome() && e.mayMove(t)
+	home := e.handedOver >= moveHandovers && e.perCore > 0 && e.awayFromHome() && e.mayMove(t)
 	e.Unlock()
 	switch {
 	case e.policy.Cooperative:
@@ -145,7 +145,7 @@ func (e *Engine) yielded(took time.Duration) {
 	if e.lingering {
 		e.lingerUntil = e.restedAt + linger
 	}
-	if took <= slowYield {
+	if took <= e.stretch(slowYield) {
 		e.suspicion = max(e.suspicion-1, 0)
 	} else {
 		if e.suspicion > 0 || !e.policy.Crowded {
@@ -157,6 +157,10 @@ func (e *Engine) yielded(took time.Duration) {
 		e.handedOver, e.shared = 0, max(e.shared-1, 0)
 	} else if e.handedOver++; e.handedOver >= handovers {
 		e.shared = sharedYields
+		if p := &e.policy; e.perCore == 0 && p.Crowded && !p.Cooperative && p.Seating != nil {
+			seat, perCore := p.Seating()
+			e.home, e.perCore = nthCore(seat), perCore
+		}
 	}
 }
 
@@ -176,14 +180,17 @@ func (p *pacing) mayMove(t time.Duration) bool {
 // awayFromHome reports whether a crowded rank is off the core that an even spread would give it.
 // The kernel leaves ranks that only yield spread unevenly, and the fullest core sets everybody's pace.
 func (e *Engine) awayFromHome() bool {
-	if e.policy.Seat == nil || e.policy.Cooperative {
-		return false
-	}
-	if !e.hasHome {
-		e.home, e.hasHome = nthCore(e.policy.Seat()), true
-	}
 	e.handedOver = handovers
 	return awayFrom(e.home)
+}
+
+// stretch lengthens a limit by the number of ranks that take turns on this core. Otherwise a few that
+// sleep, and are costly to wake, make the others' turns slow enough to send them to sleep too, for good.
+func (e *Engine) stretch(limit time.Duration) time.Duration {
+	if e.shared == 0 || e.perCore == 0 {
+		return limit
+	}
+	return limit * time.Duration(e.perCore)
 }
 
 // sharing reports whether others are waiting for this core. Counting cores cannot tell: a rank

@@ -48,3 +48,17 @@ func TestCrowdedRanksForgiveOneSlowYield(t *testing.T) {
 	e.yielded(2 * slowYield)
 	assert.Equal(t, yieldPause, e.yieldAfter)
 }
+
+func TestLimitsGrowWithTheRanksOnASharedCore(t *testing.T) {
+	e := New(Policy{Crowded: true, Seating: func() (int, int) { return 0, 12 }})
+	assert.Equal(t, slowYield, e.stretch(slowYield))
+	for range handovers {
+		e.yielded(handover)
+	}
+	e.yielded(12 * slowYield)
+	e.yielded(12 * slowYield)
+	assert.Zero(t, e.yieldAfter)
+	e.yielded(13 * slowYield)
+	e.yielded(13 * slowYield)
+	assert.Equal(t, yieldPause, e.yieldAfter)
+}
