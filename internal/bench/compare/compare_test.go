@@ -136,11 +136,11 @@ func TestSweepTableNamesEverySizeThatMisses(t *testing.T) {
 	rows, err := selectRows([]string{"put:1", "put:2", "put:1024", "put:2048", "get:1"}, []string{"shm"})
 	require.NoError(t, err)
 	var lines []*line
-	for i, ours := range []*entry{timed("", "", 4), timed("", "", 1), timed("", "", 8), {failures: []failure{{hung: true}}}, timed("", "", 2.5)} {
+	for i, ours := range []*entry{timed("", "", 4, 2, 5), timed("", "", 1), timed("", "", 8), {failures: []failure{{hung: true}}}, timed("", "", 2.5)} {
 		lines = append(lines, &line{row: rows[i], ours: ours, byPeer: [][]*entry{{timed("", "", 2)}}})
 	}
 	assert.Equal(t, [][]string{
-		{"put", "shm", "0.50×", "0.25× at 1 KiB", "0.80×", "**no**", "1 B (0.50×), 1 KiB (0.25×), 2 KiB (hung)", ""},
+		{"put", "shm", "0.50×", "0.25× at 1 KiB", "0.80×", "**no**", "1 B (0.50×, 1.00×), 1 KiB (0.25×, 0.25×), 2 KiB (hung)", ""},
 		{"get", "shm", "0.80×", "0.80× at 1 B", "0.80×", "yes", "–", ""},
 	}, sweepTable(findSweeps(lines)).Rows)
 }

@@ -56,7 +56,7 @@ func (s *session) writeSweeps(b *strings.Builder, sweeps []*sweep) (err error) {
 }
 
 func sweepTable(sweeps []*sweep) *report.Table {
-	t := &report.Table{Header: []string{"Case", "Setting", "Median ratio", "Worst ratio", "Target", "Met", "Sizes below the target", "Plots"}}
+	t := &report.Table{Header: []string{"Case", "Setting", "Median ratio", "Worst ratio", "Target", "Met", "Sizes below it (ratio of medians, of best rounds)", "Plots"}}
 	for _, w := range sweeps {
 		var links []string
 		for _, p := range w.plots {
@@ -82,7 +82,9 @@ func (w *sweep) summary() []string {
 			ratios = append(ratios, ratio)
 		}
 		if c.Ours.Failure != "" || known && ratio < c.Target {
-			missed = append(missed, fmt.Sprintf("%s (%s)", size, cmp.Or(c.Ours.Failure, report.Times(ratio))))
+			// A size that misses in the best rounds too is slow; another has met the machine's noise.
+			best, _ := c.BestRounds().Ratio()
+			missed = append(missed, fmt.Sprintf("%s (%s)", size, cmp.Or(c.Ours.Failure, report.Times(ratio)+", "+report.Times(best))))
 		}
 	}
 	if len(ratios) > 0 {

@@ -89,6 +89,23 @@ func (c Contest) Ratio() (ratio float64, known bool) {
 	return c.Unit.Ratio(Median(c.Ours.Figures), Median(c.Rivals[best].Figures)), true
 }
 
+// BestRounds returns c with each contestant's best figure alone.
+func (c Contest) BestRounds() Contest {
+	best := func(cell Cell) Cell {
+		if len(cell.Figures) > 0 && c.Unit.moreIsBetter {
+			cell.Figures = []float64{slices.Max(cell.Figures)}
+		} else if len(cell.Figures) > 0 {
+			cell.Figures = []float64{slices.Min(cell.Figures)}
+		}
+		return cell
+	}
+	c.Ours, c.Rivals = best(c.Ours), slices.Clone(c.Rivals)
+	for i, rival := range c.Rivals {
+		c.Rivals[i] = best(rival)
+	}
+	return c
+}
+
 // Verdict writes the ratio to the best rival, the target, and whether that is met.
 // A case in which the library failed even once has not met it.
 func (c Contest) Verdict() (ratio, target, met string) {
