@@ -30,33 +30,23 @@ type transfer struct {
 
 // StartPut starts copying src, which holds n elements, to a rank's part.
 func (w *Window) StartPut(src []byte, n, rank, off int) (Request, error) {
-	m, err := w.span(rank, off, n)
-	if m == nil {
-		return Request{}, err
-	}
-	if m.mapped.Load() != nil {
+	if w.at(rank).quick(off, n) != nil {
 		return Request{}, w.Put(context.Background(), src, n, rank, off)
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
-	t, err := w.reach(context.Background(), rank)
-	if err != nil || n == 0 {
-		return Request{}, err
-	}
-	x := t.beginTransfer()
-	t.remote.Put(src, off*w.typ.Size, x)
-	t.issued(&t.puts)
-	return x.request()
+	return w.startMove(putting, src, n, rank, off)
 }
 
 // StartGet starts filling dst, which holds n elements, from a rank's part.
 func (w *Window) StartGet(dst []byte, n, rank, off int) (Request, error) {
-	m, err := w.span(rank, off, n)
-	if m == nil {
-		return Request{}, err
-	}
-	if m.mapped.Load() != nil {
+	if w.at(rank).quick(off, n) != nil {
 		return Request{}, w.Get(context.Background(), dst, n, rank, off)
+	}
+	return w.startMove(getting, dst, n, rank, off)
+}
+
+func (w *Window) startMove(d direction, buf []byte, n, rank, off int) (Request, error) {
+	if m, err := w.span(rank, off, n); m == nil {
+		return Request{}, err
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
@@ -65,7 +55,7 @@ func (w *Window) StartGet(dst []byte, n, rank, off int) (Request, error) {
 		return Request{}, err
 	}
 	x := t.beginTransfer()
-	t.remote.Get(dst, off*w.typ.Size, x)
+	t.start(d, buf, off*w.typ.Size, x)
 	return x.request()
 }
 

@@ -72,19 +72,23 @@ func (w *Window) PutStrided(ctx context.Context, src []byte, n, rank, off int, s
 		}
 		return nil
 	}
+	return w.moveBlocks(ctx, putting, b, rank)
+}
+
+// moveBlocks is PutStrided or GetStrided through the transport.
+func (w *Window) moveBlocks(ctx context.Context, d direction, b blocks, rank int) error {
 	w.rank.Lock()
 	defer w.rank.Unlock()
-	t, err := w.reach(ctx, rank)
-	if err != nil {
+	switch t, err := w.reach(ctx, rank); {
+	case err != nil:
 		return err
-	}
-	if t.column(&b) {
+	case !t.column(&b):
+		return t.inBatches(ctx, b.Count, maxUnderWay, func(c *call, i int) { t.start(d, b.local(i), b.remote(i), c.next()) })
+	case d == putting:
 		return t.putColumn(ctx, &b)
+	default:
+		return t.getColumn(ctx, &b)
 	}
-	return t.inBatches(ctx, b.Count, maxUnderWay, func(c *call, i int) {
-		t.remote.Put(b.local(i), b.remote(i), c.next())
-		t.issued(&t.puts)
-	})
 }
 
 func (t *target) putColumn(ctx context.Context, b *blocks) error {
@@ -122,16 +126,7 @@ func (w *Window) GetStrided(ctx context.Context, dst []byte, n, rank, off int, s
 			return nil
 		}
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
-	t, err := w.reach(ctx, rank)
-	if err != nil {
-		return err
-	}
-	if t.column(&b) {
-		return t.getColumn(ctx, &b)
-	}
-	return t.inBatches(ctx, b.Count, maxUnderWay, func(c *call, i int) { t.remote.Get(b.local(i), b.remote(i), c.next()) })
+	return w.moveBlocks(ctx, getting, b, rank)
 }
 
 func (t *target) getColumn(ctx context.Context, b *blocks) error {

@@ -3,6 +3,7 @@ package window
 import (
 	"context"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
@@ -13,32 +14,7 @@ func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
 		raw.Copy((*part)[off*w.typ.Size:], src)
 		return nil
 	}
-	return w.put(ctx, src, n, rank, off)
-}
-
-func (w *Window) put(ctx context.Context, src []byte, n, rank, off int) error {
-	if m, err := w.span(rank, off, n); m == nil {
-		return err
-	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
-	t, err := w.reach(ctx, rank)
-	if err != nil || n == 0 {
-		return err
-	}
-	c := t.begin()
-	t.remote.Put(src, off*w.typ.Size, c.next())
-	t.issued(&t.puts)
-	return c.finish(ctx)
-}
-
-// issued notes an operation that a flush has to confirm, and has it sent soon.
-func (t *target) issued(e *epoch) {
-	if t.remote.Mapped == nil {
-		e.issued++
-		t.touch()
-		t.w.rank.PushSoon()
-	}
+	return w.move(ctx, putting, src, n, rank, off)
 }
 
 // Get fills dst, which holds n elements, from a rank's part.
@@ -49,10 +25,19 @@ func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
 			return nil
 		}
 	}
-	return w.get(ctx, dst, n, rank, off)
+	return w.move(ctx, getting, dst, n, rank, off)
 }
 
-func (w *Window) get(ctx context.Context, dst []byte, n, rank, off int) error {
+// A direction tells a put from a get.
+type direction bool
+
+const (
+	putting direction = true
+	getting direction = false
+)
+
+// move is Put or Get through the transport.
+func (w *Window) move(ctx context.Context, d direction, buf []byte, n, rank, off int) error {
 	if m, err := w.span(rank, off, n); m == nil {
 		return err
 	}
@@ -63,6 +48,25 @@ func (w *Window) get(ctx context.Context, dst []byte, n, rank, off int) error {
 		return err
 	}
 	c := t.begin()
-	t.remote.Get(dst, off*w.typ.Size, c.next())
+	t.start(d, buf, off*w.typ.Size, c.next())
 	return c.finish(ctx)
+}
+
+// start starts a put or a get at a byte offset.
+func (t *target) start(d direction, buf []byte, at int, done btl.Completion) {
+	if d == getting {
+		t.remote.Get(buf, at, done)
+		return
+	}
+	t.remote.Put(buf, at, done)
+	t.issued(&t.puts)
+}
+
+// issued notes an operation that a flush has to confirm, and has it sent soon.
+func (t *target) issued(e *epoch) {
+	if t.remote.Mapped == nil {
+		e.issued++
+		t.touch()
+		t.w.rank.PushSoon()
+	}
 }
