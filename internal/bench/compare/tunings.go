@@ -64,9 +64,12 @@ func (p *peer) tunings(r row) []tuning {
 	for i, t := range tunings {
 		switch {
 		case p.family == openMPI:
-			tunings[i] = t.with("spin", "OMPI_MCA_mpi_yield_when_idle=0")
-			t = t.with("yield", "OMPI_MCA_mpi_yield_when_idle=1")
-			tunings = append(tunings, t)
+			tunings[i] = t.with("yield", "OMPI_MCA_mpi_yield_when_idle=1")
+			// Threads that spin on their host's only core take seconds a step.
+			if r.setting != tcp || r.name == "threads:1" {
+				tunings = append(tunings, t.with("spin", "OMPI_MCA_mpi_yield_when_idle=0"))
+			}
+			t = tunings[i]
 		case r.kind == crowdJob:
 			t = t.with("throttle", "MPIR_CVAR_CH4_PROGRESS_THROTTLE=1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=1")
 			tunings = append(tunings, t)
