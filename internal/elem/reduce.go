@@ -117,7 +117,7 @@ func partner[F anyFloat](l, r F) F {
 	return r
 }
 
-func isNaN[F anyFloat](f F) bool { return f != f }
+func isNaN[F anyFloat](f F) bool { return f != f } //nolint:gocritic // math.IsNaN would convert a float32 first
 
 func floatSum[F anyFloat](dst, left, right []byte) {
 	d, l, r := Operands[F](dst, left, right)
