@@ -31,3 +31,23 @@ func TestRevokingSparesARequestThatACompletionReusedElsewhere(t *testing.T) {
 	require.Same(t, second, reused)
 	assert.False(t, reused.Done())
 }
+
+func TestANudgeThatComesBeforeTheScreenIsKeptForIt(t *testing.T) {
+	node, err := bml.Open(bml.Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
+	require.NoError(t, err)
+	defer node.Close()
+	l, err := New(node)
+	require.NoError(t, err)
+	node.Start([][]byte{node.Card()})
+	node.Lock()
+	defer node.Unlock()
+	c, sent := l.Context(1), []Envelope{{1, 2, 3}, {4, 5, 6}}
+	var seen []Envelope
+	c.Nudge(0, sent[0])
+	node.CatchUp()
+	c.Screen(func(e Envelope) { seen = append(seen, e) })
+	c.Nudge(0, sent[1])
+	node.CatchUp()
+	assert.Equal(t, sent, seen)
+	assert.Empty(t, l.Unmatched(1))
+}
