@@ -182,6 +182,22 @@ func TestACancelledGetLeavesItsBufferAlone(t *testing.T) {
 	assert.Equal(t, bytes.Repeat([]byte{5}, len(dst)), dst)
 }
 
+func TestAGetReadsNothingOnceItsRegionIsClosed(t *testing.T) {
+	l := newLoop(t, &fabric{})
+	memory, dst := make([]byte, 8<<20), make([]byte, 8<<20)
+	registration, err := l.Register(btl.Memory{Bytes: memory})
+	require.NoError(t, err)
+	assert.Equal(t, results{btl.ErrKeyRevoked, nil}, l.do(func(done btl.Completion) {
+		l.remote(l.Module, registration.Key()).Get(dst, 0, done)
+		l.remote(l.Module, l.key).Get(make([]byte, len(l.memory)), 0, done)
+		l.Poll()
+		registration.Close()
+		copy(memory, bytes.Repeat([]byte{1}, len(memory)))
+	}))
+	assert.False(t, slices.Contains(dst, 1), "the owner's later writes have been read")
+	assert.NoError(t, l.lost)
+}
+
 func TestAbandonFailsPendingAndLaterOperations(t *testing.T) {
 	l := newLoop(t, &fabric{})
 	r := l.remote(l.Module, l.key)

@@ -21,6 +21,8 @@ type region struct {
 	key    []byte
 	// strays holds the peers that have put out of range since their last flush.
 	strays map[btl.PeerID]bool
+	// lent counts the gets whose data has yet to leave.
+	lent int
 }
 
 // Register implements btl.Registrar. Memory that the transport fails to register is still served by emulation.
@@ -61,12 +63,29 @@ func (m *Module) registerNative(mem btl.Memory) btl.Registration {
 func (r *region) Key() []byte { return r.key }
 
 func (r *region) Close() {
+	if r.lent > 0 {
+		r.reclaim()
+	}
 	if r.native != nil {
 		r.native.Close()
 	}
 	r.m.regions.Remove(r.id)
 	r.bytes, r.native = nil, nil
 	r.m.regionPool.Put(r)
+}
+
+// reclaim cuts short the gets still being served. The owner cannot wait for one that its origin has cancelled.
+func (r *region) reclaim() {
+	for _, p := range r.m.peers {
+		p.link.Truncate(func(done btl.Completion) bool {
+			s, ok := done.(*service)
+			if !ok || s.source != r {
+				return false
+			}
+			s.source, s.cut = nil, true
+			return true
+		})
+	}
 }
 
 // span returns a range of a region, after checking that both exist.

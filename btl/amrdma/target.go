@@ -68,7 +68,10 @@ func (m *Module) serve(from btl.PeerID, msg []byte) error {
 		if data, err := m.span(req.region, req.offset, req.length); len(data) <= maxInline {
 			reply(p.link, req.op, err, 0, data)
 		} else {
-			p.link.Stream(link.Transfer{Tag: tags.EmulatedGetData, ID: req.op, Data: data, Done: m.newService(p, req.op)})
+			s := m.newService(p, req.op)
+			s.source, _ = m.regions.Get(req.region)
+			s.source.lent++
+			p.link.Stream(link.Transfer{Tag: tags.EmulatedGetData, ID: req.op, Data: data, Done: s})
 		}
 	case kindPutByGet, kindGetByPut:
 		m.serveReversed(p, &req)
@@ -107,6 +110,9 @@ type service struct {
 	op        uint64
 	origin    btl.Remote
 	unflushed btl.Putter
+	// source is the region that the link is sending from, unless that has closed and left the get cut short.
+	source *region
+	cut    bool
 }
 
 func (m *Module) newService(p *peer, op uint64) *service {
@@ -123,6 +129,11 @@ func (s *service) Complete(err error) {
 	}
 	if s.origin != nil {
 		s.origin.Close()
+	}
+	if s.source != nil {
+		s.source.lent--
+	} else if s.cut {
+		err = btl.ErrKeyRevoked
 	}
 	reply(s.link, s.op, err, 0, nil)
 	s.m.servicePool.Put(s)

@@ -48,6 +48,17 @@ func (l *Link) Cancel(done btl.Completion) int {
 	return l.transfers.DeleteFunc(func(t Transfer) bool { return t.Done == done })
 }
 
+// Truncate drops the rest of the data of each unfinished transfer whose completion
+// cut accepts. The transfer still takes its turn, as an empty piece, and then completes.
+func (l *Link) Truncate(cut func(done btl.Completion) bool) {
+	waiting := l.transfers.Items()
+	for i := range waiting {
+		if cut(waiting[i].Done) {
+			waiting[i].Data = nil
+		}
+	}
+}
+
 // pumpTransfers continues the waiting transfers and returns the number of pieces sent.
 func (l *Link) pumpTransfers() int {
 	total := 0

@@ -22,6 +22,9 @@ func (q *Queue[T]) Push(v T) {
 // Front returns the oldest item, in place until the next change to the queue.
 func (q *Queue[T]) Front() *T { return &q.items[q.head] }
 
+// Items returns all the items, in place until the next change to the queue.
+func (q *Queue[T]) Items() []T { return q.items[q.head:] }
+
 // Pop removes and returns the oldest item.
 func (q *Queue[T]) Pop() T {
 	var zero T
