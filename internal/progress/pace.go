@@ -80,6 +80,7 @@ type pacing struct {
 	// lingering says that the poller is in Linger, and lingerUntil when it next yields.
 	lingering   bool
 	lingerUntil time.Duration
+	patience    patience
 }
 
 // stride returns how many polls to make before the next check. Polls that are system
