@@ -61,6 +61,7 @@ func now() time.Duration { return time.Since(epoch) }
 
 // pacing is what a poller has learnt about when to spin, yield and sleep.
 type pacing struct {
+	naps
 	// yieldAfter is the time before which yielding the CPU is known to cost a whole time slice.
 	yieldAfter time.Duration
 	// polls counts the times that somebody has become the poller.
@@ -115,7 +116,7 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	e.restedAt = t
 	quiet := t - *quietSince
 	switch {
-	case quiet >= e.stretch(spin):
+	case quiet >= e.stretch(spin) && (spin == 0 || e.perCore > 0 || e.maySleep(t)):
 		return true
 	case quiet < busySpin && !e.sharing(), t < e.lingerUntil:
 		return false

@@ -13,6 +13,9 @@ import (
 // has no signal of its own, stops once it has woken a waiter or one takes over.
 func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32, spin time.Duration) {
 	e.poller, e.woke = as, false
+	if e.sleptAt != 0 {
+		e.wokeAt(now(), e.policy.Spin)
+	}
 	e.disarm()
 	if e.polls++; e.polls%waitsPerCheck == 0 {
 		e.postponeTick()
