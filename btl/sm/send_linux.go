@@ -18,7 +18,7 @@ type endpoint struct {
 
 // A ring is lengthened when a message of bulk bytes reaches its end. maxLongRings bounds what that costs a process.
 const (
-	bulk         = 1 << 10
+	bulk         = 2 << 10
 	maxLongRings = 4
 )
 
