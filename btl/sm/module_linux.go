@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/shm"
 )
 
@@ -139,6 +140,9 @@ func (m *module) drain(in *inbound, budget uint64) int {
 	count := 0
 	for end := in.position + budget; in.position < end && in.ready(); count++ {
 		tag, msg, size, err := in.next()
+		if len(msg) > line-headerSize {
+			raw.Prefetch(msg[line-headerSize : min(len(msg), readAhead)]) // while the handler finds out where it goes
+		}
 		if msg != nil {
 			err = m.cfg.Router.Deliver(in.peer, tag, msg)
 		}

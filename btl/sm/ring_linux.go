@@ -28,6 +28,8 @@ const (
 	releaseEvery = shortLap / 16
 	// pollBudget bounds the bytes taken from one ring in one poll.
 	pollBudget = shortLap / 2
+	// readAhead is how much of a message the receiver asks for as soon as it has seen the header.
+	readAhead = 1<<10 + line
 	// maxPrefetch is about as much as a core can fetch without stalling.
 	maxPrefetch = 4<<10 + line
 )

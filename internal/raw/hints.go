@@ -2,6 +2,11 @@
 
 package raw
 
+// Prefetch starts fetching b's cache lines, and does not wait for them.
+//
+//go:noescape
+func Prefetch(b []byte)
+
 // PrefetchForWrite starts taking b's cache lines from other cores, and does not wait for them.
 //
 //go:noescape

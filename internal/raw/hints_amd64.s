@@ -1,5 +1,17 @@
 #include "textflag.h"
 
+// func Prefetch(b []byte)
+TEXT ·Prefetch(SB), NOSPLIT, $0-24
+	MOVQ b_base+0(FP), AX
+	MOVQ b_len+8(FP), CX
+
+line:
+	PREFETCHT0 (AX)
+	ADDQ       $64, AX
+	SUBQ       $64, CX
+	JG         line
+	RET
+
 // func PrefetchForWrite(b []byte)
 TEXT ·PrefetchForWrite(SB), NOSPLIT, $0-24
 	MOVQ b_base+0(FP), AX

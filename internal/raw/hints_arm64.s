@@ -1,5 +1,17 @@
 #include "textflag.h"
 
+// func Prefetch(b []byte)
+TEXT ·Prefetch(SB), NOSPLIT, $0-24
+	MOVD b_base+0(FP), R0
+	MOVD b_len+8(FP), R1
+
+line:
+	PRFM (R0), PLDL1KEEP
+	ADD  $64, R0
+	SUBS $64, R1
+	BGT  line
+	RET
+
 // func PrefetchForWrite(b []byte)
 TEXT ·PrefetchForWrite(SB), NOSPLIT, $0-24
 	MOVD b_base+0(FP), R0

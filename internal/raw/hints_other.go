@@ -2,6 +2,9 @@
 
 package raw
 
+// Prefetch does nothing on this architecture.
+func Prefetch([]byte) {}
+
 // PrefetchForWrite does nothing on this architecture.
 func PrefetchForWrite([]byte) {}
 
