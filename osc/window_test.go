@@ -278,6 +278,32 @@ func TestCloseAfterAFailedFence(t *testing.T) {
 	})
 }
 
+func TestACancelledCloseGivesTheSliceBack(t *testing.T) {
+	eachJob(t, placements(), 2, func(*testing.T) func(rank) {
+		closed, put := make(chan struct{}), make(chan struct{})
+		return func(r rank) {
+			buf := make([]int, 1)
+			w, err := osc.Create(r.ctx, r.world, buf)
+			r.must(errors.Join(err, w.Get(r.ctx, make([]int, 1), 1, 0)))
+			r.barrier()
+			if r.me == 1 {
+				assert.ErrorIs(r, w.Close(cancelled()), context.Canceled)
+				resume := r.stall()
+				close(closed)
+				<-put
+				resume()
+			} else {
+				<-closed
+				_ = w.Put(r.ctx, []int{1}, 1, 0) // the revocation may show only at a flush
+				close(put)
+				r.must(w.Close(r.ctx))
+			}
+			r.barrier()
+			assert.Zero(r, buf[0])
+		}
+	})
+}
+
 func TestRequests(t *testing.T) {
 	eachJob(t, tcp(), 2, func(*testing.T) func(rank) {
 		pause := newPause()

@@ -3,6 +3,7 @@ package window
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/progress"
@@ -28,9 +29,27 @@ func (w *Window) close(ctx context.Context) ([]Drop, error) {
 		err = nil
 	}
 	released := w.release()
-	// The caller may reuse a borrowed slice at once, so the worker must have let go of it.
-	waitErr := w.rank.Await(ctx, released, progress.Label("its DPU worker to let go of a window"))
+	waitErr := w.rank.Await(ctx, released, lettingGo)
+	w.giveBack(released)
 	return drops, cmp.Or(err, waitErr)
+}
+
+const (
+	lettingGo progress.Label = "its DPU worker to let go of a window"
+	// releaseGrace is how long a call that has failed still waits for that.
+	releaseGrace = time.Second
+)
+
+// giveBack puts a borrowed slice out of reach, because the caller may reuse it at once, even after an error.
+func (w *Window) giveBack(released *progress.Counter) {
+	if released.Done() || w.segment != nil || len(w.local) == 0 {
+		return
+	}
+	grace, cancel := context.WithTimeout(context.Background(), releaseGrace)
+	defer cancel()
+	if w.rank.Await(grace, released, lettingGo) != nil {
+		w.region.Close()
+	}
 }
 
 // awaitCalls lets other goroutines' operations end, so that the last fence covers them. If ctx ends, that fence fails.

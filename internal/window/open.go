@@ -94,7 +94,7 @@ func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
 		err = w.agreeOnNIC(ctx, parent)
 	}
 	if err != nil {
-		w.release()
+		w.giveBack(w.release())
 		return nil, err
 	}
 	w.comm = w.rank.NewComm(w.members[0].Comm, "a window", parent.Members(), parent.Rank())
