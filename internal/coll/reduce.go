@@ -15,7 +15,7 @@ func (g *Group) Allreduce(ctx context.Context, t *elem.Type, op elem.Op, n int, 
 		c.note = s.note()
 	}
 	g.begin(ctx, c)
-	if teams := &g.formed; teams.alone && len(send) <= reducePiece {
+	if teams := &g.formed; teams.alone && len(send) <= min(reducePiece, smallTotal) {
 		teams.doubleShort(c, send, recv)
 	} else if c.OK() {
 		Allreduce(c, Builtin(t, op), send, recv)

@@ -43,5 +43,6 @@ func (e *Engine) Linger(ctx context.Context, s *Signal, done func() bool, what f
 		moved = s.generation != generation
 	}
 	e.lingering, e.lingerUntil, e.patience = false, 0, patience{}
+	e.sleptAt = 0 // giving up was no sleep
 	return done()
 }
