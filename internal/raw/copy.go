@@ -32,10 +32,11 @@ func CopyWords(dst, src []byte) {
 
 type word = [8]byte
 
-// From 1 MiB, copy bypasses the cache on amd64, which halves its speed for data that would have fitted.
+// From 1 MiB, copy bypasses the cache on amd64. That is slower for data that would have fitted,
+// but twice as fast once source and destination outgrow this core's share of the last level.
 const (
 	cachedStep = 256 << 10
-	maxCached  = 12 << 20
+	maxCached  = 6 << 20
 )
 
 // Copy is copy for data that may be large, to a dst that is at least as long.
