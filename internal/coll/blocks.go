@@ -13,6 +13,9 @@ const (
 	reducePiece   = 32 << 10
 	segmentPieces = 4
 	reduceSegment = segmentPieces * reducePiece
+	// Between hosts, a block of widePiece or more goes in pieces of that size, by
+	// rendezvous: a network has no ring to fit, and charges for every copy and every turn.
+	widePiece = 256 << 10
 	// fanOut is how many members a linear algorithm serves at once.
 	fanOut = 16
 )

@@ -77,17 +77,29 @@ func (c *Call) sendPieces(to int, data []byte, size int) {
 	c.Send(to, data)
 }
 
-// piece and segment return the most whole units that fit reducePiece, and as many pieces as fit reduceSegment.
-func (r Reducer) piece() int {
-	if !r.Foreign {
-		return reducePiece // which every scalar divides
-	}
-	return wholeUnits(reducePiece, r.Unit)
+// suit returns r with the pieces that suit blocks of up to n bytes, where n is the same on every member.
+// Pieces have no effect on the order of operations.
+func (c *Call) suit(r Reducer, n int) Reducer {
+	r.wide = n >= widePiece && !r.Foreign && c.teams().apart
+	return r
 }
 
+// piece returns the size of a reduction's messages, in whole units.
+func (r Reducer) piece() int {
+	switch {
+	case r.Foreign:
+		return wholeUnits(reducePiece, r.Unit)
+	case r.wide:
+		return widePiece
+	default:
+		return reducePiece // which every scalar divides
+	}
+}
+
+// segment returns the size of the pieces that are under way at once.
 func (r Reducer) segment() int {
 	if !r.Foreign {
-		return reduceSegment
+		return segmentPieces * r.piece()
 	}
 	return min(wholeUnits(reduceSegment, r.piece()), segmentPieces*r.piece())
 }

@@ -76,6 +76,8 @@ type Reducer struct {
 	Unit int
 	// Foreign says that the kernel calls the application, which never runs under the lock.
 	Foreign bool
+	// wide says that the data goes in pieces of widePiece.
+	wide bool
 }
 
 // Builtin returns the reducer of an operation, without a kernel if that cannot reduce t.

@@ -52,6 +52,7 @@ func Reduce(c *Call, r Reducer, send, recv []byte, root int) {
 		return
 	}
 	in := func(rank int) []byte { return Share(send, r.Unit, c.Size(), rank) }
+	r = c.suit(r, len(in(0)))
 	p := newPairwise(c, r, len(in(0)))
 	result := c.borrow(p.segment)
 	for offset := 0; offset < len(in(0)) && c.OK(); offset += p.segment {
@@ -107,6 +108,7 @@ func ReduceScatter(c *Call, r Reducer, send Blocks, recv []byte) {
 
 func reduceScatterPairwise(c *Call, r Reducer, send Blocks, recv []byte) {
 	_, largest := c.measure(send)
+	r = c.suit(r, largest)
 	p := newPairwise(c, r, largest)
 	for offset := 0; offset < largest && c.OK(); offset += p.segment {
 		p.reduce(c, r, send, offset, part(recv, offset, p.segment))

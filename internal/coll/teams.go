@@ -18,6 +18,8 @@ type teams struct {
 	seat, first, leader int
 	// alone says that this member is a team by itself, among others.
 	alone bool
+	// apart says that the members are on several hosts.
+	apart bool
 }
 
 // newTeams forms as many teams as there are seats or, if that is less, the power of two that reaches count.
@@ -57,11 +59,15 @@ func (g *Group) teams() *teams {
 
 func (g *Group) formTeams() {
 	size := len(g.Members)
-	count := size
+	count, layout := size, bml.Layout{Runs: 1}
+	if size > 1 {
+		layout = g.Node.Layout(g.Members)
+	}
 	if size > 2 {
-		count = teamCount(size, g.Node.Layout(g.Members))
+		count = teamCount(size, layout)
 	}
 	g.formed = newTeams(size, g.Rank, count)
+	g.formed.apart = layout.Runs > 1
 }
 
 // allreduceTeams is Allreduce for small data, or for two members.
@@ -148,6 +154,7 @@ func (t *teams) gather(c *Call, r Reducer, send, recv []byte) {
 
 // double swaps partial results between leaders 1, 2, 4, ... teams apart.
 func (t *teams) double(c *Call, r Reducer, mine, recv []byte) {
+	r = c.suit(r, len(mine))
 	segment := r.segment()
 	spare := c.borrow(min(segment, len(mine)))
 	for distance := t.width; distance < t.seats; distance *= 2 {

@@ -19,13 +19,18 @@ import (
 
 // inTeams returns a copy of world that forms count teams.
 func inTeams(ctx context.Context, t *testing.T, world *mpi.Comm, count int) *mpi.Comm {
+	return altered(ctx, t, world, func(g *coll.Group) { g.SetTeams(count) })
+}
+
+// altered returns a copy of world whose group has been through change.
+func altered(ctx context.Context, t *testing.T, world *mpi.Comm, change func(*coll.Group)) *mpi.Comm {
 	c, err := world.Dup(ctx)
 	require.NoError(t, err)
 	inner := (*core.Comm)(c)
 	inner.Owner().Lock()
 	defer inner.Owner().Unlock()
 	call := inner.Begin(ctx, coll.Signature{})
-	call.SetTeams(count)
+	change(call.Group)
 	require.NoError(t, call.End())
 	return c
 }
