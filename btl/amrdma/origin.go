@@ -87,7 +87,7 @@ func (m *Module) finish(id uint64, err error) {
 	}
 }
 
-// getOrigin receives the data of large gets.
+// getOrigin receives the data of large gets, which end with their last byte.
 type getOrigin struct{ m *Module }
 
 func (g getOrigin) Place(p btl.Piece) []byte {
@@ -99,8 +99,15 @@ func (g getOrigin) Place(p btl.Piece) []byte {
 }
 
 func (g getOrigin) Placed(p btl.Piece) error {
-	if g.m.pending(p.From, p.ID) != nil && g.Place(p) == nil {
+	op := g.m.pending(p.From, p.ID)
+	if op == nil {
+		return nil
+	}
+	if g.Place(p) == nil {
 		return fmt.Errorf("%w: data that no get asked for", btl.ErrProtocol)
+	}
+	if int(p.Offset)+p.Size == len(op.buf) {
+		g.m.finish(p.ID, nil)
 	}
 	return nil
 }

@@ -135,6 +135,9 @@ func (s *service) Complete(err error) {
 	} else if s.cut {
 		err = btl.ErrKeyRevoked
 	}
-	reply(s.link, s.op, err, 0, nil)
+	// Data that has gone out whole is its own reply, which saves a packet.
+	if s.source == nil || err != nil {
+		reply(s.link, s.op, err, 0, nil)
+	}
 	s.m.servicePool.Put(s)
 }
