@@ -78,6 +78,7 @@ func New(policy Policy) *Engine {
 	}
 	e.timer.Stop()
 	e.init()
+	e.cooperative = policy.Cooperative
 	return e
 }
 

@@ -20,6 +20,8 @@ type mutex struct {
 	asleep atomic.Bool
 	freed  chan struct{}
 	nap    *time.Timer
+	// cooperative is the policy's: the holder may need the contender's P.
+	cooperative bool
 }
 
 const (
@@ -56,9 +58,12 @@ func (m *mutex) Unlock() {
 func (m *mutex) contend() {
 	m.contenders.Add(1)
 	m.turn.Lock()
+	if !m.cooperative {
+		m.giveWay()
+	}
 	for round := 0; !m.spin(); round++ {
 		if round < lockYields {
-			runtime.Gosched()
+			m.giveWay()
 			continue
 		}
 		if m.asleep.Store(true); m.spin() {
@@ -74,6 +79,16 @@ func (m *mutex) contend() {
 	m.asleep.Store(false)
 	m.turn.Unlock()
 	m.contenders.Add(-1)
+}
+
+// giveWay offers the core, because the holder is often in a burst of calls, and two
+// goroutines that take turns call by call are slower than one after the other.
+func (m *mutex) giveWay() {
+	if m.cooperative {
+		runtime.Gosched()
+	} else {
+		yieldCore()
+	}
 }
 
 func (m *mutex) spin() bool {
