@@ -164,3 +164,23 @@ func TestWaitAppended(t *testing.T) {
 		r.must(w.Close(r.ctx))
 	})
 }
+
+// A worker that has to put them holds full packs back for more, but not for ever.
+func TestFullPacksArriveWithoutAFlush(t *testing.T) {
+	const records, size = 3, 12 << 10
+	each(t, everySetup(), 2, func(r rank) {
+		w := open[byte](r, records*size)
+		for i := range byte(records) {
+			record := slices.Repeat([]byte{i}, size)
+			if r.me == 1 {
+				r.must(w.Append(r.ctx, record, 0))
+				r.hear(0)
+				continue
+			}
+			r.must(w.WaitAppended(r.ctx, int(i+1)*size))
+			assert.True(r, slices.Equal(record, w.Appended()[int(i)*size:]))
+			r.tell(1)
+		}
+		r.must(w.Close(r.ctx))
+	})
+}

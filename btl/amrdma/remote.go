@@ -121,7 +121,7 @@ func (r *Remote) Put(src []byte, offset int, done btl.Completion) {
 }
 
 func (r *Remote) putByMessages(src []byte, offset int, done btl.Completion) {
-	t := link.Transfer{Tag: tags.EmulatedPut, ID: r.region, Offset: uint64(offset), Data: src}
+	t := link.Transfer{Tag: tags.EmulatedPut, ID: r.region, Offset: uint64(offset), Data: src, Followed: true}
 	if !r.remoteCompletion {
 		t.Done = done
 	}

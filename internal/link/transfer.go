@@ -10,6 +10,8 @@ type Transfer struct {
 	ID, Offset uint64
 	// Data is lent until Done completes. Empty data makes one empty piece.
 	Data []byte
+	// Followed says that a message is likely to follow, with which data that fits one piece can share a system call.
+	Followed bool
 	// Done, which may be nil, completes when the transport has taken the last piece.
 	Done btl.Completion
 }
@@ -90,7 +92,7 @@ func (l *Link) advance(t *Transfer) (pieces int, finished bool) {
 }
 
 func (l *Link) sendPiece(t *Transfer) (n int, ok bool) {
-	if l.pieces != nil && len(t.Data) >= gatherFrom {
+	if l.pieces != nil && len(t.Data) >= gatherFrom && (!t.Followed || len(t.Data) > l.max-btl.PieceHeader) {
 		n = l.pieces.SendPiece(t.Tag, t.ID, t.Offset, t.Data)
 		return n, n > 0
 	}

@@ -12,6 +12,12 @@ import (
 // maxStaged is the size of a gathered batch beyond which further appends wait.
 const maxStaged = 1 << 20
 
+// A pack of bulkPack bytes was sent because it was full, so more is likely to follow and can share its round trip.
+const (
+	bulkPack       = 8 << 10
+	enoughGathered = 256 << 10
+)
+
 // A batch is neighbouring appends that go to the host in one put.
 type batch struct {
 	bytes []byte
@@ -24,6 +30,8 @@ type phase uint8
 
 const (
 	resting phase = iota
+	// gathering is waiting for more of a stream, until a flush, the next tick or enough of it.
+	gathering
 	loading
 	putting
 	flushing
@@ -52,9 +60,42 @@ type batcher struct {
 func (l *log) stage(s *session, n int) {
 	l.next += uint64(n)
 	l.staged.join(s)
-	if l.idle() {
+	switch {
+	case l.idle() && n >= bulkPack:
+		l.enter(gathering, 0)
+		l.p.gather(l)
+	case l.idle(), l.phase == gathering && (n < bulkPack || len(l.staged.bytes) >= enoughGathered):
 		l.launch()
 	}
+}
+
+// gather has a log launched by the next Release.
+func (p *plugin) gather(l *log) {
+	if !slices.Contains(p.gathering, l) {
+		p.gathering = append(p.gathering, l)
+	}
+	if !p.held {
+		p.held = true
+		p.Node.Hold(p)
+	}
+}
+
+// Release implements progress.Batch.
+func (p *plugin) Release() {
+	p.enter()
+	defer p.leave()
+	p.held = false
+	p.launchGathered()
+}
+
+func (p *plugin) launchGathered() {
+	for _, l := range p.gathering {
+		if l.phase == gathering {
+			l.launch()
+		}
+	}
+	clear(p.gathering)
+	p.gathering = p.gathering[:0]
 }
 
 func (b *batch) join(s *session) {
@@ -131,10 +172,11 @@ func (l *log) Complete(err error) {
 	case l.err != nil:
 		l.rest(l.err)
 	case l.phase == putting && l.ordered():
-		// The flush only collects the put's errors, and shares its round trip with the tail.
+		// The flush only collects the put's errors. Coming last, it shares its read and its reply with the tail.
 		l.enter(publishing, 2)
-		l.data.Flush(l)
 		l.publish()
+		l.data.Flush(l)
+		l.p.Node.Push()
 	case l.phase == putting:
 		l.enter(flushing, 1)
 		l.data.Flush(l)

@@ -28,6 +28,9 @@ type plugin struct {
 	closing   []*region
 	// loaded lists the logs that have just fetched their tail, which is good only for those who waited for it.
 	loaded slab.Queue[*log]
+	// gathering lists the logs that may be in that phase, and held says that the engine will call Release.
+	gathering []*log
+	held      bool
 	// depth counts the entries into the plugin that are on the stack.
 	depth int
 	// clock counts the requests that have arrived.

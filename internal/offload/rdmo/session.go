@@ -154,6 +154,7 @@ func (s *session) finish(op wire.Op, err error) {
 // execute carries out a request, or reports false if it has to wait.
 func (s *session) execute(req *wire.Request, arrival uint64) bool {
 	if s.outstanding > 0 && (req.Flags&wire.Fence != 0 || req.Op == wire.Flush) {
+		s.p.launchGathered()
 		return false
 	}
 	if r := s.p.Node.Trace; r != nil {
