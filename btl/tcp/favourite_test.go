@@ -157,3 +157,20 @@ func TestALostFavouriteLeavesTheOthers(t *testing.T) {
 		h.favours(2)
 	})
 }
+
+func TestADozeWatchesTheFavouriteAndTheOthers(t *testing.T) {
+	eachWayToPoll(t, func(h *hub) {
+		h.favours(1)
+		d, ok := h.Doze()
+		if !ok {
+			return // the portable sockets have none
+		}
+		for from := 1; from <= 2; from++ {
+			assert.False(h, d.Wait())
+			want := h.got + 1
+			h.send(from)
+			require.Eventually(h, d.Wait, patience, time.Microsecond)
+			h.until(func() bool { return h.got == want })
+		}
+	})
+}

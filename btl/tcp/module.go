@@ -178,6 +178,15 @@ func (m *module) Arm() bool {
 	return true
 }
 
+// Doze is for a poller that shares its core, and has no other transport.
+func (m *module) Doze() (sock.Doze, bool) {
+	d, ok := m.set.Doze()
+	if c := m.favourite; c != nil {
+		d = d.With(c.fd, c.stuck)
+	}
+	return d, ok
+}
+
 func (m *module) Disarm() {
 	if m.armed && len(m.live) > 0 {
 		m.set.Disarm()

@@ -95,6 +95,7 @@ func Open(cfg Config) (*Node, error) {
 	}
 	n := &Node{Config: cfg, peers: map[btl.PeerID]*Peer{}, cards: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
 	policy := progress.Policy{
+		Doze:        n.doze,
 		Spin:        spin,
 		Crowded:     cfg.InProcess || cfg.LocalRanks > runtime.NumCPU(),
 		Cooperative: cfg.InProcess || runtime.GOMAXPROCS(0) == 1,

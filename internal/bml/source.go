@@ -1,5 +1,10 @@
 package bml
 
+import (
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sock"
+)
+
 // stir is a transport's Wake.
 func (n *Node) stir(t *Transport) {
 	if !t.woken.Swap(true) {
@@ -73,4 +78,19 @@ func (s *source) Disarm() {
 	for _, t := range s.active {
 		t.Disarm()
 	}
+}
+
+// doze returns a wait in the kernel, if all traffic from other processes comes through sockets.
+func (n *Node) doze() (d sock.Doze, ok bool) {
+	for _, t := range n.active {
+		if t.Reach == btl.SameProcess {
+			continue
+		}
+		dozer, can := t.Module.Module.(interface{ Doze() (sock.Doze, bool) })
+		if ok || !can {
+			return d, false
+		}
+		d, ok = dozer.Doze()
+	}
+	return d, ok
 }

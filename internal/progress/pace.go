@@ -3,6 +3,8 @@ package progress
 import (
 	"runtime"
 	"time"
+
+	"github.com/gorun-hpc/mpi/internal/sock"
 )
 
 // Policy says how eagerly an engine polls.
@@ -14,6 +16,8 @@ type Policy struct {
 	// Seating, if not nil, returns this rank's number among those that have the same cores, and how many of them there are to a core.
 	// It is called at most once, under the lock.
 	Seating func() (seat, perCore int)
+	// Doze, if not nil, may offer a wait in the kernel for the next event. It is called under the lock.
+	Doze func() (sock.Doze, bool)
 	// Cooperative says that the peers, or the application's other work, are
 	// goroutines that need the waiter's P.
 	Cooperative bool
@@ -62,6 +66,7 @@ func now() time.Duration { return time.Since(epoch) }
 // pacing is what a poller has learnt about when to spin, yield and sleep.
 type pacing struct {
 	naps
+	rivalry
 	// yieldAfter is the time before which yielding the CPU is known to cost a whole time slice.
 	yieldAfter time.Duration
 	// polls counts the times that somebody has become the poller.
@@ -87,7 +92,7 @@ type pacing struct {
 // stride returns how many polls to make before the next check. Polls that are system
 // calls get fewer, or a waiter would keep a shared core for many times busySpin.
 func (e *Engine) stride(spin time.Duration) int {
-	if e.sharing() || spin == 0 {
+	if e.sharing() || spin == 0 || e.dozing {
 		return 1
 	}
 	return max(1, pollsPerCheck>>e.slowness)
@@ -108,7 +113,7 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	if *quietSince == 0 {
 		*quietSince, e.restedAt = t, t
 		// On a crowded host, the peer is most likely waiting for this very core.
-		if !e.policy.Crowded || !e.sharing() {
+		if !e.dozing && (!e.policy.Crowded || !e.sharing()) {
 			return spin == 0
 		}
 	}
@@ -118,6 +123,8 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 	switch {
 	case quiet >= e.stretch(spin) && (spin == 0 || e.perCore > 0 || e.maySleep(t)):
 		return true
+	case e.doze(t):
+		return false
 	case quiet < busySpin && !e.sharing(), t < e.lingerUntil:
 		return false
 	case t < e.yieldAfter:
@@ -144,6 +151,7 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 
 // yielded learns from the time that a yield took.
 func (e *Engine) yielded(took time.Duration) {
+	e.lost(took, e.restedAt)
 	if e.lingering {
 		e.lingerUntil = e.restedAt + linger
 	}

@@ -147,3 +147,6 @@ func (s *Set) Close() error {
 	<-s.gone
 	return errors.Join(err, s.pipeOut.Close())
 }
+
+// Doze reports that such a set has no descriptor to wait for.
+func (s *Set) Doze() (d Doze, ok bool) { return d, false }

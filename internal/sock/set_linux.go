@@ -58,5 +58,10 @@ func (s *Set) Ready() []FD {
 	return s.ready
 }
 
+// Doze returns a wait for the set's sockets.
+func (s *Set) Doze() (d Doze, ok bool) {
+	return Doze{{Fd: int32(s.epoll), Events: unix.POLLIN}, {Fd: -1}}, true
+}
+
 // Close frees the set, but not its sockets.
 func (s *Set) Close() error { return errors.Join(s.Gate.Close(), unix.Close(s.epoll)) }
