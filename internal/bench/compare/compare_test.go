@@ -124,7 +124,7 @@ func TestTablesTakeEachPeersBestWay(t *testing.T) {
 			{{failures: []failure{{hung: true}}}},
 		},
 	}
-	assert.Equal(t, [][]string{{"get", "tcp", "2 s", "3 s", "hung", "1.50×", "1.10×", "yes", "ucx, get-local"}}, s.peerTable([]*line{get}).Rows)
+	assert.Equal(t, [][]string{{"get", "tcp", "2 s", "3 s", "hung", "1.50×", "1.10×", "yes", "1.00×", "ucx, get-local"}}, s.peerTable([]*line{get}).Rows)
 
 	rows, err := selectRows([]string{"append-local", "append-remote"}, []string{"tcp"})
 	require.NoError(t, err)

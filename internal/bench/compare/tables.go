@@ -80,7 +80,7 @@ func (s *session) peerTable(lines []*line) *report.Table {
 	for _, p := range s.peers {
 		t.Header = append(t.Header, p.String())
 	}
-	t.Header = append(t.Header, "Ratio", "Target", "Met", "Best peer's way; remarks")
+	t.Header = append(t.Header, "Ratio", "Target", "Met", "Best rounds", "Best peer's way; remarks")
 	for _, l := range lines {
 		c := l.contest()
 		cells := []string{l.name, string(l.setting), c.Ours.Format(c.Unit)}
@@ -88,7 +88,8 @@ func (s *session) peerTable(lines []*line) *report.Table {
 			cells = append(cells, rival.Format(c.Unit))
 		}
 		ratio, target, met := c.Verdict()
-		t.Add(append(cells, ratio, target, met, l.remarks(c.BestRival()))...)
+		best, _, _ := c.BestRounds().Verdict()
+		t.Add(append(cells, ratio, target, met, best, l.remarks(c.BestRival()))...)
 	}
 	return t
 }
