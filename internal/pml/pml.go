@@ -33,9 +33,7 @@ type Layer struct {
 	last *Context
 	// transfers names the requests in a rendezvous.
 	transfers slab.Table[*Request]
-	// spare lists the spares requests that are free.
-	spare  *Request
-	spares int
+	requests  slab.Pool[Request]
 }
 
 // New installs the layer on a node that has not started.
@@ -65,8 +63,8 @@ type peer struct {
 	link     *bml.Peer
 	maxEager int
 	// credit is what may still be sent eagerly; owed is what has been received and not yet credited.
-	credit, owed, batch int
-	sent                [protocolCount]*stats.Count
+	credit, owed int
+	sent         [protocolCount]*stats.Count
 }
 
 // known returns nil for a peer that has not been met.
@@ -88,7 +86,7 @@ func (l *Layer) peer(id btl.PeerID) *peer {
 const maxPeers = 1 << 24
 
 func (l *Layer) newPeer(id btl.PeerID) *peer {
-	p := &peer{id: id, credit: l.budget, batch: l.budget / 4}
+	p := &peer{id: id, credit: l.budget}
 	if id < maxPeers {
 		l.peers = append(l.peers, make([]*peer, max(0, int(id)+1-len(l.peers)))...)
 		l.peers[id] = p
@@ -121,15 +119,15 @@ func eagerCost(size int) int { return messageOverhead + slab.BufferCost(size) }
 
 // credit returns an eager message's cost to its sender, a batch at a time.
 func (l *Layer) credit(from btl.PeerID, size int) {
-	if p := l.peer(from); p.owe(size) {
+	if p := l.peer(from); l.owe(p, size) {
 		l.repay(p)
 	}
 }
 
 // owe reports whether a batch is due.
-func (p *peer) owe(size int) bool {
+func (l *Layer) owe(p *peer, size int) bool {
 	p.owed += eagerCost(size)
-	return p.owed > p.batch
+	return p.owed > l.budget/4
 }
 
 func (l *Layer) repay(p *peer) {

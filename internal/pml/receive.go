@@ -144,7 +144,7 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	l.Completed.Broadcast()
 	if p := l.known(from); p == nil {
 		l.credit(from, len(data))
-	} else if p.owe(len(data)) {
+	} else if l.owe(p, len(data)) {
 		l.repay(p)
 	}
 	return nil

@@ -36,7 +36,7 @@ type Request struct {
 	// Envelope is the message's, once a receive is matched.
 	Envelope
 	ignore uint64
-	// next links the fresh receives, and the spare requests.
+	// next links the fresh receives.
 	next *Request
 
 	layer   *Layer
@@ -71,17 +71,9 @@ type Request struct {
 // NoPeer is the peer of a receive from AnySource.
 const NoPeer btl.PeerID = -2
 
-// maxSpare bounds the requests that a burst leaves behind.
-const maxSpare = 4096
-
 func (c *Context) newRequest(peer btl.PeerID) *Request {
-	l := c.layer
-	r := l.spare
-	if r == nil {
-		return &Request{layer: l, context: c, peer: peer}
-	}
-	l.spare, r.context, r.peer = r.next, c, peer
-	l.spares--
+	r := c.layer.requests.Get()
+	r.layer, r.context, r.peer = c.layer, c, peer
 	return r
 }
 
@@ -124,10 +116,7 @@ func (r *Request) Free() {
 func (r *Request) recycle() {
 	r.ignore, r.state, r.buf, r.size = 0, 0, nil, 0
 	r.generation++
-	if l := r.layer; l.spares < maxSpare {
-		r.next, l.spare = l.spare, r
-		l.spares++
-	}
+	r.layer.requests.Put(r)
 }
 
 // Notify has done completed when the request is, at once if it is already. It then calls Result and Free.
