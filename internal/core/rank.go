@@ -139,20 +139,6 @@ func (r *Rank) RankFailed(rank int, cause error) {
 	r.Push()
 }
 
-// Finish waits until every rank has called it, and then closes this one, even if the wait failed. It takes the lock.
-func (r *Rank) Finish(ctx context.Context) error {
-	if r.closing.Swap(true) {
-		return btl.ErrClosed
-	}
-	r.Lock()
-	r.Release()
-	r.Unlock()
-	end := r.beginUnlocked("Close")
-	err := r.launcher.Finish(ctx)
-	end()
-	return errors.Join(err, r.shutDown())
-}
-
 // Supervised reports whether the launcher prints the cause of an Abort. It needs no lock.
 func (r *Rank) Supervised() bool { return r.gorun != nil && r.gorun.Connected() }
 
