@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
@@ -35,6 +34,9 @@ type transfer struct {
 	size int
 }
 
+// Number returns how many collectives the group has begun before this one.
+func (c *Call) Number() uint64 { return c.tag }
+
 // Size returns the number of members.
 func (c *Call) Size() int { return len(c.Members) }
 
@@ -47,7 +49,7 @@ func (c *Call) Fail(err error) {
 
 // Refuse fails a call whose arguments are wrong. That is the error to tell, whatever else Begin has found.
 func (c *Call) Refuse(misuse error) {
-	if !errors.Is(c.err, btl.ErrClosed) {
+	if !c.Context.Closed() {
 		c.err = misuse
 	}
 }

@@ -146,7 +146,7 @@ func (c *Call) spread() {
 func (g *Group) revoke(tag uint64, cause error) {
 	g.Context.Revoke(tag, cause)
 	_, announced := errors.AsType[Announced](cause)
-	if !announced && !pml.Relayed(cause) && !errors.Is(cause, btl.ErrClosed) {
+	if !announced && !pml.Relayed(cause) && !g.Context.Closed() {
 		g.tell(tag, cause)
 	}
 }

@@ -1,7 +1,6 @@
 package coll
 
 import (
-	"encoding/binary"
 	"errors"
 	"slices"
 
@@ -9,18 +8,15 @@ import (
 	"github.com/gorun-hpc/mpi/internal/pml"
 )
 
-// A view is an 8-byte proposal, and then a byte for each member that is 1 if it is taken to be alive.
-const proposalSize = 8
-
 var errGivenUp = errors.New("the other ranks have given this one up")
 
-// Survivors has the living members agree on who they are, and on one member's proposal.
+// Survivors has the living members agree on who they are.
 //
 // First each greets all, and takes those it hears from to be alive. Then each in turn sends its
 // view to all, who adopt it unless the sender dies first. Every death is announced and nobody alive
 // is taken for dead, so the first member that outlives its turn leaves all with one view, for good.
-func Survivors(c *Call, proposal uint64) (ranks []int, chosen uint64) {
-	view := binary.LittleEndian.AppendUint64(nil, proposal)
+func Survivors(c *Call) (ranks []int) {
+	var view []byte // 1 for each member that is taken to be alive
 	greetings := c.offer(nil)
 	for rank := range c.Members {
 		var alive byte
@@ -39,7 +35,7 @@ func Survivors(c *Call, proposal uint64) (ranks []int, chosen uint64) {
 			copy(view, theirs)
 		}
 	}
-	for rank, alive := range view[proposalSize:] {
+	for rank, alive := range view {
 		if alive == 1 {
 			ranks = append(ranks, rank)
 		}
@@ -47,7 +43,7 @@ func Survivors(c *Call, proposal uint64) (ranks []int, chosen uint64) {
 	if c.Fail(c.Node.Lost(c.Members[c.Rank])); !slices.Contains(ranks, c.Rank) {
 		c.Fail(errGivenUp)
 	}
-	return ranks, binary.LittleEndian.Uint64(view)
+	return ranks
 }
 
 // offer starts sending data to every other member, and returns each one's request, if it has one.

@@ -12,12 +12,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/pml"
 )
 
-// A CommID is the pml context of a communicator's messages; its collectives use the next, and Shrink the one after.
-// The rank that makes an id is part of it, so ids are unique without any agreement, and never reused.
-type CommID uint64
-
-const worldID CommID = 0
-
 // A Comm is a communicator. Package mpi's type of that name has the same
 // underlying type, which is why every field is unexported.
 type Comm struct {
@@ -35,13 +29,7 @@ type Codec interface {
 	Unmarshal(data []byte, v any) error
 }
 
-// NewCommID returns an id that no other communicator of the job has.
-func (r *Rank) NewCommID() CommID {
-	r.commsMade++
-	return CommID(uint64(r.Self+1)<<40 | r.commsMade<<2)
-}
-
-// NewComm returns the communicator of members, among whom this rank is number self.
+// NewComm returns the communicator of members, among whom this rank is number self. id comes from Reserve.
 func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *Comm {
 	c := &Comm{rank: r, messages: r.Messages.Context(uint64(id))}
 	c.group = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
@@ -54,6 +42,9 @@ func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *
 		if err := r.Lost(member); err != nil {
 			c.memberLost(err)
 		}
+	}
+	if r.closing.Load() {
+		c.Free() // Finish has closed the others while this one was being made
 	}
 	return c
 }

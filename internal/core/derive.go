@@ -12,16 +12,14 @@ import (
 )
 
 // A wish is one rank's part in a split.
-type wish struct {
-	color, key int
-	// id is the new communicator's if this rank comes first in it.
-	id CommID
-}
+type wish struct{ color, key int }
 
 // Split returns the communicator of the ranks with this one's color, or nil if that is negative or call fails.
 func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
+	id := c.rank.Reserve(call)
+	defer c.rank.Unreserve(id)
 	wishes := make([]wish, len(c.Members()))
-	wishes[c.Rank()] = wish{color, key, c.rank.NewCommID()}
+	wishes[c.Rank()] = wish{color, key}
 	block := func(rank int) []byte { return raw.BytesOf(&wishes[rank]) }
 	if coll.Allgather(call, block(c.Rank()), block); !call.Wait() || color < 0 {
 		return nil
@@ -33,7 +31,7 @@ func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
 		}
 	}
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(wishes[a].key, wishes[b].key) })
-	return c.derive(wishes[ranks[0]].id, ranks)
+	return c.derive(id, ranks)
 }
 
 // SplitByHost is Split with a color for each host.
@@ -45,11 +43,13 @@ func (c *Comm) SplitByHost(call *coll.Call) *Comm {
 // Shrink returns the communicator of the ranks that the survivors agree are alive.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	call := c.recovery.Begin(ctx, coll.Signature{Kind: coll.KindShrink})
-	ranks, id := coll.Survivors(call, uint64(c.rank.NewCommID()))
+	id := c.rank.Reserve(call)
+	defer c.rank.Unreserve(id)
+	ranks := coll.Survivors(call)
 	if err := call.End(); err != nil {
 		return nil, err
 	}
-	return c.derive(CommID(id), ranks), nil
+	return c.derive(id, ranks), nil
 }
 
 // derive returns the communicator of some of c's ranks, this one among them.

@@ -42,11 +42,9 @@ type Rank struct {
 	// worker is the rank's own, with --dpu off.
 	worker *worker.Worker
 	// session holds the host's worker, on its first rank, where the launcher provides none.
-	session *dpujob.Session
-	world   *Comm
-	comms   map[*Comm]struct{}
-	// commsMade counts the communicator ids that this rank has given out.
-	commsMade uint64
+	session   *dpujob.Session
+	world     *Comm
+	comms     map[*Comm]struct{}
 	resources map[Resource]struct{}
 	closing   atomic.Bool
 }

@@ -23,8 +23,11 @@ type awaited struct {
 // happens in the context, and reports whether sink took the message; if not, the caller receives it as usual.
 func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size int, sink Sink) bool {
 	a := &c.awaited
-	if a.sink != nil || !c.calm() || c.layer.node.Lost(from) != nil {
+	if a.sink != nil || !c.calm() || c.layer.node.Lost(from) != nil || c.gone != nil {
 		return false
+	}
+	if !c.listed {
+		c.list()
 	}
 	// Copying e as a whole would stall until the message just sent has left the core.
 	a.Source, a.Tag, a.Note = e.Source, e.Tag, e.Note

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/progress"
@@ -32,11 +33,24 @@ type Context struct {
 	// failure is the revocation from the tag failedFrom, which outlasts Close.
 	failure    error
 	failedFrom uint64
+	closing
 }
 
-// Context returns the context with an id on which its members have agreed.
-// Messages may have arrived in it already.
+// Context returns the context with an id on which its members have agreed, and opens it if need be.
 func (l *Layer) Context(id uint64) *Context {
+	c := l.contexts[id]
+	if c == nil {
+		c = &Context{layer: l, id: id}
+		l.contexts[id], l.last = c, nil
+	}
+	return c
+}
+
+// ID returns what Context was given.
+func (c *Context) ID() uint64 { return c.id }
+
+// addressed returns the context that a peer's message names, or a stand-in if that has been closed.
+func (l *Layer) addressed(id uint64) *Context {
 	if c := l.last; c != nil && c.id == id {
 		return c
 	}
@@ -44,13 +58,12 @@ func (l *Layer) Context(id uint64) *Context {
 }
 
 func (l *Layer) findContext(id uint64) *Context {
-	c := l.contexts[id]
-	if c == nil {
-		c = &Context{layer: l, id: id}
-		l.contexts[id] = c
+	if closable(id) && l.contexts[id] == nil {
+		l.last = &Context{layer: l, id: id, revoked: btl.ErrClosed, closing: closing{closed: true}}
+	} else {
+		l.last = l.Context(id)
 	}
-	l.last = c
-	return c
+	return l.last
 }
 
 // Screen shows f the messages that have come early, and each later one before it is matched. f may revoke.
@@ -91,12 +104,15 @@ func (c *Context) Revoke(from uint64, err error) {
 		return
 	}
 	c.revoked, c.revokedFrom = err, from
-	if !errors.Is(err, btl.ErrClosed) {
+	if !c.closed && closable(c.id) {
 		c.failure, c.failedFrom = err, from
 	}
 	affected := func(r *Request) bool { return r.Tag >= from }
 	c.failReceives(affected, err)
 	c.dropEarly(affected)
+	if c.closed && c.layer.finished {
+		return
+	}
 	for _, r := range c.layer.transfers.All() {
 		if r.context == c && affected(r) {
 			r.Cancel(err)
@@ -104,7 +120,7 @@ func (c *Context) Revoke(from uint64, err error) {
 	}
 }
 
-// RevokeAt does the same on a peer, where the error has err's text, and is btl.ErrPeerFailed if err is.
+// RevokeAt does the same on a peer, where the error has err's text, and matches those of relayable that err does.
 func (c *Context) RevokeAt(to btl.PeerID, from uint64, err error) {
 	reason := err.Error()
 	reason = reason[:min(len(reason), maxReason)]
@@ -112,30 +128,39 @@ func (c *Context) RevokeAt(to btl.PeerID, from uint64, err error) {
 	b := link.Begin(revokeSize + 1 + len(reason))
 	binary.LittleEndian.PutUint64(b, c.id)
 	binary.LittleEndian.PutUint64(b[8:], from)
-	if b[revokeSize] = 0; errors.Is(err, btl.ErrPeerFailed) {
-		b[revokeSize] = 1
+	b[revokeSize] = 0
+	for i, kind := range relayable {
+		if errors.Is(err, kind) {
+			b[revokeSize] |= 1 << i
+		}
 	}
 	copy(b[revokeSize+1:], reason)
 	link.End(tags.Revoke)
 	c.layer.node.Push()
 }
 
+// relayable has the errors that callers tell apart. A revocation has a bit for each.
+var relayable = []error{btl.ErrPeerFailed, btl.ErrClosed}
+
 // A relayedError is another process's error.
 type relayedError struct {
-	text       string
-	peerFailed bool
+	text  string
+	kinds byte
 }
 
 func (e *relayedError) Error() string { return e.text }
 
-func (e *relayedError) Is(target error) bool { return e.peerFailed && target == btl.ErrPeerFailed }
+func (e *relayedError) Is(target error) bool {
+	i := slices.Index(relayable, target)
+	return i >= 0 && e.kinds&(1<<i) != 0
+}
 
 func (l *Layer) handleRevoke(_ btl.PeerID, msg []byte) error {
 	if len(msg) <= revokeSize || len(msg) > revokeSize+1+maxReason {
 		return malformed("revocation", msg)
 	}
-	err := &relayedError{string(msg[revokeSize+1:]), msg[revokeSize] != 0}
-	l.Context(binary.LittleEndian.Uint64(msg)).Revoke(binary.LittleEndian.Uint64(msg[8:]), err)
+	err := &relayedError{string(msg[revokeSize+1:]), msg[revokeSize]}
+	l.addressed(binary.LittleEndian.Uint64(msg)).Revoke(binary.LittleEndian.Uint64(msg[8:]), err)
 	return nil
 }
 
@@ -147,20 +172,8 @@ func (c *Context) MemberLost(err error) {
 	}
 }
 
-// Close fails what is unmatched, and all later calls, with btl.ErrClosed.
-func (c *Context) Close() {
-	// After a revocation messages may still be on their way, and the context stays to refuse them.
-	if c.revoked == nil {
-		delete(c.layer.contexts, c.id)
-		c.layer.last = nil
-	}
-	c.revoked = nil
-	c.Revoke(0, btl.ErrClosed)
-	c.matcher, c.screen = matcher{}, nil
-}
-
 func (c *Context) failReceives(affected func(*Request) bool, err error) {
-	for _, r := range c.posted() {
+	for _, r := range slices.Collect(c.posted) {
 		// A completion may have freed a later request, and reused it elsewhere.
 		if r.state == posted && r.context == c && affected(r) {
 			c.unpost(r)

@@ -214,14 +214,24 @@ func (m *matcher) findEarly(p Pattern) *Request {
 	return r
 }
 
-// posted returns every posted receive.
-func (m *matcher) posted() []*Request {
-	m.fileFresh()
-	all := m.wild.appendTo(nil, byKey)
-	for i := range m.exact.buckets {
-		all = m.exact.buckets[i].appendTo(all, byKey)
+// posted yields every posted receive.
+func (m *matcher) posted(yield func(*Request) bool) {
+	more := m.wild.each(yield)
+	for i := 0; more && i < len(m.exact.buckets); i++ {
+		more = m.exact.buckets[i].each(yield)
 	}
-	return all
+	for r := m.fresh.first; more && r != nil; r = r.next {
+		more = yield(r)
+	}
+}
+
+func (l *list) each(yield func(*Request) bool) (more bool) {
+	for r := l.first; r != nil; r = r.links[byKey].next {
+		if !yield(r) {
+			return false
+		}
+	}
+	return true
 }
 
 func (l *list) appendTo(all []*Request, by int) []*Request {

@@ -51,7 +51,7 @@ func TestMatcherAgreesWithLinearSearch(t *testing.T) {
 				m.unpost(takeFirst(&receives, func(recv *Request) bool { return recv == cancelled }))
 			}
 		}
-		require.Len(t, m.posted(), len(receives))
+		require.Len(t, slices.Collect(m.posted), len(receives))
 	}
 }
 

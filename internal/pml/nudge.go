@@ -16,7 +16,7 @@ func (l *Layer) handleNudge(envelope []byte) error {
 		return malformed("nudge", envelope)
 	}
 	id, e := parseEnvelope(envelope)
-	if c := l.Context(id); c.screen != nil {
+	if c := l.addressed(id); c.screen != nil {
 		c.screen(e)
 	} else {
 		c.nudged = &Envelope{e.Source, e.Tag, e.Note}

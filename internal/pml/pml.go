@@ -6,6 +6,8 @@
 package pml
 
 import (
+	"time"
+
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/progress"
@@ -34,6 +36,14 @@ type Layer struct {
 	// transfers names the requests in a rendezvous.
 	transfers slab.Table[*Request]
 	requests  slab.Pool[Request]
+
+	// listed has the contexts in which a receive has been posted since the last sweep, which sweeper starts.
+	listed  []uint64
+	sweeper *time.Timer
+	// failed has the contexts that are kept after Close, oldest first.
+	failed slab.Queue[uint64]
+	// finished is set by Finish, and stopped when the node has closed or failed.
+	finished, stopped bool
 }
 
 // New installs the layer on a node that has not started.
@@ -48,6 +58,8 @@ func New(node *bml.Node) (*Layer, error) {
 	}
 	// Half the buffer is for what has arrived here, half for what waits to leave.
 	l := &Layer{node: node, trace: node.Trace, budget: buffer / 2 / node.Ranks, forced: forced, contexts: map[uint64]*Context{}}
+	l.sweeper = time.AfterFunc(time.Hour, l.sweep)
+	l.sweeper.Stop()
 	node.Handle(tags.Eager, l.handleEager)
 	node.Handle(tags.ReadyToSend, l.handleReadyToSend)
 	node.Handle(tags.Control, l.handleControl)
@@ -137,6 +149,10 @@ func (l *Layer) repay(p *peer) {
 }
 
 func (l *Layer) peerFailed(id btl.PeerID, err error) {
+	if id == bml.Everyone {
+		l.stopped = true
+		l.sweeper.Stop()
+	}
 	lost := func(r *Request) bool { return id == bml.Everyone || r.peer == id }
 	for _, r := range l.transfers.All() {
 		if lost(r) {

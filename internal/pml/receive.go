@@ -1,6 +1,7 @@
 package pml
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 
@@ -13,7 +14,7 @@ import (
 func (c *Context) Receive(from btl.PeerID, p Pattern, buf []byte) *Request {
 	r := c.newRequest(from)
 	r.buf = buf
-	if c.arrival.first != nil || c.revoked != nil || c.memberLost != nil || c.layer.node.AnyLost() {
+	if c.arrival.first != nil || c.revoked != nil || c.memberLost != nil || c.gone != nil || !c.listed || c.layer.node.AnyLost() {
 		c.start(r, p)
 		return r
 	}
@@ -51,15 +52,16 @@ func (c *Context) start(r *Request, p Pattern) {
 			r.takeAnnounced(m.peer, m.Envelope, m.size, m.remoteID, m.held.Bytes)
 		}
 		m.Free()
-	} else if err := c.hopeless(r.peer, p); err != nil {
+	} else if err := cmp.Or(c.hopeless(r.peer, p), c.gone[r.peer]); err != nil {
 		r.finish(err)
 	} else {
 		r.state = posted
 		c.post(r)
+		c.list()
 	}
 }
 
-// hopeless returns why no further message can match a pattern, if none can.
+// hopeless returns the failure after which no further message can match a pattern, if there is one.
 func (c *Context) hopeless(from btl.PeerID, p Pattern) error {
 	if err := c.Refusal(p.Tag); err != nil {
 		return err
@@ -85,6 +87,10 @@ func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status
 		if status, found, err := c.Peek(from, p); found || err != nil {
 			return status, err
 		}
+		if err := c.gone[from]; err != nil {
+			return Status{}, err
+		}
+		c.watch(from)
 		if err := c.layer.node.Wait(ctx, &c.arrived, what); err != nil {
 			return Status{}, err
 		}
@@ -115,7 +121,7 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 		return malformed("message", msg)
 	}
 	id, e := parseEnvelope(msg)
-	c, data := l.Context(id), msg[envelopeSize:]
+	c, data := l.addressed(id), msg[envelopeSize:]
 	if c.awaited.sink != nil && c.offerAwaited(from, e, data) {
 		return nil
 	}
@@ -162,7 +168,7 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 	if l.node.Lost(from) != nil {
 		return nil
 	}
-	c, key := l.Context(id), msg[readySize:]
+	c, key := l.addressed(id), msg[readySize:]
 	if r := c.arriving(e); r != nil {
 		r.takeAnnounced(from, e, size, remoteID, key)
 	} else {
@@ -186,13 +192,16 @@ func (c *Context) keep(from btl.PeerID, e Envelope, size int, remoteID uint64, h
 
 // refuse discards an early message and releases its sender.
 func (l *Layer) refuse(m *Request) {
+	switch c := m.context; {
+	case c.closed:
+		c.reportClosed(m.peer)
+	case m.remoteID != 0 && c.failure != nil && m.Tag >= c.failedFrom:
+		// The sender may not have heard yet, and would fail without knowing why.
+		c.RevokeAt(m.peer, c.failedFrom, c.failure)
+	}
 	if m.remoteID == 0 {
 		l.credit(m.peer, m.size)
 	} else {
-		if c := m.context; c.failure != nil && m.Tag >= c.failedFrom {
-			// The sender may not have heard yet, and would fail without knowing why.
-			c.RevokeAt(m.peer, c.failedFrom, c.failure)
-		}
 		l.control(m.peer, control{kind: withdrawn, to: m.remoteID})
 	}
 	m.Free()

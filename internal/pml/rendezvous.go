@@ -241,6 +241,12 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 		return nil
 	case nudge:
 		return l.handleNudge(c.key)
+	case watch:
+		l.handleWatch(from, c.to)
+		return nil
+	case closed, closedByFinish:
+		l.handleClosed(from, &c)
+		return nil
 	case withdraw:
 		return l.handleWithdraw(from, &c)
 	}
@@ -263,7 +269,7 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 		l.connected(from).sent[how].Add(1, c.length)
 		r.end(nil)
 	case c.kind == withdrawn:
-		r.end(cmp.Or(r.cancelled, errRefused))
+		r.end(cmp.Or(r.cancelled, r.context.gone[from], errRefused))
 	default:
 		return malformed("control message", msg)
 	}

@@ -1,6 +1,8 @@
 package pml
 
 import (
+	"cmp"
+
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/race"
 	"github.com/gorun-hpc/mpi/internal/raw"
@@ -39,7 +41,7 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
 	l := c.layer
 	p, cost := l.known(to), eagerCost(len(data))
-	if p == nil || p.link == nil || len(data) > p.maxEager || cost > p.credit || c.revoked != nil || l.trace != nil {
+	if p == nil || p.link == nil || len(data) > p.maxEager || cost > p.credit || c.revoked != nil || c.gone != nil || l.trace != nil {
 		return false
 	}
 	ep := p.link.Direct()
@@ -84,5 +86,5 @@ func (c *Context) sendable(p *peer, tag uint64) error {
 	if err := p.link.Err(); err != nil {
 		return err
 	}
-	return c.Refusal(tag)
+	return cmp.Or(c.Refusal(tag), c.gone[p.id])
 }

@@ -57,6 +57,10 @@ const (
 	abort
 	grantCredit
 	nudge
+	// watch asks to be told when the context in the field to is closed, and the other two tell.
+	watch
+	closed
+	closedByFinish
 )
 
 type control struct {

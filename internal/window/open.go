@@ -44,7 +44,6 @@ type summary struct {
 	Layout                     uint32
 	Len                        int64
 	// Comm is the id of the window's communicator. Rank 0's counts.
-	Comm            core.CommID
 	Log             host.Target
 	Site            uint64
 	KeyLen, CardLen uint32
@@ -75,6 +74,8 @@ func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
 	w.site = w.rank.Sync.Open()
 
 	call := parent.Begin(ctx, coll.Signature{Name: "opening a window"})
+	id := w.rank.Reserve(call)
+	defer w.rank.Unreserve(id)
 	var mine description
 	var ownErr error
 	if call.OK() {
@@ -97,7 +98,7 @@ func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
 		w.giveBack(w.release())
 		return nil, err
 	}
-	w.comm = w.rank.NewComm(w.members[0].Comm, "a window", parent.Members(), parent.Rank())
+	w.comm = w.rank.NewComm(id, "a window", parent.Members(), parent.Rank())
 	return w, nil
 }
 
@@ -123,7 +124,7 @@ func (w *Window) setUp(ctx context.Context, parent *core.Comm, o Options) (d des
 		return d, err
 	}
 	return description{
-		summary: summary{WantsNIC: o.NICAtomics, Layout: o.Type.Layout, Len: int64(o.Len), Comm: w.rank.NewCommID(), Log: w.log.Target, Site: w.site.ID},
+		summary: summary{WantsNIC: o.NICAtomics, Layout: o.Type.Layout, Len: int64(o.Len), Log: w.log.Target, Site: w.site.ID},
 		key:     w.region.Key, workerCard: w.log.WorkerCard(), note: []byte(o.Type.Name),
 	}, nil
 }

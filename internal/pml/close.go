@@ -1,0 +1,185 @@
+package pml
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// Closable is set in the id of a communicator's context, and the bit above it is clear. Such a context is opened before
+// any peer can send in it, so one that is not open has been closed, and nothing need be kept to know that.
+// Any other context exists from its first use on.
+const Closable = 1 << 62
+
+func closable(id uint64) bool { return id/Closable == 1 }
+
+const (
+	// watchAfter is the most that a receive waits before its source is asked to report closing the context.
+	// Asking at once would add a message, and often a connection, to every pair of ranks that talk.
+	watchAfter = 100 * time.Millisecond
+	// keptFailures is how many failed contexts stay after Close, to give the cause to peers that have yet to hear it.
+	keptFailures = 256
+)
+
+// closing is what a context knows about closing, here and at its peers.
+type closing struct {
+	closed bool
+	// listed says that the next sweep will look at the context's receives.
+	listed bool
+	// watchers are told when the context closes here, and watched have been asked to do so.
+	watchers []btl.PeerID
+	watched  map[btl.PeerID]bool
+	// gone has the error for each peer that is known to have closed the context.
+	gone map[btl.PeerID]error
+}
+
+// Close fails what is unmatched, and all later calls, with btl.ErrClosed. So do the peers' sends
+// to this node, and their receives from it once they have taken what it sent before.
+func (c *Context) Close() {
+	if c.closed {
+		return
+	}
+	l := c.layer
+	c.closed, c.revoked = true, nil
+	c.Revoke(0, btl.ErrClosed)
+	for _, peer := range c.watchers {
+		c.reportClosed(peer)
+	}
+	c.matcher, c.screen, c.closing = matcher{}, nil, closing{closed: true, listed: true}
+	l.last = nil
+	if c.failure == nil {
+		delete(l.contexts, c.id)
+		return
+	}
+	l.failed.Push(c.id)
+	if l.failed.Len() > keptFailures {
+		delete(l.contexts, l.failed.Pop())
+	}
+}
+
+// CloseUnnamed closes a context unless it has been given a Name.
+func (l *Layer) CloseUnnamed(id uint64) {
+	if c := l.contexts[id]; c != nil && c.Name == "" {
+		c.Close()
+	}
+}
+
+// Closed reports whether Close has been called.
+func (c *Context) Closed() bool { return c.closed }
+
+// Finish makes the peers give that as the reason why this node's contexts are closed.
+// Closing one then leaves its pending sends to be received, since the node goes on serving.
+func (l *Layer) Finish() { l.finished = true }
+
+// reportClosed follows all of this node's messages in the context, so the peer knows that no more will come.
+func (c *Context) reportClosed(to btl.PeerID) {
+	if c.failure != nil {
+		c.RevokeAt(to, c.failedFrom, c.failure) // the better reason, which the peer may not have heard
+	}
+	notice := control{kind: closed, to: c.id}
+	if c.layer.finished {
+		notice.kind = closedByFinish
+	}
+	c.layer.control(to, notice)
+}
+
+// A goneError says that a peer has closed a context.
+type goneError struct {
+	peer     string
+	finished bool
+}
+
+func (e *goneError) Error() string {
+	if e.finished {
+		return fmt.Sprintf("%s has finished: it has returned from its main function or closed the world", e.peer)
+	}
+	return fmt.Sprintf("%s has closed the communicator", e.peer)
+}
+
+func (e *goneError) Is(target error) bool { return target == btl.ErrClosed }
+
+func (l *Layer) handleClosed(from btl.PeerID, notice *control) {
+	c := l.contexts[notice.to]
+	if c == nil || c.closed || c.gone[from] != nil {
+		return
+	}
+	if c.gone == nil {
+		c.gone = map[btl.PeerID]error{}
+	}
+	err := &goneError{l.node.Name(from), notice.kind == closedByFinish}
+	c.gone[from] = err
+	c.failReceives(func(r *Request) bool { return r.peer == from }, err)
+}
+
+func (l *Layer) handleWatch(from btl.PeerID, id uint64) {
+	if c := l.addressed(id); c.closed {
+		c.reportClosed(from)
+	} else {
+		c.watchers = append(c.watchers, from)
+	}
+}
+
+// watch asks a peer, once, to report when it has closed the context.
+func (c *Context) watch(peer btl.PeerID) {
+	if !closable(c.id) || peer == NoPeer || peer == c.layer.node.Self || c.watched[peer] {
+		return
+	}
+	if c.watched == nil {
+		c.watched = map[btl.PeerID]bool{}
+	}
+	c.watched[peer] = true
+	c.layer.control(peer, control{kind: watch, to: c.id})
+}
+
+// list has the next sweep look at the context's receives.
+func (c *Context) list() {
+	l := c.layer
+	if c.listed || l.stopped {
+		return
+	}
+	c.listed = true
+	if !closable(c.id) {
+		return
+	}
+	if len(l.listed) == 0 {
+		l.sweeper.Reset(watchAfter)
+	}
+	l.listed = append(l.listed, c.id)
+}
+
+// sweep watches the sources of the receives that are waiting. It takes the lock.
+func (l *Layer) sweep() {
+	l.node.Lock()
+	defer l.node.Unlock()
+	ids := l.listed
+	l.listed = nil
+	for _, id := range ids {
+		c := l.contexts[id]
+		if c == nil || c.closed || l.stopped {
+			continue
+		}
+		c.listed = false
+		for _, peer := range c.unwatched() {
+			c.watch(peer)
+		}
+	}
+	if l.listed == nil {
+		l.listed = ids[:0]
+	}
+}
+
+func (c *Context) unwatched() (peers []btl.PeerID) {
+	note := func(peer btl.PeerID) {
+		if peer != NoPeer && !c.watched[peer] {
+			peers = append(peers, peer)
+		}
+	}
+	for r := range c.posted {
+		note(r.peer)
+	}
+	if c.awaited.sink != nil {
+		note(c.awaited.peer)
+	}
+	return peers
+}
