@@ -7,17 +7,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 func TestRevokingSparesARequestThatACompletionReusedElsewhere(t *testing.T) {
-	node, err := bml.Open(bml.Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
-	require.NoError(t, err)
-	defer node.Close()
-	l, err := New(node)
-	require.NoError(t, err)
+	l := loneLayer(t)
 	revoked, other, cause := l.Context(1), l.Context(2), errors.New("revoked")
 	anything := Pattern{Source: AnySource}
 	first, second := revoked.Receive(NoPeer, anything, nil), revoked.Receive(NoPeer, anything, nil)
@@ -33,21 +27,14 @@ func TestRevokingSparesARequestThatACompletionReusedElsewhere(t *testing.T) {
 }
 
 func TestANudgeThatComesBeforeTheScreenIsKeptForIt(t *testing.T) {
-	node, err := bml.Open(bml.Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
-	require.NoError(t, err)
-	defer node.Close()
-	l, err := New(node)
-	require.NoError(t, err)
-	node.Start([][]byte{node.Card()})
-	node.Lock()
-	defer node.Unlock()
+	l := loneLayer(t)
 	c, sent := l.Context(1), []Envelope{{1, 2, 3}, {4, 5, 6}}
 	var seen []Envelope
 	c.Nudge(0, sent[0])
-	node.CatchUp()
+	l.node.CatchUp()
 	c.Screen(func(e Envelope) { seen = append(seen, e) })
 	c.Nudge(0, sent[1])
-	node.CatchUp()
+	l.node.CatchUp()
 	assert.Equal(t, sent, seen)
 	assert.Empty(t, l.Unmatched(1))
 }
