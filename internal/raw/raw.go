@@ -42,12 +42,6 @@ func Word64(b []byte) *atomic.Uint64 {
 	return (*atomic.Uint64)(unsafe.Pointer(&b[0]))
 }
 
-// Fence keeps the caller's earlier loads and stores ahead of its later ones, as other processes see them.
-func Fence() {
-	var word atomic.Uint32
-	word.Add(1)
-}
-
 // Cast returns the bits of v as a To, which must have the same size. Neither may hold pointers.
 func Cast[To, From any](v From) To { return *(*To)(unsafe.Pointer(&v)) }
 
