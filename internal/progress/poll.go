@@ -35,6 +35,9 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 			e.tickIfDue()
 		}
 		if e.woke || e.contenders.Load() != 0 {
+			if ctx.Err() != nil {
+				break
+			}
 			e.makeWay()
 		} else if untilCheck--; untilCheck == 0 {
 			untilCheck = e.stride(spin)

@@ -63,6 +63,10 @@ func (e *Engine) Wait(ctx context.Context, s *Signal, what fmt.Stringer) error {
 	} else {
 		e.src.Push()
 	}
+	// The caller may be in a loop whose signal never rests, so that no poll lasts until its first look at ctx.
+	if !Endless(ctx) && s.generation == generation && ctx.Err() != nil {
+		return ctx.Err()
+	}
 	if e.poller != application && s.generation == generation {
 		e.poll(ctx, application, s, generation, e.policy.Spin)
 	}
