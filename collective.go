@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/internal/coll"
-	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
 var errInterrupted = errors.New("the application's function did not return")
@@ -62,21 +61,6 @@ func (c *Comm) checkEach(name string, length, each int) error {
 	}
 	return nil
 }
-
-// checkOverlap checks that out, which a call writes, lies apart from in or else starts at inPlace.
-func checkOverlap[T any](in, out, inPlace []T) error {
-	if overlap(raw.Bytes(in), raw.Bytes(out)) && (len(inPlace) == 0 || &inPlace[0] != &out[0]) {
-		return errOverlap
-	}
-	return nil
-}
-
-func overlap(a, b []byte) bool {
-	from, to := raw.Address(a), raw.Address(b)
-	return max(from, to) < min(from+uint64(len(a)), to+uint64(len(b)))
-}
-
-var errOverlap = errors.New("send and recv overlap in part")
 
 // first returns the first error that is not nil.
 func first(errs ...error) error {

@@ -33,15 +33,28 @@ func (c *Comm) Size() int {
 	return len(c.core().Members())
 }
 
+// Self returns the communicator that holds this rank alone, as MPI_COMM_SELF does, or nil if c is nil. It involves no other rank.
+// Every call returns the same one until that is closed, and the first gives it c's [Codec].
+func (c *Comm) Self() *Comm {
+	if !c.valid() {
+		return nil
+	}
+	rank := c.core().Owner()
+	rank.Lock()
+	defer rank.Unlock()
+	return (*Comm)(c.core().Self())
+}
+
 // Barrier returns once every rank of c has called it.
 func (c *Comm) Barrier(ctx context.Context) error {
 	return c.collective(ctx, &coll.Signature{Kind: coll.KindBarrier}, nil, coll.Barrier)
 }
 
-// Close ends the use of c: pending and later calls on it fail with ErrClosed.
+// Close ends the use of c: pending and later calls on it fail with ErrClosed. So do the other
+// ranks' calls that need this one, once they have received what it sent before.
 //
-// Closing the world waits until every rank has done so, and then leaves the job,
-// which closes all other communicators and all windows.
+// Closing the world closes all communicators. It then serves this rank's windows
+// until every rank has closed the world, and leaves the job.
 func (c *Comm) Close(ctx context.Context) error {
 	if !c.valid() {
 		return opError("Close", errNilComm)

@@ -136,3 +136,25 @@ func TestWorldClosesAfterAFailedCollective(t *testing.T) {
 		return world.Close(ctx)
 	})
 }
+
+func TestSelfInvolvesNoOtherRank(t *testing.T) {
+	onRanks(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		if world.Rank() == 0 {
+			return nil
+		}
+		for range 2 {
+			self := world.Self()
+			assert.Equal(t, []int{0, 1}, []int{self.Rank(), self.Size()})
+			require.NoError(t, mpi.Send(ctx, self, []int64{7}, 0, 0))
+			require.NoError(t, mpi.Send(ctx, self, []int64{8}, 0, 0)) // which Close drops
+			got, _, err := mpi.RecvAlloc[int64](ctx, world.Self(), 0, 0)
+			require.NoError(t, err)
+			assert.Equal(t, []int64{7}, got)
+			dup, err := self.Dup(ctx)
+			require.NoError(t, err)
+			require.NoError(t, dup.Barrier(ctx))
+			require.NoError(t, self.Close(ctx))
+		}
+		return nil
+	})
+}

@@ -13,9 +13,13 @@ var (
 	// ErrTruncated means that a message was longer than the buffer that received it.
 	// The buffer holds the message's start.
 	ErrTruncated = pml.ErrTruncated
+	// ErrType means that a message had another element type than its receive, or that the ranks gave a collective
+	// different ones. The receive uses the message up, and leaves the buffer as it was.
+	ErrType = pml.ErrType
 	// ErrPeerFailed means that a rank or DPU worker that the call needed has died or is out of reach.
 	ErrPeerFailed = btl.ErrPeerFailed
-	// ErrClosed means that the communicator or window has been closed.
+	// ErrClosed means that the communicator or window has been closed, here or on a rank that the call needed.
+	// A rank that has returned from its main function has closed all its communicators.
 	ErrClosed = btl.ErrClosed
 )
 

@@ -3,6 +3,7 @@ package mpi_test
 import (
 	"context"
 	"math"
+	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -84,4 +85,26 @@ func TestGridMisuse(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func TestNoMethodOfANilGridPanics(t *testing.T) {
+	grid := reflect.ValueOf((*mpi.Grid)(nil))
+	for method, call := range grid.Methods() {
+		if method.Name == "Abort" {
+			continue // which ends the process
+		}
+		var args []reflect.Value
+		for in := range call.Type().Ins() {
+			args = append(args, reflect.Zero(in))
+		}
+		run := call.Call
+		if call.Type().IsVariadic() {
+			run = call.CallSlice
+		}
+		assert.NotPanics(t, func() {
+			if results := run(args); len(results) > 0 && results[len(results)-1].Type() == reflect.TypeFor[error]() {
+				assert.False(t, results[len(results)-1].IsNil(), method.Name)
+			}
+		}, method.Name)
+	}
 }

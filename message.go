@@ -36,24 +36,25 @@ func Send[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
 	if c.quickSend(ctx, raw.Bytes(buf), raw.TypeID[T](), dst, tag) {
 		return nil
 	}
-	_, err := elem.Of[T]()
+	t, err := elem.Of[T]()
 	if err == nil {
-		err = c.send(ctx, raw.Bytes(buf), dst, tag, false)
+		err = c.send(ctx, raw.Bytes(buf), t.Scalars, dst, tag, false)
 	}
 	return peerError("Send to", dst, err)
 }
 
 // Ssend is a [Send] that returns only once a receive has matched the message, however small.
 func Ssend[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
-	_, err := elem.Of[T]()
+	t, err := elem.Of[T]()
 	if err == nil {
-		err = c.send(ctx, raw.Bytes(buf), dst, tag, true)
+		err = c.send(ctx, raw.Bytes(buf), t.Scalars, dst, tag, true)
 	}
 	return peerError("Ssend to", dst, err)
 }
 
 // Recv waits for a message from the rank src with a tag, and stores it in buf.
-// src may be AnySource and tag AnyTag.
+// src may be AnySource and tag AnyTag. The message must be made of the same scalars as buf,
+// unless either is of bytes; otherwise the error is [ErrType].
 func Recv[T any](ctx context.Context, c *Comm, buf []T, src, tag int) (Status, error) {
 	if status, ok, err := c.quickRecv(ctx, raw.Bytes(buf), raw.TypeID[T](), raw.Size[T](), src, tag); ok {
 		return status, err
@@ -61,7 +62,7 @@ func Recv[T any](ctx context.Context, c *Comm, buf []T, src, tag int) (Status, e
 	t, err := elem.Of[T]()
 	var status Status
 	if err == nil {
-		status, err = c.receive(ctx, raw.Bytes(buf), t.Size, src, tag)
+		status, err = c.receive(ctx, raw.Bytes(buf), t, src, tag)
 	}
 	return status, peerError("Recv from", src, err)
 }
@@ -71,18 +72,20 @@ func Isend[T any](c *Comm, buf []T, dst, tag int) Request {
 	if r := c.quickIsend(raw.Bytes(buf), raw.TypeID[T](), dst, tag); r.rank != nil {
 		return r
 	}
-	if _, err := elem.Of[T](); err != nil {
+	t, err := elem.Of[T]()
+	if err != nil {
 		return failedRequest("Isend to", dst, err)
 	}
-	return c.isend(raw.Bytes(buf), dst, tag, false)
+	return c.isend(raw.Bytes(buf), t.Scalars, dst, tag, false)
 }
 
 // Issend starts an Ssend. buf must stay unchanged until the request has been waited for.
 func Issend[T any](c *Comm, buf []T, dst, tag int) Request {
-	if _, err := elem.Of[T](); err != nil {
+	t, err := elem.Of[T]()
+	if err != nil {
 		return failedRequest("Issend to", dst, err)
 	}
-	return c.isend(raw.Bytes(buf), dst, tag, true)
+	return c.isend(raw.Bytes(buf), t.Scalars, dst, tag, true)
 }
 
 // Irecv starts a Recv. buf must be left alone until the request has been waited for.
@@ -94,13 +97,13 @@ func Irecv[T any](c *Comm, buf []T, src, tag int) Request {
 	if err != nil {
 		return failedRequest("Irecv from", src, err)
 	}
-	return c.irecv(raw.Bytes(buf), t.Size, src, tag)
+	return c.irecv(raw.Bytes(buf), t, src, tag)
 }
 
 func badTag(tag int) error { return fmt.Errorf("tag %d is negative", tag) }
 
 // destination checks a send's arguments.
-func (c *Comm) destination(dst, tag int) (btl.PeerID, pml.Envelope, error) {
+func (c *Comm) destination(typ elem.Scalars, dst, tag int) (btl.PeerID, pml.Envelope, error) {
 	switch {
 	case !c.valid():
 		return 0, pml.Envelope{}, errNilComm
@@ -108,12 +111,12 @@ func (c *Comm) destination(dst, tag int) (btl.PeerID, pml.Envelope, error) {
 		return 0, pml.Envelope{}, badTag(tag)
 	}
 	peer, err := c.core().Member(dst)
-	return peer, c.envelope(tag), err
+	return peer, c.envelope(typ, tag), err
 }
 
 // origin checks a receive's arguments.
-func (c *Comm) origin(src, tag int) (peer btl.PeerID, p pml.Pattern, err error) {
-	p = pml.Pattern{Source: int32(src), Tag: uint64(tag)}
+func (c *Comm) origin(t *elem.Type, src, tag int) (peer btl.PeerID, p pml.Pattern, err error) {
+	p = pml.Pattern{Source: int32(src), Tag: uint64(tag), Type: t.Scalars}
 	switch {
 	case !c.valid():
 		return 0, p, errNilComm
@@ -130,11 +133,11 @@ func (c *Comm) origin(src, tag int) (peer btl.PeerID, p pml.Pattern, err error) 
 	return peer, p, err
 }
 
-func (c *Comm) send(ctx context.Context, data []byte, dst, tag int, sync bool) error {
+func (c *Comm) send(ctx context.Context, data []byte, typ elem.Scalars, dst, tag int, sync bool) error {
 	if dst == NoRank {
 		return nil
 	}
-	peer, envelope, err := c.destination(dst, tag)
+	peer, envelope, err := c.destination(typ, dst, tag)
 	if err == nil {
 		err = progress.Err(ctx)
 	}
@@ -158,11 +161,11 @@ func (c *Comm) send(ctx context.Context, data []byte, dst, tag int, sync bool) e
 	return err
 }
 
-func (c *Comm) receive(ctx context.Context, buf []byte, elemSize, src, tag int) (Status, error) {
+func (c *Comm) receive(ctx context.Context, buf []byte, t *elem.Type, src, tag int) (Status, error) {
 	if src == NoRank {
 		return noStatus, nil
 	}
-	peer, pattern, err := c.origin(src, tag)
+	peer, pattern, err := c.origin(t, src, tag)
 	if err == nil {
 		err = progress.Err(ctx)
 	}
@@ -174,7 +177,7 @@ func (c *Comm) receive(ctx context.Context, buf []byte, elemSize, src, tag int) 
 	r := c.core().Messages().Receive(peer, pattern, buf)
 	status, err := r.Wait(ctx, r.Generation())
 	rank.Unlock()
-	return statusOf(status, elemSize, err)
+	return statusOf(status, t.Size, err)
 }
 
 // noStatus is the result of receiving from NoRank.
@@ -191,7 +194,7 @@ func statusOf(s pml.Status, elemSize int, err error) (Status, error) {
 	return Status{Source: int(s.Source), Tag: int(s.Tag), Count: count}, err
 }
 
-func (c *Comm) isend(data []byte, dst, tag int, sync bool) Request {
+func (c *Comm) isend(data []byte, typ elem.Scalars, dst, tag int, sync bool) Request {
 	req, op := Request{call: call{plainSend, int32(dst)}}, "Isend to"
 	if sync {
 		req.call.elemSize, op = syncSend, "Issend to"
@@ -199,7 +202,7 @@ func (c *Comm) isend(data []byte, dst, tag int, sync bool) Request {
 	if dst == NoRank {
 		return req
 	}
-	peer, envelope, err := c.destination(dst, tag)
+	peer, envelope, err := c.destination(typ, dst, tag)
 	if err != nil {
 		return failedRequest(op, dst, err)
 	}
@@ -221,11 +224,11 @@ func (c *Comm) isend(data []byte, dst, tag int, sync bool) Request {
 	return req
 }
 
-func (c *Comm) irecv(buf []byte, elemSize, src, tag int) Request {
+func (c *Comm) irecv(buf []byte, t *elem.Type, src, tag int) Request {
 	if src == NoRank {
 		return Request{call: call{peer: NoRank}}
 	}
-	peer, pattern, err := c.origin(src, tag)
+	peer, pattern, err := c.origin(t, src, tag)
 	if err != nil {
 		return failedRequest("Irecv from", src, err)
 	}
@@ -234,5 +237,5 @@ func (c *Comm) irecv(buf []byte, elemSize, src, tag int) Request {
 	r := c.core().Messages().Receive(peer, pattern, buf)
 	generation := r.Generation()
 	rank.Unlock()
-	return Request{rank, r, generation, call{int32(elemSize), int32(src)}}
+	return Request{rank, r, generation, call{int32(t.Size), int32(src)}}
 }

@@ -33,7 +33,7 @@ func Gather[T any](ctx context.Context, c *Comm, send, recv []T, root int) error
 func Gatherv[T any](ctx context.Context, c *Comm, send []T, recv [][]T, root int) error {
 	t, err := elem.Of[T]()
 	if err = first(err, c.checkRoot(root)); err == nil && c.Rank() == root {
-		err = checkBlocks(c, "recv", recv, "send", len(send))
+		err = first(checkBlocks(c, "recv", recv, "send", len(send)), checkApart(nil, recv))
 	}
 	sig := coll.Signature{Kind: coll.KindGatherv, Type: t, Root: root}
 	return c.collective(ctx, &sig, err, func(call *coll.Call) { coll.Gatherv(call, raw.Bytes(send), blocks(recv), root) })
@@ -74,7 +74,8 @@ func Allgather[T any](ctx context.Context, c *Comm, send, recv []T) error {
 func Allgatherv[T any](ctx context.Context, c *Comm, send []T, recv [][]T) error {
 	t, err := elem.Of[T]()
 	sig := coll.Signature{Kind: coll.KindAllgatherv, Type: t, Len: digestLengths(recv)}
-	return c.collective(ctx, &sig, first(err, checkBlocks(c, "recv", recv, "send", len(send))), func(call *coll.Call) {
+	err = first(err, checkBlocks(c, "recv", recv, "send", len(send)), checkApart(nil, recv))
+	return c.collective(ctx, &sig, err, func(call *coll.Call) {
 		coll.Allgather(call, raw.Bytes(send), blocks(recv))
 	})
 }
@@ -92,13 +93,10 @@ func Alltoall[T any](ctx context.Context, c *Comm, send, recv []T) error {
 }
 
 // Alltoallv is [Alltoall] for lengths that vary: rank i's send[j] goes to rank j's recv[i], which must be
-// just as long. send[i] and recv[i] may be the same slice; otherwise recv's blocks overlap nothing.
+// just as long. send[i] and recv[i] may be the same slice; any other overlap with a block of recv is an error.
 func Alltoallv[T any](ctx context.Context, c *Comm, send, recv [][]T) error {
 	t, err := elem.Of[T]()
-	err = first(err, c.checkEach("send", len(send), 1), c.checkEach("recv", len(recv), 1))
-	for i := 0; err == nil && i < len(send); i++ {
-		err = checkOverlap(send[i], recv[i], send[i])
-	}
+	err = first(err, c.checkEach("send", len(send), 1), c.checkEach("recv", len(recv), 1), checkApart(send, recv))
 	sig := coll.Signature{Kind: coll.KindAlltoallv, Type: t}
 	return c.collective(ctx, &sig, err, func(call *coll.Call) { coll.Alltoallv(call, blocks(send), blocks(recv)) })
 }

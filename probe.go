@@ -11,12 +11,13 @@ import (
 
 // Probe waits for a message that [Recv] would take, and describes it, counting elements of type T, but leaves
 // it to be received. Another goroutine may receive it first; [RecvAlloc] has no such gap.
+// If the message has another type, the error is [ErrType], with its source and tag. Probe[byte] takes any type.
 func Probe[T any](ctx context.Context, c *Comm, src, tag int) (Status, error) {
 	t, err := elem.Of[T]()
 	if err != nil || src == NoRank {
 		return noStatus, peerError("Probe from", src, err)
 	}
-	peer, pattern, err := c.origin(src, tag)
+	peer, pattern, err := c.origin(t, src, tag)
 	var s pml.Status
 	if err = first(err, progress.Err(ctx)); err == nil {
 		rank := c.core().Owner()
@@ -34,7 +35,7 @@ func Iprobe[T any](c *Comm, src, tag int) (status Status, found bool, err error)
 	if err != nil || src == NoRank {
 		return noStatus, err == nil, peerError("Iprobe from", src, err)
 	}
-	peer, pattern, err := c.origin(src, tag)
+	peer, pattern, err := c.origin(t, src, tag)
 	var s pml.Status
 	if err == nil {
 		rank := c.core().Owner()
@@ -58,7 +59,7 @@ func recvAlloc[T any](ctx context.Context, c *Comm, src, tag int) ([]T, Status, 
 	if err != nil || src == NoRank {
 		return nil, noStatus, err
 	}
-	peer, pattern, err := c.origin(src, tag)
+	peer, pattern, err := c.origin(t, src, tag)
 	if err = first(err, progress.Err(ctx)); err != nil {
 		return nil, Status{}, err
 	}

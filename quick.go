@@ -14,25 +14,26 @@ import (
 // helpers below are not inlined; typeID is the raw.TypeID of the elements.
 
 // quickPeer returns the process of a rank, or -1 unless the arguments are in order.
-func (c *Comm) quickPeer(typeID uintptr, rank, tag int) btl.PeerID {
-	if c != nil && tag >= 0 && elem.Accepted(typeID) {
+func (c *Comm) quickPeer(t *elem.Type, rank, tag int) btl.PeerID {
+	if c != nil && tag >= 0 && t != nil {
 		return c.core().Peer(rank)
 	}
 	return -1
 }
 
-func (c *Comm) envelope(tag int) pml.Envelope {
-	return pml.Envelope{Source: int32(c.core().Rank()), Tag: uint64(tag)}
+func (c *Comm) envelope(typ elem.Scalars, tag int) pml.Envelope {
+	return pml.Envelope{Source: int32(c.core().Rank()), Tag: uint64(tag), Note: uint64(typ)}
 }
 
 func (c *Comm) quickSend(ctx context.Context, data []byte, typeID uintptr, dst, tag int) bool {
-	peer := c.quickPeer(typeID, dst, tag)
+	t := elem.Accepted(typeID)
+	peer := c.quickPeer(t, dst, tag)
 	if peer < 0 || (!progress.Endless(ctx) && progress.Err(ctx) != nil) {
 		return false
 	}
 	engine := c.core().Owner().Engine
 	engine.Lock()
-	ok := c.core().Messages().TrySend(peer, c.envelope(tag), data)
+	ok := c.core().Messages().TrySend(peer, c.envelope(t.Scalars, tag), data)
 	if ok {
 		engine.Push()
 	}
@@ -42,13 +43,14 @@ func (c *Comm) quickSend(ctx context.Context, data []byte, typeID uintptr, dst, 
 
 // quickIsend, like quickIrecv, declines by returning the zero Request.
 func (c *Comm) quickIsend(data []byte, typeID uintptr, dst, tag int) (r Request) {
-	peer := c.quickPeer(typeID, dst, tag)
+	t := elem.Accepted(typeID)
+	peer := c.quickPeer(t, dst, tag)
 	if peer < 0 {
 		return r
 	}
 	engine := c.core().Owner().Engine
 	engine.Lock()
-	if c.core().Messages().TrySend(peer, c.envelope(tag), data) {
+	if c.core().Messages().TrySend(peer, c.envelope(t.Scalars, tag), data) {
 		engine.PushSoon()
 		r = Request{rank: c.core().Owner(), call: call{plainSend, int32(dst)}}
 	}
@@ -57,14 +59,15 @@ func (c *Comm) quickIsend(data []byte, typeID uintptr, dst, tag int) (r Request)
 }
 
 func (c *Comm) quickIrecv(buf []byte, typeID uintptr, elemSize, src, tag int) Request {
-	peer := c.quickPeer(typeID, src, tag)
+	t := elem.Accepted(typeID)
+	peer := c.quickPeer(t, src, tag)
 	if peer < 0 {
 		return Request{}
 	}
 	rank := c.core().Owner()
 	engine := rank.Engine
 	engine.Lock()
-	r := c.core().Messages().Receive(peer, pml.Pattern{Source: int32(src), Tag: uint64(tag)}, buf)
+	r := c.core().Messages().Receive(peer, pml.Pattern{Source: int32(src), Tag: uint64(tag), Type: t.Scalars}, buf)
 	generation := r.Generation()
 	engine.Unlock()
 	return Request{rank, r, generation, call{int32(elemSize), int32(src)}}
@@ -72,13 +75,14 @@ func (c *Comm) quickIrecv(buf []byte, typeID uintptr, elemSize, src, tag int) Re
 
 // quickRecv declines by returning false, and then has done nothing.
 func (c *Comm) quickRecv(ctx context.Context, buf []byte, typeID uintptr, elemSize, src, tag int) (Status, bool, error) {
-	peer := c.quickPeer(typeID, src, tag)
+	t := elem.Accepted(typeID)
+	peer := c.quickPeer(t, src, tag)
 	if peer < 0 || (!progress.Endless(ctx) && progress.Err(ctx) != nil) {
 		return Status{}, false, nil
 	}
 	engine := c.core().Owner().Engine
 	engine.Lock()
-	r := c.core().Messages().Receive(peer, pml.Pattern{Source: int32(src), Tag: uint64(tag)}, buf)
+	r := c.core().Messages().Receive(peer, pml.Pattern{Source: int32(src), Tag: uint64(tag), Type: t.Scalars}, buf)
 	full := Status{Source: src, Tag: tag, Count: len(buf) / elemSize}
 	generation := r.Generation()
 	if r.WaitOnce(ctx) && r.Discard(generation) {

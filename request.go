@@ -2,11 +2,9 @@ package mpi
 
 import (
 	"context"
-	"errors"
 
 	"github.com/gorun-hpc/mpi/internal/core"
 	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/progress"
 )
 
 // A Request is a send or receive in progress. It is a small value, to be waited for once.
@@ -129,43 +127,4 @@ func WaitAll(ctx context.Context, reqs ...Request) error {
 		locked.Unlock()
 	}
 	return failure
-}
-
-var errMixedRanks = errors.New("the requests belong to different ranks")
-
-// WaitAny waits until one of reqs has finished, puts the zero Request in its place, and returns its index
-// and result. It passes over zero Requests, and returns the index -1 once there are no others.
-//
-// If ctx ends first, WaitAny returns -1 and the error, and cancels nothing: all the requests are still to be waited for.
-func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err error) {
-	var rank *core.Rank
-	for i := range reqs {
-		switch r := &reqs[i]; {
-		case r.rank == nil && *r != Request{}:
-			err, *r = r.refusal(), Request{}
-			return i, noStatus, err
-		case rank == nil:
-			rank = r.rank
-		case r.rank != nil && r.rank != rank:
-			return -1, Status{}, opError("WaitAny", errMixedRanks)
-		}
-	}
-	if rank == nil {
-		return -1, noStatus, nil
-	}
-	rank.Lock()
-	defer rank.Unlock()
-	rank.Release()
-	for {
-		for i := range reqs {
-			if r := &reqs[i]; r.rank != nil && r.done() {
-				status, err = r.settle(ctx)
-				*r = Request{}
-				return i, status, err
-			}
-		}
-		if err := rank.Wait(ctx, &rank.Messages.Completed, progress.Label("any of several requests")); err != nil {
-			return -1, Status{}, opError("WaitAny", err)
-		}
-	}
 }

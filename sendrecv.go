@@ -30,22 +30,22 @@ func Sendrecv[T any](ctx context.Context, c *Comm, send []T, dst, sendTag int, r
 	}
 	out, in := raw.Bytes(send), raw.Bytes(recv)
 	if src == NoRank {
-		return noStatus, peerError(sendHalf, dst, c.send(ctx, out, dst, sendTag, false))
+		return noStatus, peerError(sendHalf, dst, c.send(ctx, out, t.Scalars, dst, sendTag, false))
 	}
 	if dst != NoRank && overlap(out, in) {
 		spare := slab.Clone(out)
 		defer spare.Free()
 		out = spare.Bytes
 	}
-	return c.sendrecv(ctx, out, dst, sendTag, in, t.Size, src, recvTag)
+	return c.sendrecv(ctx, out, dst, sendTag, in, t, src, recvTag)
 }
 
-func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []byte, elemSize, src, recvTag int) (Status, error) {
-	to, envelope, err := c.destination(dst, sendTag)
+func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []byte, t *elem.Type, src, recvTag int) (Status, error) {
+	to, envelope, err := c.destination(t.Scalars, dst, sendTag)
 	if err != nil && dst != NoRank {
 		return noStatus, peerError(sendHalf, dst, err)
 	}
-	from, pattern, err := c.origin(src, recvTag)
+	from, pattern, err := c.origin(t, src, recvTag)
 	if err = first(err, progress.Err(ctx)); err != nil {
 		return noStatus, peerError(recvHalf, src, err)
 	}
@@ -65,8 +65,8 @@ func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []
 		receiving.Cancel(errSendFailed)
 	}
 	s, recvErr := receiving.Wait(ctx, receiving.Generation())
-	status, err := statusOf(s, elemSize, recvErr)
-	if recvErr != nil && !errors.Is(recvErr, ErrTruncated) {
+	status, err := statusOf(s, t.Size, recvErr)
+	if recvErr != nil && !errors.Is(recvErr, ErrTruncated) && !errors.Is(recvErr, ErrType) {
 		status = noStatus
 	}
 	if errors.Is(err, errSendFailed) {

@@ -15,7 +15,7 @@ func SendValue[T any](ctx context.Context, c *Comm, v T, dst, tag int) error {
 	}
 	data, err := encode(c, v)
 	if err == nil {
-		err = c.send(ctx, data, dst, tag, false)
+		err = c.send(ctx, data, 0, dst, tag, false)
 	}
 	return peerError("SendValue to", dst, err)
 }

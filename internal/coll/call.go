@@ -19,9 +19,8 @@ type Call struct {
 	tag  uint64
 	err  error
 
-	span       *trace.Span
-	nextActive *Call
-	pending    []transfer
+	span    *trace.Span
+	pending []transfer
 	// unpushed says that a message has been sent since the last Wait.
 	unpushed bool
 	pieces   [segmentPieces]piece

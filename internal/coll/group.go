@@ -32,7 +32,7 @@ type Group struct {
 	formed teams
 
 	next uint64
-	// active lists the calls that have begun and not ended.
+	// active is the call that is under way, if there is one.
 	active *Call
 	// ahead has the first claim heard on each collective that has not begun here.
 	ahead map[uint64]claim
@@ -56,8 +56,8 @@ func (g *Group) Open() { g.Context.Screen(g.screen) }
 func (g *Group) screen(e pml.Envelope) {
 	theirs := claim{int(e.Source), note(e.Note)}
 	c := g.active
-	for c != nil && c.tag != e.Tag {
-		c = c.nextActive
+	if c != nil && c.tag != e.Tag {
+		c = nil
 	}
 	switch {
 	case c != nil && c.note == theirs.note, g.Context.Refusal(e.Tag) != nil:
@@ -93,7 +93,11 @@ func (g *Group) Begin(ctx context.Context, sig Signature) *Call {
 // begin starts a call that has its signature.
 func (g *Group) begin(ctx context.Context, c *Call) {
 	c.Group, c.ctx, c.tag = g, ctx, g.next
-	c.nextActive, g.active = g.active, c
+	if g.active == nil {
+		g.active = c
+	} else {
+		g.refuseConcurrent(c)
+	}
 	g.next++
 	if r := g.Node.Trace; r != nil {
 		c.span = r.Begin(c.event())
@@ -109,6 +113,18 @@ func (g *Group) begin(ctx context.Context, c *Call) {
 	}
 }
 
+// refuseConcurrent fails the active call and a second one. Another member may have begun the two in the opposite order.
+func (g *Group) refuseConcurrent(second *Call) {
+	first := g.active
+	if g.Context.Refusal(first.tag) != nil {
+		return
+	}
+	err := fmt.Errorf("rank %d began %v while %v was under way on the same communicator: give each goroutine a Dup of its own",
+		g.Rank, &second.sig, &first.sig)
+	first.Fail(err)
+	g.revoke(first.tag, err)
+}
+
 // End settles the call's messages and returns its error, which it spreads to the other members.
 func (c *Call) End() error {
 	if c.unpushed || len(c.pending) > 0 {
@@ -118,11 +134,9 @@ func (c *Call) End() error {
 	if err != nil {
 		c.spread()
 	}
-	at := &c.active
-	for *at != c {
-		at = &(*at).nextActive
+	if c.active == c {
+		c.active = nil
 	}
-	*at = c.nextActive
 	if c.span != nil {
 		c.span.End()
 	}
@@ -165,10 +179,8 @@ func (g *Group) tell(tag uint64, cause error) {
 
 // Close fails pending and later calls. The other members hear of a pending one, which they could not finish.
 func (g *Group) Close() {
-	for c := g.active; c != nil; c = c.nextActive {
-		if g.Context.Refusal(c.tag) == nil {
-			g.tell(c.tag, fmt.Errorf("rank %d closed the communicator during %v", g.Rank, &c.sig))
-		}
+	if c := g.active; c != nil && g.Context.Refusal(c.tag) == nil {
+		g.tell(c.tag, fmt.Errorf("%w: rank %d closed the communicator during %v", btl.ErrClosed, g.Rank, &c.sig))
 	}
 	g.Context.Close()
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/pml"
 )
 
 // A Kind is a collective operation. The numbers travel in messages.
@@ -135,16 +136,10 @@ func (n note) op() string {
 	return "a function"
 }
 
-var scalarNames = [...]string{
-	elem.Bool: "bool", elem.Int8: "int8", elem.Int16: "int16", elem.Int32: "int32", elem.Int64: "int64",
-	elem.Uint8: "uint8", elem.Uint16: "uint16", elem.Uint32: "uint32", elem.Uint64: "uint64",
-	elem.Float32: "float32", elem.Float64: "float64", elem.Complex64: "complex64", elem.Complex128: "complex128",
-}
-
 func (n note) elementType() string {
 	typ := n.field(typeShift, rootShift)
-	if typ < len(scalarNames) {
-		return scalarNames[typ]
+	if typ < digestedType {
+		return elem.Kind(typ).String()
 	}
 	return fmt.Sprintf("an array or struct of layout %04x", typ)
 }
@@ -164,6 +159,11 @@ type claim struct {
 	note note
 }
 
+// A typeError is pml.ErrType in other words.
+type typeError struct{ error }
+
+func (typeError) Is(target error) bool { return target == pml.ErrType }
+
 // disagreement says what differs between two claims.
 func disagreement(a, b claim) error {
 	if a.rank > b.rank {
@@ -180,7 +180,7 @@ func disagreement(a, b claim) error {
 	case diff.kind() != 0 || kind == Named:
 		return differ("which collective comes next", func(n note) string { return n.kind().String() })
 	case diff.field(typeShift, rootShift) != 0:
-		return differ("the element type", note.elementType)
+		return typeError{differ("the element type", note.elementType)}
 	case diff.field(opShift, typeShift) != 0:
 		return differ("the operation", note.op)
 	case diff.field(rootShift, lenShift) != 0:

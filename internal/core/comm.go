@@ -29,7 +29,7 @@ type Codec interface {
 	Unmarshal(data []byte, v any) error
 }
 
-// NewComm returns the communicator of members, among whom this rank is number self. id comes from Reserve.
+// NewComm returns the communicator of members, among whom this rank is number self. Unless it is alone, id comes from Reserve.
 func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *Comm {
 	c := &Comm{rank: r, messages: r.Messages.Context(uint64(id))}
 	c.group = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
@@ -63,6 +63,20 @@ func (r *Rank) peerFailed(peer btl.PeerID, err error) {
 func (c *Comm) memberLost(err error) {
 	c.messages.MemberLost(err)
 	c.group.Context.Revoke(0, err)
+}
+
+// Self returns the communicator of this rank alone.
+func (c *Comm) Self() *Comm {
+	r := c.rank
+	if r.self == nil || r.self.messages.Closed() {
+		// Each derives from the one before, whose messages may still be on their way.
+		var previous uint64
+		if r.self != nil {
+			previous = r.self.messages.ID()
+		}
+		r.self = c.derive(childID(previous, 0), []int{c.Rank()})
+	}
+	return r.self
 }
 
 // Owner returns the rank that c belongs to. Like the accessors below, it needs no lock.

@@ -44,6 +44,7 @@ type Rank struct {
 	// session holds the host's worker, on its first rank, where the launcher provides none.
 	session   *dpujob.Session
 	world     *Comm
+	self      *Comm
 	comms     map[*Comm]struct{}
 	resources map[Resource]struct{}
 	closing   atomic.Bool

@@ -36,6 +36,17 @@ const (
 
 var kindSizes = [kindCount]int{1, 1, 1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 8, 16}
 
+var kindNames = [kindCount]string{
+	"struct", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64", "complex64", "complex128",
+}
+
+func (k Kind) String() string {
+	if k >= kindCount {
+		return "an unknown scalar"
+	}
+	return kindNames[k]
+}
+
 // Size returns the size of one scalar in bytes.
 func (k Kind) Size() int { return kindSizes[k] }
 
@@ -59,6 +70,8 @@ type Type struct {
 	Kind Kind
 	// Layout is equal, in any program, for types made of the same scalars at the same offsets.
 	Layout uint32
+	// Scalars is what a message says of its type.
+	Scalars Scalars
 
 	id  uintptr
 	err error
@@ -84,10 +97,12 @@ func Of[T any]() (*Type, error) {
 
 func recentSlot(id uintptr) *atomic.Pointer[Type] { return &recent[id>>5%uintptr(len(recent))] }
 
-// Accepted reports whether Of has lately accepted the type with the given raw.TypeID. Unlike Of it is inlined.
-func Accepted(id uintptr) bool {
-	t := recentSlot(id).Load()
-	return t != nil && t.id == id && t.err == nil
+// Accepted returns the type with the given raw.TypeID if Of has lately accepted it, and otherwise nil. Unlike Of it is inlined.
+func Accepted(id uintptr) *Type {
+	if t := recentSlot(id).Load(); t != nil && t.id == id && t.err == nil {
+		return t
+	}
+	return nil
 }
 
 func describe(rt reflect.Type, id uintptr) *Type {
@@ -111,6 +126,9 @@ func describe(rt reflect.Type, id uintptr) *Type {
 		scalar = scalar.Elem()
 	}
 	t.Kind, t.Layout = scalarKinds[scalar.Kind()], crc32.ChecksumIEEE(layout)
+	if t.err == nil {
+		t.Scalars = scalarsOf(rt)
+	}
 	all.Store(rt, t)
 	return t
 }

@@ -140,7 +140,7 @@ func (c *Context) RevokeAt(to btl.PeerID, from uint64, err error) {
 }
 
 // relayable has the errors that callers tell apart. A revocation has a bit for each.
-var relayable = []error{btl.ErrPeerFailed, btl.ErrClosed}
+var relayable = []error{btl.ErrPeerFailed, btl.ErrClosed, ErrType}
 
 // A relayedError is another process's error.
 type relayedError struct {

@@ -1,5 +1,11 @@
 package pml
 
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/internal/elem"
+)
+
 // A list is a doubly linked FIFO threaded through one of a request's two pairs of links.
 type list struct {
 	first, last *Request
@@ -118,12 +124,22 @@ type Pattern struct {
 	Tag    uint64
 	// Ignore has the bits set in which a message's tag may differ from Tag.
 	Ignore uint64
+	// Type plays no part in matching. Unless it is zero, a message whose note does not match it fails the receive with ErrType.
+	Type elem.Scalars
 }
 
 func (p Pattern) exact() bool { return p.Source != AnySource && p.Ignore == 0 }
 
 func (p Pattern) matches(e Envelope) bool {
 	return (p.Source == AnySource || p.Source == e.Source) && (p.Tag^e.Tag)&^p.Ignore == 0
+}
+
+// checkType lets an empty message pass, which has no scalars to compare.
+func checkType(want elem.Scalars, e Envelope, size int) error {
+	if sent := elem.Scalars(e.Note); size > 0 && !want.Matches(sent) {
+		return fmt.Errorf("%w: %v was sent to a buffer of %v", ErrType, sent, want)
+	}
+	return nil
 }
 
 // A matcher pairs one context's receives with its messages, each side in its order.

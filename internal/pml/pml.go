@@ -24,6 +24,7 @@ type Layer struct {
 	trace *trace.Recorder
 	// Completed is broadcast whenever any request completes.
 	Completed progress.Signal
+	Marks     Marks
 
 	// budget is how many bytes of eager messages one peer may have unreceived here, and this node there.
 	budget int

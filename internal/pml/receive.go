@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/slab"
 )
@@ -18,7 +19,7 @@ func (c *Context) Receive(from btl.PeerID, p Pattern, buf []byte) *Request {
 		c.start(r, p)
 		return r
 	}
-	r.Source, r.Tag, r.ignore, r.state = p.Source, p.Tag, p.Ignore, posted
+	r.Source, r.Tag, r.ignore, r.want, r.state = p.Source, p.Tag, p.Ignore, p.Type, posted
 	c.post(r)
 	return r
 }
@@ -43,7 +44,7 @@ func (c *Context) ReceiveThrough(from btl.PeerID, p Pattern, buf []byte, sink Si
 }
 
 func (c *Context) start(r *Request, p Pattern) {
-	r.Envelope, r.ignore = Envelope{Source: p.Source, Tag: p.Tag}, p.Ignore
+	r.Envelope, r.ignore, r.want = Envelope{Source: p.Source, Tag: p.Tag}, p.Ignore, p.Type
 	if m := c.findEarly(p); m != nil {
 		c.removeEarly(m)
 		if m.remoteID == 0 {
@@ -75,6 +76,9 @@ func (c *Context) hopeless(from btl.PeerID, p Pattern) error {
 // Peek describes the message that a receive would take now, if there is one.
 func (c *Context) Peek(from btl.PeerID, p Pattern) (Status, bool, error) {
 	if m := c.findEarly(p); m != nil {
+		if err := checkType(p.Type, m.Envelope, m.size); err != nil {
+			return Status{m.Source, m.Tag, m.size, 0}, true, err
+		}
 		return Status{m.Source, m.Tag, m.size, m.size}, true, nil
 	}
 	return Status{}, false, c.hopeless(from, p)
@@ -97,10 +101,13 @@ func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status
 	}
 }
 
-// match ties a receive to its message.
+// match ties a receive to its message. One of the wrong type is taken, and none of it stored.
 func (r *Request) match(from btl.PeerID, e Envelope, size int) {
 	r.peer, r.Envelope, r.ignore, r.size = from, e, 0, size
-	if r.allocate != nil {
+	r.err = checkType(r.want, e, size)
+	if r.err != nil {
+		r.buf = nil
+	} else if r.allocate != nil {
 		r.buf = r.allocate(size)
 	}
 }
@@ -135,7 +142,7 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 		c.keep(from, e, len(data), 0, data)
 		return nil
 	}
-	if len(data) > len(r.buf) || r.allocate != nil || r.sink != nil || r.notify != nil {
+	if len(data) > len(r.buf) || r.want != elem.Scalars(e.Note) && r.want != 0 || r.allocate != nil || r.sink != nil || r.notify != nil {
 		r.takeEager(from, e, data)
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/race"
 	"github.com/gorun-hpc/mpi/internal/slab"
@@ -13,6 +14,9 @@ import (
 
 // ErrTruncated means that a message was longer than the buffer that received it.
 var ErrTruncated = errors.New("message truncated")
+
+// ErrType means that a message had another element type than the buffer that was to receive it.
+var ErrType = errors.New("wrong element type")
 
 // ErrSpent means that a request has been waited for already.
 var ErrSpent = errors.New("request already waited for")
@@ -36,6 +40,8 @@ type Request struct {
 	// Envelope is the message's, once a receive is matched.
 	Envelope
 	ignore uint64
+	// want is a receive's Pattern.Type.
+	want elem.Scalars
 	// next links the fresh receives.
 	next *Request
 
@@ -60,6 +66,8 @@ type Request struct {
 	sink Sink
 	// notify, if not nil, is completed in place of waking a waiter.
 	notify btl.Completion
+	// place is what Mark was given.
+	place int
 	// held is an early message's data, or the key of an announced one.
 	held *slab.Buffer
 
@@ -77,7 +85,7 @@ func (c *Context) newRequest(peer btl.PeerID) *Request {
 	return r
 }
 
-func (r *Request) pattern() Pattern { return Pattern{r.Source, r.Tag, r.ignore} }
+func (r *Request) pattern() Pattern { return Pattern{Source: r.Source, Tag: r.Tag, Ignore: r.ignore} }
 
 // Failed returns a request that belongs to no layer and has only its Result, which is err.
 func Failed(err error) *Request { return &Request{state: finished, err: err} }
@@ -129,6 +137,9 @@ func (r *Request) Notify(done btl.Completion) {
 }
 
 func (r *Request) finish(err error) {
+	if err == nil {
+		err = r.err // what match has found
+	}
 	if err == nil && r.size > len(r.buf) {
 		err = fmt.Errorf("%w: %d bytes were sent to a buffer of %d", ErrTruncated, r.size, len(r.buf))
 	}

@@ -23,7 +23,7 @@ type Envelope struct {
 	// Source is the sender's rank in the context.
 	Source int32
 	Tag    uint64
-	// Note travels with the message and plays no part in matching.
+	// Note travels with the message and plays no part in matching: the elements' Scalars, or a collective's signature.
 	Note uint64
 }
 

@@ -1,0 +1,66 @@
+package mpi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/slab"
+)
+
+var errOverlap = errors.New("send and recv overlap in part")
+
+// checkOverlap checks that out, which a call writes, lies apart from in or else starts at inPlace.
+func checkOverlap[T any](in, out, inPlace []T) error {
+	if overlap(raw.Bytes(in), raw.Bytes(out)) && (len(inPlace) == 0 || &inPlace[0] != &out[0]) {
+		return errOverlap
+	}
+	return nil
+}
+
+func overlap(a, b []byte) bool {
+	from, to := raw.Address(a), raw.Address(b)
+	return max(from, to) < min(from+uint64(len(a)), to+uint64(len(b)))
+}
+
+// An extent is the addresses of one rank's block.
+type extent struct {
+	start, end uint64
+	rank       int
+}
+
+func extentOf[T any](blocks [][]T, rank int) extent {
+	b := raw.Bytes(blocks[rank])
+	return extent{raw.Address(b), raw.Address(b) + uint64(len(b)), rank}
+}
+
+// checkApart checks that recv's blocks overlap neither each other nor send's, except that recv[i] may start where send[i] does.
+func checkApart[T any](send, recv [][]T) error {
+	scratch := slab.NewBuffer(len(recv) * raw.Size[extent]())
+	defer scratch.Free()
+	written := raw.Slice[extent](scratch.Bytes)[:0]
+	for rank := range recv {
+		if len(recv[rank]) > 0 {
+			written = append(written, extentOf(recv, rank))
+		}
+	}
+	slices.SortFunc(written, func(a, b extent) int { return cmp.Compare(a.start, b.start) })
+	for i := 1; i < len(written); i++ {
+		if a, b := written[i-1], written[i]; a.end > b.start {
+			return fmt.Errorf("recv[%d] and recv[%d] overlap", a.rank, b.rank)
+		}
+	}
+	for rank := range send {
+		read := extentOf(send, rank)
+		i := sort.Search(len(written), func(i int) bool { return written[i].end > read.start })
+		for ; i < len(written) && max(written[i].start, read.start) < read.end; i++ {
+			if w := written[i]; w.rank != rank || w.start != read.start {
+				return fmt.Errorf("%w: send[%d] and recv[%d]", errOverlap, rank, w.rank)
+			}
+		}
+	}
+	return nil
+}

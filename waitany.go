@@ -1,0 +1,133 @@
+package mpi
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/progress"
+)
+
+var errMixedRanks = errors.New("the requests belong to different ranks")
+
+// searchStep is how many requests WaitAny looks at between two polls.
+const searchStep = 128
+
+// WaitAny waits until one of reqs has finished, puts the zero Request in its place, and returns its index
+// and result. It passes over zero Requests, and returns the index -1 once there are no others.
+// Of several that have finished it may take any.
+//
+// If ctx ends first, WaitAny returns -1 and the error, and cancels nothing: all the requests are still to be waited for.
+func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err error) {
+	index = anyNonzero(reqs)
+	if index < 0 {
+		return -1, noStatus, nil
+	}
+	if rank := reqs[index].rank; rank != nil {
+		rank.Lock()
+		defer rank.Unlock()
+		rank.Release()
+		if index, err = awaitAny(ctx, rank, reqs); err != nil {
+			return -1, Status{}, opError("WaitAny", err)
+		}
+	}
+	r := reqs[index]
+	reqs[index] = Request{}
+	if r.rank == nil {
+		return index, noStatus, r.refusal()
+	}
+	status, err = r.settle(ctx)
+	return index, status, err
+}
+
+// anyNonzero returns the index of a request that is not zero, or -1. It samples a long
+// slice, because a loop that empties it would otherwise walk over the same zeros every time.
+func anyNonzero(reqs []Request) int {
+	if len(reqs) > searchStep {
+		for range len(reqs) / 8 {
+			if i := rand.IntN(len(reqs)); reqs[i] != (Request{}) {
+				return i
+			}
+		}
+	}
+	for i := range reqs {
+		if reqs[i] != (Request{}) {
+			return i
+		}
+	}
+	return -1
+}
+
+func awaitAny(ctx context.Context, rank *core.Rank, reqs []Request) (int, error) {
+	for {
+		find := firstDone
+		if len(reqs) > searchStep {
+			find = searchDone
+		}
+		if index, err := find(rank, reqs); index >= 0 || err != nil {
+			return index, err
+		}
+		if err := rank.Wait(ctx, &rank.Messages.Completed, progress.Label("any of several requests")); err != nil {
+			return -1, err
+		}
+	}
+}
+
+// firstDone returns the index of the first request that has finished, or -1.
+func firstDone(rank *core.Rank, reqs []Request) (int, error) {
+	index := -1
+	for i := range reqs {
+		switch r := &reqs[i]; {
+		case r.rank != nil && r.rank != rank:
+			return -1, errMixedRanks
+		case index < 0 && *r != Request{} && (r.rank == nil || r.done()):
+			index = i
+		}
+	}
+	return index, nil
+}
+
+// searchDone is firstDone for any that has finished, in a long slice. It marks the pending requests that it passes, so that
+// their completion says where they are. It polls as it goes, so that a long search only fills time that would be spent waiting.
+func searchDone(rank *core.Rank, reqs []Request) (int, error) {
+	marks := &rank.Messages.Marks
+	look := func(i int) (done bool) {
+		r := &reqs[i]
+		if r.rank != rank || r.done() {
+			return *r != Request{}
+		}
+		r.pending.Mark(i)
+		return false
+	}
+	found := func(i int) (int, error) {
+		if other := reqs[i].rank; other != nil && other != rank {
+			return -1, errMixedRanks
+		}
+		marks.Latest = i
+		return i, nil
+	}
+	for seen := 0; ; rank.Poll() {
+		for i, ok := marks.NextDone(); ok; i, ok = marks.NextDone() {
+			if i < len(reqs) && look(i) {
+				return found(i)
+			}
+		}
+		if seen >= len(reqs) {
+			return -1, nil
+		}
+		for range searchStep {
+			marks.Cursor, seen = marks.Cursor+1, seen+1
+			if marks.Cursor >= len(reqs) {
+				marks.Cursor = 0
+			}
+			if look(marks.Cursor) {
+				return found(marks.Cursor)
+			}
+		}
+		// A program often starts a new request in the place of the last one found.
+		if marks.Latest < len(reqs) && look(marks.Latest) {
+			return found(marks.Latest)
+		}
+	}
+}
