@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"encoding/binary"
 	"net/netip"
 
 	"github.com/gorun-hpc/mpi/internal/locality"
@@ -15,6 +16,8 @@ type address struct {
 	// local serves peers of the same locality, and remote all others.
 	local  netip.AddrPort
 	remote []netip.AddrPort
+	// echo is the port of the module's echo, at each of those addresses.
+	echo uint16
 }
 
 // from returns what a module of the given locality should dial.
@@ -26,7 +29,7 @@ func (a address) from(where locality.ID) []netip.AddrPort {
 }
 
 func (a address) bytes() []byte {
-	b := a.locality[:]
+	b := binary.LittleEndian.AppendUint16(a.locality[:], a.echo)
 	for _, ap := range append([]netip.AddrPort{a.local}, a.remote...) {
 		packed, _ := ap.MarshalBinary() // never fails
 		b = append(append(b, byte(len(packed))), packed...)
@@ -35,10 +38,11 @@ func (a address) bytes() []byte {
 }
 
 func parseAddress(b []byte) (a address, ok bool) {
-	if len(b) <= len(a.locality) {
+	if len(b) <= len(a.locality)+2 {
 		return a, false
 	}
 	b = b[copy(a.locality[:], b):]
+	a.echo, b = binary.LittleEndian.Uint16(b), b[2:]
 	var all []netip.AddrPort
 	for len(b) > 0 {
 		var ap netip.AddrPort

@@ -115,6 +115,8 @@ func TestARecordedHandshakeIsUselessAndHoldsNoSecret(t *testing.T) {
 	first := start(t, 0, testSecret)
 	wire := &recorder{Conn: first.rawDial()}
 	require.NoError(t, start(t, 1, testSecret).call(wire, 0))
+	_, err := wire.Write([]byte{ready})
+	require.NoError(t, err)
 	require.NoError(t, first.outcome().err)
 	assert.NotContains(t, wire.sent.String()+wire.received.String(), string(testSecret[:8]))
 
@@ -129,7 +131,7 @@ func TestAnotherProtocolVersionIsNamed(t *testing.T) {
 		io.Reader
 		io.Writer
 	}{bytes.NewReader(future.bytes()), io.Discard}, 1)
-	assert.ErrorContains(t, err, "protocol version 2, this program 1")
+	assert.ErrorContains(t, err, fmt.Sprintf("protocol version %d, this program %d", version+1, version))
 	p.drops(future.bytes())
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"strings"
@@ -18,19 +17,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sock"
 )
 
-const (
-	defaultTimeout = settings.DefaultLinkTimeout
-	// With more than crowd callers yet to prove themselves, each new one gets only
-	// crowdedTimeout, so that silent strangers cannot use up the descriptors.
-	crowd          = 256
-	crowdedTimeout = 3 * time.Second
-)
-
 // A connector makes connections on goroutines of its own and leaves them for Poll.
-//
-// Two peers may dial each other at once, each at several addresses. The one with
-// the lower id keeps the first connection to pass the handshake, and says on each,
-// in one byte, whether it is the one.
 type connector struct {
 	identity
 	address   address
@@ -38,19 +25,17 @@ type connector struct {
 	control   congestionControl
 	wake      func()
 	listeners []net.Listener
+	lobby     *sock.Lobby
+	echo      echo
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	// callers counts the accepted connections still in their handshake; left signals each one's end.
-	callers atomic.Int32
-	left    chan struct{}
 
 	hasNews atomic.Bool
 	mu      sync.Mutex
 	news    []outcome
 	peers   map[btl.PeerID]*attempt
-	watched map[btl.PeerID]*watch
 }
 
 // An outcome is a peer's connection, or the reason why it has none.
@@ -60,24 +45,14 @@ type outcome struct {
 	err  error
 }
 
-// An attempt is the state of connecting with one peer, from either side.
-type attempt struct {
-	claimed atomic.Bool
-	settled chan struct{}
-	// broke is why the connection ended, if the module cannot see that for itself.
-	broke atomic.Pointer[error]
-}
-
-var errSuperseded = errors.New("the peer chose another connection, which did not arrive")
-
 func newConnector(cfg btl.Config) (*connector, error) {
 	c := &connector{
 		identity: identity{self: cfg.Self, secret: cfg.Secret}, wake: cfg.Wake,
-		left: make(chan struct{}, 1), peers: map[btl.PeerID]*attempt{}, watched: map[btl.PeerID]*watch{},
+		lobby: sock.NewLobby(), peers: map[btl.PeerID]*attempt{},
 	}
 	values := settings.Values(cfg.Settings)
 	var err error
-	if c.timeout, err = values.Duration(settings.LinkTimeout, defaultTimeout); err != nil {
+	if c.timeout, err = values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout); err != nil {
 		return nil, err
 	}
 	if c.timeout < time.Second {
@@ -86,10 +61,18 @@ func newConnector(cfg btl.Config) (*connector, error) {
 	if c.tls, err = values.Bool(settings.TLS); err != nil {
 		return nil, err
 	}
+	ports, err := parsePorts(values)
+	if err != nil {
+		return nil, err
+	}
 	if c.listeners, c.address, err = listen(values, cfg.MultiHost); err != nil {
 		return nil, err
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	if c.echo, err = newEcho(ports, c.address.local.Port()); err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	c.address.echo = c.echo.port
 	c.control = congestionControl(values[settings.TCPCongestion])
 	if err := c.control.bequeath(c.listeners); err != nil {
 		return nil, errors.Join(err, c.close())
@@ -97,7 +80,6 @@ func newConnector(cfg btl.Config) (*connector, error) {
 	for _, l := range c.listeners {
 		c.running.Go(func() { c.accept(l) })
 	}
-	c.running.Go(c.patrol)
 	return c, nil
 }
 
@@ -128,40 +110,34 @@ func (c *connector) takeNews() []outcome {
 }
 
 func (c *connector) accept(l net.Listener) {
+	watch := func(conn net.Conn) (net.Conn, error) { return sock.Watching(conn.(*net.TCPConn), c.timeout) }
 	for {
-		waiting := c.callers.Load()
-		conn, err := l.Accept()
-		switch {
-		case err == nil:
-			timeout := c.timeout
-			if c.callers.Add(1) > crowd {
-				timeout = crowdedTimeout
+		caller, err := c.lobby.Accept(l, watch)
+		if err != nil {
+			if c.ctx.Err() == nil {
+				c.report(outcome{peer: c.self, err: err})
 			}
-			c.running.Go(func() { c.admit(conn.(*net.TCPConn), timeout) })
-		case c.ctx.Err() != nil:
-			return
-		case waiting > 0:
-			// Most likely out of descriptors, of which the callers hold some.
-			select {
-			case <-c.left:
-			case <-c.ctx.Done():
-			}
-		default:
-			c.report(outcome{peer: c.self, err: err})
 			return
 		}
+		c.running.Go(func() { c.admit(caller) })
 	}
 }
 
-// admit drops a stranger without a word; a real peer's dialler reports its own failure.
-func (c *connector) admit(conn *net.TCPConn, timeout time.Duration) {
-	ctx, cancel := context.WithTimeout(c.ctx, timeout)
-	defer cancel()
-	_ = c.shake(ctx, conn, func() (btl.PeerID, error) { return c.answer(conn) })
-	c.callers.Add(-1)
-	select {
-	case c.left <- struct{}{}:
-	default:
+// admit drops a stranger without a word; a real peer's dialler calls again, or reports its own failure.
+func (c *connector) admit(caller *sock.Caller) {
+	defer caller.Close()
+	defer context.AfterFunc(c.ctx, func() { caller.Close() })()
+	peer, err := c.answer(caller)
+	c.refuseMixedTLS(peer, err)
+	if err == nil && caller.Admit() == nil {
+		_ = c.choose(c.ctx, caller.Conn.(*sock.Watched), peer)
+	}
+}
+
+// refuseMixedTLS reports a disagreement that ended a handshake at once, since no other address can mend it.
+func (c *connector) refuseMixedTLS(peer btl.PeerID, err error) {
+	if errors.Is(err, errMixedTLS) && c.attempt(peer).claimed.CompareAndSwap(false, true) {
+		c.report(outcome{peer: peer, err: err})
 	}
 }
 
@@ -172,13 +148,13 @@ func (c *connector) dial(peer btl.PeerID, to address) {
 		return
 	}
 	c.running.Go(func() {
-		ctx, cancel := context.WithTimeout(c.ctx, c.timeout)
+		ctx, cancel := context.WithCancel(c.ctx)
 		defer cancel()
 		targets := to.from(c.address.locality)
 		failures := make(chan error, len(targets))
 		for _, target := range targets {
 			c.running.Go(func() {
-				if err := c.dialOne(ctx, peer, target); err != nil {
+				if err := c.dialOne(ctx, peer, target, to.echo); err != nil {
 					failures <- fmt.Errorf("%v: %w", target, err)
 				}
 			})
@@ -195,74 +171,40 @@ func (c *connector) dial(peer btl.PeerID, to address) {
 		if len(targets) == 0 {
 			reasons = []string{"it has no address other than loopback"}
 		}
-		if a.claimed.CompareAndSwap(false, true) {
+		if a.giveUp() {
 			c.report(outcome{peer: peer, err: errors.New("no TCP connection: " + strings.Join(reasons, "; "))})
 		}
 	})
 }
 
-func (c *connector) dialOne(ctx context.Context, peer btl.PeerID, target netip.AddrPort) error {
-	dialer := net.Dialer{Control: func(_, _ string, rc syscall.RawConn) error { return c.control.apply(rc) }}
-	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, target)
-	if err == nil {
-		err = c.shake(ctx, conn, func() (btl.PeerID, error) { return peer, c.call(conn, peer) })
+func (c *connector) dialOne(ctx context.Context, peer btl.PeerID, target netip.AddrPort, echoPort uint16) error {
+	dialer := sock.Dialer{
+		Timeout: c.timeout, EchoPort: echoPort,
+		Control: func(_, _ string, rc syscall.RawConn) error { return c.control.apply(rc) },
 	}
-	if errors.Is(err, errSuperseded) {
-		<-ctx.Done() // which comes at once when the chosen connection arrives
-	}
+	err := dialer.Call(ctx, target.String(), func(conn *sock.Watched) error {
+		if err := c.call(conn, peer); err != nil {
+			return err
+		}
+		return c.choose(ctx, conn, peer)
+	})
+	c.refuseMixedTLS(peer, err)
 	if opErr := (*net.OpError)(nil); errors.As(err, &opErr) {
 		return opErr.Err // the caller names the address
 	}
 	return err
 }
 
-// shake runs a handshake and hands the connection over if it is the chosen one. It closes conn.
-func (c *connector) shake(ctx context.Context, conn *net.TCPConn, handshake func() (btl.PeerID, error)) error {
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
-	peer, err := handshake()
-	if errors.Is(err, errMixedTLS) && c.attempt(peer).claimed.CompareAndSwap(false, true) {
-		c.report(outcome{peer: peer, err: err})
-	}
-	if err != nil {
-		return err
-	}
-	a := c.attempt(peer)
-	verdict := []byte{0}
-	if c.self > peer {
-		if _, err := io.ReadFull(conn, verdict); err != nil {
-			return err
-		}
-		if verdict[0] == 0 || !a.claimed.CompareAndSwap(false, true) {
-			return errSuperseded
-		}
-	} else {
-		if a.claimed.CompareAndSwap(false, true) {
-			verdict[0] = 1
-		}
-		if _, err = conn.Write(verdict); verdict[0] == 0 {
-			return errSuperseded
-		}
-	}
-	o := outcome{peer: peer, err: err}
-	if err == nil {
-		o.fd, o.err = c.detach(conn, peer)
-	}
-	if o.err == nil && c.tls {
-		o.fd, o.err = c.encrypt(ctx, o.fd, peer)
-	}
-	c.report(o)
-	close(a.settled)
-	return nil
-}
-
 func (c *connector) close() error {
 	c.cancel()
-	var err error
+	err := c.echo.close()
 	for _, l := range c.listeners {
 		err = errors.Join(err, l.Close())
 	}
 	c.running.Wait()
+	for _, a := range c.peers {
+		a.unwatch()
+	}
 	for _, o := range c.takeNews() {
 		if o.err == nil {
 			err = errors.Join(err, o.fd.Close())

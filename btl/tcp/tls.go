@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -43,7 +44,7 @@ func (c *connector) encrypt(ctx context.Context, fd sock.FD, peer btl.PeerID) (_
 		if err != nil {
 			c.unwatch(peer)
 			wire.Close()
-			err = fmt.Errorf("start TLS: %w", err)
+			err = fmt.Errorf("start TLS: %w", cmp.Or(c.attempt(peer).watch.Load().Err(), err))
 		}
 	}()
 	config, err := c.tlsConfig(peer)

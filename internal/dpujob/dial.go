@@ -1,26 +1,20 @@
 package dpujob
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"net/netip"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sock"
 )
 
-const (
-	// dialTimeout bounds all of Dial.
-	dialTimeout = 30 * time.Second
-	// launcherPatience is short, so that a job learns within five seconds that its DPU has lost power.
-	launcherPatience = 4 * time.Second
-)
+// statusTimeout bounds Status. Dial has no such bound, because a service that is stopped is waited for.
+const statusTimeout = 30 * time.Second
 
 // IsAddress reports whether a value of the DPU setting stands for a godpu service.
 func IsAddress(placement string) bool {
@@ -61,6 +55,8 @@ func Dial(ctx context.Context, address string, spec Spec) (*Session, error) {
 
 // Status asks the godpu at an address what it is doing.
 func Status(ctx context.Context, address string, values settings.Values) (jobs []JobStatus, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer within %v", statusTimeout))
+	defer cancel()
 	err = call(ctx, address, nil, values, func(conn net.Conn) error {
 		defer conn.Close()
 		reply, err := newChannel(conn).ask(request{Status: true})
@@ -70,7 +66,7 @@ func Status(ctx context.Context, address string, values settings.Values) (jobs [
 	return jobs, err
 }
 
-// call connects to a service, and hands the connection to talk, which gets only so long.
+// call connects to a service, and hands the connection to talk, again if the service drops it unproven.
 func call(ctx context.Context, address string, secret []byte, values settings.Values, talk func(net.Conn) error) (err error) {
 	if secret == nil {
 		if secret, err = SecretFor(address, values); err != nil {
@@ -81,20 +77,17 @@ func call(ctx context.Context, address string, secret []byte, values settings.Va
 	if err != nil {
 		return err
 	}
-	patience, err := values.Duration(settings.LinkTimeout, launcherPatience)
+	timeout, err := values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, fmt.Errorf("no answer within %v", dialTimeout))
-	defer cancel()
-	dialer := tls.Dialer{NetDialer: &net.Dialer{KeepAliveConfig: keepAlive(patience), Control: limitSilence(patience)}, Config: config}
-	conn, err := dialer.DialContext(ctx, "tcp", address)
-	if err == nil {
-		stop := context.AfterFunc(ctx, func() { conn.Close() })
-		if err = talk(conn); !stop() {
-			err = ctx.Err()
+	err = sock.Dialer{Timeout: timeout}.Call(ctx, address, func(conn *sock.Watched) error {
+		secured := tls.Client(conn, config)
+		if err := secured.Handshake(); err != nil {
+			return err
 		}
-	}
+		return talk(secured)
+	})
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -102,19 +95,4 @@ func call(ctx context.Context, address string, secret []byte, values settings.Va
 		return fmt.Errorf("godpu at %s: %w", address, err)
 	}
 	return nil
-}
-
-// keepAlive has the kernel end an idle connection whose other end has been out of
-// reach for about so long. Unlike a heartbeat, it spares a process that is merely stopped.
-func keepAlive(patience time.Duration) net.KeepAliveConfig {
-	probe := max(patience/8, time.Second).Truncate(time.Second)
-	return net.KeepAliveConfig{Enable: true, Idle: probe, Interval: probe, Count: max(int(patience/probe)-1, 1)}
-}
-
-// limitSilence does the same for a connection with data in flight, which is not probed. Accepted sockets inherit it.
-func limitSilence(patience time.Duration) func(_, _ string, c syscall.RawConn) error {
-	return func(_, _ string, c syscall.RawConn) (err error) {
-		controlErr := c.Control(func(fd uintptr) { err = sock.FD(fd).LimitSilence(patience) })
-		return cmp.Or(controlErr, err)
-	}
 }

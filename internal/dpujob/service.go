@@ -14,29 +14,23 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sock"
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
-const (
-	// greetingTimeout is how long a caller has to prove itself and say what it wants.
-	greetingTimeout = 20 * time.Second
-	// maxCallers bounds those yet to do so. A new one displaces the oldest, so silent ones keep nobody out.
-	maxCallers = 256
-	// servicePatience is how long a launcher may be out of reach before its job is freed.
-	servicePatience = 30 * time.Second
-	// acceptPause spaces the attempts to accept while descriptors are short.
-	acceptPause = 100 * time.Millisecond
-)
+// acceptPause spaces the attempts to accept while descriptors are short.
+const acceptPause = 100 * time.Millisecond
 
 // A Service runs a worker for each job whose launcher knows its secret.
 type Service struct {
 	listener net.Listener
 	config   *tls.Config
-	own      settings.Values
-	log      *slog.Logger
+	// timeout is how long a launcher may be out of reach before its job is freed.
+	timeout time.Duration
+	own     settings.Values
+	log     *slog.Logger
 
 	mu      sync.Mutex
-	callers []net.Conn
 	jobs    map[int]*job
 	lastJob int
 }
@@ -68,12 +62,11 @@ func Listen(ctx context.Context, address string, own settings.Values, log *slog.
 	if s.config, err = tlsConfig(secret); err != nil {
 		return nil, err
 	}
-	patience, err := own.Duration(settings.LinkTimeout, servicePatience)
-	if err != nil {
+	if s.timeout, err = own.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout); err != nil {
 		return nil, err
 	}
-	config := net.ListenConfig{KeepAliveConfig: keepAlive(patience), Control: limitSilence(patience)}
-	config.SetMultipathTCP(false) // which lacks the option that limitSilence sets
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // which hides the state that a watch looks at
 	if s.listener, err = config.Listen(ctx, "tcp", address); err != nil {
 		return nil, err
 	}
@@ -94,11 +87,12 @@ func (s *Service) Serve(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	context.AfterFunc(ctx, func() { s.listener.Close() })
+	lobby := sock.NewLobby()
+	watch := func(conn net.Conn) (net.Conn, error) { return sock.Watching(conn.(*net.TCPConn), s.timeout) }
 	for {
-		conn, err := s.listener.Accept()
+		conn, err := lobby.Accept(s.listener, watch)
 		switch {
 		case err == nil:
-			s.enlist(conn)
 			running.Go(func() { s.answer(ctx, conn) })
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -109,31 +103,17 @@ func (s *Service) Serve(ctx context.Context) {
 	}
 }
 
-func (s *Service) enlist(conn net.Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.callers) == maxCallers {
-		s.callers[0].Close()
-		s.callers = slices.Delete(s.callers, 0, 1)
-	}
-	s.callers = append(s.callers, conn)
-}
-
-func (s *Service) delist(conn net.Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.callers = slices.DeleteFunc(s.callers, func(other net.Conn) bool { return other == conn })
-}
-
-func (s *Service) answer(ctx context.Context, conn net.Conn) {
+func (s *Service) answer(ctx context.Context, conn *sock.Caller) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	from := conn.RemoteAddr().String()
 	secured := tls.Server(conn, s.config)
 	c := newChannel(secured)
-	_ = conn.SetDeadline(time.Now().Add(greetingTimeout)) // a closed connection fails the handshake as well
 	err := secured.Handshake()
-	if s.delist(conn); err != nil {
+	if err == nil {
+		err = conn.Admit()
+	}
+	if err != nil {
 		s.log.Warn("caller refused", "from", from, "error", err)
 		return
 	}
@@ -143,7 +123,6 @@ func (s *Service) answer(ctx context.Context, conn net.Conn) {
 	case req.Status:
 		_ = c.send(reply{Jobs: s.Jobs()}) // only the caller is any the worse
 	default:
-		_ = conn.SetDeadline(time.Time{})
 		err = s.runJob(c, from, req.Spec)
 	}
 	if err != nil {

@@ -22,6 +22,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sock"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -127,7 +128,7 @@ func TestOnlyTheSecretsHoldersAreServed(t *testing.T) {
 func TestSilentAndConfusedCallersDelayNobody(t *testing.T) {
 	s, _ := serve(t)
 	var callers []net.Conn
-	for range maxCallers + 1 {
+	for range sock.MaxCallers + 1 {
 		conn, err := net.Dial("tcp", s.Address())
 		require.NoError(t, err)
 		defer conn.Close()
@@ -135,7 +136,7 @@ func TestSilentAndConfusedCallersDelayNobody(t *testing.T) {
 	}
 	_, err := callers[1].Write([]byte("GET / HTTP/1.0\r\n\r\n"))
 	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), greetingTimeout/2)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
 	session, err := Dial(ctx, s.Address(), testSpec())
 	require.NoError(t, err)

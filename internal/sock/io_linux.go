@@ -4,7 +4,6 @@ package sock
 
 import (
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -29,17 +28,6 @@ func (fd FD) transfer(single, vectored uintptr, first, second []byte) (int, sysc
 	msg := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
 	n, _, errno := unix.RawSyscall(vectored, uintptr(fd), uintptr(unsafe.Pointer(&msg)), flags)
 	return int(n), errno
-}
-
-// LimitSilence makes the socket fail once sent data has gone unacknowledged for d.
-func (fd FD) LimitSilence(d time.Duration) error {
-	return unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(d.Milliseconds()))
-}
-
-// Unanswered reports whether the kernel is retransmitting or probing, and has heard nothing from the peer's for d.
-func (fd FD) Unanswered(d time.Duration) bool {
-	info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
-	return err == nil && (info.Retransmits > 0 || info.Probes > 0) && int64(info.Last_ack_recv) >= d.Milliseconds()
 }
 
 // CongestionControl returns the name of the socket's algorithm, or nothing if that cannot be told.

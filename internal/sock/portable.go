@@ -27,11 +27,10 @@ func split(n int, err error) (int, syscall.Errno) {
 	return n, errno
 }
 
-// LimitSilence does nothing: here only keep-alive probes notice a cut link.
-func (fd FD) LimitSilence(time.Duration) error { return nil }
+// tcpState cannot tell: here only keep-alive probes notice a cut link.
+func (fd FD) tcpState() (_ tcpState, established bool) { return tcpState{}, false }
 
-// Unanswered cannot tell: here only keep-alive probes notice a cut link.
-func (fd FD) Unanswered(time.Duration) bool { return false }
+func (fd FD) limitBackoff(time.Duration, bool) {}
 
 // CongestionControl cannot tell.
 func (fd FD) CongestionControl() string { return "" }

@@ -1,5 +1,6 @@
 // Package sock drives non-blocking sockets by raw system calls. A goroutine that
 // polls them this way sees data in about half the time that net.Conn.Read takes.
+// It also has what all listeners and diallers share: a lobby, redialling, and the watch for cut links.
 package sock
 
 import (

@@ -90,10 +90,11 @@ func TestEachHostHasItsOwnDPU(t *testing.T) {
 func TestACutLinkEndsTheJobOnBothSides(t *testing.T) {
 	t.Parallel()
 	c, host, dpu := apart(t)
-	s := serve(t, append(dpu.Enter(), env("GORUN_LINK_TIMEOUT=3s")...), godpu, dpu.Addr.String())
+	const timeout = "GORUN_LINK_TIMEOUT=1s"
+	s := serve(t, append(dpu.Enter(), env(timeout)...), godpu, dpu.Addr.String())
 	jobs := []*process{
-		start(t, host.Enter(), gorun, "-n", "2", "--dpu", s.address, appender).says("ready", 2),
-		start(t, append(host.Enter(), env("GORUN_DPU="+s.address)...), appender, "wait").says("ready", 1),
+		start(t, append(host.Enter(), env(timeout)...), gorun, "-n", "2", "--dpu", s.address, appender).says("ready", 2),
+		start(t, append(host.Enter(), env(timeout, "GORUN_DPU="+s.address)...), appender, "wait").says("ready", 1),
 	}
 	require.NoError(t, c.Cut(dpu))
 	deadline := time.Now().Add(5 * time.Second)

@@ -162,6 +162,11 @@ func (c *Cluster) Cut(h *Host) error {
 	return c.hub.Run("ip", "link", "set", port(slices.Index(c.Hosts, h)), "nomaster")
 }
 
+// Mend ends a cut.
+func (c *Cluster) Mend(h *Host) error {
+	return c.hub.Run("ip", "link", "set", port(slices.Index(c.Hosts, h)), "master", "br0")
+}
+
 // Close ends the holders. The caller ends the processes that it started on the hosts.
 func (c *Cluster) Close() {
 	for _, h := range append(slices.Clip(c.Hosts), c.hub) {
