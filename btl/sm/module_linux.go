@@ -1,6 +1,7 @@
 package sm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -34,12 +35,13 @@ type module struct {
 	starved []*endpoint
 
 	// What follows is shared with the goroutines that watch the sockets.
+	ctx      context.Context
+	cancel   context.CancelFunc
 	watchers sync.WaitGroup
 	greeted  sync.Map
 	hasNews  atomic.Bool
 	mu       sync.Mutex
 	news     []event
-	sockets  map[*net.UnixConn]struct{}
 }
 
 // An event is a new ring from a peer, or else the peer's loss.
@@ -59,11 +61,13 @@ type inbound struct {
 }
 
 func open(cfg btl.Config) (btl.Module, error) {
-	m := &module{cfg: cfg, out: map[btl.PeerID]*endpoint{}, sockets: map[*net.UnixConn]struct{}{}}
+	m := &module{cfg: cfg, out: map[btl.PeerID]*endpoint{}}
 	if err := errors.Join(m.memory.init(cfg), checkSharing()); err != nil {
 		return nil, err
 	}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
 	if err := m.listen(); err != nil {
+		m.cancel()
 		return nil, err
 	}
 	return m, nil
@@ -110,11 +114,8 @@ func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer segment.CloseFile()
 	ep := &endpoint{writer: writer{ring: newRing(segment.Bytes), lap: shortLap}, m: m}
-	if ep.bell, err = m.offer(peer.ID, a, segment.File); err != nil {
-		m.report(event{peer: peer.ID, lost: err})
-	}
+	(&offer{m: m, peer: peer.ID, to: a, ring: segment.File, bell: &ep.bell}).start()
 	m.out[peer.ID] = ep
 	return ep, nil
 }
@@ -218,12 +219,7 @@ func (m *module) Disarm() {
 
 func (m *module) Close() error {
 	err := m.listener.Close()
-	m.mu.Lock()
-	for conn := range m.sockets {
-		err = errors.Join(err, conn.Close())
-	}
-	m.sockets = nil
-	m.mu.Unlock()
+	m.cancel()
 	m.watchers.Wait()
 
 	for _, e := range m.news {

@@ -1,6 +1,7 @@
 package sm
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -10,18 +11,19 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync/atomic"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/locality"
 	"github.com/gorun-hpc/mpi/internal/shm"
+	"github.com/gorun-hpc/mpi/internal/sock"
 )
 
 // version changes with the ring's layout or any message format above it.
-const version = 1
+const version = 2
 
 var errHungUp = errors.New("its shared-memory link closed")
 
@@ -71,67 +73,33 @@ func (m *module) listen() error {
 		return err
 	}
 	m.watchers.Go(func() {
+		lobby := sock.NewLobby()
 		for {
-			conn, err := m.listener.AcceptUnix()
+			caller, err := lobby.Accept(m.listener, ownUserOnly)
 			if err != nil {
 				m.report(event{peer: m.cfg.Self, lost: err})
 				return
 			}
-			// Other users go at once, so that they never hold more than one descriptor.
-			if bell, err := newDoorbell(conn); err != nil {
-				conn.Close()
-			} else {
-				m.watch(conn, func() { m.admit(conn, bell) })
-			}
+			m.watchers.Go(func() { m.admit(caller) })
 		}
 	})
 	return nil
 }
 
-// watch runs f on a goroutine of its own, and closes conn when f returns or the module closes.
-func (m *module) watch(conn *net.UnixConn, f func()) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.sockets == nil {
+// ownUserOnly drops other users at once: anybody can connect to an abstract socket.
+func ownUserOnly(conn net.Conn) (net.Conn, error) {
+	if err := checkUser(conn.(*net.UnixConn)); err != nil {
 		conn.Close()
-		return
+		return nil, err
 	}
-	m.sockets[conn] = struct{}{}
-	m.watchers.Go(func() {
-		f()
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.sockets, conn)
-		conn.Close()
-	})
+	return conn, nil
 }
-
-// offer hands a ring to a peer. It does not wait for an answer: messages can go into the ring at once.
-func (m *module) offer(peer btl.PeerID, to address, ring *os.File) (doorbell, error) {
-	conn, err := net.DialUnix("unix", nil, to.socket())
-	if err != nil {
-		return doorbell{}, err
-	}
-	bell, err := newDoorbell(conn)
-	if err == nil {
-		_, _, err = conn.WriteMsgUnix(m.hello(m.cfg.Self, to), unix.UnixRights(int(ring.Fd())), nil)
-	}
-	if err != nil {
-		conn.Close()
-		return doorbell{}, err
-	}
-	m.watch(conn, func() { m.answerBell(conn, peer) })
-	return bell, nil
-}
-
-// helloTimeout is generous because only processes of the same user get as far as waiting.
-const helloTimeout = time.Minute
 
 // admit takes the ring that comes over a new connection. A stranger is dropped without a word.
-func (m *module) admit(conn *net.UnixConn, bell doorbell) {
-	if conn.SetReadDeadline(time.Now().Add(helloTimeout)) != nil {
-		return
-	}
+func (m *module) admit(caller *sock.Caller) {
+	defer caller.Close()
+	defer context.AfterFunc(m.ctx, func() { caller.Close() })()
+	conn := caller.Conn.(*net.UnixConn)
 	hello, control := make([]byte, helloSize), make([]byte, unix.CmsgSpace(4))
 	n, controlLen, _, _, err := conn.ReadMsgUnix(hello, control)
 	if err != nil {
@@ -142,7 +110,7 @@ func (m *module) admit(conn *net.UnixConn, bell doorbell) {
 		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
 	peer := btl.PeerID(binary.LittleEndian.Uint32(hello[4:]))
-	genuine := hmac.Equal(hello[:n], m.hello(peer, m.address)) && m.firstHello(peer)
+	genuine := hmac.Equal(hello[:n], m.hello(peer, m.address)) && caller.Admit() == nil && m.firstHello(peer)
 	var segment []byte
 	err = errors.New("no descriptor left for its ring")
 	if genuine && len(fds) == 1 {
@@ -156,8 +124,10 @@ func (m *module) admit(conn *net.UnixConn, bell doorbell) {
 	case err != nil:
 		m.report(event{peer: peer, lost: err})
 	default:
-		m.report(event{peer: peer, ring: &inbound{reader: reader{ring: newRing(segment)}, peer: peer, bell: bell, budget: pollBudget}})
-		_ = conn.SetReadDeadline(time.Time{}) // fails only once closed, which the read sees too
+		in := &inbound{reader: reader{ring: newRing(segment)}, peer: peer, budget: pollBudget}
+		in.bell.attach(conn)
+		in.bell.ring() // which tells the peer that its ring has been taken
+		m.report(event{peer: peer, ring: in})
 		m.answerBell(conn, peer)
 	}
 }
@@ -180,31 +150,35 @@ func (m *module) answerBell(conn io.Reader, peer btl.PeerID) {
 	}
 }
 
-// A doorbell wakes the process at the other end of a socket.
-type doorbell struct {
-	conn syscall.RawConn
-}
-
-// newDoorbell checks that the other end belongs to this user: anybody can connect to an abstract socket.
-func newDoorbell(conn *net.UnixConn) (doorbell, error) {
+func checkUser(conn *net.UnixConn) error {
 	rc, err := conn.SyscallConn()
 	if err != nil {
-		return doorbell{}, err
+		return err
 	}
 	var peer *unix.Ucred
 	controlErr := rc.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
 	if err = errors.Join(controlErr, err); err != nil {
-		return doorbell{}, err
+		return err
 	}
 	if int(peer.Uid) != os.Geteuid() {
-		return doorbell{}, fmt.Errorf("socket belongs to user %d", peer.Uid)
+		return fmt.Errorf("socket belongs to user %d", peer.Uid)
 	}
-	return doorbell{rc}, nil
+	return nil
+}
+
+// A doorbell wakes the process at the other end of a socket. It has one before that process has the ring.
+type doorbell struct {
+	conn atomic.Pointer[syscall.RawConn]
+}
+
+func (d *doorbell) attach(conn *net.UnixConn) {
+	rc, _ := conn.SyscallConn() // fails only for a nil conn
+	d.conn.Store(&rc)
 }
 
 var chime = []byte{1}
 
 // ring cannot usefully fail: a full socket has rung already, and a broken one is seen by its reader.
-func (d doorbell) ring() {
-	_ = d.conn.Control(func(fd uintptr) { _ = unix.Send(int(fd), chime, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
+func (d *doorbell) ring() {
+	_ = (*d.conn.Load()).Control(func(fd uintptr) { _ = unix.Send(int(fd), chime, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
 }

@@ -13,10 +13,11 @@ const spareDescriptors = 32
 // checkDescriptors fails a job at its start that might otherwise run out in the
 // middle, since connections are made on first use.
 func (c *Config) checkDescriptors() error {
-	// A neighbour takes a socket for each direction, and an encrypted connection three.
-	perLocal, perRemote := 2, 1
+	// A neighbour takes a socket for each direction and, until it has taken it, a ring. An encrypted connection takes three.
+	const perLocal = 3
+	perRemote := 1
 	if encrypted, _ := c.Settings.Bool(settings.TLS); encrypted {
-		perLocal, perRemote = 3, 3
+		perRemote = 3
 	}
 	need := spareDescriptors + perLocal*c.LocalRanks + perRemote*max(c.Ranks-c.LocalRanks, 0)
 	var limit syscall.Rlimit

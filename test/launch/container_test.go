@@ -58,19 +58,15 @@ func TestSharedMemoryDenied(t *testing.T) {
 
 func TestALowDescriptorLimit(t *testing.T) {
 	// The limits are exactly what Init asks of a job of eight ranks.
-	onEachPath(t, func(t *testing.T, start starter) {
-		limit := "files=48"
-		if strings.Contains(t.Name(), "tls") {
-			limit = "files=56"
-		}
-		start("-n", "8", faults(), "confine", limit, faults(), "exercise").ends(0).oks(8)
+	onEachPath(t, func(_ *testing.T, start starter) {
+		start("-n", "8", faults(), "confine", "files=56", faults(), "exercise").ends(0).oks(8)
 	})
 }
 
 func TestTooLowADescriptorLimit(t *testing.T) {
 	t.Parallel()
 	j := launch(t, "-n", "4", "--keep-going", faults(), "confine", "files=24", faults(), "exercise").ends(1).oks(0)
-	assert.Equal(t, 4, strings.Count(j.stderr.String(), "needs 40 open files per process, and the limit is 24"), "stderr:\n%s", &j.stderr)
+	assert.Equal(t, 4, strings.Count(j.stderr.String(), "needs 44 open files per process, and the limit is 24"), "stderr:\n%s", &j.stderr)
 	j = confined(t, "files=24", "-n", "8", faults(), "exercise")
 	assert.NotZero(t, j.status())
 	j.oks(0).lastSays("open files")
