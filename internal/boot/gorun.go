@@ -13,6 +13,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sock"
 	"github.com/gorun-hpc/mpi/internal/stats"
 )
 
@@ -38,17 +39,18 @@ func dialGorun(ctx context.Context, address string) (Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	sock, err := new(net.Dialer).DialContext(ctx, "unix", address)
+	c := &gorunClient{exchanged: make(chan struct{}), finished: make(chan struct{})}
+	err = sock.CallUnix(ctx, address, func(conn *net.UnixConn) (err error) {
+		if err := control.CheckPeer(conn); err != nil {
+			return err
+		}
+		c.conn = control.New(conn, conn)
+		if c.job, err = greet(ctx, c.conn, rank); err != nil {
+			c.conn.Close()
+		}
+		return err
+	})
 	if err != nil {
-		return nil, err
-	}
-	if err := control.CheckPeer(sock.(*net.UnixConn)); err != nil {
-		sock.Close()
-		return nil, err
-	}
-	c := &gorunClient{conn: control.New(sock, sock), exchanged: make(chan struct{}), finished: make(chan struct{})}
-	if c.job, err = greet(ctx, c.conn, rank); err != nil {
-		c.conn.Close()
 		return nil, err
 	}
 	go c.listen()

@@ -64,7 +64,7 @@ esac
 printf 'Welcome to %s' "$1"
 exec "$2"`)
 	launch(t, "--rsh", rsh, "-H", "up,down", "echo", "started").ends(1).prints().lastSays("cannot start on host down: No route to host")
-	launch(t, "--rsh", rsh, "-H", "mute", "true").with("GORUN_LINK_TIMEOUT=200ms").ends(1).lastSays("host mute: no answer for 200ms")
+	launch(t, "--rsh", rsh, "-H", "mute", "true").with("GORUN_LINK_TIMEOUT=200ms").ends(1).lastSays("host mute: no answer for 400ms")
 	launch(t, "--rsh", rsh, "-H", "mute", "--timeout", "0.2", "true").ends(124).lastSays("host mute")
 	launch(t, "--rsh", rsh, "-H", "up,down", "-n", "1", "echo", "started").ends(0).prints("started")
 	launch(t, "--rsh", "/no/such/ssh", "-H", "up", "true").ends(1).lastSays("/no/such/ssh")
@@ -75,11 +75,11 @@ func TestSilenceIsNoticedButComputingIsNot(t *testing.T) {
 	rsh := netns.Loopback(t)
 	t.Run("computing", func(t *testing.T) {
 		t.Parallel()
-		launch(t, "--rsh", rsh, "-H", "far", "sleep", "3").with("GORUN_LINK_TIMEOUT=2s").ends(0)
+		launch(t, "--rsh", rsh, "-H", "far", "sleep", "3").with("GORUN_LINK_TIMEOUT=1s").ends(0)
 	})
 	t.Run("silent gorun", func(t *testing.T) {
 		t.Parallel()
-		j := launch(t, "--rsh", rsh, "-H", "far", probe, "ready", "sleep").with("GORUN_LINK_TIMEOUT=2s").ready(1).signal(syscall.SIGSTOP)
+		j := launch(t, "--rsh", rsh, "-H", "far", probe, "ready", "sleep").with("GORUN_LINK_TIMEOUT=1s").ready(1).signal(syscall.SIGSTOP)
 		assert.True(t, within(patience, func() bool { return len(j.processes()) == 1 }), "the host cleans up by itself")
 		j.signal(syscall.SIGCONT).ends(1)
 	})
@@ -165,5 +165,5 @@ func TestRealSSH(t *testing.T) {
 
 	j = onA(waiting...).with("GORUN_LINK_TIMEOUT=2s").ready(3)
 	require.NoError(t, c.Cut(c.Hosts[2]))
-	j.ends(1).lastSays("lost host c: no answer for 2s")
+	j.ends(1).lastSays("lost host c: no answer for 4s")
 }

@@ -71,14 +71,20 @@ func (c *Conn) Flush(limit time.Duration) {
 // Close hangs up once the queued messages have been written. It does not wait for that.
 func (c *Conn) Close() { c.outbox.End(io.EOF) }
 
-// KeepAlive sends heartbeats, and breaks the connection if the peer is silent for timeout.
+// Patience returns the silence that a cut shorter than timeout can cause on a TCP connection that
+// is not ours to watch, such as ssh's. The kernel doubles the pause between retransmissions, up to
+// two minutes, so the first one after a cut may come as long after it as the cut has lasted.
+func Patience(timeout time.Duration) time.Duration { return timeout + min(timeout, 2*time.Minute) }
+
+// KeepAlive sends heartbeats, and breaks the connection if the peer is silent for the Patience of timeout.
 func (c *Conn) KeepAlive(timeout time.Duration) {
 	// Counting ticks, not time, keeps a process that was itself stopped from blaming its peer.
-	const ticks = 6
+	const ticks = 24
+	patience := Patience(timeout)
 	go func() {
-		ticker := time.NewTicker(max(timeout/ticks, time.Millisecond))
+		ticker := time.NewTicker(max(patience/ticks, time.Millisecond))
 		defer ticker.Stop()
-		for silent := 1; silent < ticks; silent++ {
+		for silent := 0; silent <= ticks; silent++ {
 			select {
 			case <-ticker.C:
 			case <-c.written:
@@ -89,7 +95,7 @@ func (c *Conn) KeepAlive(timeout time.Duration) {
 				silent = 0
 			}
 		}
-		c.inbox.End(fmt.Errorf("no answer for %v", timeout))
+		c.inbox.End(fmt.Errorf("no answer for %v", patience))
 	}()
 }
 

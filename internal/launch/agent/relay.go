@@ -13,37 +13,43 @@ import (
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
+	"github.com/gorun-hpc/mpi/internal/sock"
 )
 
 func (a *agent) accept(l *net.UnixListener) {
+	lobby := sock.NewLobby()
 	for {
-		sock, err := l.AcceptUnix()
+		caller, err := lobby.Accept(l, ownUserOnly)
 		if err != nil {
 			if !errors.Is(err, net.ErrClosed) {
 				a.gorun.Send(proto.Troublef(proto.StatusFailed, "the agent on host %s cannot admit its ranks: %v", a.plan.Host, err))
 			}
 			return
 		}
-		if control.CheckPeer(sock) != nil {
-			sock.Close()
-			continue
-		}
-		go a.relay(sock)
+		go a.relay(caller)
 	}
 }
 
+func ownUserOnly(conn net.Conn) (net.Conn, error) {
+	if err := control.CheckPeer(conn.(*net.UnixConn)); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
 // relay serves one connection from a rank.
-func (a *agent) relay(sock *net.UnixConn) {
-	conn := control.New(sock, sock)
+func (a *agent) relay(caller *sock.Caller) {
+	conn := control.New(caller, caller)
 	defer conn.Close()
 	m, _ := conn.Receive(context.Background())
 	hello, ok := m.(boot.Hello)
-	if !ok {
+	if !ok || caller.Admit() != nil {
 		return
 	}
 	admitted := make(chan *rank, 1)
 	a.post(func() {
-		r, err := a.admit(hello, sock, conn)
+		r, err := a.admit(hello, caller.Conn.(*net.UnixConn), conn)
 		if err != nil {
 			conn.Send(boot.Welcome{Refusal: err.Error()})
 		}

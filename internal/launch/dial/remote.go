@@ -31,7 +31,7 @@ const marker = "gorun-bootstrap "
 type Shell struct {
 	// Command is ssh, or what replaces it.
 	Command []string
-	// Timeout is how long a host may stay silent.
+	// Timeout is how long the link to a host may be cut.
 	Timeout time.Duration
 	// CacheDir replaces the hosts' default place for shipped files.
 	CacheDir string
@@ -55,11 +55,11 @@ func (s Shell) Dial(ctx context.Context, login string) (*Agent, error) {
 	}
 	stop := context.AfterFunc(ctx, func() { proc.SignalGroup(c.pid, syscall.SIGKILL) })
 	defer stop()
-	talk := conversation{c, bufio.NewReader(c.stdout), s.Timeout}
+	talk := conversation{c, bufio.NewReader(c.stdout), control.Patience(s.Timeout)}
 	platform, err := s.install(ctx, talk, login)
 	if err != nil {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = errors.New(strings.TrimSuffix(fmt.Sprintf("no answer for %v: %v", s.Timeout, c.stderr), ": "))
+			err = errors.New(strings.TrimSuffix(fmt.Sprintf("no answer for %v: %v", talk.timeout, c.stderr), ": "))
 		}
 		c.stdin.Close()
 		return nil, c.explain(err)
