@@ -26,7 +26,7 @@ type cardEntry struct {
 
 const (
 	// cardVersion changes with any message format above the transports.
-	cardVersion = 1
+	cardVersion = 2
 	maxCard     = 64 << 10
 )
 
