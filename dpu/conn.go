@@ -11,9 +11,9 @@ import (
 // A Conn sends requests for one client to its worker. They start in order, and
 // their data may be reused as soon as a call returns. Flush reports their failures.
 type Conn struct {
-	w      *Worker
-	rank   int
-	stream *host.Stream
+	w    *Worker
+	rank int
+	conn *host.Conn
 }
 
 // Flags modify a request.
@@ -40,7 +40,7 @@ type Write struct {
 func (w *Worker) Connect(rank int, client uint64) (*Conn, error) {
 	c := &Conn{w: w, rank: rank}
 	err := w.locked(func(d *host.Domain) (err error) {
-		c.stream, err = d.Connect(rank, client)
+		c.conn, err = d.Connect(rank, client)
 		return err
 	})
 	if err != nil {
@@ -66,17 +66,18 @@ func (c *Conn) locked(op string, flags Flags, f func() error) error {
 
 // Append stores data, whole, where the tail points, and then advances the tail.
 func (c *Conn) Append(ctx context.Context, data []byte, tail Tail, flags Flags) error {
-	return c.locked("Append to", flags, func() error { return c.stream.PlainAppend(ctx, wire.Tail(tail), data, wire.Flags(flags)) })
+	return c.locked("Append to", flags, func() error { return c.conn.Append(ctx, wire.Tail(tail), data, wire.Flags(flags)) })
 }
 
 // Scatter makes all of the writes or none. They may take 32 KiB, counting 24 bytes for each beside its data.
 func (c *Conn) Scatter(ctx context.Context, writes []Write, flags Flags) error {
 	return c.locked("Scatter to", flags, func() error {
-		return c.stream.PlainScatter(ctx, len(writes), func(i int) wire.IOV { return wire.IOV(writes[i]) }, wire.Flags(flags))
+		return c.conn.Scatter(ctx, len(writes), func(i int) wire.IOV { return wire.IOV(writes[i]) }, wire.Flags(flags))
 	})
 }
 
 // Flush waits until all earlier requests have taken effect, and returns the first failure since the previous Flush.
+// A rank's Conns to one client share their failures: each that has unflushed requests gets them.
 func (c *Conn) Flush(ctx context.Context) error {
-	return c.locked("Flush to", 0, func() error { return c.stream.PlainFlush(ctx) })
+	return c.locked("Flush to", 0, func() error { return c.conn.Flush(ctx) })
 }

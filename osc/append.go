@@ -17,6 +17,7 @@ func (w *Window[T]) Append(ctx context.Context, src []T, rank int) error {
 }
 
 // Scatter has the DPU worker combine src[i] into element offs[i] of a rank's window, in order.
+// It first waits for this rank's unflushed calls of Accumulate to that rank, and later updates wait for it.
 func (w *Window[T]) Scatter(ctx context.Context, src []T, rank int, offs []int, op mpi.Op) error {
 	return rankError("Scatter to", rank, w.inner().Scatter(ctx, raw.Bytes(src), len(src), rank, offs, elem.Op(op)))
 }

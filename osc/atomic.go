@@ -13,6 +13,7 @@ import (
 // Accumulate, GetAccumulate, FetchOp, CompareSwap and Scatter are atomic per element against
 // each other, for elements of 1, 2, 4 or 8 bytes. Arrays and complex sums are atomic per number.
 // Replace on a wider element, and Prod on a complex128, are plain writes.
+// One rank's calls of these five, and of Gather, apply to an element in the order in which they were made.
 func (w *Window[T]) Accumulate(ctx context.Context, src []T, rank, off int, op mpi.Op) error {
 	return rankError("Accumulate to", rank, w.inner().Accumulate(ctx, raw.Bytes(src), len(src), rank, off, elem.Op(op)))
 }

@@ -15,12 +15,14 @@ func (w *Window[T]) Start(ctx context.Context, targets ...int) error {
 	return opError("Start", w.inner().Start(ctx, targets))
 }
 
-// Complete flushes to the targets given to Start and then tells them, which it does even after a *FullError.
+// Complete flushes to the targets given to Start and then tells them. Unless ctx has ended it does so even after
+// an error, and Wait then fails on a target whose updates were lost.
 func (w *Window[T]) Complete(ctx context.Context) error {
 	return opError("Complete", fullErrors(w.inner().Complete(ctx)))
 }
 
 // Wait waits until each of the origins given to Post has called Complete. Their updates are then in Local.
+// Like Start, it fails if a rank that it waits for has died, has begun to close the window, or has finished.
 func (w *Window[T]) Wait(ctx context.Context) error {
 	return opError("Wait", w.inner().Wait(ctx))
 }

@@ -9,7 +9,7 @@ import (
 
 // A Request is a put or get in progress. It is a small value, to be waited for once. The zero Request has finished.
 //
-// A flush finishes the requests to its target too, but only Wait tells how they ended.
+// A flush finishes the requests to its target too, and fails if one of them has. Only Wait tells of one that could not start.
 type Request struct {
 	inner window.Request
 	err   error

@@ -19,6 +19,9 @@ func (r *Rank) Finish(ctx context.Context) error {
 	for c := range r.comms {
 		c.Free()
 	}
+	for res := range r.resources {
+		res.Finish()
+	}
 	r.Unlock()
 	end := r.beginUnlocked("Close")
 	err := r.launcher.Finish(ctx)

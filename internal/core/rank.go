@@ -52,6 +52,8 @@ type Rank struct {
 
 // A Resource holds memory that must go when the rank closes, if it has not gone before.
 type Resource interface {
+	// Finish says that the application is done, though the rank still serves others. The lock is held.
+	Finish()
 	// Discard frees it. The node has closed, and the lock is held.
 	Discard()
 	// PeerFailed is called like an observer of bml.Node.OnFailure.

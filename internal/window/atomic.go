@@ -36,13 +36,13 @@ func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, o
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, src, nil, n, rank, off, nil)
 	}
-	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
+	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
 		u.Apply((*mapped)[at:][:len(src)], src, nil)
 		return nil
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
-	t, err := w.reach(ctx, rank)
+	t, err := w.reachInOrder(ctx, rank)
 	if err != nil || n == 0 || t.applyMapped(u, at, src, nil) {
 		return err
 	}
@@ -52,7 +52,7 @@ func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, o
 		part := src[:min(len(src), t.perMessage(u))]
 		w.rank.Updates.Accumulate(t.remote, u, at, part)
 		t.remote.Atomics.Add(1, len(part))
-		t.issued(&t.updates)
+		t.issuedUpdate()
 		if err := t.awaitRoom(ctx); err != nil {
 			return err
 		}
@@ -89,7 +89,7 @@ func (t *target) awaitRoom(ctx context.Context) error {
 func (w *Window) FetchAdd(ctx context.Context, v uint64, rank, off int) (old uint64, ok bool) {
 	m := w.at(rank)
 	part := m.quick(off, 1)
-	if part == nil || (w.typ.Kind != elem.Int64 && w.typ.Kind != elem.Uint64) || w.nic != nil || progress.Err(ctx) != nil {
+	if part == nil || m.scattering.Load() || (w.typ.Kind != elem.Int64 && w.typ.Kind != elem.Uint64) || w.nic != nil || progress.Err(ctx) != nil {
 		return 0, false
 	}
 	return raw.Word64((*part)[8*off:]).Add(v) - v, m.stillMapped()
@@ -105,14 +105,14 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op e
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, v, old, 1, rank, off, nil)
 	}
-	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
+	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
 		if u.Apply((*mapped)[at:][:len(v)], v, old); m.stillMapped() {
 			return nil
 		}
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
-	t, err := w.reach(ctx, rank)
+	t, err := w.reachInOrder(ctx, rank)
 	if err != nil || t.applyMapped(u, at, v, old) {
 		return err
 	}
@@ -133,7 +133,7 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op e
 	if err = c.wait(ctx); err == nil {
 		copy(old, result)
 	}
-	return err
+	return t.fetched(err)
 }
 
 // fetchAccumulate starts an update whose previous contents go to old.
@@ -166,21 +166,21 @@ func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, of
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, src, old, n, rank, off, nil)
 	}
-	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
+	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
 		if u.Apply((*mapped)[at:][:len(old)], src, old); m.stillMapped() {
 			return nil
 		}
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
-	t, err := w.reach(ctx, rank)
+	t, err := w.reachInOrder(ctx, rank)
 	if err != nil || t.applyMapped(u, at, src, old) {
 		return err
 	}
 	each := t.perMessage(u.Narrow())
-	return t.inBatches(ctx, (len(old)+each-1)/each, maxCopiedUnderWay, func(c *call, i int) {
+	return t.fetched(t.inBatches(ctx, (len(old)+each-1)/each, maxCopiedUnderWay, func(c *call, i int) {
 		t.fetchAccumulate(c, u, at+i*each, src[min(i*each, len(src)):], old[i*each:min((i+1)*each, len(old))])
-	})
+	}))
 }
 
 // wordAtomic returns the transport's operation for an update, if it has one.
@@ -206,16 +206,24 @@ func (t *target) aligned(at, size int) bool { return (t.remote.Base+uint64(at))%
 // atomic performs one of the transport's atomics.
 func (t *target) atomic(ctx context.Context, a btl.Atomic, at int, old []byte) error {
 	c := t.begin()
-	defer c.end()
 	// Another goroutine's update may be queued on the other link, and this one's earlier updates behind it.
 	if err := t.awaitRoom(ctx); err != nil {
+		c.end()
 		return err
 	}
 	t.remote.Atomic(a, at, &c.word, c.next())
-	err := c.wait(ctx)
+	if err := t.w.rank.Await(ctx, &c.Counter, t); err != nil {
+		// No flush travels on this link, so only the answer tells when the atomic has been applied.
+		t.abandoned.Add(1)
+		t.touch()
+		c.abandon(func(error) { t.abandoned.Add(-1) })
+		return err
+	}
+	err := c.TakeErr()
 	if err == nil {
 		elem.PutBits(old, c.word)
 	}
+	c.end()
 	return err
 }
 
@@ -229,7 +237,7 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 	if w.nic != nil {
 		return w.compareSwapByNIC(ctx, expected, next, found, rank, at)
 	}
-	if mapped := m.mapped.Load(); mapped != nil && elem.Word((*mapped)[at:], size) && progress.Err(ctx) == nil {
+	if mapped := m.updatable(); mapped != nil && elem.Word((*mapped)[at:], size) && progress.Err(ctx) == nil {
 		elem.PutBits(found, elem.CompareSwap((*mapped)[at:], size, elem.Bits(expected), elem.Bits(next)))
 		if m.stillMapped() {
 			return nil
@@ -237,7 +245,7 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
-	t, err := w.reach(ctx, rank)
+	t, err := w.reachInOrder(ctx, rank)
 	switch {
 	case err != nil:
 		return err
@@ -258,5 +266,5 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 	if err = c.wait(ctx); err == nil {
 		copy(found, c.bytes[:])
 	}
-	return err
+	return t.fetched(err)
 }

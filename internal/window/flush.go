@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/offload/host"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -23,15 +24,15 @@ type Drop struct {
 type flush struct {
 	t *target
 	// call is nil if the direct path has nothing to confirm.
-	call          *call
-	puts, updates uint64
-	lastTransfer  uint64
-	streamed      bool
-	ticket        uint64
+	call                    *call
+	puts, updates, scatters uint64
+	lastTransfer            uint64
+	streamed                bool
+	ticket                  host.Ticket
 }
 
 func (t *target) startFlush() flush {
-	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, lastTransfer: t.w.lastTransfer, streamed: t.stream != nil}
+	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, scatters: t.scatters.issued, lastTransfer: t.w.lastTransfer, streamed: t.stream != nil}
 	if t.puts.open() || t.updates.open() {
 		f.call = t.begin()
 	}
@@ -51,14 +52,42 @@ func (t *target) startFlush() flush {
 func (f *flush) waitDirect(ctx context.Context) (err error) {
 	t := f.t
 	if f.call != nil {
-		if err = f.call.finish(ctx); err == nil {
+		if err = f.call.confirm(ctx); err == nil {
 			t.puts.confirmed, t.updates.confirmed = max(t.puts.confirmed, f.puts), max(t.updates.confirmed, f.updates)
 		}
 	}
 	if err == nil && t.oldest != nil {
 		err = t.awaitTransfers(ctx, f.lastTransfer)
 	}
+	if err == nil {
+		err = t.w.rank.Await(ctx, &t.abandoned, t)
+	}
 	return err
+}
+
+// confirm is finish for a flush. That has no buffer, so once ctx has ended it does not wait for a transport that cannot withdraw it.
+func (c *call) confirm(ctx context.Context) error {
+	t := c.t
+	waitErr := t.w.rank.Await(ctx, &c.Counter, t)
+	if waitErr != nil {
+		c.Add(-t.remote.Cancel(&c.Counter) - t.w.rank.Updates.Cancel(&c.Counter))
+	}
+	if !c.Done() {
+		c.abandon(t.lose)
+		return waitErr
+	}
+	t.lose(c.TakeErr())
+	c.end()
+	return cmp.Or(t.failure, waitErr)
+}
+
+// lose records that work was lost, unless err is nil. Transports and workers tell only one
+// flush, but another goroutine's flush, or a second try, must not succeed either.
+func (t *target) lose(err error) {
+	if err != nil && t.failure == nil {
+		t.failure = err
+		t.touch()
+	}
 }
 
 // wait appends to drops if appends were dropped.
@@ -66,18 +95,24 @@ func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 	t, err := f.t, f.waitDirect(ctx)
 	if f.streamed {
 		report, streamErr := t.stream.AwaitFlush(ctx, f.ticket)
-		if err = cmp.Or(err, streamErr, report.Err); report.Dropped > 0 {
+		t.lose(cmp.Or(report.Err, t.stream.Lost()))
+		if err = cmp.Or(err, streamErr); err == nil && t.failure == nil {
+			t.confirmScatters(f.scatters)
+		}
+		if report.Dropped > 0 {
 			drops = append(drops, Drop{t.rank, report.Stored, report.Dropped})
 		}
 	}
 	if t.settled() {
 		t.m.unflushed.Store(false)
 	}
-	return drops, err
+	// A mapped part takes puts even when its owner is dead, so a death counts whether or not anything was under way.
+	return drops, cmp.Or(t.w.rank.Lost(t.peer), t.failure, err)
 }
 
 func (t *target) settled() bool {
-	return !t.puts.open() && !t.updates.open() && t.oldest == nil && (t.stream == nil || t.stream.Settled())
+	return !t.puts.open() && !t.updates.open() && t.oldest == nil && t.abandoned.Done() && t.failure == nil &&
+		(t.stream == nil || t.stream.Settled())
 }
 
 // FlushMapped completes what was done to mapped memory, and reports whether that was all there is to flush for a rank.
@@ -110,8 +145,7 @@ func (t *target) flush(ctx context.Context) ([]Drop, error) {
 	}
 	f := t.startFlush()
 	t.w.rank.Push()
-	drops, err := f.wait(ctx, nil)
-	return drops, cmp.Or(err, t.w.rank.Lost(t.peer))
+	return f.wait(ctx, nil)
 }
 
 // FlushAll is Flush for every rank, all at once.
@@ -124,12 +158,24 @@ func (w *Window) FlushAll(ctx context.Context) ([]Drop, error) {
 }
 
 func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
+	if w.rank.AnyLost() {
+		w.touchLost()
+	}
 	drops, err := w.flushEach(ctx, w.touched)
 	w.touched = slices.DeleteFunc(w.touched, func(t *target) bool {
 		t.touched = !t.settled()
 		return !t.touched
 	})
 	return drops, err
+}
+
+// touchLost has the next flush report the dead ranks that this one has addressed.
+func (w *Window) touchLost() {
+	for i := range w.members {
+		if t := w.members[i].target; t != nil && w.rank.Lost(t.peer) != nil {
+			t.touch()
+		}
+	}
 }
 
 // flushEach reads targets before it first waits.
@@ -168,19 +214,27 @@ func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
 func (w *Window) fence(ctx context.Context, name string) ([]Drop, error) {
 	call := w.comm.Begin(ctx, coll.Signature{Name: name})
 	drops, err := w.flushAll(ctx)
-	if call.Fail(unlessGone(err)); w.state != open {
-		w.releaseLocks()
+	err = cmp.Or(err, w.log.AwaitRewinds(ctx))
+	if w.state != open {
+		w.releaseLocks(err == nil)
 	}
+	w.failCollective(call, err)
 	coll.Barrier(call)
-	call.Fail(err)
 	return drops, call.End()
 }
 
-// unlessGone drops a flush's error if it says that the target has closed its part. A target does that
-// early only after a failed collective, whose cause is on its way and will fail the caller's collective too.
-func unlessGone(err error) error {
-	if errors.Is(err, btl.ErrKeyRevoked) || errors.Is(err, wire.ErrUnknownRegion) {
-		return nil
+// failCollective fails call with the error of a flush, unless that is nil. A target closes its part early only after
+// a failure, such as a death. That is the better error, and a receive from the target ends with it.
+func (w *Window) failCollective(call *coll.Call, err error) {
+	if i := slices.IndexFunc(w.touched, (*target).gone); err != nil && i >= 0 {
+		for rank := w.touched[i].rank; call.OK(); call.Wait() {
+			call.ReceiveInto(rank, func(size int) []byte { return make([]byte, size) })
+		}
 	}
-	return err
+	call.Fail(err)
+}
+
+// gone reports whether work was lost because the target had closed its part.
+func (t *target) gone() bool {
+	return errors.Is(t.failure, btl.ErrKeyRevoked) || errors.Is(t.failure, wire.ErrUnknownRegion)
 }

@@ -38,14 +38,14 @@ func (w *Window) Gather(ctx context.Context, dst []byte, n, rank int, offs []int
 		return err
 	}
 	u := w.typ.Update(elem.NoOp)
-	if mapped := m.mapped.Load(); mapped != nil && progress.Err(ctx) == nil {
+	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
 		if u.Gather(*mapped, dst, offs); m.stillMapped() {
 			return nil
 		}
 	}
 	w.rank.Lock()
 	defer w.rank.Unlock()
-	t, err := w.reach(ctx, rank)
+	t, err := w.reachInOrder(ctx, rank)
 	switch {
 	case err != nil || n == 0:
 		return err
@@ -55,6 +55,12 @@ func (w *Window) Gather(ctx context.Context, dst []byte, n, rank int, offs []int
 		return nil
 	case u.Whole():
 		return t.gather(ctx, dst, func(i int) int { return offs[i] * u.Size })
+	}
+	// Elements this large are read by gets, which could overtake updates.
+	t.calls++
+	defer t.leave()
+	if err := t.awaitUpdates(ctx); err != nil {
+		return err
 	}
 	return t.inBatches(ctx, n, maxUnderWay, func(c *call, i int) { t.remote.Get(dst[i*u.Size:][:u.Size], offs[i]*u.Size, c.next()) })
 }

@@ -15,7 +15,7 @@ import (
 // A group is the ranks named by Post until Wait, or by Start until Complete.
 type group struct {
 	targets []*target
-	peers   []btl.PeerID
+	sites   []winsync.Address
 	open    bool
 	// busy says that a call on the group is waiting.
 	busy bool
@@ -38,7 +38,7 @@ func (w *Window) enter(ctx context.Context, g *group, wantOpen bool, otherwise s
 
 // fill makes g the distinct ranks in a list, without noRank.
 func (w *Window) fill(g *group, ranks []int) error {
-	g.targets, g.peers = g.targets[:0], g.peers[:0]
+	g.targets, g.sites = g.targets[:0], g.sites[:0]
 	for _, rank := range ranks {
 		m, err := w.member(rank)
 		if err != nil {
@@ -51,14 +51,18 @@ func (w *Window) fill(g *group, ranks []int) error {
 	slices.SortFunc(g.targets, func(a, b *target) int { return a.rank - b.rank })
 	g.targets = slices.Compact(g.targets)
 	for _, t := range g.targets {
-		g.peers = append(g.peers, t.peer)
+		g.sites = append(g.sites, t.site())
 	}
 	return nil
 }
 
 func (w *Window) signal(g *group, kind winsync.Kind) (err error) {
 	for _, t := range g.targets {
-		err = cmp.Or(err, w.site.Signal(t.site(), kind))
+		if kind == winsync.Completed && t.failure != nil {
+			err = cmp.Or(err, w.site.Signal(t.site(), winsync.Incomplete))
+		} else {
+			err = cmp.Or(err, w.site.Signal(t.site(), kind))
+		}
 	}
 	return err
 }
@@ -66,7 +70,7 @@ func (w *Window) signal(g *group, kind winsync.Kind) (err error) {
 func (w *Window) await(ctx context.Context, g *group, kind winsync.Kind) error {
 	g.busy = true
 	defer func() { g.busy = false }()
-	return w.site.Await(ctx, kind, g.peers)
+	return w.site.Await(ctx, kind, g.sites)
 }
 
 // Post tells some ranks that they may start.
@@ -117,11 +121,13 @@ func (w *Window) Complete(ctx context.Context) ([]Drop, error) {
 	}
 	g.busy = true
 	drops, err := w.flushEach(ctx, g.targets)
-	if g.busy = false; err != nil {
+	g.busy = false
+	if err != nil && (progress.Err(ctx) != nil || w.state == closed) {
 		return drops, err
 	}
+	// Trying again would not help after any other error, and the targets would wait for ever.
 	g.open = false
-	return drops, w.signal(g, winsync.Completed)
+	return drops, cmp.Or(err, w.signal(g, winsync.Completed))
 }
 
 // Wait waits until the ranks given to Post have completed.
@@ -135,6 +141,9 @@ func (w *Window) Wait(ctx context.Context) error {
 		return err
 	}
 	err := w.await(ctx, &w.exposure, winsync.Completed)
-	w.exposure.open = err != nil
-	return err
+	if err != nil {
+		return err
+	}
+	w.exposure.open = false
+	return w.site.CheckComplete(w.exposure.sites)
 }

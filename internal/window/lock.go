@@ -82,10 +82,10 @@ func (t *target) release(ticket uint64, flushed bool) {
 	go func() {
 		w.rank.Lock()
 		defer w.rank.Unlock()
-		// The next flush gives the report. With the target lost, or the window closed, there is nothing to wait for.
+		// The next flush gives the report. With the target lost there is nothing to wait for.
 		_ = f.waitDirect(context.Background())
 		if f.streamed {
-			_ = t.stream.AwaitApplied(context.Background(), f.ticket)
+			t.stream.AwaitAnswer(f.ticket)
 		}
 		w.site.Release(t.site(), ticket)
 	}()
@@ -134,11 +134,17 @@ func (w *Window) UnlockAll(ctx context.Context) ([]Drop, error) {
 	return drops, err
 }
 
+// Finish implements core.Resource. The rank will neither signal nor unlock any more, so nobody must wait for that.
+func (w *Window) Finish() {
+	w.site.Interrupt()
+	w.releaseLocks(false)
+}
+
 // releaseLocks gives up what is still held at Close, so that ranks that wait for it can get there too.
-func (w *Window) releaseLocks() {
+func (w *Window) releaseLocks(flushed bool) {
 	for i := range w.members {
 		for t := w.members[i].target; t != nil && len(t.tickets) > 0; {
-			t.release(t.takeTicket(), true)
+			t.release(t.takeTicket(), flushed)
 		}
 	}
 }

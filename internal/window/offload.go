@@ -109,7 +109,14 @@ func (w *Window) Scatter(ctx context.Context, src []byte, n, rank int, offs []in
 		return err
 	}
 	defer t.leave()
-	return t.stream.Scatter(ctx, w.typ.Update(op), src, offs)
+	if t.updatesUnderWay() {
+		if err := t.awaitUpdates(ctx); err != nil {
+			return err
+		}
+	}
+	err = t.stream.Scatter(ctx, w.typ.Update(op), src, offs)
+	t.issuedScatter() // only now, because a flush during the call has not covered all of it
+	return err
 }
 
 func (m *member) checkOffsets(offs []int, n int) error {

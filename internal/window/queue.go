@@ -45,8 +45,10 @@ type Queue struct {
 	busy, asleep bool
 	// discarding makes the consumer's goroutine drop records. It goes on making room, so that no pusher hangs.
 	discarding atomic.Bool
-	// changed wakes the one collective call that waits for the goroutines.
+	// changed, if not nil, is closed to wake the calls that wait for the goroutines or for each other.
 	changed chan struct{}
+	// draining says that a call is in its rounds, with which those of another must not mingle.
+	draining bool
 
 	// err is the first failure on this rank. reported says that a Drain has returned an error.
 	err               error
@@ -66,10 +68,7 @@ func OpenQueue(ctx context.Context, parent *core.Comm, o Options) (*Queue, error
 		return nil, err
 	}
 	w.waitForRoom = true
-	return &Queue{
-		w: w, framing: framingFor(record.Size), outlets: make([]outlet, len(w.members)),
-		changed: make(chan struct{}, 1),
-	}, nil
+	return &Queue{w: w, framing: framingFor(record.Size), outlets: make([]outlet, len(w.members))}, nil
 }
 
 func (q *Queue) fail(err error) {
@@ -80,9 +79,9 @@ func (q *Queue) fail(err error) {
 }
 
 func (q *Queue) announce() {
-	select {
-	case q.changed <- struct{}{}:
-	default:
+	if q.changed != nil {
+		close(q.changed)
+		q.changed = nil
 	}
 }
 
@@ -92,10 +91,14 @@ func (q *Queue) sleepUntil(ctx context.Context, done func() bool) error {
 		if err := progress.Err(ctx); err != nil {
 			return err
 		}
+		if q.changed == nil {
+			q.changed = make(chan struct{})
+		}
+		changed := q.changed
 		q.w.rank.Unlock()
 		q.w.rank.Wake()
 		select {
-		case <-q.changed:
+		case <-changed:
 		case <-ctx.Done():
 		}
 		q.w.rank.Lock()
@@ -122,6 +125,14 @@ func (q *Queue) Drain(ctx context.Context) error {
 // can be consumed, and as consumed only after what it emits counts as pushed. So if one round's sum of
 // consumed records is the next round's sum of pushed ones, nothing was under way between the two.
 func (q *Queue) drain(ctx context.Context) error {
+	// If ctx ends, the first round fails, and with it the other call.
+	if q.sleepUntil(ctx, func() bool { return !q.draining }) == nil {
+		q.draining = true
+		defer func() {
+			q.draining = false
+			q.announce()
+		}()
+	}
 	_, before, err := q.round(ctx)
 	for err == nil {
 		var pushed, consumed uint64
@@ -137,8 +148,7 @@ func (q *Queue) drain(ctx context.Context) error {
 func (q *Queue) round(ctx context.Context) (pushed, consumed uint64, err error) {
 	call := q.w.comm.Begin(ctx, coll.Signature{Name: "Drain"})
 	if call.OK() && q.err == nil {
-		err = q.settle(ctx)
-		call.Fail(unlessGone(err))
+		q.w.failCollective(call, q.settle(ctx))
 	}
 	le := binary.LittleEndian
 	mine, failure := le.AppendUint64(le.AppendUint64(nil, q.pushed), q.consumed), q.err
@@ -155,7 +165,6 @@ func (q *Queue) round(ctx context.Context) (pushed, consumed uint64, err error) 
 			failure = fmt.Errorf("on rank %d: %s", rank, theirs[16:])
 		}
 	}
-	call.Fail(err)
 	return pushed, consumed, cmp.Or(failure, call.End())
 }
 

@@ -86,6 +86,11 @@ func (x *transfer) request() (Request, error) {
 
 // Complete implements btl.Completion.
 func (x *transfer) Complete(err error) {
+	x.t.lose(err) // the caller may flush instead of waiting
+	x.end(err)
+}
+
+func (x *transfer) end(err error) {
 	t := x.t
 	if x.older != nil {
 		x.older.newer = x.newer
@@ -139,7 +144,7 @@ func (r Request) Wait(ctx context.Context) error {
 		switch {
 		case err == nil || !x.pending:
 		case x.t.remote.Cancel(x) > 0:
-			x.Complete(err)
+			x.end(err)
 		case errors.Is(err, btl.ErrClosed): // the rank is closing, which ends the operation too
 			return err
 		default:

@@ -35,6 +35,9 @@ type target struct {
 
 	puts, updates epoch
 	touched       bool
+	order
+	// failure is why some work was lost. Every later flush returns it.
+	failure error
 }
 
 // An epoch counts the operations of one kind that have been issued, and that a flush has confirmed.

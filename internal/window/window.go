@@ -79,7 +79,9 @@ type member struct {
 	mapped atomic.Pointer[[]byte]
 	// unflushed says that a flush has to take the lock.
 	unflushed atomic.Bool
-	target    *target
+	// scattering says that an update has to take the lock, and wait for scatters.
+	scattering atomic.Bool
+	target     *target
 	// appending is the target's stream, from the first Append until the window closes.
 	appending *host.Stream
 }

@@ -33,6 +33,11 @@ const (
 	granted
 	// refused answers a request to a site that has closed.
 	refused
+	// Incomplete counts as Completed, and says that updates were lost.
+	Incomplete
+	// watch asks to be sent left once the site will signal no more. Its ticket is the sender's site.
+	watch
+	left
 )
 
 // A Service is one rank's end of the protocol.
@@ -62,6 +67,9 @@ type Site struct {
 
 	signals   map[signal]int
 	signalled progress.Signal
+	// watched has the peers that were sent watch, and gone those that have answered. watchers are the sites that have sent it.
+	watched, gone map[btl.PeerID]bool
+	watchers      []Address
 	// interrupted fails the waits of this rank.
 	interrupted bool
 }
@@ -74,14 +82,19 @@ type Address struct {
 
 // Open returns a new site.
 func (s *Service) Open() *Site {
-	site := &Site{service: s, signals: map[signal]int{}}
+	site := &Site{service: s, signals: map[signal]int{}, watched: map[btl.PeerID]bool{}, gone: map[btl.PeerID]bool{}}
 	site.ID = s.sites.Add(site)
 	return site
 }
 
-// Interrupt makes Acquire and Await fail with btl.ErrClosed, now and later. The site goes on serving others.
+// Interrupt makes Acquire and Await fail with btl.ErrClosed, now and later, and so does others' Await for this site.
+// The site goes on serving its lock.
 func (s *Site) Interrupt() {
 	s.interrupted = true
+	for _, watcher := range s.watchers {
+		s.service.send(watcher, left, 0)
+	}
+	s.watchers = nil
 	s.signalled.Broadcast()
 	for _, r := range s.service.requests.All() {
 		if r.site == s {
@@ -112,7 +125,7 @@ func (s *Service) send(to Address, kind Kind, ticket uint64) {
 
 func (s *Service) handle(from btl.PeerID, msg []byte) error {
 	le := binary.LittleEndian
-	if len(msg) != messageSize || le.Uint64(msg)-1 >= uint64(refused) {
+	if len(msg) != messageSize || le.Uint64(msg)-1 >= uint64(left) {
 		return fmt.Errorf("%w: bad window synchronisation of %d bytes", btl.ErrProtocol, len(msg))
 	}
 	kind, ticket := Kind(le.Uint64(msg)), le.Uint64(msg[16:])
@@ -125,12 +138,15 @@ func (s *Service) handle(from btl.PeerID, msg []byte) error {
 		site.grant()
 	case locking:
 		s.send(Address{Peer: from}, refused, ticket)
+	case kind == watch && (!open || site.interrupted):
+		s.send(Address{from, ticket}, left, 0)
 	case !open:
+	case kind == watch:
+		site.watchers = append(site.watchers, Address{from, ticket})
 	case kind == release:
 		site.drop(func(c claim) bool { return c.peer == from && c.ticket == ticket })
 	default:
-		site.signals[signal{from, kind}]++
-		site.signalled.Broadcast()
+		site.hear(from, kind)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package winsync
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -13,33 +14,72 @@ type signal struct {
 	kind Kind
 }
 
-// Signal sends Posted or Completed to a site, which counts it.
+// Signal sends Posted, Completed or Incomplete to a site.
 func (s *Site) Signal(to Address, kind Kind) error {
 	s.service.send(to, kind, 0)
 	return s.service.node.Lost(to.Peer)
 }
 
-// Await waits until there is a signal from each of some distinct peers, and takes those. After an error it has taken none.
-func (s *Site) Await(ctx context.Context, kind Kind, from []btl.PeerID) error {
+func (s *Site) hear(from btl.PeerID, kind Kind) {
+	switch kind {
+	case left:
+		s.gone[from] = true
+	case Incomplete:
+		s.signals[signal{from, Completed}]++
+		fallthrough
+	default:
+		s.signals[signal{from, kind}]++
+	}
+	s.signalled.Broadcast()
+}
+
+// Await waits until there is a signal from each of some sites of distinct peers, and takes those. After an error it has taken none.
+func (s *Site) Await(ctx context.Context, kind Kind, from []Address) error {
 	node := s.service.node
+	missing := func(a Address) bool { return s.signals[signal{a.Peer, kind}] == 0 }
 	for !s.interrupted {
-		i := slices.IndexFunc(from, func(peer btl.PeerID) bool { return s.signals[signal{peer, kind}] == 0 })
+		i := slices.IndexFunc(from, missing)
 		if i < 0 {
-			for _, peer := range from {
-				s.signals[signal{peer, kind}]--
+			for _, a := range from {
+				s.signals[signal{a.Peer, kind}]--
 			}
 			return nil
 		}
-		for _, peer := range from[i:] {
-			if err := node.Lost(peer); err != nil && s.signals[signal{peer, kind}] == 0 {
+		for _, a := range from[i:] {
+			if !missing(a) {
+				continue
+			}
+			s.watch(a)
+			if err := node.Lost(a.Peer); err != nil {
 				return err
 			}
+			if s.gone[a.Peer] {
+				return fmt.Errorf("the window of %s is %w", node.Name(a.Peer), btl.ErrClosed)
+			}
 		}
-		if err := node.Wait(ctx, &s.signalled, progress.Label(node.Name(from[i])+awaited[kind])); err != nil {
+		if err := node.Wait(ctx, &s.signalled, progress.Label(node.Name(from[i].Peer)+awaited[kind])); err != nil {
 			return err
 		}
 	}
 	return btl.ErrClosed
+}
+
+// CheckComplete fails if one of the sites has ever signalled Incomplete.
+func (s *Site) CheckComplete(from []Address) error {
+	for _, a := range from {
+		if s.signals[signal{a.Peer, Incomplete}] > 0 {
+			return fmt.Errorf("%w: updates from %s were lost", btl.ErrPeerFailed, s.service.node.Name(a.Peer))
+		}
+	}
+	return nil
+}
+
+// watch subscribes to a site's end, so that a closing site has to tell only its neighbours and not every rank.
+func (s *Site) watch(other Address) {
+	if !s.watched[other.Peer] {
+		s.watched[other.Peer] = true
+		s.service.send(other, watch, s.ID)
+	}
 }
 
 var awaited = [...]string{Posted: " to call Post", Completed: " to call Complete"}

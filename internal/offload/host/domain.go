@@ -103,8 +103,8 @@ func (d *Domain) CardOf(rank int) []byte {
 	return d.node.CardOf(d.members[rank].rank)
 }
 
-// Connect returns the plain stream to a member's client.
-func (d *Domain) Connect(rank int, client uint64) (*Stream, error) {
+// Connect returns a use of the plain stream to a member's client.
+func (d *Domain) Connect(rank int, client uint64) (*Conn, error) {
 	m, err := d.member(rank)
 	if err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func (d *Domain) Connect(rank int, client uint64) (*Stream, error) {
 		s.closePlain()
 	}
 	d.streams[s] = struct{}{}
-	return s, nil
+	return &Conn{stream: s}, nil
 }
 
 // Allocate returns zeroed memory that a worker on this host can map. It lasts as long as the domain.
@@ -184,6 +184,13 @@ func (d *Domain) Close(ctx context.Context) error {
 		d.forget()
 	}
 	return err
+}
+
+// Finish implements core.Resource. It closes the mailbox, so that no send waits for a receive that cannot come.
+func (d *Domain) Finish() {
+	if !d.closed {
+		d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(wire.TagNotification, error) {})
+	}
 }
 
 // Discard implements core.Resource.

@@ -26,6 +26,7 @@ func NewInitiator(node *bml.Node, messages *pml.Layer) *Initiator {
 	node.OnFailure(func(peer btl.PeerID, err error) {
 		for _, s := range in.streams {
 			if peer == bml.Everyone || peer == s.worker.ID || peer == s.owner {
+				s.bereaved = true
 				s.fail(err)
 			}
 		}

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type Log struct {
 	watches, watching int
 	moved             progress.Signal
 	err               error
+	// rewinds counts those that the worker has not answered. One whose call was cancelled is still executed.
+	rewinds progress.Counter
 }
 
 // Open hands a region to the worker, with an empty tail, and admits the initiators.
@@ -111,8 +114,22 @@ func (l *Log) String() string {
 
 // Rewind empties the log. No append may be under way.
 func (l *Log) Rewind(ctx context.Context) error {
-	_, err := l.logs.client.Do(ctx, wire.Command{Type: wire.TailRewind, Tail: l.Tail, Target: l.base}, nil)
-	return err
+	if err := cmp.Or(progress.Err(ctx), l.AwaitRewinds(ctx)); err != nil {
+		return err
+	}
+	var result error
+	l.rewinds.Add(1)
+	l.logs.client.Start(wire.Command{Type: wire.TailRewind, Tail: l.Tail, Target: l.base}, func(_ wire.Notification, err error) {
+		result = err
+		l.rewinds.Add(-1)
+	})
+	err := l.AwaitRewinds(ctx)
+	return cmp.Or(err, result)
+}
+
+// AwaitRewinds waits until no Rewind can take effect any more, and so erase later appends.
+func (l *Log) AwaitRewinds(ctx context.Context) error {
+	return l.logs.client.port.await(ctx, &l.rewinds)
 }
 
 // RewindFrom empties the log if it holds exactly n bytes and no more are under way, and reports whether it did.

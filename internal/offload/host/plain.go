@@ -48,8 +48,25 @@ func (s *Stream) closePlain() {
 	}
 }
 
-// PlainAppend sends one append, and returns once the data has been copied.
-func (s *Stream) PlainAppend(ctx context.Context, tail wire.Tail, data []byte, flags wire.Flags) error {
+// A Conn is one user of a plain stream.
+type Conn struct {
+	stream *Stream
+	// unflushed says that it may have requests that no flush of its own has covered, and losses is the stream's count before those.
+	unflushed bool
+	losses    uint64
+}
+
+// issue returns the stream, for a request.
+func (c *Conn) issue() *Stream {
+	if !c.unflushed {
+		c.unflushed, c.losses = true, c.stream.losses
+	}
+	return c.stream
+}
+
+// Append sends one append, and returns once the data has been copied.
+func (c *Conn) Append(ctx context.Context, tail wire.Tail, data []byte, flags wire.Flags) error {
+	s := c.issue()
 	req := wire.Request{Op: wire.Append, Flags: flags, Tail: tail}
 	if wire.AppendSize+len(data) > s.worker.MaxMessage() {
 		return s.appendLarge(ctx, &req, data)
@@ -63,8 +80,9 @@ func (s *Stream) PlainAppend(ctx context.Context, tail wire.Tail, data []byte, f
 	return nil
 }
 
-// PlainScatter sends one scatter of count writes, which item yields.
-func (s *Stream) PlainScatter(ctx context.Context, count int, item func(int) wire.IOV, flags wire.Flags) error {
+// Scatter sends one scatter of count writes, which item yields.
+func (c *Conn) Scatter(ctx context.Context, count int, item func(int) wire.IOV, flags wire.Flags) error {
+	s := c.issue()
 	size := count * wire.IOVSize
 	for i := range count {
 		size += len(item(i).Data)
@@ -87,9 +105,16 @@ func (s *Stream) PlainScatter(ctx context.Context, count int, item func(int) wir
 	return nil
 }
 
-// PlainFlush waits until all that was sent has taken effect, and returns the first refusal since the previous flush.
-func (s *Stream) PlainFlush(ctx context.Context) error {
+// Flush waits until all that was sent has taken effect, and returns the first refusal since the previous flush.
+// A refusal does not say whose request it was, so every Conn that had one unflushed gets it.
+func (c *Conn) Flush(ctx context.Context) error {
+	s := c.issue()
 	s.dirty = true
-	report, err := s.AwaitFlush(ctx, s.StartFlush())
+	ticket := s.StartFlush()
+	ticket.losses = c.losses
+	report, err := s.AwaitFlush(ctx, ticket)
+	if err == nil {
+		c.unflushed, c.losses = s.unconfirmed(), s.losses
+	}
 	return cmp.Or(err, report.Err)
 }

@@ -33,8 +33,9 @@ type Stream struct {
 	id, number uint32
 	// users counts who shares a plain stream.
 	users int
-	// err ends the stream.
-	err error
+	// err ends the stream. bereaved says that its worker or owner is lost, so that no reply is due.
+	err      error
+	bereaved bool
 	// always is set on every request, and once on the next.
 	always, once wire.Flags
 
@@ -54,16 +55,11 @@ type Stream struct {
 	flushesSent, flushesDone uint64
 	report                   Report
 	replied                  progress.Signal
+	// losses counts the reports of a drop or a refusal that flushes have taken, and lastLoss is the latest.
+	losses   uint64
+	lastLoss Report
 
 	appendCount, scatterCount *stats.Count
-}
-
-// A Report says what became of a stream's requests since the previous report.
-type Report struct {
-	// Stored and Dropped count appends. All that were stored came before all that were dropped.
-	Stored, Dropped int
-	// Err is the first refusal.
-	Err error
 }
 
 func (s *Stream) String() string {
@@ -131,51 +127,6 @@ func (s *Stream) Release() {
 	s.sendScatters()
 }
 
-// Settled reports whether a flush would have nothing to wait for and nothing to report.
-func (s *Stream) Settled() bool {
-	return !s.dirty && s.flushesDone == s.flushesSent && s.report == Report{}
-}
-
-// StartFlush sends all that has been issued, and returns a ticket for AwaitFlush.
-func (s *Stream) StartFlush() uint64 {
-	if s.dirty && s.err == nil {
-		s.sendAppends()
-		s.sendScatters()
-		s.flushesSent++
-		s.send(&wire.Request{Op: wire.Flush, Flags: wire.Fence, Count: uint64(s.id)<<flushShift | s.flushesSent}, nil, nil)
-		s.dirty, s.uncredited = false, 0
-	}
-	return s.flushesSent
-}
-
-// AwaitApplied is the wait in AwaitFlush. It leaves the report, and a failure of the stream, to that.
-func (s *Stream) AwaitApplied(ctx context.Context, ticket uint64) error {
-	for s.err == nil && s.flushesDone < ticket {
-		if err := s.in.node.Wait(ctx, &s.replied, s); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// AwaitFlush waits until all that preceded the ticket has taken effect.
-// What a cancelled wait would have reported goes into the next report.
-func (s *Stream) AwaitFlush(ctx context.Context, ticket uint64) (Report, error) {
-	if err := s.AwaitApplied(ctx, ticket); err != nil {
-		return Report{}, err
-	}
-	if s.err != nil && (s.dirty || s.flushesDone < ticket) {
-		return Report{}, s.err
-	}
-	report := s.report
-	s.report = Report{}
-	// The worker drops appends until the caller has been told, so that what was stored is always a prefix.
-	if report.Dropped > 0 {
-		s.once |= wire.Resume
-	}
-	return report, nil
-}
-
 func (s *Stream) handleReply(r *wire.Reply) {
 	switch r.Kind {
 	case wire.Credit:
@@ -188,19 +139,23 @@ func (s *Stream) handleReply(r *wire.Reply) {
 		s.report.Err = cmp.Or(s.report.Err, fmt.Errorf("%s refused a request: %w", s.in.node.Name(s.worker.ID), r.Status.Err()))
 	}
 	s.replied.Broadcast()
+	s.forgetIfDone()
 }
 
 func (s *Stream) fail(err error) {
-	if s.err == nil {
-		s.err = err
-		s.appends.reset()
-		s.scatters.reset()
-		s.replied.Broadcast()
+	s.err = cmp.Or(s.err, err)
+	s.appends.reset()
+	s.scatters.reset()
+	s.replied.Broadcast()
+	s.forgetIfDone()
+}
+
+// forgetIfDone drops a stream that has ended, once its last flush has been answered or never will be.
+func (s *Stream) forgetIfDone() {
+	if s.err != nil && (s.bereaved || s.flushesDone == s.flushesSent) && s.in.streams[s.id] == s {
+		delete(s.in.streams, s.id)
 	}
 }
 
 // Close drops what has not been sent, and fails every call with btl.ErrClosed.
-func (s *Stream) Close() {
-	s.fail(btl.ErrClosed)
-	delete(s.in.streams, s.id)
-}
+func (s *Stream) Close() { s.fail(btl.ErrClosed) }

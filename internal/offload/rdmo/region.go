@@ -84,6 +84,9 @@ func (p *plugin) finishClosing() bool {
 	}
 	for _, s := range p.sessions {
 		if s.counted == r {
+			if s.dropped > 0 { // the count goes with the session, and the next flush must not succeed
+				s.refuse(wire.PackedAppend, wire.ErrUnknownRegion)
+			}
 			s.counted, s.full = nil, false
 			s.resume()
 		}
