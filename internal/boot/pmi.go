@@ -14,10 +14,18 @@ func connectPMI(ctx context.Context) (Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
+	calls := hydraRollCalls()
+	if startedBySrun() {
+		calls = slurmRollCalls()
+	}
+	return overStore(ctx, c, c.Rank, calls, func() (Job, error) { return placeByHostname(ctx, c) })
+}
+
+func placeByHostname(ctx context.Context, c *pmi.Client) (Job, error) {
 	job := Job{Rank: c.Rank, Size: c.Size}
 	nodes, err := findNodes(ctx, c, job)
 	if err != nil {
-		return nil, err
+		return Job{}, err
 	}
 	job.Host = nodeName(int(nodes[job.Rank]))
 	for rank, node := range nodes {
@@ -28,7 +36,7 @@ func connectPMI(ctx context.Context) (Launcher, error) {
 			job.LocalSize++
 		}
 	}
-	return overStore(ctx, c, job)
+	return job, nil
 }
 
 // findNodes numbers each rank's host. The launcher's PMI_process_mapping will not

@@ -4,6 +4,8 @@ package boot
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/gorun-hpc/mpi/internal/boot/pmix"
 )
@@ -13,5 +15,37 @@ func connectPMIx(ctx context.Context) (Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return overStore(ctx, c, Job{Rank: c.Rank, Size: c.Size, LocalRank: c.LocalRank, LocalSize: c.LocalSize, Host: nodeName(c.Node)})
+	job := Job{Rank: c.Rank, Size: c.Size, LocalRank: c.LocalRank, LocalSize: c.LocalSize, Host: nodeName(c.Node)}
+	if startedBySrun() {
+		return overStore(ctx, c, c.Rank, slurmRollCalls(), func() (Job, error) { return job, awaitArrivals(ctx, c) })
+	}
+	return overStore(ctx, c, c.Rank, []rollCall{pmixRollCall(c)}, func() (Job, error) { return job, nil })
+}
+
+// pmixRollCall asks the launcher's daemon on this host.
+func pmixRollCall(c *pmix.Client) rollCall {
+	return rollCall{
+		period: 2 * time.Second, turn: c.LocalRank, turns: c.LocalSize, patience: moment,
+		look: func(ctx context.Context) error {
+			if rank, found := c.Ended(ctx); found {
+				return fmt.Errorf("rank %d ended before or during Init", rank)
+			}
+			return nil
+		},
+	}
+}
+
+// awaitArrivals returns once every rank has called it. Slurm fails a fence that lasts longer than PMIxTimeout,
+// and a fence cannot be tried again, but a get can. So each rank of a tree publishes a key once its children have.
+func awaitArrivals(ctx context.Context, c *pmix.Client) error {
+	const key, fanIn = "gompi-arrived", 16
+	for child := c.Rank*fanIn + 1; child <= (c.Rank+1)*fanIn && child < c.Size; child++ {
+		if err := c.Await(ctx, child, key); err != nil {
+			return err
+		}
+	}
+	if err := c.Put(ctx, key, []byte{1}); err != nil {
+		return err
+	}
+	return c.Await(ctx, 0, key)
 }

@@ -26,26 +26,41 @@ const (
 	keyNodes  = "gompi-nodes"
 )
 
-// A storeLauncher makes a Launcher of a store. Those launchers end the job when a rank fails, and send no events.
+// A storeLauncher makes a Launcher of a store. Those launchers send no events, and may overlook a rank's end.
 type storeLauncher struct {
 	store                    store
 	job                      Job
 	joined, finished, closed atomic.Bool
+	endRollCall              func()
 }
 
-// overStore completes job with a secret that rank 0 makes.
-func overStore(ctx context.Context, s store, job Job) (Launcher, error) {
-	job.MultiHost = job.LocalSize < job.Size
-	secret := NewSecret()
-	shared, err := broadcast(ctx, s, job.Rank, keySecret, secret[:])
+// overStore joins the job as the given rank. place waits for the other ranks, and says where this one is among them.
+func overStore(ctx context.Context, s store, rank int, calls []rollCall, place func() (Job, error)) (_ Launcher, err error) {
+	l := &storeLauncher{store: s, endRollCall: callRoll(s, rank, calls)}
+	if l.job, err = place(); err == nil {
+		l.job.MultiHost = l.job.LocalSize < l.job.Size
+		err = l.shareSecret(ctx)
+	}
 	if err != nil {
+		l.endRollCall()
+		endJob(s, rank, err) // the others would wait in Init for ever
 		return nil, err
 	}
-	if len(shared) != len(job.Secret) {
-		return nil, fmt.Errorf("the job's secret has %d bytes, not %d", len(shared), len(job.Secret))
+	return l, nil
+}
+
+// shareSecret gives all ranks a secret that rank 0 makes.
+func (l *storeLauncher) shareSecret(ctx context.Context) error {
+	secret := NewSecret()
+	shared, err := broadcast(ctx, l.store, l.job.Rank, keySecret, secret[:])
+	if err != nil {
+		return err
 	}
-	copy(job.Secret[:], shared)
-	return &storeLauncher{store: s, job: job}, nil
+	if len(shared) != len(secret) {
+		return fmt.Errorf("the job's secret has %d bytes, not %d", len(shared), len(secret))
+	}
+	copy(l.job.Secret[:], shared)
+	return nil
 }
 
 // nodeName names this host. Its number in the job tells apart machines that have the same name.
@@ -91,6 +106,7 @@ func (l *storeLauncher) Exchange(ctx context.Context, card []byte) ([][]byte, er
 	if l.joined.Swap(true) {
 		return nil, errExchangedTwice
 	}
+	defer l.endRollCall()
 	return gather(ctx, l.store, l.job.Size, keyCard, card)
 }
 
@@ -108,17 +124,27 @@ func (l *storeLauncher) Finish(ctx context.Context) error {
 // Abort leaves it to the caller to have printed the reason, which PMI-1 cannot carry.
 func (l *storeLauncher) Abort(f Failure) {
 	if !l.closed.Load() {
-		// Hydra drops whatever output it has not read when the abort arrives.
-		for deadline := time.Now().Add(lastWords); outputUnread() && time.Now().Before(deadline); {
-			time.Sleep(time.Millisecond)
-		}
-		l.store.Abort(f.Status(), fmt.Sprintf("rank %d failed", l.job.Rank))
+		abort(l.store, l.job.Rank, f.Status())
 	}
+}
+
+func endJob(s store, rank int, cause error) {
+	fmt.Fprintf(os.Stderr, "mpi: rank %d ends the job: %v\n", rank, cause)
+	abort(s, rank, 1)
+}
+
+func abort(s store, rank, status int) {
+	// Hydra drops whatever output it has not read when the abort arrives.
+	for deadline := time.Now().Add(lastWords); outputUnread() && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	s.Abort(status, fmt.Sprintf("rank %d failed", rank))
 }
 
 func (l *storeLauncher) Close(*stats.Report) error {
 	if l.closed.Swap(true) {
 		return nil
 	}
+	l.endRollCall()
 	return l.store.Close(l.finished.Load())
 }

@@ -24,7 +24,10 @@ func (r *Rank) Finish(ctx context.Context) error {
 	}
 	r.Unlock()
 	end := r.beginUnlocked("Close")
-	err := r.launcher.Finish(ctx)
+	err := r.neighbours.awaitAll(ctx)
+	if err == nil {
+		err = r.launcher.Finish(ctx)
+	}
 	end()
 	return errors.Join(err, r.shutDown())
 }

@@ -36,6 +36,8 @@ type Rank struct {
 	launcher boot.Launcher
 	// gorun is the launcher once more, or nil if that is another.
 	gorun boot.Supervisor
+	// neighbours is nil unless the rank is unsupervised.
+	neighbours *neighbours
 	// feed is nil unless the rank is traced or profiled, and files unless it writes that itself.
 	feed  *inspect.Feed
 	files *inspect.Files
@@ -65,6 +67,9 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 	r := &Rank{launcher: launcher, comms: map[*Comm]struct{}{}, resources: map[Resource]struct{}{}}
 	r.gorun, _ = launcher.(boot.Supervisor)
 	if err := r.start(ctx, values); err != nil {
+		if r.unsupervised() {
+			r.endJob(err) // the others would wait in Init for ever
+		}
 		if r.Node != nil {
 			err = errors.Join(err, r.Close())
 		}
@@ -122,7 +127,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	}
 	r.world = r.NewComm(worldID, "the world", members, job.Rank)
 	r.Start(cards)
-	return nil
+	return r.meetNeighbours()
 }
 
 // Keep has res discarded when the rank closes, unless Forget comes first.

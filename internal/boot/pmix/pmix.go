@@ -22,11 +22,11 @@ static void on_lost(size_t id, pmix_status_t status, const pmix_proc_t *source, 
 	if (done) done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, data);
 }
 
-static pmix_status_t join(uint32_t *rank) {
+static pmix_status_t join(pmix_proc_t *proc) {
 	static pmix_status_t lost[] = {PMIX_ERR_LOST_CONNECTION};
 	pmix_status_t rc = PMIx_Init(&self, NULL, 0);
 	if (rc != PMIX_SUCCESS) return rc;
-	*rank = self.rank;
+	*proc = self;
 	rc = PMIx_Register_event_handler(lost, 1, NULL, 0, on_lost, NULL, NULL);
 	return rc < 0 ? rc : PMIX_SUCCESS;
 }
@@ -86,6 +86,7 @@ import "C"
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 	"unsafe"
@@ -97,6 +98,8 @@ type Client struct {
 	LocalRank, LocalSize int
 	// Node numbers this rank's host.
 	Node int
+
+	self C.pmix_proc_t
 }
 
 // Connect joins the job. If the launcher goes away after that, the process exits.
@@ -109,8 +112,8 @@ func Connect(ctx context.Context) (*Client, error) {
 }
 
 func (c *Client) join() C.pmix_status_t {
-	var rank C.uint32_t
-	status := C.join(&rank)
+	status := C.join(&c.self)
+	rank := c.self.rank
 	c.Rank = int(rank)
 	number := func(p *int, rank C.uint32_t, key string) {
 		if status == C.PMIX_SUCCESS {
@@ -150,6 +153,23 @@ func (c *Client) Get(ctx context.Context, rank int, key string) ([]byte, error) 
 	return value, nil
 }
 
+// Await returns once a rank has made its first Put, which must be of key. It needs no Fence, and has no time limit.
+func (c *Client) Await(ctx context.Context, rank int, key string) error {
+	for {
+		_, err := c.Get(ctx, rank, key)
+		status, _ := errors.AsType[statusError](err)
+		// Slurm gives the general error for a timeout on another host, and at times finds nothing of a local rank yet to put.
+		if status != C.PMIX_ERR_TIMEOUT && status != C.PMIX_ERROR && status != C.PMIX_ERR_NOT_FOUND {
+			return err
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
 // Fence returns when every rank has called it.
 func (c *Client) Fence(ctx context.Context) error {
 	return call(ctx, "fence", func() C.pmix_status_t { return C.fence() })
@@ -173,6 +193,11 @@ func (c *Client) Close(finished bool) error {
 	return call(context.Background(), "finalize", func() C.pmix_status_t { return C.leave() })
 }
 
+// A statusError is a status other than success.
+type statusError C.pmix_status_t
+
+func (e statusError) Error() string { return C.GoString(C.PMIx_Error_string(C.pmix_status_t(e))) }
+
 // call runs f on another goroutine, because libpmix's calls cannot be cancelled.
 func call(ctx context.Context, what string, f func() C.pmix_status_t) error {
 	done := make(chan C.pmix_status_t, 1)
@@ -180,7 +205,7 @@ func call(ctx context.Context, what string, f func() C.pmix_status_t) error {
 	select {
 	case status := <-done:
 		if status != C.PMIX_SUCCESS {
-			return fmt.Errorf("PMIx %s: %s", what, C.GoString(C.PMIx_Error_string(status)))
+			return fmt.Errorf("PMIx %s: %w", what, statusError(status))
 		}
 		return nil
 	case <-ctx.Done():

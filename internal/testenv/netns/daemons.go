@@ -46,6 +46,7 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SlurmdParameters=config_overrides
 KillWait=2
+BatchStartTimeout=1
 StateSaveLocation=%[1]s/state
 SlurmdSpoolDir=%[1]s/%%n
 TmpFS=%[1]s/%%n

@@ -1,0 +1,67 @@
+package boot
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// startedBySrun is false under an mpiexec that has used srun to start its daemons, whose variables the ranks inherit.
+func startedBySrun() bool {
+	step := os.Getenv("SLURM_JOB_ID") + "." + os.Getenv("SLURM_STEP_ID")
+	return os.Getenv("PMIX_NAMESPACE") == "slurm.pmix."+step || os.Getenv("PMI_JOBID") == step && os.Getenv("MPI_LOCALNRANKS") == ""
+}
+
+func slurmLocalSize() int { return strings.Count(os.Getenv("SLURM_GTIDS"), ",") + 1 }
+
+func slurmRollCalls() []rollCall {
+	var calls []rollCall
+	if stepd := ancestor("slurmstepd"); stepd != 0 {
+		calls = append(calls, localRollCall(stepd, envNumber("SLURM_LOCALID"), slurmLocalSize()))
+	}
+	if envNumber("SLURM_STEP_NUM_NODES") > 1 {
+		calls = append(calls, slurmHostsRollCall())
+	}
+	return calls
+}
+
+// slurmHostsRollCall asks Slurm for hosts on which all ranks have ended, so that none is left to count the others.
+func slurmHostsRollCall() rollCall {
+	step, hosts := os.Getenv("SLURM_JOB_ID")+"."+os.Getenv("SLURM_STEP_ID"), envNumber("SLURM_STEP_NUM_NODES")
+	return rollCall{
+		period: 5 * time.Second, turn: envNumber("SLURM_LOCALID")*hosts + envNumber("SLURM_NODEID"), turns: hosts * slurmLocalSize(),
+		patience: slurmLaunchLimit,
+		look: func(ctx context.Context) error {
+			// A host without the step is only mentioned in the log.
+			log, _ := exec.CommandContext(ctx, "sstat", "-vv", "--noheader", "--format=jobid", "--jobs="+step).CombinedOutput()
+			if bytes.Contains(log, []byte("has already completed")) {
+				return errors.New("all ranks on one of the hosts ended before or during Init")
+			}
+			return nil
+		},
+	}
+}
+
+// slurmLaunchLimit returns a time after which srun has started every host's ranks, or has given up.
+func slurmLaunchLimit(ctx context.Context) time.Duration {
+	// That is how long srun waits for its tasks to start, however it is configured.
+	const longest = 10 * time.Minute
+	config, _ := exec.CommandContext(ctx, "scontrol", "show", "config").Output()
+	timeouts := regexp.MustCompile(`(?m)^(?:BatchStartTimeout|MessageTimeout) += (\d+) sec`).FindAllSubmatch(config, -1)
+	if len(timeouts) != 2 {
+		return longest
+	}
+	var limit time.Duration
+	for _, match := range timeouts {
+		seconds, _ := strconv.Atoi(string(match[1]))
+		limit += time.Duration(seconds) * time.Second
+	}
+	// A host has that long to answer, and the request may first be passed on by another.
+	return min(2*limit, longest)
+}
