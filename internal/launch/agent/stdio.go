@@ -15,7 +15,14 @@ import (
 const (
 	outputWindow     = 16
 	minRead, maxRead = 1 << 10, 64 << 10
+	// For each stream, gorun may have to hold jobOutput bytes, and an agent's buffers take hostOutput.
+	jobOutput, hostOutput = 32 << 20, 8 << 20
 )
+
+// readSize returns the most that one read takes, on a host that has local of the job's ranks.
+func readSize(local, size int) int {
+	return max(minRead, min(maxRead, jobOutput/outputWindow*local/size, hostOutput/local))
+}
 
 // start starts a process whose output goes to gorun as the given rank's.
 func (a *agent) start(rank int, c proc.Command, stdin *os.File) (pid int, err error) {
@@ -35,7 +42,7 @@ func (a *agent) start(rank int, c proc.Command, stdin *os.File) (pid int, err er
 
 func (a *agent) pump(rank int, stream proto.Stream, pipe *os.File) {
 	defer pipe.Close()
-	buf := make([]byte, minRead)
+	buf, most := make([]byte, minRead), readSize(len(a.plan.Ranks), a.plan.Size)
 	for wrote := false; ; wrote = true {
 		// A process that escaped the sweep could hold the pipe open for ever.
 		if a.swept.Load() {
@@ -49,8 +56,8 @@ func (a *agent) pump(rank int, stream proto.Stream, pipe *os.File) {
 		if n == 0 {
 			return
 		}
-		if n == len(buf) && n < maxRead {
-			buf = make([]byte, maxRead)
+		if n == len(buf) && n < most {
+			buf = make([]byte, most)
 		}
 	}
 }

@@ -4,6 +4,7 @@ package output
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -13,13 +14,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/queue"
 )
 
-const (
-	// maxLine bounds the memory for one unfinished line. A longer line is
-	// printed in parts, between which other lines may come.
-	maxLine = 64 << 20
-	// promptDelay is how long a terminal waits for the rest of a line.
-	promptDelay = 200 * time.Millisecond
-)
+// promptDelay is how long a terminal waits for the rest of a line.
+const promptDelay = 200 * time.Millisecond
 
 // A Source is one stream of one process.
 type Source struct {
@@ -91,16 +87,13 @@ type sink struct {
 	interactive bool
 	failed      func(error)
 
-	held map[Source]*partial
+	held held
 	// open is the source whose unfinished line the file ends with, if any.
 	open *Source
 }
 
-// A partial is the start of a line.
-type partial struct{ text []byte }
-
 func newSink(w io.Writer, interactive bool, failed func(error)) *sink {
-	s := &sink{w: w, tasks: queue.New[func()](), interactive: interactive, failed: failed, held: map[Source]*partial{}}
+	s := &sink{w: w, tasks: queue.New[func()](), interactive: interactive, failed: failed, held: newHeld(defaultLimits)}
 	go func() {
 		for {
 			task, _ := s.tasks.Take(context.Background())
@@ -128,38 +121,48 @@ func (s *sink) add(src Source, data []byte) {
 }
 
 func (s *sink) hold(src Source, data []byte) {
-	p := s.held[src]
-	if p == nil {
-		p = new(partial)
-		s.held[src] = p
-		if s.interactive {
-			time.AfterFunc(promptDelay, func() {
-				s.tasks.Add(func() {
-					if s.held[src] == p {
-						s.release(src, nil)
-					}
-				})
-			})
-		}
+	begins := s.held.lines[src] == nil
+	for _, long := range s.held.extend(src, data) {
+		s.release(long, nil)
 	}
-	if p.text = append(p.text, data...); len(p.text) > maxLine {
-		s.release(src, nil)
+	if p := s.held.lines[src]; p != nil && begins && s.interactive {
+		time.AfterFunc(promptDelay, func() {
+			s.tasks.Add(func() {
+				if s.held.lines[src] == p {
+					s.release(src, nil)
+				}
+			})
+		})
 	}
 }
 
 // release prints what is held for src, followed by more.
 func (s *sink) release(src Source, more []byte) {
-	if p := s.held[src]; p != nil {
-		more = append(p.text, more...)
-		delete(s.held, src)
+	rest, err := s.held.take(src, sourceWriter{s, src})
+	if err != nil {
+		s.fail(fmt.Errorf("read a long line back: %w", err))
+	}
+	if len(rest) > 0 {
+		more = append(rest, more...)
 	}
 	if len(more) > 0 {
 		s.print(src, more)
 	}
 }
 
+// A sourceWriter prints as one source.
+type sourceWriter struct {
+	sink *sink
+	src  Source
+}
+
+func (w sourceWriter) Write(text []byte) (int, error) {
+	w.sink.print(w.src, text)
+	return len(text), nil
+}
+
 func (s *sink) releaseAll() {
-	for src := range s.held {
+	for src := range s.held.lines {
 		s.release(src, nil)
 	}
 }
@@ -188,6 +191,12 @@ func (s *sink) print(src Source, text []byte) {
 
 func (s *sink) write(text []byte) {
 	if _, err := s.w.Write(text); err != nil {
+		s.fail(err)
+	}
+}
+
+func (s *sink) fail(err error) {
+	if s.w != io.Discard {
 		s.w = io.Discard
 		s.failed(err)
 	}
