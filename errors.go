@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/witness"
 )
 
 // The errors that callers may want to tell apart, with errors.Is.
@@ -33,7 +34,7 @@ func opError(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("mpi: %s: %w", op, err)
+	return fmt.Errorf("mpi: %s: %w", op, witness.Error(err))
 }
 
 // peerError is opError for an operation, such as "Send to", that has a peer.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/witness"
 )
 
 // The errors that callers may want to tell apart, with errors.Is, beside those of package mpi.
@@ -29,7 +30,7 @@ func opError(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("dpu: %s: %w", op, err)
+	return fmt.Errorf("dpu: %s: %w", op, witness.Error(err))
 }
 
 // rankError is opError for an operation, such as "Append to", that has a peer.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/window"
+	"github.com/gorun-hpc/mpi/internal/witness"
 )
 
 // The errors that callers may want to tell apart, with errors.Is, beside those of package mpi.
@@ -40,7 +41,7 @@ func opError(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("osc: %s: %w", op, err)
+	return fmt.Errorf("osc: %s: %w", op, witness.Error(err))
 }
 
 // rankError is opError for an operation, such as "Put to", that has a target.

@@ -16,6 +16,7 @@ type Session struct {
 	*channel
 	card    []byte
 	closing atomic.Bool
+	pings   pings
 
 	// ended is closed once report or err is set.
 	ended  chan struct{}
@@ -72,6 +73,8 @@ func (s *Session) listen(spec Spec, ahead int64) error {
 		case n.Report != nil:
 			s.report = *n.Report
 			return nil
+		case n.Now != 0:
+			s.pings.answer()
 		case n.Sample != nil && spec.Inspect.Any():
 			if n.Sample.Trace != nil {
 				n.Sample.Trace.Ahead = ahead

@@ -1,6 +1,7 @@
 package pml
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -98,6 +99,12 @@ func (e *goneError) Error() string {
 }
 
 func (e *goneError) Is(target error) bool { return target == btl.ErrClosed }
+
+// Gone reports whether err says that a peer has closed a context.
+func Gone(err error) bool {
+	_, ok := errors.AsType[*goneError](err)
+	return ok
+}
 
 func (l *Layer) handleClosed(from btl.PeerID, notice *control) {
 	c := l.contexts[notice.to]
