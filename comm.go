@@ -105,6 +105,9 @@ func (c *Comm) SplitByHost(ctx context.Context) (part *Comm, err error) {
 // calls it, usually after [ErrPeerFailed], and all get the same members, even if more ranks die meanwhile.
 // Such a rank may still be a member; then calls that need it fail, and the survivors shrink again.
 //
+// If ctx ends first, the agreement goes on without the caller, and the next Shrink on c returns its result.
+// So only the ranks whose call failed try again.
+//
 // Shrink works although c's collectives have failed. c stays open. For a job to outlive
 // a rank at all, gorun needs --keep-going.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {

@@ -167,14 +167,3 @@ func TestShrinkAgreesWhileRanksDie(t *testing.T) {
 		}
 	})
 }
-
-func TestCancelledShrinkFailsEverywhere(t *testing.T) {
-	onRanks(t, 3, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
-		if world.Rank() == 0 {
-			assert.ErrorIs(t, second(world.Shrink(cancelled(ctx))), context.Canceled)
-		} else {
-			assert.ErrorContains(t, second(world.Shrink(ctx)), "Shrink failed on rank 0")
-		}
-		return world.Barrier(ctx)
-	})
-}

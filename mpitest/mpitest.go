@@ -53,7 +53,8 @@ const (
 // Run runs f as each of n ranks, and returns when all have ended and closed.
 //
 // If a rank returns an error, panics or calls t.FailNow, the others' context is
-// cancelled and the test fails, naming that rank. If the job gets stuck, the test
+// cancelled and the test fails, naming that rank. So it does if a link between two ranks breaks.
+// If the job gets stuck, the test
 // fails with what each rank was waiting for.
 func Run(t testing.TB, n int, f func(ctx context.Context, world *mpi.Comm) error, opts ...Option) {
 	t.Helper()
@@ -97,6 +98,7 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	j.group = boot.InProcess(n, secret, workerCard)
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	defer j.cancel()
+	j.group.OnFailure(j.rankFailed)
 
 	var ranks sync.WaitGroup
 	for rank := range n {
@@ -121,6 +123,8 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	}
 }
 
+var errStopped = errors.New("stopped without returning")
+
 type job struct {
 	values settings.Values
 	group  *boot.Group
@@ -141,6 +145,20 @@ func (j *job) fail(err error) {
 	}
 }
 
+func (j *job) rankFailed(rank int, cause error) { j.fail(fmt.Errorf("rank %d: %w", rank, cause)) }
+
+// rankEnded is rankFailed for an error or a panic, which may be the cause of an earlier failure:
+// a rank tells the others that a collective has failed, or that it has closed, before it ends.
+func (j *job) rankEnded(rank int, err error) {
+	j.mu.Lock()
+	if core.TroubleOf(j.failure) == boot.PeerError && core.TroubleOf(err) == boot.NoTrouble &&
+		!errors.Is(err, errStopped) && !errors.Is(err, context.Canceled) {
+		j.failure = fmt.Errorf("rank %d: %w", rank, err)
+	}
+	j.mu.Unlock()
+	j.rankFailed(rank, err)
+}
+
 func (j *job) firstFailure() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -150,7 +168,7 @@ func (j *job) firstFailure() error {
 func (j *job) runRank(rank int, f func(context.Context, *mpi.Comm) error) {
 	var world *core.Comm
 	// err stays as it is if f ends its goroutine, as t.FailNow does.
-	err := errors.New("stopped without returning")
+	err := errStopped
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
@@ -158,7 +176,7 @@ func (j *job) runRank(rank int, f func(context.Context, *mpi.Comm) error) {
 		if err == nil {
 			return
 		}
-		j.fail(fmt.Errorf("rank %d: %w", rank, err))
+		j.rankEnded(rank, err)
 		if j.group.Fail(rank, err); world != nil {
 			world.Owner().Abort(1, err)
 		}

@@ -4,6 +4,7 @@
 //
 // One rank kills itself half way, and you may kill others. The survivors notice in their next
 // collective, shrink the communicator, and redo the round that was under way.
+// If a link between two ranks breaks, gorun evicts one of them, which the others take for a death.
 // gorun's exit status is still that of the rank that died first.
 package main
 

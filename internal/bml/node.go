@@ -41,6 +41,8 @@ type Node struct {
 	Issued stats.Table
 	// Room is broadcast whenever queued messages have moved on, or a peer has failed.
 	Room progress.Signal
+	// OnLoss, if not nil, is called by Lose before anything fails.
+	OnLoss func(peer btl.PeerID, cause error)
 
 	transports []*Transport
 	// active lists the transports in use. stirred says that one of the others has asked for a poll.
@@ -132,7 +134,7 @@ func (n *Node) open(c choice) error {
 	t.Module, err = amrdma.Open(c.Factory, btl.Config{
 		Self: n.Self, Host: n.Host, MultiHost: n.MultiHost, Requested: c.requested,
 		Secret: n.Secret, Settings: n.Settings,
-		Router: &t.router, Fail: n.Fail, Wake: func() { n.stir(t) },
+		Router: &t.router, Fail: n.Lose, Wake: func() { n.stir(t) },
 		Lookup: func(id btl.PeerID) (btl.Peer, bool) {
 			n.activate(t)
 			return n.lookup(id, t.Name)

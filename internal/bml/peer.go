@@ -107,6 +107,14 @@ const Everyone btl.PeerID = -1
 // OnFailure has f called, once for each, when a peer is lost; or with Everyone when the node itself is.
 func (n *Node) OnFailure(f func(peer btl.PeerID, err error)) { n.observers = append(n.observers, f) }
 
+// Lose is Fail for a peer that has gone out of reach, and may be alive.
+func (n *Node) Lose(id btl.PeerID, cause error) {
+	if n.OnLoss != nil && n.broken == nil && !n.failed[id] && id != n.Self && id < firstForeign {
+		n.OnLoss(id, cause)
+	}
+	n.Fail(id, cause)
+}
+
 // Fail gives a peer up, so that everything involving it fails with btl.ErrPeerFailed.
 func (n *Node) Fail(id btl.PeerID, cause error) {
 	switch {

@@ -40,6 +40,9 @@ type Launcher interface {
 	// Finish returns once every rank has called it or failed. Until then the
 	// rank keeps serving its transports, so nobody hangs up on a peer still at work.
 	Finish(ctx context.Context) error
+	// Lost reports that a transport has lost a peer, which may be alive. It does not block.
+	// A launcher that sends events then announces the peer's end, or ends this rank or the job.
+	Lost(peer int, cause error)
 	// Abort asks the launcher to end the whole job.
 	Abort(f Failure)
 	// Close hands over the rank's counters, if it kept any, and hangs up.
@@ -50,6 +53,8 @@ type Launcher interface {
 type Supervisor interface {
 	// Warn has a warning printed, once however many ranks have it.
 	Warn(text string)
+	// Witness makes sure that the launcher knows of trouble that the application is about to be told of.
+	Witness(t Trouble)
 	// Connected reports whether the launcher would still print the reason of an Abort.
 	Connected() bool
 	// Attach lets the launcher pace a feed, and wrap it up before it ends the rank.
@@ -62,7 +67,8 @@ type Supervisor interface {
 
 // An Observer receives a launcher's events, on the launcher's goroutine.
 type Observer interface {
-	// RankFailed reports the end of a rank that had not finished.
+	// RankFailed reports the end of a rank that had not finished, or that another has lost.
+	// In one process, an evicted rank is told of itself.
 	RankFailed(rank int, cause error)
 	// Describe says, one item a line, what the rank is waiting for.
 	Describe() string
@@ -73,10 +79,22 @@ type Failure struct {
 	// Code is the exit status that the job should have.
 	Code   int
 	Reason string
-	// Secondary marks a failure caused by another process's,
-	// which the launcher should report in its place.
-	Secondary bool
+	// Follows is what Reason tells of other processes, whose failure the launcher should report in its place.
+	Follows Trouble
 }
+
+// A Trouble is what an error tells of other processes. The higher it is,
+// the surer it is that a rank that fails after that error was not the first.
+type Trouble int
+
+// The kinds of trouble.
+const (
+	NoTrouble Trouble = iota
+	// PeerError is another rank's error, or its closing of a communicator. It may outlive either.
+	PeerError
+	// PeerLost is the end of another process, or of the link to it.
+	PeerLost
+)
 
 // Status returns Code, or 1 if that would not survive as the exit status of a failure.
 func (f Failure) Status() int {

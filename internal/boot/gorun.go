@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,9 @@ type gorunClient struct {
 
 	feed           atomic.Pointer[inspect.Feed]
 	joined, closed atomic.Bool
+	// leaving says that Finish has returned, so that the transports are about to close.
+	leaving   atomic.Bool
+	witnessed [PeerLost + 1]sync.Once
 	// exchanged closes once cards or exchangeErr is set.
 	exchanged, finished chan struct{}
 	cards               [][]byte
@@ -91,6 +95,13 @@ func (c *gorunClient) listen() {
 			cause := errors.New(m.Cause)
 			c.endExchange(nil, &RankError{Rank: m.Rank, Cause: cause})
 			c.rankFailed(m.Rank, cause)
+		case Probe:
+			// A rank whose Init fails never gets an observer, and so does not answer.
+			c.deliver(func(Observer) {
+				if !c.leaving.Load() {
+					c.conn.Send(Alive(m))
+				}
+			})
 		case SampleTaken:
 			c.feed.Load().Taken()
 		case WrapUp:
@@ -138,8 +149,25 @@ func (c *gorunClient) Exchange(ctx context.Context, card []byte) ([][]byte, erro
 
 func (c *gorunClient) Finish(ctx context.Context) error {
 	defer c.waitIn(waitingToFinish)()
+	defer c.leaving.Store(true)
 	c.conn.Send(Finishing{})
 	return await(ctx, c.finished)
+}
+
+func (c *gorunClient) Lost(peer int, cause error) {
+	if !c.leaving.Load() {
+		c.conn.Send(Loss{Peer: peer, Cause: cause.Error()})
+	}
+}
+
+func (c *gorunClient) Witness(t Trouble) {
+	if t == NoTrouble {
+		return
+	}
+	c.witnessed[t].Do(func() {
+		c.conn.Send(Witnessed{Trouble: t})
+		c.conn.Flush(lastWords)
+	})
 }
 
 func (c *gorunClient) Abort(f Failure) {

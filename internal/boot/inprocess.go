@@ -26,14 +26,18 @@ type Group struct {
 	cards               [][]byte
 	missing, unfinished int
 	failure             error
+	// onFailure, if not nil, sees each failure before any rank does.
+	onFailure func(rank int, cause error)
 }
 
-// A member is one rank's Launcher. Group.mu guards published and done.
+// A member is one rank's Launcher. Group.mu guards its flags.
 type member struct {
 	watchers
 	group           *Group
 	job             Job
 	published, done bool
+	// leaving says that Finish has returned, and announced that the others have been told of the rank's end.
+	leaving, announced bool
 }
 
 // InProcess returns a job of n ranks on one host. The worker's card may be nil.
@@ -67,27 +71,66 @@ func NewSecret() (secret [32]byte) {
 // Launcher returns the given rank's line to the group.
 func (g *Group) Launcher(rank int) Launcher { return g.members[rank] }
 
+// OnFailure has f called for each rank that fails or is evicted, before another can hear of it.
+// It precedes the start of the ranks. f must not call the group.
+func (g *Group) OnFailure(f func(rank int, cause error)) { g.onFailure = f }
+
 // Fail marks a rank as failed: exchanges return an error that names it, Finish
 // stops waiting for it, and the other ranks' observers hear of it before Fail
 // returns. It does nothing to a rank that has called Finish or failed before.
 func (g *Group) Fail(rank int, cause error) {
 	g.mu.Lock()
 	m := g.members[rank]
-	if m.done {
-		g.mu.Unlock()
-		return
+	first := !m.done
+	if first {
+		m.markFailed(cause)
 	}
+	g.mu.Unlock()
+	if first {
+		m.announce(cause)
+	}
+}
+
+// markFailed needs Group.mu held.
+func (m *member) markFailed(cause error) {
+	g := m.group
 	if g.failure == nil {
-		g.failure = &RankError{Rank: rank, Cause: cause}
+		g.failure = &RankError{Rank: m.job.Rank, Cause: cause}
 		close(g.broken)
 	}
+	if g.onFailure != nil {
+		g.onFailure(m.job.Rank, cause)
+	}
+	m.announced = true
 	m.markDone()
-	g.mu.Unlock()
+}
 
-	for _, other := range g.members {
+func (m *member) announce(cause error) {
+	for _, other := range m.group.members {
 		if other != m {
-			other.rankFailed(rank, cause)
+			other.rankFailed(m.job.Rank, cause)
 		}
+	}
+}
+
+// Lost evicts the peer, which is a rank, unless one of the two has ended.
+func (m *member) Lost(peer int, cause error) {
+	g := m.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// The caller holds its rank's lock, which its observer takes.
+	switch lost := g.members[peer]; {
+	case m.announced || lost.announced || m.done && lost.done:
+	case lost.leaving:
+		lost.announced = true
+		go lost.announce(errors.New("it has left the job"))
+	default:
+		cause = fmt.Errorf("the link from rank %d to rank %d broke: %w; rank %[2]d was evicted", m.job.Rank, peer, cause)
+		lost.markFailed(cause)
+		go func() {
+			lost.rankFailed(peer, cause)
+			lost.announce(cause)
+		}()
 	}
 }
 
@@ -145,7 +188,11 @@ func (m *member) Finish(ctx context.Context) error {
 	m.markDone()
 	m.group.mu.Unlock()
 	defer m.waitIn(waitingToFinish)()
-	return await(ctx, m.group.finished)
+	err := await(ctx, m.group.finished)
+	m.group.mu.Lock()
+	defer m.group.mu.Unlock()
+	m.leaving = true
+	return err
 }
 
 // markDone needs Group.mu held.

@@ -7,7 +7,7 @@ import (
 )
 
 // Version changes whenever a program and a gorun from either side of the change cannot work together.
-const Version = 2
+const Version = 3
 
 // What a rank sends to gorun. A Failure is such a message too.
 type (
@@ -17,6 +17,15 @@ type (
 	Card struct{ Data []byte }
 	// Finishing is answered by Finished once every rank has sent it or failed.
 	Finishing struct{}
+	// A Loss says that a transport has lost a peer: a rank or, from the job's size upwards, a worker.
+	Loss struct {
+		Peer  int
+		Cause string
+	}
+	// Alive answers Probe.
+	Alive Probe
+	// Witnessed precedes the first error of its kind that the application gets.
+	Witnessed struct{ Trouble Trouble }
 	// Description answers Inquiry.
 	Description struct {
 		Serial int
@@ -43,6 +52,8 @@ type (
 	Cards struct{ All [][]byte }
 	// Finished lets the ranks go.
 	Finished struct{}
+	// A Probe asks the peer that a rank has lost whether it still serves its transports.
+	Probe struct{ Reporter, Peer int }
 	// Inquiry asks what the rank is waiting for.
 	Inquiry struct{ Serial int }
 	// SampleTaken says that a sample has been written.
@@ -58,5 +69,6 @@ type (
 
 func init() {
 	control.Register(Hello{}, Card{}, Finishing{}, Description{}, Counters{}, Failure{}, Warning{}, Sample{}, WrappedUp{},
-		Welcome{}, Cards{}, Finished{}, Inquiry{}, PeerFailed{}, SampleTaken{}, WrapUp{})
+		Welcome{}, Cards{}, Finished{}, Inquiry{}, PeerFailed{}, SampleTaken{}, WrapUp{},
+		Loss{}, Alive{}, Witnessed{}, Probe{})
 }

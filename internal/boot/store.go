@@ -112,6 +112,8 @@ func (l *storeLauncher) Exchange(ctx context.Context, card []byte) ([][]byte, er
 
 func (l *storeLauncher) Watch(Observer) {}
 
+func (l *storeLauncher) Lost(int, error) {}
+
 func (l *storeLauncher) Finish(ctx context.Context) error {
 	if l.finished.Load() {
 		return nil

@@ -31,31 +31,36 @@ const (
 type watchers struct {
 	mu       sync.Mutex
 	observer Observer
-	failures []RankError
+	earlier  []func(Observer)
 	waiting  atomic.Pointer[string]
 }
 
 func (w *watchers) Watch(o Observer) {
 	w.mu.Lock()
 	w.observer = o
-	earlier := w.failures
-	w.failures = nil
+	earlier := w.earlier
+	w.earlier = nil
 	w.mu.Unlock()
-	for _, f := range earlier {
-		o.RankFailed(f.Rank, f.Cause)
+	for _, event := range earlier {
+		event(o)
+	}
+}
+
+// deliver calls event now, or once there is an observer.
+func (w *watchers) deliver(event func(Observer)) {
+	w.mu.Lock()
+	o := w.observer
+	if o == nil {
+		w.earlier = append(w.earlier, event)
+	}
+	w.mu.Unlock()
+	if o != nil {
+		event(o)
 	}
 }
 
 func (w *watchers) rankFailed(rank int, cause error) {
-	w.mu.Lock()
-	o := w.observer
-	if o == nil {
-		w.failures = append(w.failures, RankError{Rank: rank, Cause: cause})
-	}
-	w.mu.Unlock()
-	if o != nil {
-		o.RankFailed(rank, cause)
-	}
+	w.deliver(func(o Observer) { o.RankFailed(rank, cause) })
 }
 
 // waitIn has describe mention what, until the returned function is called.

@@ -10,12 +10,21 @@ import (
 
 var errGivenUp = errors.New("the other ranks have given this one up")
 
+// An agreement is a call that outlives members.
+type agreement struct {
+	*Call
+	awaitDeath func(btl.PeerID) error
+}
+
 // Survivors has the living members agree on who they are.
 //
 // First each greets all, and takes those it hears from to be alive. Then each in turn sends its
 // view to all, who adopt it unless the sender dies first. Every death is announced and nobody alive
 // is taken for dead, so the first member that outlives its turn leaves all with one view, for good.
-func Survivors(c *Call) (ranks []int) {
+//
+// A lost member may be alive behind a broken link. awaitDeath returns nil once it is not.
+func Survivors(call *Call, awaitDeath func(btl.PeerID) error) (ranks []int) {
+	c := agreement{call, awaitDeath}
 	var view []byte // 1 for each member that is taken to be alive
 	greetings := c.offer(nil)
 	for rank := range c.Members {
@@ -47,7 +56,7 @@ func Survivors(c *Call) (ranks []int) {
 }
 
 // offer starts sending data to every other member, and returns each one's request, if it has one.
-func (c *Call) offer(data []byte) []*pml.Request {
+func (c agreement) offer(data []byte) []*pml.Request {
 	requests := make([]*pml.Request, c.Size())
 	for rank, member := range c.Members {
 		if rank != c.Rank && c.OK() {
@@ -60,7 +69,7 @@ func (c *Call) offer(data []byte) []*pml.Request {
 	return requests
 }
 
-func (c *Call) settle(requests []*pml.Request) {
+func (c agreement) settle(requests []*pml.Request) {
 	for rank, r := range requests {
 		if r != nil {
 			_, err := c.finish(r)
@@ -70,7 +79,7 @@ func (c *Call) settle(requests []*pml.Request) {
 }
 
 // hear receives from a member, and reports whether it lived to send.
-func (c *Call) hear(from int, buf []byte) bool {
+func (c agreement) hear(from int, buf []byte) bool {
 	if !c.OK() {
 		return false
 	}
@@ -81,8 +90,9 @@ func (c *Call) hear(from int, buf []byte) bool {
 }
 
 // tolerate fails the call with err, unless that is the death of the given member.
-func (c *Call) tolerate(rank int, err error) {
-	if !errors.Is(err, btl.ErrPeerFailed) || c.Node.Lost(c.Members[rank]) == nil {
-		c.Fail(err)
+func (c agreement) tolerate(rank int, err error) {
+	if c.OK() && errors.Is(err, btl.ErrPeerFailed) && !pml.Relayed(err) {
+		err = c.awaitDeath(c.Members[rank])
 	}
+	c.Fail(err)
 }

@@ -20,7 +20,9 @@ type Comm struct {
 	group    coll.Group
 	// recovery carries Shrink, which has to work when group has failed.
 	recovery coll.Group
-	codec    atomic.Pointer[Codec]
+	// shrinking is the agreement whose result Shrink has yet to return, or nil.
+	shrinking *shrinking
+	codec     atomic.Pointer[Codec]
 }
 
 // A Codec has the methods of mpi.Codec.
@@ -147,6 +149,7 @@ func (c *Comm) Free() bool {
 	c.messages.Close()
 	c.group.Close()
 	c.recovery.Close()
+	c.shrinking.discard()
 	return true
 }
 

@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 
@@ -38,18 +37,6 @@ func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
 func (c *Comm) SplitByHost(call *coll.Call) *Comm {
 	hosts := coll.Exchange(call, []byte(c.rank.Host))
 	return c.Split(call, slices.IndexFunc(hosts, func(host []byte) bool { return string(host) == c.rank.Host }), 0)
-}
-
-// Shrink returns the communicator of the ranks that the survivors agree are alive.
-func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
-	call := c.recovery.Begin(ctx, coll.Signature{Kind: coll.KindShrink})
-	id := c.rank.Reserve(call)
-	defer c.rank.Unreserve(id)
-	ranks := coll.Survivors(call)
-	if err := call.End(); err != nil {
-		return nil, err
-	}
-	return c.derive(id, ranks), nil
 }
 
 // derive returns the communicator of some of c's ranks, this one among them.

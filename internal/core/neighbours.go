@@ -109,7 +109,7 @@ func (n *neighbours) endJob(cause error) {
 func (r *Rank) endJob(cause error) {
 	fmt.Fprintf(os.Stderr, "mpi: rank %d ends the job: %v\n", r.launcher.Job().Rank, cause)
 	r.WrapUp()
-	r.launcher.Abort(boot.Failure{Code: 1, Reason: cause.Error(), Secondary: true})
+	r.launcher.Abort(boot.Failure{Code: 1, Reason: cause.Error(), Follows: TroubleOf(cause)})
 }
 
 // awaitAll returns once every rank has called it, or at once for a rank without neighbours. It takes the lock.

@@ -9,7 +9,6 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/dpujob"
 	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
@@ -19,6 +18,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/update"
 	"github.com/gorun-hpc/mpi/internal/winsync"
+	"github.com/gorun-hpc/mpi/internal/witness"
 )
 
 // A Rank is all that one member of a job has. The node's lock guards it.
@@ -49,6 +49,7 @@ type Rank struct {
 	self      *Comm
 	comms     map[*Comm]struct{}
 	resources map[Resource]struct{}
+	losses    losses
 	closing   atomic.Bool
 }
 
@@ -69,6 +70,8 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 	if err := r.start(ctx, values); err != nil {
 		if r.unsupervised() {
 			r.endJob(err) // the others would wait in Init for ever
+		} else if launcher.Job().InProcess {
+			launcher.Abort(boot.Failure{Reason: err.Error()}) // ahead of the other ranks' errors
 		}
 		if r.Node != nil {
 			err = errors.Join(err, r.Close())
@@ -78,6 +81,9 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 		return nil, err
 	}
 	launcher.Watch(r)
+	if gorun := r.gorun; gorun != nil {
+		witness.Observe(func(err error) { gorun.Witness(TroubleOf(err)) })
+	}
 	if r.session != nil {
 		go r.watchWorker()
 	}
@@ -120,6 +126,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	r.Port = host.NewPort(r.Node, workerID)
 	r.Logs, r.Initiator = host.NewLogs(r.Port), host.NewInitiator(r.Node, r.Messages)
 	r.OnFailure(r.peerFailed)
+	r.OnLoss, r.losses.unsettled = r.linkLost, map[btl.PeerID]struct{}{}
 
 	members := make([]btl.PeerID, job.Size)
 	for i := range members {
@@ -136,25 +143,15 @@ func (r *Rank) Keep(res Resource) { r.resources[res] = struct{}{} }
 // Forget undoes Keep.
 func (r *Rank) Forget(res Resource) { delete(r.resources, res) }
 
-// RankFailed implements boot.Observer.
-func (r *Rank) RankFailed(rank int, cause error) {
-	r.Lock()
-	defer r.Unlock()
-	r.CatchUp() // its last messages may have arrived
-	r.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
-	r.Push()
-}
-
 // Supervised reports whether the launcher prints the cause of an Abort. It needs no lock.
 func (r *Rank) Supervised() bool { return r.gorun != nil && r.gorun.Connected() }
 
 // Abort has the launcher end the job, and closes this rank. It takes the lock.
 func (r *Rank) Abort(code int, cause error) {
-	secondary := errors.Is(cause, btl.ErrPeerFailed) || pml.Relayed(cause)
 	if !r.Supervised() {
 		r.WrapUp() // other launchers kill the rank at once
 	}
-	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Secondary: secondary})
+	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Follows: TroubleOf(cause)})
 	if !r.closing.Swap(true) {
 		_ = r.shutDown() // cause is what matters
 	}

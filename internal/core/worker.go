@@ -85,7 +85,7 @@ func (r *Rank) watchWorker() {
 	if err := r.session.Lost(); err != nil {
 		r.Lock()
 		defer r.Unlock()
-		r.Fail(r.Port.Worker, err)
+		r.Lose(r.Port.Worker, err)
 		r.Push()
 	}
 }

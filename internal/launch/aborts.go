@@ -19,7 +19,7 @@ func (j *job) otherErrors(lastWords string) string {
 	var reasons []string
 	ranks := map[string][]*rank{}
 	for _, a := range j.aborts {
-		if strings.HasSuffix(lastWords, " failed: "+a.Reason) || a.Secondary && (!j.keepGoing || len(reasons) > 0) {
+		if strings.HasSuffix(lastWords, " failed: "+a.Reason) || a.Follows != boot.NoTrouble && (!j.keepGoing || len(reasons) > 0) {
 			continue
 		}
 		if ranks[a.Reason] == nil {

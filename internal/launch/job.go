@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/launch/output"
 	"github.com/gorun-hpc/mpi/internal/launch/proto"
 	"github.com/gorun-hpc/mpi/internal/queue"
@@ -29,10 +30,13 @@ type job struct {
 	inquiry inquiry
 	tally   tally
 
+	links  links
 	faults []*fault
 	aborts []abort
 	// verdict, if set, is why gorun itself ended the job.
 	verdict *proto.Trouble
+	// causeKnown says that one of the faults follows from no other, and doomed that one of them ends the job.
+	causeKnown, doomed bool
 	// ending says that the ranks have been asked to end, and will be killed after the grace period.
 	ending bool
 	// concluded says that the last words are on their way.
@@ -115,6 +119,8 @@ func (j *job) fromAgent(h *host, m any) {
 		<-j.input
 	case proto.FromRank:
 		j.fromRank(j.ranks[m.Rank], m.Message)
+	case boot.Alive:
+		j.answered(m)
 	case proto.WorkerSample:
 		j.sampled(h, proto.Worker, m.Sample)
 	case proto.LateFailure:
@@ -126,8 +132,8 @@ func (j *job) fromAgent(h *host, m any) {
 	case proto.Warning:
 		j.warn(m.Text)
 	case proto.Trouble:
-		j.faults = append(j.faults, &fault{Trouble: m, since: time.Now()})
-		j.terminate()
+		j.record(&fault{Trouble: m, since: time.Now()})
+		j.doom()
 	case proto.Done:
 		j.tally.addWorker(h, m.Worker)
 		j.hostDone(h)
@@ -155,13 +161,14 @@ func (j *job) warn(text string) {
 // lost handles the end of an agent that had not finished, and so of its ranks.
 func (j *job) lost(h *host, since time.Time, cause error) {
 	f := &fault{Trouble: proto.Troublef(proto.StatusFailed, "lost host %s: %v", h.Name, cause), since: since}
-	j.faults = append(j.faults, f)
+	j.record(f)
 	for _, planned := range h.ranks {
 		if r := j.ranks[planned.Rank]; r.status == "" {
 			if r.fault == nil {
 				r.fault = f
-				j.failed(r)
 			}
+			r.gone = true
+			j.failed(r)
 			j.ended(r, "was lost with its host")
 		}
 	}
@@ -197,7 +204,7 @@ func (j *job) outcome() proto.Trouble {
 	if j.verdict != nil {
 		return *j.verdict
 	}
-	if f := culprit(j.faults, j.keepGoing); f != nil {
+	if f := j.blamed(); f != nil {
 		return f.Trouble
 	}
 	return proto.Trouble{}

@@ -29,6 +29,8 @@ type host struct {
 	agent *dial.Agent
 	// index counts the hosts that have ranks.
 	index int
+	// worker is where its DPU worker runs, as in its plan.
+	worker string
 	// ahead is how far its clock is ahead of gorun's, in a job that is traced.
 	ahead int64
 	// done says that the agent has finished or been lost.

@@ -21,7 +21,12 @@ type rank struct {
 	leaving time.Time
 	// status says how the process ended. It is empty while that runs.
 	status string
-	fault  *fault
+	// gone says that the process has ended or hung up, and announced that the other ranks have been told.
+	gone, announced bool
+	// witnessed is the worst that its errors have told it of other processes.
+	witnessed boot.Trouble
+	fault     *fault
+	evicted   bool
 }
 
 // A meeting is the state of the two calls in which all ranks wait for each other.
@@ -32,6 +37,8 @@ type meeting struct {
 	absent []*rank
 	// broken says that a rank has failed, so the cards would be of no use.
 	broken bool
+	// released says that Finished has been sent.
+	released bool
 }
 
 func (r *rank) String() string { return fmt.Sprintf("rank %d on host %s", r.number, r.host.Name) }
@@ -51,6 +58,10 @@ func (j *job) fromRank(r *rank, m any) {
 		j.excuse(r)
 	case boot.Failure:
 		j.aborted(r, m)
+	case boot.Loss:
+		j.lossReported(r, m)
+	case boot.Witnessed:
+		r.witnessed = max(r.witnessed, m.Trouble)
 	case boot.Description:
 		j.described(r, m)
 	case boot.Warning:
@@ -88,16 +99,25 @@ func (j *job) excuse(r *rank) {
 		return
 	}
 	r.excused = true
-	if j.meeting.excused++; j.allExcused() {
+	j.meeting.excused++
+	j.release()
+}
+
+// release lets the ranks go once all are excused, and no lost link is left that could fail the job.
+func (j *job) release() {
+	terminated := j.doomed && j.ending
+	if !j.meeting.released && !terminated && j.meeting.excused == len(j.ranks) && len(j.links.open) == 0 {
+		j.meeting.released = true
 		j.sendAll(proto.Broadcast{Message: boot.Finished{}})
 	}
 }
 
-func (j *job) allExcused() bool { return j.meeting.excused == len(j.ranks) }
-
 func (j *job) exited(r *rank, exit proto.Exit) {
 	r.noticeLeaving()
+	r.gone = true
 	switch {
+	case r.evicted:
+		j.failed(r)
 	case exit.Prompted:
 	case exit.Status.Code != 0:
 		j.fail(r, exit.Status.Code, exit.Status.String())
@@ -107,6 +127,7 @@ func (j *job) exited(r *rank, exit proto.Exit) {
 	case !r.finished:
 		j.fail(r, proto.StatusFailed, "ended without calling Close")
 	}
+	j.settleLosses(r)
 	if !exit.Lingering {
 		j.ended(r, exit.Status.String())
 	}
@@ -128,28 +149,39 @@ func (j *job) fail(r *rank, code int, what string) {
 	if r.fault != nil {
 		return
 	}
-	r.fault = &fault{Trouble: proto.Troublef(code, "%v %s", r, what), since: r.leaving}
-	if r.joined && !j.allExcused() {
-		r.fault.doubt = doubtOf(code)
-	}
-	j.faults = append(j.faults, r.fault)
+	r.fault = &fault{Trouble: proto.Troublef(code, "%v %s", r, what), since: r.leaving, after: r.witnessed}
+	j.record(r.fault)
 	j.failed(r)
 }
 
 // failed ends the job or, with --keep-going, tells the other ranks.
 func (j *job) failed(r *rank) {
 	j.meeting.broken = true
-	if !j.keepGoing {
-		j.terminate()
-		return
+	if j.keepGoing {
+		if !j.ending && !j.doomed {
+			j.warn(r.fault.Text + "; the other ranks go on")
+		}
+		j.announce(r, r.fault.Text)
+		j.excuse(r)
+	} else {
+		j.endFor(r)
 	}
-	if !j.ending {
-		j.warn(r.fault.Text + "; the other ranks go on")
-	}
-	if !j.allExcused() {
-		j.sendAll(proto.Broadcast{Message: boot.PeerFailed{Rank: r.number, Cause: r.fault.Text}})
-	}
+	j.settleLosses(r)
+}
+
+// endFor ends the job for a rank's failure.
+func (j *job) endFor(r *rank) {
+	j.doom()
+	// The cause may be a rank that panics or returns an error, and waits for this one in a deferred Close.
 	j.excuse(r)
+}
+
+// announce tells the other ranks, once, that a rank has ended.
+func (j *job) announce(r *rank, cause string) {
+	if !r.announced && !j.meeting.released {
+		r.announced = true
+		j.sendAll(proto.Broadcast{Message: boot.PeerFailed{Rank: r.number, Cause: cause}})
+	}
 }
 
 // aborted ends the job at a rank's request, even with --keep-going.
@@ -159,17 +191,9 @@ func (j *job) aborted(r *rank, f boot.Failure) {
 		return
 	}
 	r.noticeLeaving()
-	code := f.Status()
-	r.fault = &fault{Trouble: proto.Troublef(code, "%v failed: %s", r, f.Reason), since: r.leaving, doubt: doubtOf(code)}
-	j.faults = append(j.faults, r.fault)
+	r.fault = &fault{Trouble: proto.Troublef(f.Status(), "%v failed: %s", r, f.Reason), since: r.leaving, after: max(r.witnessed, f.Follows)}
+	j.record(r.fault)
 	j.meeting.broken = true
-	if f.Secondary {
-		r.fault.doubt = secondary
-	}
-	if culprit(j.faults, j.keepGoing).doubt == secondary {
-		// Whatever caused this will report in, and must not be taken for a victim of gorun's signal.
-		j.after(culpritWait, j.terminate)
-	} else {
-		j.terminate()
-	}
+	j.endFor(r)
+	j.settleLosses(r)
 }

@@ -207,10 +207,11 @@ func (s *setup) prepareHost(ctx context.Context, h *host) error {
 }
 
 func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) {
+	h.worker = s.workerFor(h, s.values)
 	plan = proto.Plan{
 		Host: h.Name, Index: h.index, MultiHost: len(s.hosts) > 1, Size: len(s.byRank), Secret: s.secret,
 		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.bind,
-		DPU: s.workerFor(h, s.values), CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
+		DPU: h.worker, CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
 	}
 	if dpujob.IsAddress(plan.DPU) {
 		if plan.DPUSecret, err = dpujob.SecretFor(plan.DPU, s.values); err != nil {

@@ -74,7 +74,7 @@ func (d *driver) start() {
 		d.all = append(d.all, r)
 		go func() {
 			defer func() { r.ended = true }()
-			world, err := core.Start(ctx, d.group.Launcher(id), d.settings)
+			world, err := core.Start(ctx, patient{d.group.Launcher(id)}, d.settings)
 			if assert.NoError(d.t, err) {
 				r.world = (*mpi.Comm)(world)
 				r.run()

@@ -96,7 +96,7 @@ func TestACutLinkIsNoticedWithoutTheLaunchersHelp(t *testing.T) {
 			cluster := netns.Start(t, "a", "b")
 			j := launch(t, "-H", "a,b", "--rsh", cluster.Rsh, ring, c.does).with("GORUN_LINK_TIMEOUT=2s", "GORUN_TLS="+c.tls).ready(2)
 			require.NoError(t, cluster.Cut(cluster.Hosts[1]))
-			j.ends(1).lastSays("peer failed: rank").lastSays("its host has not answered for 2s")
+			j.ends(1).lastSays("the link from rank").lastSays("its host has not answered for 2s")
 		})
 	}
 }

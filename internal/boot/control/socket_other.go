@@ -26,3 +26,6 @@ func Listen() (l *net.UnixListener, cleanup func(), err error) {
 
 // CheckPeer accepts every connection: the socket's directory admits only its owner.
 func CheckPeer(*net.UnixConn) error { return nil }
+
+// PeerProcess returns 0, for unknown.
+func PeerProcess(*net.UnixConn) int { return 0 }

@@ -162,6 +162,10 @@ func (a *agent) obey(m any) {
 		a.sampleTaken(m.Rank)
 	case proto.Signal:
 		a.forward(unix.SignalNum(m.Name))
+	case proto.Probe:
+		a.probe(m)
+	case proto.Evict:
+		a.evict(a.rank(m.Rank))
 	case proto.Terminate:
 		a.terminate()
 	case proto.Kill:
@@ -183,7 +187,7 @@ func (a *agent) stop() {
 		a.pumps.Wait()
 		close(drained)
 	}()
-	a.worker.closing = true
+	a.worker.dismiss()
 	go func() {
 		report := a.closeWorker()
 		select {
@@ -202,7 +206,7 @@ func (a *agent) stop() {
 
 // sweep kills every descendant.
 func (a *agent) sweep() {
-	a.worker.closing = true
+	a.worker.dismiss()
 	if more := a.reap(); more || !a.adopting {
 		proc.Sweep(os.Getpid())
 		a.reap()

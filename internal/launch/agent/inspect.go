@@ -19,8 +19,8 @@ func (a *agent) workerSampled(s inspect.Sample, taken func()) {
 func (a *agent) sampleTaken(number int) {
 	if number == proto.Worker {
 		go a.worker.taken()
-	} else if i := slices.IndexFunc(a.ranks, func(r *rank) bool { return r.number == number }); i >= 0 {
-		a.ranks[i].conn.Send(boot.SampleTaken{})
+	} else if r := a.rank(number); r != nil {
+		r.conn.Send(boot.SampleTaken{})
 	}
 }
 

@@ -23,6 +23,8 @@ type rank struct {
 
 	sock *net.UnixConn
 	conn *control.Conn
+	// program is the process at the other end, or 0.
+	program int
 
 	welcomed, aborted, hungUp bool
 	prompted, reported        bool
@@ -142,7 +144,7 @@ func (a *agent) terminate() {
 	a.signalled, a.terminated = true, true
 	// All are judged before any is signalled, since one rank's end brings on others.
 	for _, r := range a.ranks {
-		leaving := r.aborted || !a.released && (r.hungUp || r.sock != nil && peerClosed(r.sock))
+		leaving := r.aborted || proc.Exiting(r.program) || !a.released && (r.hungUp || r.sock != nil && peerClosed(r.sock))
 		r.prompted = r.status == nil && !leaving
 	}
 	a.afterWrapUp(func() {
@@ -164,11 +166,21 @@ func (a *agent) kill() {
 	}
 	a.reap()
 	for _, r := range a.ranks {
-		if r.status == nil {
-			r.prompted = a.terminated
-			proc.SignalGroup(r.pid, syscall.SIGKILL)
-			// The process may have left the group that it was started in.
-			_ = syscall.Kill(r.pid, syscall.SIGKILL)
+		if r.status == nil && a.terminated && !r.prompted && !proc.Exiting(r.program) {
+			// Its end was its own doing, but the status that is to come will not be.
+			if r.hungUp {
+				a.report(r)
+			}
+			r.prompted = true
 		}
+		r.kill()
+	}
+}
+
+func (r *rank) kill() {
+	if r.status == nil {
+		proc.SignalGroup(r.pid, syscall.SIGKILL)
+		// The process may have left the group that it was started in.
+		_ = syscall.Kill(r.pid, syscall.SIGKILL)
 	}
 }

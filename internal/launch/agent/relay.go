@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -67,19 +66,18 @@ func (a *agent) relay(caller *sock.Caller) {
 }
 
 func (a *agent) admit(hello boot.Hello, sock *net.UnixConn, conn *control.Conn) (*rank, error) {
-	i := slices.IndexFunc(a.ranks, func(r *rank) bool { return r.number == hello.Rank })
+	r := a.rank(hello.Rank)
 	switch {
 	case hello.Version != boot.Version:
 		return nil, fmt.Errorf("the program speaks protocol version %d and gorun version %d: build both from the same release", hello.Version, boot.Version)
-	case i < 0:
+	case r == nil:
 		return nil, fmt.Errorf("rank %d was not started on host %s", hello.Rank, a.plan.Host)
-	case a.ranks[i].conn != nil:
+	case r.conn != nil:
 		return nil, fmt.Errorf("rank %d has already joined the job, and can do so only once", hello.Rank)
-	case a.ranks[i].status != nil:
+	case r.status != nil:
 		return nil, fmt.Errorf("the process that gorun started as rank %d has exited: a wrapper must wait for its program", hello.Rank)
 	}
-	r := a.ranks[i]
-	r.sock, r.conn = sock, conn
+	r.sock, r.conn, r.program = sock, conn, control.PeerProcess(sock)
 	a.welcome(r)
 	return r, nil
 }
@@ -105,6 +103,9 @@ func (a *agent) fromRank(r *rank, m any) {
 	case boot.WrappedUp:
 		r.wrapping = false
 		a.checkWrapUp()
+		return
+	case boot.Alive:
+		a.gorun.Send(m)
 		return
 	case boot.Failure:
 		if r.prompted {

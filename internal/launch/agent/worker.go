@@ -23,9 +23,13 @@ type worker struct {
 	status *proto.Status // nil while the process runs
 	// opened delivers the session, or nil if there is none.
 	opened chan *dpujob.Session
+	// session is the same, for the event loop.
+	session *dpujob.Session
 	// settled says that card is final. It stays nil for a host without a worker.
-	settled, closing bool
-	card             []byte
+	settled bool
+	card    []byte
+	// dismissed says that the job is done with the worker, and excused that it was alive then.
+	dismissed, excused bool
 	// taken answers its samples.
 	taken func()
 }
@@ -81,6 +85,7 @@ func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, erro
 
 func (a *agent) workerOpened(session *dpujob.Session, err error) {
 	a.worker.opened <- session
+	a.worker.session = session
 	switch {
 	case errors.Is(err, dpujob.ErrNoTransport) && a.plan.DPU == "":
 		a.gorun.Send(proto.Warning{Text: "no allowed transport reaches the DPU worker; continuing with --dpu off"})
@@ -102,9 +107,16 @@ func (a *agent) workerExited(status proto.Status) {
 	a.checkWorker()
 }
 
+// dismiss makes the worker's end no failure, unless it has begun already.
+func (w *worker) dismiss() {
+	if !w.dismissed {
+		w.dismissed, w.excused = true, !proc.Exiting(w.pid)
+	}
+}
+
 // checkWorker fails the job if a worker that ranks rely on has died.
 func (a *agent) checkWorker() {
-	if w := &a.worker; w.status != nil && w.card != nil && !w.closing {
+	if w := &a.worker; w.status != nil && w.card != nil && !w.excused {
 		a.gorun.Send(proto.Troublef(max(w.status.Code, proto.StatusFailed), "the DPU worker on host %s %v", a.plan.Host, w.status))
 	}
 }

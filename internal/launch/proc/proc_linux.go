@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -40,16 +41,10 @@ func living() []process {
 		if err != nil {
 			continue
 		}
-		stat, err := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		if err != nil {
-			continue
-		}
-		// The fields follow the command's name, which may hold anything.
-		fields := string(stat[bytes.LastIndexByte(stat, ')')+1:])
 		p := process{pid: pid}
 		var state string
 		var group int
-		if _, err := fmt.Sscan(fields, &state, &p.parent, &group, &p.session); err == nil && !ended(pid, state) {
+		if _, err := fmt.Sscan(stat(pid), &state, &p.parent, &group, &p.session); err == nil && !ended(pid, state) {
 			all = append(all, p)
 		}
 	}
@@ -63,4 +58,23 @@ func ended(pid int, state string) bool {
 	}
 	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 	return len(threads) <= 1
+}
+
+// stat returns the fields of /proc/PID/stat from the state on, or "" if there is no such process.
+func stat(pid int) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	// They follow the command's name, which may hold anything.
+	return string(text[bytes.LastIndexByte(text, ')')+1:])
+}
+
+// Exiting reports whether a process has begun to exit, and has not been collected. The kernel says
+// so before it takes the process's memory and sockets away, and freeing that memory can take seconds.
+func Exiting(pid int) bool {
+	const flagsField, pfExiting = 6, 0x4
+	fields := strings.Fields(stat(pid))
+	if len(fields) <= flagsField {
+		return false
+	}
+	flags, _ := strconv.ParseUint(fields[flagsField], 10, 32)
+	return flags&pfExiting != 0
 }

@@ -19,7 +19,7 @@ const (
 )
 
 // Version changes with the messages below.
-const Version = 2
+const Version = 3
 
 // Worker stands in place of a rank's number in the DPU worker's output.
 const Worker = -1
@@ -127,6 +127,13 @@ type (
 	SampleTaken struct{ Rank int }
 	// Signal passes a signal to the ranks, by name because numbers differ between systems.
 	Signal struct{ Name string }
+	// Probe is for a rank or the Worker. The agent passes on its boot.Alive.
+	Probe struct {
+		Rank  int
+		Probe boot.Probe
+	}
+	// Evict ends one rank at once.
+	Evict struct{ Rank int }
 	// Terminate asks the ranks to end, because the job has failed.
 	Terminate struct{}
 	// Kill ends the ranks at once.
@@ -186,5 +193,5 @@ func init() {
 	control.Register(Ready{}, KeepAlive{}, Plan{}, Want{}, Chunk{}, Prepared{}, Start{},
 		Broadcast{}, Inquire{}, Input{}, OutputTaken{}, Signal{}, Terminate{}, Kill{}, Stop{},
 		FromRank{}, Output{}, InputTaken{}, Leaving{}, Exit{}, Warning{}, Trouble{}, Done{},
-		Clock{}, SampleTaken{}, WorkerSample{}, LateFailure{})
+		Clock{}, SampleTaken{}, WorkerSample{}, LateFailure{}, Probe{}, Evict{})
 }

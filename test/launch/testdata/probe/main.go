@@ -93,7 +93,11 @@ func (p probe) do(ctx context.Context, step string) error {
 	case "exit":
 		os.Exit(n)
 	case "abort", "complain":
-		p.Abort(boot.Failure{Code: n, Reason: step + "ed\nin detail", Secondary: step == "complain"})
+		f := boot.Failure{Code: n, Reason: step + "ed\nin detail"}
+		if step == "complain" {
+			f.Follows = boot.PeerLost
+		}
+		p.Abort(f)
 		os.Exit(n)
 	case "hangup":
 		return p.Close(nil)
