@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
+	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
 )
@@ -133,6 +135,10 @@ func (m *module) proof(from btl.PeerID, to []byte) []byte {
 // write sends to a peer until that fails, and returns why.
 func (m *module) write(to btl.Peer, outbox <-chan message) error {
 	conn, err := net.Dial("unix", string(to.Address))
+	for errors.Is(err, syscall.EAGAIN) && m.ctx.Err() == nil { // the peer's backlog is full
+		time.Sleep(10 * time.Millisecond)
+		conn, err = net.Dial("unix", string(to.Address))
+	}
 	if err != nil {
 		return err
 	}

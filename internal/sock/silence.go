@@ -44,6 +44,9 @@ func timingFor(timeout time.Duration) timing {
 	}
 }
 
+// nextLook leaves a connection alone until it could have been silent for longer than quiet.
+func (t timing) nextLook(state tcpState) time.Duration { return max(t.quiet-state.silent, 0) + t.look }
+
 // A silence follows one connection from its first unanswered packet. Its zero value is one that answers.
 type silence struct {
 	since time.Time

@@ -52,7 +52,7 @@ func (w *Watch) look() {
 		_ = w.fd.Shutdown() // fails only if the connection has ended anyway
 		return
 	}
-	w.timer.Reset(max(w.timing.quiet-state.silent, 0) + w.timing.look)
+	w.timer.Reset(w.timing.nextLook(state))
 }
 
 // Stop must precede the closing of the descriptor, whose number will be reused.

@@ -3,6 +3,8 @@
 package launch_test
 
 import (
+	"io"
+	"net"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gorun-hpc/mpi/internal/sock"
 	"github.com/gorun-hpc/mpi/internal/testenv/netns"
 )
 
@@ -57,4 +60,25 @@ func TestFullBacklogsAreWaitedOut(t *testing.T) {
 	for _, j := range jobs {
 		j.ends(0).oks(ranks)
 	}
+}
+
+func TestSilentCallersOfAnAgentAreBoundedAndKeepNoRankOut(t *testing.T) {
+	t.Parallel()
+	// The rank names its agent's socket, and joins the job once it has read a line.
+	j := launch(t, "-n", "1", "sh", "-c", `echo "$GORUN_AGENT ready"; read line; exec "$0"`, ring)
+	stdin, err := j.StdinPipe()
+	require.NoError(t, err)
+	address := strings.Fields(j.ready(1).stdout.String())[0]
+	var callers []net.Conn
+	for range sock.MaxCallers + 1 {
+		conn, err := net.Dial("unix", address)
+		require.NoError(t, err)
+		defer conn.Close()
+		callers = append(callers, conn)
+	}
+	require.NoError(t, callers[0].SetDeadline(time.Now().Add(10*time.Second)))
+	_, err = callers[0].Read(make([]byte, 1))
+	require.ErrorIs(t, err, io.EOF)
+	stdin.Close()
+	j.ends(0)
 }

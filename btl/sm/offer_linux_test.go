@@ -1,0 +1,127 @@
+package sm
+
+import (
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// A couple is a sender and a receiver.
+type couple struct {
+	t                *testing.T
+	sender, receiver *module
+	received         int
+}
+
+func newCouple(t *testing.T) *couple {
+	c := &couple{t: t}
+	var router btl.Router
+	router.Handle(1, func(btl.PeerID, []byte) error {
+		c.received++
+		return nil
+	})
+	for id, m := range []**module{&c.sender, &c.receiver} {
+		opened, err := open(btl.Config{
+			Self: btl.PeerID(id), Router: &router, Wake: func() {},
+			Fail: func(peer btl.PeerID, cause error) { t.Fatalf("peer %d lost: %v", peer, cause) },
+		})
+		require.NoError(t, err)
+		t.Cleanup(func() { opened.Close() })
+		*m = opened.(*module)
+	}
+	return c
+}
+
+func (c *couple) send() {
+	ep, err := c.sender.Connect(btl.Peer{ID: 1, Address: c.receiver.Address()})
+	require.NoError(c.t, err)
+	ep.Reserve(1)
+	ep.Commit(1)
+	c.sender.Push()
+}
+
+func (c *couple) receive() {
+	for deadline := time.Now().Add(30 * time.Second); c.received == 0; time.Sleep(time.Millisecond) {
+		require.True(c.t, time.Now().Before(deadline), "nothing arrives")
+		c.sender.Poll()
+		c.receiver.Poll()
+	}
+}
+
+// knock connects to the receiver, and stays silent.
+func (c *couple) knock() (net.Conn, error) {
+	conn, err := net.DialUnix("unix", nil, c.receiver.address.socket())
+	if err == nil {
+		c.t.Cleanup(func() { conn.Close() })
+	}
+	return conn, err
+}
+
+func TestSilentCallersAreBoundedAndKeepNoRingOut(t *testing.T) {
+	c := newCouple(t)
+	oldest, err := c.knock()
+	require.NoError(t, err)
+	for range 256 {
+		_, err := c.knock()
+		require.NoError(t, err)
+	}
+	c.send()
+	c.receive()
+	require.NoError(t, oldest.SetDeadline(time.Now().Add(10*time.Second)))
+	_, err = oldest.Read(make([]byte, 1))
+	require.ErrorIs(t, err, io.EOF)
+}
+
+func TestARingIsOfferedAgainAfterAFullBacklogAndAfterBeingDropped(t *testing.T) {
+	c := newCouple(t)
+	// A listener that accepts only when told takes the receiver's place for a while.
+	genuine := c.receiver.address
+	c.receiver.address.Socket[0]++
+	busy, err := net.ListenUnix("unix", c.receiver.address.socket())
+	require.NoError(t, err)
+	defer busy.Close()
+	require.NoError(t, busy.SetDeadline(time.Now().Add(10*time.Second)))
+	rc, err := busy.SyscallConn()
+	require.NoError(t, err)
+	require.NoError(t, rc.Control(func(fd uintptr) { require.NoError(t, unix.Listen(int(fd), 0)) }))
+	_, err = c.knock()
+	require.NoError(t, err)
+	_, err = c.knock()
+	require.ErrorIs(t, err, unix.EAGAIN)
+
+	c.send()
+	c.sender.Poll()
+	accept := func() *net.UnixConn {
+		conn, err := busy.AcceptUnix()
+		require.NoError(t, err)
+		t.Cleanup(func() { conn.Close() })
+		return conn
+	}
+	accept()
+	dropped := accept()
+	time.Sleep(600 * time.Millisecond) // longer than a lobby keeps every caller
+	dropped.Close()
+
+	hello, rights := make([]byte, helloSize), make([]byte, unix.CmsgSpace(4))
+	_, _, _, _, err = accept().ReadMsgUnix(hello, rights)
+	require.NoError(t, err)
+	require.Equal(t, c.sender.hello(0, c.receiver.address), hello)
+	messages, err := unix.ParseSocketControlMessage(rights)
+	require.NoError(t, err)
+	fds, err := unix.ParseUnixRights(&messages[0])
+	require.NoError(t, err)
+	defer unix.Close(fds[0])
+
+	c.receiver.address = genuine
+	onward, err := c.knock()
+	require.NoError(t, err)
+	_, _, err = onward.(*net.UnixConn).WriteMsgUnix(c.sender.hello(0, genuine), unix.UnixRights(fds...), nil)
+	require.NoError(t, err)
+	c.receive()
+}
