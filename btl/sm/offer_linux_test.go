@@ -38,8 +38,8 @@ func newCouple(t *testing.T) *couple {
 	return c
 }
 
-func (c *couple) send() {
-	ep, err := c.sender.Connect(btl.Peer{ID: 1, Address: c.receiver.Address()})
+func (c *couple) send(to address) {
+	ep, err := c.sender.Connect(btl.Peer{ID: 1, Address: to.bytes()})
 	require.NoError(c.t, err)
 	ep.Reserve(1)
 	ep.Commit(1)
@@ -54,9 +54,9 @@ func (c *couple) receive() {
 	}
 }
 
-// knock connects to the receiver, and stays silent.
-func (c *couple) knock() (net.Conn, error) {
-	conn, err := net.DialUnix("unix", nil, c.receiver.address.socket())
+// knock connects, and stays silent.
+func (c *couple) knock(at address) (net.Conn, error) {
+	conn, err := net.DialUnix("unix", nil, at.socket())
 	if err == nil {
 		c.t.Cleanup(func() { conn.Close() })
 	}
@@ -65,13 +65,13 @@ func (c *couple) knock() (net.Conn, error) {
 
 func TestSilentCallersAreBoundedAndKeepNoRingOut(t *testing.T) {
 	c := newCouple(t)
-	oldest, err := c.knock()
+	oldest, err := c.knock(c.receiver.address)
 	require.NoError(t, err)
 	for range 256 {
-		_, err := c.knock()
+		_, err := c.knock(c.receiver.address)
 		require.NoError(t, err)
 	}
-	c.send()
+	c.send(c.receiver.address)
 	c.receive()
 	require.NoError(t, oldest.SetDeadline(time.Now().Add(10*time.Second)))
 	_, err = oldest.Read(make([]byte, 1))
@@ -80,22 +80,22 @@ func TestSilentCallersAreBoundedAndKeepNoRingOut(t *testing.T) {
 
 func TestARingIsOfferedAgainAfterAFullBacklogAndAfterBeingDropped(t *testing.T) {
 	c := newCouple(t)
-	// A listener that accepts only when told takes the receiver's place for a while.
-	genuine := c.receiver.address
-	c.receiver.address.Socket[0]++
-	busy, err := net.ListenUnix("unix", c.receiver.address.socket())
+	// A listener that accepts only when told stands in for the receiver, and passes the ring on.
+	genuine, standIn := c.receiver.address, c.receiver.address
+	standIn.Socket[0]++
+	busy, err := net.ListenUnix("unix", standIn.socket())
 	require.NoError(t, err)
 	defer busy.Close()
 	require.NoError(t, busy.SetDeadline(time.Now().Add(10*time.Second)))
 	rc, err := busy.SyscallConn()
 	require.NoError(t, err)
 	require.NoError(t, rc.Control(func(fd uintptr) { require.NoError(t, unix.Listen(int(fd), 0)) }))
-	_, err = c.knock()
+	_, err = c.knock(standIn)
 	require.NoError(t, err)
-	_, err = c.knock()
+	_, err = c.knock(standIn)
 	require.ErrorIs(t, err, unix.EAGAIN)
 
-	c.send()
+	c.send(standIn)
 	c.sender.Poll()
 	accept := func() *net.UnixConn {
 		conn, err := busy.AcceptUnix()
@@ -111,15 +111,14 @@ func TestARingIsOfferedAgainAfterAFullBacklogAndAfterBeingDropped(t *testing.T) 
 	hello, rights := make([]byte, helloSize), make([]byte, unix.CmsgSpace(4))
 	_, _, _, _, err = accept().ReadMsgUnix(hello, rights)
 	require.NoError(t, err)
-	require.Equal(t, c.sender.hello(0, c.receiver.address), hello)
+	require.Equal(t, c.sender.hello(0, standIn), hello)
 	messages, err := unix.ParseSocketControlMessage(rights)
 	require.NoError(t, err)
 	fds, err := unix.ParseUnixRights(&messages[0])
 	require.NoError(t, err)
 	defer unix.Close(fds[0])
 
-	c.receiver.address = genuine
-	onward, err := c.knock()
+	onward, err := c.knock(genuine)
 	require.NoError(t, err)
 	_, _, err = onward.(*net.UnixConn).WriteMsgUnix(c.sender.hello(0, genuine), unix.UnixRights(fds...), nil)
 	require.NoError(t, err)
