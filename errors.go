@@ -22,6 +22,9 @@ var (
 	// ErrClosed means that the communicator or window has been closed, here or on a rank that the call needed.
 	// A rank that has returned from its main function has closed all its communicators.
 	ErrClosed = btl.ErrClosed
+	// ErrMemoryInUse accompanies the error of a call whose buffer a peer may still read or write, because it
+	// stopped answering in mid-access. The library keeps that memory allocated, and the caller must not reuse it.
+	ErrMemoryInUse = btl.ErrMemoryInUse
 )
 
 var (

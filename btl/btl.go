@@ -76,6 +76,7 @@ type Module interface {
 	// Disarm says that polling resumes. A later Wake is wasteful but harmless.
 	Disarm()
 	// Close frees everything and ends the module's goroutines. Unsent messages are lost.
+	// It completes every pending operation and revocation, and may wait a moment for peers to let go of memory.
 	Close() error
 }
 

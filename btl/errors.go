@@ -22,6 +22,9 @@ var (
 	ErrBadAtomic = errors.New("invalid atomic operation")
 	// ErrKeyRevoked means that the region behind a key has been deregistered.
 	ErrKeyRevoked = errors.New("remote key revoked")
+	// ErrMemoryInUse means that some memory could not be taken back from a peer that does not answer.
+	// The memory stays allocated as long as that peer might touch it, for good if need be.
+	ErrMemoryInUse = errors.New("a peer that does not answer may still read or write the memory, so it stays allocated and must not be reused")
 	// ErrKeyDamaged means that some bytes are not a packed key.
 	ErrKeyDamaged = errors.New("remote key damaged")
 	// ErrKeyEndpoint means that a key was used for a peer other than its owner.

@@ -59,8 +59,18 @@ func (k MemoryKind) Check() error {
 type Registration interface {
 	// Key returns at most MaxTransportKey bytes for Resolve, valid until Close.
 	Key() []byte
-	// Close revokes the key. It is called once.
+	// Close revokes the key. It is called once. When it returns, no operation reads or writes the
+	// memory any more, however long ago it began. A transport that cannot promise that returns a Revoker.
+	// Only a [Mapper]'s mapping is exempt, since nothing can take that back.
 	Close()
+}
+
+// A Revoker is a Registration whose memory peers access by themselves, so that taking it back can mean waiting for them.
+type Revoker interface {
+	// Revoke is called in place of Close. It revokes the key, and completes once no operation can read or
+	// write the memory any more. If that will never be certain, as when a peer is given up or the module closes
+	// in mid-access, it completes with ErrMemoryInUse. Package amrdma then keeps the memory allocated for good.
+	Revoke(done Completion)
 }
 
 // MaxTransportKey bounds the key of a Registration. Package amrdma adds 16 bytes to a
@@ -77,6 +87,7 @@ type Remote interface {
 
 // A Completion learns the result of an operation, exactly once: either within the
 // call that starts it or during a later Poll. It may start further operations.
+// From then on, even after an error, nothing touches the operation's buffer, unless the error is ErrMemoryInUse.
 type Completion interface {
 	// Complete is given nil after a success.
 	Complete(err error)
@@ -107,8 +118,15 @@ type Atomicer interface {
 // A Mapper is a Remote that lies in this process's address space.
 type Mapper interface {
 	// Mapped returns the region, or nil if this one is not mapped after all.
-	// The slice must never fault, even after Close.
+	// The slice must never fault, even after Close, until [Unmapper.Unmap].
 	Mapped() []byte
+}
+
+// An Unmapper is a Mapper that can give its range of addresses back.
+type Unmapper interface {
+	// Unmap frees what Mapped returned. It is called at most once, after Close and when
+	// no slice of the region is left, from any goroutine and without the library's lock.
+	Unmap()
 }
 
 // An Atomic is one read-modify-write of a naturally aligned word.

@@ -177,7 +177,7 @@ func TestDeadRankLosesItsLocksAndFailsItsWaiters(t *testing.T) {
 				assert.ErrorIs(r, call(), mpi.ErrPeerFailed, name)
 			}
 			assert.ErrorIs(r, w.Fence(r.ctx), mpi.ErrPeerFailed)
-			r.must(w.Close(r.ctx))
+			assert.ErrorIs(r, w.Close(r.ctx), mpi.ErrPeerFailed)
 		}
 	})
 }

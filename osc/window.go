@@ -17,7 +17,8 @@ type Window[T any] struct {
 }
 
 // Allocate returns a window with n zeroed elements on this rank; n may differ by rank,
-// or be 0. It is collective, and if it fails on any rank it fails on all.
+// or be 0. It is collective, and if it fails on any rank it fails on all. Only a cancellation
+// or a death can leave some ranks with a window; its calls then fail where they would wait for the others.
 // Ranks on one host map each other's memory, so this is the faster kind of window.
 func Allocate[T any](ctx context.Context, c *mpi.Comm, n int, opts ...Option) (*Window[T], error) {
 	w, err := open[T](ctx, c, window.Options{Len: n}, opts)
@@ -25,6 +26,7 @@ func Allocate[T any](ctx context.Context, c *mpi.Comm, n int, opts ...Option) (*
 }
 
 // Create returns a window over buf, which the caller keeps. It is collective, like Allocate.
+// Once it has failed, or Close has returned, nothing touches buf, unless the error is [mpi.ErrMemoryInUse].
 func Create[T any](ctx context.Context, c *mpi.Comm, buf []T, opts ...Option) (*Window[T], error) {
 	w, err := open[T](ctx, c, window.Options{Len: len(buf), Borrow: true, Memory: raw.Bytes(buf)}, opts)
 	return w, opError("Create", err)
@@ -102,7 +104,7 @@ func (w *Window[T]) Fence(ctx context.Context) error {
 }
 
 // Close is a last Fence, after which the window is gone whatever the error. It is collective.
-// It releases the locks that this rank still holds.
+// It releases the locks that this rank still holds. Nil means that all operations from and to this rank have been applied.
 func (w *Window[T]) Close(ctx context.Context) error {
 	return opError("Close", fullErrors(w.inner().Close(ctx)))
 }

@@ -296,7 +296,7 @@ func TestACancelledCloseGivesTheSliceBack(t *testing.T) {
 				<-closed
 				_ = w.Put(r.ctx, []int{1}, 1, 0) // the revocation may show only at a flush
 				close(put)
-				r.must(w.Close(r.ctx))
+				assert.ErrorContains(r, w.Close(r.ctx), "closing a window failed on rank 1")
 			}
 			r.barrier()
 			assert.Zero(r, buf[0])

@@ -12,6 +12,7 @@ package amrdma
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/link"
@@ -27,12 +28,15 @@ type Module struct {
 	native     btl.Registrar
 	nativeCaps btl.Caps
 	lookup     func(btl.PeerID) (btl.Peer, bool)
+	wake       func()
 
 	links *link.Set
 	peers map[btl.PeerID]*peer
 
 	regions slab.Table[*region]
 	ops     slab.Table[*operation]
+	// revoking lists the regions whose Revoke has yet to complete, oldest first.
+	revoking []*region
 
 	regionPool  slab.Pool[region]
 	remotePool  slab.Pool[Remote]
@@ -53,7 +57,7 @@ func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
 	if f.Open == nil || cfg.Router == nil || cfg.Lookup == nil || cfg.Fail == nil || cfg.Wake == nil {
 		return nil, errors.New("amrdma: Open needs a Factory with Open, and a Config with Router, Lookup, Fail and Wake")
 	}
-	m := &Module{lookup: cfg.Lookup, links: link.NewSet(cfg.Wake), peers: map[btl.PeerID]*peer{}}
+	m := &Module{lookup: cfg.Lookup, wake: cfg.Wake, links: link.NewSet(cfg.Wake), peers: map[btl.PeerID]*peer{}}
 	report := cfg.Fail
 	cfg.Fail = func(id btl.PeerID, cause error) {
 		report(id, cause)
@@ -88,7 +92,20 @@ func (m *Module) Caps() btl.Caps {
 }
 
 // Poll implements btl.Module.
-func (m *Module) Poll() int { return m.Module.Poll() + m.links.Pump() }
+func (m *Module) Poll() int {
+	count := m.Module.Poll() + m.links.Pump()
+	if len(m.revoking) > 0 {
+		count += m.expire(time.Now())
+	}
+	return count
+}
+
+// Close implements btl.Module.
+func (m *Module) Close() error {
+	err := m.Module.Close()
+	m.expire(time.Now().Add(RevokeTimeout))
+	return err
+}
 
 // Arm implements btl.Module.
 func (m *Module) Arm() bool { return m.links.Arm() && m.Module.Arm() }

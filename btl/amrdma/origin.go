@@ -16,7 +16,7 @@ type operation struct {
 	offset int
 	old    *uint64
 	// exposed is the registration of buf, for a reversed operation.
-	exposed btl.Registration
+	exposed *region
 	done    btl.Completion
 }
 
@@ -60,11 +60,26 @@ func (m *Module) finish(id uint64, err error) {
 	op := *filed
 	*filed = operation{}
 	m.opPool.Put(filed)
-	if op.exposed == nil {
+	switch {
+	case op.exposed == nil:
 		op.done.Complete(err)
-		return
+	case err == nil:
+		op.exposed.Close()
+		op.endReversed(nil)
+	default:
+		op.exposed.Revoke(&failedReversal{op, err})
 	}
-	op.exposed.Close()
+}
+
+// A failedReversal is a reversed operation whose target may still be moving the data.
+type failedReversal struct {
+	op  operation
+	err error
+}
+
+func (f *failedReversal) Complete(inUse error) { f.op.endReversed(errors.Join(f.err, inUse)) }
+
+func (op *operation) endReversed(err error) {
 	r := op.remote
 	retry := errors.Is(err, btl.ErrUnreachable) && r.peer.link.Err() == nil
 	r.peer.noReverse = r.peer.noReverse || retry

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/direct"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/slab"
 )
 
@@ -85,8 +86,8 @@ func (r registration) Close() {
 
 type (
 	remote struct {
-		p      *partial
-		memory direct.Region
+		p  *partial
+		id uint64
 	}
 	putter   remote
 	getter   remote
@@ -95,18 +96,31 @@ type (
 
 func (remote) Close() {}
 
-func (r putter) Put(src []byte, offset int, done btl.Completion) {
-	r.p.later(&r.p.puts, func() { r.memory.Put(src, offset, done) })
+// access looks the memory up when the operation is executed, as a NIC does.
+func (r remote) access(count *int, done btl.Completion, op func(direct.Region, btl.Completion)) {
+	r.p.later(count, func() {
+		err := btl.ErrKeyRevoked
+		r.p.mu.Lock()
+		if memory, ok := r.p.regions.Get(r.id); ok {
+			op(memory, progress.CompletionFunc(func(result error) { err = result }))
+		}
+		r.p.mu.Unlock()
+		done.Complete(err)
+	})
 }
 
-func (r putter) Flush(done btl.Completion) { r.p.later(new(int), func() { r.memory.Flush(done) }) }
+func (r putter) Put(src []byte, offset int, done btl.Completion) {
+	remote(r).access(&r.p.puts, done, func(m direct.Region, done btl.Completion) { m.Put(src, offset, done) })
+}
+
+func (r putter) Flush(done btl.Completion) { remote(r).access(new(int), done, direct.Region.Flush) }
 
 func (r getter) Get(dst []byte, offset int, done btl.Completion) {
-	r.p.later(&r.p.gets, func() { r.memory.Get(dst, offset, done) })
+	remote(r).access(&r.p.gets, done, func(m direct.Region, done btl.Completion) { m.Get(dst, offset, done) })
 }
 
 func (r atomicer) Atomic(a btl.Atomic, offset int, old *uint64, done btl.Completion) {
-	r.p.later(&r.p.atomicOps, func() { r.memory.Atomic(a, offset, old, done) })
+	remote(r).access(&r.p.atomicOps, done, func(m direct.Region, done btl.Completion) { m.Atomic(a, offset, old, done) })
 }
 
 func (p *partial) Resolve(_ btl.Peer, key []byte) (btl.Remote, error) {
@@ -115,11 +129,10 @@ func (p *partial) Resolve(_ btl.Peer, key []byte) (btl.Remote, error) {
 	if len(key) != 8 {
 		return nil, btl.ErrKeyDamaged
 	}
-	memory, ok := p.regions.Get(binary.LittleEndian.Uint64(key))
-	if !ok {
+	r := remote{p, binary.LittleEndian.Uint64(key)}
+	if _, ok := p.regions.Get(r.id); !ok {
 		return nil, btl.ErrKeyRevoked
 	}
-	r := remote{p, memory}
 	put, get, atomics := putter(r), getter(r), atomicer(r)
 	// Abilities are interfaces, so each combination is a type of its own.
 	combined := map[abilities]btl.Remote{

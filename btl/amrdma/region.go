@@ -12,7 +12,7 @@ const keyFixed = 16
 // maxNativeKey leaves room for the fixed part within btl.MaxTransportKey.
 const maxNativeKey = btl.MaxTransportKey - keyFixed
 
-// A region is a btl.Registration.
+// A region is a btl.Registration and a btl.Revoker.
 type region struct {
 	m      *Module
 	id     uint64
@@ -23,17 +23,23 @@ type region struct {
 	strays map[btl.PeerID]bool
 	// lent counts the gets whose data has yet to leave.
 	lent int
+	revocation
 }
 
 // Register implements btl.Registrar. Memory that the transport fails to register is still served by emulation.
+// The result is a btl.Revoker that completes within RevokeTimeout.
 func (m *Module) Register(mem btl.Memory) (btl.Registration, error) { return m.register(mem, true) }
 
 func (m *Module) register(mem btl.Memory, natively bool) (btl.Registration, error) {
 	if err := mem.Kind.Check(); err != nil {
 		return nil, err
 	}
+	return m.newRegion(mem, natively), nil
+}
+
+func (m *Module) newRegion(mem btl.Memory, natively bool) *region {
 	r := m.regionPool.Get()
-	*r = region{m: m, id: m.regions.Add(r), bytes: mem.Bytes, key: r.key[:0]}
+	*r = region{m: m, id: m.regions.Add(r), bytes: mem.Bytes, key: r.key[:0], revocation: revocation{holds: 1}}
 	r.key = binary.LittleEndian.AppendUint64(r.key, r.id)
 	r.key = binary.LittleEndian.AppendUint64(r.key, uint64(len(r.bytes)))
 	if natively {
@@ -41,7 +47,7 @@ func (m *Module) register(mem btl.Memory, natively bool) (btl.Registration, erro
 			r.key = append(r.key, r.native.Key()...)
 		}
 	}
-	return r, nil
+	return r
 }
 
 // registerNative returns the transport's own registration, or nil if it has none to give.
@@ -61,32 +67,6 @@ func (m *Module) registerNative(mem btl.Memory) btl.Registration {
 }
 
 func (r *region) Key() []byte { return r.key }
-
-func (r *region) Close() {
-	if r.lent > 0 {
-		r.reclaim()
-	}
-	if r.native != nil {
-		r.native.Close()
-	}
-	r.m.regions.Remove(r.id)
-	r.bytes, r.native = nil, nil
-	r.m.regionPool.Put(r)
-}
-
-// reclaim cuts short the gets still being served. The owner cannot wait for one that its origin has cancelled.
-func (r *region) reclaim() {
-	for _, p := range r.m.peers {
-		p.link.Truncate(func(done btl.Completion) bool {
-			s, ok := done.(*service)
-			if !ok || s.source != r {
-				return false
-			}
-			s.source, s.cut = nil, true
-			return true
-		})
-	}
-}
 
 // span returns a range of a region, after checking that both exist.
 func (m *Module) span(id uint64, offset, n int) ([]byte, error) {

@@ -97,6 +97,12 @@ func (r *Remote) Mapped() []byte {
 	return nil
 }
 
+// Unmapper returns what frees the mapping after Close, or nil.
+func (r *Remote) Unmapper() btl.Unmapper {
+	unmapper, _ := r.native.(btl.Unmapper)
+	return unmapper
+}
+
 // refuse completes done, and reports so, if the operation is invalid or the peer is gone.
 func (r *Remote) refuse(invalid error, done btl.Completion) bool {
 	err := invalid
@@ -173,14 +179,15 @@ func (r *Remote) reverse(k kind, opposite btl.Support, buf []byte, offset int, d
 	if !r.reversible || opposite != btl.Native || from == 0 || len(buf) < from || r.peer.noReverse {
 		return false
 	}
-	exposed := r.m.registerNative(btl.Memory{Bytes: buf})
-	if exposed == nil {
+	exposed := r.m.newRegion(btl.Memory{Bytes: buf}, true)
+	if exposed.native == nil {
+		exposed.Close()
 		return false
 	}
 	if k == kindPutByGet {
 		r.reversedPuts++
 	}
-	req := request{kind: k, region: r.region, offset: offset, length: len(buf), key: exposed.Key()}
+	req := request{kind: k, region: r.region, offset: offset, length: len(buf), key: exposed.native.Key()}
 	req.op = r.start(operation{kind: k, buf: buf, offset: offset, exposed: exposed, done: done})
 	req.send(r.peer.link)
 	return true

@@ -93,6 +93,8 @@ func (m *Module) serveReversed(p *peer, req *request) {
 		s.Complete(err)
 		return
 	}
+	s.held, _ = m.regions.Get(req.region)
+	s.held.holds++
 	if getter, ok := s.origin.(btl.Getter); ok && req.kind == kindPutByGet {
 		getter.Get(data, 0, s)
 	} else if putter, ok := s.origin.(btl.Putter); ok && req.kind == kindGetByPut {
@@ -110,6 +112,8 @@ type service struct {
 	op        uint64
 	origin    btl.Remote
 	unflushed btl.Putter
+	// held is the region that a native operation is reading or writing.
+	held *region
 	// source is the region that the link is sending from, unless that has closed and left the get cut short.
 	source *region
 	cut    bool
@@ -139,5 +143,9 @@ func (s *service) Complete(err error) {
 	if s.source == nil || err != nil {
 		reply(s.link, s.op, err, 0, nil)
 	}
+	held := s.held
 	s.m.servicePool.Put(s)
+	if held != nil {
+		held.release(err)
+	}
 }

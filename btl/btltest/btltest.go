@@ -40,6 +40,8 @@ func Run(t *testing.T, f btl.Factory) {
 		{"Atomics", eachMode(testAtomics), false},
 		{"Ranges", eachMode(testRanges), false},
 		{"Revocation", testRevocation, false},
+		{"RevocationWithABusyOrigin", eachDirection(testBusyOrigin), true},
+		{"RevocationWithAStoppedOrigin", eachDirection(testStoppedOrigin), true},
 	} {
 		if test.others && f.Reach == btl.SameProcess {
 			continue

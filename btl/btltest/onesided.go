@@ -194,7 +194,7 @@ func testRanges(a *access) {
 	}
 }
 
-// testRevocation is about emulated operations: what a native one does with a stale key is the hardware's business.
+// testRevocation is about emulated operations: which error a native one gives for a stale key is the hardware's business.
 func testRevocation(j *job) {
 	origin, owner := j.pair()
 	if _, err := owner.Register(btl.Memory{Bytes: []byte{1}, Kind: btl.CUDAMemory}); !errors.Is(err, btl.ErrMemoryKind) {

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
+	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/direct"
@@ -22,6 +24,13 @@ type memory struct {
 	// singleCopy remembers, per peer, whether the kernel lets this process into its memory.
 	singleCopy   map[btl.PeerID]process
 	noSingleCopy bool
+	// hazards is this module's table, and slots has its slot in each neighbour's.
+	hazards hazardTable
+	slots   map[btl.PeerID]hazardSlot
+	// revoked lists the registrations that a neighbour is still copying to or from. alarm has them looked at again.
+	revoked []*registration
+	alarm   *time.Timer
+	nap     time.Duration
 
 	registrations slab.Pool[registration]
 	remotes       slab.Pool[crossRegion]
@@ -29,6 +38,7 @@ type memory struct {
 
 func (mem *memory) init(cfg btl.Config) (err error) {
 	mem.token, mem.singleCopy = rand.Uint64(), map[btl.PeerID]process{}
+	mem.slots = map[btl.PeerID]hazardSlot{}
 	mem.noSingleCopy, err = settings.Values(cfg.Settings).Bool(settings.NoSingleCopy)
 	return err
 }
@@ -37,43 +47,49 @@ func (mem *memory) identity() (at, token uint64) {
 	return raw.Address(raw.BytesOf(&mem.token)), mem.token
 }
 
-// A key is the region's address and size, the address and value of its
-// registration's stamp, and then the segment's handle if it has one.
-const keyFixed = 32
+// A key is the region's address and size, the address and value of its registration's stamp,
+// the handle of the owner's hazard table, and then the segment's handle if it has one.
+const (
+	keyWords = 32
+	keyFixed = keyWords + shm.HandleSize
+)
 
 type registration struct {
-	owner *memory
-	// stamp is zero once closed, which is how a peer that copies by itself sees the revocation.
+	m     *module
 	stamp uint64
-	bytes []byte
-	key   []byte
+	// current is stamp until the key is revoked, and then zero. A peer reads it before each copy.
+	current atomic.Uint64
+	bytes   []byte
+	key     []byte
+	done    btl.Completion
 }
 
 func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
 	if err := mem.Kind.Check(); err != nil {
 		return nil, err
 	}
+	if err := m.memory.hazards.open(); err != nil {
+		return nil, err
+	}
 	r := m.memory.registrations.Get()
-	r.owner, r.stamp, r.bytes = &m.memory, rand.Uint64()|1, mem.Bytes
+	r.m, r.stamp, r.bytes = m, rand.Uint64()|1, mem.Bytes
+	r.current.Store(r.stamp)
 	r.key = r.key[:0]
-	for _, word := range [...]uint64{raw.Address(r.bytes), uint64(len(r.bytes)), raw.Address(raw.BytesOf(&r.stamp)), r.stamp} {
+	for _, word := range [...]uint64{raw.Address(r.bytes), uint64(len(r.bytes)), raw.Address(raw.BytesOf(&r.current)), r.stamp} {
 		r.key = binary.LittleEndian.AppendUint64(r.key, word)
 	}
-	r.key = shm.AppendHandle(r.key, mem.File)
+	r.key = shm.AppendHandle(append(r.key, m.memory.hazards.handle[:]...), mem.File)
 	return r, nil
 }
 
 func (r *registration) Key() []byte { return r.key }
 
-func (r *registration) Close() {
-	r.stamp, r.bytes = 0, nil
-	r.owner.registrations.Put(r)
-}
-
 // A mappedRegion is a neighbour's segment in this address space.
 type mappedRegion struct{ direct.Region }
 
 func (r mappedRegion) Close() { shm.Retire(r.Region) }
+
+func (r mappedRegion) Unmap() { shm.Unmap(r.Region) }
 
 func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
 	owner, err := m.process(peer)
@@ -93,8 +109,15 @@ func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
 	if owner == denied {
 		return nil, errNoSingleCopy
 	}
+	slot, err := m.memory.slotAt(peer.ID, key[keyWords:keyFixed])
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoSingleCopy, err)
+	}
 	r := m.memory.remotes.Get()
-	*r = crossRegion{pool: &m.memory.remotes, owner: owner, base: le.Uint64(key), size: size, stampAt: le.Uint64(key[16:]), stamp: le.Uint64(key[24:])}
+	*r = crossRegion{
+		pool: &m.memory.remotes, owner: owner, hazard: slot.stamp(),
+		base: le.Uint64(key), size: size, stampAt: le.Uint64(key[16:]), stamp: le.Uint64(key[24:]),
+	}
 	return r, nil
 }
 

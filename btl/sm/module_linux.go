@@ -188,7 +188,7 @@ func (m *module) readNews() int {
 		}
 		m.cfg.Fail(e.peer, e.lost)
 	}
-	return len(news)
+	return len(news) + m.endRevocations()
 }
 
 func (m *module) Arm() bool {
@@ -218,6 +218,7 @@ func (m *module) Disarm() {
 }
 
 func (m *module) Close() error {
+	m.closeMemory()
 	err := m.listener.Close()
 	m.cancel()
 	m.watchers.Wait()

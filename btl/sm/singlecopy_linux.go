@@ -3,6 +3,7 @@ package sm
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -16,8 +17,7 @@ type process int
 
 const denied process = 0
 
-func (p process) read(dst []byte, address uint64) error  { return p.copy(dst, address, false) }
-func (p process) write(src []byte, address uint64) error { return p.copy(src, address, true) }
+func (p process) read(dst []byte, address uint64) error { return p.copy(dst, address, false) }
 
 func (p process) copy(local []byte, address uint64, write bool) error {
 	// The kernel moves at most 2 GiB a call.
@@ -46,42 +46,45 @@ func (p process) copy(local []byte, address uint64, write bool) error {
 type crossRegion struct {
 	pool           *slab.Pool[crossRegion]
 	owner          process
+	hazard         *atomic.Uint64
 	base           uint64
 	size           int
 	stampAt, stamp uint64
+	// revoked ends the announcements, which would keep the owner waiting as long as the caller tries again.
+	revoked bool
 }
 
 func (r *crossRegion) Close() { r.pool.Put(r) }
 
-// check keeps a stale key from reaching whatever the owner has put there since.
-func (r *crossRegion) check(offset, n int) error {
-	if err := btl.CheckRange(offset, n, r.size); err != nil {
+// copy announces itself and then reads the stamp, while the owner clears the stamp and then
+// looks for announcements. So either the copy sees the revocation, or the owner waits for the copy.
+func (r *crossRegion) copy(local []byte, offset int, write bool) error {
+	if err := btl.CheckRange(offset, len(local), r.size); err != nil {
 		return err
 	}
+	if r.revoked {
+		return btl.ErrKeyRevoked
+	}
+	r.hazard.Store(r.stamp)
+	defer r.hazard.Store(0)
+	raw.Fence()
 	var stamp uint64
 	if err := r.owner.read(raw.BytesOf(&stamp), r.stampAt); err != nil {
 		return err
 	}
 	if stamp != r.stamp {
+		r.revoked = true
 		return btl.ErrKeyRevoked
 	}
-	return nil
+	return r.owner.copy(local, r.base+uint64(offset), write)
 }
 
 func (r *crossRegion) Put(src []byte, offset int, done btl.Completion) {
-	err := r.check(offset, len(src))
-	if err == nil {
-		err = r.owner.write(src, r.base+uint64(offset))
-	}
-	done.Complete(err)
+	done.Complete(r.copy(src, offset, true))
 }
 
 func (r *crossRegion) Flush(done btl.Completion) { done.Complete(nil) }
 
 func (r *crossRegion) Get(dst []byte, offset int, done btl.Completion) {
-	err := r.check(offset, len(dst))
-	if err == nil {
-		err = r.owner.read(dst, r.base+uint64(offset))
-	}
-	done.Complete(err)
+	done.Complete(r.copy(dst, offset, false))
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/shm"
 )
 
 var (
@@ -163,18 +164,23 @@ func (c *conn) hangUp(err error) {
 type closing conn
 
 func (c *closing) Complete(error) {
-	for id := range c.leases {
-		(*conn)(c).endLease(id)
-	}
+	(*conn)(c).writeOffLeases()
 	(*conn)(c).dropRequests()
 }
 
 // dropRequests fails the requests that UCX left hanging when the endpoint went.
 func (c *conn) dropRequests() {
 	for id, r := range c.m.requests.All() {
-		if r.conn == c {
-			c.m.requests.Remove(id)
-			r.done.Complete(c.err)
+		if r.conn != c {
+			continue
 		}
+		c.m.requests.Remove(id)
+		err := c.err
+		// Until the worker is destroyed, a late reply could still fill a get's buffer.
+		if op, ok := r.done.(*operation); ok && len(op.buf) > 0 && !c.m.closed {
+			shm.Keep(op.buf)
+			err = errors.Join(err, btl.ErrMemoryInUse)
+		}
+		r.done.Complete(err)
 	}
 }

@@ -71,7 +71,7 @@ func (*module) ForeignAddress(of []byte) []byte {
 
 func (m *module) receiveForeign(e *event) {
 	c := m.byEndpoint[e.ep]
-	heard := c != nil && c.foreign != nil && !c.deaf
+	heard := c != nil && c.foreign != nil && !c.deaf && !m.closed
 	if heard && c.foreign.accept(e) {
 		return
 	}

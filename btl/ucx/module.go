@@ -25,8 +25,6 @@ const (
 	// A round of progress costs a fraction of the call into C. So the expectantPolls after an event make up to
 	// expectantRounds, and see the next one sooner. Later polls make one, so as not to delay other transports.
 	expectantPolls, expectantRounds = 16, 12
-	// linger bounds each of the two waits in Close.
-	linger = 200 * time.Millisecond
 )
 
 type module struct {
@@ -199,43 +197,5 @@ func (m *module) Disarm() {
 	m.alarm.Stop()
 	if now := time.Now(); now.Sub(m.checkedAt) > checkPeriod {
 		m.checkedAt, m.checkPeers = now, true
-	}
-}
-
-func (m *module) Close() error {
-	m.Disarm()
-	m.closed = true
-	err := m.gate.Close()
-	// Over shared memory, nothing else would tell a peer before this process exits.
-	for _, c := range m.conns {
-		if c.deaf = true; c.foreign == nil {
-			c.control(goodbye)
-		}
-	}
-	m.settle()
-	for _, c := range m.conns {
-		c.hangUp(btl.ErrClosed)
-	}
-	m.settle()
-	for _, c := range m.conns {
-		c.dropRequests()
-	}
-	for _, r := range m.registrations.All() {
-		r.unmap()
-	}
-	m.worker.close()
-	for _, b := range m.spareBatches {
-		release(b.bytes)
-	}
-	m.spareBatches, m.dirty = nil, nil
-	return err
-}
-
-// settle gives the requests a moment to end.
-func (m *module) settle() {
-	for deadline := time.Now().Add(linger); m.requests.Len() > 0 && time.Now().Before(deadline); {
-		if m.progress() == 0 {
-			time.Sleep(minNap)
-		}
 	}
 }

@@ -30,7 +30,23 @@ type pair struct {
 	a, b *node
 }
 
-func newPair(t *testing.T) *pair { return &pair{t, newNode(t, 0), newNode(t, 1)} }
+func newPair(t *testing.T) *pair {
+	p := &pair{t, newNode(t, 0), newNode(t, 1)}
+	t.Cleanup(func() {
+		if !p.a.closed && !p.b.closed {
+			p.close(p.b, p.a)
+		}
+	})
+	return p
+}
+
+// close closes a module while the other, with which it has leases to settle, goes on serving.
+func (p *pair) close(n, other *node) {
+	closed := make(chan error, 1)
+	go func() { closed <- n.Close() }()
+	(&pair{p.T, other, other}).until(func() bool { return len(closed) > 0 })
+	require.NoError(p, <-closed)
+}
 
 func newNode(t *testing.T, id btl.PeerID) *node {
 	n := &node{lost: map[btl.PeerID]error{}, woken: make(chan struct{}, 1)}

@@ -26,7 +26,7 @@ type input struct {
 
 // receive takes a batch. One without its sender's token is dropped, and harms nobody.
 func (m *module) receive(b []byte) {
-	if len(b) < batchHeader || m.closed {
+	if len(b) < batchHeader {
 		return
 	}
 	c := m.sender(btl.PeerID(le.Uint32(b[macSize:])), b[:macSize])
@@ -94,10 +94,10 @@ func (c *conn) deliver(b []byte) (err error) {
 		}
 		word := le.Uint32(b)
 		end := frameHeader + int(word&(controlBit-1))
-		if msg := b[frameHeader:end:end]; word&controlBit == 0 {
-			err = c.m.cfg.Router.Deliver(c.peer, btl.Tag(word>>24), msg)
-		} else {
+		if msg := b[frameHeader:end:end]; word&controlBit != 0 {
 			err = c.obey(control(word>>24), msg)
+		} else if !c.m.closed {
+			err = c.m.cfg.Router.Deliver(c.peer, btl.Tag(word>>24), msg)
 		}
 		b = b[end:]
 	}
@@ -107,7 +107,7 @@ func (c *conn) deliver(b []byte) (err error) {
 func (c *conn) obey(kind control, msg []byte) error {
 	switch {
 	case kind == hello:
-		if c.ep == 0 && c.err == nil {
+		if c.ep == 0 && c.err == nil && !c.m.closed {
 			// A peer that has gone already may still have messages to deliver.
 			if err := c.dial(msg); err != nil {
 				c.fail(fmt.Errorf("connect back: %w", err))

@@ -12,7 +12,8 @@ import (
 
 // Without an RDMA device UCX writes wherever a key points, registered or not. So the key that
 // peers hold only names a registration, and they lease UCX's own key before their first access.
-// The memory stays pinned until every lease is back, or its holder is gone.
+// The memory is out of reach only once every lease is back. Even a holder that has been given up may
+// live, or have puts on their way, and UCX serves those after their endpoint has closed.
 
 const keySize = 8
 
@@ -23,10 +24,12 @@ type registration struct {
 	bytes []byte
 	pin   runtime.Pinner
 	// handle is 0 for empty memory, and once unmapped.
-	handle  memHandle
-	rkey    []byte
-	leases  []lease
-	revoked bool
+	handle memHandle
+	rkey   []byte
+	leases []lease
+	// done is nil until Revoke. err says that a lease has ended without being given back.
+	done btl.Completion
+	err  error
 }
 
 type lease struct {
@@ -42,7 +45,7 @@ func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
 		return nil, btl.ErrClosed
 	}
 	r := m.spareRegistrations.Get()
-	r.m, r.bytes, r.rkey, r.revoked = m, mem.Bytes, r.rkey[:0], false
+	r.m, r.bytes, r.rkey, r.done, r.err = m, mem.Bytes, r.rkey[:0], nil, nil
 	if len(r.bytes) > 0 {
 		r.pin.Pin(&r.bytes[0])
 		var err error
@@ -58,20 +61,30 @@ func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
 
 func (r *registration) Key() []byte { return r.key[:] }
 
-func (r *registration) Close() {
-	r.revoked = true
+func (r *registration) Close() { r.Revoke(ignored{}) }
+
+func (r *registration) Revoke(done btl.Completion) {
+	r.done = done
+	r.recall()
+	r.retire()
+}
+
+func (r *registration) recall() {
 	for _, l := range r.leases {
 		l.conn.control(revokeLease, l.id)
 	}
-	r.retire()
 }
 
 // retire frees a registration that its owner and every peer are done with.
 func (r *registration) retire() {
-	if r.revoked && len(r.leases) == 0 {
-		r.unmap()
-		r.m.spareRegistrations.Put(r)
+	if r.done == nil || len(r.leases) > 0 {
+		return
 	}
+	r.unmap()
+	done, err := r.done, r.err
+	r.done = nil
+	r.m.spareRegistrations.Put(r)
+	done.Complete(err)
 }
 
 func (r *registration) unmap() {
@@ -87,7 +100,7 @@ func (r *registration) unmap() {
 // lend answers a peer's request for a lease.
 func (c *conn) lend(id, registrationID uint64, export bool) {
 	r, ok := c.m.registrations.Get(registrationID)
-	if !ok || r.revoked || c.leases[id] != nil || c.err != nil {
+	if !ok || r.done != nil || c.leases[id] != nil || c.err != nil || c.m.closed {
 		c.control(revokeLease, id)
 		return
 	}
@@ -97,6 +110,14 @@ func (c *conn) lend(id, registrationID uint64, export bool) {
 		keys = slices.Concat(keys, r.handle.export())
 	}
 	c.controlWith(grantLease, keys, id, raw.Address(r.bytes), uint64(len(r.bytes)), uint64(len(r.rkey)))
+}
+
+// writeOffLeases ends the leases that the peer can no longer give back.
+func (c *conn) writeOffLeases() {
+	for id, r := range c.leases {
+		r.err = btl.ErrMemoryInUse
+		c.endLease(id)
+	}
 }
 
 func (c *conn) endLease(id uint64) {

@@ -61,6 +61,14 @@ func TestMemoryOutlivesItsLeasesAndNoLonger(t *testing.T) {
 	}
 }
 
+func TestALeaseThatCannotComeBackIsReported(t *testing.T) {
+	p := newPair(t)
+	registration, r := p.expose(make([]byte, 1))
+	require.NoError(t, p.store(r, "x"))
+	p.b.Drop(0, errors.New("its host is silent"))
+	assert.ErrorIs(t, p.await(registration.(btl.Revoker).Revoke), btl.ErrMemoryInUse)
+}
+
 func TestNativeOperationsCheckTheirRange(t *testing.T) {
 	p := newPair(t)
 	memory := []byte("12345678")
@@ -84,9 +92,10 @@ func TestOperationsEndWithEitherModule(t *testing.T) {
 			leased.Get(make([]byte, 4<<20), 0, &large)
 			if errors.Is(want, btl.ErrClosed) {
 				fresh.Get(make([]byte, 1), 0, &waiting)
-				require.NoError(t, p.a.Close())
+				p.close(p.a, p.b)
 			} else {
-				require.NoError(t, p.b.Close())
+				p.close(p.b, p.a)
+				p.until(func() bool { return p.a.lost[1] != nil })
 				fresh.Get(make([]byte, 1), 0, &waiting)
 			}
 			p.until(func() bool { return large.ended && waiting.ended })

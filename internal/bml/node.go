@@ -179,24 +179,3 @@ func (n *Node) Start(rankCards [][]byte) {
 	n.rankCards = rankCards
 	n.Engine.Start((*source)(n))
 }
-
-// Close stops the engine and closes the transports. It is called once, without the lock.
-func (n *Node) Close() error {
-	n.Stop()
-	n.Lock()
-	defer n.Unlock()
-	// No link may reach a closed module, and no operation stay pending on one.
-	n.failAll(btl.ErrClosed)
-	for _, r := range n.regions.All() {
-		r.Close()
-	}
-	return n.closeTransports()
-}
-
-func (n *Node) closeTransports() error {
-	var err error
-	for _, t := range n.transports {
-		err = errors.Join(err, t.Close())
-	}
-	return err
-}

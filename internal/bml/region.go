@@ -1,9 +1,11 @@
 package bml
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/raw"
 )
 
@@ -16,6 +18,10 @@ type Region struct {
 	node          *Node
 	id            uint64
 	registrations []btl.Registration
+	// After Close, revoking counts the transports that have yet to let go, and waiters are those who asked.
+	revoking int
+	waiters  []func(error)
+	inUse    error
 }
 
 // Register exposes memory to the job.
@@ -39,13 +45,37 @@ func (n *Node) Register(mem btl.Memory) (*Region, error) {
 	return r, nil
 }
 
-// Close revokes the region's key. Repeats do nothing.
+// Close revokes the region's key. A peer that is in mid-access may still finish. Repeats do nothing.
 func (r *Region) Close() {
 	r.node.regions.Remove(r.id)
-	for _, registration := range r.registrations {
-		registration.Close()
+	registrations := r.registrations
+	r.registrations, r.revoking = nil, r.revoking+len(registrations)
+	for _, registration := range registrations {
+		registration.(btl.Revoker).Revoke(progress.CompletionFunc(r.revoked))
 	}
-	r.registrations = nil
+}
+
+// Revoke is Close, and then calls done: with nil once no peer can touch the memory, or
+// else with btl.ErrMemoryInUse, within amrdma.RevokeTimeout. It may follow Close, or itself.
+func (r *Region) Revoke(done func(error)) {
+	r.Close()
+	if r.revoking == 0 {
+		done(r.inUse)
+	} else {
+		r.waiters = append(r.waiters, done)
+	}
+}
+
+func (r *Region) revoked(err error) {
+	r.inUse = cmp.Or(r.inUse, err)
+	r.revoking--
+	if r.revoking > 0 {
+		return
+	}
+	for _, done := range r.waiters {
+		done(r.inUse)
+	}
+	r.waiters = nil
 }
 
 // Memory returns the region that a key's Region field names.

@@ -114,10 +114,19 @@ func (r *Remote) Cancel(done btl.Completion) int {
 	return r.data.Cancel(done)
 }
 
-// Close implements btl.Remote.
+// Close implements btl.Remote. Nothing may use Mapped afterwards.
 func (r *Remote) Close() {
+	if mapping := r.Retire(); mapping != nil {
+		mapping.Unmap()
+	}
+}
+
+// Retire is Close for when Mapped may still be in use. It returns what frees its addresses, or nil.
+func (r *Remote) Retire() btl.Unmapper {
+	mapping := r.data.Unmapper()
 	r.data.Close()
 	if r.software != nil {
 		r.software.Close()
 	}
+	return mapping
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
 	"github.com/gorun-hpc/mpi/internal/link"
+	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/tags"
 )
 
@@ -184,14 +185,31 @@ func (r *Request) abandon(err error) {
 
 func (r *Request) end(err error) {
 	r.layer.transfers.Remove(r.id)
-	if r.exposed != nil {
-		r.exposed.Close()
-	}
-	if r.remote != nil {
-		r.remote.Close()
-	}
+	exposed, remote := r.exposed, r.remote
 	r.rendezvous = rendezvous{}
-	r.finish(err)
+	if remote != nil {
+		remote.Close()
+	}
+	switch {
+	case exposed == nil:
+		r.finish(err)
+	case err == nil:
+		exposed.Close()
+		r.finish(nil)
+	default:
+		r.reclaim(exposed.(btl.Revoker), err)
+	}
+}
+
+// reclaim fails the request once its buffer is out of the peer's reach. A peer that has been given up may be in mid-copy.
+func (r *Request) reclaim(exposed btl.Revoker, cause error) {
+	r.state = moving // which Cancel leaves alone
+	exposed.Revoke(progress.CompletionFunc(func(inUse error) {
+		if inUse != nil {
+			cause = errors.Join(cause, inUse)
+		}
+		r.finish(cause)
+	}))
 }
 
 // askToWithdraw gives the receiver the envelope as well, so that it finds the message without a search.

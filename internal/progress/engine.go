@@ -89,6 +89,9 @@ func (e *Engine) Start(src Source) {
 	e.serving.Go(e.serve)
 }
 
+// Halt ends all polling, so that the caller can close the transports before any Wait returns. Stop has to follow.
+func (e *Engine) Halt() { e.closed = true }
+
 // Stop ends all polling and fails every Wait. It is called once, without the lock.
 func (e *Engine) Stop() {
 	e.Lock()

@@ -2,6 +2,7 @@
 package shm
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"unsafe"
@@ -34,6 +35,9 @@ func private(size int) (*Segment, error) {
 
 func mmap(fd, size, flags int) ([]byte, error) {
 	p, err := unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
+	if errors.Is(err, unix.ENOMEM) && collectAbove(0) {
+		p, err = unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("map %d bytes: %w", size, err)
 	}

@@ -51,8 +51,8 @@ func Map(fd, size int) ([]byte, error) {
 	return mmap(fd, size, unix.MAP_SHARED)
 }
 
-// A handle is a process id and descriptor (32 bits each), then the file's device and inode.
-const handleSize = 24
+// HandleSize is the size of a handle: a process id and descriptor (32 bits each), then the file's device and inode.
+const HandleSize = 24
 
 // AppendHandle appends the bytes by which another process of this user on this host
 // can Import the segment, for as long as f stays open. For a nil f it appends nothing.
@@ -68,7 +68,7 @@ func AppendHandle(b []byte, f *os.File) []byte {
 
 // Import maps the first size bytes of the segment that a handle names.
 func Import(handle []byte, size int) ([]byte, error) {
-	if len(handle) != handleSize {
+	if len(handle) != HandleSize {
 		return nil, errors.New("import shared memory: no handle")
 	}
 	le := binary.LittleEndian

@@ -3,6 +3,7 @@ package window
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -38,6 +39,7 @@ func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, o
 	}
 	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
 		u.Apply((*mapped)[at:][:len(src)], src, nil)
+		runtime.KeepAlive(mapped)
 		return nil
 	}
 	w.rank.Lock()
@@ -92,7 +94,7 @@ func (w *Window) FetchAdd(ctx context.Context, v uint64, rank, off int) (old uin
 	if part == nil || m.scattering.Load() || (w.typ.Kind != elem.Int64 && w.typ.Kind != elem.Uint64) || w.nic != nil || progress.Err(ctx) != nil {
 		return 0, false
 	}
-	return raw.Word64((*part)[8*off:]).Add(v) - v, m.stillMapped()
+	return raw.Word64((*part)[8*off:]).Add(v) - v, m.stillMapped(part)
 }
 
 // FetchOp combines the element v into a rank's part, and stores the previous one in old.
@@ -106,7 +108,7 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op e
 		return w.updateByNIC(ctx, u, v, old, 1, rank, off, nil)
 	}
 	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
-		if u.Apply((*mapped)[at:][:len(v)], v, old); m.stillMapped() {
+		if u.Apply((*mapped)[at:][:len(v)], v, old); m.stillMapped(mapped) {
 			return nil
 		}
 	}
@@ -167,7 +169,7 @@ func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, of
 		return w.updateByNIC(ctx, u, src, old, n, rank, off, nil)
 	}
 	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
-		if u.Apply((*mapped)[at:][:len(old)], src, old); m.stillMapped() {
+		if u.Apply((*mapped)[at:][:len(old)], src, old); m.stillMapped(mapped) {
 			return nil
 		}
 	}
@@ -239,7 +241,7 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 	}
 	if mapped := m.updatable(); mapped != nil && elem.Word((*mapped)[at:], size) && progress.Err(ctx) == nil {
 		elem.PutBits(found, elem.CompareSwap((*mapped)[at:], size, elem.Bits(expected), elem.Bits(next)))
-		if m.stillMapped() {
+		if m.stillMapped(mapped) {
 			return nil
 		}
 	}

@@ -1,20 +1,26 @@
 package window
 
 import (
-	"cmp"
 	"context"
-	"time"
+	"errors"
+	"fmt"
+	"math"
 
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/shm"
 )
+
+const closingCall = "closing a window"
 
 // Close fences and frees the window.
 func (w *Window) Close(ctx context.Context) ([]Drop, error) {
 	if err := w.lockOpen(); err != nil {
 		return nil, err
 	}
+	defer shm.Collect()
 	defer w.rank.Unlock()
 	return w.close(ctx)
 }
@@ -22,34 +28,45 @@ func (w *Window) Close(ctx context.Context) ([]Drop, error) {
 func (w *Window) close(ctx context.Context) ([]Drop, error) {
 	w.refuseMore()
 	w.awaitCalls(ctx)
-	broken := w.comm.Broken() != nil
-	drops, err := w.fence(ctx, "closing a window")
-	if broken || pml.Relayed(err) {
-		// Closing has to work after a failed collective, which has had its own report.
-		err = nil
+	drops, err := w.lastFence(ctx)
+	if err != nil {
+		w.desert(closingCall, err)
 	}
-	released := w.release()
-	waitErr := w.rank.Await(ctx, released, lettingGo)
-	w.giveBack(released)
-	return drops, cmp.Or(err, waitErr)
+	return drops, w.release(ctx, err)
 }
 
-const (
-	lettingGo progress.Label = "its DPU worker to let go of a window"
-	// releaseGrace is how long a call that has failed still waits for that.
-	releaseGrace = time.Second
-)
+// lastFence has to work after a failed Fence, which has broken the window's collectives. So it
+// tries again in the spare group, unless this rank's own part has failed or a rank is dead.
+func (w *Window) lastFence(ctx context.Context) ([]Drop, error) {
+	broken := w.comm.Broken() != nil
+	drops, err := w.fence(ctx, w.comm.Group(), closingCall)
+	if !broken && !pml.Relayed(err) || errors.Is(err, btl.ErrPeerFailed) {
+		return drops, err
+	}
+	more, err := w.fence(ctx, w.comm.Spare(), closingCall)
+	return append(drops, more...), err
+}
 
-// giveBack puts a borrowed slice out of reach, because the caller may reuse it at once, even after an error.
-func (w *Window) giveBack(released *progress.Counter) {
-	if released.Done() || w.segment != nil || len(w.local) == 0 {
-		return
-	}
-	grace, cancel := context.WithTimeout(context.Background(), releaseGrace)
-	defer cancel()
-	if w.rank.Await(grace, released, lettingGo) != nil {
-		w.region.Close()
-	}
+// desert tells the other ranks that this one gives the window up, by failing the spare group.
+// If another rank's failure is the cause, that rank has told them.
+func (w *Window) desert(during string, cause error) {
+	call := w.comm.Spare().Begin(context.Background(), coll.Signature{Name: during})
+	call.Fail(cause)
+	_ = call.End() // cause is the error to tell
+}
+
+// watchDesertion ends the waits that name no rank once any rank has deserted, as a death does.
+// A receive that nothing matches is what hears the spare group fail.
+func (w *Window) watchDesertion() {
+	r := w.comm.Spare().Context.Receive(w.rank.Self, pml.Pattern{Source: int32(w.comm.Rank()), Tag: math.MaxUint64}, nil)
+	r.Notify(progress.CompletionFunc(func(err error) {
+		r.Free()
+		if w.state == open && pml.Relayed(err) {
+			err = fmt.Errorf("a rank has given the window up: %w", err)
+			w.comm.Messages().MemberLost(err)
+			w.log.Interrupt(err)
+		}
+	}))
 }
 
 // awaitCalls lets other goroutines' operations end, so that the last fence covers them. If ctx ends, that fence fails.
@@ -73,12 +90,12 @@ func (w *Window) refuseMore() {
 	}
 }
 
-// release frees the window. The counter is done once the worker has let go, and the memory has gone.
-func (w *Window) release() *progress.Counter {
+const lettingGo progress.Label = "its DPU worker to let go of a window"
+
+// release frees the window, and adds its own error to cause. With a nil cause, every rank has finished with the memory.
+func (w *Window) release(ctx context.Context, cause error) error {
 	w.closeTargets()
-	if w.comm != nil {
-		w.comm.Free()
-	}
+	w.comm.Free()
 	released := new(progress.Counter)
 	released.Add(1)
 	finish := func() {
@@ -91,7 +108,16 @@ func (w *Window) release() *progress.Counter {
 	} else {
 		w.log.Close(finish)
 	}
-	return released
+	if cause == nil {
+		cause = w.rank.Await(ctx, released, lettingGo)
+	}
+	if cause == nil {
+		return nil
+	}
+	if inUse := w.takeBack(released); inUse != nil {
+		return errors.Join(cause, inUse)
+	}
+	return cause
 }
 
 func (w *Window) closeTargets() {
@@ -100,6 +126,7 @@ func (w *Window) closeTargets() {
 	w.site.Close()
 	for i := range w.members {
 		if t := w.members[i].target; t != nil {
+			t.withdrawTransfers()
 			t.close()
 		}
 	}
@@ -108,12 +135,5 @@ func (w *Window) closeTargets() {
 // Discard implements core.Resource. Repeats do nothing.
 func (w *Window) Discard() {
 	w.closeTargets()
-	if w.region != nil {
-		w.region.Close()
-	}
-	if w.segment != nil {
-		w.segment.CloseFile()
-		shm.Retire(w.segment.Bytes)
-		w.segment = nil
-	}
+	w.freeMemory()
 }

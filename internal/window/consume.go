@@ -45,7 +45,7 @@ func (c *consumer) run() {
 
 // batch consumes the frames up to end, without the lock.
 func (c *consumer) batch(end int) {
-	frames := c.w.local[c.read:end]
+	frames := c.w.Local()[c.read:end]
 	c.busy = true
 	c.w.rank.Unlock()
 	var count uint64

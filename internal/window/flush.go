@@ -207,12 +207,12 @@ func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
 		return nil, err
 	}
 	defer w.rank.Unlock()
-	return w.fence(ctx, "Fence")
+	return w.fence(ctx, w.comm.Group(), "Fence")
 }
 
 // fence fails on every rank if a flush fails on one: the others must not take its updates for applied.
-func (w *Window) fence(ctx context.Context, name string) ([]Drop, error) {
-	call := w.comm.Begin(ctx, coll.Signature{Name: name})
+func (w *Window) fence(ctx context.Context, g *coll.Group, name string) ([]Drop, error) {
+	call := g.Begin(ctx, coll.Signature{Name: name})
 	drops, err := w.flushAll(ctx)
 	err = cmp.Or(err, w.log.AwaitRewinds(ctx))
 	if w.state != open {

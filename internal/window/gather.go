@@ -39,7 +39,7 @@ func (w *Window) Gather(ctx context.Context, dst []byte, n, rank int, offs []int
 	}
 	u := w.typ.Update(elem.NoOp)
 	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
-		if u.Gather(*mapped, dst, offs); m.stillMapped() {
+		if u.Gather(*mapped, dst, offs); m.stillMapped(mapped) {
 			return nil
 		}
 	}

@@ -143,7 +143,7 @@ func (w *Window) Appended() []byte {
 		return nil
 	}
 	n := min(w.log.Len(), len(w.local))
-	return w.local[:n:n]
+	return w.Local()[:n:n]
 }
 
 // WaitAppended sleeps until n elements have been appended here.

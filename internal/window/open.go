@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -12,7 +13,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/core"
 	"github.com/gorun-hpc/mpi/internal/elem"
 	"github.com/gorun-hpc/mpi/internal/offload/host"
-	"github.com/gorun-hpc/mpi/internal/shm"
 )
 
 // Options describes this rank's part of a new window.
@@ -43,10 +43,9 @@ type summary struct {
 	Failed, Bereaved, WantsNIC bool
 	Layout                     uint32
 	Len                        int64
-	// Comm is the id of the window's communicator. Rank 0's counts.
-	Log             host.Target
-	Site            uint64
-	KeyLen, CardLen uint32
+	Log                        host.Target
+	Site                       uint64
+	KeyLen, CardLen            uint32
 }
 
 func (d *description) bytes() []byte {
@@ -64,6 +63,8 @@ func (d *description) parse(b []byte) error {
 	return nil
 }
 
+const openingCall = "opening a window"
+
 // Open creates a window. Every rank sets its part up first and then hears of the
 // others', so one exchange settles both success and that the window is ready.
 func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
@@ -73,9 +74,8 @@ func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
 	w.rank.Keep(w)
 	w.site = w.rank.Sync.Open()
 
-	call := parent.Begin(ctx, coll.Signature{Name: "opening a window"})
-	id := w.rank.Reserve(call)
-	defer w.rank.Unreserve(id)
+	call := parent.Begin(ctx, coll.Signature{Name: openingCall})
+	w.comm = w.rank.NewComm(w.rank.Reserve(call), "a window", parent.Members(), parent.Rank())
 	var mine description
 	var ownErr error
 	if call.OK() {
@@ -84,21 +84,23 @@ func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
 		}
 	}
 	blobs := coll.Exchange(call, mine.bytes())
-	err := call.End()
-	if ownErr != nil {
-		err = ownErr
-	}
+	// unshared is a failure that other ranks may not have had.
+	unshared := call.End()
+	err := cmp.Or(ownErr, unshared)
 	if err == nil {
 		err = w.meet(blobs, parent.Rank())
 	}
 	if err == nil {
-		err = w.agreeOnNIC(ctx, parent)
+		unshared = w.agreeOnNIC(ctx, parent)
+		err = unshared
+	}
+	if unshared != nil {
+		w.desert(openingCall, unshared)
 	}
 	if err != nil {
-		w.giveBack(w.release())
-		return nil, err
+		return nil, w.release(ctx, err)
 	}
-	w.comm = w.rank.NewComm(id, "a window", parent.Members(), parent.Rank())
+	w.watchDesertion()
 	return w, nil
 }
 
@@ -109,14 +111,10 @@ func (w *Window) setUp(ctx context.Context, parent *core.Comm, o Options) (d des
 	case o.Len < 0 || o.Len > math.MaxInt/o.Type.Size:
 		return d, fmt.Errorf("a window cannot have %d elements", o.Len)
 	}
-	memory := btl.Memory{Bytes: o.Memory}
-	if !o.Borrow && o.Len > 0 {
-		if w.segment, err = shm.Create("window", o.Len*o.Type.Size); err != nil {
-			return d, err
-		}
-		memory = btl.Memory{Bytes: w.segment.Bytes, File: w.segment.File}
+	memory, err := w.allocate(o)
+	if err != nil {
+		return d, err
 	}
-	w.local = memory.Bytes
 	if w.region, err = w.rank.Register(memory); err != nil {
 		return d, err
 	}

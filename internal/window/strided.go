@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"runtime"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/elem"
@@ -70,6 +71,7 @@ func (w *Window) PutStrided(ctx context.Context, src []byte, n, rank, off int, s
 		for i := range b.Count {
 			copy((*mapped)[b.remote(i):], b.local(i))
 		}
+		runtime.KeepAlive(mapped)
 		return nil
 	}
 	return w.moveBlocks(ctx, putting, b, rank)
@@ -122,7 +124,7 @@ func (w *Window) GetStrided(ctx context.Context, dst []byte, n, rank, off int, s
 		for i := range b.Count {
 			copy(b.local(i), (*mapped)[b.remote(i):])
 		}
-		if m.stillMapped() {
+		if m.stillMapped(mapped) {
 			return nil
 		}
 	}

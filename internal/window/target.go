@@ -20,6 +20,9 @@ type target struct {
 
 	remote *bml.Remote
 	stream *host.Stream
+	// part is what m.mapped holds, for as long as remote is open. viewed says that the application has had it.
+	part   *[]byte
+	viewed bool
 	// atomics is the lane of the window's nic.
 	atomics *amrdma.Remote
 	// calls counts those under way. Close waits for them, and remote is closed only after the last.
@@ -73,8 +76,8 @@ func (w *Window) reach(ctx context.Context, rank int) (*target, error) {
 		if t.remote, err = w.rank.Unpack(t.peer, t.m.key); err != nil {
 			return nil, err
 		}
-		if mapped := t.remote.Mapped; mapped != nil && !w.rank.Counting {
-			t.m.mapped.Store(&mapped)
+		if t.remote.Mapped != nil {
+			t.publish(t.remote.Mapped)
 		}
 	}
 	if err := t.remote.Peer.Err(); err != nil {
@@ -90,7 +93,7 @@ func (w *Window) PeerFailed(peer btl.PeerID, err error) {
 			t.m.mapped.Store(nil)
 		}
 	}
-	if w.log != nil && (peer == bml.Everyone || peer == w.rank.Port.Worker || w.comm != nil && w.comm.Has(peer)) {
+	if w.log != nil && (peer == bml.Everyone || peer == w.rank.Port.Worker || w.comm.Has(peer)) {
 		w.log.Interrupt(err)
 	}
 }
@@ -106,13 +109,23 @@ func (t *target) touch() {
 	}
 }
 
+// withdrawTransfers ends those that a failed Close has left pending, as far as the transport allows.
+func (t *target) withdrawTransfers() {
+	for x := t.oldest; x != nil; {
+		newer := x.newer
+		if t.remote.Cancel(x) > 0 {
+			x.Complete(btl.ErrClosed)
+		}
+		x = newer
+	}
+}
+
 func (t *target) close() {
 	if t.stream != nil {
 		t.stream.Close()
 	}
 	if t.remote != nil && t.calls == 0 {
-		t.remote.Close()
-		t.remote = nil
+		t.closeRemote()
 	}
 	if t.atomics != nil && t.calls == 0 {
 		t.atomics.Close()

@@ -2,6 +2,7 @@ package window
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/progress"
@@ -12,6 +13,7 @@ import (
 func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
 	if part := w.at(rank).quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
 		raw.Copy((*part)[off*w.typ.Size:], src)
+		runtime.KeepAlive(part)
 		return nil
 	}
 	return w.move(ctx, putting, src, n, rank, off)
@@ -21,7 +23,7 @@ func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
 func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
 	m := w.at(rank)
 	if part := m.quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
-		if raw.Copy(dst, (*part)[off*w.typ.Size:][:len(dst)]); m.stillMapped() {
+		if raw.Copy(dst, (*part)[off*w.typ.Size:][:len(dst)]); m.stillMapped(part) {
 			return nil
 		}
 	}

@@ -38,6 +38,10 @@ type Window struct {
 	local []byte
 	// segment backs local, unless that is the caller's or empty.
 	segment *shm.Segment
+	retired bool
+	fate    fate
+	// ownPart is the part of the target that is this rank, if it has been addressed.
+	ownPart *[]byte
 	region  *bml.Region
 	log     *host.Log
 	// waitForRoom makes appends that do not fit wait for a rewind.
@@ -76,6 +80,7 @@ const (
 type member struct {
 	description
 	// mapped is the part in this address space, once known, while it may be used without the lock.
+	// Its user keeps the pointer alive until it has finished, or Close could unmap the part under it.
 	mapped atomic.Pointer[[]byte]
 	// unflushed says that a flush has to take the lock.
 	unflushed atomic.Bool
@@ -87,7 +92,7 @@ type member struct {
 }
 
 // stillMapped is for after a read without the lock. If it is false, Close may have put zeros in the part's place meanwhile.
-func (m *member) stillMapped() bool { return m.mapped.Load() != nil }
+func (m *member) stillMapped(part *[]byte) bool { return m.mapped.Load() == part }
 
 // ErrNotMapped means that a rank's part does not lie in this address space.
 var ErrNotMapped = errors.New("not in shared memory")
@@ -105,15 +110,13 @@ func (w *Window) View(rank int) ([]byte, error) {
 	case err != nil || m.Len == 0:
 		return nil, err
 	case rank == w.comm.Rank():
-		return w.local, nil
+		return w.Local(), nil
 	case t.remote.Mapped == nil:
 		return nil, ErrNotMapped
 	}
+	t.viewed = true
 	return t.remote.Mapped, nil
 }
-
-// Local returns this rank's part.
-func (w *Window) Local() []byte { return w.local }
 
 // Len returns the number of elements in a rank's part, or 0.
 func (w *Window) Len(rank int) int {

@@ -1,0 +1,38 @@
+package bml
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// Close stops the engine and closes the transports. It is called once, without the lock.
+// It fails with btl.ErrMemoryInUse if a peer may still touch some of the application's memory.
+func (n *Node) Close() error {
+	defer n.Stop()
+	n.Lock()
+	defer n.Unlock()
+	// The lock stays held from here on, or a call could return while a transport still has its buffer.
+	n.Halt()
+	var inUse error
+	for _, r := range n.regions.All() {
+		r.Revoke(func(err error) {
+			if r.Memory.File == nil { // a segment is the library's own
+				inUse = cmp.Or(inUse, err)
+			}
+		})
+	}
+	// No link may reach a closed module, and no operation stay pending on one.
+	n.failAll(btl.ErrClosed)
+	err := n.closeTransports()
+	return errors.Join(err, inUse)
+}
+
+func (n *Node) closeTransports() error {
+	var err error
+	for _, t := range n.transports {
+		err = errors.Join(err, t.Close())
+	}
+	return err
+}

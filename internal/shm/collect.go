@@ -1,0 +1,75 @@
+package shm
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"weak"
+
+	"golang.org/x/sys/unix"
+)
+
+// A retiree is a retired mapping that some goroutine may still be using.
+type retiree struct {
+	ref   weak.Pointer[[]byte]
+	size  uint64
+	unmap func()
+}
+
+var retired struct {
+	sync.Mutex
+	list  []retiree
+	bytes uint64
+}
+
+// UnmapAfter calls unmap once the garbage collector finds ref unreachable, or at once if ref is nil.
+// ref points to a retired mapping, whose users keep ref alive for as long as they touch the memory.
+// That costs them nothing, unlike a count of users.
+func UnmapAfter(ref *[]byte, unmap func()) {
+	if ref == nil {
+		unmap()
+		return
+	}
+	retired.Lock()
+	defer retired.Unlock()
+	retired.list = append(retired.list, retiree{weak.Make(ref), uint64(len(*ref)), unmap})
+	retired.bytes += uint64(len(*ref))
+	runtime.AddCleanup(ref, func(struct{}) { sweep() }, struct{}{})
+}
+
+func sweep() {
+	retired.Lock()
+	defer retired.Unlock()
+	retired.list = slices.DeleteFunc(retired.list, func(r retiree) bool {
+		if r.ref.Value() != nil {
+			return false
+		}
+		r.unmap()
+		retired.bytes -= r.size
+		return true
+	})
+}
+
+// maxRetired is how many bytes of addresses may wait for a collection that mappings do nothing to bring about.
+const maxRetired = 1 << 30
+
+// Collect runs the garbage collector if the mappings that wait for it exceed maxRetired, or an eighth of the address space allowed.
+func Collect() {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_AS, &limit) != nil {
+		limit.Cur = unix.RLIM_INFINITY
+	}
+	collectAbove(min(maxRetired, limit.Cur/8))
+}
+
+// collectAbove reports whether it ran the garbage collector.
+func collectAbove(bytes uint64) bool {
+	retired.Lock()
+	due := retired.bytes > bytes
+	retired.Unlock()
+	if due {
+		runtime.GC()
+		sweep()
+	}
+	return due
+}

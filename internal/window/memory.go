@@ -1,0 +1,139 @@
+package window
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/shm"
+)
+
+// A closed window's mappings are retired at once, which frees their pages. Their addresses are given back once nothing can
+// use them: no peer, no worker, and no operation that bypasses the lock. Those of a slice that the application has had
+// never are, because the garbage collector does not follow slices of memory outside its heap.
+
+// A fate says what becomes of the addresses of this rank's part. It changes at most once.
+type fate struct{ atomic.Uint32 }
+
+const (
+	undecided uint32 = iota
+	handedOut
+	givenBack
+)
+
+// choose decides the fate unless that has been done, and reports whether it is the one wanted.
+func (f *fate) choose(wanted uint32) bool {
+	return f.CompareAndSwap(undecided, wanted) || f.Load() == wanted
+}
+
+// Local returns this rank's part, for the application.
+func (w *Window) Local() []byte {
+	if w.fate.Load() == handedOut {
+		return w.local
+	}
+	return w.handOut()
+}
+
+func (w *Window) handOut() []byte {
+	if w.fate.choose(handedOut) {
+		return w.local
+	}
+	return make([]byte, len(w.local)) // a closed window reads as zeros
+}
+
+// allocate provides this rank's part.
+func (w *Window) allocate(o Options) (memory btl.Memory, err error) {
+	if o.Borrow || o.Len == 0 {
+		w.local = o.Memory
+		w.fate.choose(handedOut)
+		return btl.Memory{Bytes: w.local}, nil
+	}
+	if w.segment, err = shm.Create("window", o.Len*o.Type.Size); err != nil {
+		return memory, err
+	}
+	w.local = w.segment.Bytes
+	return btl.Memory{Bytes: w.local, File: w.segment.File}, nil
+}
+
+// publish lets operations use a mapped part without the lock.
+func (t *target) publish(mapped []byte) {
+	w := t.w
+	if t.peer == w.rank.Self && w.segment == nil {
+		return // Close cannot wait for such an operation, and must not leave one at work on the caller's slice
+	}
+	t.part = &mapped
+	if t.peer == w.rank.Self {
+		w.ownPart = t.part
+	}
+	if !w.rank.Counting {
+		t.m.mapped.Store(t.part)
+	}
+}
+
+func (t *target) closeRemote() {
+	if mapping := t.remote.Retire(); mapping != nil && t.part != nil && !t.viewed {
+		shm.UnmapAfter(t.part, mapping.Unmap)
+	}
+	t.remote, t.part = nil, nil
+}
+
+// takeBack puts this rank's part out of everybody's reach after a failure, when others may still be using it.
+// released is done once the worker has let go.
+func (w *Window) takeBack(released *progress.Counter) error {
+	if w.region == nil {
+		return nil
+	}
+	revoked := new(progress.Counter)
+	revoked.Add(1)
+	w.region.Revoke(revoked.Complete)
+	defer w.retireSegment()
+	if len(w.local) == 0 || w.fate.Load() != handedOut {
+		return nil
+	}
+	// A worker within this rank needs no key to reach the memory.
+	if w.rank.Port.Worker == w.rank.Self {
+		ctx, cancel := context.WithTimeout(context.Background(), amrdma.RevokeTimeout)
+		defer cancel()
+		if w.rank.Await(ctx, released, lettingGo) != nil {
+			return btl.ErrMemoryInUse
+		}
+	}
+	if w.rank.Await(context.Background(), revoked, progress.Label("other ranks to let go of a window")) != nil {
+		return btl.ErrMemoryInUse
+	}
+	return revoked.TakeErr()
+}
+
+func (w *Window) retireSegment() {
+	if w.segment != nil && !w.retired {
+		w.retired = true
+		w.segment.CloseFile()
+		shm.Retire(w.segment.Bytes)
+	}
+}
+
+// freeMemory is for when the worker has let go. Repeats do nothing.
+func (w *Window) freeMemory() {
+	if w.region != nil {
+		w.region.Close()
+	}
+	if w.segment == nil {
+		return
+	}
+	w.retireSegment()
+	bytes, part := w.segment.Bytes, w.ownPart
+	w.segment, w.ownPart = nil, nil
+	giveBack := func(inUse error) {
+		if inUse == nil && w.fate.choose(givenBack) {
+			shm.UnmapAfter(part, func() { shm.Unmap(bytes) })
+		}
+		part = nil
+	}
+	if w.region == nil {
+		giveBack(nil)
+	} else {
+		w.region.Revoke(giveBack)
+	}
+}
