@@ -31,7 +31,7 @@ func (r *Rank) warn(warnings []string) {
 }
 
 // startFeed starts recording what gorun collects and, into files of the rank's own, what else the settings ask for.
-func (r *Rank) startFeed(job boot.Job, values settings.Values) (err error) {
+func (r *Rank) startFeed(job boot.Job, values settings.Values) error {
 	var paths inspect.Paths
 	if !job.Inspect.Trace {
 		paths.Trace = ownTrace(values[settings.Trace], job)
@@ -40,8 +40,7 @@ func (r *Rank) startFeed(job boot.Job, values settings.Values) (err error) {
 		paths.ProfileDir = values[settings.CPUProfile]
 	}
 	if paths != (inspect.Paths{}) {
-		// The time of day is the one clock that the ranks' files have in common.
-		if r.files, err = inspect.Open(paths, trace.Now()-time.Now().UnixNano(), true); err != nil {
+		if err := r.openFiles(paths, job, values); err != nil {
 			return err
 		}
 	}
@@ -58,6 +57,21 @@ func (r *Rank) startFeed(job boot.Job, values settings.Values) (err error) {
 			r.files.Add(inspect.Rank(job.Rank, job.Host), s, r.feed.Taken)
 		}
 	})
+	return nil
+}
+
+// openFiles gives the rank's trace an equal share of the job's limit.
+func (r *Rank) openFiles(paths inspect.Paths, job boot.Job, values settings.Values) error {
+	limit, err := values.TraceBytes()
+	if err != nil {
+		return err
+	}
+	// The time of day is the one clock that the ranks' files have in common.
+	origin := trace.Now() - time.Now().UnixNano()
+	if r.files, err = inspect.Open(paths, max(limit/job.Size, settings.MinTraceLimit), origin, true); err != nil {
+		return err
+	}
+	r.files.Warn = func(text string) { r.warn([]string{fmt.Sprintf("rank %d: %s", job.Rank, text)}) }
 	return nil
 }
 

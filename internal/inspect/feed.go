@@ -29,7 +29,7 @@ const (
 	period = 50 * time.Millisecond
 	// A process's room for events is its share of jobRoom, within limits. That bounds what gorun holds, too.
 	jobRoom          = 256 << 20
-	minRoom, maxRoom = 256 << 10, 8 << 20
+	minRoom, maxRoom = 2 << 10, 8 << 20
 )
 
 // A Feed is the recording of one process. A nil Feed does nothing.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/gorun-hpc/mpi/internal/queue"
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -35,8 +36,12 @@ func Worker(id int, host string) Process {
 
 // Files writes samples, in the background so that a slow disk holds up nothing else.
 type Files struct {
+	// Warn is told when the trace has become full. It must be set before the first Add.
+	Warn func(text string)
+
 	// timeline is nil, and profileDir empty, if it is not wanted.
 	timeline   *trace.Timeline
+	traceLimit int
 	profileDir string
 	// mortal says that the writer is a rank, which may be killed before Close.
 	mortal bool
@@ -57,16 +62,17 @@ type account struct {
 // Paths says where the files go. An empty one is not wanted.
 type Paths struct{ Trace, ProfileDir string }
 
-// Open checks that the files can be written. origin is the reading of trace.Now at which the timeline starts.
-func Open(paths Paths, origin int64, mortal bool) (f *Files, err error) {
-	f = &Files{mortal: mortal, tasks: queue.New[func()](), done: make(chan struct{}), heard: map[Process]*account{}}
+// Open checks that the files can be written. origin is the reading of trace.Now at which
+// the timeline starts, and traceLimit the most bytes that it may take.
+func Open(paths Paths, traceLimit int, origin int64, mortal bool) (f *Files, err error) {
+	f = &Files{traceLimit: traceLimit, mortal: mortal, tasks: queue.New[func()](), done: make(chan struct{}), heard: map[Process]*account{}}
 	if paths.ProfileDir != "" {
 		if f.profileDir, err = claimDir(paths.ProfileDir); err != nil {
 			return nil, fmt.Errorf("cannot write CPU profiles to %s: %w", paths.ProfileDir, err)
 		}
 	}
 	if paths.Trace != "" {
-		if f.timeline, err = createTimeline(paths.Trace, origin); err != nil {
+		if f.timeline, err = createTimeline(paths.Trace, origin, traceLimit); err != nil {
 			return nil, fmt.Errorf("cannot write the trace: %w", err)
 		}
 	}
@@ -97,7 +103,7 @@ func claimDir(dir string) (string, error) {
 	return filepath.Abs(dir)
 }
 
-func createTimeline(path string, origin int64) (*trace.Timeline, error) {
+func createTimeline(path string, origin int64, limit int) (*trace.Timeline, error) {
 	// Whoever takes --trace for a switch gives it the program's name.
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && isProgram(path) {
 		return nil, fmt.Errorf("%s is a program, and is left as it is: name a file such as trace.json", path)
@@ -106,7 +112,7 @@ func createTimeline(path string, origin int64) (*trace.Timeline, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := trace.NewTimeline(file, origin)
+	t, err := trace.NewTimeline(file, origin, int64(limit))
 	if err != nil {
 		file.Close()
 	}
@@ -149,16 +155,27 @@ func (f *Files) write(p Process, s Sample) {
 		}
 	}
 	if s.Trace != nil && f.timeline != nil {
-		a.dropped += s.Trace.Dropped
-		if f.timeline.Add(p.id, p.name, s.Trace); f.mortal {
-			f.timeline.Checkpoint()
-		}
+		f.writeTrace(p, s.Trace)
 	}
 	if a.noProfile = cmp.Or(a.noProfile, s.NoProfile); s.Profile != nil && f.profileDir != "" {
 		a.profiled = true
 		if err := os.WriteFile(profile, s.Profile, 0o666); err != nil && f.err == nil {
 			f.err = fmt.Errorf("cannot write a CPU profile: %w", err)
 		}
+	}
+}
+
+func (f *Files) writeTrace(p Process, b *trace.Batch) {
+	wasFull := f.timeline.Full()
+	f.timeline.Add(p.id, p.name, b)
+	if f.mortal {
+		f.timeline.Checkpoint()
+	}
+	switch {
+	case !f.timeline.Full():
+		f.heard[p].dropped += b.Dropped
+	case !wasFull:
+		f.Warn(fmt.Sprintf("the trace is full at %d MiB and takes no more events: trace a shorter run, or raise %s", f.traceLimit>>20, settings.TraceLimit))
 	}
 }
 

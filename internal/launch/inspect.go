@@ -16,7 +16,11 @@ func openFiles(values settings.Values) (*inspect.Files, error) {
 	if paths == (inspect.Paths{}) {
 		return nil, nil
 	}
-	return inspect.Open(paths, trace.Now(), false)
+	limit, err := values.TraceBytes()
+	if err != nil {
+		return nil, err
+	}
+	return inspect.Open(paths, limit, trace.Now(), false)
 }
 
 // compareClocks finds how far a prepared host's clock is ahead of gorun's.

@@ -53,6 +53,9 @@ func newJob(l *layout, byRank []*host) *job {
 		j.ranks = append(j.ranks, &rank{number: number, host: h})
 	}
 	j.printer = output.New(os.Stdout, os.Stderr, func(err error) { j.post(func() { j.cannotPrint(err) }) })
+	if j.inspected != nil {
+		j.inspected.Warn = func(text string) { j.post(func() { j.warn(text) }) }
+	}
 	return j
 }
 

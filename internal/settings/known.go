@@ -13,7 +13,11 @@ const (
 	DefaultBuffer      = 64 << 20
 	DefaultSpin        = 250 * time.Microsecond
 	DefaultLinkTimeout = 30 * time.Second
+	DefaultTraceLimit  = 1 << 30
 )
+
+// MinTraceLimit is the least that a trace file may be limited to.
+const MinTraceLimit = 1 << 20
 
 // The variables that gorun sets for each rank.
 const (
@@ -55,6 +59,7 @@ var All = []Setting{
 	{XGVMI, "0", isBool},
 	{Stats, "0", isBool},
 	{Trace, "none", nil},
+	{TraceLimit, fmt.Sprintf("%dGiB", DefaultTraceLimit>>30), func(v Values, _ string) error { return second(v.TraceBytes()) }},
 	{CPUProfile, "none", nil},
 	{Cache, "~/.cache/gorun", nil},
 }

@@ -26,6 +26,8 @@ const (
 	// Trace names the file for the job's timeline, and CPUProfile the directory for its profiles.
 	Trace      = "GORUN_TRACE"
 	CPUProfile = "GORUN_CPUPROFILE"
+	// TraceLimit caps the bytes of the job's timeline.
+	TraceLimit = "GORUN_TRACE_LIMIT"
 	// Cache moves gorun's cache, on every host.
 	Cache = "GORUN_CACHE"
 	// Spin is how long a waiter polls before it sleeps.
@@ -121,6 +123,15 @@ var sizeShifts = map[string]int{
 	"K": 10, "KB": 10, "KIB": 10,
 	"M": 20, "MB": 20, "MIB": 20,
 	"G": 30, "GB": 30, "GIB": 30,
+}
+
+// TraceBytes returns the TraceLimit setting.
+func (v Values) TraceBytes() (int, error) {
+	limit, err := v.Size(TraceLimit, DefaultTraceLimit)
+	if err == nil && limit < MinTraceLimit {
+		err = v.Invalid(TraceLimit, fmt.Sprintf("at least %dMiB", MinTraceLimit>>20))
+	}
+	return limit, err
 }
 
 // Invalid returns the error for a setting whose text is not what want describes.

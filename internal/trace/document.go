@@ -24,15 +24,17 @@ type document struct {
 	regular bool
 	text    []byte
 	started bool
+	// room is how much more the events may take.
+	room int64
 	// settled is the length that is there to stay, and length the whole.
 	settled, length int64
 	err             error
 	hurried         atomic.Bool
 }
 
-func newDocument(f *os.File) *document {
+func newDocument(f *os.File, limit int64) *document {
 	info, err := f.Stat()
-	return &document{file: f, regular: err == nil && info.Mode().IsRegular(), text: []byte(header)}
+	return &document{file: f, regular: err == nil && info.Mode().IsRegular(), text: []byte(header), room: limit - int64(len(header)+len(trailer))}
 }
 
 // next returns the text, ready for an event to be appended.
@@ -43,14 +45,23 @@ func (d *document) next() []byte {
 	if d.started {
 		return append(d.text, ",\n"...)
 	}
-	d.started = true
 	return append(d.text, '\n')
 }
 
-func (d *document) add(format string, args ...any) { d.text = fmt.Appendf(d.next(), format, args...) }
+// keep takes back what next returned, with one more event. That is left out if there is no room for it.
+func (d *document) keep(text []byte) {
+	if size := int64(len(text) - len(d.text)); size <= d.room {
+		d.text, d.room, d.started = text, d.room-size, true
+	}
+}
+
+func (d *document) add(format string, args ...any) { d.keep(fmt.Appendf(d.next(), format, args...)) }
 
 // flush writes the text and, to a regular file, provisional events that the next flush replaces.
 func (d *document) flush(provisional []byte) {
+	if int64(len(provisional)) > d.room {
+		provisional = nil
+	}
 	text := d.text
 	switch d.text = d.text[:0]; {
 	case d.err != nil:

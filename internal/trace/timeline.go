@@ -17,6 +17,9 @@ type Timeline struct {
 	origin    int64
 	processes map[int]*process
 	quoted    map[string][]byte
+	// reserve is the end of the file, which is kept for saying where and how each process ended.
+	reserve int64
+	full    bool
 }
 
 type process struct {
@@ -27,9 +30,9 @@ type process struct {
 	latest int64
 }
 
-// NewTimeline starts a timeline in an empty file, which it takes over.
-func NewTimeline(f *os.File, origin int64) (*Timeline, error) {
-	t := &Timeline{out: newDocument(f), origin: origin, processes: map[int]*process{}, quoted: map[string][]byte{}}
+// NewTimeline starts a timeline in an empty file, which it takes over and keeps within limit bytes.
+func NewTimeline(f *os.File, origin, limit int64) (*Timeline, error) {
+	t := &Timeline{out: newDocument(f, limit), reserve: limit / 16, origin: origin, processes: map[int]*process{}, quoted: map[string][]byte{}}
 	t.out.flush(nil)
 	return t, t.out.err
 }
@@ -45,9 +48,17 @@ func (t *Timeline) Add(id int, name string, b *Batch) {
 	}
 	shift := b.Ahead + t.origin
 	for r := range b.Records() {
+		if t.full {
+			break
+		}
 		r.Start -= shift
+		if t.out.room < t.reserve {
+			t.full = true
+			t.out.add(`{"ph":"i","s":"g","name":"the trace is full","pid":%d,"tid":%d,"ts":%s}`, id, thread(0), appendMicros(nil, r.Start+r.Duration))
+			break
+		}
 		t.nameLane(p, r.Lane)
-		t.out.text = t.appendSpan(t.out.next(), id, &r, false)
+		t.out.keep(t.appendSpan(t.out.next(), id, &r, false))
 	}
 	p.open, p.latest = p.open[:0], b.Taken-shift
 	for _, r := range b.Open {
@@ -55,12 +66,15 @@ func (t *Timeline) Add(id int, name string, b *Batch) {
 		t.nameLane(p, r.Lane)
 		p.open = append(p.open, r)
 	}
-	if b.Dropped > 0 {
+	if b.Dropped > 0 && !t.full {
 		t.note(p, p.latest, fmt.Sprintf("%d events dropped", b.Dropped))
 	}
 	clear(t.quoted)
 	t.out.flush(nil)
 }
+
+// Full reports whether the timeline has stopped taking events, except for those that End and Close add.
+func (t *Timeline) Full() bool { return t.full }
 
 // End notes how a process has ended, and with it the spans that it was in.
 func (t *Timeline) End(id int, how string) {
@@ -99,7 +113,7 @@ func (t *Timeline) finish(p *process) {
 	end := t.now(p)
 	for _, r := range p.open {
 		r.Duration = end - r.Start
-		t.out.text = t.appendSpan(t.out.next(), p.id, &r, true)
+		t.out.keep(t.appendSpan(t.out.next(), p.id, &r, true))
 	}
 	p.open = nil
 }

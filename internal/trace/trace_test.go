@@ -69,7 +69,7 @@ func TestTheFileIsWholeAfterEveryWrite(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "trace.json")
 	file, err := os.Create(path)
 	require.NoError(t, err)
-	timeline, err := NewTimeline(file, 1000)
+	timeline, err := NewTimeline(file, 1000, 1<<30)
 	require.NoError(t, err)
 	type span struct {
 		Ph, Name string
