@@ -12,8 +12,8 @@ import (
 
 const maxLine = 1 << 20
 
-// file returns the edges in a file.
-func file(path string) source {
+// file returns the edges in a file. For a directed search, a symmetric matrix gives both directions of each.
+func file(path string, directed bool) source {
 	return func(add func(from, to uint64) error) (err error) {
 		f := os.Stdin
 		if path != "-" {
@@ -22,14 +22,14 @@ func file(path string) source {
 			}
 			defer f.Close()
 		}
-		if err := readEdges(f, add); err != nil {
+		if err := readEdges(f, directed, add); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		return nil
 	}
 }
 
-func readEdges(r io.Reader, add func(from, to uint64) error) error {
+func readEdges(r io.Reader, directed bool, add func(from, to uint64) error) error {
 	text, err := decode(r)
 	if err != nil {
 		return err
@@ -38,23 +38,22 @@ func readEdges(r io.Reader, add func(from, to uint64) error) error {
 	lines.Buffer(nil, maxLine)
 	lines.Split(splitLines)
 	var p parser
-	number := 1
-	for ; lines.Scan() && lines.Err() == nil; number++ {
-		from, to, ok, err := p.parse(lines.Text())
+	for lines.Scan() && lines.Err() == nil {
+		e, ok, err := p.parse(lines.Text())
+		if err == nil && ok {
+			err = add(e[0], e[1])
+		}
+		if err == nil && ok && directed && p.matrix != nil && p.matrix.symmetric && e[0] != e[1] {
+			err = add(e[1], e[0])
+		}
 		if err != nil {
-			return fmt.Errorf("line %d: %w in %.80q", number, err, lines.Text())
-		}
-		if !ok {
-			continue
-		}
-		if err := add(from, to); err != nil {
 			return err
 		}
 	}
 	if err := lines.Err(); err != nil {
-		return fmt.Errorf("line %d: %w", number, err)
+		return fmt.Errorf("line %d: %w", p.line+1, err)
 	}
-	return nil
+	return p.end()
 }
 
 // decode tells gzip by its content, since a pipe has no name.

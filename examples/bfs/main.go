@@ -2,10 +2,10 @@
 //
 //	gorun -n 4 ./examples/bfs [-root V] [-directed] [FILE]
 //
-// FILE is an edge list as SNAP publishes them, gzipped or not, or "-" for standard input.
+// FILE is an edge list as SNAP publishes them, a table, or a square Matrix Market matrix; gzipped or not, or "-" for standard input.
 // Each line has two vertices, which are any unsigned 64-bit numbers, set apart by tabs, spaces,
-// a comma or a semicolon. Further columns are ignored, as are blank lines, comments after # or %,
-// and a first line of column names, though "target,source" turns the edges round. The vertices come first.
+// a comma or a semicolon. Further columns are ignored, as are blank lines and comments after # or %.
+// The vertices come first, unless a header names other columns source and target, or from and to.
 // With no FILE the graph is a generated Kronecker graph.
 //
 // Each vertex has an owner, which keeps its neighbours. Edges and visits reach it through a queue.
@@ -41,7 +41,7 @@ func main() {
 		case flag.NArg() == 0:
 			edges = kronecker(int(*scale), world.Rank(), world.Size())
 		case world.Rank() == 0: // gzip and pipes cannot be read in parts
-			edges = file(flag.Arg(0))
+			edges = file(flag.Arg(0), o.directed)
 		}
 		r, err := run(ctx, world, edges, o)
 		if err == nil && world.Rank() == 0 {

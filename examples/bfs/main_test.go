@@ -17,8 +17,6 @@ import (
 	"github.com/gorun-hpc/mpi/mpitest"
 )
 
-type edge [2]uint64
-
 func collect(s source) (edges []edge, err error) {
 	err = s(func(from, to uint64) error {
 		edges = append(edges, edge{from, to})
@@ -29,7 +27,7 @@ func collect(s source) (edges []edge, err error) {
 
 func fromText(text string) source {
 	return func(add func(from, to uint64) error) error {
-		return readEdges(iotest.OneByteReader(strings.NewReader(text)), add)
+		return readEdges(iotest.OneByteReader(strings.NewReader(text)), false, add)
 	}
 }
 
@@ -130,12 +128,11 @@ func TestBadInput(t *testing.T) {
 		"2;3.000\n":                `line 1: vertex "3.000" is not`,
 		"1,,2\n":                   "line 1: a vertex is missing",
 		"3\t1\u00a0400\t1\n":       `line 1: "1\u00a0400" may be one number or two`,
-		"weight,src,dst\n5,1,2\n":  "line 1: source and target must be the first two columns",
 		"1,234 5\n":                "line 1: mixed separators",
 		zipped[:len(zipped)-4]:     "unexpected EOF",
 	} {
 		_, err := collect(fromText(text))
 		assert.ErrorContains(t, err, want, "%q", text)
 	}
-	assert.ErrorContains(t, readEdges(strings.NewReader(strings.Repeat("1", 2*maxLine)), nil), "line 1: ")
+	assert.ErrorContains(t, readEdges(strings.NewReader(strings.Repeat("1", 2*maxLine)), false, nil), "line 1: ")
 }

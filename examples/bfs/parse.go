@@ -1,116 +1,173 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 )
 
-var (
-	// spreadsheetError matches #N/A, #REF! and their like, which stand for a lost vertex and are no comment.
-	spreadsheetError = regexp.MustCompile(`^#(N/A|[A-Z/0]+[!?])[,;\t]`)
-	// grouped matches a number whose thousands a spreadsheet has set apart with a no-break or thin space.
-	grouped = regexp.MustCompile(`^[1-9]\d{0,2}([\x{a0}\x{2009}\x{202f}]\d{3})+\b`)
-	// sourceName and targetName match the usual names of the two columns.
-	sourceName = regexp.MustCompile(`(?i)^\W*(source|src|from)[ _]?(node|vertex)?[ _]?(id)?\W*$`)
-	targetName = regexp.MustCompile(`(?i)^\W*(target|dst|dest|destination|to)[ _]?(node|vertex)?[ _]?(id)?\W*$`)
-)
+// spreadsheetError matches #N/A, #REF! and their like, which stand for a lost vertex and are no comment.
+var spreadsheetError = regexp.MustCompile(`^#(N/A|[A-Z/0]+[!?])[,;\t]`)
 
 // A parser remembers what the top of a file has said.
-type parser struct{ started, matrix, swapped bool }
-
-// parse returns the edge on a line, if it has one.
-func (p *parser) parse(line string) (from, to uint64, ok bool, err error) {
-	// Files that were joined have a byte order mark on later lines too.
-	line = strings.TrimPrefix(line, "\ufeff")
-	if i := strings.IndexAny(line, "#%"); i >= 0 && !spreadsheetError.MatchString(line) {
-		p.matrix = p.matrix || strings.HasPrefix(line, "%%MatrixMarket")
-		line = line[:i]
-	}
-	if strings.TrimFunc(line, func(r rune) bool { return isSeparator(r) || r == '"' }) == "" {
-		return 0, 0, false, nil
-	}
-	if !p.started {
-		p.started = true
-		// Matrix Market begins with the matrix's size, which looks like an edge.
-		if p.matrix || isNames(line) {
-			return 0, 0, false, p.header(line)
-		}
-	}
-	if from, to, err = parseEdge(line); p.swapped {
-		from, to = to, from
-	}
-	return from, to, err == nil, err
+type parser struct {
+	// Either matrix or header may be set. If neither is, plain reads the rows.
+	matrix *matrix
+	header *header
+	plain  plain
+	// comment is the latest, which may name the columns.
+	comment string
+	// title is what is wrong with the lines so far, unless they turn out to be a title above the header.
+	title   error
+	started bool
+	line    int
 }
 
-// header notes which way round the columns are. A weight among the first two would pass for a vertex.
-func (p *parser) header(line string) error {
-	names := strings.FieldsFunc(line, func(r rune) bool { return r == ',' || r == ';' || r == '\t' })
-	if len(names) == 1 {
-		names = strings.Fields(line)
+// parse returns the edge on the next line, if it has one.
+func (p *parser) parse(line string) (e edge, ok bool, err error) {
+	p.line++
+	// Files that were joined have a byte order mark on later lines too.
+	text := strings.TrimPrefix(line, "\ufeff")
+	row, comment := text, ""
+	if i := strings.IndexAny(text, "#%"); i >= 0 && !spreadsheetError.MatchString(text) {
+		row, comment = text[:i], text[i:]
 	}
-	from, to := slices.IndexFunc(names, sourceName.MatchString), slices.IndexFunc(names, targetName.MatchString)
-	if min(from, to) >= 0 && max(from, to) > 1 {
-		return errors.New("source and target must be the first two columns")
+	switch {
+	case strings.TrimFunc(row, func(r rune) bool { return isSeparator(r) || r == '"' }) == "":
+		err = p.parseComment(comment)
+	case p.matrix != nil:
+		p.started = true
+		e, ok, err = p.matrix.parse(row)
+	case p.started:
+		e, err = p.parseRow(text, row)
+		ok = true
+	default:
+		return p.parseTop(text, row)
 	}
-	p.swapped = from == 1 && to == 0
+	return e, ok, p.place(err, text)
+}
+
+func (p *parser) place(err error, line string) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("line %d: %w in %.80q", p.line, err, line)
+}
+
+func (p *parser) parseComment(comment string) (err error) {
+	switch {
+	case banner.MatchString(comment) && p.started:
+		return errors.New("a matrix begins after other edges")
+	case banner.MatchString(comment):
+		p.matrix, err = parseBanner(comment)
+	case comment != "":
+		p.comment = comment
+	}
+	return err
+}
+
+// parseTop takes the lines up to the first edge. Lines that make no sense pass only above a header that names both vertices.
+func (p *parser) parseTop(line, row string) (e edge, ok bool, err error) {
+	h, err := parseHeader(row)
+	switch {
+	case h != nil && h.named:
+		p.header, p.title = h, nil
+		return e, false, nil
+	case h != nil && p.header == nil:
+		p.header = h
+		return e, false, nil
+	case err == nil || p.header != nil:
+		if p.header == nil {
+			p.header = headerInComment(p.comment, row)
+		}
+		e, err = p.parseRow(line, row)
+	}
+	if err != nil {
+		p.title = cmp.Or(p.title, p.place(err, line))
+		if p.header == nil || !p.header.named {
+			return e, false, nil
+		}
+	}
+	p.started = true
+	return e, true, p.title
+}
+
+// headerInComment returns nil unless a comment names the vertices, and has as many columns as the first row.
+func headerInComment(comment, row string) *header {
+	h, _ := parseHeader(strings.TrimLeft(comment, "#% "))
+	if h == nil || !h.named {
+		return nil
+	}
+	for _, h.separator = range []byte{h.separator, ' ', ',', ';'} {
+		if len(split(row, h.separator)) == h.columns {
+			return h
+		}
+	}
 	return nil
 }
 
-func isSeparator(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }
-
-// isNames reports whether a line has several fields that all begin with a letter.
-func isNames(line string) bool {
-	fields := strings.FieldsFunc(line, isSeparator)
-	for _, field := range fields {
-		if strings.IndexFunc(strings.TrimLeft(field, `":_`), unicode.IsLetter) != 0 {
-			return false
-		}
+// parseRow takes a line, and the same without its comment.
+func (p *parser) parseRow(line, row string) (edge, error) {
+	switch {
+	case p.header == nil:
+		return p.plain.parse(row)
+	case p.header.leads():
+		return p.header.parse(row)
 	}
-	return len(fields) > 1
+	// The other columns may have a # or a % of their own.
+	if e, err := p.header.parse(line); err == nil {
+		return e, nil
+	}
+	return p.header.parse(row)
 }
 
-// parseEdge wants the same separator after both vertices: "1,234 5" could mean two edges.
-func parseEdge(line string) (from, to uint64, err error) {
-	from, separator, rest, err := cutVertex(strings.TrimSpace(line))
+// end returns what is wrong with the file as a whole.
+func (p *parser) end() error {
+	if p.matrix != nil {
+		return cmp.Or(p.title, p.matrix.end())
+	}
+	return cmp.Or(p.title, p.plain.end())
+}
+
+// plain reads rows that have no header, and looks out for other formats that would pass for them.
+type plain struct {
+	first []string
+	// rest counts the rows after the first, and highest is their highest vertex.
+	rest, highest uint64
+	// numbers counts the fields of the latest row that had only whole numbers.
+	numbers int
+}
+
+func (p *plain) parse(row string) (edge, error) {
+	e, separator, err := parseEdge(row)
 	if err != nil {
-		return 0, 0, err
+		return e, err
 	}
-	to, next, rest, err := cutVertex(rest)
-	if err == nil && rest != "" && next != separator {
-		err = errors.New("mixed separators")
+	fields := split(row, separator)
+	if allVertices(fields) {
+		if p.numbers != 0 && p.numbers != len(fields) {
+			return e, fmt.Errorf("the row has %d numbers and an earlier one %d: want one edge a line, not a list of neighbours", len(fields), p.numbers)
+		}
+		p.numbers = len(fields)
 	}
-	return from, to, err
+	if p.first == nil {
+		p.first = fields
+	} else {
+		p.rest, p.highest = p.rest+1, max(p.highest, e[0], e[1])
+	}
+	return e, nil
 }
 
-// cutVertex cuts off a number and the separator after it, which is ',', ';' or ' ' for any white space.
-func cutVertex(text string) (v uint64, separator byte, rest string, err error) {
-	end := strings.IndexFunc(text, isSeparator)
-	if end < 0 {
-		end = len(text)
+func (p *plain) end() error {
+	if p.rest < 2 || !allVertices(p.first) || len(p.first) > 3 || len(p.first) == 3 && p.first[0] != p.first[1] {
+		return nil
 	}
-	field := text[:end]
-	if len(field) > 2 && field[0] == '"' && field[end-1] == '"' {
-		field = field[1 : end-1]
+	vertices, _ := parseVertex(p.first[0])
+	edges, _ := parseVertex(p.first[len(p.first)-1])
+	if edges == p.rest && (vertices == p.highest || vertices == p.highest+1) {
+		return fmt.Errorf("the first row, %q, may be an edge or the numbers of vertices and edges: remove it, or name the columns above it", strings.Join(p.first, " "))
 	}
-	if field == "" {
-		return 0, 0, "", errors.New("a vertex is missing")
-	}
-	if end < len(text) && text[end] >= utf8.RuneSelf && grouped.MatchString(text) {
-		return 0, 0, "", fmt.Errorf("%.40q may be one number or two: write vertices in plain digits", grouped.FindString(text))
-	}
-	// Tools that keep numbers as floats write 7.0. But 7.000 may be seven thousand, and 7E+15 has lost digits.
-	if v, err = strconv.ParseUint(strings.TrimSuffix(field, ".0"), 10, 64); err != nil {
-		return 0, 0, "", fmt.Errorf("vertex %.40q is not an unsigned 64-bit integer in plain digits", field)
-	}
-	rest = strings.TrimSpace(text[end:])
-	if rest != "" && (rest[0] == ',' || rest[0] == ';') {
-		return v, rest[0], strings.TrimSpace(rest[1:]), nil
-	}
-	return v, ' ', rest, nil
+	return nil
 }
