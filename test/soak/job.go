@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -79,6 +80,8 @@ func (j *job) run(dir string, limit time.Duration) (err error) {
 		return errors.New("it reported success")
 	case strings.Contains(j.output.String(), wrong) || strings.Contains(j.output.String(), "goroutine "):
 		return errors.New("a process went wrong before it ended")
+	case j.victim == rankMode && cmd.ProcessState.ExitCode() != 128+int(syscall.SIGKILL):
+		return fmt.Errorf("it blamed another process, with status %d", cmd.ProcessState.ExitCode())
 	case len(files) > 0:
 		return fmt.Errorf("it left files behind: %v", files)
 	}
