@@ -37,7 +37,7 @@ func opError(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("mpi: %s: %w", op, witness.Error(err))
+	return witness.Error(fmt.Errorf("mpi: %s: %w", op, err))
 }
 
 // peerError is opError for an operation, such as "Send to", that has a peer.

@@ -30,7 +30,7 @@ func opError(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("dpu: %s: %w", op, witness.Error(err))
+	return witness.Error(fmt.Errorf("dpu: %s: %w", op, err))
 }
 
 // rankError is opError for an operation, such as "Append to", that has a peer.

@@ -41,7 +41,7 @@ func opError(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("osc: %s: %w", op, witness.Error(err))
+	return witness.Error(fmt.Errorf("osc: %s: %w", op, err))
 }
 
 // rankError is opError for an operation, such as "Put to", that has a target.

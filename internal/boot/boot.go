@@ -81,6 +81,8 @@ type Failure struct {
 	Reason string
 	// Follows is what Reason tells of other processes, whose failure the launcher should report in its place.
 	Follows Trouble
+	// Predates says that Reason is older than any trouble that the rank has witnessed.
+	Predates bool
 }
 
 // A Trouble is what an error tells of other processes. The higher it is,

@@ -3,13 +3,10 @@ package core
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/coll"
-	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/progress"
 )
 
@@ -25,7 +22,7 @@ type losses struct {
 
 // linkLost is the node's OnLoss.
 func (r *Rank) linkLost(peer btl.PeerID, cause error) {
-	if int(peer) < r.Ranks || r.gorun != nil {
+	if int(peer) < r.Ranks || r.gorun != nil && !ownWorker(r.launcher.Job(), r.Settings) {
 		r.losses.unsettled[peer] = struct{}{}
 		r.launcher.Lost(int(peer), cause)
 	} else if r.losses.worker == nil {
@@ -63,15 +60,4 @@ func (r *Rank) awaitDeath(peer btl.PeerID) error {
 		}
 	}
 	return r.awaitVerdicts()
-}
-
-// TroubleOf says what an error tells of other processes.
-func TroubleOf(err error) boot.Trouble {
-	switch {
-	case errors.Is(err, btl.ErrPeerFailed):
-		return boot.PeerLost
-	case pml.Relayed(err) || pml.Gone(err):
-		return boot.PeerError
-	}
-	return boot.NoTrouble
 }

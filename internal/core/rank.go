@@ -50,6 +50,7 @@ type Rank struct {
 	comms     map[*Comm]struct{}
 	resources map[Resource]struct{}
 	losses    losses
+	witnessed witnessed
 	closing   atomic.Bool
 }
 
@@ -81,8 +82,8 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 		return nil, err
 	}
 	launcher.Watch(r)
-	if gorun := r.gorun; gorun != nil {
-		witness.Observe(func(err error) { gorun.Witness(TroubleOf(err)) })
+	if r.gorun != nil {
+		witness.Observe(r.witness)
 	}
 	if r.session != nil {
 		go r.watchWorker()
@@ -151,7 +152,7 @@ func (r *Rank) Abort(code int, cause error) {
 	if !r.Supervised() {
 		r.WrapUp() // other launchers kill the rank at once
 	}
-	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Follows: TroubleOf(cause)})
+	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Follows: TroubleOf(cause), Predates: r.witnessed.predates(cause)})
 	if !r.closing.Swap(true) {
 		_ = r.shutDown() // cause is what matters
 	}

@@ -191,7 +191,10 @@ func (j *job) aborted(r *rank, f boot.Failure) {
 		return
 	}
 	r.noticeLeaving()
-	r.fault = &fault{Trouble: proto.Troublef(f.Status(), "%v failed: %s", r, f.Reason), since: r.leaving, after: max(r.witnessed, f.Follows)}
+	r.fault = &fault{Trouble: proto.Troublef(f.Status(), "%v failed: %s", r, f.Reason), since: r.leaving}
+	if !f.Predates {
+		r.fault.after = max(r.witnessed, f.Follows)
+	}
 	j.record(r.fault)
 	j.meeting.broken = true
 	j.endFor(r)
