@@ -114,10 +114,7 @@ func (w *Window) release(ctx context.Context, cause error) error {
 	if cause == nil {
 		return nil
 	}
-	if inUse := w.takeBack(released); inUse != nil {
-		return errors.Join(cause, inUse)
-	}
-	return cause
+	return w.takeBack(cause, released)
 }
 
 func (w *Window) closeTargets() {

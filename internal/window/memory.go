@@ -1,11 +1,10 @@
 package window
 
 import (
-	"context"
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/progress"
 	"github.com/gorun-hpc/mpi/internal/shm"
 )
@@ -79,31 +78,18 @@ func (t *target) closeRemote() {
 	t.remote, t.part = nil, nil
 }
 
-// takeBack puts this rank's part out of everybody's reach after a failure, when others may still be using it.
-// released is done once the worker has let go.
-func (w *Window) takeBack(released *progress.Counter) error {
+// takeBack puts this rank's part out of everybody's reach after the failure cause, and returns the error to tell.
+// released is done once the worker has let go. Retiring a segment cuts off those who map it.
+func (w *Window) takeBack(cause error, released *progress.Counter) error {
 	if w.region == nil {
-		return nil
+		return cause
 	}
-	revoked := new(progress.Counter)
-	revoked.Add(1)
-	w.region.Revoke(revoked.Complete)
 	defer w.retireSegment()
 	if len(w.local) == 0 || w.fate.Load() != handedOut {
-		return nil
+		w.region.Close()
+		return cause
 	}
-	// A worker within this rank needs no key to reach the memory.
-	if w.rank.Port.Worker == w.rank.Self {
-		ctx, cancel := context.WithTimeout(context.Background(), amrdma.RevokeTimeout)
-		defer cancel()
-		if w.rank.Await(ctx, released, lettingGo) != nil {
-			return btl.ErrMemoryInUse
-		}
-	}
-	if w.rank.Await(context.Background(), revoked, progress.Label("other ranks to let go of a window")) != nil {
-		return btl.ErrMemoryInUse
-	}
-	return revoked.TakeErr()
+	return w.rank.Port.TakeBack(cause, []*bml.Region{w.region}, released, false)
 }
 
 func (w *Window) retireSegment() {

@@ -168,7 +168,9 @@ func (d *Domain) Close(ctx context.Context) error {
 	}
 	d.closed = true
 	clients := new(progress.Counter)
+	var regions []*bml.Region
 	for c := range d.clients {
+		regions = c.appendRegions(regions)
 		c.destroy(clients)
 	}
 	for s := range d.streams {
@@ -177,7 +179,7 @@ func (d *Domain) Close(ctx context.Context) error {
 	released := new(progress.Counter)
 	released.Add(1)
 	d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(_ wire.TagNotification, err error) { released.Complete(err) })
-	err := cmp.Or(d.port.await(ctx, released), d.port.await(ctx, clients))
+	err := cmp.Or(d.port.awaitRelease(ctx, clients, regions), d.port.await(ctx, released))
 	// Otherwise the memory may still be in use, and goes with the rank.
 	if released.Done() && clients.Done() {
 		d.Discard()

@@ -82,17 +82,20 @@ func (c *DomainClient) Deregister(ctx context.Context, handle uint64) error {
 	if c.closed {
 		return btl.ErrClosed
 	}
-	region := c.regions[handle]
+	var regions []*bml.Region
+	if region := c.regions[handle]; region != nil {
+		regions = append(regions, region)
+	}
 	delete(c.regions, handle)
 	answered := new(progress.Counter)
 	answered.Add(1)
 	c.client.Start(wire.Command{Type: wire.RegionDeregister, ID: handle}, func(_ wire.Notification, err error) {
-		if region != nil {
+		for _, region := range regions {
 			region.Close()
 		}
 		answered.Complete(err)
 	})
-	return c.client.port.await(ctx, answered)
+	return c.client.port.awaitRelease(ctx, answered, regions)
 }
 
 // Close removes the client with its queues and regions.
@@ -100,9 +103,9 @@ func (c *DomainClient) Close(ctx context.Context) error {
 	if c.closed {
 		return btl.ErrClosed
 	}
-	gone := new(progress.Counter)
+	gone, regions := new(progress.Counter), c.appendRegions(nil)
 	c.destroy(gone)
-	return c.client.port.await(ctx, gone)
+	return c.client.port.awaitRelease(ctx, gone, regions)
 }
 
 // destroy starts removing the client, unless that is under way, and has gone count it.
