@@ -87,7 +87,7 @@ func TestShrinkAgreesWhicheverTriesFail(t *testing.T) {
 				require.NoError(t, errors.Join(err, c.Close(ctx)))
 				agreed, _ := views.LoadOrStore("members", (*core.Comm)(rest).Members())
 				assert.Equal(t, agreed, (*core.Comm)(rest).Members())
-				for err = rest.Barrier(ctx); rest.Size() == size; {
+				for rest.Size() == size {
 					rest, err = rest.Shrink(ctx)
 					require.NoError(t, err)
 				}

@@ -63,8 +63,7 @@ func die(ctx context.Context, world *mpi.Comm, how string) error {
 	case "panic":
 		panic("on purpose")
 	case "deferred":
-		defer world.Close(ctx)
-		panic("on purpose")
+		panicAndClose(ctx, world)
 	case "goroutine":
 		go panic("on purpose")
 	case "exit":
@@ -77,6 +76,11 @@ func die(ctx context.Context, world *mpi.Comm, how string) error {
 		return errors.New("on purpose")
 	}
 	select {}
+}
+
+func panicAndClose(ctx context.Context, world *mpi.Comm) {
+	defer world.Close(ctx)
+	panic("on purpose")
 }
 
 func exitOnFailure(ctx context.Context, world *mpi.Comm) error {
