@@ -14,9 +14,12 @@ func connectPMI(ctx context.Context) (Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	calls := hydraRollCalls()
+	var calls []rollCall
 	if startedBySrun() {
 		calls = slurmRollCalls()
+	} else if c.Size > 1 {
+		c.Guard()
+		calls = hydraRollCalls()
 	}
 	return overStore(ctx, c, c.Rank, calls, func() (Job, error) { return placeByHostname(ctx, c) })
 }

@@ -106,9 +106,13 @@ func TestMpiexecEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 	t.Parallel()
 	t.Run("Hydra", func(t *testing.T) {
 		mpiexec := testenv.Installed(t, "MPI_TEST_MPICH", "mpiexec.hydra", "mpich")
+		for _, flags := range [][]string{{mpiexec, "-n", "3"}, {mpiexec, "-pmi-port", "-localhost", "127.0.0.1", "-n", "3"}} {
+			oneHost := func(words ...string) *job { return command(t, slices.Concat(flags, words)...) }
+			checkEndings(t, oneHost, ending{"1 after exit close", `rank 1\b`}, ending{"2 after exit compute", `rank 2\b`})
+		}
 		c := netns.Start(t, "a", "b", "c")
 		start := startOn(t, c.Hosts[0], mpiexec, "-launcher", "ssh", "-launcher-exec", c.Rsh, "-hosts", "a:3,b:1,c:1", "-n", "5")
-		checkEndings(t, start, append(slices.Clone(deathsAfterInit), localDeathBeforeInit)...)
+		checkEndings(t, start, append(slices.Clone(deathsAfterInit), localDeathBeforeInit, ending{"3 during exit close", `rank 3\b`})...)
 		checkLateRanks(t, start)
 	})
 	openMPI := func(t *testing.T, mpirun string, rshFlags ...string) {

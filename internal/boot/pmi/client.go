@@ -31,6 +31,7 @@ type Client struct {
 	replies chan string
 	// leaving says that the connection is expected to end.
 	leaving atomic.Bool
+	guard   atomic.Pointer[guard]
 	kvs     string
 	chunk   int
 
@@ -230,15 +231,20 @@ func (c *Client) Fence(ctx context.Context) error {
 func (c *Client) Abort(code int, _ string) {
 	c.leaving.Store(true)
 	fmt.Fprintf(c.conn, "cmd=abort exitcode=%d\n", code)
+	c.dismissGuard()
 }
 
-// Close hangs up. Unless the rank has finished, Hydra then kills the job.
+// Close hangs up. If the rank has not finished, its guard then ends the job.
 func (c *Client) Close(finished bool) error {
 	c.leaving.Store(true)
 	defer c.conn.Close()
 	if !finished {
+		if g := c.guard.Swap(nil); g != nil {
+			g.input.Close()
+		}
 		return nil
 	}
+	c.dismissGuard()
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	_, err := c.call(ctx, "finalize", "finalize_ack")

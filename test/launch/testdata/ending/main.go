@@ -23,7 +23,7 @@ import (
 
 func main() {
 	ranks, when, how, others := strings.Split(os.Args[1], ","), os.Args[2], os.Args[3], os.Args[4]
-	chosen := slices.Contains(ranks, cmp.Or(os.Getenv("PMI_RANK"), os.Getenv("PMIX_RANK")))
+	chosen := slices.Contains(ranks, cmp.Or(os.Getenv("PMI_RANK"), os.Getenv("PMI_ID"), os.Getenv("PMIX_RANK")))
 	if chosen && when == "during" {
 		// This is the first half of Init.
 		if _, err := boot.Detect(context.Background()); err != nil {
