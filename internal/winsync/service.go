@@ -133,6 +133,8 @@ func (s *Service) handle(from btl.PeerID, msg []byte) error {
 	switch locking := kind == lockShared || kind == lockExclusive; {
 	case kind == granted || kind == refused:
 		s.settle(from, kind, ticket)
+	case locking && s.node.Lost(from) != nil:
+		// The news of a death can overtake the last messages, and nobody would release this claim.
 	case locking && open:
 		site.claims = append(site.claims, claim{from, ticket, kind == lockShared})
 		site.grant()

@@ -2,6 +2,7 @@ package winsync
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -61,4 +62,12 @@ func TestBadMessages(t *testing.T) {
 	require.NoError(t, s.handle(1, raw.Bytes([]uint64{uint64(release), site.ID, ticket})))
 	require.NoError(t, s.handle(0, raw.Bytes([]uint64{uint64(granted), 0, ticket})))
 	assert.Equal(t, 1, site.holders)
+}
+
+func TestALostRankGetsNoLock(t *testing.T) {
+	s := newService(t)
+	site := s.Open()
+	s.node.Fail(1, errors.New("killed"))
+	require.NoError(t, s.handle(1, raw.Bytes([]uint64{uint64(lockExclusive), site.ID, 1})))
+	assert.Empty(t, site.claims)
 }
