@@ -87,11 +87,12 @@ func Register[T any](ctx context.Context, c *Client, buf []T) (Region, error) {
 }
 
 // Deregister undoes Register. It waits for the requests that have reached the worker; later ones get ErrUnknownRegion.
+// Even if ctx ends, the memory is not touched afterwards, unless the error is mpi.ErrMemoryInUse.
 func (c *Client) Deregister(ctx context.Context, r Region) error {
 	return c.locked("Deregister", func() error { return c.c.Deregister(ctx, r.Key) })
 }
 
-// Close deregisters the client's regions and removes it.
+// Close deregisters the client's regions, as Deregister does, and removes it.
 func (c *Client) Close(ctx context.Context) error {
 	return c.locked("Close", func() error { return c.c.Close(ctx) })
 }

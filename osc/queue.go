@@ -78,7 +78,7 @@ func (q *Queue[T]) Drain(ctx context.Context) error {
 }
 
 // Close is a last Drain, after which the queue is gone whatever the error. It is collective.
-// It does not repeat an error that Drain has returned.
+// It fails after a Drain that has failed, since records may then be lost.
 func (q *Queue[T]) Close(ctx context.Context) error {
 	if q != nil && q.inConsumer {
 		return opError("Close", errInConsumer)

@@ -155,7 +155,8 @@ func TestFailedConsumerFailsDrainEverywhere(t *testing.T) {
 				if c.name == "error" && world.Rank() == 1 {
 					assert.ErrorIs(t, err, errBroken)
 				}
-				return q.Close(ctx)
+				assert.ErrorContains(t, q.Close(ctx), c.want)
+				return nil
 			})
 		})
 	}
@@ -207,7 +208,7 @@ func TestCancelledDrain(t *testing.T) {
 		} else {
 			assert.ErrorContains(r, q.Drain(r.ctx), "Drain failed on rank 1")
 		}
-		r.must(q.Close(r.ctx))
+		assert.ErrorContains(r, q.Close(r.ctx), "Drain failed on rank 1")
 	})
 }
 
@@ -263,7 +264,7 @@ func TestDeadRankFailsPushAndDrain(t *testing.T) {
 			r.core().RankFailed(1, errors.New("killed"))
 			assert.ErrorIs(r, <-push, mpi.ErrPeerFailed)
 			assert.ErrorIs(r, q.Drain(r.ctx), mpi.ErrPeerFailed)
-			r.must(q.Close(r.ctx))
+			assert.ErrorIs(r, q.Close(r.ctx), mpi.ErrPeerFailed)
 		}
 	})
 }

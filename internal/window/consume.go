@@ -46,7 +46,7 @@ func (c *consumer) run() {
 // batch consumes the frames up to end, without the lock.
 func (c *consumer) batch(end int) {
 	frames := c.w.Local()[c.read:end]
-	c.busy = true
+	c.w.lent = true
 	c.w.rank.Unlock()
 	var count uint64
 	err := errExited
@@ -56,7 +56,8 @@ func (c *consumer) batch(end int) {
 			err, exited = fmt.Errorf("the consumer panicked: %v\n%s", p, debug.Stack()), false
 		}
 		c.w.rank.Lock()
-		c.read, c.busy, c.consumed = end, false, c.consumed+count
+		c.read, c.w.lent, c.consumed = end, false, c.consumed+count
+		c.w.retireUnlessLent()
 		c.fail(err)
 		c.announce()
 		if exited {

@@ -32,6 +32,10 @@ type flush struct {
 }
 
 func (t *target) startFlush() flush {
+	if t.w.state == closed { // the rank has closed while the caller waited
+		t.lose(btl.ErrClosed)
+		return flush{t: t}
+	}
 	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, scatters: t.scatters.issued, lastTransfer: t.w.lastTransfer, streamed: t.stream != nil}
 	if t.puts.open() || t.updates.open() {
 		f.call = t.begin()

@@ -122,8 +122,13 @@ func (w *Window) Complete(ctx context.Context) ([]Drop, error) {
 	g.busy = true
 	drops, err := w.flushEach(ctx, g.targets)
 	g.busy = false
-	if err != nil && (progress.Err(ctx) != nil || w.state == closed) {
+	ended := progress.Err(ctx)
+	switch {
+	case err == nil:
+	case w.state == closed, errors.Is(err, ended):
 		return drops, err
+	case ended != nil: // the caller has to know that it must try again
+		return drops, errors.Join(err, ended)
 	}
 	// Trying again would not help after any other error, and the targets would wait for ever.
 	g.open = false

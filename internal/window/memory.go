@@ -96,7 +96,14 @@ func (w *Window) retireSegment() {
 	if w.segment != nil && !w.retired {
 		w.retired = true
 		w.segment.CloseFile()
-		shm.Retire(w.segment.Bytes)
+		w.retireUnlessLent()
+	}
+}
+
+// retireUnlessLent does not put zeros in the place of a record that a queue's consumer is reading. That calls it again.
+func (w *Window) retireUnlessLent() {
+	if w.retired && !w.lent {
+		shm.Retire(w.local)
 	}
 }
 

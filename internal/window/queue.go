@@ -41,8 +41,8 @@ type Queue struct {
 
 	// read is how much of the window has been consumed.
 	read int
-	// busy says that the consumer is at the frames after that, and asleep that it waits for some, or has ended.
-	busy, asleep bool
+	// asleep says that the consumer waits for the frames after that, or has ended.
+	asleep bool
 	// discarding makes the consumer's goroutine drop records. It goes on making room, so that no pusher hangs.
 	discarding atomic.Bool
 	// changed, if not nil, is closed to wake the calls that wait for the goroutines or for each other.
@@ -50,9 +50,9 @@ type Queue struct {
 	// draining says that a call is in its rounds, with which those of another must not mingle.
 	draining bool
 
-	// err is the first failure on this rank. reported says that a Drain has returned an error.
-	err               error
-	reported, closing bool
+	// err is the first failure on this rank.
+	err     error
+	closing bool
 }
 
 // OpenQueue creates a queue of records made of o.Type. It consumes nothing until Start.
@@ -116,15 +116,13 @@ func (q *Queue) Drain(ctx context.Context) error {
 	if q.closing {
 		return btl.ErrClosed
 	}
-	err := q.drain(ctx)
-	q.reported = q.reported || err != nil
-	return err
+	return q.drain(ctx, "Drain")
 }
 
 // drain sums the ranks' counts in rounds. Both only grow, and a record counts as pushed before it
 // can be consumed, and as consumed only after what it emits counts as pushed. So if one round's sum of
 // consumed records is the next round's sum of pushed ones, nothing was under way between the two.
-func (q *Queue) drain(ctx context.Context) error {
+func (q *Queue) drain(ctx context.Context, name string) error {
 	// If ctx ends, the first round fails, and with it the other call.
 	if q.sleepUntil(ctx, func() bool { return !q.draining }) == nil {
 		q.draining = true
@@ -133,10 +131,10 @@ func (q *Queue) drain(ctx context.Context) error {
 			q.announce()
 		}()
 	}
-	_, before, err := q.round(ctx)
+	_, before, err := q.round(ctx, name)
 	for err == nil {
 		var pushed, consumed uint64
-		if pushed, consumed, err = q.round(ctx); pushed == before {
+		if pushed, consumed, err = q.round(ctx, name); pushed == before {
 			break
 		}
 		before = consumed
@@ -145,8 +143,8 @@ func (q *Queue) drain(ctx context.Context) error {
 }
 
 // round also shares the consumers' failures, so that all ranks learn the cause in the same round.
-func (q *Queue) round(ctx context.Context) (pushed, consumed uint64, err error) {
-	call := q.w.comm.Begin(ctx, coll.Signature{Name: "Drain"})
+func (q *Queue) round(ctx context.Context, name string) (pushed, consumed uint64, err error) {
+	call := q.w.comm.Begin(ctx, coll.Signature{Name: name})
 	if call.OK() && q.err == nil {
 		q.w.failCollective(call, q.settle(ctx))
 	}
@@ -187,16 +185,10 @@ func (q *Queue) Close(ctx context.Context) error {
 		return btl.ErrClosed
 	}
 	q.closing = true
-	var drainErr error
-	if !q.reported {
-		_ = q.sleepUntil(ctx, func() bool { return q.pushers == 0 }) // if ctx has ended, drain says so
-		drainErr = q.drain(ctx)
-	}
+	_ = q.sleepUntil(ctx, func() bool { return q.pushers == 0 }) // if ctx has ended, drain says so
+	drainErr := q.drain(ctx, "closing a queue")
 	q.discarding.Store(true)
-	waitErr := q.sleepUntil(ctx, func() bool { return !q.busy })
+	waitErr := q.sleepUntil(ctx, func() bool { return !q.w.lent })
 	_, closeErr := q.w.close(ctx)
-	if q.reported {
-		closeErr = nil // ranks that have gone refuse what was still on its way to them
-	}
 	return cmp.Or(drainErr, waitErr, closeErr)
 }

@@ -39,7 +39,9 @@ type Window struct {
 	// segment backs local, unless that is the caller's or empty.
 	segment *shm.Segment
 	retired bool
-	fate    fate
+	// lent says that a queue's consumer is reading local, without the lock.
+	lent bool
+	fate fate
 	// ownPart is the part of the target that is this rank, if it has been addressed.
 	ownPart *[]byte
 	region  *bml.Region
