@@ -8,6 +8,12 @@
 // what the windows then hold, is checked against a serial model. A job in which no
 // step changes anything has hung.
 //
+// TestDisruption runs a second kind of job, in which a step may also cancel a call,
+// have another goroutine flush, close a window, queue or communicator, or kill the
+// worker. Each write carries a new, larger stamp. Whenever a call returns nil, the
+// targets' memory must hold all that it covers; an error needs a cause among the
+// disruptions; and every buffer is poisoned as its call returns, and must stay so.
+//
 // A seed fixes the job's shape, each rank's calls, and all of the driver's choices.
 // It does not fix how, within one step, a rank's goroutine interleaves with its
 // background goroutine, nor the order in which the library walks its maps after a
@@ -16,4 +22,5 @@
 //
 //	go test ./internal/sim -run Simulation -seeds 5000
 //	go test ./internal/sim -run Simulation -seed 17 -v
+//	go test ./internal/sim -run Disruption -seed 17 -v
 package sim

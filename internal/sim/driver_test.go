@@ -6,7 +6,6 @@ import (
 	"hash"
 	"hash/fnv"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,11 +22,14 @@ import (
 // A driver makes every decision of one job.
 type driver struct {
 	*plan
-	t      *testing.T
-	random *rand.Rand
-	net    *network
-	group  *boot.Group
-	all    []*rank
+	t       *testing.T
+	random  *rand.Rand
+	net     *network
+	group   *boot.Group
+	program program
+	// worlds has each rank's world, and ended says that its program is over.
+	worlds []*mpi.Comm
+	ended  []bool
 
 	steps, deathStep         int
 	died, announced, stopped bool
@@ -36,11 +38,27 @@ type driver struct {
 	trace hash.Hash64
 }
 
+// A program is what the ranks of a job do. Apart from run, its methods are called while all else is blocked.
+type program interface {
+	run(rank int, world *mpi.Comm)
+	// addSteps offers the calls that ranks are ready to make.
+	addSteps(add func(weight int, step func()))
+	// disturb may come before any step, and settled comes after each.
+	disturb()
+	settled()
+	// unstick is called when no step changes anything, and reports whether the job can go on.
+	unstick() bool
+	// mortal reports whether a process may be killed now.
+	mortal(process int) bool
+	stop()
+}
+
 // simulate runs the job of a seed in the current bubble.
-func simulate(t *testing.T, seed uint64) *driver {
+func simulate(t *testing.T, seed uint64, newProgram func(*driver) program) *driver {
 	random := rand.New(rand.NewPCG(seed, 0))
 	d := &driver{plan: newPlan(random), t: t, random: random, slow: map[*link]bool{}, trace: fnv.New64()}
 	d.deathStep = random.IntN(350 * d.ranks)
+	d.program = newProgram(d)
 	t.Logf("%d ranks, worker %s, borrowed %t, victim %d at step %d, %v", d.ranks, d.worker, d.borrowed, d.victim, d.deathStep, d.settings)
 	d.net = newNetwork(d.ranks+1, func() int { return pick(random, 1, 2, 8, 1000) })
 	for _, l := range d.net.links {
@@ -69,15 +87,14 @@ func simulate(t *testing.T, seed uint64) *driver {
 }
 
 func (d *driver) start() {
+	d.worlds, d.ended = make([]*mpi.Comm, d.ranks), make([]bool, d.ranks+1)
 	for id := range d.ranks {
-		r := &rank{driver: d, id: id, unreceived: make([][]call, d.ranks), turn: make(chan struct{})}
-		d.all = append(d.all, r)
 		go func() {
-			defer func() { r.ended = true }()
+			defer func() { d.ended[id] = true }()
 			world, err := core.Start(ctx, patient{d.group.Launcher(id)}, d.settings)
 			if assert.NoError(d.t, err) {
-				r.world = (*mpi.Comm)(world)
-				r.run()
+				d.worlds[id] = (*mpi.Comm)(world)
+				d.program.run(id, d.worlds[id])
 			}
 		}()
 	}
@@ -86,13 +103,11 @@ func (d *driver) start() {
 
 // stop ends whatever a failure has left running.
 func (d *driver) stop() {
-	for _, r := range d.all {
-		close(r.turn)
-	}
 	d.stopped = true
-	for _, r := range d.all {
-		if r.world != nil {
-			(*core.Comm)(r.world).Owner().Abort(1, errors.New("the simulation has ended"))
+	d.program.stop()
+	for _, world := range d.worlds {
+		if world != nil {
+			(*core.Comm)(world).Owner().Abort(1, errors.New("the simulation has ended"))
 		}
 	}
 }
@@ -101,10 +116,14 @@ func (d *driver) stop() {
 const patience = 10
 
 func (d *driver) drive() {
-	for idle := 0; !d.t.Failed() && slices.ContainsFunc(d.all, d.living); d.steps++ {
+	for idle := 0; !d.t.Failed() && d.anyLiving(); d.steps++ {
+		if idle == 0 {
+			d.program.disturb()
+			d.settle()
+		}
 		steps := d.possibleSteps()
 		switch {
-		case d.steps == d.deathStep && d.victim != nobody && d.living(d.all[d.victim]):
+		case d.steps == d.deathStep && d.victim != nobody && d.living(d.victim) && d.program.mortal(d.victim):
 			d.kill()
 		case len(steps) > 0 && d.random.IntN(30) > 0:
 			pick(d.random, steps...)()
@@ -114,17 +133,25 @@ func (d *driver) drive() {
 			d.note("jam %d>%d", l.from, l.to)
 			l.jammed = true
 		case len(steps) == 0 && idle == patience:
-			d.t.Errorf("hung at step %d:\n%s", d.steps, d.group.Describe())
+			if !d.program.unstick() {
+				d.t.Errorf("hung at step %d:\n%s", d.steps, d.group.Describe())
+			}
+			idle = 1
 		default:
 			if len(steps) == 0 {
 				idle++
 			}
-			d.note("tick")
-			d.net.ticks.Add(1)
-			time.Sleep(time.Millisecond)
+			d.tick(time.Millisecond)
 		}
 		d.settle()
 	}
+}
+
+func (d *driver) tick(length time.Duration) {
+	d.note("tick")
+	d.net.ticks.Add(1)
+	time.Sleep(length)
+	d.settle()
 }
 
 // settle lets the processes act on a step, one after another.
@@ -135,9 +162,22 @@ func (d *driver) settle() {
 			synctest.Wait()
 		}
 	}
+	d.program.settled()
 }
 
-func (d *driver) living(r *rank) bool { return !r.ended && (!d.died || r.id != d.victim) }
+// living is for a rank, or for the worker, whose number follows theirs.
+func (d *driver) living(process int) bool {
+	return !d.ended[process] && (!d.died || process != d.victim)
+}
+
+func (d *driver) anyLiving() bool {
+	for id := range d.ranks {
+		if d.living(id) {
+			return true
+		}
+	}
+	return false
+}
 
 func (d *driver) note(format string, args ...any) {
 	fmt.Fprintf(d.trace, format, args...)
@@ -146,23 +186,16 @@ func (d *driver) note(format string, args ...any) {
 	}
 }
 
+// often is the weight of the usual step.
+const often = 10
+
 func (d *driver) possibleSteps() (steps []func()) {
-	const often = 10
 	add := func(weight int, f func()) {
 		for range weight {
 			steps = append(steps, f)
 		}
 	}
-	for _, r := range d.all {
-		ahead := slices.ContainsFunc(d.all, func(o *rank) bool { return d.living(o) && o.meetings < r.meetings })
-		if d.living(r) && r.waiting && !ahead {
-			add(often, func() {
-				d.note("rank %d goes on: %s", r.id, r.doing)
-				r.waiting = false
-				r.turn <- struct{}{}
-			})
-		}
-	}
+	d.program.addSteps(add)
 	for _, l := range d.net.links {
 		weight := often
 		if d.slow[l] {
@@ -182,7 +215,8 @@ func (d *driver) possibleSteps() (steps []func()) {
 			})
 		}
 	}
-	if d.died && !d.announced {
+	// The ranks learn of a worker's death from their links alone.
+	if d.died && !d.announced && d.victim != d.ranks {
 		add(1, d.announce)
 	}
 	return steps
@@ -197,7 +231,7 @@ func (d *driver) deliver(l *link) {
 
 // kill silences the victim. Some of what it has sent still arrives.
 func (d *driver) kill() {
-	d.note("rank %d dies", d.victim)
+	d.note("process %d dies", d.victim)
 	m := d.net.modules[d.victim]
 	d.died, m.dead = true, true
 	for _, l := range m.out {
@@ -210,7 +244,8 @@ func (d *driver) kill() {
 func (d *driver) announce() {
 	d.note("the launcher tells")
 	d.announced = true
-	(*core.Comm)(d.all[d.victim].world).Owner().Abort(1, errors.New("killed"))
+	(*core.Comm)(d.worlds[d.victim]).Owner().Abort(1, errors.New("killed"))
+	synctest.Wait()
 	for _, m := range d.net.modules[:d.ranks] {
 		if !m.dead && !m.closed && len(m.inbox) > 0 {
 			d.t.Errorf("rank %d gave the victim up before it had read what had arrived", m.cfg.Self)

@@ -174,8 +174,12 @@ func (m *model) addReceives(to int) {
 func (m *model) addAccess(from, to int) {
 	c := call{kind: pick(m.Rand, put, get, accumulate, fetchOp, compareSwap, scatter), peer: to, op: pick(m.Rand, mpi.Sum, mpi.Xor, mpi.Replace, mpi.Max), data: m.words(1)}
 	family := c.kind
-	if c.kind == fetchOp || c.kind == compareSwap {
+	switch c.kind {
+	case fetchOp, compareSwap:
 		family, c.data = accumulate, c.data[:1]
+	case scatter:
+		family = accumulate
+	default:
 	}
 	if open := m.open[from][to]; open != "" && (open != family || family == put) {
 		m.add(from, call{kind: flush, peer: to})

@@ -12,9 +12,52 @@ import (
 	"github.com/gorun-hpc/mpi/osc"
 )
 
+// A script is the program in which the ranks follow the plan, and nothing is cancelled.
+type script struct {
+	*driver
+	all []*rank
+}
+
+func newScript(d *driver) program {
+	s := &script{driver: d}
+	for id := range d.ranks {
+		s.all = append(s.all, &rank{script: s, id: id, unreceived: make([][]call, d.ranks), turn: make(chan struct{})})
+	}
+	return s
+}
+
+func (s *script) run(id int, world *mpi.Comm) {
+	s.all[id].world = world
+	s.all[id].run()
+}
+
+func (s *script) addSteps(add func(int, func())) {
+	for _, r := range s.all {
+		ahead := slices.ContainsFunc(s.all, func(o *rank) bool { return s.living(o.id) && o.meetings < r.meetings })
+		if s.living(r.id) && r.waiting && !ahead {
+			add(often, func() {
+				s.note("rank %d goes on: %s", r.id, r.doing)
+				r.waiting = false
+				r.turn <- struct{}{}
+			})
+		}
+	}
+}
+
+func (*script) disturb()        {}
+func (*script) settled()        {}
+func (*script) unstick() bool   { return false }
+func (*script) mortal(int) bool { return true }
+
+func (s *script) stop() {
+	for _, r := range s.all {
+		close(r.turn)
+	}
+}
+
 // A rank makes its planned calls, each when the driver says so, and checks them.
 type rank struct {
-	*driver
+	*script
 	id        int
 	world     *mpi.Comm
 	data, log *osc.Window[int]
@@ -28,9 +71,9 @@ type rank struct {
 	// turn is closed when the rank is to stop.
 	turn chan struct{}
 	// waiting says that the rank is between two calls, and meetings counts those it has come to.
-	waiting, ended bool
-	meetings       int
-	doing          string
+	waiting  bool
+	meetings int
+	doing    string
 }
 
 type request struct {

@@ -14,21 +14,21 @@ var (
 	oneSeed = flag.Int("seed", -1, "simulate this job only, and log each step")
 )
 
-func run(t *testing.T, seed int) (d *driver) {
+func run(t *testing.T, seed int, newProgram func(*driver) program) (d *driver) {
 	t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) { d = simulate(t, uint64(seed)) })
+		synctest.Test(t, func(t *testing.T) { d = simulate(t, uint64(seed), newProgram) })
 	})
 	return d
 }
 
 func TestSimulation(t *testing.T) {
 	if *oneSeed >= 0 {
-		run(t, *oneSeed)
+		run(t, *oneSeed, newScript)
 		return
 	}
 	steps, deaths := 0, 0
 	for seed := range *seeds {
-		if d := run(t, seed); d != nil {
+		if d := run(t, seed, newScript); d != nil {
 			if steps += d.steps; d.died {
 				deaths++
 			}
@@ -38,10 +38,26 @@ func TestSimulation(t *testing.T) {
 	assert.GreaterOrEqual(t, deaths, *seeds/5)
 }
 
+func TestDisruption(t *testing.T) {
+	if *oneSeed >= 0 {
+		run(t, *oneSeed, newDisruption)
+		return
+	}
+	cancels, closes, successes := 0, 0, 0
+	for seed := range *seeds {
+		if d := run(t, seed, newDisruption); d != nil {
+			j := d.program.(*disruption)
+			cancels, closes, successes = cancels+j.cancels, closes+j.closes, successes+j.successes
+		}
+	}
+	t.Logf("%d jobs, %d waits cancelled, %d early closes, %d promises checked", *seeds, cancels, closes, successes)
+	assert.GreaterOrEqual(t, min(cancels, 2*closes, successes), *seeds)
+}
+
 func TestReplay(t *testing.T) {
 	jobs, same := *seeds/10, 0
 	for seed := range jobs {
-		if a, b := run(t, seed), run(t, seed); a != nil && b != nil && a.trace.Sum64() == b.trace.Sum64() {
+		if a, b := run(t, seed, newScript), run(t, seed, newScript); a != nil && b != nil && a.trace.Sum64() == b.trace.Sum64() {
 			same++
 		}
 	}
