@@ -172,3 +172,26 @@ func TestACancelledResetErasesNoLaterAppends(t *testing.T) {
 		r.must(w.Close(r.ctx))
 	})
 }
+
+// The news of a death can overtake the rank's last writes, which would then land under the next holder of its lock.
+func TestALostRanksLateWritesAreDropped(t *testing.T) {
+	eachJob(t, tcp(), 2, func(*testing.T) func(rank) {
+		announced, checked := make(chan struct{}), make(chan struct{})
+		return func(r rank) {
+			w := open[int](r, 2)
+			r.barrier()
+			if r.me == 1 {
+				<-announced
+				r.must(errors.Join(w.Put(r.ctx, []int{1}, 0, 0), w.Accumulate(r.ctx, []int{1}, 0, 1, mpi.Sum)))
+				r.tell(0)
+				<-checked
+				return
+			}
+			defer close(checked)
+			r.core().RankFailed(1, errors.New("killed"))
+			close(announced)
+			r.until(func() bool { return second(mpi.Recv[byte](r.ctx, r.world, nil, 1, 0)) == nil })
+			assert.Equal(r, []int{0, 0}, w.Local())
+		}
+	})
+}

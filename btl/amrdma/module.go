@@ -32,6 +32,8 @@ type Module struct {
 
 	links *link.Set
 	peers map[btl.PeerID]*peer
+	// anyAbandoned spares puts a look at peers until one has been lost.
+	anyAbandoned bool
 
 	regions slab.Table[*region]
 	ops     slab.Table[*operation]
@@ -139,6 +141,7 @@ func (m *Module) peer(id btl.PeerID) *peer {
 // Abandon completes every emulated operation on a peer, now and later, with err.
 // The module does so by itself when the transport loses the peer.
 func (m *Module) Abandon(id btl.PeerID, err error) {
+	m.anyAbandoned = true
 	p := m.peers[id]
 	if p == nil {
 		m.peers[id] = &peer{Peer: btl.Peer{ID: id}, link: link.Failed(err)}

@@ -16,6 +16,10 @@ const maxInline = btl.MinMessage - replySize
 type putTarget struct{ m *Module }
 
 func (t putTarget) Place(p btl.Piece) []byte {
+	// A lost peer's locks have been passed on, so its late puts would overwrite the next holder's.
+	if t.m.anyAbandoned && t.m.peer(p.From).link.Err() != nil {
+		return nil
+	}
 	place, _ := t.m.span(p.ID, int(p.Offset), p.Size)
 	return place
 }

@@ -13,7 +13,8 @@ import (
 // for any reason but a revoked key breaks the protocol.
 func (s *Service) serve(from btl.PeerID, msg []byte) error {
 	req, err := parseRequest(msg)
-	if err != nil {
+	// A lost peer's locks have been passed on, so its late updates would land under the next holder.
+	if err != nil || s.node.Lost(from) != nil {
 		return err
 	}
 	region, err := s.node.Memory(req.region)
