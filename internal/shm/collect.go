@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 	"weak"
-
-	"golang.org/x/sys/unix"
 )
 
 // A retiree is a retired mapping that some goroutine may still be using.
@@ -54,13 +52,7 @@ func sweep() {
 const maxRetired = 1 << 30
 
 // Collect runs the garbage collector if the mappings that wait for it exceed maxRetired, or an eighth of the address space allowed.
-func Collect() {
-	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_AS, &limit) != nil {
-		limit.Cur = unix.RLIM_INFINITY
-	}
-	collectAbove(min(maxRetired, limit.Cur/8))
-}
+func Collect() { collectAbove(min(maxRetired, share())) }
 
 // collectAbove reports whether it ran the garbage collector.
 func collectAbove(bytes uint64) bool {

@@ -15,6 +15,8 @@ type Segment struct {
 	Bytes []byte
 	// File backs Bytes, or is nil where memory cannot be shared.
 	File *os.File
+	// inHeap says that Bytes is mapped over a block of Go's heap.
+	inHeap, retired bool
 }
 
 // CloseFile lets go of the descriptor. The mapping stays.
@@ -52,7 +54,13 @@ func Unmap(b []byte) {
 // Retire frees a mapping's memory but keeps its addresses, as private zero pages,
 // because slices of it may still be in the application's hands.
 func Retire(b []byte) {
-	// On failure the old pages stay, which is safe too.
-	_, _ = unix.MmapPtr(-1, 0, unsafe.Pointer(unsafe.SliceData(b)), uintptr(len(b)),
-		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED|unix.MAP_NORESERVE)
+	_ = mapOver(b, -1, zeroPages) // on failure the old pages stay, which is safe too
+}
+
+const zeroPages = unix.MAP_PRIVATE | unix.MAP_ANON | unix.MAP_NORESERVE
+
+// mapOver replaces the pages of b.
+func mapOver(b []byte, fd, flags int) error {
+	_, err := unix.MmapPtr(fd, 0, unsafe.Pointer(unsafe.SliceData(b)), uintptr(len(b)), unix.PROT_READ|unix.PROT_WRITE, flags|unix.MAP_FIXED)
+	return err
 }

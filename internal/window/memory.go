@@ -10,8 +10,8 @@ import (
 )
 
 // A closed window's mappings are retired at once, which frees their pages. Their addresses are given back once nothing can
-// use them: no peer, no worker, and no operation that bypasses the lock. Those of a slice that the application has had
-// never are, because the garbage collector does not follow slices of memory outside its heap.
+// use them: no peer, no worker, and no operation that bypasses the lock. For those of a slice that the application
+// has had, see shm.CreateLendable.
 
 // A fate says what becomes of the addresses of this rank's part. It changes at most once.
 type fate struct{ atomic.Uint32 }
@@ -49,7 +49,7 @@ func (w *Window) allocate(o Options) (memory btl.Memory, err error) {
 		w.fate.choose(handedOut)
 		return btl.Memory{Bytes: w.local}, nil
 	}
-	if w.segment, err = shm.Create("window", o.Len*o.Type.Size); err != nil {
+	if w.segment, err = shm.CreateLendable("window", o.Len*o.Type.Size); err != nil {
 		return memory, err
 	}
 	w.local = w.segment.Bytes
@@ -93,17 +93,18 @@ func (w *Window) takeBack(cause error, released *progress.Counter) error {
 }
 
 func (w *Window) retireSegment() {
-	if w.segment != nil && !w.retired {
-		w.retired = true
+	if w.segment != nil {
 		w.segment.CloseFile()
+		w.retiring = w.segment
 		w.retireUnlessLent()
 	}
 }
 
 // retireUnlessLent does not put zeros in the place of a record that a queue's consumer is reading. That calls it again.
 func (w *Window) retireUnlessLent() {
-	if w.retired && !w.lent {
-		shm.Retire(w.local)
+	if w.retiring != nil && !w.lent {
+		w.retiring.Retire()
+		w.retiring = nil
 	}
 }
 
@@ -116,14 +117,9 @@ func (w *Window) freeMemory() {
 		return
 	}
 	w.retireSegment()
-	bytes, part := w.segment.Bytes, w.ownPart
+	segment, part := w.segment, w.ownPart
 	w.segment, w.ownPart = nil, nil
-	giveBack := func(inUse error) {
-		if inUse == nil && w.fate.choose(givenBack) {
-			shm.UnmapAfter(part, func() { shm.Unmap(bytes) })
-		}
-		part = nil
-	}
+	giveBack := func(inUse error) { segment.Free(part, inUse != nil || !w.fate.choose(givenBack)) }
 	if w.region == nil {
 		giveBack(nil)
 	} else {

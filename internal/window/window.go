@@ -38,7 +38,8 @@ type Window struct {
 	local []byte
 	// segment backs local, unless that is the caller's or empty.
 	segment *shm.Segment
-	retired bool
+	// retiring is the segment while its retirement waits for lent.
+	retiring *shm.Segment
 	// lent says that a queue's consumer is reading local, without the lock.
 	lent bool
 	fate fate
