@@ -158,3 +158,17 @@ func TestSelfInvolvesNoOtherRank(t *testing.T) {
 		return nil
 	})
 }
+
+func TestSelfSharesNothingWithTheWorld(t *testing.T) {
+	onRanks(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		self := world.Self()
+		require.NoError(t, mpi.Send(ctx, world, []int64{1}, world.Rank(), 0))
+		require.NoError(t, mpi.Send(ctx, self, []int64{2}, 0, 0))
+		got, _, err := mpi.RecvAlloc[int64](ctx, self, mpi.AnySource, 0)
+		require.NoError(t, err)
+		assert.Equal(t, []int64{2}, got)
+		require.NoError(t, world.Barrier(ctx))
+		require.NoError(t, self.Close(ctx))
+		return world.Barrier(ctx)
+	})
+}

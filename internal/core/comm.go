@@ -72,7 +72,7 @@ func (c *Comm) Self() *Comm {
 	r := c.rank
 	if r.self == nil || r.self.messages.Closed() {
 		// Each derives from the one before, whose messages may still be on their way.
-		var previous uint64
+		previous := uint64(worldID)
 		if r.self != nil {
 			previous = r.self.messages.ID()
 		}
