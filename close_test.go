@@ -147,3 +147,20 @@ func TestTheCauseOfAFailureOutlastsClose(t *testing.T) {
 		return nil
 	})
 }
+
+func TestASendThatIsRefusedAfterItsRankHasFinishedFailsWithErrClosed(t *testing.T) {
+	onEachTransport(t, func(t *testing.T, transport string) {
+		requests := make(chan mpi.Request, 1)
+		keepGoing(t, transport, oneHost(2), func(ctx context.Context, world *mpi.Comm) {
+			c, err := world.Dup(ctx)
+			require.NoError(t, err)
+			if world.Rank() == 0 {
+				requests <- mpi.Isend(c, sequence(0, large), 1, 0)
+				return
+			}
+			assert.ErrorContains(t, second(mpi.Probe[byte](ctx, c, 0, 1)), "rank 0 has finished")
+			require.NoError(t, c.Close(ctx))
+			assert.ErrorIs(t, second((<-requests).Wait(ctx)), mpi.ErrClosed)
+		})
+	})
+}

@@ -287,7 +287,7 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 		l.connected(from).sent[how].Add(1, c.length)
 		r.end(nil)
 	case c.kind == withdrawn:
-		r.end(cmp.Or(r.cancelled, r.context.gone[from], errRefused))
+		r.end(cmp.Or(r.cancelled, r.context.gone[from], r.context.Refusal(r.Tag), errRefused))
 	default:
 		return malformed("control message", msg)
 	}
