@@ -9,6 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
@@ -161,6 +164,34 @@ func TestASendThatIsRefusedAfterItsRankHasFinishedFailsWithErrClosed(t *testing.
 			assert.ErrorContains(t, second(mpi.Probe[byte](ctx, c, 0, 1)), "rank 0 has finished")
 			require.NoError(t, c.Close(ctx))
 			assert.ErrorIs(t, second((<-requests).Wait(ctx)), mpi.ErrClosed)
+		})
+	})
+}
+
+// Rank 0 hears of a death in the middle of a Dup, and rank 1 has yet to.
+func TestACommunicatorThatADeathLeftHalfMadeReportsTheDeath(t *testing.T) {
+	onEachTransport(t, func(t *testing.T, transport string) {
+		worlds := make(chan *core.Comm, 1)
+		keepGoing(t, transport, oneHost(2), func(ctx context.Context, world *mpi.Comm) {
+			require.NoError(t, world.Barrier(ctx))
+			own := (*core.Comm)(world)
+			if world.Rank() == 0 {
+				worlds <- own
+				assert.ErrorIs(t, second(world.Dup(ctx)), mpi.ErrPeerFailed)
+				return
+			}
+			own.Owner().Lock()
+			_, err := own.Group().Context.Probe(ctx, 0, pml.Pattern{Tag: 1})
+			own.Owner().Unlock()
+			require.NoError(t, err)
+
+			other := <-worlds
+			other.Owner().Lock()
+			c, err := world.Dup(ctx)
+			other.Group().Context.Revoke(0, coll.Announced{Err: mpi.ErrPeerFailed})
+			other.Owner().Unlock()
+			require.NoError(t, err)
+			assert.ErrorIs(t, c.Barrier(ctx), mpi.ErrPeerFailed)
 		})
 	})
 }

@@ -56,6 +56,9 @@ func (c *Call) Refuse(misuse error) {
 // OK reports whether nothing has failed so far.
 func (c *Call) OK() bool { return c.err == nil }
 
+// Err returns the call's error so far.
+func (c *Call) Err() error { return c.err }
+
 // Send starts sending data, which is lent until Wait.
 func (c *Call) Send(to int, data []byte) {
 	if c.err != nil {

@@ -16,7 +16,7 @@ type wish struct{ color, key int }
 // Split returns the communicator of the ranks with this one's color, or nil if that is negative or call fails.
 func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
 	id := c.rank.Reserve(call)
-	defer c.rank.Unreserve(id)
+	defer func() { c.rank.Unreserve(id, call.Err()) }()
 	wishes := make([]wish, len(c.Members()))
 	wishes[c.Rank()] = wish{color, key}
 	block := func(rank int) []byte { return raw.BytesOf(&wishes[rank]) }

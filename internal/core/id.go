@@ -1,6 +1,8 @@
 package core
 
 import (
+	"fmt"
+
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/pml"
 )
@@ -39,7 +41,11 @@ func (r *Rank) Reserve(call *coll.Call) CommID {
 }
 
 // Unreserve closes what Reserve has opened, unless NewComm has taken it. That tells the members on which the call succeeded.
-func (r *Rank) Unreserve(id CommID) {
+// If it has failed here, their collectives get that cause, which may be a death that they have yet to hear of.
+func (r *Rank) Unreserve(id CommID, cause error) {
+	if cause != nil {
+		r.Messages.Context(uint64(id)+1).Revoke(0, fmt.Errorf("%s failed to make the communicator: %w", r.Name(r.Self), cause))
+	}
 	for i := range uint64(contextsPerComm) {
 		r.Messages.CloseUnnamed(uint64(id) + i)
 	}

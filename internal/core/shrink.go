@@ -57,7 +57,7 @@ func (c *Comm) agree(s *shrinking) {
 	defer r.Unlock()
 	call := c.recovery.Begin(context.Background(), coll.Signature{Kind: coll.KindShrink})
 	id := r.Reserve(call)
-	defer r.Unreserve(id)
+	defer func() { r.Unreserve(id, s.err) }()
 	call.Fail(r.awaitVerdicts())
 	ranks := coll.Survivors(call, r.awaitDeath)
 	if s.err = call.End(); s.err == nil {
