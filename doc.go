@@ -8,7 +8,7 @@
 // Buffers are slices of any type without pointers: numbers, and arrays and structs
 // of them. Lengths and offsets count elements. Every call is safe from any goroutine,
 // and misuse returns an error. A nil context counts as one that has ended. No call
-// touches a buffer after it, or its [Request.Wait], has returned.
+// touches a buffer after it, or its [Request.Wait], has returned, unless its error is [ErrMemoryInUse].
 //
 // A context cancels a message only until it has been matched, and then the message
 // has no effect; after that the call finishes and returns its real result.
