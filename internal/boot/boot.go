@@ -68,6 +68,7 @@ type Supervisor interface {
 // An Observer receives a launcher's events, on the launcher's goroutine.
 type Observer interface {
 	// RankFailed reports the end of a rank that had not finished, or that another has lost.
+	// A number from the job's size upwards is the worker of a lost host.
 	// In one process, an evicted rank is told of itself.
 	RankFailed(rank int, cause error)
 	// Describe says, one item a line, what the rank is waiting for.

@@ -175,6 +175,7 @@ func (j *job) lost(h *host, since time.Time, cause error) {
 			j.ended(r, "was lost with its host")
 		}
 	}
+	j.settleWorkerLosses(h)
 	j.hostDone(h)
 }
 

@@ -45,6 +45,9 @@ func (j *job) peerName(peer int) string {
 	return "the DPU worker on host " + h.Name
 }
 
+// workerOf returns the number by which ranks know a host's worker.
+func (j *job) workerOf(h *host) int { return len(j.ranks) + h.index }
+
 // hostOf returns nil for a peer that is not part of the job.
 func (j *job) hostOf(peer int) *host {
 	if peer < len(j.ranks) {
@@ -78,6 +81,9 @@ func (j *job) lossReported(r *rank, m boot.Loss) {
 			return
 		}
 		probe.Rank = l.peer
+	} else if h.done {
+		j.announceWorker(h)
+		return
 	}
 	j.links.add(l)
 	h.agent.Send(probe)
@@ -100,6 +106,23 @@ func (j *job) settleLosses(r *rank) {
 		delete(j.links.open, r.number)
 		j.announceDeparture(r)
 		j.release()
+	}
+}
+
+// settleWorkerLosses closes the reports about the worker of a lost host, which nobody is left to answer.
+func (j *job) settleWorkerLosses(h *host) {
+	if len(j.links.open[j.workerOf(h)]) > 0 {
+		delete(j.links.open, j.workerOf(h))
+		j.announceWorker(h)
+		j.release()
+	}
+}
+
+// announceWorker tells the ranks, once, that a worker has gone with its host and all the ranks that it served.
+func (j *job) announceWorker(h *host) {
+	if j.keepGoing && !h.workerAnnounced {
+		h.workerAnnounced = true
+		j.sendAll(proto.Broadcast{Message: boot.PeerFailed{Rank: j.workerOf(h), Cause: "lost host " + h.Name}})
 	}
 }
 
