@@ -52,6 +52,11 @@ func (j *job) sampled(h *host, rank int, s inspect.Sample) {
 	j.inspected.Add(p, s, func() { h.agent.Send(proto.SampleTaken{Rank: rank}) })
 }
 
+func (j *job) profiled(h *host, m proto.Profile) {
+	taken := proto.ProfileTaken{Size: len(m.Data)}
+	j.inspected.Add(inspect.Rank(m.Rank, h.Name), inspect.Sample{Profile: m.Data}, func() { h.agent.Send(taken) })
+}
+
 // closeFiles fails an otherwise good job whose trace or profiles could not be written.
 func (j *job) closeFiles() {
 	if j.inspected == nil {

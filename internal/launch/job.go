@@ -126,6 +126,8 @@ func (j *job) fromAgent(h *host, m any) {
 		j.answered(m)
 	case proto.WorkerSample:
 		j.sampled(h, proto.Worker, m.Sample)
+	case proto.Profile:
+		j.profiled(h, m)
 	case proto.LateFailure:
 		j.aborts = append(j.aborts, abort{j.ranks[m.Rank], m.Failure})
 	case proto.Leaving:

@@ -49,6 +49,7 @@ type agent struct {
 
 	// afterWrap holds what waits for the ranks to wrap up.
 	afterWrap []func()
+	profiles  profiles
 
 	adopting bool
 	// signalled says that gorun is ending the job, and will send Kill in due course.
@@ -160,6 +161,8 @@ func (a *agent) obey(m any) {
 		<-a.credits[m.Stream]
 	case proto.SampleTaken:
 		a.sampleTaken(m.Rank)
+	case proto.ProfileTaken:
+		a.profileTaken(m.Size)
 	case proto.Signal:
 		a.forward(unix.SignalNum(m.Name))
 	case proto.Probe:
@@ -198,8 +201,10 @@ func (a *agent) stop() {
 		a.post(a.sweep)
 		<-drained
 		a.post(func() {
-			a.done = true
-			a.gorun.Send(proto.Done{Worker: report})
+			a.afterProfiles(func() {
+				a.done = true
+				a.gorun.Send(proto.Done{Worker: report})
+			})
 		})
 	}()
 }

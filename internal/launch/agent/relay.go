@@ -107,6 +107,13 @@ func (a *agent) fromRank(r *rank, m any) {
 	case boot.Alive:
 		a.gorun.Send(m)
 		return
+	case boot.Sample:
+		if m.Sample.Profile != nil {
+			a.queueProfile(r.number, m.Sample.Profile)
+			m.Sample.Profile = nil
+		}
+		a.gorun.Send(proto.FromRank{Rank: r.number, Message: m})
+		return
 	case boot.Failure:
 		if r.prompted {
 			a.gorun.Send(proto.LateFailure{Rank: r.number, Failure: m})

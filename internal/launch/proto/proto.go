@@ -125,6 +125,8 @@ type (
 	OutputTaken struct{ Stream Stream }
 	// SampleTaken answers a rank's boot.Sample, or a WorkerSample.
 	SampleTaken struct{ Rank int }
+	// ProfileTaken answers a Profile of that many bytes.
+	ProfileTaken struct{ Size int }
 	// Signal passes a signal to the ranks, by name because numbers differ between systems.
 	Signal struct{ Name string }
 	// Probe is for a rank or the Worker. The agent passes on its boot.Alive.
@@ -159,6 +161,11 @@ type (
 	InputTaken struct{}
 	// WorkerSample is the next part of what the worker has recorded.
 	WorkerSample struct{ Sample inspect.Sample }
+	// Profile is a rank's CPU profile, which the agent has taken out of its boot.Sample.
+	Profile struct {
+		Rank int
+		Data []byte
+	}
 	// LateFailure is that of a rank that was at work when Terminate came. It is told, but not blamed.
 	LateFailure struct {
 		Rank    int
@@ -193,5 +200,5 @@ func init() {
 	control.Register(Ready{}, KeepAlive{}, Plan{}, Want{}, Chunk{}, Prepared{}, Start{},
 		Broadcast{}, Inquire{}, Input{}, OutputTaken{}, Signal{}, Terminate{}, Kill{}, Stop{},
 		FromRank{}, Output{}, InputTaken{}, Leaving{}, Exit{}, Warning{}, Trouble{}, Done{},
-		Clock{}, SampleTaken{}, WorkerSample{}, LateFailure{}, Probe{}, Evict{})
+		Clock{}, SampleTaken{}, WorkerSample{}, LateFailure{}, Probe{}, Evict{}, Profile{}, ProfileTaken{})
 }
