@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -17,6 +18,8 @@ type rollCall struct {
 	look func(ctx context.Context) error
 	// patience returns how long a rank may be absent because it has yet to be started.
 	patience func(ctx context.Context) time.Duration
+	// cheap says that all ranks may look at once.
+	cheap bool
 }
 
 // run returns who is absent, or nil once ctx has ended.
@@ -55,13 +58,31 @@ func callRoll(s store, rank int, calls []rollCall) (stop func()) {
 	return stop
 }
 
+// explain adds who is absent to an error of the store. A death fails a PMIx fence under Slurm, with a status that names no cause.
+// The process may not have ended yet, and may be on another host, so a rank that finds nobody gives the others time to.
+func explain(ctx context.Context, calls []rollCall, err error) error {
+	i := slices.IndexFunc(calls, func(c rollCall) bool { return c.cheap })
+	if i < 0 {
+		return err
+	}
+	for range 4 {
+		if absent := calls[i].look(ctx); absent != nil {
+			return fmt.Errorf("%w: %w", absent, err)
+		}
+		if !sleep(ctx, calls[i].period) {
+			break
+		}
+	}
+	return err
+}
+
 // moment is the patience for a launcher that reports only real ends, or forks all of a host's ranks at once.
 func moment(context.Context) time.Duration { return time.Second }
 
 // localRollCall counts the children of the launcher's daemon on this host.
 func localRollCall(daemon, localRank, localSize int) rollCall {
 	return rollCall{
-		period: 500 * time.Millisecond, turn: localRank, turns: max(localSize, 1), patience: moment,
+		period: 500 * time.Millisecond, turn: localRank, turns: max(localSize, 1), patience: moment, cheap: true,
 		look: func(context.Context) error {
 			// This rank is one of them, so a count of none says only that /proc hides them.
 			if living := livingChildren(daemon); living > 0 && living < localSize {

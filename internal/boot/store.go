@@ -31,18 +31,20 @@ type storeLauncher struct {
 	store                    store
 	job                      Job
 	joined, finished, closed atomic.Bool
+	calls                    []rollCall
 	endRollCall              func()
 }
 
 // overStore joins the job as the given rank. place waits for the other ranks, and says where this one is among them.
 func overStore(ctx context.Context, s store, rank int, calls []rollCall, place func() (Job, error)) (_ Launcher, err error) {
-	l := &storeLauncher{store: s, endRollCall: callRoll(s, rank, calls)}
+	l := &storeLauncher{store: s, calls: calls, endRollCall: callRoll(s, rank, calls)}
 	if l.job, err = place(); err == nil {
 		l.job.MultiHost = l.job.LocalSize < l.job.Size
 		err = l.shareSecret(ctx)
 	}
 	if err != nil {
 		l.endRollCall()
+		err = explain(ctx, calls, err)
 		endJob(s, rank, err) // the others would wait in Init for ever
 		return nil, err
 	}
@@ -106,8 +108,12 @@ func (l *storeLauncher) Exchange(ctx context.Context, card []byte) ([][]byte, er
 	if l.joined.Swap(true) {
 		return nil, errExchangedTwice
 	}
-	defer l.endRollCall()
-	return gather(ctx, l.store, l.job.Size, keyCard, card)
+	cards, err := gather(ctx, l.store, l.job.Size, keyCard, card)
+	l.endRollCall()
+	if err != nil {
+		return nil, explain(ctx, l.calls, err)
+	}
+	return cards, nil
 }
 
 func (l *storeLauncher) Watch(Observer) {}

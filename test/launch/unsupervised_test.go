@@ -89,7 +89,8 @@ func TestSlurmEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 			t.Run(plugin, func(t *testing.T) {
 				endings := append(slices.Clone(deathsAfterInit), localDeathBeforeInit,
 					ending{"1 after exit close", `rank 1\b`},
-					ending{"2 during kill close", `ended before or during Init|rank 2\b`})
+					ending{"2 during kill close", `ended before or during Init|rank 2\b`},
+					ending{"2 during kill-later close", `ended before or during Init|rank 2\b`})
 				checkEndings(t, srun(t, plugin), endings...)
 				checkLateRanks(t, srun(t, plugin))
 

@@ -62,6 +62,9 @@ func act(how string) {
 		panic("out of luck")
 	case "panic-elsewhere":
 		go panic("out of luck")
+	case "kill-later":
+		time.Sleep(300 * time.Millisecond) // by when the others wait for this rank
+		fallthrough
 	case "kill":
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	}
