@@ -44,6 +44,7 @@ func checkLauncher(t *testing.T, start starter, dir string) {
 	probe, ring := filepath.Join(dir, "probe"), filepath.Join(dir, "ring")
 	start(probe, "join", "where", "finish").ends(0).prints(uneven...)
 	checkLibrary(t, start, dir)
+	start("env", "GORUN_DPU=local", "PATH="+bin+":"+os.Getenv("PATH"), ring).ends(0).prints(ringOfFive...)
 	assert.NotZero(t, start(probe, "join", "3:abort=7", "sleep").status())
 	j := start(ring, "fail")
 	assert.NotZero(t, j.status())
