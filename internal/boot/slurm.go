@@ -15,7 +15,8 @@ import (
 // startedBySrun is false under an mpiexec that has used srun to start its daemons, whose variables the ranks inherit.
 func startedBySrun() bool {
 	step := os.Getenv("SLURM_JOB_ID") + "." + os.Getenv("SLURM_STEP_ID")
-	return os.Getenv("PMIX_NAMESPACE") == "slurm.pmix."+step || os.Getenv("PMI_JOBID") == step && os.Getenv("MPI_LOCALNRANKS") == ""
+	underHydra := os.Getenv("MPI_LOCALNRANKS") != ""
+	return !underHydra && (os.Getenv("PMIX_NAMESPACE") == "slurm.pmix."+step || os.Getenv("PMI_JOBID") == step)
 }
 
 func slurmLocalSize() int { return strings.Count(os.Getenv("SLURM_GTIDS"), ",") + 1 }

@@ -111,6 +111,11 @@ func TestMpiexecEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 			oneHost := func(words ...string) *job { return command(t, slices.Concat(flags, words)...) }
 			checkEndings(t, oneHost, ending{"1 after exit close", `rank 1\b`}, ending{"2 after exit compute", `rank 2\b`})
 		}
+		// Ranks inherit these when srun has started Hydra's proxies, and Slurm's MpiDefault is pmix.
+		inStep := func(words ...string) *job {
+			return command(t, append([]string{mpiexec, "-n", "3", "env", "SLURM_JOB_ID=7", "SLURM_STEP_ID=0", "PMIX_NAMESPACE=slurm.pmix.7.0"}, words...)...)
+		}
+		checkEndings(t, inStep, ending{"1 after exit close", `rank 1\b`})
 		c := netns.Start(t, "a", "b", "c")
 		start := startOn(t, c.Hosts[0], mpiexec, "-launcher", "ssh", "-launcher-exec", c.Rsh, "-hosts", "a:3,b:1,c:1", "-n", "5")
 		checkEndings(t, start, append(slices.Clone(deathsAfterInit), localDeathBeforeInit, ending{"3 during exit close", `rank 3\b`})...)
