@@ -67,6 +67,18 @@ func checkLateRanks(t *testing.T, start starter) {
 	after.ends(0).prints(slices.Repeat([]string{"closed"}, 5)...)
 }
 
+// afterRankOne starts the other ranks of its host once rank 1 has ended. If one of them is
+// in Init by then, Open MPI 5 kills the job itself, and at times drops its own message.
+func afterRankOne(t *testing.T, start starter) starter {
+	const wait = `case $PMIX_RANK in
+		1) echo $$ >"$0";;
+		0|2) until [ -s "$0" ] && [ ! -e "/proc/$(cat "$0")" ]; do sleep 0.05; done
+	esac; exec "$@"`
+	return func(words ...string) *job {
+		return start(append([]string{"sh", "-c", wait, filepath.Join(t.TempDir(), "pid")}, words...)...)
+	}
+}
+
 func TestSlurmEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 	t.Parallel()
 	c := netns.Start(t, "a", "b", "c")
@@ -124,7 +136,8 @@ func TestMpiexecEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 	openMPI := func(t *testing.T, mpirun string, rshFlags ...string) {
 		c := netns.Start(t, "a", "b", "c")
 		start := startOn(t, c.Hosts[0], slices.Concat([]string{mpirun, "--allow-run-as-root", "--bind-to", "none"}, rshFlags, []string{c.Rsh, "-H", "a:3,b,c", "-n", "5"})...)
-		checkEndings(t, start, deathsAfterInit[0], localDeathBeforeInit, ending{"3 before exit close", `rank 3\b`})
+		checkEndings(t, start, deathsAfterInit[0], ending{"3 before exit close", `rank 3\b`})
+		checkEndings(t, afterRankOne(t, start), localDeathBeforeInit)
 		checkLateRanks(t, start)
 	}
 	t.Run("Open MPI 4", func(t *testing.T) {
