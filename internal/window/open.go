@@ -73,6 +73,7 @@ func Open(ctx context.Context, parent *core.Comm, o Options) (*Window, error) {
 	defer w.rank.Unlock()
 	w.rank.Keep(w)
 	w.site = w.rank.Sync.Open()
+	w.site.Expel = w.rank.Logs.Expel
 
 	call := parent.Begin(ctx, coll.Signature{Name: openingCall})
 	w.comm = w.rank.NewComm(w.rank.Reserve(call), "a window", parent.Members(), parent.Rank())

@@ -24,6 +24,10 @@ func (s *Site) grant() {
 	}
 }
 
+func (s *Site) heldBy(peer btl.PeerID) bool {
+	return slices.ContainsFunc(s.claims[:s.holders], func(c claim) bool { return c.peer == peer })
+}
+
 func (s *Site) drop(affected func(claim) bool) {
 	for _, c := range s.claims[:s.holders] {
 		if affected(c) {

@@ -61,6 +61,8 @@ func New(node *bml.Node) *Service {
 type Site struct {
 	ID      uint64
 	service *Service
+	// Expel, if not nil, keeps a lost holder's last updates from landing, and then calls done, which passes its lock on.
+	Expel func(holder btl.PeerID, done func())
 	// claims lists the lock's holders, of which there are holders, and then those who wait, in order of arrival.
 	claims  []claim
 	holders int
@@ -161,7 +163,12 @@ func (s *Service) peerFailed(peer btl.PeerID, err error) {
 		}
 	}
 	for _, site := range s.sites.All() {
-		site.drop(func(c claim) bool { return lost(c.peer) })
+		drop := func() { site.drop(func(c claim) bool { return lost(c.peer) }) }
+		if site.Expel != nil && site.heldBy(peer) {
+			site.Expel(peer, drop)
+		} else {
+			drop()
+		}
 		site.signalled.Broadcast()
 	}
 }

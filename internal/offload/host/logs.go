@@ -18,8 +18,9 @@ type Logs struct {
 	client *Client
 	node   *bml.Node
 
-	started  bool
-	admitted map[btl.PeerID]bool
+	started bool
+	// admitted has each initiator's queue, once setup is done.
+	admitted map[btl.PeerID]uint64
 	// setup counts the client's initialisation and its admissions; err is the first of their failures.
 	setup progress.Counter
 	err   error
@@ -42,29 +43,38 @@ const (
 
 // NewLogs returns the rank's logs. Their client id is the rank's own.
 func NewLogs(port *Port) *Logs {
-	return &Logs{client: port.Client(uint64(port.node.Self)), node: port.node, admitted: map[btl.PeerID]bool{}}
+	return &Logs{client: port.Client(uint64(port.node.Self)), node: port.node, admitted: map[btl.PeerID]uint64{}}
 }
 
 // admit lets the initiators in, initialising the client first if need be.
 func (ls *Logs) admit(ctx context.Context, initiators []btl.PeerID) error {
-	start := func(cmd wire.Command) {
-		ls.setup.Add(1)
-		ls.client.Start(cmd, func(_ wire.Notification, err error) {
-			ls.err = cmp.Or(ls.err, err)
-			ls.setup.Add(-1)
-		})
+	answered := func(_ wire.Notification, err error) {
+		ls.err = cmp.Or(ls.err, err)
+		ls.setup.Add(-1)
 	}
 	if !ls.started {
 		ls.started = true
-		start(ls.client.InitCommand())
+		ls.setup.Add(1)
+		ls.client.Start(ls.client.InitCommand(), answered)
 	}
 	for _, id := range initiators {
-		if !ls.admitted[id] {
-			ls.admitted[id] = true
-			start(wire.Command{Type: wire.QueueCreate, Address: ls.node.CardOf(id)})
+		if _, ok := ls.admitted[id]; ok {
+			continue
 		}
+		ls.admitted[id] = 0
+		ls.setup.Add(1)
+		ls.client.Start(wire.Command{Type: wire.QueueCreate, Address: ls.node.CardOf(id)}, func(n wire.Notification, err error) {
+			ls.admitted[id] = n.ID
+			answered(n, err)
+		})
 	}
 	return cmp.Or(ls.client.port.await(ctx, &ls.setup), ls.err)
+}
+
+// Expel has the worker refuse an initiator of an open log for good, and calls done once none of its scatters can land.
+// Those that the worker has forwarded to this rank arrive ahead of its answer, and a repeat is answered in its turn.
+func (ls *Logs) Expel(initiator btl.PeerID, done func()) {
+	ls.client.Start(wire.Command{Type: wire.QueueDestroy, ID: ls.admitted[initiator]}, func(wire.Notification, error) { done() })
 }
 
 func (ls *Logs) takeSlot(ctx context.Context) (tailSlot, error) {
