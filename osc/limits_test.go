@@ -119,6 +119,8 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 		var err error
 		buf, offs, column := make([]int64, 2), []int{9, 3}, osc.Strides{Count: 2, Len: 1, Local: 1, Remote: 8}
 		flush := func(err error) error { return cmp.Or(err, w.Flush(r.ctx, 1)) }
+		// The count covers the whole process, so rank 1 must be past its set-up, and then only wait.
+		r.barrier()
 		for name, call := range map[string]func() error{
 			"Put":         func() error { return flush(w.Put(r.ctx, buf, 1, 0)) },
 			"Get":         func() error { return w.Get(r.ctx, buf, 1, 0) },
@@ -142,6 +144,7 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 				assert.Zero(r, testing.AllocsPerRun(runs, func() { err = cmp.Or(err, call()) }), name)
 			}
 		}
+		r.barrier()
 		r.must(errors.Join(err, w.Close(r.ctx)))
 
 		// A consumer allocates a little each time that it falls asleep, which is at most once for a pack.
