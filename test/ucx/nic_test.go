@@ -96,3 +96,25 @@ func TestNICAtomics(t *testing.T) {
 		})
 	}
 }
+
+func TestNICAtomicsComeAfterAScatter(t *testing.T) {
+	eachTLS(t, func(t *testing.T) {
+		mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
+			win, err := osc.Allocate[int](ctx, world, 2, osc.NICAtomics())
+			require.NoError(t, err)
+			mine, got := []int{world.Rank()}, []int{0}
+			for i := range 20 {
+				to := i % 2
+				require.NoError(t, win.Scatter(ctx, []int{i + 1}, to, mine, mpi.Replace))
+				old, err := win.FetchOp(ctx, -1, to, mine[0], mpi.Replace)
+				require.NoError(t, err)
+				require.NoError(t, win.Scatter(ctx, []int{i + 2}, to, mine, mpi.Prod))
+				require.NoError(t, win.Gather(ctx, got, to, mine))
+				assert.Equal(t, []int{i + 1, -i - 2}, []int{old, got[0]})
+			}
+			used, offered := byNIC(t, world)
+			assert.Equal(t, offered, used)
+			return win.Close(ctx)
+		}, mpitest.Transports("self,ucx"), mpitest.Setting("GORUN_STATS", "1"))
+	})
+}
