@@ -138,6 +138,7 @@ func (w *Window) UnlockAll(ctx context.Context) ([]Drop, error) {
 func (w *Window) Finish() {
 	w.site.Interrupt()
 	w.releaseLocks(false)
+	w.returnLeases()
 }
 
 // releaseLocks gives up what is still held at Close, so that ranks that wait for it can get there too.

@@ -78,6 +78,17 @@ func (t *target) closeRemote() {
 	t.remote, t.part = nil, nil
 }
 
+// returnLeases lets go of the parts that are not mapped. Their owners close as soon as every rank has finished,
+// and would fail if this one were then slow to answer. A later operation reaches its target anew.
+func (w *Window) returnLeases() {
+	for i := range w.members {
+		if t := w.members[i].target; t != nil && t.part == nil && t.calls == 0 && !t.puts.open() && !t.updates.open() {
+			t.closeLanes()
+		}
+	}
+	w.rank.Push()
+}
+
 // takeBack puts this rank's part out of everybody's reach after the failure cause, and returns the error to tell.
 // released is done once the worker has let go. Retiring a segment cuts off those who map it.
 func (w *Window) takeBack(cause error, released *progress.Counter) error {

@@ -2,6 +2,7 @@ package window
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -124,10 +125,17 @@ func (t *target) close() {
 	if t.stream != nil {
 		t.stream.Close()
 	}
-	if t.remote != nil && t.calls == 0 {
+	if t.calls == 0 {
+		t.closeLanes()
+	}
+}
+
+// closeLanes needs t.calls to be zero.
+func (t *target) closeLanes() {
+	if t.remote != nil {
 		t.closeRemote()
 	}
-	if t.atomics != nil && t.calls == 0 {
+	if t.atomics != nil {
 		t.atomics.Close()
 		t.atomics = nil
 	}
@@ -171,7 +179,11 @@ func (c *call) wait(ctx context.Context) error {
 		c.Add(-c.t.remote.Cancel(&c.Counter) - rank.Updates.Cancel(&c.Counter))
 		_ = rank.Await(context.Background(), &c.Counter, c.t) // fails only if the rank closes, which ends them too
 	}
-	if opErr := c.TakeErr(); err == nil {
+	opErr := c.TakeErr()
+	if opErr != nil && errors.Is(opErr, btl.ErrKeyRevoked) {
+		c.t.lose(opErr) // the target may have done its part of the last fence before it gave up
+	}
+	if err == nil {
 		return opErr
 	}
 	return err

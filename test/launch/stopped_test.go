@@ -1,0 +1,19 @@
+//go:build linux
+
+package launch_test
+
+import (
+	"path/filepath"
+	"testing"
+)
+
+func init() { programs = append(programs, "test/launch/testdata/stopped") }
+
+func TestNoPutOfAStoppedRankLandsAfterClose(t *testing.T) {
+	for _, transport := range []string{"sm", "tcp"} {
+		t.Run(transport, func(t *testing.T) {
+			t.Parallel()
+			launch(t, "-n", "2", "--btl", "self,"+transport, filepath.Join(bin, "stopped"), "put").ends(0).prints("ok")
+		})
+	}
+}
