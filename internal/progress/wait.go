@@ -23,7 +23,7 @@ type waiter struct {
 	index   int
 	release chan struct{}
 	what    fmt.Stringer
-	callers [12]uintptr
+	callers [20]uintptr
 	depth   int
 }
 
