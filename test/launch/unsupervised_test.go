@@ -40,6 +40,8 @@ var (
 		{"2 after panic-elsewhere close", "panic: out of luck"},
 		{"3 after kill close", `rank 3\b|EXIT CODE: 9`},
 	}
+	// Slurm's PMIx server may end the step itself, and then names the source.
+	duringInit           = `ended before or during Init|rank 2\b|source = \[slurm\.pmix\.[0-9.]+:2\]`
 	localDeathBeforeInit = ending{"1 before exit close", `1 of the 3 ranks on host a ended before|rank 1\b`}
 )
 
@@ -101,8 +103,8 @@ func TestSlurmEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 			t.Run(plugin, func(t *testing.T) {
 				endings := append(slices.Clone(deathsAfterInit), localDeathBeforeInit,
 					ending{"1 after exit close", `rank 1\b`},
-					ending{"2 during kill close", `ended before or during Init|rank 2\b`},
-					ending{"2 during kill-later close", `ended before or during Init|rank 2\b`})
+					ending{"2 during kill close", duringInit},
+					ending{"2 during kill-later close", duringInit})
 				checkEndings(t, srun(t, plugin), endings...)
 				checkLateRanks(t, srun(t, plugin))
 
