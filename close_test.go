@@ -10,10 +10,10 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/coll"
-	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // needs lists calls on rank 0 that cannot succeed without rank 1.
@@ -171,10 +171,10 @@ func TestASendThatIsRefusedAfterItsRankHasFinishedFailsWithErrClosed(t *testing.
 // Rank 0 hears of a death in the middle of a Dup, and rank 1 has yet to.
 func TestACommunicatorThatADeathLeftHalfMadeReportsTheDeath(t *testing.T) {
 	onEachTransport(t, func(t *testing.T, transport string) {
-		worlds := make(chan *core.Comm, 1)
+		worlds := make(chan *rank.Comm, 1)
 		keepGoing(t, transport, oneHost(2), func(ctx context.Context, world *mpi.Comm) {
 			require.NoError(t, world.Barrier(ctx))
-			own := (*core.Comm)(world)
+			own := (*rank.Comm)(world)
 			if world.Rank() == 0 {
 				worlds <- own
 				assert.ErrorIs(t, second(world.Dup(ctx)), mpi.ErrPeerFailed)

@@ -3,16 +3,16 @@ package mpi
 import (
 	"context"
 
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/coll"
-	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/rank"
 )
 
 // A Comm is a communicator: a set of ranks, numbered from 0, with a space of messages of its own.
 // The first is the world, from [Run] or [Init]. Its methods are safe from any goroutine. It must not be copied.
-type Comm core.Comm
+type Comm rank.Comm
 
-func (c *Comm) core() *core.Comm { return (*core.Comm)(c) }
+func (c *Comm) core() *rank.Comm { return (*rank.Comm)(c) }
 
 // valid reports whether c was made by this package, and is neither nil nor a zero Comm.
 func (c *Comm) valid() bool { return c != nil && c.core().Owner() != nil }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/witness"
+	"github.com/gorun-hpc/mpi/internal/rank/witness"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // The errors that callers may want to tell apart, with errors.Is.

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

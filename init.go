@@ -7,9 +7,9 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/rank"
 )
 
 // Init joins the job and returns the communicator of all its ranks. Without a
@@ -22,7 +22,7 @@ func Init(ctx context.Context, opts ...Option) (*Comm, error) {
 	if err != nil {
 		return nil, opError("Init", err)
 	}
-	world, err := core.Start(ctx, launcher, configure(opts).settings)
+	world, err := rank.Start(ctx, launcher, configure(opts).settings)
 	return (*Comm)(world), opError("Init", err)
 }
 

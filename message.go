@@ -6,10 +6,10 @@ import (
 	"math"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 const (
@@ -36,7 +36,7 @@ func Send[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
 	if c.quickSend(ctx, raw.Bytes(buf), raw.TypeID[T](), dst, tag) {
 		return nil
 	}
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err == nil {
 		err = c.send(ctx, raw.Bytes(buf), t.Scalars, dst, tag, false)
 	}
@@ -45,7 +45,7 @@ func Send[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
 
 // Ssend is a [Send] that returns only once a receive has matched the message, however small.
 func Ssend[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err == nil {
 		err = c.send(ctx, raw.Bytes(buf), t.Scalars, dst, tag, true)
 	}
@@ -59,7 +59,7 @@ func Recv[T any](ctx context.Context, c *Comm, buf []T, src, tag int) (Status, e
 	if status, ok, err := c.quickRecv(ctx, raw.Bytes(buf), raw.TypeID[T](), raw.Size[T](), src, tag); ok {
 		return status, err
 	}
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	var status Status
 	if err == nil {
 		status, err = c.receive(ctx, raw.Bytes(buf), t, src, tag)
@@ -72,7 +72,7 @@ func Isend[T any](c *Comm, buf []T, dst, tag int) Request {
 	if r := c.quickIsend(raw.Bytes(buf), raw.TypeID[T](), dst, tag); r.rank != nil {
 		return r
 	}
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err != nil {
 		return failedRequest("Isend to", dst, err)
 	}
@@ -81,7 +81,7 @@ func Isend[T any](c *Comm, buf []T, dst, tag int) Request {
 
 // Issend starts an Ssend. buf must stay unchanged until the request has been waited for.
 func Issend[T any](c *Comm, buf []T, dst, tag int) Request {
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err != nil {
 		return failedRequest("Issend to", dst, err)
 	}
@@ -93,7 +93,7 @@ func Irecv[T any](c *Comm, buf []T, src, tag int) Request {
 	if r := c.quickIrecv(raw.Bytes(buf), raw.TypeID[T](), raw.Size[T](), src, tag); r.rank != nil {
 		return r
 	}
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err != nil {
 		return failedRequest("Irecv from", src, err)
 	}
@@ -103,7 +103,7 @@ func Irecv[T any](c *Comm, buf []T, src, tag int) Request {
 func badTag(tag int) error { return fmt.Errorf("tag %d is negative", tag) }
 
 // destination checks a send's arguments.
-func (c *Comm) destination(typ elem.Scalars, dst, tag int) (btl.PeerID, pml.Envelope, error) {
+func (c *Comm) destination(typ datatype.Scalars, dst, tag int) (btl.PeerID, pml.Envelope, error) {
 	switch {
 	case !c.valid():
 		return 0, pml.Envelope{}, errNilComm
@@ -115,7 +115,7 @@ func (c *Comm) destination(typ elem.Scalars, dst, tag int) (btl.PeerID, pml.Enve
 }
 
 // origin checks a receive's arguments.
-func (c *Comm) origin(t *elem.Type, src, tag int) (peer btl.PeerID, p pml.Pattern, err error) {
+func (c *Comm) origin(t *datatype.Type, src, tag int) (peer btl.PeerID, p pml.Pattern, err error) {
 	p = pml.Pattern{Source: int32(src), Tag: uint64(tag), Type: t.Scalars}
 	switch {
 	case !c.valid():
@@ -133,7 +133,7 @@ func (c *Comm) origin(t *elem.Type, src, tag int) (peer btl.PeerID, p pml.Patter
 	return peer, p, err
 }
 
-func (c *Comm) send(ctx context.Context, data []byte, typ elem.Scalars, dst, tag int, sync bool) error {
+func (c *Comm) send(ctx context.Context, data []byte, typ datatype.Scalars, dst, tag int, sync bool) error {
 	if dst == NoRank {
 		return nil
 	}
@@ -161,7 +161,7 @@ func (c *Comm) send(ctx context.Context, data []byte, typ elem.Scalars, dst, tag
 	return err
 }
 
-func (c *Comm) receive(ctx context.Context, buf []byte, t *elem.Type, src, tag int) (Status, error) {
+func (c *Comm) receive(ctx context.Context, buf []byte, t *datatype.Type, src, tag int) (Status, error) {
 	if src == NoRank {
 		return noStatus, nil
 	}
@@ -194,7 +194,7 @@ func statusOf(s pml.Status, elemSize int, err error) (Status, error) {
 	return Status{Source: int(s.Source), Tag: int(s.Tag), Count: count}, err
 }
 
-func (c *Comm) isend(data []byte, typ elem.Scalars, dst, tag int, sync bool) Request {
+func (c *Comm) isend(data []byte, typ datatype.Scalars, dst, tag int, sync bool) Request {
 	req, op := Request{call: call{plainSend, int32(dst)}}, "Isend to"
 	if sync {
 		req.call.elemSize, op = syncSend, "Issend to"
@@ -224,7 +224,7 @@ func (c *Comm) isend(data []byte, typ elem.Scalars, dst, tag int, sync bool) Req
 	return req
 }
 
-func (c *Comm) irecv(buf []byte, t *elem.Type, src, tag int) Request {
+func (c *Comm) irecv(buf []byte, t *datatype.Type, src, tag int) Request {
 	if src == NoRank {
 		return Request{call: call{peer: NoRank}}
 	}

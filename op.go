@@ -1,6 +1,6 @@
 package mpi
 
-import "github.com/gorun-hpc/mpi/internal/elem"
+import "github.com/gorun-hpc/mpi/internal/datatype"
 
 // An Op combines two elements. On an array type it works number by number.
 type Op uint8
@@ -8,19 +8,19 @@ type Op uint8
 // The operations.
 const (
 	// Sum and Prod take every kind of number.
-	Sum  = Op(elem.Sum)
-	Prod = Op(elem.Prod)
+	Sum  = Op(datatype.Sum)
+	Prod = Op(datatype.Prod)
 	// Min and Max take integers and floats. If either float is NaN, so is the result.
-	Min = Op(elem.Min)
-	Max = Op(elem.Max)
+	Min = Op(datatype.Min)
+	Max = Op(datatype.Max)
 	// And, Or and Xor are bitwise on integers and logical on bools.
-	And = Op(elem.And)
-	Or  = Op(elem.Or)
-	Xor = Op(elem.Xor)
+	And = Op(datatype.And)
+	Or  = Op(datatype.Or)
+	Xor = Op(datatype.Xor)
 	// Replace keeps the new element and NoOp the old. They take any type, in windows only.
-	Replace = Op(elem.Replace)
-	NoOp    = Op(elem.NoOp)
+	Replace = Op(datatype.Replace)
+	NoOp    = Op(datatype.NoOp)
 )
 
 // String returns the name of the constant, such as "Sum".
-func (op Op) String() string { return elem.Op(op).String() }
+func (op Op) String() string { return datatype.Op(op).String() }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 var errOverlap = errors.New("send and recv overlap in part")
@@ -39,7 +39,7 @@ func extentOf[T any](blocks [][]T, rank int) extent {
 
 // checkApart checks that recv's blocks overlap neither each other nor send's, except that recv[i] may start where send[i] does.
 func checkApart[T any](send, recv [][]T) error {
-	scratch := slab.NewBuffer(len(recv) * raw.Size[extent]())
+	scratch := pool.NewBuffer(len(recv) * raw.Size[extent]())
 	defer scratch.Free()
 	written := raw.Slice[extent](scratch.Bytes)[:0]
 	for rank := range recv {

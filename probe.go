@@ -3,17 +3,17 @@ package mpi
 import (
 	"context"
 
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // Probe waits for a message that [Recv] would take, and describes it, counting elements of type T, but leaves
 // it to be received. Another goroutine may receive it first; [RecvAlloc] has no such gap.
 // If the message has another type, the error is [ErrType], with its source and tag. Probe[byte] takes any type.
 func Probe[T any](ctx context.Context, c *Comm, src, tag int) (Status, error) {
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err != nil || src == NoRank {
 		return noStatus, peerError("Probe from", src, err)
 	}
@@ -31,7 +31,7 @@ func Probe[T any](ctx context.Context, c *Comm, src, tag int) (Status, error) {
 
 // Iprobe is a [Probe] that does not wait, and reports whether there is such a message.
 func Iprobe[T any](c *Comm, src, tag int) (status Status, found bool, err error) {
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err != nil || src == NoRank {
 		return noStatus, err == nil, peerError("Iprobe from", src, err)
 	}
@@ -55,7 +55,7 @@ func RecvAlloc[T any](ctx context.Context, c *Comm, src, tag int) ([]T, Status, 
 }
 
 func recvAlloc[T any](ctx context.Context, c *Comm, src, tag int) ([]T, Status, error) {
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err != nil || src == NoRank {
 		return nil, noStatus, err
 	}

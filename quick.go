@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // The calls here do the usual case of their namesakes, and decline any other, errors included.
@@ -14,19 +14,19 @@ import (
 // helpers below are not inlined; typeID is the raw.TypeID of the elements.
 
 // quickPeer returns the process of a rank, or -1 unless the arguments are in order.
-func (c *Comm) quickPeer(t *elem.Type, rank, tag int) btl.PeerID {
+func (c *Comm) quickPeer(t *datatype.Type, rank, tag int) btl.PeerID {
 	if c != nil && tag >= 0 && t != nil {
 		return c.core().Peer(rank)
 	}
 	return -1
 }
 
-func (c *Comm) envelope(typ elem.Scalars, tag int) pml.Envelope {
+func (c *Comm) envelope(typ datatype.Scalars, tag int) pml.Envelope {
 	return pml.Envelope{Source: int32(c.core().Rank()), Tag: uint64(tag), Note: uint64(typ)}
 }
 
 func (c *Comm) quickSend(ctx context.Context, data []byte, typeID uintptr, dst, tag int) bool {
-	t := elem.Accepted(typeID)
+	t := datatype.Accepted(typeID)
 	peer := c.quickPeer(t, dst, tag)
 	if peer < 0 || (!progress.Endless(ctx) && progress.Err(ctx) != nil) {
 		return false
@@ -43,7 +43,7 @@ func (c *Comm) quickSend(ctx context.Context, data []byte, typeID uintptr, dst, 
 
 // quickIsend, like quickIrecv, declines by returning the zero Request.
 func (c *Comm) quickIsend(data []byte, typeID uintptr, dst, tag int) (r Request) {
-	t := elem.Accepted(typeID)
+	t := datatype.Accepted(typeID)
 	peer := c.quickPeer(t, dst, tag)
 	if peer < 0 {
 		return r
@@ -59,7 +59,7 @@ func (c *Comm) quickIsend(data []byte, typeID uintptr, dst, tag int) (r Request)
 }
 
 func (c *Comm) quickIrecv(buf []byte, typeID uintptr, elemSize, src, tag int) Request {
-	t := elem.Accepted(typeID)
+	t := datatype.Accepted(typeID)
 	peer := c.quickPeer(t, src, tag)
 	if peer < 0 {
 		return Request{}
@@ -75,7 +75,7 @@ func (c *Comm) quickIrecv(buf []byte, typeID uintptr, elemSize, src, tag int) Re
 
 // quickRecv declines by returning false, and then has done nothing.
 func (c *Comm) quickRecv(ctx context.Context, buf []byte, typeID uintptr, elemSize, src, tag int) (Status, bool, error) {
-	t := elem.Accepted(typeID)
+	t := datatype.Accepted(typeID)
 	peer := c.quickPeer(t, src, tag)
 	if peer < 0 || (!progress.Endless(ctx) && progress.Err(ctx) != nil) {
 		return Status{}, false, nil

@@ -5,22 +5,22 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/internal/coll"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // Allreduce combines the ranks' send buffers, element by element, and stores the result in every
 // rank's recv. send and recv may be the same slice. A floating-point result has the same bits on
 // every rank, and in every run with the same length and number of ranks.
 func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op) error {
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	out, in := raw.Bytes(send), raw.Bytes(recv)
-	if err != nil || !c.valid() || t.Kernel(elem.Op(op)) == nil || len(in) != len(out) || overlap(out, in) && &out[0] != &in[0] {
+	if err != nil || !c.valid() || t.Kernel(datatype.Op(op)) == nil || len(in) != len(out) || overlap(out, in) && &out[0] != &in[0] {
 		return allreduce(ctx, c, send, recv, byOp(op), nil) // which says what is wrong
 	}
 	rank := c.core().Owner()
 	rank.Lock()
-	err = c.core().Group().Allreduce(ctx, t, elem.Op(op), len(send), out, in)
+	err = c.core().Group().Allreduce(ctx, t, datatype.Op(op), len(send), out, in)
 	if rank.Unlock(); err != nil {
 		return opError(coll.KindAllreduce.String(), err)
 	}
@@ -132,13 +132,13 @@ func scan[T any](ctx context.Context, c *Comm, send, recv []T, sig *coll.Signatu
 	})
 }
 
-func byOp(op Op) *coll.Signature { return &coll.Signature{Op: elem.Op(op)} }
+func byOp(op Op) *coll.Signature { return &coll.Signature{Op: datatype.Op(op)} }
 
 // A function is the application's operation.
 type function[T any] func(a, b T) T
 
 func (f function[T]) apply(dst, left, right []byte) {
-	d, a, b := elem.Operands[T](dst, left, right)
+	d, a, b := datatype.Operands[T](dst, left, right)
 	for i := range d {
 		d[i] = f(a[i], b[i])
 	}
@@ -146,8 +146,8 @@ func (f function[T]) apply(dst, left, right []byte) {
 
 // reducer sets sig's type, and returns the reducer of sig's Op or, if sig has the name of a Func call, of f.
 // It takes f.apply from the caller, on whose stack that method value can stay.
-func reducer[T any](sig *coll.Signature, f function[T], apply elem.Kernel) (coll.Reducer, error) {
-	t, err := elem.Of[T]()
+func reducer[T any](sig *coll.Signature, f function[T], apply datatype.Kernel) (coll.Reducer, error) {
+	t, err := datatype.Of[T]()
 	switch sig.Type = t; {
 	case err != nil:
 		return coll.Reducer{}, err

@@ -3,8 +3,8 @@ package mpi
 import (
 	"context"
 
-	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A Request is a send or receive in progress. It is a small value, to be waited for once.
@@ -13,7 +13,7 @@ type Request struct {
 	// There are four words, which the compiler keeps in registers.
 
 	// rank is nil if the operation never started: its peer was NoRank, or pending holds its error.
-	rank *core.Rank
+	rank *rank.Rank
 	// pending is nil if the operation finished at once.
 	pending    *pml.Request
 	generation uint64
@@ -103,7 +103,7 @@ func (r Request) done() bool {
 // WaitAll waits for every request, even after one has failed, and returns the first error.
 func WaitAll(ctx context.Context, reqs ...Request) error {
 	var failure error
-	var locked *core.Rank
+	var locked *rank.Rank
 	for _, r := range reqs {
 		if r.rank != nil && r.rank != locked {
 			if locked != nil {

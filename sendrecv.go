@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 const (
@@ -24,7 +24,7 @@ var errSendFailed = errors.New("the send has failed")
 // One half can succeed although the other fails: the error names the half, and the
 // status has the source NoRank unless a message was received.
 func Sendrecv[T any](ctx context.Context, c *Comm, send []T, dst, sendTag int, recv []T, src, recvTag int) (Status, error) {
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err != nil {
 		return noStatus, opError("Sendrecv", err)
 	}
@@ -33,14 +33,14 @@ func Sendrecv[T any](ctx context.Context, c *Comm, send []T, dst, sendTag int, r
 		return noStatus, peerError(sendHalf, dst, c.send(ctx, out, t.Scalars, dst, sendTag, false))
 	}
 	if dst != NoRank && overlap(out, in) {
-		spare := slab.Clone(out)
+		spare := pool.Clone(out)
 		defer spare.Free()
 		out = spare.Bytes
 	}
 	return c.sendrecv(ctx, out, dst, sendTag, in, t, src, recvTag)
 }
 
-func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []byte, t *elem.Type, src, recvTag int) (Status, error) {
+func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []byte, t *datatype.Type, src, recvTag int) (Status, error) {
 	to, envelope, err := c.destination(t.Scalars, dst, sendTag)
 	if err != nil && dst != NoRank {
 		return noStatus, peerError(sendHalf, dst, err)

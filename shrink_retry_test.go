@@ -15,7 +15,7 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
 
@@ -85,8 +85,8 @@ func TestShrinkAgreesWhicheverTriesFail(t *testing.T) {
 					rest, err = c.Shrink(ctx)
 				}
 				require.NoError(t, errors.Join(err, c.Close(ctx)))
-				agreed, _ := views.LoadOrStore("members", (*core.Comm)(rest).Members())
-				assert.Equal(t, agreed, (*core.Comm)(rest).Members())
+				agreed, _ := views.LoadOrStore("members", (*rank.Comm)(rest).Members())
+				assert.Equal(t, agreed, (*rank.Comm)(rest).Members())
 				for rest.Size() == size {
 					rest, err = rest.Shrink(ctx)
 					require.NoError(t, err)
@@ -147,7 +147,7 @@ func TestShrinkAgreesWhileALinkBreaks(t *testing.T) {
 			ends, yields := r.Perm(size)[:2], r.IntN(1<<r.IntN(10))
 			var running sync.WaitGroup
 			keepGoing(t, transport, oneHost(size), func(ctx context.Context, world *mpi.Comm) {
-				if rank := (*core.Comm)(world).Owner(); world.Rank() == ends[0] {
+				if rank := (*rank.Comm)(world).Owner(); world.Rank() == ends[0] {
 					afterYields(&running, yields, func() {
 						rank.Lock()
 						defer rank.Unlock()
@@ -172,7 +172,7 @@ func TestShrinkAgreesWhileALinkBreaks(t *testing.T) {
 
 func TestShrinkDoesNotInviteAnotherAfterAWorkerIsLost(t *testing.T) {
 	mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
-		if rank := (*core.Comm)(world).Owner(); world.Rank() == 0 {
+		if rank := (*rank.Comm)(world).Owner(); world.Rank() == 0 {
 			rank.Lock()
 			rank.Lose(rank.Port.Worker, errors.New("reset by the test"))
 			rank.Unlock()

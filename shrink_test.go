@@ -16,9 +16,9 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/core"
+	mpirank "github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 )
 
 // An onHost is a launcher that puts its rank on a host of the test's choice.
@@ -42,7 +42,7 @@ func keepGoing(t *testing.T, transport string, hosts []string, f func(ctx contex
 	started.Add(len(hosts))
 	for rank, host := range hosts {
 		ended.Go(func() {
-			world, err := core.Start(ctx, onHost{group.Launcher(rank), host}, settings.Values{settings.BTL: "self," + transport})
+			world, err := mpirank.Start(ctx, onHost{group.Launcher(rank), host}, settings.Values{settings.BTL: "self," + transport})
 			started.Done()
 			if started.Wait(); !assert.NoError(t, err) {
 				return
@@ -62,7 +62,7 @@ func oneHost(n int) []string { return slices.Repeat([]string{boot.InProcessHost}
 
 // kill ends a rank as the end of its process would: it falls silent first, and then its death is announced.
 func kill(c *mpi.Comm) {
-	rank, cause := (*core.Comm)(c).Owner(), errors.New("killed by the test")
+	rank, cause := (*mpirank.Comm)(c).Owner(), errors.New("killed by the test")
 	rank.Lock()
 	rank.Fail(rank.Self, cause)
 	rank.Unlock()
@@ -158,8 +158,8 @@ func TestShrinkAgreesWhileRanksDie(t *testing.T) {
 						return
 					}
 					if require.NoError(t, err); !victim {
-						agreed, _ := views.LoadOrStore(i, (*core.Comm)(c).Members())
-						require.Equal(t, agreed, (*core.Comm)(c).Members())
+						agreed, _ := views.LoadOrStore(i, (*mpirank.Comm)(c).Members())
+						require.Equal(t, agreed, (*mpirank.Comm)(c).Members())
 					}
 				}
 				assert.Equal(t, survivors, census(ctx, t, c, world.Rank()))

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 
-	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/rank"
 )
 
 var errMixedRanks = errors.New("the requests belong to different ranks")
@@ -59,7 +59,7 @@ func anyNonzero(reqs []Request) int {
 	return -1
 }
 
-func awaitAny(ctx context.Context, rank *core.Rank, reqs []Request) (int, error) {
+func awaitAny(ctx context.Context, rank *rank.Rank, reqs []Request) (int, error) {
 	for {
 		find := firstDone
 		if len(reqs) > searchStep {
@@ -75,7 +75,7 @@ func awaitAny(ctx context.Context, rank *core.Rank, reqs []Request) (int, error)
 }
 
 // firstDone returns the index of the first request that has finished, or -1.
-func firstDone(rank *core.Rank, reqs []Request) (int, error) {
+func firstDone(rank *rank.Rank, reqs []Request) (int, error) {
 	index := -1
 	for i := range reqs {
 		switch r := &reqs[i]; {
@@ -90,7 +90,7 @@ func firstDone(rank *core.Rank, reqs []Request) (int, error) {
 
 // searchDone is firstDone for any that has finished, in a long slice. It marks the pending requests that it passes, so that
 // their completion says where they are. It polls as it goes, so that a long search only fills time that would be spent waiting.
-func searchDone(rank *core.Rank, reqs []Request) (int, error) {
+func searchDone(rank *rank.Rank, reqs []Request) (int, error) {
 	marks := &rank.Messages.Marks
 	look := func(i int) (done bool) {
 		r := &reqs[i]

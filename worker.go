@@ -5,7 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/dpu"
 	"github.com/gorun-hpc/mpi/internal/coll"
-	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
 )
 
 // Worker gives direct use of the DPU workers of c's ranks: see package dpu.
@@ -17,8 +17,8 @@ func (c *Comm) Worker(ctx context.Context) (*dpu.Worker, error) {
 	rank := c.core().Owner()
 	rank.Lock()
 	defer rank.Unlock()
-	var domain *host.Domain
-	domain = host.NewDomain(rank.Port, rank.Initiator, func() { rank.Forget(domain) })
+	var domain *client.Domain
+	domain = client.NewDomain(rank.Port, rank.Initiator, func() { rank.Forget(domain) })
 	rank.Keep(domain)
 
 	call := c.core().Begin(ctx, coll.Signature{Name: "Worker"})

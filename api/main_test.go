@@ -15,12 +15,12 @@ var library = map[string]string{
 	"go.mod": "module example.com/lib\ngo 1.26\n",
 	"lib.go": `package lib
 		import "context"
-		import "example.com/lib/internal/core"
+		import "example.com/lib/internal/rank"
 		type Comm = core.Comm
 		const Any, Half = -1, 0.5
 		func Send[T any](ctx context.Context, c *Comm, buf []T) error { return nil }
 		func Probe() {}`,
-	"internal/core/core.go": `package core
+	"internal/rank/core.go": `package core
 		type Comm struct { Name string; base; rank int }
 		type base struct{}
 		func (base) Size() int { return 0 }

@@ -3,15 +3,15 @@ package dpu
 import (
 	"context"
 
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/offload/host"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // A Client is a set of this rank's regions, and of the initiators that may append and scatter into them.
 type Client struct {
 	w *Worker
-	c *host.DomainClient
+	c *client.DomainClient
 }
 
 // A Region is registered memory. It holds no pointers, so it can be sent to initiators as it is.
@@ -29,7 +29,7 @@ type Queue uint64
 // NewClient makes a client of this rank's worker.
 func (w *Worker) NewClient(ctx context.Context) (*Client, error) {
 	c := &Client{w: w}
-	err := w.locked(func(d *host.Domain) (err error) {
+	err := w.locked(func(d *client.Domain) (err error) {
 		c.c, err = d.NewClient(ctx)
 		return err
 	})
@@ -43,7 +43,7 @@ func (c *Client) locked(op string, f func() error) error {
 	if c == nil {
 		return opError(op, errNil)
 	}
-	return opError(op, c.w.locked(func(*host.Domain) error { return f() }))
+	return opError(op, c.w.locked(func(*client.Domain) error { return f() }))
 }
 
 // ID returns the number by which initiators name the client. It is 0 if c is nil.
@@ -71,7 +71,7 @@ func (c *Client) DestroyQueue(ctx context.Context, q Queue) error {
 
 // Register lets the client's initiators write to buf.
 func Register[T any](ctx context.Context, c *Client, buf []T) (Region, error) {
-	if _, err := elem.Of[T](); err != nil {
+	if _, err := datatype.Of[T](); err != nil {
 		return Region{}, opError("Register", err)
 	}
 	var r Region

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/gorun-hpc/mpi/internal/offload/host"
+	offload "github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 )
 
@@ -13,7 +13,7 @@ import (
 type Conn struct {
 	w    *Worker
 	rank int
-	conn *host.Conn
+	conn *offload.Conn
 }
 
 // Flags modify a request.
@@ -39,7 +39,7 @@ type Write struct {
 // Connect returns the connection to a rank's client. It does not wait, and lasts until w is closed.
 func (w *Worker) Connect(rank int, client uint64) (*Conn, error) {
 	c := &Conn{w: w, rank: rank}
-	err := w.locked(func(d *host.Domain) (err error) {
+	err := w.locked(func(d *offload.Domain) (err error) {
 		c.conn, err = d.Connect(rank, client)
 		return err
 	})
@@ -53,7 +53,7 @@ func (c *Conn) locked(op string, flags Flags, f func() error) error {
 	if c == nil {
 		return opError(op+" a rank", errNil)
 	}
-	return rankError(op, c.rank, c.w.locked(func(d *host.Domain) error {
+	return rankError(op, c.rank, c.w.locked(func(d *offload.Domain) error {
 		if flags&^Fence != 0 {
 			return fmt.Errorf("unknown flags %#x", uint8(flags))
 		}

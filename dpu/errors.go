@@ -6,7 +6,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/witness"
+	"github.com/gorun-hpc/mpi/internal/rank/witness"
 )
 
 // The errors that callers may want to tell apart, with errors.Is, beside those of package mpi.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/dpu"
-	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 )
 
 func TestAnotherConnsFlushHidesNoRefusal(t *testing.T) {

@@ -3,27 +3,27 @@ package dpu
 import (
 	"context"
 
-	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // Map lets the worker send from and receive into any part of buf by itself.
 // A buffer that is not mapped travels inline, and may have 16 KiB at most.
 func Map[T any](ctx context.Context, w *Worker, buf []T) error {
-	return opError("Map", withBytes(w, buf, func(d *host.Domain, b []byte) error { return d.Map(ctx, b) }))
+	return opError("Map", withBytes(w, buf, func(d *client.Domain, b []byte) error { return d.Map(ctx, b) }))
 }
 
 // Unmap undoes Map of the same slice. It waits for the messages that use it.
 func Unmap[T any](ctx context.Context, w *Worker, buf []T) error {
-	return opError("Unmap", withBytes(w, buf, func(d *host.Domain, b []byte) error { return d.Unmap(ctx, b) }))
+	return opError("Unmap", withBytes(w, buf, func(d *client.Domain, b []byte) error { return d.Unmap(ctx, b) }))
 }
 
 // A Request is a send or a receive that the worker is carrying out. Errors surface in Wait.
 // The zero Request has finished.
 type Request struct {
 	w *Worker
-	r *host.Request
+	r *client.Request
 	// err is why the request never started.
 	err error
 	// elementSize is 0 for a send, whose destination is rank.
@@ -50,7 +50,7 @@ func Isend[T any](w *Worker, buf []T, dst int, tag, context uint64) Request {
 		return Request{}
 	}
 	req := Request{w: w, rank: dst}
-	req.err = withBytes(w, buf, func(d *host.Domain, b []byte) (err error) {
+	req.err = withBytes(w, buf, func(d *client.Domain, b []byte) (err error) {
 		req.r, err = d.Send(b, dst, tag, context)
 		return err
 	})
@@ -62,7 +62,7 @@ func Isend[T any](w *Worker, buf []T, dst int, tag, context uint64) Request {
 // context is as in [Isend].
 func Irecv[T any](w *Worker, buf []T, tag, mask, context uint64) Request {
 	req := Request{w: w, elementSize: max(raw.Size[T](), 1)}
-	req.err = withBytes(w, buf, func(d *host.Domain, b []byte) (err error) {
+	req.err = withBytes(w, buf, func(d *client.Domain, b []byte) (err error) {
 		req.r, err = d.Receive(b, tag, mask, context)
 		return err
 	})
@@ -73,7 +73,7 @@ func Irecv[T any](w *Worker, buf []T, tag, mask, context uint64) Request {
 func (r Request) Test() bool {
 	done := true
 	if r.r != nil {
-		_ = r.w.locked(func(*host.Domain) error { // a request that has started has a worker
+		_ = r.w.locked(func(*client.Domain) error { // a request that has started has a worker
 			done = r.r.Done()
 			return nil
 		})
@@ -89,7 +89,7 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	var n wire.TagNotification
 	err := r.err
 	if r.r != nil {
-		err = r.w.locked(func(*host.Domain) (err error) {
+		err = r.w.locked(func(*client.Domain) (err error) {
 			n, err = r.r.Wait(ctx)
 			return err
 		})

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/dpu"
-	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
+	mpirank "github.com/gorun-hpc/mpi/internal/rank"
 )
 
 const exact = math.MaxUint64
@@ -203,9 +203,9 @@ func TestAMembersDeathFailsWhatWaitsForIt(t *testing.T) {
 		}
 		receive := dpu.Irecv(r.w, make([]byte, 1), 0, 0, 0)
 		send := dpu.Isend(r.w, r.mapped(8, false), 1, 1, 0)
-		owner := (*core.Comm)(r.world).Owner()
+		owner := (*mpirank.Comm)(r.world).Owner()
 		owner.Lock() // only the domain is told, so that the job can still end in good order
-		(*host.Domain)(r.w).PeerFailed(1, mpi.ErrPeerFailed)
+		(*client.Domain)(r.w).PeerFailed(1, mpi.ErrPeerFailed)
 		owner.Unlock()
 		for _, req := range []dpu.Request{receive, send, dpu.Irecv(r.w, make([]byte, 1), 0, 0, 0)} {
 			_, err := req.Wait(r.ctx)

@@ -6,18 +6,18 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/offload/host"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // A Worker is a rank's hold on its own DPU worker, and its way to those of a communicator's other ranks.
 // It comes from mpi's Comm.Worker, and must not be copied.
-type Worker host.Domain
+type Worker client.Domain
 
 // locked calls f under the rank's lock.
-func (w *Worker) locked(f func(*host.Domain) error) error {
-	d := (*host.Domain)(w)
+func (w *Worker) locked(f func(*client.Domain) error) error {
+	d := (*client.Domain)(w)
 	if d == nil || d.Node() == nil {
 		return errNil
 	}
@@ -27,17 +27,17 @@ func (w *Worker) locked(f func(*host.Domain) error) error {
 }
 
 // withBytes is locked for a function of a buffer's memory.
-func withBytes[T any](w *Worker, buf []T, f func(*host.Domain, []byte) error) error {
-	if _, err := elem.Of[T](); err != nil {
+func withBytes[T any](w *Worker, buf []T, f func(*client.Domain, []byte) error) error {
+	if _, err := datatype.Of[T](); err != nil {
 		return err
 	}
-	return w.locked(func(d *host.Domain) error { return f(d, raw.Bytes(buf)) })
+	return w.locked(func(d *client.Domain) error { return f(d, raw.Bytes(buf)) })
 }
 
 // Address returns where initiators that are not ranks find this rank's worker: the address of
 // its UCP worker, or nil unless both it and this rank have the transport ucx.
 func (w *Worker) Address() (address []byte) {
-	_ = w.locked(func(d *host.Domain) error { // a nil worker has none
+	_ = w.locked(func(d *client.Domain) error { // a nil worker has none
 		address = d.Node().ForeignAddress(d.WorkerCard())
 		return nil
 	})
@@ -46,7 +46,7 @@ func (w *Worker) Address() (address []byte) {
 
 // RankAddress returns a rank's address as an initiator, for Client.CreateQueue, or nil if there is no such rank.
 func (w *Worker) RankAddress(rank int) (address []byte) {
-	_ = w.locked(func(d *host.Domain) error { // a nil worker has none
+	_ = w.locked(func(d *client.Domain) error { // a nil worker has none
 		address = slices.Clone(d.CardOf(rank))
 		return nil
 	})
@@ -56,13 +56,13 @@ func (w *Worker) RankAddress(rank int) (address []byte) {
 // Allocate returns n zeroed elements that a worker on this host can map, which is faster
 // than any other memory when passed whole to Register or Map. They last until w is closed, and then read as zeros.
 func Allocate[T any](w *Worker, n int) ([]T, error) {
-	t, err := elem.Of[T]()
+	t, err := datatype.Of[T]()
 	if err == nil && (n < 0 || n > math.MaxInt/t.Size) {
 		err = fmt.Errorf("a buffer cannot have %d elements", n)
 	}
 	var b []byte
 	if err == nil {
-		err = w.locked(func(d *host.Domain) (err error) {
+		err = w.locked(func(d *client.Domain) (err error) {
 			b, err = d.Allocate(n * t.Size)
 			return err
 		})
@@ -77,5 +77,5 @@ func Allocate[T any](w *Worker, n int) ([]T, error) {
 // waits until the worker has let go of all memory. It is not collective.
 // Even if ctx ends, registered memory is not touched afterwards, unless the error is mpi.ErrMemoryInUse.
 func (w *Worker) Close(ctx context.Context) error {
-	return opError("Close", w.locked(func(d *host.Domain) error { return d.Close(ctx) }))
+	return opError("Close", w.locked(func(d *client.Domain) error { return d.Close(ctx) }))
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/core"
 	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -149,14 +149,14 @@ func (j *job) rankFailed(rank int, cause error) { j.fail(fmt.Errorf("rank %d: %w
 
 // rankEnded is rankFailed for an error or a panic, which may be the cause of an earlier failure:
 // a rank tells the others that a collective has failed, or that it has closed, before it ends.
-func (j *job) rankEnded(rank int, err error) {
+func (j *job) rankEnded(id int, err error) {
 	j.mu.Lock()
-	if core.TroubleOf(j.failure) == boot.PeerError && core.TroubleOf(err) == boot.NoTrouble &&
+	if rank.TroubleOf(j.failure) == boot.PeerError && rank.TroubleOf(err) == boot.NoTrouble &&
 		!errors.Is(err, errStopped) && !errors.Is(err, context.Canceled) {
-		j.failure = fmt.Errorf("rank %d: %w", rank, err)
+		j.failure = fmt.Errorf("rank %d: %w", id, err)
 	}
 	j.mu.Unlock()
-	j.rankFailed(rank, err)
+	j.rankFailed(id, err)
 }
 
 func (j *job) firstFailure() error {
@@ -165,8 +165,8 @@ func (j *job) firstFailure() error {
 	return j.failure
 }
 
-func (j *job) runRank(rank int, f func(context.Context, *mpi.Comm) error) {
-	var world *core.Comm
+func (j *job) runRank(id int, f func(context.Context, *mpi.Comm) error) {
+	var world *rank.Comm
 	// err stays as it is if f ends its goroutine, as t.FailNow does.
 	err := errStopped
 	defer func() {
@@ -176,12 +176,12 @@ func (j *job) runRank(rank int, f func(context.Context, *mpi.Comm) error) {
 		if err == nil {
 			return
 		}
-		j.rankEnded(rank, err)
-		if j.group.Fail(rank, err); world != nil {
+		j.rankEnded(id, err)
+		if j.group.Fail(id, err); world != nil {
 			world.Owner().Abort(1, err)
 		}
 	}()
-	world, startErr := core.Start(j.ctx, j.group.Launcher(rank), j.values)
+	world, startErr := rank.Start(j.ctx, j.group.Launcher(id), j.values)
 	if startErr != nil {
 		err = startErr
 		return

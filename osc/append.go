@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // Append has the DPU worker store src, whole, at the tail of a rank's window, and advance the tail.
@@ -19,7 +19,7 @@ func (w *Window[T]) Append(ctx context.Context, src []T, rank int) error {
 // Scatter has the DPU worker combine src[i] into element offs[i] of a rank's window, in order.
 // It first waits for this rank's unflushed calls of Accumulate to that rank, and later updates wait for it.
 func (w *Window[T]) Scatter(ctx context.Context, src []T, rank int, offs []int, op mpi.Op) error {
-	return rankError("Scatter to", rank, w.inner().Scatter(ctx, raw.Bytes(src), len(src), rank, offs, elem.Op(op)))
+	return rankError("Scatter to", rank, w.inner().Scatter(ctx, raw.Bytes(src), len(src), rank, offs, datatype.Op(op)))
 }
 
 // Appended returns this rank's window up to its tail. It holds whole records only.

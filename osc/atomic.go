@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // Accumulate combines src into a rank's window, from the offset off on.
@@ -15,13 +15,13 @@ import (
 // Replace on a wider element, and Prod on a complex128, are plain writes.
 // One rank's calls of these five, and of Gather, apply to an element in the order in which they were made.
 func (w *Window[T]) Accumulate(ctx context.Context, src []T, rank, off int, op mpi.Op) error {
-	return rankError("Accumulate to", rank, w.inner().Accumulate(ctx, raw.Bytes(src), len(src), rank, off, elem.Op(op)))
+	return rankError("Accumulate to", rank, w.inner().Accumulate(ctx, raw.Bytes(src), len(src), rank, off, datatype.Op(op)))
 }
 
 // GetAccumulate is Accumulate that fills dst with what the elements held before. src has the length
 // of dst, and may be the same slice. With mpi.NoOp it is an atomic Get, and src may be nil.
 func (w *Window[T]) GetAccumulate(ctx context.Context, src, dst []T, rank, off int, op mpi.Op) error {
-	err := w.inner().GetAccumulate(ctx, raw.Bytes(src), raw.Bytes(dst), len(dst), rank, off, elem.Op(op))
+	err := w.inner().GetAccumulate(ctx, raw.Bytes(src), raw.Bytes(dst), len(dst), rank, off, datatype.Op(op))
 	return rankError("GetAccumulate on", rank, err)
 }
 
@@ -33,7 +33,7 @@ func (w *Window[T]) FetchOp(ctx context.Context, v T, rank, off int, op mpi.Op) 
 			return raw.Cast[T](bits), nil
 		}
 	}
-	err := w.inner().FetchOp(ctx, raw.BytesOf(&v), raw.BytesOf(&old), rank, off, elem.Op(op))
+	err := w.inner().FetchOp(ctx, raw.BytesOf(&v), raw.BytesOf(&old), rank, off, datatype.Op(op))
 	return old, rankError("FetchOp on", rank, err)
 }
 

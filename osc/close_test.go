@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/testjob"
+	mpirank "github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/osc"
 )
 
@@ -166,7 +166,7 @@ func halfOpen(r rank, opened chan struct{}, construct func(parent *mpi.Comm) err
 	opened <- struct{}{}
 	<-opened
 	// A context that ended now would race with rank 0's part, which has arrived.
-	(*core.Comm)(parent).Group().Context.Revoke(0, context.Canceled)
+	(*mpirank.Comm)(parent).Group().Context.Revoke(0, context.Canceled)
 	resume()
 	assert.ErrorIs(r, <-result, context.Canceled)
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/window"
-	"github.com/gorun-hpc/mpi/internal/witness"
+	"github.com/gorun-hpc/mpi/internal/rank/witness"
+	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
 // The errors that callers may want to tell apart, with errors.Is, beside those of package mpi.

@@ -13,7 +13,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/race"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/testenv"
-	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
 	"github.com/gorun-hpc/mpi/osc"
 )

@@ -12,10 +12,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/core"
 	"github.com/gorun-hpc/mpi/internal/dpujob"
+	mpirank "github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
 	"github.com/gorun-hpc/mpi/osc"
 )
@@ -127,7 +127,7 @@ func (r rank) hear(from int) {
 	r.must(err)
 }
 
-func (r rank) core() *core.Rank { return (*core.Comm)(r.world).Owner() }
+func (r rank) core() *mpirank.Rank { return (*mpirank.Comm)(r.world).Owner() }
 
 // until waits for a condition without calling the library's waits.
 func (r rank) until(done func() bool) {

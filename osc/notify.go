@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // PutNotify is Put and Flush, and then leaves the target a notification with a tag, which

@@ -1,8 +1,8 @@
 package osc
 
 import (
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/window"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
 // An Option adjusts a window or a queue. A nil Option does nothing.
@@ -25,7 +25,7 @@ func QueueSize(bytes int) Option { return func(c *config) { c.window.QueueSize =
 // configure completes base with the element type and the options.
 func configure[T any](base window.Options, opts []Option) window.Options {
 	c := config{base}
-	c.window.Type, c.window.Invalid = elem.Of[T]()
+	c.window.Type, c.window.Invalid = datatype.Of[T]()
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&c)

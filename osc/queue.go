@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/internal/window"
+	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
 // A Queue streams records, each a slice of T of any length, from any rank to a consumer on
@@ -34,7 +34,7 @@ func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T],
 	if consume == nil {
 		o.Invalid = errors.New("nil consumer")
 	}
-	q, err := window.OpenQueue(ctx, (*core.Comm)(c), o)
+	q, err := window.OpenQueue(ctx, (*rank.Comm)(c), o)
 	if err != nil {
 		return nil, opError("NewQueue", err)
 	}

@@ -3,8 +3,8 @@ package osc
 import (
 	"context"
 
-	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/internal/window"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
 // A Request is a put or get in progress. It is a small value, to be waited for once. The zero Request has finished.

@@ -3,8 +3,8 @@ package osc
 import (
 	"context"
 
-	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/internal/window"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
 // Strides describes evenly spaced blocks, such as a column of a grid. All four count elements.

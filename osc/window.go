@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/core"
-	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/internal/window"
+	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
 // A Window is an array of T on each rank of a communicator, open to all of them.
@@ -36,7 +36,7 @@ func open[T any](ctx context.Context, c *mpi.Comm, o window.Options, opts []Opti
 	if c.Size() == 0 {
 		return nil, errNilComm
 	}
-	w, err := window.Open(ctx, (*core.Comm)(c), configure[T](o, opts))
+	w, err := window.Open(ctx, (*rank.Comm)(c), configure[T](o, opts))
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl/btltest"
 	_ "github.com/gorun-hpc/mpi/btl/self"
 	_ "github.com/gorun-hpc/mpi/btl/tcp"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
 )
 
 func eachCombination(t *testing.T, test func(*testing.T, *fabric)) {

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/link"
-	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 // A Module is a transport's module with every one-sided operation: a btl.Module and a btl.Registrar.
@@ -35,15 +35,15 @@ type Module struct {
 	// anyAbandoned spares puts a look at peers until one has been lost.
 	anyAbandoned bool
 
-	regions slab.Table[*region]
-	ops     slab.Table[*operation]
+	regions pool.Table[*region]
+	ops     pool.Table[*operation]
 	// revoking lists the regions whose Revoke has yet to complete, oldest first.
 	revoking []*region
 
-	regionPool  slab.Pool[region]
-	remotePool  slab.Pool[Remote]
-	opPool      slab.Pool[operation]
-	servicePool slab.Pool[service]
+	regionPool  pool.Pool[region]
+	remotePool  pool.Pool[Remote]
+	opPool      pool.Pool[operation]
+	servicePool pool.Pool[service]
 }
 
 type peer struct {

@@ -5,9 +5,9 @@ import (
 	"sync"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/direct"
-	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/rma/direct"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 // abilities says which operations a partial transport does natively.
@@ -22,7 +22,7 @@ type fabric struct {
 	unreachable bool
 
 	mu      sync.Mutex
-	regions slab.Table[[]byte]
+	regions pool.Table[[]byte]
 	// puts, gets and atomicOps count the native operations.
 	puts, gets, atomicOps int
 }

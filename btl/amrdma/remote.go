@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/link"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
 )
 
 // A Remote is access to a peer's region: a btl.Putter, btl.Getter and btl.Atomicer.

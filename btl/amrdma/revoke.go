@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/shm"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 // RevokeTimeout is how long the Revoke of a registration waits for peers before it completes with btl.ErrMemoryInUse.

@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/direct"
-	"github.com/gorun-hpc/mpi/internal/link"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/rma/direct"
 )
 
 // maxInline bounds the data that a get's reply carries itself, and so what a flood of gets can pile up.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/link"
+	"github.com/gorun-hpc/mpi/internal/bml/link"
 )
 
 func testCaps(j *job) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/direct"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/rma/direct"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 func init() {
@@ -28,7 +28,7 @@ type module struct {
 	queued, delivered []byte
 	reserved          int
 	armed             bool
-	regions           slab.Table[[]byte]
+	regions           pool.Table[[]byte]
 }
 
 func open(cfg btl.Config) (btl.Module, error) { return &module{cfg: cfg}, nil }

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/direct"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/rma/direct"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/shm"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 // directFrom is the size from which one copy by the kernel beats two through a ring.
@@ -32,8 +32,8 @@ type memory struct {
 	alarm   *time.Timer
 	nap     time.Duration
 
-	registrations slab.Pool[registration]
-	remotes       slab.Pool[crossRegion]
+	registrations pool.Pool[registration]
+	remotes       pool.Pool[crossRegion]
 }
 
 func (mem *memory) init(cfg btl.Config) (err error) {

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/internal/shm"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 func init() {

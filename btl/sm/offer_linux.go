@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // An offer hands a ring to a peer. Messages can go into the ring before the peer has it.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
-	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 )
 
 // The test takes a slot in the owner's hazard table, and stays there like a neighbour that is stopped in mid-copy.

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // A ring is a control page followed by messages. Each message starts a cache line

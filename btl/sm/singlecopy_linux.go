@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // A process is a neighbour whose memory the kernel will copy to and from.
@@ -44,7 +44,7 @@ func (p process) copy(local []byte, address uint64, write bool) error {
 
 // A crossRegion is memory of a neighbour that cannot be mapped. It has no atomics.
 type crossRegion struct {
-	pool           *slab.Pool[crossRegion]
+	pool           *pool.Pool[crossRegion]
 	owner          process
 	hazard         *atomic.Uint64
 	base           uint64

@@ -18,8 +18,8 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/locality"
-	"github.com/gorun-hpc/mpi/internal/shm"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // version changes with the ring's layout or any message format above it.

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/shm"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 func TestOnlyTheFirstGenuineHelloBringsARing(t *testing.T) {

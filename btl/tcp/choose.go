@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // Two peers may dial each other at once, each at several addresses. On each connection that

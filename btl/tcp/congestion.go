@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // A congestionControl is the user's choice of the kernel's algorithm, or empty.

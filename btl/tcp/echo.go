@@ -5,7 +5,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // An echo is a port at which peers can see that this host's kernel answers, while this

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // A frame is a little-endian word, tag<<24 | length, and then the message.

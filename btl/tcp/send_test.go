@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 func TestNothingIsWrittenAfterAnErrorThatPasses(t *testing.T) {

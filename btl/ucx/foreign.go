@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 const (
@@ -30,7 +30,7 @@ type foreigner struct {
 	conn       *conn
 	wellFormed func(header []byte) bool
 	// requests holds a request whose payload is being fetched, and those behind it.
-	requests slab.Queue[*parcel]
+	requests pool.Queue[*parcel]
 	backlog  int
 
 	reserved []byte

@@ -8,8 +8,8 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/race"
-	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 const (
@@ -47,14 +47,14 @@ type module struct {
 	// dirty lists the connections with output for the next Push, and failing those that Poll has yet to give up.
 	dirty, failing []*conn
 
-	requests      slab.Table[request]
-	registrations slab.Table[*registration]
-	remotes       slab.Table[*remote]
+	requests      pool.Table[request]
+	registrations pool.Table[*registration]
+	remotes       pool.Table[*remote]
 	spareBatches  []*batch
 
-	operations         slab.Pool[operation]
-	spareRegistrations slab.Pool[registration]
-	spareRemotes       slab.Pool[remote]
+	operations         pool.Pool[operation]
+	spareRegistrations pool.Pool[registration]
+	spareRemotes       pool.Pool[remote]
 
 	gate      *sock.Gate
 	alarm     *time.Timer

@@ -7,8 +7,8 @@ import (
 	"runtime"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/direct"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/rma/direct"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 type kind uint8

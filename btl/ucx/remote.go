@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 // A remote is access to a peer's registration, under a lease that its first operation asks for.
@@ -25,7 +25,7 @@ type remote struct {
 	err error
 
 	// waiting holds the operations that need the lease, or stand behind a flush.
-	waiting slab.Queue[*operation]
+	waiting pool.Queue[*operation]
 	// active counts the operations with UCX, and puts those of them that are puts.
 	active, puts int
 	unflushed    bool

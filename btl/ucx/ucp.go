@@ -15,7 +15,7 @@ import (
 	"unsafe"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // A status is the result of a UCX call.

@@ -2,9 +2,150 @@
 package main
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
 	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
 
-	"github.com/gorun-hpc/mpi/internal/godpu"
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/about"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
-func main() { os.Exit(godpu.Main(os.Args[1:], os.Stdout, os.Stderr)) }
+const usage = `Usage: godpu --listen HOST:PORT   serve jobs until SIGTERM or SIGINT
+       godpu --status HOST:PORT   print a running service's jobs and their counters
+
+  --secret-file FILE   the secret that gorun must know too
+                       (default $GORUN_DPU_SECRET_FILE, or ~/.config/gorun/dpu-secret)
+  --log text|json      the format of the log, on standard error (default text)
+  --help, --version
+`
+
+type options struct {
+	listen, status, secretFile, log string
+	oneJob, version                 bool
+}
+
+func parse(args []string) (o options, err error) {
+	flags := flag.NewFlagSet("godpu", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.StringVar(&o.listen, "listen", "", "")
+	flags.StringVar(&o.status, "status", "", "")
+	flags.StringVar(&o.secretFile, "secret-file", "", "")
+	flags.StringVar(&o.log, "log", "text", "")
+	flags.BoolVar(&o.oneJob, dpujob.OneJobFlag, false, "")
+	flags.BoolVar(&o.version, "version", false, "")
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return o, err
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case o.log != "text" && o.log != "json":
+		return o, fmt.Errorf("--log %q: want text or json", o.log)
+	case !o.version && !o.oneJob && (o.listen == "") == (o.status == ""):
+		return o, errors.New("give one of --listen and --status")
+	}
+	return o, nil
+}
+
+func main() { os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr)) }
+
+// execute runs godpu with the given arguments and returns its exit status.
+func execute(args []string, stdout, stderr io.Writer) int {
+	o, err := parse(args)
+	values := settings.FromEnviron(os.Environ())
+	values[settings.DPUSecretFile] = cmp.Or(o.secretFile, values[settings.DPUSecretFile])
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprint(stdout, usage)
+		return 0
+	case err != nil:
+		fmt.Fprintf(stderr, "godpu: %v\n%s", err, usage)
+		return 2
+	case o.version:
+		fmt.Fprintln(stdout, version())
+	case o.oneJob:
+		err = serveOne()
+	case o.status != "":
+		err = printStatus(stdout, o.status, values)
+	case o.log == "json":
+		err = serve(o.listen, values, slog.New(slog.NewJSONHandler(stderr, nil)))
+	default:
+		err = serve(o.listen, values, slog.New(slog.NewTextHandler(stderr, nil)))
+	}
+	if err != nil {
+		fmt.Fprintln(stderr, "godpu:", err)
+		return 1
+	}
+	return 0
+}
+
+func version() string {
+	var transports []string
+	for _, f := range btl.Factories() {
+		transports = append(transports, f.Name)
+	}
+	return fmt.Sprintf("%s (%s)", about.Version("godpu"), strings.Join(transports, ","))
+}
+
+func serve(address string, values settings.Values, log *slog.Logger) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	for _, warning := range values.Misspelt() {
+		log.Warn(warning)
+	}
+	service, err := dpujob.Listen(ctx, address, values, log)
+	if err != nil {
+		return err
+	}
+	log.Info("listening", "address", service.Address(), "version", version())
+	service.Serve(ctx)
+	log.Info("stopped")
+	return nil
+}
+
+func serveOne() error {
+	// The job's signals are for its ranks: the worker has to last as long as they do.
+	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
+	conn, err := net.FileConn(os.Stdin)
+	if err != nil {
+		return fmt.Errorf("--%s is for ranks to use: %w", dpujob.OneJobFlag, err)
+	}
+	return dpujob.Serve(conn)
+}
+
+func printStatus(w io.Writer, address string, values settings.Values) error {
+	jobs, err := dpujob.Status(context.Background(), address, values)
+	if err != nil {
+		return err
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "jobs: %d\n", len(jobs))
+	for _, j := range jobs {
+		fmt.Fprintf(&b, "job %d: %d ranks, from %s, since %s\n", j.Number, j.Ranks, j.From, j.Started.Format(time.RFC3339))
+		for _, name := range slices.Sorted(maps.Keys(j.Held)) {
+			fmt.Fprintf(&b, "  holds %s: %d\n", name, j.Held[name])
+		}
+		for _, row := range j.Executed {
+			fmt.Fprintf(&b, "  executed %s over %s: %d operations, %d bytes\n", row.Op, row.Transport, row.Ops, row.Bytes)
+		}
+		for _, row := range j.Issued {
+			fmt.Fprintf(&b, "  issued %s over %s (%s): %d operations, %d bytes\n", row.Op, row.Transport, row.How, row.Ops, row.Bytes)
+		}
+	}
+	_, err = io.WriteString(w, b.String())
+	return err
+}

@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/gorun-hpc/mpi/internal/launch"
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job"
 )
 
-func main() { os.Exit(launch.Main(os.Args[1:])) }
+func main() { os.Exit(job.Main(os.Args[1:])) }

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/testjob"
+	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 )
 
 // run fails unless the data arrives, intact, while the rank is computing. test/dpu runs it between real processes.

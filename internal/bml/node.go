@@ -10,11 +10,11 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
-	"github.com/gorun-hpc/mpi/internal/link"
-	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/slab"
 	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 // Config places a node in its job.
@@ -64,7 +64,7 @@ type Node struct {
 	broken error
 	// anyLost spares the usual case a look-up.
 	anyLost bool
-	regions slab.Table[*Region]
+	regions pool.Table[*Region]
 	// foreigners finds a foreign peer by its address.
 	foreigners map[string]btl.PeerID
 }

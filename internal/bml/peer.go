@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/link"
+	"github.com/gorun-hpc/mpi/internal/bml/link"
 )
 
 // A Peer is another process, or this one, with the link that reaches it.

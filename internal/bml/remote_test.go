@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/shm"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 func available(name string) bool {

@@ -2,7 +2,7 @@ package bml
 
 import (
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // stir is a transport's Wake.

@@ -14,8 +14,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/sock"
 	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // lastWords bounds the wait for a final message to reach the launcher.

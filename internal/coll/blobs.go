@@ -1,6 +1,6 @@
 package coll
 
-import "github.com/gorun-hpc/mpi/internal/raw"
+import "github.com/gorun-hpc/mpi/internal/sys/raw"
 
 // These collectives move blobs whose sizes only their senders know, by sending the sizes first. They allocate.
 

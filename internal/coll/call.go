@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/trace"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A Call is one collective on one member. Its first error sticks and turns every

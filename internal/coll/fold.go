@@ -1,6 +1,6 @@
 package coll
 
-import "github.com/gorun-hpc/mpi/internal/elem"
+import "github.com/gorun-hpc/mpi/internal/datatype"
 
 // A fold is the receiving half of a step in a reduction: dst becomes mine combined with what a member sends.
 type fold struct {
@@ -11,7 +11,7 @@ type fold struct {
 
 // A piece is the part of a fold that one message brings.
 type piece struct {
-	kernel      elem.Kernel
+	kernel      datatype.Kernel
 	dst, mine   []byte
 	theirsFirst bool
 }

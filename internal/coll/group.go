@@ -11,9 +11,9 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A Group is the collective half of a communicator.
@@ -39,7 +39,7 @@ type Group struct {
 	// told says that the others have been sent a revocation of the tag toldFrom.
 	told     bool
 	toldFrom uint64
-	calls    slab.Pool[Call]
+	calls    pool.Pool[Call]
 }
 
 // Announced marks a failure that every member hears of by itself, so that none need pass it on.

@@ -1,9 +1,9 @@
 package coll
 
 import (
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/raw"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 type scratch struct {
 	inline   [inlineScratch / 8]uint64
 	used     int
-	borrowed []*slab.Buffer
+	borrowed []*pool.Buffer
 }
 
 // borrow returns n bytes of undefined content, aligned for any element.
@@ -26,7 +26,7 @@ func (s *scratch) borrow(n int) []byte {
 		s.used += (n + 7) &^ 7
 		return raw.Bytes(s.inline[:])[start : start+n]
 	}
-	b := slab.NewBuffer(n)
+	b := pool.NewBuffer(n)
 	s.borrowed = append(s.borrowed, b)
 	return b.Bytes
 }
@@ -71,7 +71,7 @@ func same(a, b []byte) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] 
 // A Reducer combines members' data. Every algorithm keeps the operands in
 // rank order, so the operation must be associative but need not commute.
 type Reducer struct {
-	Kernel elem.Kernel
+	Kernel datatype.Kernel
 	// Unit is the size in bytes of what the kernel cannot take in parts.
 	Unit int
 	// Foreign says that the kernel calls the application, which never runs under the lock.
@@ -81,7 +81,7 @@ type Reducer struct {
 }
 
 // Builtin returns the reducer of an operation, without a kernel if that cannot reduce t.
-func Builtin(t *elem.Type, op elem.Op) Reducer {
+func Builtin(t *datatype.Type, op datatype.Op) Reducer {
 	return Reducer{Kernel: t.Kernel(op), Unit: t.Kind.Size()}
 }
 

@@ -3,12 +3,12 @@ package coll
 import (
 	"context"
 
-	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/datatype"
 )
 
 // Allreduce is the whole call for n elements and an operation that has a kernel. It is
 // the collective that programs repeat most, so it takes the shortest way to its first message.
-func (g *Group) Allreduce(ctx context.Context, t *elem.Type, op elem.Op, n int, send, recv []byte) error {
+func (g *Group) Allreduce(ctx context.Context, t *datatype.Type, op datatype.Op, n int, send, recv []byte) error {
 	c := g.calls.Get()
 	if s := &c.sig; s.Kind != KindAllreduce || s.Type != t || s.Op != op || s.Len != n {
 		*s = Signature{Kind: KindAllreduce, Type: t, Op: op, Len: n}

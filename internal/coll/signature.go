@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A Kind is a collective operation. The numbers travel in messages.
@@ -65,8 +65,8 @@ type Signature struct {
 	Name string
 	Kind Kind
 	// Op is zero in a reduction by the application's function.
-	Op   elem.Op
-	Type *elem.Type
+	Op   datatype.Op
+	Type *datatype.Type
 	Root int
 	// Len is a number of elements, or a Digest.
 	Len int
@@ -109,7 +109,7 @@ func Digest(digest, n int) int {
 func (s *Signature) note() note {
 	var typ uint64
 	switch t := s.Type; {
-	case t != nil && t.Kind != elem.Opaque && t.Size == t.Kind.Size():
+	case t != nil && t.Kind != datatype.Opaque && t.Size == t.Kind.Size():
 		typ = uint64(t.Kind)
 	case t != nil:
 		typ = uint64(t.Layout)%digestedType | digestedType
@@ -130,7 +130,7 @@ func (n note) field(from, to int) int { return int(n >> from & (1<<(to-from) - 1
 func (n note) kind() Kind { return Kind(n.field(kindShift, opShift)) }
 
 func (n note) op() string {
-	if op := elem.Op(n.field(opShift, typeShift)); op != 0 {
+	if op := datatype.Op(n.field(opShift, typeShift)); op != 0 {
 		return op.String()
 	}
 	return "a function"
@@ -139,7 +139,7 @@ func (n note) op() string {
 func (n note) elementType() string {
 	typ := n.field(typeShift, rootShift)
 	if typ < digestedType {
-		return elem.Kind(typ).String()
+		return datatype.Kind(typ).String()
 	}
 	return fmt.Sprintf("an array or struct of layout %04x", typ)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 var errGivenUp = errors.New("the other ranks have given this one up")

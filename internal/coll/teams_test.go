@@ -12,7 +12,7 @@ import (
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/coll"
-	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
@@ -26,7 +26,7 @@ func inTeams(ctx context.Context, t *testing.T, world *mpi.Comm, count int) *mpi
 func altered(ctx context.Context, t *testing.T, world *mpi.Comm, change func(*coll.Group)) *mpi.Comm {
 	c, err := world.Dup(ctx)
 	require.NoError(t, err)
-	inner := (*core.Comm)(c)
+	inner := (*rank.Comm)(c)
 	inner.Owner().Lock()
 	defer inner.Owner().Unlock()
 	call := inner.Begin(ctx, coll.Signature{})

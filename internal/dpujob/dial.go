@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // statusTimeout bounds Status. Dial has no such bound, because a service that is stopped is waited for.

@@ -11,10 +11,10 @@ import (
 	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
-	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A Spec describes the job that a worker is to serve.

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/sock"
 	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // acceptPause spaces the attempts to accept while descriptors are short.

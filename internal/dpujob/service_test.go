@@ -22,7 +22,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/sock"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/tags"
 )
 
 type badRequest struct {
@@ -29,7 +29,7 @@ func badRequests(l *log) []badRequest {
 		return encode(req)
 	}
 	good, two := l.append("x"), scatter(l.data.write(0, "ab"), l.data.write(2, "cd"))
-	sum := wire.Request{Op: wire.PackedScatter, Tail: l.Tail, Update: elem.Update{Op: elem.Sum, Kind: elem.Int64, Size: 8}}
+	sum := wire.Request{Op: wire.PackedScatter, Tail: l.Tail, Update: datatype.Update{Op: datatype.Sum, Kind: datatype.Int64, Size: 8}}
 	entry := func(offset uint64) []byte {
 		return append(binary.LittleEndian.AppendUint64(nil, offset), "12345678"...)
 	}
@@ -81,7 +81,7 @@ func (p *process) tagCommand(cmd wire.TagCommand) *answer {
 
 // mapForTags maps a region, and returns its id.
 func (p *process) mapForTags(reg *region) uint64 {
-	described := host.RegisterCommand(reg.Region)
+	described := client.RegisterCommand(reg.Region)
 	body, err := p.tagCommand(wire.TagCommand{Buffer: reg.base, Count: described.Length, Key: described.Key, Handle: described.Handle, Context: 5}).wait()
 	require.NoError(p.t, err)
 	n, err := wire.ParseTagNotification(body)

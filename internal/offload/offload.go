@@ -6,8 +6,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/rdmo"
 	"github.com/gorun-hpc/mpi/internal/offload/tagged"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
-	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // NewWorker installs a worker with every plugin on a node that has not started.

@@ -11,16 +11,16 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/dpujob"
-	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/shm"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 func TestMain(m *testing.M) {
@@ -47,7 +47,7 @@ type process struct {
 	*bml.Node
 	t        *testing.T
 	messages *pml.Layer
-	port     *host.Port
+	port     *client.Port
 	replies  []wire.Reply
 	news     progress.Signal
 	flushes  uint64
@@ -77,7 +77,7 @@ func newRig(t *testing.T) *rig {
 func newProcess(t *testing.T, id btl.PeerID, values settings.Values, workerCard []byte) *process {
 	node, err := bml.Open(bml.Config{Self: id, Ranks: 3, Host: "here", InProcess: true, Settings: values})
 	require.NoError(t, err)
-	p := &process{Node: node, t: t, port: host.NewPort(node, workerID)}
+	p := &process{Node: node, t: t, port: client.NewPort(node, workerID)}
 	p.messages, err = pml.New(node)
 	require.NoError(t, err)
 	_, err = node.Introduce(workerCard)
@@ -211,7 +211,7 @@ func (p *process) expose(size int, mapped bool) *region {
 
 func (r *rig) register(size int, mapped bool) *region {
 	reg := r.host.expose(size, mapped)
-	reg.key = r.must(host.RegisterCommand(reg.Region))
+	reg.key = r.must(client.RegisterCommand(reg.Region))
 	return reg
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/offload/host"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 )
 
@@ -206,7 +206,7 @@ func TestAnInitiatorReachesOnlyTheClientsThatAdmitIt(t *testing.T) {
 	other := r.b.port.Client(8)
 	reg := r.b.expose(8, true)
 	require.NoError(t, r.b.command(wire.PluginRDMO, 8, new(other.InitCommand()).Append(nil)).status())
-	body, err := r.b.command(wire.PluginRDMO, 8, new(host.RegisterCommand(reg.Region)).Append(nil)).wait()
+	body, err := r.b.command(wire.PluginRDMO, 8, new(client.RegisterCommand(reg.Region)).Append(nil)).wait()
 	require.NoError(t, err)
 	n, err := wire.ParseNotification(body)
 	require.NoError(t, err)
@@ -224,7 +224,7 @@ func TestAnInitiatorReachesOnlyTheClientsThatAdmitIt(t *testing.T) {
 
 func TestEveryFailedCommandIsAnswered(t *testing.T) {
 	r := newRig(t)
-	good := host.RegisterCommand(r.host.expose(8, false).Region)
+	good := client.RegisterCommand(r.host.expose(8, false).Region)
 	for _, c := range []struct {
 		cmd  wire.Command
 		want error
@@ -235,7 +235,7 @@ func TestEveryFailedCommandIsAnswered(t *testing.T) {
 		{wire.Command{Type: wire.QueueDestroy, ID: 2}, wire.ErrUnknownQueue},
 		{wire.Command{Type: wire.RegionRegister, Key: []byte("nonsense")}, btl.ErrKeyDamaged},
 		{wire.Command{Type: wire.RegionRegister, Base: good.Base, Length: 9, Key: good.Key}, btl.ErrRange},
-		{host.RegisterCommand(r.a.expose(8, true).Region), btl.ErrKeyEndpoint},
+		{client.RegisterCommand(r.a.expose(8, true).Region), btl.ErrKeyEndpoint},
 		{wire.Command{Type: wire.RegionDeregister, ID: 5}, wire.ErrUnknownRegion},
 		{wire.Command{Type: wire.TailWatch}, wire.ErrUnknownRegion},
 		{wire.Command{Type: 77}, wire.ErrUnknownOperation},

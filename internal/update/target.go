@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/datatype"
 )
 
 // serve applies a request. Origins check what they send, so one that is invalid
@@ -61,7 +61,7 @@ func (s *Service) serveRange(from btl.PeerID, req *request, region []byte) error
 	b := peer.Begin(replySize + len(mem))
 	putReply(b, req.id, applied)
 	if req.kind == compareSwap {
-		elem.PutBits(b[replySize:], elem.CompareSwap(mem, len(mem), elem.Bits(req.data[:8]), elem.Bits(req.data[8:])))
+		datatype.PutBits(b[replySize:], datatype.CompareSwap(mem, len(mem), datatype.Bits(req.data[:8]), datatype.Bits(req.data[8:])))
 	} else {
 		req.update.Apply(mem, req.data, b[replySize:])
 	}
@@ -74,11 +74,11 @@ func (s *Service) serveGather(from btl.PeerID, req *request, region []byte) erro
 	if peer.Err() != nil {
 		return nil
 	}
-	u, count := req.update, len(req.data)/elem.OffsetSize
-	if u.Op != elem.NoOp || !u.Whole() || len(req.data)%elem.OffsetSize != 0 || req.length != count*u.Size || replySize+req.length > peer.MaxMessage() {
+	u, count := req.update, len(req.data)/datatype.OffsetSize
+	if u.Op != datatype.NoOp || !u.Whole() || len(req.data)%datatype.OffsetSize != 0 || req.length != count*u.Size || replySize+req.length > peer.MaxMessage() {
 		return fmt.Errorf("%w: gather of %d bytes by %d of offsets", btl.ErrProtocol, req.length, len(req.data))
 	}
-	offset := func(i int) int { return int(binary.LittleEndian.Uint64(req.data[i*elem.OffsetSize:])) }
+	offset := func(i int) int { return int(binary.LittleEndian.Uint64(req.data[i*datatype.OffsetSize:])) }
 	for i := range count {
 		if err := btl.CheckRange(offset(i), u.Size, len(region)); err != nil {
 			return err
@@ -96,9 +96,9 @@ func (s *Service) serveGather(from btl.PeerID, req *request, region []byte) erro
 // fits reports whether a request's data and type suit the memory that it names.
 func (req *request) fits(mem []byte) bool {
 	if req.kind == compareSwap {
-		return len(req.data) == 16 && len(mem) > 0 && elem.Word(mem, len(mem))
+		return len(req.data) == 16 && len(mem) > 0 && datatype.Word(mem, len(mem))
 	}
-	return len(mem)%req.update.Size == 0 && req.update.Aligned(mem) && (req.update.Op == elem.NoOp || len(req.data) == len(mem))
+	return len(mem)%req.update.Size == 0 && req.update.Aligned(mem) && (req.update.Op == datatype.NoOp || len(req.data) == len(mem))
 }
 
 func (s *Service) reply(to btl.PeerID, id, status uint64) {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 type kind uint8
@@ -34,7 +34,7 @@ const (
 // A Service is one node's end of the protocol. It runs under the node's lock.
 type Service struct {
 	node    *bml.Node
-	pending slab.Table[pending]
+	pending pool.Table[pending]
 }
 
 type pending struct {
@@ -64,12 +64,12 @@ func MaxData(r *bml.Remote) int { return r.Peer.MaxMessage() - requestSize }
 
 // Accumulate combines src into the region at offset. Only a later Flush confirms it.
 // The data is copied, so the caller waits for the link to be idle between calls.
-func (s *Service) Accumulate(r *bml.Remote, u elem.Update, offset int, src []byte) {
+func (s *Service) Accumulate(r *bml.Remote, u datatype.Update, offset int, src []byte) {
 	s.send(r, request{kind: accumulate, update: u, offset: offset, length: len(src), data: src}, nil, nil)
 }
 
 // FetchAccumulate is Accumulate that completes with the previous contents in old. Under NoOp, src may be nil.
-func (s *Service) FetchAccumulate(r *bml.Remote, u elem.Update, offset int, src, old []byte, done btl.Completion) {
+func (s *Service) FetchAccumulate(r *bml.Remote, u datatype.Update, offset int, src, old []byte, done btl.Completion) {
 	s.send(r, request{kind: fetchAccumulate, update: u, offset: offset, length: len(old), data: src}, old, done)
 }
 
@@ -78,28 +78,28 @@ func (s *Service) CompareSwap(r *bml.Remote, offset int, expected, next uint64, 
 	var operands [16]byte
 	binary.LittleEndian.PutUint64(operands[:], expected)
 	binary.LittleEndian.PutUint64(operands[8:], next)
-	u := elem.Update{Op: elem.Replace, Size: len(old)}
+	u := datatype.Update{Op: datatype.Replace, Size: len(old)}
 	s.send(r, request{kind: compareSwap, update: u, offset: offset, length: len(old), data: operands[:]}, old, done)
 }
 
-// Scatter applies a batch of entries (see elem.Update.Scatter), which is copied.
-func (s *Service) Scatter(r *bml.Remote, u elem.Update, entries []byte, done btl.Completion) {
+// Scatter applies a batch of entries (see datatype.Update.Scatter), which is copied.
+func (s *Service) Scatter(r *bml.Remote, u datatype.Update, entries []byte, done btl.Completion) {
 	s.send(r, request{kind: scatter, update: u, data: entries}, nil, done)
 }
 
 // Gather completes with the element at the byte offset at(i) as the i-th of dst. u.Op must be NoOp.
-func (s *Service) Gather(r *bml.Remote, u elem.Update, dst []byte, at func(i int) int, done btl.Completion) {
-	offsets := slab.NewBuffer(len(dst) / u.Size * elem.OffsetSize)
+func (s *Service) Gather(r *bml.Remote, u datatype.Update, dst []byte, at func(i int) int, done btl.Completion) {
+	offsets := pool.NewBuffer(len(dst) / u.Size * datatype.OffsetSize)
 	defer offsets.Free()
 	for i := range len(dst) / u.Size {
-		binary.LittleEndian.PutUint64(offsets.Bytes[i*elem.OffsetSize:], uint64(at(i)))
+		binary.LittleEndian.PutUint64(offsets.Bytes[i*datatype.OffsetSize:], uint64(at(i)))
 	}
 	s.send(r, request{kind: gather, update: u, length: len(dst), data: offsets.Bytes}, dst, done)
 }
 
 // Flush completes when all earlier updates of r have been applied.
 func (s *Service) Flush(r *bml.Remote, done btl.Completion) {
-	s.send(r, request{kind: flush, update: elem.Update{Op: elem.NoOp, Size: 1}}, nil, done)
+	s.send(r, request{kind: flush, update: datatype.Update{Op: datatype.NoOp, Size: 1}}, nil, done)
 }
 
 // Cancel withdraws the calls that would complete done, and returns their number. They may still be applied.
@@ -116,7 +116,7 @@ func (s *Service) Cancel(done btl.Completion) int {
 
 type request struct {
 	kind   kind
-	update elem.Update
+	update datatype.Update
 	// id is zero if no reply is wanted.
 	id, region     uint64
 	offset, length int
@@ -149,7 +149,7 @@ func parseRequest(b []byte) (req request, err error) {
 		kind: kind(b[0]), id: le.Uint64(b[8:]), region: le.Uint64(b[16:]),
 		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])), data: b[requestSize:],
 	}
-	req.update, err = elem.ParseUpdate(b[40:])
+	req.update, err = datatype.ParseUpdate(b[40:])
 	return req, err
 }
 

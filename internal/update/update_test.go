@@ -13,10 +13,10 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	_ "github.com/gorun-hpc/mpi/btl/self"
 	"github.com/gorun-hpc/mpi/internal/bml"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/raw"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // A loop is a node that updates a region of its own. The region is words without the first and the last.
@@ -56,8 +56,8 @@ func (l *loop) do(start func(done btl.Completion)) error {
 }
 
 var (
-	sum  = elem.Update{Op: elem.Sum, Kind: elem.Uint64, Size: 8}
-	read = elem.Update{Op: elem.NoOp, Kind: elem.Uint64, Size: 8}
+	sum  = datatype.Update{Op: datatype.Sum, Kind: datatype.Uint64, Size: 8}
+	read = datatype.Update{Op: datatype.NoOp, Kind: datatype.Uint64, Size: 8}
 )
 
 func words(w ...uint64) []byte { return raw.Bytes(w) }
@@ -92,7 +92,7 @@ func TestClosedRegionIsRefused(t *testing.T) {
 	assert.EqualValues(t, 1, l.words[1])
 }
 
-func (l *loop) message(k kind, u elem.Update, offset, length uint64, data []byte) []byte {
+func (l *loop) message(k kind, u datatype.Update, offset, length uint64, data []byte) []byte {
 	b := words(uint64(k), 1, l.remote.Region, offset, length, 0)
 	u.Put(b[40:])
 	return append(b, data...)
@@ -102,7 +102,7 @@ func (l *loop) badMessages() map[string][]byte {
 	return map[string][]byte{
 		"short":             make([]byte, requestSize-1),
 		"unknown kind":      l.message(99, sum, 0, 8, words(1)),
-		"unknown operation": l.message(accumulate, elem.Update{Op: 99, Size: 8}, 0, 8, words(1)),
+		"unknown operation": l.message(accumulate, datatype.Update{Op: 99, Size: 8}, 0, 8, words(1)),
 		"beyond the end":    l.message(accumulate, sum, 24, 16, words(1, 1)),
 		"before the start":  l.message(accumulate, sum, math.MaxUint64-7, 8, words(1)),
 		"misaligned":        l.message(accumulate, sum, 4, 8, words(1)),

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 )
 
 // A claim is a request for a lock, as its target sees it.

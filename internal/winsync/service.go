@@ -8,9 +8,9 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
-	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 // A message is three little-endian 64-bit words: its kind, the receiver's site, and a lock's ticket.
@@ -43,9 +43,9 @@ const (
 // A Service is one rank's end of the protocol.
 type Service struct {
 	node     *bml.Node
-	sites    slab.Table[*Site]
-	requests slab.Table[*request]
-	spare    slab.Pool[request]
+	sites    pool.Table[*Site]
+	requests pool.Table[*request]
+	spare    pool.Pool[request]
 }
 
 // New installs the service on a node that has not started.

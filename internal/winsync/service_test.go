@@ -11,8 +11,8 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	_ "github.com/gorun-hpc/mpi/btl/self"
 	"github.com/gorun-hpc/mpi/internal/bml"
-	"github.com/gorun-hpc/mpi/internal/raw"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // newService returns one that talks to itself, with the node's lock held. Package osc tests it between ranks.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 )
 
 type signal struct {

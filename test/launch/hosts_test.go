@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorun-hpc/mpi/internal/launch/proc"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/netns"
 )

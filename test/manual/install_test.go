@@ -127,7 +127,7 @@ func TestInstallFromAnArchive(t *testing.T) {
 	t.Run("the same bytes from another clone", func(t *testing.T) {
 		other := s.elsewhere(t, "TZ=Asia/Tokyo", "GOAMD64=v2")
 		assert.Equal(t, sums, other.run(`umask 077; git clone -q "$REPO" .; echo 'package main; broken' >cmd/gorun/untracked.go
-			GOAMD64=v1 go build -o release ./internal/release; ./release`))
+			GOAMD64=v1 go build -o release ./.ci/release; ./release`))
 	})
 
 	t.Run("without Go", func(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/osc"
 )
 
@@ -20,7 +20,7 @@ func TestACancelledFlushDoesNotWaitForItsTarget(t *testing.T) {
 		return func(ctx context.Context, world *mpi.Comm, w *osc.Window[byte]) {
 			assert.NoError(t, world.Barrier(ctx))
 			if world.Rank() == 0 {
-				owner := (*core.Comm)(world).Owner()
+				owner := (*rank.Comm)(world).Owner()
 				owner.Lock()
 				close(stopped)
 				<-returned

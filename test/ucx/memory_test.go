@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/mpitest"
 	"github.com/gorun-hpc/mpi/osc"
 )
@@ -83,7 +83,7 @@ func TestCloseSaysThatAStoppedRankHasTheSlice(t *testing.T) {
 				assert.ErrorIs(t, err, mpi.ErrMemoryInUse)
 				return
 			}
-			rank := (*core.Comm)(world).Owner()
+			rank := (*rank.Comm)(world).Owner()
 			rank.Lock()
 			close(stopped)
 			<-closed

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/core"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/mpitest"
 	"github.com/gorun-hpc/mpi/osc"
 )
@@ -20,7 +20,7 @@ const ranks = 3
 
 // byNIC reports whether a rank has used UCX's atomics, and whether this UCX has any. It fails the test if CPUs made updates too.
 func byNIC(t *testing.T, world *mpi.Comm) (used, offered bool) {
-	rank := (*core.Comm)(world).Owner()
+	rank := (*rank.Comm)(world).Owner()
 	rank.Lock()
 	defer rank.Unlock()
 	var other bool

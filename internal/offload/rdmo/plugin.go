@@ -11,23 +11,23 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
-	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 type plugin struct {
 	*worker.Worker
 	clients  map[uint64]*client
-	regions  slab.Table[*region]
+	regions  pool.Table[*region]
 	sessions map[sessionKey]*session
 
 	// resumable lists the sessions to look at again; closing, the regions that wait to be deregistered.
-	resumable slab.Queue[*session]
+	resumable pool.Queue[*session]
 	closing   []*region
 	// loaded lists the logs that have just fetched their tail, which is good only for those who waited for it.
-	loaded slab.Queue[*log]
+	loaded pool.Queue[*log]
 	// gathering lists the logs that may be in that phase, and held says that the engine will call Release.
 	gathering []*log
 	held      bool
@@ -36,8 +36,8 @@ type plugin struct {
 	// clock counts the requests that have arrived.
 	clock uint64
 
-	sessionPool   slab.Pool[session]
-	operationPool slab.Pool[operation]
+	sessionPool   pool.Pool[session]
+	operationPool pool.Pool[operation]
 	iovs          []wire.IOV
 }
 

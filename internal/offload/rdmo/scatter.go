@@ -3,7 +3,7 @@ package rdmo
 import (
 	"slices"
 
-	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/update"
 )
@@ -32,8 +32,8 @@ func (s *session) packedScatter(c *client, req *wire.Request, arrival uint64) (d
 	return true, err
 }
 
-func (s *session) forward(r *region, u elem.Update, entries []byte) error {
-	stride := elem.OffsetSize + u.Size
+func (s *session) forward(r *region, u datatype.Update, entries []byte) error {
+	stride := datatype.OffsetSize + u.Size
 	perMessage := update.MaxData(r.Remote) / stride * stride
 	if perMessage == 0 || !u.AlignedAt(r.Base) {
 		return wire.ErrUnknownOperation

@@ -5,9 +5,9 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/slab"
-	"github.com/gorun-hpc/mpi/internal/tags"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -24,7 +24,7 @@ type session struct {
 	peer *bml.Peer
 
 	// queue holds the request that cannot go on yet, and those behind it. queuedBytes is their memory.
-	queue       slab.Queue[queued]
+	queue       pool.Queue[queued]
 	queuedBytes int
 	listed      bool
 	// waitingFor is the log on whose list of waiters the session stands, and owned the log that it has claimed.
@@ -41,7 +41,7 @@ type session struct {
 }
 
 type queued struct {
-	*slab.Buffer
+	*pool.Buffer
 	arrival uint64
 }
 
@@ -66,8 +66,8 @@ func (p *plugin) handleRequest(from btl.PeerID, msg []byte) error {
 	case s.queuedBytes >= maxQueued && (req.Op != wire.Flush || s.queuedBytes >= maxQueued+flushGrace):
 		s.conclude(&req, wire.ErrBusy)
 	case s.queue.Len() > 0 || !s.execute(&req, p.clock):
-		s.queue.Push(queued{slab.Clone(msg), p.clock})
-		s.queuedBytes += slab.BufferCost(len(msg))
+		s.queue.Push(queued{pool.Clone(msg), p.clock})
+		s.queuedBytes += pool.BufferCost(len(msg))
 	}
 	s.retire()
 	return nil
@@ -117,7 +117,7 @@ func (s *session) drain() {
 
 func (s *session) dequeue() {
 	first := s.queue.Pop()
-	s.queuedBytes -= slab.BufferCost(len(first.Bytes))
+	s.queuedBytes -= pool.BufferCost(len(first.Bytes))
 	first.Free()
 }
 

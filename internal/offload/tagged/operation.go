@@ -7,10 +7,10 @@ import (
 	"math"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/progress"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // headSize is that of a head's two words: the message's size, and the tag of its

@@ -12,7 +12,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 type plugin struct {
@@ -28,7 +28,7 @@ type mailbox struct {
 	host btl.PeerID
 	// operations has the sends and receives under way, by the number of their command.
 	operations map[uint64]*operation
-	mappings   slab.Table[*mapping]
+	mappings   pool.Table[*mapping]
 	// closed, once set, is called when the last operation has ended.
 	closed func()
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/elem"
+	"github.com/gorun-hpc/mpi/internal/datatype"
 )
 
 // An Op is what an initiator's request does.
@@ -21,7 +21,7 @@ const (
 const (
 	// PackedAppend carries Count records back to back, and then their 16-bit lengths, the last record's first.
 	PackedAppend Op = iota + 0x100
-	// PackedScatter carries entries for elem.Update.Scatter.
+	// PackedScatter carries entries for datatype.Update.Scatter.
 	PackedScatter
 	// LargeAppend follows the pieces of its one record, whose first has the tag Count. Its payload is the record's size.
 	LargeAppend
@@ -84,7 +84,7 @@ type Request struct {
 	Count uint64
 	// Tail is that of an append. A packed scatter's region is its DataKey.
 	Tail    Tail
-	Update  elem.Update
+	Update  datatype.Update
 	Payload []byte
 }
 
@@ -143,7 +143,7 @@ func (r *Request) Parse(b []byte) (err error) {
 		r.Count = le.Uint64(b[16:])
 	case PackedScatter:
 		r.Tail.DataKey = le.Uint64(b[16:])
-		r.Update, err = elem.ParseUpdate(b[24:])
+		r.Update, err = datatype.ParseUpdate(b[24:])
 	case PackedAppend, LargeAppend:
 		r.Count = le.Uint64(b[40:])
 		fallthrough

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // The reasons for which a worker refuses something, beside those of package btl.

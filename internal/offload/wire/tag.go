@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A TagType numbers a command of the tag plugin and its notification alike.

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/elem"
-	"github.com/gorun-hpc/mpi/internal/pml"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // bytesOf reads hexadecimal bytes, in which "-" stands for a zero word.
@@ -183,7 +183,7 @@ func FuzzTagCommand(f *testing.F)      { tagCommandCodec.fuzz(f, nil) }
 func FuzzTagNotification(f *testing.F) { tagNoticeCodec.fuzz(f, nil) }
 
 func FuzzRequest(f *testing.F) {
-	f.Add(requestCodec.encode(Request{Op: PackedScatter, Update: elem.Update{Op: elem.Sum, Kind: elem.Int64, Size: 8}, Payload: make([]byte, 16)}))
+	f.Add(requestCodec.encode(Request{Op: PackedScatter, Update: datatype.Update{Op: datatype.Sum, Kind: datatype.Int64, Size: 8}, Payload: make([]byte, 16)}))
 	requestCodec.fuzz(f, func(t *testing.T, r Request) {
 		if items, err := r.IOVs(nil); err == nil {
 			require.Len(t, items, int(r.Count))

@@ -6,10 +6,10 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/pml"
-	"github.com/gorun-hpc/mpi/internal/progress"
-	"github.com/gorun-hpc/mpi/internal/slab"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // lanes is how many pieces of a transfer are under way at once. Memory that is
@@ -59,7 +59,7 @@ type piece struct {
 	offset, size int
 	// bytes is the part itself, or else lies in staged.
 	bytes  []byte
-	staged *slab.Buffer
+	staged *pool.Buffer
 }
 
 // take returns the next piece, or else ends the caller's lane.
@@ -81,7 +81,7 @@ func (t *Transfer) take() (p piece, ok bool) {
 	case t.Mapped != nil:
 		p.bytes = t.Mapped[p.offset:][:n]
 	default:
-		p.staged = slab.NewBuffer(n)
+		p.staged = pool.NewBuffer(n)
 		p.bytes = p.staged.Bytes
 	}
 	return p, true

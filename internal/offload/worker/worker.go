@@ -9,11 +9,11 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/pml"
 	"github.com/gorun-hpc/mpi/internal/stats"
-	"github.com/gorun-hpc/mpi/internal/tags"
 	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A Worker serves one job.

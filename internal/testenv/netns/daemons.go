@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gorun-hpc/mpi/internal/launch/proc"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 	"github.com/gorun-hpc/mpi/internal/testenv"
 )
 

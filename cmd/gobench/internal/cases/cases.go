@@ -1,0 +1,110 @@
+// Package cases is the work that gobench times. It uses the library through its
+// public API alone, and cmd/gobench/twin does the same work in C.
+package cases
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gorun-hpc/mpi"
+)
+
+// The roles of the two ranks.
+const origin, target = 0, 1
+
+// Options applies to every case.
+type Options struct {
+	// Time is how long to measure, after a warm-up of an eighth of that.
+	Time time.Duration
+	// WorkerPID is a stand-alone worker on this machine whose CPU time is to be counted, or 0.
+	WorkerPID int
+}
+
+// A Case is a kind of work with its size.
+type Case struct {
+	name  string
+	kind  kind
+	param int
+}
+
+type kind struct {
+	// Either setup or direct is set.
+	setup  func(r *rank, param int) (*workload, error)
+	direct func(r *rank) (Result, error)
+	// param is the default for the number after the name, or 0 if the case takes none.
+	param, maxParam int
+	anySize         bool
+}
+
+const maxBytes = 1 << 30
+
+var kinds = map[string]kind{
+	"pingpong":  {setup: pingpong, param: 8, maxParam: maxBytes},
+	"msgrate":   {setup: oneStream, param: 8, maxParam: maxBytes / inFlight},
+	"bandwidth": {setup: oneStream, param: 1 << 20, maxParam: maxBytes / inFlight},
+	"threads":   {setup: manyStreams, param: 4, maxParam: 4096},
+	"allreduce": {setup: allreduce, param: 8, maxParam: maxBytes, anySize: true},
+	"idle":      {setup: idle},
+	"put":       {setup: put, param: 8, maxParam: maxBytes},
+	"get":       {setup: get, param: 8, maxParam: maxBytes},
+	"fetchadd":  {setup: fetchAdd},
+	"busy":      {setup: busy},
+	"append":    {setup: appendRecords},
+	"scatter":   {setup: scatter},
+	"gups":      {setup: gups},
+	"memory":    {direct: memory, anySize: true},
+	"startup":   {direct: func(*rank) (Result, error) { return Result{}, nil }, anySize: true},
+}
+
+// Names lists the cases.
+func Names() []string { return slices.Sorted(maps.Keys(kinds)) }
+
+// Parse reads NAME or NAME:NUMBER.
+func Parse(text string) (Case, error) {
+	name, number, numbered := strings.Cut(text, ":")
+	k, known := kinds[name]
+	c := Case{name: text, kind: k, param: k.param}
+	switch {
+	case !known:
+		return c, fmt.Errorf("unknown case %q: want one of %s", name, strings.Join(Names(), ", "))
+	case !numbered:
+		return c, nil
+	case k.param == 0:
+		return c, fmt.Errorf("case %q: %s takes no number", text, name)
+	}
+	var err error
+	if c.param, err = strconv.Atoi(number); err != nil || c.param < 1 || c.param > k.maxParam {
+		return c, fmt.Errorf("case %q: want a number from 1 to %d", text, k.maxParam)
+	}
+	return c, nil
+}
+
+// Run measures the case and checks its data. Every rank calls it, and rank 0's result is the one to report.
+func (c Case) Run(ctx context.Context, world *mpi.Comm, o Options) (Result, error) {
+	result, err := c.run(newRank(ctx, world, o))
+	if err != nil {
+		return Result{}, fmt.Errorf("%s: %w", c.name, err)
+	}
+	result.Case = c.name
+	return result, nil
+}
+
+func (c Case) run(r *rank) (Result, error) {
+	if !c.kind.anySize && r.world.Size() != 2 {
+		return Result{}, errors.New("needs two ranks: start it with gorun -n 2")
+	}
+	if c.kind.direct != nil {
+		return c.kind.direct(r)
+	}
+	w, err := c.kind.setup(r, c.param)
+	if err != nil {
+		return Result{}, err
+	}
+	return r.measure(w)
+}

@@ -1,0 +1,59 @@
+package compare
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gorun-hpc/mpi/cmd/gobench/internal/report"
+)
+
+// A plotFile is one view of a sweep.
+type plotFile struct{ view, path string }
+
+// String returns a Markdown link.
+func (p plotFile) String() string {
+	return fmt.Sprintf("[%s](%s)", p.view, strings.ReplaceAll(p.path, " ", "%20"))
+}
+
+// plot saves a sweep's two plots.
+func (s *session) plot(w *sweep) error {
+	if err := os.MkdirAll(s.Plots, 0o777); err != nil {
+		return err
+	}
+	for _, view := range []struct {
+		name   string
+		unit   report.Unit
+		linear bool
+		figure func(size, seconds float64) float64
+	}{
+		{"latency", report.Time, false, func(_, seconds float64) float64 { return seconds }},
+		{"bandwidth", report.Bandwidth, true, func(size, seconds float64) float64 { return size / seconds }},
+	} {
+		title := fmt.Sprintf("%s on %s: %s", w.name, w.setting, view.name)
+		plot := report.Plot{Title: title, Unit: view.unit, Linear: view.linear, Series: s.series(w.lines, view.figure)}
+		path := filepath.Join(s.Plots, fmt.Sprintf("%s-%s-%s.svg", w.name, w.setting, view.name))
+		if err := os.WriteFile(path, []byte(plot.SVG()), 0o666); err != nil {
+			return err
+		}
+		w.plots = append(w.plots, plotFile{view.name, path})
+	}
+	return nil
+}
+
+func (s *session) series(lines []*line, figure func(size, seconds float64) float64) []report.Series {
+	series := []report.Series{{Name: us}}
+	for _, p := range s.peers {
+		series = append(series, report.Series{Name: p.String()})
+	}
+	for _, l := range lines {
+		c, size := l.contest(), float64(l.size)
+		for i, cell := range append([]report.Cell{c.Ours}, c.Rivals...) {
+			if len(cell.Figures) > 0 {
+				series[i].Points = append(series[i].Points, report.Point{Size: size, Figure: figure(size, report.Median(cell.Figures))})
+			}
+		}
+	}
+	return series
+}

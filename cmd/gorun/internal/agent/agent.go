@@ -1,0 +1,237 @@
+// Package agent runs one host's part of a job: it starts the ranks and the DPU
+// worker, relays between them and gorun, and leaves no process behind.
+//
+// An agent leads a session of its own. If gorun dies, the agent sweeps that
+// session; if the agent dies, the process that started it does.
+package agent
+
+import (
+	"context"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/queue"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
+)
+
+// patience bounds the waits for what should follow at once, such as a process's
+// exit after its hanging up, or the end of its output after its exit.
+const patience = time.Second
+
+// An agent's fields belong to the goroutine in run. Others reach them through post.
+type agent struct {
+	gorun  *control.Conn
+	plan   proto.Plan
+	events *queue.Queue[func()]
+
+	ranks  []*rank
+	worker worker
+	// broadcasts is replayed to ranks that connect late.
+	broadcasts []any
+	// released says that all ranks have finished, so hanging up is no sign of death.
+	released bool
+	input    *queue.Queue[[]byte]
+
+	// credits holds a token for each Output that gorun has yet to take.
+	credits [proto.Streams]chan struct{}
+	pipes   []*os.File
+	pumps   sync.WaitGroup
+	swept   atomic.Bool
+
+	// afterWrap holds what waits for the ranks to wrap up.
+	afterWrap []func()
+	profiles  profiles
+
+	adopting bool
+	// signalled says that gorun is ending the job, and will send Kill in due course.
+	signalled, terminated bool
+	killed                chan struct{}
+	done                  bool
+}
+
+// Main serves the gorun at the other end of standard input and output, and returns an exit status.
+func Main() int {
+	// Handling a signal also gives the ranks its default action, had it been ignored.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	defer stop()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	a := &agent{
+		gorun: control.New(os.Stdin, os.Stdout), events: queue.New[func()](), input: queue.New[[]byte](),
+		adopting: proc.AdoptOrphans(), killed: make(chan struct{}),
+	}
+	for s := range a.credits {
+		a.credits[s] = make(chan struct{}, outputWindow)
+	}
+	// The socket outlives the ranks, and the cause goes ahead of their ends, or they would get the blame.
+	listener, cleanup, err := control.Listen()
+	if err == nil {
+		defer cleanup()
+		err = a.serve(ctx, listener)
+	}
+	if err != nil {
+		a.gorun.Send(proto.AsTrouble(err))
+		a.sweep()
+		a.gorun.Flush(patience)
+		return proto.StatusFailed
+	}
+	return 0
+}
+
+func (a *agent) serve(ctx context.Context, listener *net.UnixListener) error {
+	a.gorun.Send(proto.Ready{Version: proto.Version, CPUs: proc.CPUs()})
+	ready, err := a.prepare(ctx)
+	if err != nil {
+		return err
+	}
+	a.gorun.Send(proto.Prepared{})
+	if _, err := expect[proto.Start](ctx, a.gorun); err != nil {
+		return err
+	}
+
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, syscall.SIGCHLD)
+	go func() {
+		for range children {
+			a.post(func() { a.reap() })
+		}
+	}()
+	if err := a.startWorker(ctx, ready); err != nil {
+		return err
+	}
+	if err := a.startRanks(ready, listener.Addr().String()); err != nil {
+		return err
+	}
+	go a.accept(listener)
+	go a.listen()
+	return a.run(ctx)
+}
+
+// run handles events until gorun hangs up.
+func (a *agent) run(ctx context.Context) error {
+	for {
+		event, err := a.events.Take(ctx)
+		switch {
+		case a.done && err != nil:
+			return nil
+		case ctx.Err() != nil:
+			return proto.Troublef(proto.StatusFailed, "the agent on host %s was told to stop: %v", a.plan.Host, context.Cause(ctx))
+		case err != nil:
+			return err
+		}
+		event()
+	}
+}
+
+func (a *agent) post(event func()) { a.events.Add(event) }
+
+func (a *agent) after(d time.Duration, event func()) {
+	time.AfterFunc(d, func() { a.post(event) })
+}
+
+func (a *agent) listen() {
+	for {
+		m, err := a.gorun.Receive(context.Background())
+		if err != nil {
+			a.events.End(err)
+			return
+		}
+		a.post(func() { a.obey(m) })
+	}
+}
+
+func (a *agent) obey(m any) {
+	switch m := m.(type) {
+	case proto.Broadcast:
+		a.broadcast(m.Message)
+	case proto.Inquire:
+		a.inquire(m.Serial)
+	case proto.Input:
+		a.input.Add(m.Data)
+	case proto.OutputTaken:
+		<-a.credits[m.Stream]
+	case proto.SampleTaken:
+		a.sampleTaken(m.Rank)
+	case proto.ProfileTaken:
+		a.profileTaken(m.Size)
+	case proto.Signal:
+		a.forward(unix.SignalNum(m.Name))
+	case proto.Probe:
+		a.probe(m)
+	case proto.Evict:
+		a.evict(a.rank(m.Rank))
+	case proto.Terminate:
+		a.terminate()
+	case proto.Kill:
+		a.kill()
+	case proto.Stop:
+		a.stop()
+	}
+}
+
+// stop ends the worker and whatever the ranks left running, and delivers the last output.
+func (a *agent) stop() {
+	// Children of a wrapper script may still be writing, or handling the signal that ended it.
+	var limit <-chan time.Time
+	if !a.signalled {
+		limit = time.After(patience)
+	}
+	drained := make(chan struct{})
+	go func() {
+		a.pumps.Wait()
+		close(drained)
+	}()
+	a.worker.dismiss()
+	go func() {
+		report := a.closeWorker()
+		select {
+		case <-drained:
+		case <-limit:
+		case <-a.killed:
+		}
+		a.post(a.sweep)
+		<-drained
+		a.post(func() {
+			a.afterProfiles(func() {
+				a.done = true
+				a.gorun.Send(proto.Done{Worker: report})
+			})
+		})
+	}()
+}
+
+// sweep kills every descendant.
+func (a *agent) sweep() {
+	a.worker.dismiss()
+	if more := a.reap(); more || !a.adopting {
+		proc.Sweep(os.Getpid())
+		a.reap()
+	}
+	a.swept.Store(true)
+	for _, pipe := range a.pipes {
+		_ = pipe.SetReadDeadline(time.Now().Add(patience))
+	}
+}
+
+// reap collects the children that have ended, and reports whether others remain.
+func (a *agent) reap() (more bool) {
+	return proc.Reap(func(pid int, ws syscall.WaitStatus) {
+		if pid == a.worker.pid && a.worker.status == nil {
+			a.workerExited(proto.StatusOf(ws))
+		}
+		for _, r := range a.ranks {
+			if r.pid == pid && r.status == nil {
+				a.exited(r, proto.StatusOf(ws))
+			}
+		}
+	})
+}

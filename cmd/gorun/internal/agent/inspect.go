@@ -1,0 +1,53 @@
+package agent
+
+import (
+	"slices"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/inspect"
+)
+
+// workerSampled passes on one of the worker's samples. It runs outside the event loop.
+func (a *agent) workerSampled(s inspect.Sample, taken func()) {
+	a.post(func() {
+		a.worker.taken = taken
+		a.gorun.Send(proto.WorkerSample{Sample: s})
+	})
+}
+
+func (a *agent) sampleTaken(number int) {
+	if number == proto.Worker {
+		go a.worker.taken()
+	} else if r := a.rank(number); r != nil {
+		r.conn.Send(boot.SampleTaken{})
+	}
+}
+
+// afterWrapUp calls end, which may kill the ranks, once they have sent their traces and profiles or had time to.
+// No rank is ended before all have, or its peers would fail by it first.
+func (a *agent) afterWrapUp(end func()) {
+	if a.afterWrap = append(a.afterWrap, end); len(a.afterWrap) > 1 {
+		return
+	}
+	for _, r := range a.ranks {
+		if r.wrapping = a.plan.Inspect.Any() && r.welcomed && !r.hungUp; r.wrapping {
+			r.conn.Send(boot.WrapUp{})
+		}
+	}
+	a.after(patience, a.endWrapUp)
+	a.checkWrapUp()
+}
+
+func (a *agent) checkWrapUp() {
+	if !slices.ContainsFunc(a.ranks, func(r *rank) bool { return r.wrapping && !r.hungUp }) {
+		a.endWrapUp()
+	}
+}
+
+func (a *agent) endWrapUp() {
+	for _, end := range a.afterWrap {
+		end()
+	}
+	a.afterWrap = nil
+}

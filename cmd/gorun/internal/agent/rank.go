@@ -1,0 +1,186 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"syscall"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
+)
+
+// A rank is a process that the agent started and, if it or one of its
+// descendants uses the library, the connection from that.
+type rank struct {
+	number, local int
+	pid           int
+	status        *proto.Status // nil while the process runs
+
+	sock *net.UnixConn
+	conn *control.Conn
+	// program is the process at the other end, or 0.
+	program int
+
+	welcomed, aborted, hungUp bool
+	prompted, reported        bool
+	// wrapping says that the rank has yet to answer boot.WrapUp.
+	wrapping bool
+}
+
+func (a *agent) startRanks(p prepared, address string) error {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	localSize := len(a.plan.Ranks)
+	share := max(proc.CPUs()/localSize, 1)
+	for local, planned := range a.plan.Ranks {
+		c := p.commands[planned.App]
+		c.Env = overlay(c.Env, settings.Agent+"="+address,
+			pair(settings.Rank, planned.Rank), pair(settings.JobSize, a.plan.Size),
+			pair(settings.LocalRank, local), pair(settings.LocalSize, localSize))
+		cpus := share
+		if p.cores != nil {
+			c.CPUs = p.cores[local%len(p.cores)]
+			cpus = min(share, len(c.CPUs))
+		}
+		// The spare P serves one-sided operations while the others compute.
+		if lookup(c.Env, "GOMAXPROCS") == "" {
+			c.Env = overlay(c.Env, pair("GOMAXPROCS", cpus+1))
+		}
+		pid, err := a.startRank(planned.Rank, c, null)
+		if errors.Is(err, fs.ErrNotExist) {
+			return proto.Troublef(proto.StatusNotFound, "cannot run %s on host %s: its interpreter or dynamic loader was not found",
+				a.plan.Apps[planned.App].Program.Name, a.plan.Host)
+		} else if err != nil {
+			return a.cannotRun(a.plan.Apps[planned.App].Program.Name, err)
+		}
+		a.ranks = append(a.ranks, &rank{number: planned.Rank, local: local, pid: pid})
+	}
+	return nil
+}
+
+func pair(name string, value int) string { return fmt.Sprintf("%s=%d", name, value) }
+
+func (a *agent) startRank(number int, c proc.Command, null *os.File) (pid int, err error) {
+	stdin := null
+	if number == 0 {
+		if stdin, err = a.inputPipe(); err != nil {
+			return 0, err
+		}
+		defer stdin.Close()
+	}
+	return a.start(number, c, stdin)
+}
+
+// exited handles the end of a rank's process.
+func (a *agent) exited(r *rank, status proto.Status) {
+	r.status = &status
+	if status.Code != 0 && !a.signalled {
+		// The job may go on, but not what a failed wrapper script leaves behind.
+		a.after(patience, func() { proc.SignalGroup(r.pid, syscall.SIGKILL) })
+	}
+	if r.conn == nil || r.hungUp {
+		a.report(r)
+		return
+	}
+	// The rank's last messages are still on their way.
+	a.gorun.Send(proto.Leaving{Rank: r.number})
+	a.after(patience, func() { a.report(r) })
+}
+
+// hungUp handles the end of a rank's connection.
+func (a *agent) hungUp(r *rank) {
+	r.hungUp = true
+	a.checkWrapUp()
+	switch {
+	case r.status != nil:
+		a.report(r)
+	case !a.released:
+		a.gorun.Send(proto.Leaving{Rank: r.number})
+		a.after(patience, func() { a.report(r) })
+	}
+}
+
+func (a *agent) report(r *rank) {
+	if r.reported {
+		return
+	}
+	exit := proto.Exit{Rank: r.number, Prompted: r.prompted, Lingering: r.status == nil}
+	if r.status != nil {
+		exit.Status, r.reported = *r.status, true
+	}
+	a.gorun.Send(exit)
+}
+
+// forward passes on a signal that gorun received.
+func (a *agent) forward(sig syscall.Signal) {
+	if sig == syscall.SIGINT || sig == syscall.SIGTERM || sig == syscall.SIGHUP {
+		a.signalled = true
+		a.afterWrapUp(func() { a.signal(sig) })
+	} else {
+		a.signal(sig)
+	}
+}
+
+func (a *agent) signal(sig syscall.Signal) {
+	for _, r := range a.ranks {
+		if r.status == nil {
+			proc.SignalGroup(r.pid, sig)
+		}
+	}
+}
+
+// terminate asks the ranks that are still at work to end. One that is already on
+// its way out is left alone, so that its own status and last words are kept.
+func (a *agent) terminate() {
+	a.reap()
+	a.signalled, a.terminated = true, true
+	// All are judged before any is signalled, since one rank's end brings on others.
+	for _, r := range a.ranks {
+		leaving := r.aborted || proc.Exiting(r.program) || !a.released && (r.hungUp || r.sock != nil && peerClosed(r.sock))
+		r.prompted = r.status == nil && !leaving
+	}
+	a.afterWrapUp(func() {
+		for _, r := range a.ranks {
+			if r.prompted && r.status == nil {
+				proc.SignalGroup(r.pid, syscall.SIGTERM)
+				proc.SignalGroup(r.pid, syscall.SIGCONT)
+			}
+		}
+	})
+}
+
+func (a *agent) kill() {
+	select {
+	case <-a.killed:
+		return
+	default:
+		close(a.killed)
+	}
+	a.reap()
+	for _, r := range a.ranks {
+		if r.status == nil && a.terminated && !r.prompted && !proc.Exiting(r.program) {
+			// Its end was its own doing, but the status that is to come will not be.
+			if r.hungUp {
+				a.report(r)
+			}
+			r.prompted = true
+		}
+		r.kill()
+	}
+}
+
+func (r *rank) kill() {
+	if r.status == nil {
+		proc.SignalGroup(r.pid, syscall.SIGKILL)
+		// The process may have left the group that it was started in.
+		_ = syscall.Kill(r.pid, syscall.SIGKILL)
+	}
+}

@@ -1,0 +1,146 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
+)
+
+// A worker is the host's DPU worker. Only a local one has a process here.
+type worker struct {
+	pid    int
+	status *proto.Status // nil while the process runs
+	// opened delivers the session, or nil if there is none.
+	opened chan *dpujob.Session
+	// session is the same, for the event loop.
+	session *dpujob.Session
+	// settled says that card is final. It stays nil for a host without a worker.
+	settled bool
+	card    []byte
+	// dismissed says that the job is done with the worker, and excused that it was alive then.
+	dismissed, excused bool
+	// taken answers its samples.
+	taken func()
+}
+
+// startWorker starts opening the worker's session, which the ranks do not need until Init.
+func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
+	a.worker.opened = make(chan *dpujob.Session, 1)
+	env := p.commands[a.plan.Ranks[0].App].Env
+	var conn io.ReadWriteCloser
+	if a.plan.DPU == "" || a.plan.DPU == settings.DPULocal {
+		if conn, err = a.spawnWorker(p.workerPath, env); err != nil {
+			return fmt.Errorf("start the DPU worker on host %s: %w", a.plan.Host, err)
+		}
+	}
+	go func() {
+		s, err := a.openSession(ctx, settings.FromEnviron(env), conn)
+		a.post(func() { a.workerOpened(s, err) })
+		if s != nil && conn == nil {
+			a.watchRemoteWorker(s)
+		}
+	}()
+	return nil
+}
+
+// watchRemoteWorker fails the job if a worker that has no process here goes away.
+func (a *agent) watchRemoteWorker(s *dpujob.Session) {
+	if err := s.Lost(); err != nil {
+		a.gorun.Send(proto.Troublef(proto.StatusFailed, "lost the DPU worker at %s, of host %s: %v", a.plan.DPU, a.plan.Host, err))
+	}
+}
+
+// workerSlack calms Go's monitor thread, which after every sleep of the process wakes every
+// 20 µs for some milliseconds, each time on a core that a rank or the worker is using.
+const workerSlack = time.Millisecond
+
+func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, error) {
+	// No other goroutine starts processes, so the descriptors cannot leak before they are marked.
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
+	}
+	syscall.CloseOnExec(fds[0])
+	syscall.CloseOnExec(fds[1])
+	ours, theirs := os.NewFile(uintptr(fds[0]), "worker"), os.NewFile(uintptr(fds[1]), "agent")
+	defer ours.Close()
+	defer theirs.Close()
+	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: overlay(env, "GOMAXPROCS=2"), TimerSlack: workerSlack}
+	if a.worker.pid, err = a.start(proto.Worker, c, theirs); err != nil {
+		return nil, err
+	}
+	return net.FileConn(ours)
+}
+
+func (a *agent) workerOpened(session *dpujob.Session, err error) {
+	a.worker.opened <- session
+	a.worker.session = session
+	switch {
+	case errors.Is(err, dpujob.ErrNoTransport) && a.plan.DPU == "":
+		a.gorun.Send(proto.Warning{Text: "no allowed transport reaches the DPU worker; continuing with --dpu off"})
+	case err != nil:
+		a.gorun.Send(proto.Troublef(proto.StatusFailed, "cannot start the DPU worker for host %s: %v", a.plan.Host, err))
+		return
+	case session != nil:
+		a.worker.card = session.Card()
+	}
+	a.worker.settled = true
+	a.checkWorker()
+	for _, r := range a.ranks {
+		a.welcome(r)
+	}
+}
+
+func (a *agent) workerExited(status proto.Status) {
+	a.worker.status = &status
+	a.checkWorker()
+}
+
+// dismiss makes the worker's end no failure, unless it has begun already.
+func (w *worker) dismiss() {
+	if !w.dismissed {
+		w.dismissed, w.excused = true, !proc.Exiting(w.pid)
+	}
+}
+
+// checkWorker fails the job if a worker that ranks rely on has died.
+func (a *agent) checkWorker() {
+	if w := &a.worker; w.status != nil && w.card != nil && !w.excused {
+		a.gorun.Send(proto.Troublef(max(w.status.Code, proto.StatusFailed), "the DPU worker on host %s %v", a.plan.Host, w.status))
+	}
+}
+
+// closeWorker ends the session and returns its counters. It runs outside the event loop.
+func (a *agent) closeWorker() stats.Report {
+	closed := make(chan stats.Report, 1)
+	go func() {
+		var report stats.Report
+		// The ranks have ended, so a failure here costs only the counters.
+		if session := <-a.worker.opened; session != nil {
+			report, _ = session.Close()
+		}
+		closed <- report
+	}()
+	killed := a.killed
+	if a.plan.Inspect.Any() {
+		killed = nil // the end of its trace is worth a moment
+	}
+	select {
+	case report := <-closed:
+		return report
+	case <-killed:
+	case <-time.After(2 * patience):
+	}
+	return stats.Report{}
+}

@@ -1,0 +1,37 @@
+package job
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gorun-hpc/mpi/internal/boot"
+)
+
+func TestCulprit(t *testing.T) {
+	start := time.Now()
+	at := func(s time.Duration, after boot.Trouble) *fault {
+		return &fault{since: start.Add(s * time.Second), after: after}
+	}
+	for name, faults := range map[string][]*fault{
+		"the first sign counts, not the report": {at(2, boot.NoTrouble), at(1, boot.NoTrouble)},
+		"a death beats what follows from it":    {at(1, boot.PeerLost), at(900, boot.NoTrouble)},
+		"an error beats what follows from it":   {at(1, boot.PeerError), at(2, boot.NoTrouble)},
+		"whoever saw a death was not the first": {at(1, boot.PeerLost), at(2, boot.PeerError)},
+	} {
+		assert.Same(t, faults[1], culprit(faults), name)
+	}
+}
+
+func TestWhichEndIsEvicted(t *testing.T) {
+	a, b, c := new(host), new(host), new(host)
+	var ranks []*rank
+	for number, h := range []*host{a, a, b, b, c, c} {
+		ranks = append(ranks, &rank{number: number, host: h})
+	}
+	var l links
+	assert.Same(t, ranks[2], l.choose(ranks[2], ranks[0]), "the higher rank, when nothing else is known")
+	assert.Same(t, ranks[0], l.choose(ranks[0], ranks[3]), "the rank that has lost a link before")
+	assert.Same(t, ranks[1], l.choose(ranks[4], ranks[1]), "the rank whose host has lost more links")
+}

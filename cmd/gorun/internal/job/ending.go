@@ -1,0 +1,96 @@
+package job
+
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+)
+
+// lastChance is how long a stuck agent, or a reader that takes no output, may
+// hold up a gorun that has been told to stop.
+const lastChance = 2 * time.Second
+
+// terminate asks the ranks to end, because the job has failed.
+func (j *job) terminate() {
+	if !j.ending {
+		j.sendAll(proto.Terminate{})
+		j.startGrace()
+	}
+}
+
+func (j *job) startGrace() {
+	j.ending = true
+	j.after(j.grace, func() { j.sendAll(proto.Kill{}) })
+}
+
+func (j *job) timeUp() {
+	if j.running > 0 && !j.ending {
+		j.overrule(j.timedOut())
+		j.inquire(j.terminate)
+	}
+	if j.running > 0 {
+		j.giveUpAfter(inquiryWait+j.grace+lastChance, j.timedOut())
+	}
+}
+
+func (j *job) signalled(sig syscall.Signal) {
+	switch sig {
+	case syscall.SIGQUIT:
+		j.inquire(nil)
+	case syscall.SIGTSTP:
+		j.suspend()
+	case syscall.SIGCONT:
+		for _, h := range j.hosts {
+			h.agent.Pause(false)
+		}
+		j.forward(sig)
+	case syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP:
+		j.interrupt(sig)
+	default:
+		j.forward(sig)
+	}
+}
+
+func (j *job) forward(sig syscall.Signal) { j.sendAll(proto.Signal{Name: unix.SignalName(sig)}) }
+
+// interrupt passes on a signal that asks the job to end, and kills the ranks on a second Ctrl-C.
+func (j *job) interrupt(sig syscall.Signal) {
+	if j.ending && sig == syscall.SIGINT {
+		j.sendAll(proto.Kill{})
+		j.giveUpAfter(lastChance, interrupted(sig))
+		return
+	}
+	j.forward(sig)
+	if !j.ending {
+		j.startGrace()
+	}
+	j.giveUpAfter(j.grace+lastChance, interrupted(sig))
+}
+
+// giveUpAfter ends run after d, even if output is still undelivered, which is then a failure.
+func (j *job) giveUpAfter(d time.Duration, why proto.Trouble) {
+	j.after(d, func() {
+		if j.outcome().Code == 0 {
+			j.verdict = &why
+		}
+		j.conclude()
+		j.after(lastChance/10, func() { j.events.End(proto.Trouble{Code: j.outcome().Code}) })
+	})
+}
+
+// suspend stops the whole job, as Ctrl-Z stops a pipeline.
+func (j *job) suspend() {
+	// The ranks have no terminal, and there the kernel may discard SIGTSTP.
+	j.forward(syscall.SIGSTOP)
+	for _, h := range j.hosts {
+		h.agent.Pause(true)
+	}
+	for _, h := range j.hosts {
+		h.agent.Flush(time.Second)
+	}
+	_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+}

@@ -1,0 +1,69 @@
+package job
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// environ returns what an app's ranks get on top of their host's environment. Later pairs win.
+func (o *options) environ(a app) []string {
+	var env []string
+	for _, pair := range os.Environ() {
+		if strings.HasPrefix(pair, settings.Prefix) || strings.HasPrefix(pair, "GOMAXPROCS=") {
+			env = append(env, pair)
+		}
+	}
+	for _, export := range a.exports {
+		if strings.Contains(export, "=") {
+			env = append(env, export)
+		} else if value, set := os.LookupEnv(export); set {
+			env = append(env, export+"="+value)
+		} else {
+			warn("-x %s: the variable is not set", export)
+		}
+	}
+	if o.btl != "" {
+		env = append(env, settings.BTL+"="+o.btl)
+	}
+	if o.tls {
+		env = append(env, settings.TLS+"=1")
+	}
+	if o.stats {
+		env = append(env, settings.Stats+"=1")
+	}
+	if o.trace != "" {
+		env = append(env, settings.Trace+"="+o.trace)
+	}
+	if o.cpuProfile != "" {
+		env = append(env, settings.CPUProfile+"="+o.cpuProfile)
+	}
+	return env
+}
+
+// warnOfMisspelt warns of each name once, however many apps and ranks have it.
+func (o *options) warnOfMisspelt(values settings.Values) {
+	for _, text := range values.Misspelt() {
+		if !o.warned[text] {
+			o.warned[text] = true
+			warn("%s", text)
+		}
+	}
+}
+
+// workerFor returns the user's choice of worker for a host, if any.
+func (o *options) workerFor(h *host, values settings.Values) string {
+	return dpujob.AddressFor(cmp.Or(o.dpu, h.DPU, values[settings.DPU]), h.Name)
+}
+
+// buildTags returns the build tags that the allowed transports need.
+func buildTags(values settings.Values) []string {
+	if names, exclude := values.Transports(); slices.Contains(names, "ucx") && !exclude {
+		return []string{"ucx"}
+	}
+	return nil
+}

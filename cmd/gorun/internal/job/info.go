@@ -1,0 +1,97 @@
+package job
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// info prints the transports and settings that a job on this host would have. It fails if that job would.
+func info(o *options) error {
+	values := settings.FromEnviron(o.environ(o.apps[0]))
+	values[settings.DPU] = cmp.Or(o.dpu, values[settings.DPU])
+	o.warnOfMisspelt(values)
+	var b strings.Builder
+	transportErr := listTransports(&b, values)
+	settingErr := listSettings(&b, values)
+	_, err := os.Stdout.WriteString(b.String())
+	return cmp.Or(err, settingErr, transportErr)
+}
+
+var reaches = map[btl.Reach]string{btl.SameProcess: "process", btl.SameHost: "host", btl.AnyHost: "network"}
+
+func listTransports(out io.Writer, values settings.Values) error {
+	findings, err := bml.Survey(values)
+	if err != nil {
+		return err
+	}
+	lacks := func(name string) bool {
+		return !slices.ContainsFunc(findings, func(f bml.Finding) bool { return f.Name == name })
+	}
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprint(w, "transport\treach\tput\tget\tatomics\tusable here\n")
+	for _, f := range findings {
+		if f.Err == nil {
+			fmt.Fprintf(w, "%s\t%s\t%v\t%v\t%v\tyes\n", f.Name, reaches[f.Reach], f.Caps.Put, f.Caps.Get, f.Caps.Atomics)
+			continue
+		}
+		fmt.Fprintf(w, "%s\t%s\t-\t-\t-\tno: %s\n", f.Name, reaches[f.Reach], strings.TrimPrefix(f.Err.Error(), btl.ErrUnavailable.Error()+": "))
+		if f.Fatal && err == nil {
+			err = fmt.Errorf("open transport %s: %w", f.Name, f.Err)
+		}
+	}
+	advice := ""
+	if lacks("ucx") {
+		fmt.Fprintf(w, "ucx\t%s\t-\t-\t-\tno: not built into this gorun\n", reaches[btl.AnyHost])
+		var found bool
+		if advice, found = ucxAdvice(); !found && buildTags(values) != nil {
+			err = cmp.Or(err, errors.New("transport ucx cannot be built here"))
+		}
+	}
+	names, _ := values.Transports()
+	for _, name := range names {
+		if name != "ucx" && lacks(name) {
+			err = cmp.Or(err, fmt.Errorf("unknown transport %q: only a program that registers it can run with it", name))
+		}
+	}
+	w.Flush()
+	fmt.Fprintln(out, advice)
+	return err
+}
+
+// ucxAdvice says how to get the transport, and reports whether its library is installed.
+func ucxAdvice() (advice string, found bool) {
+	version, err := exec.Command("pkg-config", "--modversion", "ucx").Output()
+	state := "pkg-config finds no UCX here (on Debian: apt-get install libucx-dev pkg-config gcc)."
+	if err == nil {
+		state = fmt.Sprintf("pkg-config finds UCX %s here.", strings.TrimSpace(string(version)))
+	}
+	return "\nucx needs Linux, cgo and -tags ucx, which gorun adds to a Go program's build if\n" +
+		"--btl names ucx. Build gorun with that tag to have --info try it.\n" + state + "\n", err == nil
+}
+
+func listSettings(out io.Writer, values settings.Values) (first error) {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprint(w, "setting\tvalue\torigin\n")
+	for _, s := range settings.All {
+		origin := "set (default: " + s.Default + ")"
+		if err := s.Check(values); err != nil {
+			origin, first = "invalid (default: "+s.Default+")", cmp.Or(first, err)
+		} else if values[s.Name] == "" {
+			origin = "default"
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\n", s.Name, cmp.Or(values[s.Name], s.Default), origin)
+	}
+	w.Flush()
+	return first
+}

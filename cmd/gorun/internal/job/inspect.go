@@ -1,0 +1,75 @@
+package job
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/inspect"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/trace"
+)
+
+// openFiles opens the files of --trace and --cpuprofile, or returns nil if there are none.
+func openFiles(values settings.Values) (*inspect.Files, error) {
+	paths := inspect.Paths{Trace: values[settings.Trace], ProfileDir: values[settings.CPUProfile]}
+	if paths == (inspect.Paths{}) {
+		return nil, nil
+	}
+	limit, err := values.TraceBytes()
+	if err != nil {
+		return nil, err
+	}
+	return inspect.Open(paths, limit, trace.Now(), false)
+}
+
+// compareClocks finds how far a prepared host's clock is ahead of gorun's.
+func (h *host) compareClocks(ctx context.Context) (err error) {
+	h.ahead, err = trace.Ahead(func() (int64, error) {
+		h.agent.Send(proto.Clock{})
+		m, err := h.agent.Receive(ctx)
+		if err != nil {
+			return 0, fmt.Errorf("lost host %s: %w", h.Name, h.agent.Lost(err))
+		}
+		if trouble, failed := m.(proto.Trouble); failed {
+			return 0, trouble
+		}
+		clock, _ := m.(proto.Clock)
+		return clock.Now, nil
+	})
+	return err
+}
+
+// sampled takes a sample from one of a host's ranks, or from proto.Worker.
+func (j *job) sampled(h *host, rank int, s inspect.Sample) {
+	p := inspect.Rank(rank, h.Name)
+	if rank == proto.Worker {
+		p = inspect.Worker(len(j.ranks)+h.index, h.Name)
+	}
+	if s.Trace != nil {
+		s.Trace.Ahead += h.ahead
+	}
+	j.inspected.Add(p, s, func() { h.agent.Send(proto.SampleTaken{Rank: rank}) })
+}
+
+func (j *job) profiled(h *host, m proto.Profile) {
+	taken := proto.ProfileTaken{Size: len(m.Data)}
+	j.inspected.Add(inspect.Rank(m.Rank, h.Name), inspect.Sample{Profile: m.Data}, func() { h.agent.Send(taken) })
+}
+
+// closeFiles fails an otherwise good job whose trace or profiles could not be written.
+func (j *job) closeFiles() {
+	if j.inspected == nil {
+		return
+	}
+	warnings, err := j.inspected.Close()
+	for _, text := range warnings {
+		j.warn(text)
+	}
+	switch {
+	case err != nil && j.outcome().Code == 0:
+		j.verdict = &proto.Trouble{Code: proto.StatusFailed, Text: err.Error()}
+	case err != nil:
+		j.warn(err.Error())
+	}
+}

@@ -1,0 +1,232 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/output"
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/queue"
+)
+
+// A job is a running job. Its fields belong to the goroutine in run; others reach them through post.
+type job struct {
+	*layout
+	events  *queue.Queue[func()]
+	printer *output.Printer
+	input   chan struct{} // holds a token for each Input that rank 0 has yet to take
+
+	ranks []*rank
+	// running counts the ranks whose process has not ended.
+	running int
+	meeting meeting
+	inquiry inquiry
+	tally   tally
+
+	links  links
+	faults []*fault
+	aborts []abort
+	// verdict, if set, is why gorun itself ended the job.
+	verdict *proto.Trouble
+	// causeKnown says that one of the faults follows from no other, and doomed that one of them ends the job.
+	causeKnown, doomed bool
+	// ending says that the ranks have been asked to end, and will be killed after the grace period.
+	ending bool
+	// concluded says that the last words are on their way.
+	concluded bool
+}
+
+func newJob(l *layout, byRank []*host) *job {
+	j := &job{
+		layout: l, events: queue.New[func()](), input: make(chan struct{}, inputWindow),
+		running: len(byRank), meeting: meeting{cards: make([][]byte, len(byRank))},
+		tally: tally{traffic: traffic{ranks: len(byRank)}},
+	}
+	for number, h := range byRank {
+		j.ranks = append(j.ranks, &rank{number: number, host: h})
+	}
+	j.printer = output.New(os.Stdout, os.Stderr, func(err error) { j.post(func() { j.cannotPrint(err) }) })
+	if j.inspected != nil {
+		j.inspected.Warn = func(text string) { j.post(func() { j.warn(text) }) }
+	}
+	return j
+}
+
+// run starts the ranks and returns, as a Trouble without text, the job's exit status.
+func (j *job) run(signals chan os.Signal, deadline time.Time) error {
+	j.sendAll(proto.Start{})
+	for _, h := range j.hosts {
+		go j.listen(h)
+	}
+	go j.forwardInput(os.Stdin, j.ranks[0].host)
+	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
+	go func() {
+		for sig := range signals {
+			j.post(func() { j.signalled(sig.(syscall.Signal)) })
+		}
+	}()
+	if !deadline.IsZero() {
+		j.after(time.Until(deadline), j.timeUp)
+	}
+	for {
+		event, err := j.events.Take(context.Background())
+		if err != nil {
+			return err
+		}
+		event()
+	}
+}
+
+func (j *job) post(event func()) { j.events.Add(event) }
+
+func (j *job) after(d time.Duration, event func()) {
+	time.AfterFunc(d, func() { j.post(event) })
+}
+
+func (j *job) sendAll(m any) {
+	for _, h := range j.hosts {
+		h.agent.Send(m)
+	}
+}
+
+func (j *job) listen(h *host) {
+	for {
+		m, err := h.agent.Receive(context.Background())
+		if err != nil {
+			// Finding the cause takes time, so the loss takes its place among the failures first.
+			var since time.Time
+			j.post(func() { since = time.Now() })
+			err = h.agent.Lost(err)
+			j.post(func() { j.lost(h, since, err) })
+			return
+		}
+		j.post(func() { j.fromAgent(h, m) })
+		if _, last := m.(proto.Done); last {
+			return
+		}
+	}
+}
+
+func (j *job) fromAgent(h *host, m any) {
+	switch m := m.(type) {
+	case proto.Output:
+		j.printer.Write(j.source(h, m), m.Data, func() { h.agent.Send(proto.OutputTaken{Stream: m.Stream}) })
+	case proto.InputTaken:
+		<-j.input
+	case proto.FromRank:
+		j.fromRank(j.ranks[m.Rank], m.Message)
+	case boot.Alive:
+		j.answered(m)
+	case proto.WorkerSample:
+		j.sampled(h, proto.Worker, m.Sample)
+	case proto.Profile:
+		j.profiled(h, m)
+	case proto.LateFailure:
+		j.aborts = append(j.aborts, abort{j.ranks[m.Rank], m.Failure})
+	case proto.Leaving:
+		j.ranks[m.Rank].noticeLeaving()
+	case proto.Exit:
+		j.exited(j.ranks[m.Rank], m)
+	case proto.Warning:
+		j.warn(m.Text)
+	case proto.Trouble:
+		j.record(&fault{Trouble: m, since: time.Now()})
+		j.doom()
+	case proto.Done:
+		j.tally.addWorker(h, m.Worker)
+		j.hostDone(h)
+	}
+}
+
+func (j *job) source(h *host, m proto.Output) output.Source {
+	src := output.Source{Host: h.index, Rank: m.Rank, Stream: m.Stream, Eager: len(j.ranks) == 1}
+	if m.Rank == proto.Worker {
+		src.Tag, src.Eager = "[worker on "+h.Name+"] ", false
+	} else if j.tag {
+		src.Tag = fmt.Sprintf("[%d] ", m.Rank)
+	}
+	return src
+}
+
+// warn prints a warning once, however many hosts have it.
+func (j *job) warn(text string) {
+	if !j.warned[text] {
+		j.warned[text] = true
+		j.printer.Note("gorun: warning: " + text + "\n")
+	}
+}
+
+// lost handles the end of an agent that had not finished, and so of its ranks.
+func (j *job) lost(h *host, since time.Time, cause error) {
+	f := &fault{Trouble: proto.Troublef(proto.StatusFailed, "lost host %s: %v", h.Name, cause), since: since}
+	j.record(f)
+	for _, planned := range h.ranks {
+		if r := j.ranks[planned.Rank]; r.status == "" {
+			if r.fault == nil {
+				r.fault = f
+			}
+			r.gone = true
+			j.failed(r)
+			j.ended(r, "was lost with its host")
+		}
+	}
+	j.settleWorkerLosses(h)
+	j.hostDone(h)
+}
+
+func (j *job) hostDone(h *host) {
+	h.done = true
+	if !slices.ContainsFunc(j.hosts, func(h *host) bool { return !h.done }) {
+		j.printer.Flush(func() { j.post(j.conclude) })
+	}
+}
+
+// cannotPrint ends a job whose output would be lost.
+func (j *job) cannotPrint(err error) {
+	verdict := proto.Troublef(proto.StatusFailed, "cannot pass on the ranks' output: %v", err)
+	if errors.Is(err, syscall.EPIPE) {
+		verdict = proto.Trouble{Code: proto.KilledBy(syscall.SIGPIPE).Code} // silently, as in any pipeline
+	}
+	j.overrule(verdict)
+	j.terminate()
+}
+
+// overrule gives the job its outcome, unless something else is already ending it.
+func (j *job) overrule(verdict proto.Trouble) {
+	if j.verdict == nil && !j.ending {
+		j.verdict = &verdict
+	}
+}
+
+// outcome returns the exit status and the last words.
+func (j *job) outcome() proto.Trouble {
+	if j.verdict != nil {
+		return *j.verdict
+	}
+	if f := j.blamed(); f != nil {
+		return f.Trouble
+	}
+	return proto.Trouble{}
+}
+
+// conclude completes the files, prints the counters and the last words, and ends run.
+func (j *job) conclude() {
+	if j.concluded {
+		return
+	}
+	j.concluded = true
+	if j.stats {
+		j.printer.Note(j.tally.String())
+	}
+	j.closeFiles()
+	outcome := j.outcome()
+	j.printer.Note(j.otherErrors(outcome.Text) + lastWords(outcome.Text))
+	j.printer.Flush(func() { j.events.End(proto.Trouble{Code: outcome.Code}) })
+}

@@ -1,0 +1,182 @@
+package job
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/dial"
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/inspect"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
+)
+
+const localhost = "localhost"
+
+// A host is one machine of the job.
+type host struct {
+	hostfile.Host
+	local bool
+	// cpus is 0 until it is known.
+	cpus  int
+	ranks []proto.Rank
+
+	agent *dial.Agent
+	// index counts the hosts that have ranks.
+	index int
+	// worker is where its DPU worker runs, as in its plan.
+	worker string
+	// ahead is how far its clock is ahead of gorun's, in a job that is traced.
+	ahead int64
+	// done says that the agent has finished or been lost.
+	done bool
+	// workerAnnounced says that the ranks have been told of its worker's end.
+	workerAnnounced bool
+}
+
+// A pool is a list of hosts and the apps that share it.
+type pool struct {
+	entries []hostfile.Host
+	apps    []int
+}
+
+// A layout decides where ranks run.
+type layout struct {
+	*options
+	pools []*pool
+	// hosts holds every host that may get a rank, and byKey the same by hostfile.Host.Key.
+	hosts []*host
+	byKey map[string]*host
+	// inspected is nil unless the job is traced or profiled.
+	inspected *inspect.Files
+}
+
+func newLayout(o *options) *layout {
+	l := &layout{options: o, byKey: map[string]*host{}}
+	for i, a := range o.apps {
+		switch {
+		case a.hosts != nil:
+			l.pools = append(l.pools, &pool{entries: slices.Clone(a.hosts), apps: []int{i}})
+		case i == 0:
+			l.pools = append(l.pools, &pool{entries: []hostfile.Host{{Name: localhost}}, apps: []int{i}})
+		default:
+			l.pools[0].apps = append(l.pools[0].apps, i)
+		}
+	}
+	for _, p := range l.pools {
+		if n := l.wanted(p); n > 0 {
+			p.entries = p.entries[:min(n, len(p.entries))]
+		}
+		for i := range p.entries {
+			entry := &p.entries[i]
+			entry.Slots = cmp.Or(o.perHost, entry.Slots)
+			if l.byKey[entry.Key()] == nil {
+				h := &host{Host: *entry, local: isLocal(*entry, o.rsh != nil)}
+				l.hosts, l.byKey[entry.Key()] = append(l.hosts, h), h
+			}
+		}
+	}
+	return l
+}
+
+// isLocal reports whether a host needs no ssh. A loopback address with a
+// custom ssh is taken to be a tunnel or a container.
+func isLocal(h hostfile.Host, customSSH bool) bool {
+	if h.User != "" {
+		return false
+	}
+	if addr, err := netip.ParseAddr(h.Name); err == nil {
+		return addr.IsLoopback() && !customSSH
+	}
+	own, _ := os.Hostname()
+	short, _, _ := strings.Cut(own, ".")
+	return h.Key() == localhost || strings.EqualFold(h.Name, own) || strings.EqualFold(h.Name, short)
+}
+
+// wanted returns the number of ranks in a pool, or 0 for one per slot.
+func (l *layout) wanted(p *pool) int {
+	if len(p.apps) == 1 && (len(l.apps) == 1 || l.apps[p.apps[0]].hosts != nil) {
+		return l.apps[p.apps[0]].n
+	}
+	n := 0
+	for _, i := range p.apps {
+		n += max(l.apps[i].n, 1)
+	}
+	return n
+}
+
+// uncounted returns the other machines whose number of cores placement depends on.
+func (l *layout) uncounted() []*host {
+	var hosts []*host
+	for _, p := range l.pools {
+		for _, entry := range p.entries {
+			if h := l.byKey[entry.Key()]; entry.Slots == 0 && !h.local && !slices.Contains(hosts, h) {
+				hosts = append(hosts, h)
+			}
+		}
+	}
+	return hosts
+}
+
+// place hands out the ranks and returns each one's host. A host whose cores
+// are unknown is taken to have as many as this one.
+func (l *layout) place() ([]*host, error) {
+	byApp := make([][]*host, len(l.apps))
+	for _, p := range l.pools {
+		slots := 0
+		for i := range p.entries {
+			entry := &p.entries[i]
+			if entry.Slots = cmp.Or(entry.Slots, l.byKey[entry.Key()].cpus); entry.Slots == 0 {
+				entry.Slots = proc.CPUs()
+			}
+			slots += entry.Slots
+		}
+		n := cmp.Or(l.wanted(p), slots)
+		if n > hostfile.MaxRanks {
+			return nil, proto.Troublef(proto.StatusUsage, "%d ranks are more than the limit of %d", n, hostfile.MaxRanks)
+		}
+		placed, err := hostfile.Place(p.entries, n, l.byNode)
+		if err != nil {
+			return nil, proto.Troublef(proto.StatusUsage, "%v", err)
+		}
+		for _, i := range p.apps {
+			if len(p.apps) > 1 {
+				n = max(l.apps[i].n, 1)
+			}
+			for _, entry := range placed[:n] {
+				byApp[i] = append(byApp[i], l.byKey[p.entries[entry].Key()])
+			}
+			placed = placed[n:]
+		}
+	}
+	var byRank []*host
+	for i, hosts := range byApp {
+		for _, h := range hosts {
+			h.ranks = append(h.ranks, proto.Rank{Rank: len(byRank), App: i})
+			byRank = append(byRank, h)
+		}
+	}
+	return byRank, nil
+}
+
+func dryRun(o *options) error {
+	l := newLayout(o)
+	if hosts := l.uncounted(); len(hosts) > 0 {
+		warn("--dry-run contacts no host, and assumes that those without a number of slots, such as %s, have %d cores like this one",
+			hosts[0].Name, proc.CPUs())
+	}
+	byRank, err := l.place()
+	if err != nil {
+		return err
+	}
+	w := bufio.NewWriter(os.Stdout)
+	for rank, h := range byRank {
+		fmt.Fprintln(w, rank, h.Name)
+	}
+	return w.Flush()
+}

@@ -1,0 +1,204 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
+)
+
+// A rank cannot tell a peer's death from a broken link, so it reports the loss, and gorun asks the peer.
+// The link is broken if the peer answers, or has reported the same loss. One end then has to go,
+// so that the others can take every loss for a death.
+
+// A loss is a rank's report that it has lost a peer.
+type loss struct {
+	reporter *rank
+	// peer is a rank's number or, from the job's size upwards, a host's worker.
+	peer  int
+	cause string
+	since time.Time
+}
+
+// links is what gorun knows of the links between the job's processes.
+type links struct {
+	// open holds the losses whose peer has neither answered nor ended, by peer and reporter.
+	open map[int]map[int]loss
+	// firstLoss stands in for a cause that is never established.
+	firstLoss *fault
+	// The numbers of broken links that each rank and host has been an end of.
+	byRank map[*rank]int
+	byHost map[*host]int
+}
+
+func (j *job) peerName(peer int) string {
+	if peer < len(j.ranks) {
+		return j.ranks[peer].String()
+	}
+	h := j.hostOf(peer)
+	if dpujob.IsAddress(h.worker) {
+		return fmt.Sprintf("the DPU worker at %s, of host %s", h.worker, h.Name)
+	}
+	return "the DPU worker on host " + h.Name
+}
+
+// workerOf returns the number by which ranks know a host's worker.
+func (j *job) workerOf(h *host) int { return len(j.ranks) + h.index }
+
+// hostOf returns nil for a peer that is not part of the job.
+func (j *job) hostOf(peer int) *host {
+	if peer < len(j.ranks) {
+		return j.ranks[peer].host
+	}
+	for _, h := range j.hosts {
+		if h.index == peer-len(j.ranks) {
+			return h
+		}
+	}
+	return nil
+}
+
+func (j *job) lossReported(r *rank, m boot.Loss) {
+	if earlier, mutual := j.links.take(r.number, m.Peer); mutual {
+		j.linkBroke(earlier)
+		return
+	}
+	h := j.hostOf(m.Peer)
+	if h == nil || j.ending || r.fault != nil || j.needless(r, m.Peer) {
+		return
+	}
+	l := loss{reporter: r, peer: m.Peer, cause: m.Cause, since: time.Now()}
+	if j.links.firstLoss == nil {
+		j.links.firstLoss = &fault{Trouble: proto.Troublef(proto.StatusFailed, "%v lost %s: %s", r, j.peerName(l.peer), l.cause)}
+	}
+	probe := proto.Probe{Rank: proto.Worker, Probe: boot.Probe{Reporter: r.number, Peer: l.peer}}
+	if l.peer < len(j.ranks) {
+		if peer := j.ranks[l.peer]; peer.fault != nil || peer.gone {
+			j.announceDeparture(peer)
+			return
+		}
+		probe.Rank = l.peer
+	} else if h.done {
+		j.announceWorker(h)
+		return
+	}
+	j.links.add(l)
+	h.agent.Send(probe)
+}
+
+// needless reports whether both ends of a link are done with it.
+func (j *job) needless(r *rank, peer int) bool {
+	return r.finished && (peer >= len(j.ranks) || j.ranks[peer].finished)
+}
+
+func (j *job) answered(m boot.Alive) {
+	if l, open := j.links.take(m.Peer, m.Reporter); open {
+		j.linkBroke(l)
+	}
+}
+
+// settleLosses closes the reports about a rank that has failed or gone.
+func (j *job) settleLosses(r *rank) {
+	if len(j.links.open[r.number]) > 0 {
+		delete(j.links.open, r.number)
+		j.announceDeparture(r)
+		j.release()
+	}
+}
+
+// settleWorkerLosses closes the reports about the worker of a lost host, which nobody is left to answer.
+func (j *job) settleWorkerLosses(h *host) {
+	if len(j.links.open[j.workerOf(h)]) > 0 {
+		delete(j.links.open, j.workerOf(h))
+		j.announceWorker(h)
+		j.release()
+	}
+}
+
+// announceWorker tells the ranks, once, that a worker has gone with its host and all the ranks that it served.
+func (j *job) announceWorker(h *host) {
+	if j.keepGoing && !h.workerAnnounced {
+		h.workerAnnounced = true
+		j.sendAll(proto.Broadcast{Message: boot.PeerFailed{Rank: j.workerOf(h), Cause: "lost host " + h.Name}})
+	}
+}
+
+// announceDeparture tells of a rank that has given up waiting in Close. That is no failure, but those who lost it wait for a verdict.
+func (j *job) announceDeparture(r *rank) {
+	if r.fault == nil && r.finished {
+		j.announce(r, fmt.Sprintf("%v has left the job", r))
+	}
+}
+
+func (j *job) linkBroke(l loss) {
+	defer j.release()
+	ends := []*rank{l.reporter}
+	if l.peer < len(j.ranks) {
+		ends = append(ends, j.ranks[l.peer])
+	}
+	atWork := j.keepGoing && !j.doomed && !j.ending
+	for _, r := range ends {
+		if r.evicted {
+			return
+		}
+		if r.gone {
+			j.announceDeparture(r)
+		}
+		atWork = atWork && r.fault == nil && !r.gone
+	}
+	f := &fault{since: l.since, Trouble: proto.Troublef(proto.StatusFailed, "the link from %v to %s broke: %s", l.reporter, j.peerName(l.peer), l.cause)}
+	j.record(f)
+	switch {
+	case !j.keepGoing:
+		j.doom()
+	case atWork && len(ends) == 1:
+		j.evict(l.reporter, f) // a job cannot do without a worker
+	case atWork:
+		j.evict(j.links.choose(ends[0], ends[1]), f)
+	}
+}
+
+// evict has a rank killed. The others are told once it is dead, so that it holds no lock and writes no memory after that.
+func (j *job) evict(r *rank, f *fault) {
+	f.Text += fmt.Sprintf("; rank %d was evicted", r.number)
+	r.fault, r.evicted = f, true
+	r.host.agent.Send(proto.Evict{Rank: r.number})
+}
+
+// choose counts a broken link, and returns the end to evict. It takes the one with the worse
+// record, so that a rank or a host that is cut off cannot have all the others evicted.
+func (l *links) choose(a, b *rank) *rank {
+	if l.byRank == nil {
+		l.byRank, l.byHost = map[*rank]int{}, map[*host]int{}
+	}
+	for _, r := range []*rank{a, b} {
+		l.byRank[r]++
+		l.byHost[r.host]++
+	}
+	if cmp.Or(l.byRank[a]-l.byRank[b], l.byHost[a.host]-l.byHost[b.host], a.number-b.number) > 0 {
+		return a
+	}
+	return b
+}
+
+func (l *links) add(report loss) {
+	if l.open == nil {
+		l.open = map[int]map[int]loss{}
+	}
+	if l.open[report.peer] == nil {
+		l.open[report.peer] = map[int]loss{}
+	}
+	l.open[report.peer][report.reporter.number] = report
+}
+
+func (l *links) take(peer, reporter int) (loss, bool) {
+	report, open := l.open[peer][reporter]
+	delete(l.open[peer], reporter)
+	if len(l.open[peer]) == 0 {
+		delete(l.open, peer)
+	}
+	return report, open
+}

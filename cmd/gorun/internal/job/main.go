@@ -1,0 +1,77 @@
+// Package job is gorun: it places ranks on hosts, starts an agent on each
+// host, and sees the job through to one exit status.
+package job
+
+import (
+	_ "embed" // for the usage text
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/agent"
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
+	"github.com/gorun-hpc/mpi/internal/about"
+)
+
+//go:embed usage.txt
+var usage string
+
+// Main runs gorun with the given arguments and returns its exit status.
+func Main(args []string) int {
+	if len(args) == 1 {
+		switch args[0] {
+		case proto.ModeAgent:
+			return agent.Main()
+		case proto.ModeKeeper:
+			return finish(agent.Keep())
+		case proto.ModeWorker:
+			return finish(agent.ServeWorker())
+		}
+	}
+	o, err := parse(args)
+	switch {
+	case len(args) == 0:
+		fmt.Fprint(os.Stderr, usage)
+		return proto.StatusUsage
+	case err != nil:
+		return finish(proto.Troublef(proto.StatusUsage, "%v (see gorun --help)", err))
+	case o.help:
+		fmt.Print(usage)
+		return 0
+	case o.version:
+		fmt.Println(about.Version("gorun"))
+		return 0
+	case o.info:
+		return finish(info(o))
+	case o.dryRun:
+		return finish(dryRun(o))
+	}
+	return finish(run(o))
+}
+
+// finish prints err, if there is one, and returns its exit status.
+func finish(err error) int {
+	if err == nil {
+		return 0
+	}
+	trouble := proto.AsTrouble(err)
+	fmt.Fprint(os.Stderr, lastWords(trouble.Text))
+	return trouble.Code
+}
+
+// lastWords lays out a message so that its first line, which names the culprit, comes last.
+func lastWords(text string) string {
+	if text == "" {
+		return ""
+	}
+	headline, details, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	if details != "" {
+		details += "\n"
+	}
+	return details + "gorun: " + headline + "\n"
+}
+
+func warn(format string, args ...any) {
+	statusline.Stderr.Print("gorun: warning: " + fmt.Sprintf(format, args...) + "\n")
+}

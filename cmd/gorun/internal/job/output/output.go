@@ -1,0 +1,203 @@
+// Package output merges what many processes write into whole lines.
+package output
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/queue"
+)
+
+// promptDelay is how long a terminal waits for the rest of a line.
+const promptDelay = 200 * time.Millisecond
+
+// A Source is one stream of one process.
+type Source struct {
+	Host, Rank int
+	Stream     proto.Stream
+	// Tag goes before each line.
+	Tag string
+	// Eager has unfinished lines printed at once, for a source that has no rivals.
+	Eager bool
+}
+
+// self is the source of gorun's own messages.
+var self = Source{Host: -1, Stream: proto.Stderr}
+
+// A Printer prints in the background, so a slow reader holds up nothing else.
+type Printer struct {
+	// sinks are one and the same when both streams lead to the same file.
+	sinks [proto.Streams]*sink
+}
+
+// New returns a printer that calls failed for the first error on each file.
+// What is written to that file afterwards is dropped.
+func New(stdout, stderr *os.File, failed func(error)) *Printer {
+	var p Printer
+	outInfo, _ := stdout.Stat()
+	errInfo, _ := stderr.Stat()
+	p.sinks[proto.Stdout] = newSink(stdout, isDevice(outInfo), failed)
+	p.sinks[proto.Stderr] = p.sinks[proto.Stdout]
+	if !os.SameFile(outInfo, errInfo) {
+		p.sinks[proto.Stderr] = newSink(stderr, isDevice(errInfo), failed)
+	}
+	return &p
+}
+
+func isDevice(info os.FileInfo) bool { return info != nil && info.Mode()&os.ModeCharDevice != 0 }
+
+// Write prints a source's next bytes, or with none ends the source, and then calls taken.
+func (p *Printer) Write(src Source, data []byte, taken func()) {
+	s := p.sinks[src.Stream]
+	s.tasks.Add(func() {
+		s.add(src, data)
+		taken()
+	})
+}
+
+// Note prints whole lines of gorun's own on standard error.
+func (p *Printer) Note(lines string) { p.Write(self, []byte(lines), func() {}) }
+
+// Flush prints unfinished lines too, and calls done once all so far has been written.
+func (p *Printer) Flush(done func()) {
+	var pending sync.WaitGroup
+	for _, s := range p.sinks {
+		pending.Add(1)
+		s.tasks.Add(func() {
+			s.releaseAll()
+			pending.Done()
+		})
+	}
+	go func() {
+		pending.Wait()
+		done()
+	}()
+}
+
+// A sink is one file. Its fields belong to the goroutine that runs its tasks.
+type sink struct {
+	w           io.Writer
+	tasks       *queue.Queue[func()]
+	interactive bool
+	failed      func(error)
+
+	held held
+	// open is the source whose unfinished line the file ends with, if any.
+	open *Source
+}
+
+func newSink(w io.Writer, interactive bool, failed func(error)) *sink {
+	s := &sink{w: w, tasks: queue.New[func()](), interactive: interactive, failed: failed, held: newHeld(defaultLimits)}
+	go func() {
+		for {
+			task, _ := s.tasks.Take(context.Background())
+			task()
+		}
+	}()
+	return s
+}
+
+func (s *sink) add(src Source, data []byte) {
+	if len(data) == 0 {
+		s.release(src, nil)
+		return
+	}
+	whole := bytes.LastIndexByte(data, '\n') + 1
+	if src.Eager {
+		whole = len(data)
+	}
+	if whole > 0 {
+		s.release(src, data[:whole])
+	}
+	if whole < len(data) {
+		s.hold(src, data[whole:])
+	}
+}
+
+func (s *sink) hold(src Source, data []byte) {
+	begins := s.held.lines[src] == nil
+	for _, long := range s.held.extend(src, data) {
+		s.release(long, nil)
+	}
+	if p := s.held.lines[src]; p != nil && begins && s.interactive {
+		time.AfterFunc(promptDelay, func() {
+			s.tasks.Add(func() {
+				if s.held.lines[src] == p {
+					s.release(src, nil)
+				}
+			})
+		})
+	}
+}
+
+// release prints what is held for src, followed by more.
+func (s *sink) release(src Source, more []byte) {
+	rest, err := s.held.take(src, sourceWriter{s, src})
+	if err != nil {
+		s.fail(fmt.Errorf("read a long line back: %w", err))
+	}
+	if len(rest) > 0 {
+		more = append(rest, more...)
+	}
+	if len(more) > 0 {
+		s.print(src, more)
+	}
+}
+
+// A sourceWriter prints as one source.
+type sourceWriter struct {
+	sink *sink
+	src  Source
+}
+
+func (w sourceWriter) Write(text []byte) (int, error) {
+	w.sink.print(w.src, text)
+	return len(text), nil
+}
+
+func (s *sink) releaseAll() {
+	for src := range s.held.lines {
+		s.release(src, nil)
+	}
+}
+
+func (s *sink) print(src Source, text []byte) {
+	continued := s.open != nil && *s.open == src
+	if s.open != nil && !continued {
+		s.write([]byte{'\n'})
+	}
+	s.open = nil
+	if text[len(text)-1] != '\n' {
+		s.open = &src
+	}
+	if src.Tag != "" {
+		var tagged []byte
+		for line := range bytes.Lines(text) {
+			if !continued {
+				tagged = append(tagged, src.Tag...)
+			}
+			tagged, continued = append(tagged, line...), false
+		}
+		text = tagged
+	}
+	s.write(text)
+}
+
+func (s *sink) write(text []byte) {
+	if _, err := s.w.Write(text); err != nil {
+		s.fail(err)
+	}
+}
+
+func (s *sink) fail(err error) {
+	if s.w != io.Discard {
+		s.w = io.Discard
+		s.failed(err)
+	}
+}

@@ -1,0 +1,280 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/dial"
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/program"
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// A setup takes a job from its command line to where every agent awaits Start.
+type setup struct {
+	*layout
+	values  settings.Values
+	sources []*program.Source
+	// templates holds each app without its program, which depends on the host.
+	templates []proto.App
+	// worker is nil unless the job's transports need another program than this gorun.
+	worker *program.Source
+	shell  dial.Shell
+
+	byRank []*host
+	secret [32]byte
+
+	mu    sync.Mutex
+	files map[string][]byte // by path, read once for all hosts
+}
+
+// newSetup finds the programs, and builds them for this host if it takes part.
+func newSetup(ctx context.Context, o *options) (*setup, error) {
+	s := &setup{layout: newLayout(o), secret: boot.NewSecret(), files: map[string][]byte{}}
+	for _, a := range o.apps {
+		if err := s.addApp(ctx, a); err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	if s.inspected, err = openFiles(s.values); err != nil {
+		return nil, err
+	}
+	s.chooseWorker()
+	if slices.ContainsFunc(s.hosts, func(h *host) bool { return h.local }) {
+		for _, source := range s.sources {
+			if _, err := source.Local(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s, s.chooseShell()
+}
+
+func (s *setup) addApp(ctx context.Context, a app) (err error) {
+	t := proto.App{Env: s.environ(a), DirRequired: a.wdir != ""}
+	values := settings.FromEnviron(t.Env)
+	if s.warnOfMisspelt(values); s.values == nil {
+		s.values = values
+	}
+	// gorun writes these files itself, and no program that a rank starts is to write over them.
+	for _, name := range []string{settings.Trace, settings.CPUProfile} {
+		if s.values[name] != "" {
+			t.Env = append(t.Env, name+"=")
+		}
+	}
+	if t.Dir, err = filepath.Abs(a.wdir); err != nil && t.DirRequired {
+		return err
+	}
+	source, args, err := program.Resolve(ctx, a.command, buildTags(values))
+	t.Args = args
+	s.sources, s.templates = append(s.sources, source), append(s.templates, t)
+	return err
+}
+
+// chooseWorker finds a program to run as the worker if this gorun lacks UCX and the job may use it.
+func (s *setup) chooseWorker() {
+	own, _ := debug.ReadBuildInfo()
+	switch tags := buildTags(s.values); {
+	case program.HasTag(own, "ucx"):
+	case (tags != nil || len(s.hosts) > 1) && s.sources[0].StandsIn("ucx"):
+		s.worker = s.sources[0]
+	case tags != nil:
+		s.worker = s.sources[0].Gorun(tags)
+	}
+}
+
+func (s *setup) chooseShell() error {
+	timeout, err := s.values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout)
+	if err != nil || timeout == 0 {
+		return s.values.Invalid(settings.LinkTimeout, "a duration above zero, such as 30s")
+	}
+	self, err := program.Self()
+	if err != nil {
+		return err
+	}
+	foreign := s.sources[0].Gorun(nil)
+	s.shell = dial.Shell{Command: s.rsh, Timeout: timeout, CacheDir: s.values[settings.Cache]}
+	if s.rsh == nil {
+		s.shell.Command = []string{"ssh"}
+	}
+	s.shell.Gorun = func(ctx context.Context, platform program.Platform) (proto.Program, error) {
+		if platform == program.Here {
+			return self.Remote(ctx, platform)
+		}
+		return foreign.Remote(ctx, platform)
+	}
+	return nil
+}
+
+// prepare places the ranks and readies an agent on each host that has any.
+func (s *setup) prepare(ctx context.Context) (err error) {
+	if err := each(ctx, s.uncounted(), s.connect); err != nil {
+		return err
+	}
+	if s.byRank, err = s.place(); err != nil {
+		return err
+	}
+	s.hosts = slices.DeleteFunc(s.hosts, func(h *host) bool {
+		if h.ranks == nil && h.agent != nil {
+			go h.agent.Hangup()
+		}
+		return h.ranks == nil
+	})
+	for i, h := range s.hosts {
+		h.index = i
+	}
+	return each(ctx, s.hosts, s.prepareHost)
+}
+
+// each calls f for all hosts at once, and returns the first error.
+func each(ctx context.Context, hosts []*host, f func(context.Context, *host) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, h := range hosts {
+		group.Go(func() error {
+			err := f(ctx, h)
+			if err != nil && ctx.Err() != nil {
+				return fmt.Errorf("%w while setting up host %s", context.Cause(ctx), h.Name)
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func (s *setup) connect(ctx context.Context, h *host) (err error) {
+	switch {
+	case h.agent != nil:
+		return nil
+	case h.local:
+		h.agent, err = dial.Local(ctx)
+	default:
+		h.agent, err = s.shell.Dial(ctx, h.Login())
+	}
+	if err != nil {
+		return fmt.Errorf("cannot start on host %s: %w", h.Name, err)
+	}
+	h.cpus = h.agent.CPUs
+	return nil
+}
+
+func (s *setup) prepareHost(ctx context.Context, h *host) error {
+	if err := s.connect(ctx, h); err != nil {
+		return err
+	}
+	plan, err := s.plan(ctx, h)
+	if err != nil {
+		return fmt.Errorf("host %s: %w", h.Name, err)
+	}
+	h.agent.Send(plan)
+	for upload := (*statusline.Task)(nil); ; {
+		m, err := h.agent.Receive(ctx)
+		if upload != nil {
+			upload.End()
+		}
+		if err != nil {
+			return fmt.Errorf("lost host %s: %w", h.Name, h.agent.Lost(err))
+		}
+		switch m := m.(type) {
+		case proto.Want:
+			path := plan.PathOf(m.Sum)
+			upload = statusline.Stderr.Begin(fmt.Sprintf("copying %s to %s", filepath.Base(path), h.Name))
+			if err := s.ship(h, path, upload); err != nil {
+				upload.End()
+				return err
+			}
+		case proto.Warning:
+			warn("%s", m.Text)
+		case proto.Trouble:
+			return m
+		case proto.Prepared:
+			if plan.Inspect.Trace {
+				return h.compareClocks(ctx)
+			}
+			return nil
+		}
+	}
+}
+
+func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) {
+	h.worker = s.workerFor(h, s.values)
+	plan = proto.Plan{
+		Host: h.Name, Index: h.index, MultiHost: len(s.hosts) > 1, Size: len(s.byRank), Secret: s.secret,
+		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.bind,
+		DPU: h.worker, CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
+	}
+	if dpujob.IsAddress(plan.DPU) {
+		if plan.DPUSecret, err = dpujob.SecretFor(plan.DPU, s.values); err != nil {
+			return plan, err
+		}
+	}
+	for i, t := range s.templates {
+		if !slices.ContainsFunc(h.ranks, func(r proto.Rank) bool { return r.App == i }) {
+			continue
+		}
+		if t.Program, err = h.program(ctx, s.sources[i]); err != nil {
+			return plan, err
+		}
+		if plan.DPU != "" {
+			t.Env = append(slices.Clip(t.Env), settings.DPU+"="+plan.DPU)
+		}
+		plan.Apps[i] = t
+	}
+	if s.worker != nil && (plan.DPU == "" || plan.DPU == settings.DPULocal) {
+		// Failing that, the plain worker finds out whether another allowed transport reaches it.
+		if p, err := h.program(ctx, s.worker); err == nil {
+			plan.WorkerProgram = &p
+		} else if ctx.Err() == nil {
+			warn("the DPU worker on host %s lacks UCX: %v", h.Name, err)
+		}
+	}
+	return plan, nil
+}
+
+func (h *host) program(ctx context.Context, source *program.Source) (proto.Program, error) {
+	if h.local {
+		return source.Local(ctx)
+	}
+	return source.Remote(ctx, h.agent.Platform)
+}
+
+// ship sends one of the job's programs.
+func (s *setup) ship(h *host, path string, task *statusline.Task) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.files[path] == nil {
+		if s.files[path], err = os.ReadFile(path); err != nil {
+			return err
+		}
+	}
+	total, sent := int64(len(s.files[path])), int64(0)
+	for chunk := range slices.Chunk(s.files[path], 256<<10) {
+		before := sent
+		h.agent.Then(func() { task.Copied(before, total) })
+		h.agent.Send(proto.Chunk{Data: chunk})
+		sent += int64(len(chunk))
+	}
+	h.agent.Send(proto.Chunk{})
+	return nil
+}
+
+// hangup disconnects from every agent, which ends whatever still runs.
+func (l *layout) hangup() {
+	var all sync.WaitGroup
+	for _, h := range l.hosts {
+		if h.agent != nil {
+			all.Go(h.agent.Hangup)
+		}
+	}
+	all.Wait()
+}

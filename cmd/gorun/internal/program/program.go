@@ -1,0 +1,159 @@
+// Package program turns what the user typed into an executable for each kind of host.
+package program
+
+import (
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/cache"
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
+)
+
+// A Platform is GOOS/GOARCH.
+type Platform string
+
+// Here is gorun's own platform.
+const Here = Platform(runtime.GOOS + "/" + runtime.GOARCH)
+
+// A Source is an executable or something that Go can build. Its methods are safe from any goroutine.
+type Source struct {
+	name string
+	// search and path are as in proto.Program.
+	search bool
+	path   string
+	// recipe is nil for an executable.
+	recipe *recipe
+
+	mu    sync.Mutex
+	built map[Platform]result
+}
+
+type result struct {
+	program proto.Program
+	err     error
+}
+
+// Resolve finds the program that a command's first words name, and returns the
+// remaining arguments. A Go program will be built with the given tags.
+// A program that is missing here is no error yet: the hosts may have it.
+func Resolve(ctx context.Context, command, tags []string) (*Source, []string, error) {
+	name, args := command[0], command[1:]
+	s := &Source{name: name, search: !strings.Contains(name, "/")}
+	if path, found := proc.Search(name, os.Getenv("PATH")); found {
+		s.path = path
+		return s, args, nil
+	}
+	var err error
+	if s.path, err = filepath.Abs(name); err != nil {
+		return nil, nil, err
+	}
+	info, err := os.Stat(name)
+	switch {
+	case err == nil && info.IsDir():
+		s.recipe = &recipe{dir: s.path, targets: []string{"."}, tags: tags}
+	case err == nil && strings.HasSuffix(name, ".go"):
+		s.recipe, args = filesRecipe(command, tags)
+	case errors.Is(err, fs.ErrNotExist) && !s.search && isImportPath(ctx, name):
+		s.recipe = &recipe{targets: []string{name}, tags: tags}
+	}
+	return s, args, nil
+}
+
+// Local returns the program for gorun's own host.
+func (s *Source) Local(ctx context.Context) (proto.Program, error) {
+	if s.recipe == nil {
+		return proto.Program{Name: s.name, Search: s.search, Path: s.path}, nil
+	}
+	p, err := s.Remote(ctx, Here)
+	p.Sum = ""
+	return p, err
+}
+
+// Remote returns the program for another host, ready to be shipped.
+func (s *Source) Remote(ctx context.Context, platform Platform) (proto.Program, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r, done := s.built[platform]
+	if !done {
+		if s.recipe != nil {
+			r.program, r.err = s.recipe.build(ctx, s.name, platform)
+		} else {
+			r.program, r.err = s.describe(platform)
+		}
+		if s.built == nil {
+			s.built = map[Platform]result{}
+		}
+		s.built[platform] = r
+	}
+	return r.program, r.err
+}
+
+// describe offers an existing executable to hosts that can run it.
+func (s *Source) describe(platform Platform) (p proto.Program, err error) {
+	p = proto.Program{Name: s.name, Search: s.search, Path: s.path}
+	if proc.CheckExecutable(s.path) != nil {
+		return p, nil
+	}
+	switch builtFor := platformOf(s.path); {
+	case builtFor == "" || builtFor == platform:
+		p.Sum, err = cache.SumFile(s.path)
+	case s.search:
+		p.Path = ""
+	default:
+		err = proto.Troublef(proto.StatusNotExecutable,
+			"%s is built for %s, not %s: name its Go package instead, and gorun builds it for each host", s.name, builtFor, platform)
+	}
+	return p, err
+}
+
+// platformOf returns the platform that an executable needs, or "" for a script.
+func platformOf(path string) Platform {
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	header, err := elf.NewFile(f)
+	if err != nil {
+		var magic [2]byte
+		if _, err := f.ReadAt(magic[:], 0); err != nil || string(magic[:]) == "#!" || runtime.GOOS == "linux" {
+			return ""
+		}
+		return Here
+	}
+	switch header.Machine {
+	case elf.EM_X86_64:
+		return "linux/amd64"
+	case elf.EM_AARCH64:
+		return "linux/arm64"
+	case elf.EM_PPC64:
+		return "linux/ppc64le"
+	case elf.EM_RISCV:
+		return "linux/riscv64"
+	}
+	return ""
+}
+
+// ParseUname interprets the output of uname -sm.
+func ParseUname(text string) (Platform, error) {
+	system, machine, _ := strings.Cut(strings.ToLower(strings.TrimSpace(text)), " ")
+	switch machine {
+	case "x86_64":
+		machine = "amd64"
+	case "aarch64":
+		machine = "arm64"
+	}
+	if system != "linux" && system != "darwin" || machine == "" {
+		return "", fmt.Errorf("gorun runs on Linux and macOS, not on %q", text)
+	}
+	return Platform(system + "/" + machine), nil
+}

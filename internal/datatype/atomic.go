@@ -1,0 +1,192 @@
+package datatype
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+)
+
+// An Update is an operation on elements in shared memory, done with the CPU's atomic instructions.
+// Elements of 1, 2, 4 or 8 bytes that are aligned to their size change whole; others change
+// number by number, or by a plain write under Replace.
+type Update struct {
+	Op   Op
+	Kind Kind
+	// Size is that of an element, in bytes.
+	Size int
+}
+
+// UpdateSize is the size of an encoded Update.
+const UpdateSize = 8
+
+// Update returns the update by op of elements of type t.
+func (t *Type) Update(op Op) Update { return Update{op, t.Kind, t.Size} }
+
+// maxWhole is the largest element that travels whole.
+const maxWhole = 256
+
+// Whole reports whether every message can hold one of u's elements.
+func (u Update) Whole() bool { return u.Size <= maxWhole }
+
+// Narrow returns the same update on equal parts of an element, if it is too large for every message to hold one.
+func (u Update) Narrow() Update {
+	if !u.Whole() {
+		u.Size = min(u.Size&-u.Size, maxWhole)
+	}
+	return u
+}
+
+// Put encodes u at the start of b.
+func (u Update) Put(b []byte) {
+	binary.LittleEndian.PutUint64(b, uint64(u.Op)|uint64(u.Kind)<<8|uint64(u.Size)<<16)
+}
+
+// ParseUpdate decodes and checks what Put wrote.
+func ParseUpdate(b []byte) (Update, error) {
+	u := Update{Op(b[0]), Kind(b[1]), int(binary.LittleEndian.Uint64(b) >> 16)}
+	if !u.Op.Defined(u.Kind) || u.Size == 0 || u.Size%u.Kind.Size() != 0 {
+		return u, fmt.Errorf("%w: %v on %d bytes of kind %d", btl.ErrBadAtomic, u.Op, u.Size, u.Kind)
+	}
+	return u, nil
+}
+
+// Word reports whether the CPU can update size bytes at the start of b at once.
+func Word(b []byte, size int) bool {
+	return size <= 8 && size&(size-1) == 0 && raw.Address(b)&uint64(size-1) == 0
+}
+
+// Apply combines src into mem, which has the same length, a whole number of elements.
+// If old is not nil it receives the previous contents. Under NoOp, src is ignored.
+func (u Update) Apply(mem, src, old []byte) {
+	width, op, kind := u.Kind.Size(), u.Op, u.Kind
+	switch {
+	case op == Replace || op == NoOp:
+		if Word(mem, u.Size) {
+			width = u.Size
+		} else if op == Replace || !Word(mem, width) || kind == Opaque {
+			copy(old, mem)
+			if op == Replace {
+				copy(mem, src)
+			}
+			return
+		}
+	case kind >= Complex64 && op == Sum:
+		kind, width = kind-Complex64+Float32, width/2
+	case !Word(mem, width):
+		multiplyUnaligned(kind, mem, src, old)
+		return
+	}
+	for at := 0; at < len(mem); at += width {
+		var previous uint64
+		if op == NoOp {
+			previous = load(mem[at:], width)
+		} else {
+			previous = update(op, kind, mem[at:], width, Bits(src[at:at+width]))
+		}
+		if old != nil {
+			PutBits(old[at:at+width], previous)
+		}
+	}
+}
+
+// Aligned reports whether Apply can work at the start of b: every number must be aligned as Go aligns it.
+func (u Update) Aligned(b []byte) bool { return u.AlignedAt(raw.Address(b)) }
+
+// AlignedAt is Aligned for an address.
+func (u Update) AlignedAt(address uint64) bool {
+	alignment := u.Kind.Size()
+	if u.Kind >= Complex64 {
+		alignment /= 2
+	}
+	return address&uint64(alignment-1) == 0
+}
+
+// multiplyUnaligned is Prod on complex numbers that no instruction covers.
+func multiplyUnaligned(kind Kind, mem, src, old []byte) {
+	copy(old, mem)
+	if kind == Complex64 {
+		multiply(raw.Slice[complex64](mem), src)
+	} else {
+		multiply(raw.Slice[complex128](mem), src)
+	}
+}
+
+func multiply[C complex64 | complex128](mem []C, src []byte) {
+	var factor C
+	for i := range mem {
+		src = src[copy(raw.BytesOf(&factor), src):]
+		mem[i] *= factor
+	}
+}
+
+// update applies op to the word at the start of mem and returns its previous value.
+func update(op Op, kind Kind, mem []byte, width int, operand uint64) uint64 {
+	if op == Sum && width == 8 && kind.Integer() {
+		return raw.Word64(mem).Add(operand) - operand
+	}
+	combine := replace
+	if op != Replace {
+		combine = combiners[kind][op]
+	}
+	for old := load(mem, width); ; {
+		found := CompareSwap(mem, width, old, combine(old, operand))
+		if found == old {
+			return old
+		}
+		old = found
+	}
+}
+
+func mask(width int) uint64 { return 1<<(8*width) - 1 }
+
+func load(mem []byte, width int) uint64 {
+	if width == 8 {
+		return raw.Word64(mem).Load()
+	}
+	word, shift := raw.Enclosing32(mem)
+	return uint64(word.Load()>>shift) & mask(width)
+}
+
+// CompareSwap stores next in the word at the start of mem if it holds expected, and returns what it held.
+// Word(mem, width) must be true.
+func CompareSwap(mem []byte, width int, expected, next uint64) uint64 {
+	if width == 8 {
+		for word := raw.Word64(mem); ; {
+			if found := word.Load(); found != expected || word.CompareAndSwap(expected, next) {
+				return found
+			}
+		}
+	}
+	word, shift := raw.Enclosing32(mem)
+	field := uint32(mask(width)) << shift
+	for {
+		whole := word.Load()
+		found := uint64(whole & field >> shift)
+		if found != expected || word.CompareAndSwap(whole, whole&^field|uint32(next)<<shift&field) {
+			return found
+		}
+	}
+}
+
+// Bits returns up to 8 little-endian bytes as a number.
+func Bits(b []byte) uint64 {
+	if len(b) == 8 {
+		return binary.LittleEndian.Uint64(b)
+	}
+	var word [8]byte
+	copy(word[:], b)
+	return binary.LittleEndian.Uint64(word[:])
+}
+
+// PutBits is the inverse of Bits.
+func PutBits(b []byte, v uint64) {
+	if len(b) == 8 {
+		binary.LittleEndian.PutUint64(b, v)
+		return
+	}
+	var word [8]byte
+	binary.LittleEndian.PutUint64(word[:], v)
+	copy(b, word[:])
+}

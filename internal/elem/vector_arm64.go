@@ -1,6 +1,0 @@
-//go:build !race
-
-package elem
-
-// Every arm64 processor has NEON.
-const hasVectors = true

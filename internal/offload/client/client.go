@@ -1,0 +1,82 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
+)
+
+// A Client issues RDMO commands on behalf of one client id.
+type Client struct {
+	port *Port
+	ID   uint64
+}
+
+// Client returns the client with the given id, which no other host of this worker may use. Its first command is ClientInit.
+func (p *Port) Client(id uint64) *Client { return &Client{p, id} }
+
+// A refusal is a worker's error, in its own words.
+type refusal struct {
+	text  string
+	cause error
+}
+
+func (r *refusal) Error() string { return "DPU worker: " + r.text }
+func (r *refusal) Unwrap() error { return r.cause }
+
+// Start issues a command. done is called exactly once; the notification's blob is only lent.
+func (c *Client) Start(cmd wire.Command, done func(wire.Notification, error)) {
+	c.port.Send(wire.PluginRDMO, c.ID, cmd.Append(nil), func(body []byte, err error) {
+		n, parseErr := wire.ParseNotification(body)
+		if err != nil && len(n.Blob) > 0 {
+			err = &refusal{string(n.Blob), err}
+		}
+		done(n, cmp.Or(err, parseErr))
+	})
+}
+
+// Do issues a command and returns the id in its notification.
+// If ctx ends first, the command may still be executed, and then late is called with that id.
+func (c *Client) Do(ctx context.Context, cmd wire.Command, late func(id uint64)) (id uint64, err error) {
+	var answered progress.Counter
+	answered.Add(1)
+	waiting := true
+	c.Start(cmd, func(n wire.Notification, err error) {
+		if id = n.ID; !waiting && err == nil && late != nil {
+			late(id)
+		}
+		answered.Complete(err)
+	})
+	err = c.port.await(ctx, &answered)
+	waiting = false
+	return id, err
+}
+
+// InitCommand returns the command that makes this host a client.
+func (c *Client) InitCommand() wire.Command {
+	return wire.Command{Type: wire.ClientInit, ID: c.ID, Address: c.port.node.Card()}
+}
+
+// RegisterCommand returns the command that registers a region, with a handle if its memory can be mapped.
+func RegisterCommand(r *bml.Region) wire.Command {
+	return wire.Command{
+		Type: wire.RegionRegister, Base: r.Base(), Length: uint64(len(r.Memory.Bytes)),
+		Key: r.Key, Handle: shm.AppendHandle(nil, r.Memory.File),
+	}
+}
+
+// Register gives the worker a region, and returns the worker's handle for it.
+func (c *Client) Register(ctx context.Context, r *bml.Region) (uint64, error) {
+	handle, err := c.Do(ctx, RegisterCommand(r), func(handle uint64) {
+		c.Start(wire.Command{Type: wire.RegionDeregister, ID: handle}, func(wire.Notification, error) {})
+	})
+	if err != nil {
+		return 0, fmt.Errorf("register memory: %w", err)
+	}
+	return handle, nil
+}

@@ -1,0 +1,209 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
+)
+
+// A Domain is one rank's part in a group whose workers know each other. Package
+// dpu's Worker has the same underlying type, which is why every field is unexported.
+type Domain struct {
+	node      *bml.Node
+	port      *Port
+	initiator *Initiator
+	mailbox   uint64
+	members   []member
+	// lost is the failure of the first member, or member's worker, to be lost.
+	lost   error
+	closed bool
+	forget func()
+
+	segments []*shm.Segment
+	clients  map[*DomainClient]struct{}
+	streams  map[*Stream]struct{}
+	mappings []*mapping
+	requests map[*Request]struct{}
+}
+
+type member struct {
+	rank, worker btl.PeerID
+	mailbox      uint64
+}
+
+// NewDomain returns a domain that is usable after Meet. It calls forget once it has been closed.
+func NewDomain(port *Port, initiator *Initiator, forget func()) *Domain {
+	return &Domain{
+		node: port.node, port: port, initiator: initiator, mailbox: port.newID(), forget: forget,
+		clients: map[*DomainClient]struct{}{}, streams: map[*Stream]struct{}{}, requests: map[*Request]struct{}{},
+	}
+}
+
+// Node returns the node whose lock the other methods need.
+func (d *Domain) Node() *bml.Node { return d.node }
+
+// Description returns what the other members need for Meet.
+func (d *Domain) Description() []byte {
+	return append(binary.LittleEndian.AppendUint64(nil, d.mailbox), d.WorkerCard()...)
+}
+
+// WorkerCard returns the card of this rank's worker.
+func (d *Domain) WorkerCard() []byte { return d.node.CardOf(d.port.Worker) }
+
+// Meet takes in the members' descriptions, and returns once this rank's worker knows theirs.
+// Nobody may send before all have met.
+func (d *Domain) Meet(ctx context.Context, ranks []btl.PeerID, descriptions [][]byte) error {
+	for i, description := range descriptions {
+		if len(description) < 8 {
+			return fmt.Errorf("%w: bad description of a worker", btl.ErrProtocol)
+		}
+		worker, err := d.node.Introduce(description[8:])
+		if err != nil {
+			return err
+		}
+		d.members = append(d.members, member{ranks[i], worker, binary.LittleEndian.Uint64(description)})
+		d.port.introduce(worker)
+	}
+	// Commands keep their order, so the answer to this one stands for them all.
+	answered := new(progress.Counter)
+	answered.Add(1)
+	d.port.Send(wire.Introduction, 0, d.node.Card(), func(_ []byte, err error) { answered.Complete(err) })
+	return d.port.await(ctx, answered)
+}
+
+// Err returns btl.ErrClosed once the domain has been closed.
+func (d *Domain) Err() error {
+	if d.closed {
+		return btl.ErrClosed
+	}
+	return nil
+}
+
+func (d *Domain) member(rank int) (member, error) {
+	if uint(rank) >= uint(len(d.members)) {
+		return member{}, fmt.Errorf("no such rank in a communicator of %d", len(d.members))
+	}
+	return d.members[rank], d.Err()
+}
+
+// CardOf returns a member's card, or nil if there is no such member.
+func (d *Domain) CardOf(rank int) []byte {
+	if uint(rank) >= uint(len(d.members)) {
+		return nil
+	}
+	return d.node.CardOf(d.members[rank].rank)
+}
+
+// Connect returns a use of the plain stream to a member's client.
+func (d *Domain) Connect(rank int, client uint64) (*Conn, error) {
+	m, err := d.member(rank)
+	if err != nil {
+		return nil, err
+	}
+	s, err := d.initiator.openPlain(m.rank, d.node.CardOf(m.worker), client)
+	if err != nil {
+		return nil, err
+	}
+	if _, held := d.streams[s]; held {
+		s.closePlain()
+	}
+	d.streams[s] = struct{}{}
+	return &Conn{stream: s}, nil
+}
+
+// Allocate returns zeroed memory that a worker on this host can map. It lasts as long as the domain.
+func (d *Domain) Allocate(size int) ([]byte, error) {
+	if d.closed || size == 0 {
+		return nil, d.Err()
+	}
+	segment, err := shm.Create("dpu", size)
+	if err != nil {
+		return nil, err
+	}
+	d.segments = append(d.segments, segment)
+	return segment.Bytes, nil
+}
+
+// expose registers memory with the transports.
+func (d *Domain) expose(b []byte) (*bml.Region, error) {
+	if d.closed {
+		return nil, btl.ErrClosed
+	}
+	memory := btl.Memory{Bytes: b}
+	i := slices.IndexFunc(d.segments, func(s *shm.Segment) bool { return raw.Address(s.Bytes) == raw.Address(b) })
+	if i >= 0 && len(b) > 0 {
+		memory.File = d.segments[i].File
+	}
+	return d.node.Register(memory)
+}
+
+// PeerFailed implements core.Resource. Any receive may have been meant for the lost member's message.
+func (d *Domain) PeerFailed(peer btl.PeerID, err error) {
+	if !slices.ContainsFunc(d.members, func(m member) bool { return m.needs(peer) }) {
+		return
+	}
+	d.lost = cmp.Or(d.lost, err)
+	for r := range d.requests {
+		if r.cmd.Type == wire.TagReceive || r.to.needs(peer) {
+			r.cancel(err)
+		}
+	}
+}
+
+func (m member) needs(peer btl.PeerID) bool { return m.rank == peer || m.worker == peer }
+
+// Close ends the domain's clients and cancels its messages, and waits until the worker has let go of all memory.
+func (d *Domain) Close(ctx context.Context) error {
+	if d.closed {
+		return btl.ErrClosed
+	}
+	d.closed = true
+	clients := new(progress.Counter)
+	var regions []*bml.Region
+	for c := range d.clients {
+		regions = c.appendRegions(regions)
+		c.destroy(clients)
+	}
+	for s := range d.streams {
+		s.closePlain()
+	}
+	released := new(progress.Counter)
+	released.Add(1)
+	d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(_ wire.TagNotification, err error) { released.Complete(err) })
+	err := cmp.Or(d.port.awaitRelease(ctx, clients, regions), d.port.await(ctx, released))
+	// Otherwise the memory may still be in use, and goes with the rank.
+	if released.Done() && clients.Done() {
+		d.Discard()
+		d.forget()
+	}
+	return err
+}
+
+// Finish implements core.Resource. It closes the mailbox, so that no send waits for a receive that cannot come.
+func (d *Domain) Finish() {
+	if !d.closed {
+		d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(wire.TagNotification, error) {})
+	}
+}
+
+// Discard implements core.Resource.
+func (d *Domain) Discard() {
+	d.closed = true
+	for _, m := range d.mappings {
+		m.region.Close()
+	}
+	for _, s := range d.segments {
+		s.CloseFile()
+		shm.Retire(s.Bytes)
+	}
+	d.mappings, d.segments = nil, nil
+}

@@ -1,0 +1,98 @@
+package client
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+)
+
+// A Report says what became of a stream's requests since the previous report.
+type Report struct {
+	// Stored and Dropped count appends. All that were stored came before all that were dropped.
+	Stored, Dropped int
+	// Err is the first refusal.
+	Err error
+}
+
+// A Ticket stands for what was issued before a flush.
+type Ticket struct {
+	flush uint64
+	// losses is the stream's count when the flush began.
+	losses uint64
+}
+
+// Settled reports whether a flush would have nothing to wait for and nothing to report.
+func (s *Stream) Settled() bool { return !s.unconfirmed() && s.report == Report{} }
+
+func (s *Stream) unconfirmed() bool { return s.dirty || s.flushesDone < s.flushesSent }
+
+// Lost returns the error that has ended the stream, if that has left requests unconfirmed.
+func (s *Stream) Lost() error {
+	if s.unconfirmed() {
+		return s.err
+	}
+	return nil
+}
+
+// StartFlush sends all that has been issued.
+func (s *Stream) StartFlush() Ticket {
+	if s.dirty && s.err == nil {
+		s.sendAppends()
+		s.sendScatters()
+		s.flushesSent++
+		s.send(&wire.Request{Op: wire.Flush, Flags: wire.Fence, Count: uint64(s.id)<<flushShift | s.flushesSent}, nil, nil)
+		s.dirty, s.uncredited = false, 0
+	}
+	return Ticket{s.flushesSent, s.losses}
+}
+
+func (s *Stream) await(ctx context.Context, ticket Ticket) error {
+	for s.err == nil && s.flushesDone < ticket.flush {
+		if err := s.in.node.Wait(ctx, &s.replied, s); err != nil {
+			return err
+		}
+	}
+	if s.dirty || s.flushesDone < ticket.flush {
+		return s.err
+	}
+	return nil
+}
+
+// AwaitApplied is AwaitFlush that leaves the report to the next flush. It fails if a request was refused.
+func (s *Stream) AwaitApplied(ctx context.Context, ticket Ticket) error {
+	err := s.await(ctx, ticket)
+	return cmp.Or(err, s.report.Err)
+}
+
+// AwaitAnswer waits until nothing that preceded the ticket can still take effect, even if the stream is closed meanwhile.
+func (s *Stream) AwaitAnswer(ticket Ticket) {
+	for !s.bereaved && s.flushesDone < ticket.flush {
+		if s.in.node.Wait(context.Background(), &s.replied, s) != nil {
+			return
+		}
+	}
+}
+
+// AwaitFlush waits until all that preceded the ticket has taken effect.
+// What a cancelled wait would have reported goes into the next report.
+func (s *Stream) AwaitFlush(ctx context.Context, ticket Ticket) (Report, error) {
+	if err := s.await(ctx, ticket); err != nil {
+		return Report{}, err
+	}
+	report := s.report
+	s.report = Report{}
+	// The worker drops appends until the caller has been told, so that what was stored is always a prefix.
+	if report.Dropped > 0 {
+		s.once |= wire.Resume
+	}
+	switch {
+	case report.Dropped > 0 || report.Err != nil:
+		s.lastLoss = report
+		s.losses++
+	case s.losses != ticket.losses:
+		// Another flush has taken the report meanwhile, and the requests that were lost may be this caller's.
+		report = s.lastLoss
+	}
+	return report, nil
+}

@@ -1,0 +1,109 @@
+package client
+
+import (
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// An Initiator is a rank's set of streams.
+type Initiator struct {
+	node     *bml.Node
+	messages *pml.Layer
+	streams  map[uint32]*Stream
+	plain    map[plainKey]*Stream
+	// lastStream is the latest stream number given out, and lastLarge the latest tag of a large append's piece.
+	lastStream uint32
+	lastLarge  uint64
+}
+
+// NewInitiator installs an initiator on a node that has not started.
+func NewInitiator(node *bml.Node, messages *pml.Layer) *Initiator {
+	in := &Initiator{node: node, messages: messages, streams: map[uint32]*Stream{}, plain: map[plainKey]*Stream{}}
+	node.Handle(tags.RDMOReply, in.handleReply)
+	node.OnFailure(func(peer btl.PeerID, err error) {
+		for _, s := range in.streams {
+			if peer == bml.Everyone || peer == s.worker.ID || peer == s.owner {
+				s.bereaved = true
+				s.fail(err)
+			}
+		}
+	})
+	return in
+}
+
+// The bounds on a pack's payload. Smaller packs let the worker start while the origin is still filling the next;
+// larger ones save system calls. packMemory bounds the sum over all ranks, in a large job.
+const (
+	minPack    = 4 << 10
+	maxPack    = 33 << 10
+	packMemory = 16 << 20
+)
+
+// StreamOptions adjusts a stream.
+type StreamOptions struct {
+	// OnIssue, if not nil, is called when there comes to be something for a flush to do.
+	OnIssue func()
+	// WaitForRoom makes appends that do not fit wait for a rewind, instead of being dropped.
+	// Packs then hold at most this many bytes, and so must every record. Zero turns it off.
+	WaitForRoom int
+}
+
+// Open returns a new stream to a log of the rank owner, whose worker has the given card.
+func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, opts StreamOptions) (*Stream, error) {
+	id, err := in.node.Introduce(workerCard)
+	if err != nil {
+		return nil, err
+	}
+	worker := in.node.Peer(id)
+	if err := worker.Err(); err != nil {
+		return nil, err
+	}
+	if err := in.node.Lost(owner); err != nil {
+		return nil, err
+	}
+	for in.lastStream++; in.lastStream > wire.MaxStream || in.streams[in.lastStream] != nil; {
+		in.lastStream = in.lastStream%(wire.MaxStream+1) + 1
+	}
+	s := &Stream{in: in, owner: owner, worker: worker, target: target, id: in.lastStream, number: in.lastStream, onIssue: opts.OnIssue}
+	s.packSize = min(max(packMemory/in.node.Ranks, minPack), maxPack, worker.MaxMessage()-wire.PackedAppendSize)
+	s.directSize = min(s.packSize, remoteScatter)
+	if worker.Transport.Reach != btl.AnyHost {
+		s.packSize, s.directSize = min(s.packSize, localPack), min(s.packSize, localScatter)
+	}
+	if opts.WaitForRoom > 0 {
+		s.always, s.packSize = wire.WaitForRoom, min(s.packSize, opts.WaitForRoom+wire.LengthSize)
+	}
+	s.appendCount = in.node.Issued.To(int(owner), worker.Transport.Name, "append", "")
+	s.scatterCount = in.node.Issued.To(int(owner), worker.Transport.Name, "scatter", "")
+	in.streams[s.id] = s
+	return s, nil
+}
+
+// A long scatter leaves in parts, because the worker needs longer for it than the origin.
+// The local sizes suit transports without a system call per message.
+const (
+	remoteScatter = 12 << 10
+	localPack     = 16<<10 - 64
+	localScatter  = 4 << 10
+)
+
+func (in *Initiator) handleReply(from btl.PeerID, msg []byte) error {
+	reply, err := wire.ParseReply(msg)
+	if err != nil {
+		return err
+	}
+	s := in.streams[reply.Stream]
+	switch {
+	case reply.Kind == wire.Flushed:
+		s = in.streams[uint32(reply.ID>>flushShift)]
+	case reply.Stream == 0:
+		s = in.plain[plainKey{from, reply.Client}]
+	}
+	if s != nil && s.worker.ID == from {
+		s.handleReply(&reply)
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+)
+
+// A Target is all that an initiator needs, beside the worker's card, in order to reach a log.
+type Target struct {
+	Client uint64
+	Tail   wire.Tail
+}
+
+// A Log is a region of this rank into which its worker appends and scatters.
+type Log struct {
+	Target
+	logs *Logs
+	slot tailSlot
+	base uint64
+
+	// watches counts the watches sent. The latest is for the length watching, or has been answered if that is zero.
+	watches, watching int
+	moved             progress.Signal
+	err               error
+	// rewinds counts those that the worker has not answered. One whose call was cancelled is still executed.
+	rewinds progress.Counter
+}
+
+// Open hands a region to the worker, with an empty tail, and admits the initiators.
+func (ls *Logs) Open(ctx context.Context, region *bml.Region, initiators []btl.PeerID) (*Log, error) {
+	if err := ls.admit(ctx, initiators); err != nil {
+		return nil, err
+	}
+	slot, err := ls.takeSlot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	slot.word.Store(region.Base())
+	key, err := ls.client.Register(ctx, region)
+	if err != nil {
+		ls.free = append(ls.free, slot)
+		return nil, err
+	}
+	target := Target{ls.client.ID, wire.Tail{Address: slot.address, PointerKey: slot.key, DataKey: key}}
+	return &Log{Target: target, logs: ls, slot: slot, base: region.Base()}, nil
+}
+
+// WorkerCard returns the card of the worker that serves the log.
+func (l *Log) WorkerCard() []byte { return l.logs.node.CardOf(l.logs.client.port.Worker) }
+
+// Len returns the number of bytes appended, all of them in whole records. It is 0 once the log is closed.
+func (l *Log) Len() int {
+	if l.slot.word == nil {
+		return 0
+	}
+	return int(max(l.slot.word.Load(), l.base) - l.base)
+}
+
+// Wait sleeps until Len is at least n, or Interrupt is called.
+func (l *Log) Wait(ctx context.Context, n int) error {
+	for l.Len() < n {
+		if l.err != nil {
+			return l.err
+		}
+		if l.watching == 0 || l.watching > n {
+			l.watch(n)
+		} else if err := l.logs.node.Wait(ctx, &l.moved, l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) watch(n int) {
+	l.watches++
+	number := l.watches
+	l.watching = n
+	l.logs.client.Start(wire.Command{Type: wire.TailWatch, Tail: l.Tail, Target: l.base + uint64(n)}, func(_ wire.Notification, err error) {
+		if number == l.watches {
+			l.watching = 0
+		}
+		if err != nil {
+			l.Interrupt(err)
+		}
+		l.moved.Broadcast()
+	})
+}
+
+// Notify calls done once Len is at least n, or the log or its worker has gone.
+// It is for a log on which nobody calls Wait, and one call at a time.
+func (l *Log) Notify(n int, done func(error)) {
+	cmd := wire.Command{Type: wire.TailWatch, Tail: l.Tail, Target: l.base + uint64(n)}
+	l.logs.client.Start(cmd, func(_ wire.Notification, err error) { done(err) })
+}
+
+// Interrupt makes every Wait that would sleep, now or later, return err.
+func (l *Log) Interrupt(err error) {
+	if l.err == nil {
+		l.err = err
+		l.moved.Broadcast()
+	}
+}
+
+func (l *Log) String() string {
+	return fmt.Sprintf("%d bytes of appends, of which %d have come", l.watching, l.Len())
+}
+
+// Rewind empties the log. No append may be under way.
+func (l *Log) Rewind(ctx context.Context) error {
+	if err := cmp.Or(progress.Err(ctx), l.AwaitRewinds(ctx)); err != nil {
+		return err
+	}
+	var result error
+	l.rewinds.Add(1)
+	l.logs.client.Start(wire.Command{Type: wire.TailRewind, Tail: l.Tail, Target: l.base}, func(_ wire.Notification, err error) {
+		result = err
+		l.rewinds.Add(-1)
+	})
+	err := l.AwaitRewinds(ctx)
+	return cmp.Or(err, result)
+}
+
+// AwaitRewinds waits until no Rewind can take effect any more, and so erase later appends.
+func (l *Log) AwaitRewinds(ctx context.Context) error {
+	return l.logs.client.port.await(ctx, &l.rewinds)
+}
+
+// RewindFrom empties the log if it holds exactly n bytes and no more are under way, and reports whether it did.
+func (l *Log) RewindFrom(ctx context.Context, n int) (bool, error) {
+	cmd := wire.Command{Type: wire.TailRewind, Tail: l.Tail, Target: l.base, OnlyFrom: true, From: l.base + uint64(n)}
+	_, err := l.logs.client.Do(ctx, cmd, nil)
+	if errors.Is(err, wire.ErrBusy) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Close takes the region back from the worker. It calls done once the worker has let go of it, or is lost.
+func (l *Log) Close(done func()) {
+	l.Interrupt(btl.ErrClosed)
+	slot := l.slot
+	l.slot = tailSlot{}
+	l.logs.client.Start(wire.Command{Type: wire.RegionDeregister, ID: l.Tail.DataKey}, func(_ wire.Notification, err error) {
+		if err == nil {
+			l.logs.free = append(l.logs.free, slot)
+		}
+		done()
+	})
+}

@@ -1,0 +1,120 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+)
+
+// A plain stream is stream 0, on which requests have the upstream layouts.
+// A rank has one for each client, which all its users share.
+type plainKey struct {
+	worker btl.PeerID
+	client uint64
+}
+
+// flushShift leaves room in a flush's id for the stream's, because upstream's reply carries nothing else.
+const flushShift = 40
+
+// MaxScatter bounds the payload of a plain scatter.
+const MaxScatter = 32 << 10
+
+func (in *Initiator) openPlain(owner btl.PeerID, workerCard []byte, client uint64) (*Stream, error) {
+	s, err := in.Open(owner, workerCard, Target{Client: client}, StreamOptions{})
+	if err != nil {
+		return nil, err
+	}
+	key := plainKey{s.worker.ID, client}
+	if shared := in.plain[key]; shared != nil {
+		s.Close()
+		s = shared
+	} else {
+		s.number, in.plain[key] = 0, s
+		// A worker that has not heard of this rank could not even refuse it.
+		introduce(s.worker, in.node.Card())
+	}
+	s.users++
+	return s, nil
+}
+
+func (s *Stream) closePlain() {
+	if s.users--; s.users == 0 {
+		delete(s.in.plain, plainKey{s.worker.ID, s.target.Client})
+		s.Close()
+	}
+}
+
+// A Conn is one user of a plain stream.
+type Conn struct {
+	stream *Stream
+	// unflushed says that it may have requests that no flush of its own has covered, and losses is the stream's count before those.
+	unflushed bool
+	losses    uint64
+}
+
+// issue returns the stream, for a request.
+func (c *Conn) issue() *Stream {
+	if !c.unflushed {
+		c.unflushed, c.losses = true, c.stream.losses
+	}
+	return c.stream
+}
+
+// Append sends one append, and returns once the data has been copied.
+func (c *Conn) Append(ctx context.Context, tail wire.Tail, data []byte, flags wire.Flags) error {
+	s := c.issue()
+	req := wire.Request{Op: wire.Append, Flags: flags, Tail: tail}
+	if wire.AppendSize+len(data) > s.worker.MaxMessage() {
+		return s.appendLarge(ctx, &req, data)
+	}
+	if err := s.awaitCredit(ctx); err != nil {
+		return err
+	}
+	s.appendCount.Add(1, len(data))
+	s.send(&req, data, nil)
+	s.hold()
+	return nil
+}
+
+// Scatter sends one scatter of count writes, which item yields.
+func (c *Conn) Scatter(ctx context.Context, count int, item func(int) wire.IOV, flags wire.Flags) error {
+	s := c.issue()
+	size := count * wire.IOVSize
+	for i := range count {
+		size += len(item(i).Data)
+	}
+	if limit := min(MaxScatter, s.worker.MaxMessage()-wire.ScatterSize); size > limit {
+		return fmt.Errorf("%d writes take %d bytes, and a scatter holds %d", count, size, limit)
+	}
+	if err := s.awaitCredit(ctx); err != nil {
+		return err
+	}
+	buffer := pool.NewBuffer(size)
+	defer buffer.Free()
+	payload := buffer.Bytes[:0]
+	for i := range count {
+		payload = item(i).Append(payload)
+	}
+	s.scatterCount.Add(count, size-count*wire.IOVSize)
+	s.send(&wire.Request{Op: wire.Scatter, Flags: flags, Count: uint64(count)}, payload, nil)
+	s.hold()
+	return nil
+}
+
+// Flush waits until all that was sent has taken effect, and returns the first refusal since the previous flush.
+// A refusal does not say whose request it was, so every Conn that had one unflushed gets it.
+func (c *Conn) Flush(ctx context.Context) error {
+	s := c.issue()
+	s.dirty = true
+	ticket := s.StartFlush()
+	ticket.losses = c.losses
+	report, err := s.AwaitFlush(ctx, ticket)
+	if err == nil {
+		c.unflushed, c.losses = s.unconfirmed(), s.losses
+	}
+	return cmp.Or(err, report.Err)
+}

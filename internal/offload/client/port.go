@@ -1,0 +1,103 @@
+// Package client is a rank's side of DPU offload: it configures its own worker with
+// commands, and sends appends and scatters to the workers of others.
+//
+// Everything here runs under the node's lock.
+package client
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+)
+
+// A Port is the command channel to this rank's worker, for any plugin.
+type Port struct {
+	node *bml.Node
+	// Worker is the worker's peer: the rank itself with --dpu off.
+	Worker btl.PeerID
+	calls  pool.Table[Answer]
+	// introduced holds the peers whose cards the worker has been sent.
+	introduced map[btl.PeerID]bool
+	lastID     uint32
+}
+
+// An Answer receives a command's notification, which is only lent, and its status.
+// After a failure the notification may be empty.
+type Answer func(notification []byte, err error)
+
+// NewPort installs a port on a node that has not started.
+func NewPort(node *bml.Node, worker btl.PeerID) *Port {
+	p := &Port{node: node, Worker: worker, introduced: map[btl.PeerID]bool{}}
+	node.Handle(tags.WorkerNotice, p.handleNotice)
+	node.OnFailure(func(peer btl.PeerID, err error) {
+		if peer == bml.Everyone || peer == worker {
+			for id, answer := range p.calls.All() {
+				p.calls.Remove(id)
+				answer(nil, err)
+			}
+		}
+	})
+	return p
+}
+
+// Send issues a command and returns its number. answer is called exactly once, perhaps before Send returns.
+func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer Answer) uint64 {
+	worker := p.node.Peer(p.Worker)
+	if err := worker.Err(); err != nil {
+		answer(nil, err)
+		return 0
+	}
+	if wire.EnvelopeSize+len(command) > worker.MaxMessage() {
+		answer(nil, fmt.Errorf("a command of %d bytes is too long for %s", len(command), worker.TransportName()))
+		return 0
+	}
+	p.introduce(p.node.Self) // without its card, the worker could not answer
+	envelope := wire.Envelope{Request: p.calls.Add(answer), Client: client, Plugin: plugin}
+	worker.Send(tags.WorkerCommand, append(envelope.Append(nil), command...))
+	p.node.PushSoon()
+	return envelope.Request
+}
+
+// introduce has the worker know a peer by the time of the next command.
+func (p *Port) introduce(peer btl.PeerID) {
+	if !p.introduced[peer] {
+		p.introduced[peer] = true
+		introduce(p.node.Peer(p.Worker), p.node.CardOf(peer))
+	}
+}
+
+// introduce sends a worker a card. Its answer is for the request 0, which no call has.
+func introduce(worker *bml.Peer, card []byte) {
+	worker.Send(tags.WorkerCommand, append(wire.Envelope{Plugin: wire.Introduction}.Append(nil), card...))
+}
+
+// newID returns an id for a client or a mailbox that nobody else in the job has.
+func (p *Port) newID() uint64 {
+	p.lastID++
+	return wire.OwnID(p.node.Self, p.lastID)
+}
+
+func (p *Port) handleNotice(from btl.PeerID, msg []byte) error {
+	envelope, body, err := wire.ParseEnvelope(msg)
+	if err != nil || from != p.Worker {
+		return err
+	}
+	if answer, ok := p.calls.Remove(envelope.Request); ok {
+		answer(body, envelope.Status.Err())
+	}
+	return nil
+}
+
+// await waits for commands that complete c.
+func (p *Port) await(ctx context.Context, c *progress.Counter) error {
+	if err := p.node.Await(ctx, c, progress.Label("an answer from its DPU worker")); err != nil {
+		return err
+	}
+	return c.TakeErr()
+}

@@ -1,0 +1,49 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+)
+
+// TakeBack puts regions out of everybody's reach after a failure, when the worker and others may still be using them.
+// released is done once the worker has let go, which matters if it maps a region, or lives in this rank: it then needs no key.
+// TakeBack waits for at most amrdma.RevokeTimeout, and returns cause, with btl.ErrMemoryInUse if that was not enough.
+func (p *Port) TakeBack(cause error, regions []*bml.Region, released *progress.Counter, mapped bool) error {
+	const others progress.Label = "other processes to let go of some memory"
+	ctx, cancel := context.WithTimeout(context.Background(), amrdma.RevokeTimeout)
+	defer cancel()
+	revoked := new(progress.Counter)
+	for _, r := range regions {
+		revoked.Add(1)
+		r.Revoke(revoked.Complete)
+	}
+	var err error
+	if len(regions) > 0 && (mapped || p.Worker == p.node.Self) {
+		err = p.node.Await(ctx, released, others)
+	}
+	if errors.Join(err, p.node.Await(context.Background(), revoked, others), revoked.TakeErr()) != nil {
+		return errors.Join(cause, btl.ErrMemoryInUse)
+	}
+	return cause
+}
+
+// awaitRelease waits until the worker has let go of some regions, and takes them back if that fails.
+func (p *Port) awaitRelease(ctx context.Context, released *progress.Counter, regions []*bml.Region) error {
+	err := p.await(ctx, released)
+	if err == nil {
+		return nil
+	}
+	mapped := slices.ContainsFunc(regions, func(r *bml.Region) bool { return r.Memory.File != nil })
+	return p.TakeBack(err, regions, released, mapped)
+}
+
+func (c *DomainClient) appendRegions(list []*bml.Region) []*bml.Region {
+	return slices.AppendSeq(list, maps.Values(c.regions))
+}

@@ -1,0 +1,157 @@
+package rank
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A Comm is a communicator. Package mpi's type of that name has the same
+// underlying type, which is why every field is unexported.
+type Comm struct {
+	rank     *Rank
+	messages *pml.Context
+	group    coll.Group
+	// recovery carries Shrink, which has to work when group has failed.
+	recovery coll.Group
+	// shrinking is the agreement whose result Shrink has yet to return, or nil.
+	shrinking *shrinking
+	codec     atomic.Pointer[Codec]
+}
+
+// A Codec has the methods of mpi.Codec.
+type Codec interface {
+	Marshal(v any) ([]byte, error)
+	Unmarshal(data []byte, v any) error
+}
+
+// NewComm returns the communicator of members, among whom this rank is number self. Unless it is alone, id comes from Reserve.
+func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *Comm {
+	c := &Comm{rank: r, messages: r.Messages.Context(uint64(id))}
+	c.group = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
+	c.messages.Name, c.group.Context.Name = name, "the collectives of "+name
+	c.group.Open()
+	c.recovery = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 2), Members: members, Rank: self}
+	c.recovery.Context.Name = "the shrinking of " + name
+	r.comms[c] = struct{}{}
+	for _, member := range members {
+		if err := r.Lost(member); err != nil {
+			c.memberLost(err)
+		}
+	}
+	if r.closing.Load() {
+		c.Free() // Finish has closed the others while this one was being made
+	}
+	return c
+}
+
+func (r *Rank) peerFailed(peer btl.PeerID, err error) {
+	for c := range r.comms {
+		if peer == bml.Everyone || c.Has(peer) {
+			c.memberLost(err)
+		}
+	}
+	for res := range r.resources {
+		res.PeerFailed(peer, err)
+	}
+}
+
+func (c *Comm) memberLost(err error) {
+	c.messages.MemberLost(err)
+	c.group.Context.Revoke(0, err)
+}
+
+// Self returns the communicator of this rank alone.
+func (c *Comm) Self() *Comm {
+	r := c.rank
+	if r.self == nil || r.self.messages.Closed() {
+		// Each derives from the one before, whose messages may still be on their way.
+		previous := uint64(worldID)
+		if r.self != nil {
+			previous = r.self.messages.ID()
+		}
+		r.self = c.derive(childID(previous, 0), []int{c.Rank()})
+	}
+	return r.self
+}
+
+// Owner returns the rank that c belongs to. Like the accessors below, it needs no lock.
+func (c *Comm) Owner() *Rank { return c.rank }
+
+// Rank returns this rank's number in c.
+func (c *Comm) Rank() int { return c.group.Rank }
+
+// Members returns the process of each of c's ranks.
+func (c *Comm) Members() []btl.PeerID { return c.group.Members }
+
+// Has reports whether a process is one of c's ranks.
+func (c *Comm) Has(peer btl.PeerID) bool { return slices.Contains(c.group.Members, peer) }
+
+// Messages returns the context of c's point-to-point messages.
+func (c *Comm) Messages() *pml.Context { return c.messages }
+
+// Codec returns what SetCodec was given last, or nil.
+func (c *Comm) Codec() Codec {
+	if codec := c.codec.Load(); codec != nil {
+		return *codec
+	}
+	return nil
+}
+
+// SetCodec sets the codec of c, and of the communicators derived from it later.
+func (c *Comm) SetCodec(codec Codec) { c.codec.Store(&codec) }
+
+// IsWorld reports whether c is the communicator that the rank started with.
+func (c *Comm) IsWorld() bool { return c == c.rank.world }
+
+// Member returns the process of one of c's ranks.
+func (c *Comm) Member(rank int) (btl.PeerID, error) {
+	if uint(rank) >= uint(len(c.group.Members)) {
+		return 0, noSuchRank(len(c.group.Members))
+	}
+	return c.group.Members[rank], nil
+}
+
+// Peer is Member with -1 in place of an error.
+func (c *Comm) Peer(rank int) btl.PeerID {
+	if uint(rank) < uint(len(c.group.Members)) {
+		return c.group.Members[rank]
+	}
+	return -1
+}
+
+type noSuchRank int
+
+func (size noSuchRank) Error() string {
+	return fmt.Sprintf("no such rank in a communicator of %d", int(size))
+}
+
+// Begin starts a collective: see coll.Group.Begin.
+func (c *Comm) Begin(ctx context.Context, sig coll.Signature) *coll.Call {
+	return c.group.Begin(ctx, sig)
+}
+
+// Group returns the collective half of c.
+func (c *Comm) Group() *coll.Group { return &c.group }
+
+// Free closes c on this rank, and reports whether it was open.
+func (c *Comm) Free() bool {
+	if _, open := c.rank.comms[c]; !open {
+		return false
+	}
+	delete(c.rank.comms, c)
+	c.messages.Close()
+	c.group.Close()
+	c.recovery.Close()
+	c.shrinking.discard()
+	return true
+}
+
+// Broken returns why c's next collective would fail at once, or nil.
+func (c *Comm) Broken() error { return c.group.Broken() }

@@ -1,0 +1,51 @@
+package rank
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+)
+
+// A wish is one rank's part in a split.
+type wish struct{ color, key int }
+
+// Split returns the communicator of the ranks with this one's color, or nil if that is negative or call fails.
+func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
+	id := c.rank.Reserve(call)
+	defer func() { c.rank.Unreserve(id, call.Err()) }()
+	wishes := make([]wish, len(c.Members()))
+	wishes[c.Rank()] = wish{color, key}
+	block := func(rank int) []byte { return raw.BytesOf(&wishes[rank]) }
+	if coll.Allgather(call, block(c.Rank()), block); !call.Wait() || color < 0 {
+		return nil
+	}
+	var ranks []int
+	for rank, w := range wishes {
+		if w.color == color {
+			ranks = append(ranks, rank)
+		}
+	}
+	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(wishes[a].key, wishes[b].key) })
+	return c.derive(id, ranks)
+}
+
+// SplitByHost is Split with a color for each host.
+func (c *Comm) SplitByHost(call *coll.Call) *Comm {
+	hosts := coll.Exchange(call, []byte(c.rank.Host))
+	return c.Split(call, slices.IndexFunc(hosts, func(host []byte) bool { return string(host) == c.rank.Host }), 0)
+}
+
+// derive returns the communicator of some of c's ranks, this one among them.
+func (c *Comm) derive(id CommID, ranks []int) *Comm {
+	members := make([]btl.PeerID, len(ranks))
+	for i, rank := range ranks {
+		members[i] = c.Members()[rank]
+	}
+	d := c.rank.NewComm(id, fmt.Sprintf("a communicator of %d", len(ranks)), members, slices.Index(ranks, c.Rank()))
+	d.codec.Store(c.codec.Load())
+	return d
+}

@@ -1,0 +1,76 @@
+package rank
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"unicode"
+)
+
+// maxUnmatched bounds the early messages listed for each communicator.
+const maxUnmatched = 8
+
+// Describe implements boot.Observer.
+func (r *Rank) Describe() string {
+	if r.closing.Load() {
+		return "has finished, and waits for the other ranks to"
+	}
+	r.Lock()
+	defer r.Unlock()
+	var lines []string
+	for _, w := range r.Waits() {
+		lines = append(lines, fmt.Sprintf("waits%s for: %s", callSite(w.Callers), w.What))
+	}
+	if lines == nil {
+		lines = []string{"is not asleep in the library"}
+	}
+	for _, m := range r.Messages.Unmatched(maxUnmatched) {
+		lines = append(lines, "has not received: "+m)
+	}
+	return strings.Join(lines, "\n")
+}
+
+const module = "github.com/gorun-hpc/mpi"
+
+// callSite names the library function that the application called, and from where.
+func callSite(callers []uintptr) string {
+	entry, caller := entryPoint(callers)
+	if caller.PC == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" in %s at %s:%d", entry, caller.File, caller.Line)
+}
+
+// callName is the bare name of that function.
+func callName(callers []uintptr) string {
+	entry, _ := entryPoint(callers)
+	if name := entry[strings.LastIndexByte(entry, '.')+1:]; name != "" && unicode.IsUpper(rune(name[0])) {
+		return name
+	}
+	return "Wait"
+}
+
+// entryPoint returns the outermost of the library's functions on a stack, and its caller if the stack reaches that far.
+func entryPoint(callers []uintptr) (entry string, caller runtime.Frame) {
+	for frames, more := runtime.CallersFrames(callers), true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); !inLibrary(frame) {
+			return entry, frame
+		}
+		entry = strings.ReplaceAll(frame.Function[strings.LastIndexByte(frame.Function, '/')+1:], "[...]", "")
+	}
+	return entry, runtime.Frame{}
+}
+
+func inLibrary(frame runtime.Frame) bool {
+	rest, ok := strings.CutPrefix(frame.Function, module)
+	if !ok || strings.HasSuffix(frame.File, "_test.go") {
+		return false
+	}
+	for _, pkg := range []string{".", "/osc.", "/dpu.", "/pml.", "/internal/"} {
+		if strings.HasPrefix(rest, pkg) {
+			return true
+		}
+	}
+	return false
+}

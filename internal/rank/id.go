@@ -1,0 +1,52 @@
+package rank
+
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A CommID is the pml context of a communicator's messages; its collectives use the next, and Shrink the one after.
+//
+// It is a 60-bit hash of the parent's id and of the number of the call that made it. So every member knows it, and opens
+// its contexts, before any member can send in them, and a message for a context that is not open is for a closed one.
+// The parts of one Split share an id, since they share no member.
+type CommID uint64
+
+const (
+	worldID         CommID = pml.Closable
+	contextsPerComm        = 3
+)
+
+func childID(parent, number uint64) CommID {
+	return CommID(pml.Closable | mix(mix(parent)+number)>>4<<2)
+}
+
+// mix is the finaliser of SplitMix64.
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// Reserve opens the contexts of the communicator that call is to make, and returns its id.
+// It comes before the call's first message, and Unreserve follows whatever the outcome.
+func (r *Rank) Reserve(call *coll.Call) CommID {
+	id := childID(call.Context.ID(), call.Number())
+	for i := range uint64(contextsPerComm) {
+		r.Messages.Context(uint64(id) + i)
+	}
+	return id
+}
+
+// Unreserve closes what Reserve has opened, unless NewComm has taken it. That tells the members on which the call succeeded.
+// If it has failed here, their collectives get that cause, which may be a death that they have yet to hear of.
+func (r *Rank) Unreserve(id CommID, cause error) {
+	if cause != nil {
+		r.Messages.Context(uint64(id)+1).Revoke(0, fmt.Errorf("%s failed to make the communicator: %w", r.Name(r.Self), cause))
+	}
+	for i := range uint64(contextsPerComm) {
+		r.Messages.CloseUnnamed(uint64(id) + i)
+	}
+}

@@ -1,0 +1,118 @@
+package rank
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/inspect"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/trace"
+)
+
+// warnOfMisspelt has each warning printed once for the job.
+func (r *Rank) warnOfMisspelt(job boot.Job, values settings.Values) {
+	if r.gorun != nil || job.Rank == 0 {
+		r.warn(values.Misspelt())
+	}
+}
+
+func (r *Rank) warn(warnings []string) {
+	for _, text := range warnings {
+		if r.gorun != nil {
+			r.gorun.Warn(text)
+		} else {
+			fmt.Fprintln(os.Stderr, "mpi: warning:", text)
+		}
+	}
+}
+
+// startFeed starts recording what gorun collects and, into files of the rank's own, what else the settings ask for.
+func (r *Rank) startFeed(job boot.Job, values settings.Values) error {
+	var paths inspect.Paths
+	if !job.Inspect.Trace {
+		paths.Trace = ownTrace(values[settings.Trace], job)
+	}
+	if !job.Inspect.Profile && !job.InProcess { // a test has its own profiler
+		paths.ProfileDir = values[settings.CPUProfile]
+	}
+	if paths != (inspect.Paths{}) {
+		if err := r.openFiles(paths, job, values); err != nil {
+			return err
+		}
+	}
+	own := r.files.Wants()
+	r.feed = inspect.Start(inspect.Wants{Trace: own.Trace || job.Inspect.Trace, Profile: own.Profile || job.Inspect.Profile}, job.Size)
+	if r.gorun != nil {
+		r.gorun.Attach(r.feed)
+	}
+	r.feed.Connect(func(s inspect.Sample) {
+		if job.Inspect.Any() {
+			r.gorun.Deliver(s)
+		}
+		if own.Any() {
+			r.files.Add(inspect.Rank(job.Rank, job.Host), s, r.feed.Taken)
+		}
+	})
+	return nil
+}
+
+// openFiles gives the rank's trace an equal share of the job's limit.
+func (r *Rank) openFiles(paths inspect.Paths, job boot.Job, values settings.Values) error {
+	limit, err := values.TraceBytes()
+	if err != nil {
+		return err
+	}
+	// The time of day is the one clock that the ranks' files have in common.
+	origin := trace.Now() - time.Now().UnixNano()
+	if r.files, err = inspect.Open(paths, max(limit/job.Size, settings.MinTraceLimit), origin, true); err != nil {
+		return err
+	}
+	r.files.Warn = func(text string) { r.warn([]string{fmt.Sprintf("rank %d: %s", job.Rank, text)}) }
+	return nil
+}
+
+// ownTrace puts the rank's number into the name of its trace, unless it is the only one.
+func ownTrace(path string, job boot.Job) string {
+	if path == "" || job.Size == 1 {
+		return path
+	}
+	ext := filepath.Ext(path)
+	return fmt.Sprintf("%s.rank-%d%s", strings.TrimSuffix(path, ext), job.Rank, ext)
+}
+
+// beginUnlocked starts a span of a call that does not hold the lock, if the job is traced.
+func (r *Rank) beginUnlocked(name string) (end func()) {
+	if r.Trace == nil {
+		return func() {}
+	}
+	r.Lock()
+	defer r.Unlock()
+	span := r.Trace.BeginUnlocked(trace.Named(name))
+	return func() {
+		r.Lock()
+		defer r.Unlock()
+		span.End()
+	}
+}
+
+// WrapUp saves the trace and the profile of a rank that is about to die. It needs no lock.
+func (r *Rank) WrapUp() {
+	r.feed.WrapUp()
+	r.files.Flush()
+	if r.feed != nil && r.gorun != nil {
+		r.gorun.Flush()
+	}
+}
+
+func (r *Rank) closeFeed() error {
+	if r.feed.Close(); r.files == nil {
+		return nil
+	}
+	warnings, err := r.files.Close()
+	r.warn(warnings)
+	return err
+}

@@ -1,0 +1,63 @@
+package rank
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/coll"
+)
+
+// losses holds the peers that a transport has lost, and that may yet be alive.
+//
+// Only the launcher can tell a death from a broken link, after which gorun ends one of the two processes.
+// Under other launchers no verdict comes, and neighbours ends the job.
+type losses struct {
+	unsettled map[btl.PeerID]struct{}
+	// worker is the first loss of a worker for which nobody will end this rank or the job.
+	worker error
+}
+
+// linkLost is the node's OnLoss.
+func (r *Rank) linkLost(peer btl.PeerID, cause error) {
+	if int(peer) < r.Ranks || r.gorun != nil && !ownWorker(r.launcher.Job(), r.Settings) {
+		r.losses.unsettled[peer] = struct{}{}
+		r.launcher.Lost(int(peer), cause)
+	} else if r.losses.worker == nil {
+		// It must not be ErrPeerFailed, which programs answer with another Shrink.
+		r.losses.worker = fmt.Errorf("leaving ranks out cannot make up for the loss of %s: %s", r.Name(peer), cause.Error())
+	}
+}
+
+// RankFailed implements boot.Observer.
+func (r *Rank) RankFailed(rank int, cause error) {
+	r.Lock()
+	defer r.Unlock()
+	r.CatchUp() // its last messages may have arrived
+	r.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
+	delete(r.losses.unsettled, btl.PeerID(rank))
+	r.Room.Broadcast()
+	r.Push()
+}
+
+// awaitVerdicts waits until every peer that this rank has lost is known to have ended.
+func (r *Rank) awaitVerdicts() error {
+	for len(r.losses.unsettled) > 0 && r.Lost(r.Self) == nil {
+		if err := r.Wait(context.Background(), &r.Room, progress.Label("the launcher's verdict on a lost link")); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(r.Lost(r.Self), r.losses.worker)
+}
+
+// awaitDeath waits until a peer, with which an operation has failed, is known to have ended.
+func (r *Rank) awaitDeath(peer btl.PeerID) error {
+	for r.Lost(peer) == nil {
+		if err := r.Wait(context.Background(), &r.Room, progress.Label("news of "+r.Name(peer))); err != nil {
+			return err
+		}
+	}
+	return r.awaitVerdicts()
+}

@@ -1,0 +1,169 @@
+package rank
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+const (
+	// neighboursContext is the pml context of the last barrier. No communicator has this id.
+	neighboursContext = 1 << 61
+	// launcherFirst lets a launcher that notices a death end the job itself, with the dead rank's status.
+	launcherFirst = time.Second
+)
+
+// neighbours does what only gorun can be relied on for: it ends the job when a rank is lost,
+// and waits for all ranks to finish without a time limit. Each rank stays connected to its
+// parent and children in a binary tree, so a rank that dies is missed even if it never sent a message.
+type neighbours struct {
+	rank     *Rank
+	messages *pml.Context
+	// parent has one element, except at the root.
+	parent, children []btl.PeerID
+	linkTimeout      time.Duration
+	// leaving says that all ranks have finished, so that any of them may hang up.
+	leaving bool
+	// verdict is set at the first loss, and ends the job unless this rank has closed by then.
+	verdict *time.Timer
+	ending  sync.Once
+}
+
+// unsupervised reports whether there are other ranks, and a launcher that may overlook their end.
+func (r *Rank) unsupervised() bool {
+	job := r.launcher.Job()
+	return r.gorun == nil && !job.InProcess && job.Size > 1
+}
+
+// meetNeighbours connects an unsupervised rank to its neighbours. It takes the lock.
+func (r *Rank) meetNeighbours() (err error) {
+	if !r.unsupervised() {
+		return nil
+	}
+	r.Lock()
+	defer r.Unlock()
+	n := &neighbours{rank: r, messages: r.Messages.Context(neighboursContext)}
+	n.messages.Name = "the closing of the world"
+	if n.linkTimeout, err = r.Settings.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout); err != nil {
+		return err
+	}
+	parent, children := treeOf(r.Self, btl.PeerID(r.Ranks))
+	unreachable := func(peer btl.PeerID) bool { return errors.Is(r.Peer(peer).Err(), btl.ErrUnreachable) }
+	n.parent, n.children = slices.DeleteFunc(parent, unreachable), slices.DeleteFunc(children, unreachable)
+	r.neighbours = n
+	r.OnFailure(n.lost)
+	for _, peer := range slices.Concat(n.parent, n.children) {
+		n.messages.Nudge(peer, pml.Envelope{}) // some transports connect only for a message
+		if err := r.Lost(peer); err != nil {
+			n.lost(peer, err)
+		}
+	}
+	r.Push()
+	return nil
+}
+
+// treeOf places a rank in a tree whose every subtree is a range of ranks, so that most edges stay within a host.
+func treeOf(rank, size btl.PeerID) (parent, children []btl.PeerID) {
+	for root, end := btl.PeerID(0), size; ; {
+		left, right := root+1, root+1+(end-root)/2
+		if root == rank {
+			return parent, slices.DeleteFunc([]btl.PeerID{left, right}, func(child btl.PeerID) bool { return child >= end })
+		}
+		parent = []btl.PeerID{root}
+		if rank < right {
+			root, end = left, right
+		} else {
+			root = right
+		}
+	}
+}
+
+func (n *neighbours) lost(peer btl.PeerID, err error) {
+	switch {
+	case peer == bml.Everyone && errors.Is(err, btl.ErrClosed) && n.leaving && n.verdict != nil:
+		n.verdict.Stop()
+	case peer == bml.Everyone || int(peer) >= n.rank.Ranks || n.verdict != nil:
+	case n.leaving:
+		// If the peer has passed the launcher's barrier, this rank is about to. If it has died, nobody will.
+		n.verdict = time.AfterFunc(n.linkTimeout, func() { n.endJob(err) })
+	default:
+		n.verdict = time.AfterFunc(launcherFirst, func() { n.endJob(err) })
+	}
+}
+
+func (n *neighbours) endJob(cause error) {
+	n.ending.Do(func() { n.rank.endJob(cause) })
+}
+
+// endJob prints the cause, and has the launcher of an unsupervised rank kill the job. It needs no lock.
+func (r *Rank) endJob(cause error) {
+	fmt.Fprintf(os.Stderr, "mpi: rank %d ends the job: %v\n", r.launcher.Job().Rank, cause)
+	r.WrapUp()
+	r.launcher.Abort(boot.Failure{Code: 1, Reason: cause.Error(), Follows: TroubleOf(cause)})
+}
+
+// awaitAll returns once every rank has called it, or at once for a rank without neighbours. It takes the lock.
+//
+// The launcher's barrier would not do: Slurm's for PMIx fails after PMIxTimeout, and counts a dead rank as present.
+func (n *neighbours) awaitAll(ctx context.Context) error {
+	if n == nil {
+		return nil
+	}
+	n.rank.Lock()
+	err := n.barrier(ctx)
+	n.leaving = err == nil
+	n.rank.Unlock()
+	if errors.Is(err, btl.ErrPeerFailed) {
+		// To return now would make this rank hang up, and its other neighbours blame it.
+		time.Sleep(launcherFirst)
+		n.endJob(err)
+	}
+	return err
+}
+
+func (n *neighbours) barrier(ctx context.Context) error {
+	if err := n.hear(ctx, n.children); err != nil {
+		return err
+	}
+	if err := n.tell(ctx, n.parent); err != nil {
+		return err
+	}
+	if err := n.hear(ctx, n.parent); err != nil {
+		return err
+	}
+	return n.tell(ctx, n.children)
+}
+
+func (n *neighbours) hear(ctx context.Context, peers []btl.PeerID) error {
+	for _, peer := range peers {
+		r := n.messages.Receive(peer, pml.Pattern{Source: int32(peer)}, nil)
+		if _, err := r.Wait(ctx, r.Generation()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *neighbours) tell(ctx context.Context, peers []btl.PeerID) error {
+	for _, peer := range peers {
+		r, err := n.messages.Send(peer, pml.Envelope{Source: int32(n.rank.Self)}, nil)
+		n.rank.Push()
+		if r != nil {
+			_, err = r.Wait(ctx, r.Generation())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

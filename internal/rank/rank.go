@@ -1,0 +1,188 @@
+// Package rank holds a rank's state and its communicators: what package mpi presents and package osc builds on.
+package rank
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/inspect"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/offload/worker"
+	"github.com/gorun-hpc/mpi/internal/rank/witness"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/internal/winsync"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A Rank is all that one member of a job has. The node's lock guards it.
+type Rank struct {
+	*bml.Node
+	Messages  *pml.Layer
+	Updates   *update.Service
+	Sync      *winsync.Service
+	Port      *client.Port
+	Logs      *client.Logs
+	Initiator *client.Initiator
+	// Counting says that even operations that need no lock must take it, to be counted or traced.
+	Counting bool
+
+	launcher boot.Launcher
+	// gorun is the launcher once more, or nil if that is another.
+	gorun boot.Supervisor
+	// neighbours is nil unless the rank is unsupervised.
+	neighbours *neighbours
+	// feed is nil unless the rank is traced or profiled, and files unless it writes that itself.
+	feed  *inspect.Feed
+	files *inspect.Files
+	// worker is the rank's own, with --dpu off.
+	worker *worker.Worker
+	// session holds the host's worker, on its first rank, where the launcher provides none.
+	session   *dpujob.Session
+	world     *Comm
+	self      *Comm
+	comms     map[*Comm]struct{}
+	resources map[Resource]struct{}
+	losses    losses
+	witnessed witnessed
+	closing   atomic.Bool
+}
+
+// A Resource holds memory that must go when the rank closes, if it has not gone before.
+type Resource interface {
+	// Finish says that the application is done, though the rank still serves others. The lock is held.
+	Finish()
+	// Discard frees it. The node has closed, and the lock is held.
+	Discard()
+	// PeerFailed is called like an observer of bml.Node.OnFailure.
+	PeerFailed(peer btl.PeerID, err error)
+}
+
+// Start joins a job and returns its world. It takes over the launcher, and closes it after a failure.
+func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) (*Comm, error) {
+	r := &Rank{launcher: launcher, comms: map[*Comm]struct{}{}, resources: map[Resource]struct{}{}}
+	r.gorun, _ = launcher.(boot.Supervisor)
+	if err := r.start(ctx, values); err != nil {
+		if r.unsupervised() {
+			r.endJob(err) // the others would wait in Init for ever
+		} else if launcher.Job().InProcess {
+			launcher.Abort(boot.Failure{Reason: err.Error()}) // ahead of the other ranks' errors
+		}
+		if r.Node != nil {
+			err = errors.Join(err, r.Close())
+		}
+		r.closeWorker()
+		_, _ = r.closeFeed(), launcher.Close(nil) // the first error is the one to tell
+		return nil, err
+	}
+	launcher.Watch(r)
+	if r.gorun != nil {
+		witness.Observe(r.witness)
+	}
+	if r.session != nil {
+		go r.watchWorker()
+	}
+	return r.world, nil
+}
+
+func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
+	job := r.launcher.Job()
+	job.MultiHost = job.MultiHost || ownWorker(job, values) && dpujob.OffHost(values[settings.DPU])
+	r.warnOfMisspelt(job, values)
+	if err := r.startFeed(job, values); err != nil {
+		return err
+	}
+	if r.Counting, err = values.Bool(settings.Stats); err != nil {
+		return err
+	}
+	r.Node, err = bml.Open(bml.Config{
+		Self: btl.PeerID(job.Rank), Ranks: job.Size, LocalRanks: job.LocalSize,
+		Host: job.Host, MultiHost: job.MultiHost, InProcess: job.InProcess, Secret: job.Secret, Settings: values,
+	})
+	if err != nil {
+		return err
+	}
+	if r.Trace = r.feed.Recorder(); r.Trace != nil {
+		r.Trace.CallName, r.Counting = callName, true
+	}
+	defer r.beginUnlocked("Init")()
+	if r.Messages, err = pml.New(r.Node); err != nil {
+		return err
+	}
+	r.Updates, r.Sync = update.New(r.Node), winsync.New(r.Node)
+	cards, err := r.exchange(ctx, &job)
+	if err != nil {
+		return err
+	}
+	workerID, err := r.placeWorker(job)
+	if err != nil {
+		return err
+	}
+	r.Port = client.NewPort(r.Node, workerID)
+	r.Logs, r.Initiator = client.NewLogs(r.Port), client.NewInitiator(r.Node, r.Messages)
+	r.OnFailure(r.peerFailed)
+	r.OnLoss, r.losses.unsettled = r.linkLost, map[btl.PeerID]struct{}{}
+
+	members := make([]btl.PeerID, job.Size)
+	for i := range members {
+		members[i] = btl.PeerID(i)
+	}
+	r.world = r.NewComm(worldID, "the world", members, job.Rank)
+	r.Start(cards)
+	return r.meetNeighbours()
+}
+
+// Keep has res discarded when the rank closes, unless Forget comes first.
+func (r *Rank) Keep(res Resource) { r.resources[res] = struct{}{} }
+
+// Forget undoes Keep.
+func (r *Rank) Forget(res Resource) { delete(r.resources, res) }
+
+// Supervised reports whether the launcher prints the cause of an Abort. It needs no lock.
+func (r *Rank) Supervised() bool { return r.gorun != nil && r.gorun.Connected() }
+
+// Abort has the launcher end the job, and closes this rank. It takes the lock.
+func (r *Rank) Abort(code int, cause error) {
+	if !r.Supervised() {
+		r.WrapUp() // other launchers kill the rank at once
+	}
+	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Follows: TroubleOf(cause), Predates: r.witnessed.predates(cause)})
+	if !r.closing.Swap(true) {
+		_ = r.shutDown() // cause is what matters
+	}
+}
+
+func (r *Rank) shutDown() error {
+	err := r.Close()
+	r.closeWorker()
+	r.Lock()
+	for c := range r.comms {
+		c.Free()
+	}
+	for res := range r.resources {
+		res.Discard()
+	}
+	clear(r.resources)
+	r.Logs.Close()
+	var report *stats.Report
+	if r.Counting {
+		report = r.Report()
+	}
+	r.Unlock()
+	return errors.Join(err, r.closeFeed(), r.launcher.Close(report))
+}
+
+// Report returns the rank's counters so far.
+func (r *Rank) Report() *stats.Report {
+	report := &stats.Report{Issued: r.Issued.Rows(), Flows: r.Issued.Flows()}
+	if r.worker != nil {
+		report.Executed = r.worker.Executed.Rows()
+	}
+	return report
+}

@@ -1,0 +1,116 @@
+package rank
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/inspect"
+	"github.com/gorun-hpc/mpi/internal/offload"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// ownWorker reports whether the ranks have to find their worker themselves, because the launcher provides none.
+func ownWorker(job boot.Job, values settings.Values) bool {
+	wish := values[settings.DPU]
+	return job.Worker == nil && wish != "" && wish != settings.DPUOff
+}
+
+// exchange swaps cards with the other ranks. It sets job.Worker if this host's first rank has found the worker.
+func (r *Rank) exchange(ctx context.Context, job *boot.Job) ([][]byte, error) {
+	own := ownWorker(*job, r.Settings)
+	mine := appendField(nil, r.Card())
+	if own && job.LocalRank == 0 {
+		if err := r.openWorker(ctx, *job); err != nil {
+			return nil, err
+		}
+		mine = appendField(appendField(mine, []byte(job.Host)), r.session.Card())
+	}
+	cards, err := r.launcher.Exchange(ctx, mine)
+	if err != nil {
+		return nil, fmt.Errorf("exchange addresses: %w", err)
+	}
+	for i, blob := range cards {
+		cards[i], blob = cutField(blob)
+		if host, rest := cutField(blob); own && len(rest) > 0 && string(host) == job.Host {
+			job.Worker, _ = cutField(rest)
+		}
+	}
+	return cards, nil
+}
+
+func appendField(b, field []byte) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
+}
+
+// cutField undoes appendField. It returns nothing for anything else.
+func cutField(b []byte) (field, rest []byte) {
+	size, n := binary.Uvarint(b)
+	if n <= 0 || size > uint64(len(b)-n) {
+		return nil, nil
+	}
+	return b[n:][:size:size], b[n:][size:]
+}
+
+// openWorker starts or dials this host's worker.
+func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
+	spec := dpujob.Spec{
+		Secret: job.Secret, Ranks: job.Size, Index: job.Rank, Host: job.Host,
+		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Settings,
+		Inspect: r.files.Wants(),
+		Sampled: func(s inspect.Sample, taken func()) {
+			r.files.Add(inspect.Worker(job.Size+job.Rank, job.Host), s, taken)
+		},
+	}
+	wish := r.Settings[settings.DPU]
+	if wish == settings.DPULocal {
+		r.session, err = dpujob.Spawn(spec)
+	} else {
+		name, _ := os.Hostname()
+		r.session, err = dpujob.Dial(ctx, dpujob.AddressFor(wish, name), spec)
+	}
+	if err != nil {
+		return fmt.Errorf("%s=%s: %w", settings.DPU, wish, err)
+	}
+	return nil
+}
+
+// watchWorker gives the worker up if its session is lost, which may be long before a link would notice.
+func (r *Rank) watchWorker() {
+	if err := r.session.Lost(); err != nil {
+		r.Lock()
+		defer r.Unlock()
+		r.Lose(r.Port.Worker, err)
+		r.Push()
+	}
+}
+
+// closeWorker ends the session, if this rank holds one. Its failure would cost nothing but the counters.
+func (r *Rank) closeWorker() {
+	if r.session != nil {
+		_, _ = r.session.Close()
+	}
+}
+
+// placeWorker returns the peer that will execute the appends and scatters to this rank.
+func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
+	wish := r.Settings[settings.DPU]
+	switch {
+	case wish == settings.DPUOff || (wish == "" && job.Worker == nil):
+	case job.Worker == nil:
+		return 0, fmt.Errorf("%s=%s: this host's first rank has no DPU worker; give all its ranks the same setting", settings.DPU, wish)
+	case r.Shares(job.Worker, r.JobReach()):
+		return r.Introduce(job.Worker)
+	case wish != "":
+		return 0, fmt.Errorf("%s=%s: no allowed transport reaches the DPU worker", settings.DPU, wish)
+	case job.LocalRank == 0:
+		slog.Warn("no allowed transport reaches the DPU worker: ranks execute appends and scatters themselves", "host", job.Host)
+	}
+	r.worker = offload.NewWorker(r.Node, r.Messages, r.Updates)
+	return r.Self, nil
+}

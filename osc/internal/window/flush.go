@@ -1,0 +1,244 @@
+package window
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/trace"
+)
+
+// A Drop says that a rank had no room for some appends.
+type Drop struct {
+	Rank, Stored, Dropped int
+}
+
+// A flush is one target's part in flushing.
+type flush struct {
+	t *target
+	// call is nil if the direct path has nothing to confirm.
+	call                    *call
+	puts, updates, scatters uint64
+	lastTransfer            uint64
+	streamed                bool
+	ticket                  client.Ticket
+}
+
+func (t *target) startFlush() flush {
+	if t.w.state == closed { // the rank has closed while the caller waited
+		t.lose(btl.ErrClosed)
+		return flush{t: t}
+	}
+	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, scatters: t.scatters.issued, lastTransfer: t.w.lastTransfer, streamed: t.stream != nil}
+	if t.puts.open() || t.updates.open() {
+		f.call = t.begin()
+	}
+	if t.puts.open() {
+		t.remote.Flush(f.call.next())
+	}
+	if t.updates.open() {
+		t.w.rank.Updates.Flush(t.remote, f.call.next())
+	}
+	if f.streamed {
+		f.ticket = t.stream.StartFlush()
+	}
+	return f
+}
+
+// waitDirect waits for all but appends and scatters.
+func (f *flush) waitDirect(ctx context.Context) (err error) {
+	t := f.t
+	if f.call != nil {
+		if err = f.call.confirm(ctx); err == nil {
+			t.puts.confirmed, t.updates.confirmed = max(t.puts.confirmed, f.puts), max(t.updates.confirmed, f.updates)
+		}
+	}
+	if err == nil && t.oldest != nil {
+		err = t.awaitTransfers(ctx, f.lastTransfer)
+	}
+	if err == nil {
+		err = t.w.rank.Await(ctx, &t.abandoned, t)
+	}
+	return err
+}
+
+// confirm is finish for a flush. That has no buffer, so once ctx has ended it does not wait for a transport that cannot withdraw it.
+func (c *call) confirm(ctx context.Context) error {
+	t := c.t
+	waitErr := t.w.rank.Await(ctx, &c.Counter, t)
+	if waitErr != nil {
+		c.Add(-t.remote.Cancel(&c.Counter) - t.w.rank.Updates.Cancel(&c.Counter))
+	}
+	if !c.Done() {
+		c.abandon(t.lose)
+		return waitErr
+	}
+	t.lose(c.TakeErr())
+	c.end()
+	return cmp.Or(t.failure, waitErr)
+}
+
+// lose records that work was lost, unless err is nil. Transports and workers tell only one
+// flush, but another goroutine's flush, or a second try, must not succeed either.
+func (t *target) lose(err error) {
+	if err != nil && t.failure == nil {
+		t.failure = err
+		t.touch()
+	}
+}
+
+// wait appends to drops if appends were dropped.
+func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
+	t, err := f.t, f.waitDirect(ctx)
+	if f.streamed {
+		report, streamErr := t.stream.AwaitFlush(ctx, f.ticket)
+		t.lose(cmp.Or(report.Err, t.stream.Lost()))
+		if err = cmp.Or(err, streamErr); err == nil && t.failure == nil {
+			t.confirmScatters(f.scatters)
+		}
+		if report.Dropped > 0 {
+			drops = append(drops, Drop{t.rank, report.Stored, report.Dropped})
+		}
+	}
+	if t.settled() {
+		t.m.unflushed.Store(false)
+	}
+	// A mapped part takes puts even when its owner is dead, so a death counts whether or not anything was under way.
+	return drops, cmp.Or(t.w.rank.Lost(t.peer), t.failure, err)
+}
+
+func (t *target) settled() bool {
+	return !t.puts.open() && !t.updates.open() && t.oldest == nil && t.abandoned.Done() && t.failure == nil &&
+		(t.stream == nil || t.stream.Settled())
+}
+
+// FlushMapped completes what was done to mapped memory, and reports whether that was all there is to flush for a rank.
+func (w *Window) FlushMapped(rank int) bool {
+	raw.Fence()
+	m := w.at(rank)
+	return m != nil && m.mapped.Load() != nil && !m.unflushed.Load()
+}
+
+// Flush waits until all that was issued to a rank has been applied.
+func (w *Window) Flush(ctx context.Context, rank int) ([]Drop, error) {
+	if m, err := w.member(rank); m == nil {
+		return nil, err
+	}
+	if w.FlushMapped(rank) {
+		return nil, nil
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.target(rank)
+	if err != nil {
+		return nil, err
+	}
+	return t.flush(ctx)
+}
+
+func (t *target) flush(ctx context.Context) ([]Drop, error) {
+	if r := t.w.rank.Trace; r != nil {
+		defer r.Begin(trace.With("Flush", int64(t.peer))).End()
+	}
+	f := t.startFlush()
+	t.w.rank.Push()
+	return f.wait(ctx, nil)
+}
+
+// FlushAll is Flush for every rank, all at once.
+func (w *Window) FlushAll(ctx context.Context) ([]Drop, error) {
+	if err := w.lockOpen(); err != nil {
+		return nil, err
+	}
+	defer w.rank.Unlock()
+	return w.flushAll(ctx)
+}
+
+func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
+	if w.rank.AnyLost() {
+		w.touchLost()
+	}
+	drops, err := w.flushEach(ctx, w.touched)
+	w.touched = slices.DeleteFunc(w.touched, func(t *target) bool {
+		t.touched = !t.settled()
+		return !t.touched
+	})
+	return drops, err
+}
+
+// touchLost has the next flush report the dead ranks that this one has addressed.
+func (w *Window) touchLost() {
+	for i := range w.members {
+		if t := w.members[i].target; t != nil && w.rank.Lost(t.peer) != nil {
+			t.touch()
+		}
+	}
+}
+
+// flushEach reads targets before it first waits.
+func (w *Window) flushEach(ctx context.Context, targets []*target) (drops []Drop, first error) {
+	if r := w.rank.Trace; r != nil {
+		defer r.Begin(trace.Named("FlushAll")).End()
+	}
+	raw.Fence()
+	flushes := w.spareFlushes[:0]
+	w.spareFlushes = nil // another goroutine may flush while this one waits
+	for _, t := range targets {
+		flushes = append(flushes, t.startFlush())
+	}
+	w.rank.Push()
+	for i := range flushes {
+		var err error
+		if drops, err = flushes[i].wait(ctx, drops); err != nil && first == nil {
+			first = fmt.Errorf("rank %d: %w", flushes[i].t.rank, err)
+		}
+	}
+	w.spareFlushes = flushes
+	slices.SortFunc(drops, func(a, b Drop) int { return a.Rank - b.Rank })
+	return drops, first
+}
+
+// Fence is FlushAll and then a barrier.
+func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
+	if err := w.lockOpen(); err != nil {
+		return nil, err
+	}
+	defer w.rank.Unlock()
+	return w.fence(ctx, w.comm.Group(), "Fence")
+}
+
+// fence fails on every rank if a flush fails on one: the others must not take its updates for applied.
+func (w *Window) fence(ctx context.Context, g *coll.Group, name string) ([]Drop, error) {
+	call := g.Begin(ctx, coll.Signature{Name: name})
+	drops, err := w.flushAll(ctx)
+	err = cmp.Or(err, w.log.AwaitRewinds(ctx))
+	if w.state != open {
+		w.releaseLocks(err == nil)
+	}
+	w.failCollective(call, err)
+	coll.Barrier(call)
+	return drops, call.End()
+}
+
+// failCollective fails call with the error of a flush, unless that is nil. A target closes its part early only after
+// a failure, such as a death. That is the better error, and a receive from the target ends with it.
+func (w *Window) failCollective(call *coll.Call, err error) {
+	if i := slices.IndexFunc(w.touched, (*target).gone); err != nil && i >= 0 {
+		for rank := w.touched[i].rank; call.OK(); call.Wait() {
+			call.ReceiveInto(rank, func(size int) []byte { return make([]byte, size) })
+		}
+	}
+	call.Fail(err)
+}
+
+// gone reports whether work was lost because the target had closed its part.
+func (t *target) gone() bool {
+	return errors.Is(t.failure, btl.ErrKeyRevoked) || errors.Is(t.failure, wire.ErrUnknownRegion)
+}

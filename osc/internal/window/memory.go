@@ -1,0 +1,139 @@
+package window
+
+import (
+	"sync/atomic"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
+)
+
+// A closed window's mappings are retired at once, which frees their pages. Their addresses are given back once nothing can
+// use them: no peer, no worker, and no operation that bypasses the lock. For those of a slice that the application
+// has had, see shm.CreateLendable.
+
+// A fate says what becomes of the addresses of this rank's part. It changes at most once.
+type fate struct{ atomic.Uint32 }
+
+const (
+	undecided uint32 = iota
+	handedOut
+	givenBack
+)
+
+// choose decides the fate unless that has been done, and reports whether it is the one wanted.
+func (f *fate) choose(wanted uint32) bool {
+	return f.CompareAndSwap(undecided, wanted) || f.Load() == wanted
+}
+
+// Local returns this rank's part, for the application.
+func (w *Window) Local() []byte {
+	if w.fate.Load() == handedOut {
+		return w.local
+	}
+	return w.handOut()
+}
+
+func (w *Window) handOut() []byte {
+	if w.fate.choose(handedOut) {
+		return w.local
+	}
+	return make([]byte, len(w.local)) // a closed window reads as zeros
+}
+
+// allocate provides this rank's part.
+func (w *Window) allocate(o Options) (memory btl.Memory, err error) {
+	if o.Borrow || o.Len == 0 {
+		w.local = o.Memory
+		w.fate.choose(handedOut)
+		return btl.Memory{Bytes: w.local}, nil
+	}
+	if w.segment, err = shm.CreateLendable("window", o.Len*o.Type.Size); err != nil {
+		return memory, err
+	}
+	w.local = w.segment.Bytes
+	return btl.Memory{Bytes: w.local, File: w.segment.File}, nil
+}
+
+// publish lets operations use a mapped part without the lock.
+func (t *target) publish(mapped []byte) {
+	w := t.w
+	if t.peer == w.rank.Self && w.segment == nil {
+		return // Close cannot wait for such an operation, and must not leave one at work on the caller's slice
+	}
+	t.part = &mapped
+	if t.peer == w.rank.Self {
+		w.ownPart = t.part
+	}
+	if !w.rank.Counting {
+		t.m.mapped.Store(t.part)
+	}
+}
+
+func (t *target) closeRemote() {
+	if mapping := t.remote.Retire(); mapping != nil && t.part != nil && !t.viewed {
+		shm.UnmapAfter(t.part, mapping.Unmap)
+	}
+	t.remote, t.part = nil, nil
+}
+
+// returnLeases lets go of the parts that are not mapped. Their owners close as soon as every rank has finished,
+// and would fail if this one were then slow to answer. A later operation reaches its target anew.
+func (w *Window) returnLeases() {
+	for i := range w.members {
+		if t := w.members[i].target; t != nil && t.part == nil && t.calls == 0 && !t.puts.open() && !t.updates.open() {
+			t.closeLanes()
+		}
+	}
+	w.rank.Push()
+}
+
+// takeBack puts this rank's part out of everybody's reach after the failure cause, and returns the error to tell.
+// released is done once the worker has let go. Retiring a segment cuts off those who map it.
+func (w *Window) takeBack(cause error, released *progress.Counter) error {
+	if w.region == nil {
+		return cause
+	}
+	defer w.retireSegment()
+	if len(w.local) == 0 || w.fate.Load() != handedOut {
+		w.region.Close()
+		return cause
+	}
+	return w.rank.Port.TakeBack(cause, []*bml.Region{w.region}, released, false)
+}
+
+func (w *Window) retireSegment() {
+	if w.segment != nil {
+		w.segment.CloseFile()
+		w.retiring = w.segment
+		w.retireUnlessLent()
+	}
+}
+
+// retireUnlessLent does not put zeros in the place of a record that a queue's consumer is reading. That calls it again.
+func (w *Window) retireUnlessLent() {
+	if w.retiring != nil && !w.lent {
+		w.retiring.Retire()
+		w.retiring = nil
+	}
+}
+
+// freeMemory is for when the worker has let go. Repeats do nothing.
+func (w *Window) freeMemory() {
+	if w.region != nil {
+		w.region.Close()
+	}
+	if w.segment == nil {
+		return
+	}
+	w.retireSegment()
+	segment, part := w.segment, w.ownPart
+	w.segment, w.ownPart = nil, nil
+	giveBack := func(inUse error) { segment.Free(part, inUse != nil || !w.fate.choose(givenBack)) }
+	if w.region == nil {
+		giveBack(nil)
+	} else {
+		w.region.Revoke(giveBack)
+	}
+}

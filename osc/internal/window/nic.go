@@ -1,0 +1,192 @@
+package window
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+)
+
+// A nic makes all of a window's updates with one transport's own atomics, also those to
+// this rank and its neighbours: a network card's atomics are not atomic against a CPU's.
+type nic struct {
+	transport *bml.Transport
+	rounds    pool.Pool[round]
+}
+
+// roundSize is how many elements are updated at once.
+const roundSize = 64
+
+// A round holds what the transport reads and writes, so that the caller's variables can stay on its stack.
+type round [roundSize]struct {
+	at                    int
+	operand, guess, found uint64
+	settled               bool
+}
+
+// agreeOnNIC sets w.nic on every rank or on none.
+func (w *Window) agreeOnNIC(ctx context.Context, parent *rank.Comm) error {
+	for i := range w.members {
+		if !w.members[i].WantsNIC {
+			return nil
+		}
+	}
+	transport := w.rank.NIC()
+	var vote []byte
+	if transport != nil && w.reachesAll(transport, parent.Members()) {
+		vote = []byte(transport.Name)
+	}
+	call := parent.Begin(ctx, coll.Signature{Name: "choosing a window's atomics"})
+	votes := coll.Exchange(call, vote)
+	if err := call.End(); err != nil {
+		return err
+	}
+	if vote != nil && !slices.ContainsFunc(votes, func(v []byte) bool { return !bytes.Equal(v, vote) }) {
+		w.nic = &nic{transport: transport}
+	}
+	return nil
+}
+
+// reachesAll reports whether the transport's atomics cover every element of the window.
+func (w *Window) reachesAll(transport *bml.Transport, peers []btl.PeerID) bool {
+	if w.typ.Size != 4 && w.typ.Size != 8 {
+		return false
+	}
+	for i := range w.members {
+		m := &w.members[i]
+		if m.Len == 0 {
+			continue
+		}
+		if key, _ := btl.UnpackKey(m.key); key.Base%uint64(w.typ.Size) != 0 {
+			return false
+		}
+		remote, err := w.rank.UnpackAtomics(transport, peers[i], m.key)
+		if err != nil {
+			return false
+		}
+		remote.Close()
+	}
+	return true
+}
+
+// reachByNIC is reach for an update.
+func (w *Window) reachByNIC(ctx context.Context, rank int) (t *target, err error) {
+	if t, err = w.reach(ctx, rank); err == nil && t.atomics == nil && t.m.Len > 0 {
+		t.atomics, err = w.rank.UnpackAtomics(w.nic.transport, t.peer, t.m.key)
+	}
+	return t, err
+}
+
+// updateByNIC combines n elements of src into those from off on, or into those at offs, and stores the previous
+// ones in old if that is not nil. It takes the lock. Returning only when all is applied keeps updates in order.
+func (w *Window) updateByNIC(ctx context.Context, u datatype.Update, src, old []byte, n, rank, off int, offs []int) error {
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.reachByNIC(ctx, rank)
+	if err != nil {
+		return err
+	}
+	c, r := t.begin(), w.nic.rounds.Get()
+	defer c.end()
+	defer w.nic.rounds.Put(r)
+	for first := 0; first < n; {
+		count := min(n-first, roundSize)
+		if offs != nil {
+			count = distinct(offs[first:][:count])
+		}
+		for i := range count {
+			e, index := &r[i], off+first+i
+			if offs != nil {
+				index = offs[first+i]
+			}
+			if e.at, e.operand, e.guess, e.settled = index*u.Size, 0, 0, false; u.Op != datatype.NoOp {
+				e.operand = datatype.Bits(src[(first+i)*u.Size:][:u.Size])
+			}
+		}
+		if err := r.apply(ctx, c, u, count); err != nil {
+			return err
+		}
+		for i := 0; i < count && old != nil; i++ {
+			datatype.PutBits(old[(first+i)*u.Size:][:u.Size], r[i].found)
+		}
+		first += count
+	}
+	return nil
+}
+
+// distinct returns how many leading offsets differ: the operations of one round are unordered.
+func distinct(offs []int) int {
+	for i, off := range offs {
+		if slices.Contains(offs[:i], off) {
+			return i
+		}
+	}
+	return len(offs)
+}
+
+// apply updates the round's first count elements, by compare-and-swap if the transport lacks the operation.
+func (r *round) apply(ctx context.Context, c *call, u datatype.Update, count int) error {
+	a, native := c.t.wordAtomic(u, 0)
+	for left := count; left > 0; {
+		for i := range count {
+			if e := &r[i]; !e.settled {
+				if a.Operand = e.operand; !native {
+					a.Op, a.Compare, a.Operand = btl.AtomicCompareSwap, e.guess, combined(u, e.guess, e.operand)
+				}
+				c.atomicByNIC(a, e.at, &e.found)
+			}
+		}
+		if err := c.wait(ctx); err != nil {
+			return err
+		}
+		for i := range count {
+			if e := &r[i]; !e.settled && (native || e.found == e.guess) {
+				e.settled = true
+				left--
+			} else {
+				e.guess = e.found
+			}
+		}
+		if left > 0 && progress.Err(ctx) != nil {
+			return progress.Err(ctx)
+		}
+	}
+	return nil
+}
+
+// combined returns an element after an update. Unlike u.Combine it takes arrays too.
+func combined(u datatype.Update, element, operand uint64) uint64 {
+	u.Apply(raw.BytesOf(&element)[:u.Size], raw.BytesOf(&operand)[:u.Size], nil)
+	return element
+}
+
+func (c *call) atomicByNIC(a btl.Atomic, at int, old *uint64) {
+	c.t.w.rank.Issued.To(int(c.t.peer), c.t.w.nic.transport.Name, "atomic", btl.Native.String()).Add(1, int(a.Width))
+	c.t.atomics.Atomic(a, at, old, c.next())
+}
+
+// compareSwapByNIC takes the lock.
+func (w *Window) compareSwapByNIC(ctx context.Context, expected, next, found []byte, rank, at int) error {
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.reachByNIC(ctx, rank)
+	if err != nil {
+		return err
+	}
+	c := t.begin()
+	defer c.end()
+	a := btl.Atomic{Op: btl.AtomicCompareSwap, Width: uint8(len(found)), Compare: datatype.Bits(expected), Operand: datatype.Bits(next)}
+	c.atomicByNIC(a, at, &c.word)
+	if err = c.wait(ctx); err == nil {
+		datatype.PutBits(found, c.word)
+	}
+	return err
+}

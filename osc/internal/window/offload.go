@@ -1,0 +1,172 @@
+package window
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+)
+
+// stream returns a target whose stream is open. The caller leaves it.
+func (w *Window) stream(rank int) (*target, error) {
+	t, err := w.target(rank)
+	if err != nil {
+		return nil, err
+	}
+	if t.stream == nil {
+		opts := client.StreamOptions{OnIssue: t.touch}
+		if w.waitForRoom {
+			opts.WaitForRoom = int(t.m.Len) / 2
+		}
+		if t.stream, err = w.rank.Initiator.Open(t.peer, t.m.workerCard, t.m.Log, opts); err != nil {
+			return nil, err
+		}
+	}
+	t.calls++
+	return t, nil
+}
+
+// Append has a rank's worker append a record.
+func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
+	return w.append(ctx, record, rank, false)
+}
+
+// append copies the record into the open pack. Every other way out is a last call,
+// so that it need keep nothing on the stack. checked says that ctx has not ended.
+func (w *Window) append(ctx context.Context, record []byte, rank int, checked bool) error {
+	if !checked && !progress.Endless(ctx) {
+		return w.checkAndAppend(ctx, record, rank)
+	}
+	m := w.at(rank)
+	if m == nil {
+		return w.noMember(rank)
+	}
+	engine := w.engine
+	if !engine.TryLock() {
+		return w.appendSlowly(ctx, record, rank, false)
+	}
+	if m.appending == nil {
+		return w.appendSlowly(ctx, record, rank, true)
+	}
+	switch room := m.appending.TryReserve(len(record)); {
+	case room == nil:
+		return w.appendSlowly(ctx, record, rank, true)
+	case raw.IsLine(len(record)):
+		raw.CopyLine(room, record)
+	case raw.IsWords(len(record)):
+		raw.CopyWords(room, record)
+	default:
+		copy(room, record)
+	}
+	engine.Unlock()
+	return nil
+}
+
+func (w *Window) checkAndAppend(ctx context.Context, record []byte, rank int) error {
+	if err := progress.Err(ctx); err != nil && w.at(rank) != nil {
+		return err
+	}
+	return w.append(ctx, record, rank, true)
+}
+
+func (w *Window) appendSlowly(ctx context.Context, record []byte, rank int, locked bool) error {
+	if !locked {
+		w.rank.Lock()
+	}
+	defer w.rank.Unlock()
+	t, err := w.stream(rank)
+	if err != nil {
+		return err
+	}
+	defer t.leave()
+	t.m.appending = t.stream
+	return t.stream.Append(ctx, record)
+}
+
+// Scatter has a rank's worker combine the n elements of src into the elements with the given offsets.
+func (w *Window) Scatter(ctx context.Context, src []byte, n, rank int, offs []int, op datatype.Op) error {
+	m, err := w.updateSpan(rank, 0, 0, op)
+	if m == nil {
+		return err
+	}
+	if err := m.checkOffsets(offs, n); err != nil {
+		return err
+	}
+	if err := progress.Err(ctx); err != nil {
+		return err
+	}
+	if w.nic != nil {
+		return w.updateByNIC(ctx, w.typ.Update(op), src, nil, n, rank, 0, offs)
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	t, err := w.stream(rank)
+	if err != nil {
+		return err
+	}
+	defer t.leave()
+	if t.updatesUnderWay() {
+		if err := t.awaitUpdates(ctx); err != nil {
+			return err
+		}
+	}
+	err = t.stream.Scatter(ctx, w.typ.Update(op), src, offs)
+	t.issuedScatter() // only now, because a flush during the call has not covered all of it
+	return err
+}
+
+func (m *member) checkOffsets(offs []int, n int) error {
+	if n != len(offs) {
+		return fmt.Errorf("%d values for %d offsets", n, len(offs))
+	}
+	rest, size := offs, uint(m.Len)
+	for len(rest) >= 4 && uint(rest[0]) < size && uint(rest[1]) < size && uint(rest[2]) < size && uint(rest[3]) < size {
+		rest = rest[4:]
+	}
+	for _, off := range rest {
+		if uint(off) >= size {
+			return m.rangeError(off, 1)
+		}
+	}
+	return nil
+}
+
+// Appended returns this rank's part up to its tail.
+func (w *Window) Appended() []byte {
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	if w.state == closed {
+		return nil
+	}
+	n := min(w.log.Len(), len(w.local))
+	return w.Local()[:n:n]
+}
+
+// WaitAppended sleeps until n elements have been appended here.
+func (w *Window) WaitAppended(ctx context.Context, n int) error {
+	if w == nil {
+		return errNil
+	}
+	if _, err := w.span(w.comm.Rank(), 0, n); err != nil {
+		return err
+	}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	if w.state != open {
+		return btl.ErrClosed
+	}
+	return w.log.Wait(ctx, max(n, 0)*w.typ.Size)
+}
+
+// ResetAppended moves this rank's tail back to the start.
+func (w *Window) ResetAppended(ctx context.Context) error {
+	if err := w.lockOpen(); err != nil {
+		return err
+	}
+	defer w.rank.Unlock()
+	return w.log.Rewind(ctx)
+}

@@ -1,0 +1,158 @@
+package window
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/rank"
+)
+
+// Options describes this rank's part of a new window.
+type Options struct {
+	Type *datatype.Type
+	// Invalid, if not nil, is why this rank cannot take part. It still has to tell the others.
+	Invalid error
+	Len     int
+	// With Borrow set the part is Memory, and otherwise it is allocated.
+	Borrow bool
+	Memory []byte
+	// QueueSize is for OpenQueue, in bytes.
+	QueueSize int
+	// NICAtomics asks for a nic.
+	NICAtomics bool
+}
+
+// A description is what a rank tells the others about its part.
+type description struct {
+	summary
+	key, workerCard []byte
+	// note is the name of the element type or, if Failed, the error.
+	note []byte
+}
+
+type summary struct {
+	// Bereaved says that the failure was a peer's.
+	Failed, Bereaved, WantsNIC bool
+	Layout                     uint32
+	Len                        int64
+	Log                        client.Target
+	Site                       uint64
+	KeyLen, CardLen            uint32
+}
+
+func (d *description) bytes() []byte {
+	d.KeyLen, d.CardLen = uint32(len(d.key)), uint32(len(d.workerCard))
+	b, _ := binary.Append(nil, binary.LittleEndian, d.summary) // cannot fail for fixed-size fields
+	return append(append(append(b, d.key...), d.workerCard...), d.note...)
+}
+
+func (d *description) parse(b []byte) error {
+	n, err := binary.Decode(b, binary.LittleEndian, &d.summary)
+	if b = b[n:]; err != nil || int(d.KeyLen)+int(d.CardLen) > len(b) {
+		return fmt.Errorf("%w: bad description of a window", btl.ErrProtocol)
+	}
+	d.key, d.workerCard, d.note = b[:d.KeyLen], b[d.KeyLen:][:d.CardLen], b[d.KeyLen:][d.CardLen:]
+	return nil
+}
+
+const openingCall = "opening a window"
+
+// Open creates a window. Every rank sets its part up first and then hears of the
+// others', so one exchange settles both success and that the window is ready.
+func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
+	w := &Window{rank: parent.Owner(), engine: parent.Owner().Engine, typ: o.Type}
+	w.rank.Lock()
+	defer w.rank.Unlock()
+	w.rank.Keep(w)
+	w.site = w.rank.Sync.Open()
+	w.site.Expel = w.rank.Logs.Expel
+
+	call := parent.Begin(ctx, coll.Signature{Name: openingCall})
+	w.comm = w.rank.NewComm(w.rank.Reserve(call), "a window", parent.Members(), parent.Rank())
+	var mine description
+	var ownErr error
+	if call.OK() {
+		if mine, ownErr = w.setUp(ctx, parent, o); ownErr != nil {
+			mine = description{summary: summary{Failed: true, Bereaved: errors.Is(ownErr, btl.ErrPeerFailed)}, note: []byte(ownErr.Error())}
+		}
+	}
+	blobs := coll.Exchange(call, mine.bytes())
+	// unshared is a failure that other ranks may not have had.
+	unshared := call.End()
+	err := cmp.Or(ownErr, unshared)
+	if err == nil {
+		err = w.meet(blobs, parent.Rank())
+	}
+	if err == nil {
+		unshared = w.agreeOnNIC(ctx, parent)
+		err = unshared
+	}
+	if unshared != nil {
+		w.desert(openingCall, unshared)
+	}
+	if err != nil {
+		return nil, w.release(ctx, err)
+	}
+	w.watchDesertion()
+	return w, nil
+}
+
+func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d description, err error) {
+	switch {
+	case o.Invalid != nil:
+		return d, o.Invalid
+	case o.Len < 0 || o.Len > math.MaxInt/o.Type.Size:
+		return d, fmt.Errorf("a window cannot have %d elements", o.Len)
+	}
+	memory, err := w.allocate(o)
+	if err != nil {
+		return d, err
+	}
+	if w.region, err = w.rank.Register(memory); err != nil {
+		return d, err
+	}
+	if w.log, err = w.rank.Logs.Open(ctx, w.region, parent.Members()); err != nil {
+		return d, err
+	}
+	return description{
+		summary: summary{WantsNIC: o.NICAtomics, Layout: o.Type.Layout, Len: int64(o.Len), Log: w.log.Target, Site: w.site.ID},
+		key:     w.region.Key, workerCard: w.log.WorkerCard(), note: []byte(o.Type.Name),
+	}, nil
+}
+
+// A setUpError is another rank's.
+type setUpError struct {
+	text       string
+	peerFailed bool
+}
+
+func (e setUpError) Error() string { return e.text }
+
+func (e setUpError) Is(target error) bool { return e.peerFailed && target == btl.ErrPeerFailed }
+
+// meet takes in the ranks' descriptions.
+func (w *Window) meet(blobs [][]byte, self int) error {
+	w.members = make([]member, len(blobs))
+	var mismatch error
+	for rank, blob := range blobs {
+		m := &w.members[rank]
+		if err := m.parse(blob); err != nil {
+			return err
+		}
+		if m.Failed {
+			return fmt.Errorf("on rank %d: %w", rank, setUpError{string(m.note), m.Bereaved})
+		}
+		if m.Layout != w.typ.Layout && mismatch == nil {
+			mismatch = fmt.Errorf("ranks disagree on the element type: rank %d has %s, rank %d has %s", self, w.typ.Name, rank, m.note)
+		}
+	}
+	return mismatch
+}

@@ -1,0 +1,21 @@
+package window
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/rank"
+)
+
+func TestAnotherRanksLossOfItsWorkerIsAPeerFailure(t *testing.T) {
+	for _, bereaved := range []bool{true, false} {
+		theirs := description{summary: summary{Failed: true, Bereaved: bereaved}, note: []byte("the cause")}
+		err := (&Window{rank: &rank.Rank{Node: new(bml.Node)}}).meet([][]byte{theirs.bytes()}, 1)
+		assert.EqualError(t, err, "on rank 0: the cause")
+		assert.Equal(t, bereaved, errors.Is(err, btl.ErrPeerFailed))
+	}
+}

@@ -1,0 +1,121 @@
+package window
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+)
+
+// One origin's updates apply in the order of the calls. Scatters go through the worker and all others go directly, so
+// a call first waits for what is under way on the other path. A program that keeps to one between flushes never waits.
+
+// An order is what a target has under way that a later update must not overtake.
+type order struct {
+	scatters epoch
+	// lastUpdate is the number, among the target's updates, of the latest one that has a place in the order.
+	lastUpdate uint64
+	// abandoned counts the atomics whose calls were cancelled, until they have been answered.
+	abandoned progress.Counter
+}
+
+// updatable returns the part if an update may be applied to it now, without the lock.
+func (m *member) updatable() *[]byte {
+	if m.scattering.Load() {
+		return nil
+	}
+	return m.mapped.Load()
+}
+
+func (t *target) issuedScatter() {
+	t.scatters.issued++
+	if !t.m.scattering.Load() {
+		t.m.scattering.Store(true)
+	}
+}
+
+func (t *target) confirmScatters(n uint64) {
+	if n > t.scatters.confirmed {
+		t.scatters.confirmed = n
+		t.m.scattering.Store(t.scatters.open())
+	}
+}
+
+// issuedUpdate notes a direct update whose call returns before it is known to have been applied.
+func (t *target) issuedUpdate() {
+	t.issued(&t.updates)
+	t.lastUpdate = t.updates.issued
+}
+
+// fetched passes on the result of a fetching update. One that was cancelled may still be under way.
+func (t *target) fetched(err error) error {
+	if err != nil && t.w.state != closed {
+		t.issuedUpdate()
+	}
+	return err
+}
+
+// reachInOrder is reach for a direct update.
+func (w *Window) reachInOrder(ctx context.Context, rank int) (*target, error) {
+	t, err := w.reach(ctx, rank)
+	if err != nil || !t.scatters.open() && t.abandoned.Done() {
+		return t, err
+	}
+	t.calls++
+	defer t.leave()
+	if err := t.awaitScatters(ctx); err != nil {
+		return nil, err
+	}
+	return t, t.awaitAbandoned(ctx)
+}
+
+// awaitScatters leaves the report on appends to the next flush.
+func (t *target) awaitScatters(ctx context.Context) error {
+	if !t.scatters.open() {
+		return nil
+	}
+	issued := t.scatters.issued
+	err := t.stream.AwaitApplied(ctx, t.stream.StartFlush())
+	if err = cmp.Or(err, t.failure); err == nil {
+		t.confirmScatters(issued)
+	}
+	return err
+}
+
+func (t *target) updatesUnderWay() bool {
+	return t.updates.confirmed < t.lastUpdate || !t.abandoned.Done()
+}
+
+// awaitUpdates waits until the direct updates so far have been applied. The caller counts in t.calls.
+func (t *target) awaitUpdates(ctx context.Context) error {
+	if t.updates.confirmed >= t.lastUpdate {
+		return t.awaitAbandoned(ctx)
+	}
+	c, issued := t.begin(), t.updates.issued
+	t.w.rank.Updates.Flush(t.remote, c.next())
+	if err := c.finish(ctx); err != nil {
+		return err
+	}
+	t.updates.confirmed = max(t.updates.confirmed, issued)
+	return t.awaitAbandoned(ctx)
+}
+
+// awaitAbandoned also fails if the window has closed while the caller waited.
+func (t *target) awaitAbandoned(ctx context.Context) error {
+	err := t.w.rank.Await(ctx, &t.abandoned, t)
+	if err == nil && t.w.state == closed {
+		return btl.ErrClosed
+	}
+	return err
+}
+
+// abandon ends a call whose context has ended, without waiting for its operations. They must use no buffer of the caller's.
+func (c *call) abandon(done func(error)) {
+	go func() {
+		rank := c.t.w.rank
+		rank.Lock()
+		defer rank.Unlock()
+		done(c.finish(context.Background()))
+	}()
+}

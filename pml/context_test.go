@@ -1,0 +1,40 @@
+package pml
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+)
+
+func TestRevokingSparesARequestThatACompletionReusedElsewhere(t *testing.T) {
+	l := loneLayer(t)
+	revoked, other, cause := l.Context(1), l.Context(2), errors.New("revoked")
+	anything := Pattern{Source: AnySource}
+	first, second := revoked.Receive(NoPeer, anything, nil), revoked.Receive(NoPeer, anything, nil)
+	var reused *Request
+	first.Notify(progress.CompletionFunc(func(error) {
+		second.Cancel(cause)
+		second.Free()
+		reused = other.Receive(NoPeer, anything, nil)
+	}))
+	revoked.Revoke(0, cause)
+	require.Same(t, second, reused)
+	assert.False(t, reused.Done())
+}
+
+func TestANudgeThatComesBeforeTheScreenIsKeptForIt(t *testing.T) {
+	l := loneLayer(t)
+	c, sent := l.Context(1), []Envelope{{1, 2, 3}, {4, 5, 6}}
+	var seen []Envelope
+	c.Nudge(0, sent[0])
+	l.node.CatchUp()
+	c.Screen(func(e Envelope) { seen = append(seen, e) })
+	c.Nudge(0, sent[1])
+	l.node.CatchUp()
+	assert.Equal(t, sent, seen)
+	assert.Empty(t, l.Unmatched(1))
+}

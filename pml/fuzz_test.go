@@ -1,0 +1,55 @@
+package pml
+
+import (
+	"encoding/binary"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// FuzzMessages sends one arbitrary message to a node with a receive posted and a send announced.
+// Nothing but the receive's buffer may change, and closing the node must settle both requests.
+func FuzzMessages(f *testing.F) {
+	words := func(w ...uint64) []byte {
+		b, _ := binary.Append(nil, binary.LittleEndian, w)
+		return b
+	}
+	const transfer = 1 << 32
+	envelope := words(7, 1, 0, 0)[:envelopeSize]
+	f.Add(uint8(0), slices.Concat(envelope, []byte("data")))
+	f.Add(uint8(1), slices.Concat(envelope, words(100, transfer)))
+	for kind := readyToReceive; kind <= grantCredit; kind++ {
+		f.Add(uint8(2), slices.Concat(words(uint64(kind), transfer, transfer, 0, 8), envelope))
+	}
+	f.Add(uint8(3), words(transfer, 0, 1))
+	f.Add(uint8(4), words(7, 0, 1))
+	f.Fuzz(func(t *testing.T, tag uint8, msg []byte) {
+		node, err := bml.Open(bml.Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
+		require.NoError(t, err)
+		layer, err := New(node)
+		require.NoError(t, err)
+		node.Start(nil)
+
+		guarded := make([]byte, 64)
+		node.Lock()
+		c := layer.Context(7)
+		receive := c.Receive(0, Pattern{Tag: 1}, guarded[16:32])
+		send, err := c.SendSync(0, Envelope{Tag: 2}, guarded[48:])
+		node.Peer(0).Send(tags.Eager+btl.Tag(tag%5), msg[:min(len(msg), btl.MinMessage)])
+		for range 8 {
+			node.Poll()
+		}
+		node.Unlock()
+		require.NoError(t, err)
+		require.NoError(t, node.Close())
+		assert.True(t, receive.Done() && send.Done())
+		assert.Equal(t, make([]byte, 48), slices.Concat(guarded[:16], guarded[32:]))
+	})
+}

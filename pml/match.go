@@ -1,0 +1,258 @@
+package pml
+
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/internal/datatype"
+)
+
+// A list is a doubly linked FIFO threaded through one of a request's two pairs of links.
+type list struct {
+	first, last *Request
+}
+
+type links struct {
+	previous, next *Request
+}
+
+// The pairs of links.
+const (
+	byKey = iota
+	byAge
+)
+
+func (l *list) push(r *Request, by int) {
+	r.links[by] = links{previous: l.last}
+	if l.last == nil {
+		l.first = r
+	} else {
+		l.last.links[by].next = r
+	}
+	l.last = r
+}
+
+func (l *list) remove(r *Request, by int) {
+	previous, next := r.links[by].previous, r.links[by].next
+	if previous == nil {
+		l.first = next
+	} else {
+		previous.links[by].next = next
+	}
+	if next == nil {
+		l.last = previous
+	} else {
+		next.links[by].previous = previous
+	}
+	r.links[by] = links{}
+}
+
+// A fifo is a list from which only the first can be taken. last is valid while first is not nil.
+type fifo struct {
+	first, last *Request
+}
+
+func (f *fifo) push(r *Request) {
+	if r.next = nil; f.first == nil {
+		f.first = r
+	} else {
+		f.last.next = r
+	}
+	f.last = r
+}
+
+func (f *fifo) pop() *Request {
+	r := f.first
+	f.first = r.next
+	return r
+}
+
+// A table finds the oldest request with a given source and tag in constant time.
+type table struct {
+	buckets []list
+	count   int
+}
+
+const minBuckets = 8
+
+func (t *table) bucket(source int32, tag uint64) *list {
+	hash := (tag ^ tag>>32 + uint64(uint32(source))*0x85ebca6b) * 0x9e3779b97f4a7c15
+	return &t.buckets[hash>>32&uint64(len(t.buckets)-1)]
+}
+
+func (t *table) push(r *Request) {
+	if t.count == len(t.buckets) {
+		t.grow()
+	}
+	t.count++
+	t.bucket(r.Source, r.Tag).push(r, byKey)
+}
+
+func (t *table) grow() {
+	old := t.buckets
+	t.buckets = make([]list, max(minBuckets, 2*len(old)))
+	for i := range old {
+		for r := old[i].first; r != nil; {
+			next := r.links[byKey].next
+			t.bucket(r.Source, r.Tag).push(r, byKey)
+			r = next
+		}
+	}
+}
+
+func (t *table) find(source int32, tag uint64) *Request {
+	if t.count == 0 {
+		return nil
+	}
+	r := t.bucket(source, tag).first
+	for r != nil && (r.Source != source || r.Tag != tag) {
+		r = r.links[byKey].next
+	}
+	return r
+}
+
+func (t *table) remove(r *Request) {
+	t.count--
+	t.bucket(r.Source, r.Tag).remove(r, byKey)
+}
+
+// AnySource in a Pattern matches every sender.
+const AnySource = -1
+
+// A Pattern is what a receive accepts.
+type Pattern struct {
+	Source int32
+	Tag    uint64
+	// Ignore has the bits set in which a message's tag may differ from Tag.
+	Ignore uint64
+	// Type plays no part in matching. Unless it is zero, a message whose note does not match it fails the receive with ErrType.
+	Type datatype.Scalars
+}
+
+func (p Pattern) exact() bool { return p.Source != AnySource && p.Ignore == 0 }
+
+func (p Pattern) matches(e Envelope) bool {
+	return (p.Source == AnySource || p.Source == e.Source) && (p.Tag^e.Tag)&^p.Ignore == 0
+}
+
+// checkType lets an empty message pass, which has no scalars to compare.
+func checkType(want datatype.Scalars, e Envelope, size int) error {
+	if sent := datatype.Scalars(e.Note); size > 0 && !want.Matches(sent) {
+		return fmt.Errorf("%w: %v was sent to a buffer of %v", ErrType, sent, want)
+	}
+	return nil
+}
+
+// A matcher pairs one context's receives with its messages, each side in its order.
+type matcher struct {
+	// A posted receive starts in fresh. Messages mostly come in the order of their receives, and take
+	// them from there. Otherwise all are filed in exact or in wild, with a number that orders the two.
+	fresh    fifo
+	exact    table
+	wild     list
+	receives uint64
+	// An early message, one that no receive was posted for, is in both of these.
+	early   table
+	arrival list
+}
+
+func (m *matcher) post(r *Request) { m.fresh.push(r) }
+
+func (m *matcher) fileFresh() {
+	for m.fresh.first != nil {
+		r := m.fresh.pop()
+		m.receives++
+		r.number = m.receives
+		if r.pattern().exact() {
+			m.exact.push(r)
+		} else {
+			m.wild.push(r, byKey)
+		}
+	}
+}
+
+func (m *matcher) unpost(r *Request) {
+	m.fileFresh()
+	if r.pattern().exact() {
+		m.exact.remove(r)
+	} else {
+		m.wild.remove(r, byKey)
+	}
+}
+
+// takeReceive removes and returns the oldest receive that accepts a message.
+func (m *matcher) takeReceive(e Envelope) *Request {
+	if m.nextTakes(e) {
+		return m.fresh.pop()
+	}
+	return m.search(e)
+}
+
+// nextTakes reports whether the oldest receive of all is fresh, and accepts a message.
+func (m *matcher) nextTakes(e Envelope) bool {
+	r := m.fresh.first
+	return r != nil && m.exact.count == 0 && m.wild.first == nil && r.pattern().matches(e)
+}
+
+func (m *matcher) search(e Envelope) *Request {
+	m.fileFresh()
+	found := m.exact.find(e.Source, e.Tag)
+	for r := m.wild.first; r != nil && (found == nil || r.number < found.number); r = r.links[byKey].next {
+		if r.pattern().matches(e) {
+			m.wild.remove(r, byKey)
+			return r
+		}
+	}
+	if found != nil {
+		m.exact.remove(found)
+	}
+	return found
+}
+
+func (m *matcher) addEarly(r *Request) {
+	m.early.push(r)
+	m.arrival.push(r, byAge)
+}
+
+func (m *matcher) removeEarly(r *Request) {
+	m.early.remove(r)
+	m.arrival.remove(r, byAge)
+}
+
+// findEarly returns the oldest early message that a pattern accepts.
+func (m *matcher) findEarly(p Pattern) *Request {
+	if p.exact() {
+		return m.early.find(p.Source, p.Tag)
+	}
+	r := m.arrival.first
+	for r != nil && !p.matches(r.Envelope) {
+		r = r.links[byAge].next
+	}
+	return r
+}
+
+// posted yields every posted receive.
+func (m *matcher) posted(yield func(*Request) bool) {
+	more := m.wild.each(yield)
+	for i := 0; more && i < len(m.exact.buckets); i++ {
+		more = m.exact.buckets[i].each(yield)
+	}
+	for r := m.fresh.first; more && r != nil; r = r.next {
+		more = yield(r)
+	}
+}
+
+func (l *list) each(yield func(*Request) bool) (more bool) {
+	for r := l.first; r != nil; r = r.links[byKey].next {
+		if !yield(r) {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *list) appendTo(all []*Request, by int) []*Request {
+	for r := l.first; r != nil; r = r.links[by].next {
+		all = append(all, r)
+	}
+	return all
+}

@@ -1,0 +1,168 @@
+// Package pml carries tagged messages: matching, the eager and rendezvous
+// protocols, and flow control. It is the library's own layer, built on internal
+// types; applications use package mpi.
+//
+// Everything here runs under the node's lock.
+package pml
+
+import (
+	"time"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/trace"
+)
+
+// A Layer is one node's messaging state.
+type Layer struct {
+	node  *bml.Node
+	trace *trace.Recorder
+	// Completed is broadcast whenever any request completes.
+	Completed progress.Signal
+	Marks     Marks
+
+	// budget is how many bytes of eager messages one peer may have unreceived here, and this node there.
+	budget int
+	forced protocol
+
+	peers    []*peer
+	contexts map[uint64]*Context
+	// last is the context of the latest arrival, and most likely of the next.
+	last *Context
+	// transfers names the requests in a rendezvous.
+	transfers pool.Table[*Request]
+	requests  pool.Pool[Request]
+
+	// listed has the contexts in which a receive has been posted since the last sweep, which sweeper starts.
+	listed  []uint64
+	sweeper *time.Timer
+	// failed has the contexts that are kept after Close, oldest first.
+	failed pool.Queue[uint64]
+	// finished is set by Finish, and stopped when the node has closed or failed.
+	finished, stopped bool
+}
+
+// New installs the layer on a node that has not started.
+func New(node *bml.Node) (*Layer, error) {
+	buffer, err := node.Settings.Size(settings.Buffer, settings.DefaultBuffer)
+	if err != nil {
+		return nil, err
+	}
+	forced, err := parseProtocol(node.Settings)
+	if err != nil {
+		return nil, err
+	}
+	// Half the buffer is for what has arrived here, half for what waits to leave.
+	l := &Layer{node: node, trace: node.Trace, budget: buffer / 2 / node.Ranks, forced: forced, contexts: map[uint64]*Context{}}
+	l.sweeper = time.AfterFunc(time.Hour, l.sweep)
+	l.sweeper.Stop()
+	node.Handle(tags.Eager, l.handleEager)
+	node.Handle(tags.ReadyToSend, l.handleReadyToSend)
+	node.Handle(tags.Control, l.handleControl)
+	node.Handle(tags.Revoke, l.handleRevoke)
+	node.HandlePieces(tags.Data, dataPlacer{l})
+	node.OnFailure(l.peerFailed)
+	return l, nil
+}
+
+type peer struct {
+	id btl.PeerID
+	// link is nil until something is sent: receiving alone makes no connection back.
+	link     *bml.Peer
+	maxEager int
+	// credit is what may still be sent eagerly; owed is what has been received and not yet credited.
+	credit, owed int
+	sent         [protocolCount]*stats.Count
+}
+
+// known returns nil for a peer that has not been met.
+func (l *Layer) known(id btl.PeerID) *peer {
+	if uint(id) < uint(len(l.peers)) {
+		return l.peers[id]
+	}
+	return nil
+}
+
+func (l *Layer) peer(id btl.PeerID) *peer {
+	if p := l.known(id); p != nil {
+		return p
+	}
+	return l.newPeer(id)
+}
+
+// maxPeers bounds the table that a peer's id indexes.
+const maxPeers = 1 << 24
+
+func (l *Layer) newPeer(id btl.PeerID) *peer {
+	p := &peer{id: id, credit: l.budget}
+	if id < maxPeers {
+		l.peers = append(l.peers, make([]*peer, max(0, int(id)+1-len(l.peers)))...)
+		l.peers[id] = p
+	}
+	return p
+}
+
+// connected returns a peer with its link.
+func (l *Layer) connected(id btl.PeerID) *peer {
+	if p := l.known(id); p != nil && p.link != nil {
+		return p
+	}
+	return l.connect(id)
+}
+
+func (l *Layer) connect(id btl.PeerID) *peer {
+	p := l.peer(id)
+	p.link = l.node.Peer(p.id)
+	p.maxEager = p.link.MaxMessage() - envelopeSize
+	for how := eager; how < protocolCount; how++ {
+		p.sent[how] = l.node.Issued.To(int(id), p.link.TransportName(), "send", how.String())
+	}
+	return p
+}
+
+// messageOverhead is charged for each eager message, for the record that holds it if it comes early.
+const messageOverhead = 320
+
+func eagerCost(size int) int { return messageOverhead + pool.BufferCost(size) }
+
+// credit returns an eager message's cost to its sender, a batch at a time.
+func (l *Layer) credit(from btl.PeerID, size int) {
+	if p := l.peer(from); l.owe(p, size) {
+		l.repay(p)
+	}
+}
+
+// owe reports whether a batch is due.
+func (l *Layer) owe(p *peer, size int) bool {
+	p.owed += eagerCost(size)
+	return p.owed > l.budget/4
+}
+
+func (l *Layer) repay(p *peer) {
+	owed := p.owed
+	p.owed = 0
+	l.control(p.id, control{kind: grantCredit, length: owed})
+}
+
+func (l *Layer) peerFailed(id btl.PeerID, err error) {
+	if id == bml.Everyone {
+		l.stopped = true
+		l.sweeper.Stop()
+	}
+	lost := func(r *Request) bool { return id == bml.Everyone || r.peer == id }
+	for _, r := range l.transfers.All() {
+		if lost(r) {
+			r.abandon(err)
+		}
+	}
+	for _, c := range l.contexts {
+		c.failReceives(lost, err)
+		// An early eager message is whole and can still be received; an announced one cannot.
+		c.dropEarly(func(m *Request) bool { return lost(m) && m.remoteID != 0 })
+	}
+}

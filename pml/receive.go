@@ -1,0 +1,215 @@
+package pml
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+)
+
+// Receive posts a receive into buf. from is the process that has the pattern's source, or NoPeer.
+func (c *Context) Receive(from btl.PeerID, p Pattern, buf []byte) *Request {
+	r := c.newRequest(from)
+	r.buf = buf
+	if c.arrival.first != nil || c.revoked != nil || c.memberLost != nil || c.gone != nil || !c.listed || c.layer.node.AnyLost() {
+		c.start(r, p)
+		return r
+	}
+	r.Source, r.Tag, r.ignore, r.want, r.state = p.Source, p.Tag, p.Ignore, p.Type, posted
+	c.post(r)
+	return r
+}
+
+// ReceiveInto is Receive for a message of unknown size: allocate provides the buffer when one matches.
+func (c *Context) ReceiveInto(from btl.PeerID, p Pattern, allocate func(size int) []byte) *Request {
+	r := c.newRequest(from)
+	r.allocate = allocate
+	c.start(r, p)
+	return r
+}
+
+// A Sink uses a message where it has arrived, in a handler. The data may have any alignment.
+type Sink interface{ Take(data []byte) }
+
+// ReceiveThrough is Receive, except that an eager message of buf's length goes to sink instead.
+func (c *Context) ReceiveThrough(from btl.PeerID, p Pattern, buf []byte, sink Sink) *Request {
+	r := c.newRequest(from)
+	r.buf, r.sink = buf, sink
+	c.start(r, p)
+	return r
+}
+
+func (c *Context) start(r *Request, p Pattern) {
+	r.Envelope, r.ignore, r.want = Envelope{Source: p.Source, Tag: p.Tag}, p.Ignore, p.Type
+	if m := c.findEarly(p); m != nil {
+		c.removeEarly(m)
+		if m.remoteID == 0 {
+			r.takeEager(m.peer, m.Envelope, m.held.Bytes)
+		} else {
+			r.takeAnnounced(m.peer, m.Envelope, m.size, m.remoteID, m.held.Bytes)
+		}
+		m.Free()
+	} else if err := cmp.Or(c.hopeless(r.peer, p), c.gone[r.peer]); err != nil {
+		r.finish(err)
+	} else {
+		r.state = posted
+		c.post(r)
+		c.list()
+	}
+}
+
+// hopeless returns the failure after which no further message can match a pattern, if there is one.
+func (c *Context) hopeless(from btl.PeerID, p Pattern) error {
+	if err := c.Refusal(p.Tag); err != nil {
+		return err
+	}
+	if p.Source == AnySource && c.memberLost != nil {
+		return c.memberLost
+	}
+	return c.layer.node.Lost(from)
+}
+
+// Peek describes the message that a receive would take now, if there is one.
+func (c *Context) Peek(from btl.PeerID, p Pattern) (Status, bool, error) {
+	if m := c.findEarly(p); m != nil {
+		if err := checkType(p.Type, m.Envelope, m.size); err != nil {
+			return Status{m.Source, m.Tag, m.size, 0}, true, err
+		}
+		return Status{m.Source, m.Tag, m.size, m.size}, true, nil
+	}
+	return Status{}, false, c.hopeless(from, p)
+}
+
+// Probe waits until Peek finds a message.
+func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status, error) {
+	what := &Request{Envelope: Envelope{Tag: p.Tag}, ignore: p.Ignore, layer: c.layer, context: c, peer: from}
+	for {
+		if status, found, err := c.Peek(from, p); found || err != nil {
+			return status, err
+		}
+		if err := c.gone[from]; err != nil {
+			return Status{}, err
+		}
+		c.watch(from)
+		if err := c.layer.node.Wait(ctx, &c.arrived, what); err != nil {
+			return Status{}, err
+		}
+	}
+}
+
+// match ties a receive to its message. One of the wrong type is taken, and none of it stored.
+func (r *Request) match(from btl.PeerID, e Envelope, size int) {
+	r.peer, r.Envelope, r.ignore, r.size = from, e, 0, size
+	r.err = checkType(r.want, e, size)
+	if r.err != nil {
+		r.buf = nil
+	} else if r.allocate != nil {
+		r.buf = r.allocate(size)
+	}
+}
+
+func (r *Request) takeEager(from btl.PeerID, e Envelope, data []byte) {
+	r.match(from, e, len(data))
+	if r.sink != nil && len(data) == len(r.buf) {
+		r.sink.Take(data)
+	} else {
+		copy(r.buf, data)
+	}
+	r.layer.credit(from, len(data))
+	r.finish(nil)
+}
+
+func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
+	if len(msg) < envelopeSize {
+		return malformed("message", msg)
+	}
+	id, e := parseEnvelope(msg)
+	c, data := l.addressed(id), msg[envelopeSize:]
+	if c.awaited.sink != nil && c.offerAwaited(from, e, data) {
+		return nil
+	}
+	if c.screen != nil {
+		c.screen(e)
+	}
+	r := c.fresh.first
+	if c.nextTakes(e) {
+		c.fresh.pop()
+	} else if r = c.search(e); r == nil {
+		c.keep(from, e, len(data), 0, data)
+		return nil
+	}
+	if len(data) > len(r.buf) || r.want != datatype.Scalars(e.Note) && r.want != 0 || r.allocate != nil || r.sink != nil || r.notify != nil {
+		r.takeEager(from, e, data)
+		return nil
+	}
+	// This is takeEager for the usual receive, without its calls.
+	r.peer, r.Envelope, r.ignore, r.size, r.state = from, e, 0, len(data), delivered
+	if raw.IsWords(len(data)) {
+		raw.CopyWords(r.buf, data)
+	} else {
+		copy(r.buf, data)
+	}
+	r.signal.Broadcast()
+	l.Completed.Broadcast()
+	if p := l.known(from); p == nil {
+		l.credit(from, len(data))
+	} else if l.owe(p, len(data)) {
+		l.repay(p)
+	}
+	return nil
+}
+
+func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
+	if len(msg) < readySize || len(msg) > readySize+btl.MaxTransportKey {
+		return malformed("ready-to-send", msg)
+	}
+	id, e := parseEnvelope(msg)
+	size, remoteID := int(binary.LittleEndian.Uint64(msg[envelopeSize:])), binary.LittleEndian.Uint64(msg[envelopeSize+8:])
+	if size < 0 || remoteID == 0 {
+		return malformed("ready-to-send", msg)
+	}
+	if l.node.Lost(from) != nil {
+		return nil
+	}
+	c, key := l.addressed(id), msg[readySize:]
+	if r := c.arriving(e); r != nil {
+		r.takeAnnounced(from, e, size, remoteID, key)
+	} else {
+		c.keep(from, e, size, remoteID, key)
+	}
+	return nil
+}
+
+// keep files an early message. held is its data or, with a remoteID, its key.
+func (c *Context) keep(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte) {
+	m := c.newRequest(from)
+	m.Envelope, m.size, m.remoteID = e, size, remoteID
+	if c.Refusal(e.Tag) != nil {
+		c.layer.refuse(m)
+		return
+	}
+	m.held = pool.Clone(held)
+	c.addEarly(m)
+	c.arrived.Broadcast()
+}
+
+// refuse discards an early message and releases its sender.
+func (l *Layer) refuse(m *Request) {
+	switch c := m.context; {
+	case c.closed:
+		c.reportClosed(m.peer)
+	case m.remoteID != 0 && c.failure != nil && m.Tag >= c.failedFrom:
+		// The sender may not have heard yet, and would fail without knowing why.
+		c.RevokeAt(m.peer, c.failedFrom, c.failure)
+	}
+	if m.remoteID == 0 {
+		l.credit(m.peer, m.size)
+	} else {
+		l.control(m.peer, control{kind: withdrawn, to: m.remoteID})
+	}
+	m.Free()
+}

@@ -1,0 +1,313 @@
+package pml
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+)
+
+// putPiece is how much the sender puts before it acknowledges.
+const putPiece = 8 << 20
+
+var (
+	errRefused = errors.New("the receiver's communicator is closed or has failed")
+	errAborted = errors.New("the transfer failed on the other side")
+)
+
+// rendezvous is the state of a request that moves its data after matching.
+type rendezvous struct {
+	// id names the request in layer.transfers, and remoteID its counterpart at the peer.
+	id, remoteID uint64
+	how          protocol
+	// length is what the two sides agreed to move, and moved how much of it has arrived.
+	length, moved int
+	exposed       btl.Registration
+	remote        *amrdma.Remote
+	// busy says that the transport holds buf, for a get, a put or a stream.
+	busy, flushing bool
+	// cancelled is the cause given to Cancel; failure ends the transfer once it is not busy.
+	cancelled, failure error
+}
+
+// expose registers the buffer for the peer's get or put, and returns its key or nil.
+func (r *Request) expose(p *peer, buf []byte) []byte {
+	exposed, err := p.link.Transport.Register(btl.Memory{Bytes: buf})
+	if err != nil {
+		return nil
+	}
+	r.exposed = exposed
+	return exposed.Key()
+}
+
+// reach resolves the peer's buffer and reports whether to use it: where the
+// operation turns out to be emulated, plain messages are better unless it is forced.
+func (r *Request) reach(p *peer, how protocol, key []byte) bool {
+	if len(key) == 0 || p.link.Err() != nil {
+		return false
+	}
+	resolved, err := p.link.Transport.Resolve(p.link.Peer, key)
+	if err != nil {
+		return false
+	}
+	remote := resolved.(*amrdma.Remote)
+	put, get, _ := remote.Support()
+	if r.layer.forced != how && (how == byGet && get != btl.Native || how == byPut && put != btl.Native) {
+		remote.Close()
+		return false
+	}
+	r.remote, r.how = remote, how
+	return true
+}
+
+// announce sends the RTS.
+func (r *Request) announce(p *peer) {
+	r.state, r.id = announced, r.layer.transfers.Add(r)
+	var key []byte
+	if r.layer.prefers(byGet, p, r.size) {
+		key = r.expose(p, r.buf)
+	}
+	b := p.link.Begin(readySize + len(key))
+	putEnvelope(b, r.context.id, r.Envelope)
+	binary.LittleEndian.PutUint64(b[envelopeSize:], uint64(r.size))
+	binary.LittleEndian.PutUint64(b[envelopeSize+8:], r.id)
+	copy(b[readySize:], key)
+	p.link.End(tags.ReadyToSend)
+}
+
+// takeAnnounced answers the RTS that a receive has matched.
+func (r *Request) takeAnnounced(from btl.PeerID, e Envelope, size int, remoteID uint64, key []byte) {
+	r.match(from, e, size)
+	l := r.layer
+	p := l.connected(from)
+	r.state, r.id, r.remoteID, r.length = moving, l.transfers.Add(r), remoteID, min(size, len(r.buf))
+	switch {
+	case p.link.Err() != nil:
+		r.end(p.link.Err())
+	case r.length == 0:
+		r.acknowledge()
+	case r.reach(p, byGet, key):
+		r.busy = true
+		r.remote.Get(r.buf[:r.length], 0, (*transfer)(r))
+		l.node.Push()
+	default:
+		ready := control{kind: readyToReceive, to: remoteID, from: r.id, length: r.length}
+		if l.prefers(byPut, p, r.length) {
+			ready.key = r.expose(p, r.buf[:r.length])
+		}
+		l.control(from, ready)
+	}
+}
+
+// acknowledge sends the ATS and ends the receive.
+func (r *Request) acknowledge() {
+	r.layer.control(r.peer, control{kind: ackToSend, to: r.remoteID, length: r.length})
+	r.end(nil)
+}
+
+// transmit answers an RTR.
+func (r *Request) transmit(c *control) {
+	p := r.layer.connected(r.peer)
+	r.state, r.remoteID, r.length, r.busy = moving, c.from, c.length, true
+	if r.reach(p, byPut, c.key) {
+		p.sent[byPut].Add(1, r.length)
+		r.remote.Put(r.nextPiece(), 0, (*transfer)(r))
+		return
+	}
+	r.how = pipelined
+	p.sent[pipelined].Add(1, r.length)
+	p.link.Stream(link.Transfer{Tag: tags.Data, ID: r.remoteID, Data: r.buf[:r.length], Done: (*transfer)(r)})
+}
+
+func (r *Request) nextPiece() []byte { return r.buf[r.moved:min(r.moved+putPiece, r.length)] }
+
+// A transfer is a request as the completion of its transport operations.
+type transfer Request
+
+func (t *transfer) Complete(err error) {
+	r := (*Request)(t)
+	r.busy = false
+	switch {
+	case r.failure != nil:
+		r.end(r.failure)
+	case err != nil:
+		r.layer.control(r.peer, control{kind: abort, to: r.remoteID})
+		r.end(err)
+	case r.how == byGet:
+		r.acknowledge()
+	case r.how == byPut:
+		r.continuePut()
+	default:
+		r.end(nil)
+	}
+}
+
+// continuePut flushes the piece just put, or acknowledges the piece just flushed and puts the next.
+func (r *Request) continuePut() {
+	if r.flushing = !r.flushing; r.flushing {
+		r.busy = true
+		r.remote.Flush((*transfer)(r))
+		return
+	}
+	n := len(r.nextPiece())
+	r.layer.control(r.peer, control{kind: ackToPut, to: r.remoteID, offset: r.moved, length: n})
+	if r.moved += n; r.moved == r.length {
+		r.end(nil)
+		return
+	}
+	r.busy = true
+	r.remote.Put(r.nextPiece(), r.moved, (*transfer)(r))
+}
+
+// arrived counts the next bytes of a receive as stored.
+func (r *Request) arrived(offset, n int) error {
+	if r.sending || r.busy || offset != r.moved || n > r.length-r.moved {
+		return fmt.Errorf("%w: %d bytes at offset %d that no receive asked for", btl.ErrProtocol, n, offset)
+	}
+	if r.moved += n; r.moved == r.length {
+		r.end(nil)
+	}
+	return nil
+}
+
+// abandon ends the transfer with err as soon as the transport lets go of the buffer.
+func (r *Request) abandon(err error) {
+	if r.failure = err; !r.busy {
+		r.end(err)
+	}
+}
+
+func (r *Request) end(err error) {
+	r.layer.transfers.Remove(r.id)
+	exposed, remote := r.exposed, r.remote
+	r.rendezvous = rendezvous{}
+	if remote != nil {
+		remote.Close()
+	}
+	switch {
+	case exposed == nil:
+		r.finish(err)
+	case err == nil:
+		exposed.Close()
+		r.finish(nil)
+	default:
+		r.reclaim(exposed.(btl.Revoker), err)
+	}
+}
+
+// reclaim fails the request once its buffer is out of the peer's reach. A peer that has been given up may be in mid-copy.
+func (r *Request) reclaim(exposed btl.Revoker, cause error) {
+	r.state = moving // which Cancel leaves alone
+	exposed.Revoke(progress.CompletionFunc(func(inUse error) {
+		if inUse != nil {
+			cause = errors.Join(cause, inUse)
+		}
+		r.finish(cause)
+	}))
+}
+
+// askToWithdraw gives the receiver the envelope as well, so that it finds the message without a search.
+func (r *Request) askToWithdraw() {
+	var envelope [envelopeSize]byte
+	putEnvelope(envelope[:], r.context.id, r.Envelope)
+	r.layer.control(r.peer, control{kind: withdraw, from: r.id, key: envelope[:]})
+}
+
+// handleWithdraw stays silent if the message has been matched: the answer to that is on its way.
+func (l *Layer) handleWithdraw(from btl.PeerID, c *control) error {
+	if len(c.key) != envelopeSize || c.from == 0 {
+		return malformed("withdrawal", c.key)
+	}
+	id, e := parseEnvelope(c.key)
+	context := l.contexts[id]
+	if context == nil {
+		return nil
+	}
+	for m := context.early.find(e.Source, e.Tag); m != nil; m = m.links[byKey].next {
+		if m.peer == from && m.remoteID == c.from {
+			context.removeEarly(m)
+			l.refuse(m)
+			break
+		}
+	}
+	return nil
+}
+
+// transferWith returns the request that a peer's message refers to, unless it has ended.
+func (l *Layer) transferWith(from btl.PeerID, id uint64) *Request {
+	if r, ok := l.transfers.Get(id); ok && r.peer == from {
+		return r
+	}
+	return nil
+}
+
+func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
+	c, err := parseControl(msg)
+	if err != nil {
+		return err
+	}
+	switch c.kind {
+	case grantCredit:
+		p := l.peer(from)
+		p.credit += min(c.length, l.budget-p.credit)
+		return nil
+	case nudge:
+		return l.handleNudge(c.key)
+	case watch:
+		l.handleWatch(from, c.to)
+		return nil
+	case closed, closedByFinish:
+		l.handleClosed(from, &c)
+		return nil
+	case withdraw:
+		return l.handleWithdraw(from, &c)
+	}
+	r := l.transferWith(from, c.to)
+	switch {
+	case r == nil:
+	case c.kind == abort:
+		r.abandon(errAborted)
+	case c.kind == ackToPut:
+		return r.arrived(c.offset, c.length)
+	case r.state != announced || c.length > r.size:
+		return malformed("answer to a send", msg)
+	case c.kind == readyToReceive:
+		r.transmit(&c)
+	case c.kind == ackToSend:
+		how := byGet
+		if c.length == 0 {
+			how = pipelined
+		}
+		l.connected(from).sent[how].Add(1, c.length)
+		r.end(nil)
+	case c.kind == withdrawn:
+		r.end(cmp.Or(r.cancelled, r.context.gone[from], r.context.Refusal(r.Tag), errRefused))
+	default:
+		return malformed("control message", msg)
+	}
+	return nil
+}
+
+// dataPlacer receives pipelined data.
+type dataPlacer struct{ l *Layer }
+
+func (d dataPlacer) Place(p btl.Piece) []byte {
+	r := d.l.transferWith(p.From, p.ID)
+	if r == nil || r.sending || btl.CheckRange(int(p.Offset), p.Size, r.length) != nil {
+		return nil
+	}
+	return r.buf[p.Offset:][:p.Size]
+}
+
+func (d dataPlacer) Placed(p btl.Piece) error {
+	if r := d.l.transferWith(p.From, p.ID); r != nil {
+		return r.arrived(int(p.Offset), p.Size)
+	}
+	return nil
+}

@@ -1,0 +1,221 @@
+package pml
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+)
+
+// ErrTruncated means that a message was longer than the buffer that received it.
+var ErrTruncated = errors.New("message truncated")
+
+// ErrType means that a message had another element type than the buffer that was to receive it.
+var ErrType = errors.New("wrong element type")
+
+// ErrSpent means that a request has been waited for already.
+var ErrSpent = errors.New("request already waited for")
+
+type state uint8
+
+const (
+	// posted is a receive that no message has matched.
+	posted state = iota + 1
+	// announced is a send that the receiver has not answered.
+	announced
+	// moving is a matched rendezvous.
+	moving
+	finished
+	// delivered is finished for the usual receive, which has no error and nothing to let go of but its buffer.
+	delivered
+)
+
+// A Request is a send or a receive in progress. The same record holds an early message.
+type Request struct {
+	// Envelope is the message's, once a receive is matched.
+	Envelope
+	ignore uint64
+	// want is a receive's Pattern.Type.
+	want datatype.Scalars
+	// next links the fresh receives.
+	next *Request
+
+	layer   *Layer
+	context *Context
+	// peer is the other side, or NoPeer while that is open.
+	peer    btl.PeerID
+	state   state
+	sending bool
+	buf     []byte
+	// size is that of the whole message, however much of it fits buf.
+	size int
+	err  error
+
+	// These two outlive reuse, so that a stale handle is recognised.
+	signal     progress.Signal
+	generation uint64
+
+	// allocate, if not nil, provides buf once the size is known.
+	allocate func(size int) []byte
+	// sink, if not nil, is offered an eager message in place of buf.
+	sink Sink
+	// notify, if not nil, is completed in place of waking a waiter.
+	notify btl.Completion
+	// place is what Mark was given.
+	place int
+	// held is an early message's data, or the key of an announced one.
+	held *pool.Buffer
+
+	links  [2]links
+	number uint64
+	rendezvous
+}
+
+// NoPeer is the peer of a receive from AnySource.
+const NoPeer btl.PeerID = -2
+
+func (c *Context) newRequest(peer btl.PeerID) *Request {
+	r := c.layer.requests.Get()
+	r.layer, r.context, r.peer = c.layer, c, peer
+	return r
+}
+
+func (r *Request) pattern() Pattern { return Pattern{Source: r.Source, Tag: r.Tag, Ignore: r.ignore} }
+
+// Failed returns a request that belongs to no layer and has only its Result, which is err.
+func Failed(err error) *Request { return &Request{state: finished, err: err} }
+
+// Generation changes when the request is freed.
+func (r *Request) Generation() uint64 { return r.generation }
+
+// Done reports whether the request has its result.
+func (r *Request) Done() bool { return r.state >= finished }
+
+// A Status describes a received message. Like Envelope and Pattern it has at
+// most four words, which is what the compiler keeps in registers.
+type Status struct {
+	Source int32
+	Tag    uint64
+	// Size is the length that was sent, and Stored what fitted the buffer.
+	Size, Stored int
+}
+
+// Result returns the outcome of a request that is done.
+func (r *Request) Result() (Status, error) {
+	race.Sync()
+	return Status{r.Source, r.Tag, r.size, min(r.size, len(r.buf))}, r.err
+}
+
+// Free recycles a request that is done.
+func (r *Request) Free() {
+	if r.held != nil {
+		r.held.Free()
+	}
+	r.sending, r.err, r.allocate, r.sink, r.notify, r.held, r.remoteID = false, nil, nil, nil, nil, nil, 0
+	r.recycle()
+}
+
+// recycle is all of Free for a plain receive that has succeeded.
+func (r *Request) recycle() {
+	r.ignore, r.state, r.buf, r.size = 0, 0, nil, 0
+	r.generation++
+	r.layer.requests.Put(r)
+}
+
+// Notify has done completed when the request is, at once if it is already. It then calls Result and Free.
+func (r *Request) Notify(done btl.Completion) {
+	if r.Done() {
+		done.Complete(r.err)
+	} else {
+		r.notify = done
+	}
+}
+
+func (r *Request) finish(err error) {
+	if err == nil {
+		err = r.err // what match has found
+	}
+	if err == nil && r.size > len(r.buf) {
+		err = fmt.Errorf("%w: %d bytes were sent to a buffer of %d", ErrTruncated, r.size, len(r.buf))
+	}
+	r.state, r.err = finished, err
+	r.signal.Broadcast()
+	r.layer.Completed.Broadcast()
+	if r.notify != nil {
+		r.notify.Complete(err)
+	}
+}
+
+// Cancel makes the request fail with cause if its message has not been matched, and otherwise does nothing.
+// For a send, only the receiver can tell; the request is done once it has.
+func (r *Request) Cancel(cause error) {
+	switch {
+	case r.state == posted:
+		r.context.unpost(r)
+		r.finish(cause)
+	case r.state == announced && r.cancelled == nil:
+		r.cancelled = cause
+		r.askToWithdraw()
+	}
+}
+
+// Wait waits for the request of the given generation, cancelling it if ctx ends, and frees it.
+func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
+	if r.layer.trace != nil {
+		r.traceWait(ctx, generation)
+	}
+	for r.generation == generation && !r.Done() {
+		if err := r.layer.node.Wait(ctx, &r.signal, r); err != nil && r.generation == generation {
+			if errors.Is(err, btl.ErrClosed) && !r.Done() {
+				return Status{}, err
+			}
+			r.Cancel(err)
+			ctx = context.Background()
+		}
+	}
+	if r.generation != generation {
+		return Status{}, ErrSpent
+	}
+	status, err := r.Result()
+	if r.state == delivered {
+		r.recycle()
+	} else {
+		r.Free()
+	}
+	return status, err
+}
+
+// WaitOnce is the usual start of Wait, which follows it unless Discard succeeds. It reports whether to try that.
+func (r *Request) WaitOnce(ctx context.Context) bool {
+	return r.Done() || r.layer.trace == nil && r.layer.node.Wait(ctx, &r.signal, r) == nil
+}
+
+// Discard frees the request of the given generation, and reports so, if it has filled its whole buffer without an error.
+func (r *Request) Discard(generation uint64) bool {
+	if r.generation != generation || r.state != delivered || r.size != len(r.buf) || r.layer.trace != nil {
+		return false
+	}
+	race.Sync()
+	r.recycle()
+	return true
+}
+
+// String says what the request waits for.
+func (r *Request) String() string {
+	peer, tag := "any rank", "any tag"
+	if r.peer != NoPeer {
+		peer = r.layer.node.Name(r.peer)
+	}
+	if r.ignore == 0 {
+		tag = fmt.Sprintf("tag %d", r.Tag)
+	}
+	if r.sending {
+		return fmt.Sprintf("send of %d bytes to %s with %s on %s", r.size, peer, tag, r.context)
+	}
+	return fmt.Sprintf("receive from %s with %s on %s", peer, tag, r.context)
+}

@@ -1,0 +1,90 @@
+package pml
+
+import (
+	"cmp"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+)
+
+// Send starts a message. One that is small, and within the receiver's credit, is
+// copied out at once and has no request. Any other lends data until its request is done.
+// The caller has the node push.
+func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error) {
+	if c.TrySend(to, e, data) {
+		return nil, nil
+	}
+	p, cost := c.layer.connected(to), eagerCost(len(data))
+	if len(data) <= p.maxEager && cost > p.credit {
+		c.layer.node.Poll() // a sender that never waits would never see its credit come back
+	}
+	if len(data) > p.maxEager || cost > p.credit {
+		return c.SendSync(to, e, data)
+	}
+	if err := c.sendable(p, e.Tag); err != nil {
+		return nil, err
+	}
+	p.charge(cost, len(data))
+	b := p.link.Begin(envelopeSize + len(data))
+	putEnvelope(b, c.id, e)
+	copy(b[envelopeSize:], data)
+	p.link.End(tags.Eager)
+	if c.layer.trace != nil {
+		c.traceEager(to, e.Tag, len(data))
+	}
+	return nil, nil
+}
+
+// TrySend is Send for a message that the transport takes at once, and reports whether it did.
+func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
+	l := c.layer
+	p, cost := l.known(to), eagerCost(len(data))
+	if p == nil || p.link == nil || len(data) > p.maxEager || cost > p.credit || c.revoked != nil || c.gone != nil || l.trace != nil {
+		return false
+	}
+	ep := p.link.Direct()
+	if ep == nil {
+		return false
+	}
+	race.Sync()
+	b := ep.Reserve(envelopeSize + len(data))
+	if b == nil {
+		return false
+	}
+	p.charge(cost, len(data))
+	putEnvelope(b, c.id, e)
+	if raw.IsWords(len(data)) {
+		raw.CopyWords(b[envelopeSize:], data)
+	} else {
+		copy(b[envelopeSize:], data)
+	}
+	ep.Commit(tags.Eager)
+	return true
+}
+
+func (p *peer) charge(cost, size int) {
+	p.credit -= cost
+	p.sent[eager].Add(1, size)
+}
+
+// SendSync is Send with a request that is done only once a receive has matched it.
+func (c *Context) SendSync(to btl.PeerID, e Envelope, data []byte) (*Request, error) {
+	p := c.layer.connected(to)
+	if err := c.sendable(p, e.Tag); err != nil {
+		return nil, err
+	}
+	r := c.newRequest(to)
+	r.Envelope, r.sending, r.buf, r.size = e, true, data, len(data)
+	r.announce(p)
+	return r, nil
+}
+
+func (c *Context) sendable(p *peer, tag uint64) error {
+	race.Sync()
+	if err := p.link.Err(); err != nil {
+		return err
+	}
+	return cmp.Or(c.Refusal(tag), c.gone[p.id])
+}

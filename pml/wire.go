@@ -1,0 +1,103 @@
+package pml
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+)
+
+// docs/wire-formats.md has the layouts.
+const (
+	envelopeSize = 28
+	// A ready-to-send is an envelope, the size, the sender's id for the transfer, and perhaps a key.
+	readySize   = envelopeSize + 16
+	controlSize = 40
+	revokeSize  = 16
+	maxReason   = 512
+)
+
+// An Envelope is what a message is matched by.
+type Envelope struct {
+	// Source is the sender's rank in the context.
+	Source int32
+	Tag    uint64
+	// Note travels with the message and plays no part in matching: the elements' Scalars, or a collective's signature.
+	Note uint64
+}
+
+func putEnvelope(b []byte, context uint64, e Envelope) {
+	_ = b[envelopeSize-1]
+	binary.LittleEndian.PutUint64(b, context)
+	binary.LittleEndian.PutUint64(b[8:], e.Tag)
+	binary.LittleEndian.PutUint64(b[16:], e.Note)
+	binary.LittleEndian.PutUint32(b[24:], uint32(e.Source))
+}
+
+func parseEnvelope(b []byte) (context uint64, e Envelope) {
+	_ = b[envelopeSize-1]
+	le := binary.LittleEndian
+	return le.Uint64(b), Envelope{Tag: le.Uint64(b[8:]), Note: le.Uint64(b[16:]), Source: int32(le.Uint32(b[24:]))}
+}
+
+type controlKind uint8
+
+const (
+	// readyToReceive (RTR) asks for the first length bytes, by put if it has a key.
+	readyToReceive controlKind = iota + 1
+	// ackToSend (ATS) tells the sender that the receiver has all it wants.
+	ackToSend
+	// ackToPut (ATP) tells the receiver that length bytes at offset have been stored.
+	ackToPut
+	// withdraw asks the receiver to forget an announced message; withdrawn says it has.
+	withdraw
+	withdrawn
+	// abort ends a transfer that the other side cannot finish.
+	abort
+	grantCredit
+	nudge
+	// watch asks to be told when the context in the field to is closed, and the other two tell.
+	watch
+	closed
+	closedByFinish
+)
+
+type control struct {
+	kind controlKind
+	// to is the recipient's id for the transfer, and from the sender's.
+	to, from       uint64
+	offset, length int
+	key            []byte
+}
+
+// control sends c at once: somebody is waiting for it.
+func (l *Layer) control(to btl.PeerID, c control) {
+	link := l.connected(to).link
+	b := link.Begin(controlSize + len(c.key))
+	for i, word := range [...]uint64{uint64(c.kind), c.to, c.from, uint64(c.offset), uint64(c.length)} {
+		binary.LittleEndian.PutUint64(b[8*i:], word)
+	}
+	copy(b[controlSize:], c.key)
+	link.End(tags.Control)
+	l.node.Push()
+}
+
+func parseControl(b []byte) (control, error) {
+	if len(b) < controlSize || len(b) > controlSize+btl.MaxTransportKey {
+		return control{}, malformed("control message", b)
+	}
+	le := binary.LittleEndian
+	c := control{
+		kind: controlKind(b[0]), to: le.Uint64(b[8:]), from: le.Uint64(b[16:]),
+		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])), key: b[controlSize:],
+	}
+	if c.offset < 0 || c.length < 0 {
+		return control{}, malformed("control message", b)
+	}
+	return c, nil
+}
+
+func malformed(what string, msg []byte) error {
+	return fmt.Errorf("%w: bad %s of %d bytes", btl.ErrProtocol, what, len(msg))
+}
