@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/testenv"
 )
 
@@ -29,7 +29,7 @@ func allocatedBy(ctx context.Context, t *testing.T, world *mpi.Comm, f func()) (
 }
 
 func TestSmallOperationsDoNotAllocate(t *testing.T) {
-	if race.Enabled {
+	if raw.RaceEnabled {
 		t.Skip("the race detector makes sync.Pool forget")
 	}
 	const runs = 200
@@ -77,7 +77,7 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 }
 
 func TestLargeReductionsUseBoundedScratch(t *testing.T) {
-	if race.Enabled {
+	if raw.RaceEnabled {
 		t.Skip("the race detector makes sync.Pool forget")
 	}
 	onRanks(t, 3, func(ctx context.Context, t *testing.T, c *mpi.Comm) error {

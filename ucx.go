@@ -2,7 +2,7 @@
 
 package mpi
 
-import "github.com/gorun-hpc/mpi/internal/dpujob"
+import "github.com/gorun-hpc/mpi/internal/offload"
 
 // A gorun without UCX has no worker that a prebuilt program could reach by it, so it runs the program as one.
-func init() { dpujob.StandIn() }
+func init() { offload.StandIn() }

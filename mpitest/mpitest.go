@@ -14,7 +14,7 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
@@ -84,10 +84,10 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	j := &job{values: cfg.settings}
 	secret := boot.NewSecret()
 	var workerCard []byte
-	if placement := j.values[settings.DPU]; placement == settings.DPULocal || placement == dpujob.Simulated {
-		worker, startErr := dpujob.Start(dpujob.Spec{
+	if placement := j.values[settings.DPU]; placement == settings.DPULocal || placement == offload.Simulated {
+		worker, startErr := offload.Start(offload.Spec{
 			Secret: secret, Ranks: n, Host: boot.InProcessHost, LocalSize: n, InProcess: true, Settings: j.values,
-			Remote: placement == dpujob.Simulated,
+			Remote: placement == offload.Simulated,
 		})
 		if startErr != nil {
 			return startErr

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/race"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
@@ -110,7 +110,7 @@ func TestPutAndGetBeyondTwoGiB(t *testing.T) {
 
 // The count covers the whole process, so the target and the worker as well.
 func TestSmallOperationsDoNotAllocate(t *testing.T) {
-	if race.Enabled {
+	if raw.RaceEnabled {
 		t.Skip("the race detector makes sync.Pool drop its buffers: run without -race")
 	}
 	const runs = 40

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	mpirank "github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
@@ -42,7 +42,7 @@ func everySetup() []setup {
 	var all []setup
 	for _, s := range setupsOf(testjob.Placements()...) {
 		// A worker on another machine can map neither kind of window, so one kind for each transport will do.
-		if !strings.Contains(s.Name, dpujob.Simulated) || s.create == strings.HasPrefix(s.Name, "sm") {
+		if !strings.Contains(s.Name, offload.Simulated) || s.create == strings.HasPrefix(s.Name, "sm") {
 			all = append(all, s)
 		}
 	}

@@ -10,13 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // Each window's slice is handed out, and together they take several times the room that the limit leaves.
 func TestDroppedSlicesMakeRoomUnderAnAddressLimit(t *testing.T) {
 	const windows, size, room, child = 120, 16 << 20, 3 << 29, "TEST_ADDRESS_LIMIT"
-	if race.Enabled {
+	if raw.RaceEnabled {
 		t.Skip("the race detector needs more addresses than any limit leaves: run without -race")
 	}
 	if os.Getenv(child) == "" {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // awaited is the message that Await waits for, while sink is not nil.
@@ -34,7 +34,7 @@ func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size i
 	a.context, a.peer, a.size, a.sink, a.taken = c, from, size, sink, false
 	_ = c.layer.node.Wait(ctx, &c.arrived, a) // the usual receive meets the same error
 	a.sink = nil
-	race.Sync()
+	raw.RaceSync()
 	return a.taken
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
@@ -77,7 +76,7 @@ type peer struct {
 	maxEager int
 	// credit is what may still be sent eagerly; owed is what has been received and not yet credited.
 	credit, owed int
-	sent         [protocolCount]*stats.Count
+	sent         [protocolCount]*trace.Count
 }
 
 // known returns nil for a peer that has not been met.

@@ -8,8 +8,8 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/datatype"
-	"github.com/gorun-hpc/mpi/internal/race"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // ErrTruncated means that a message was longer than the buffer that received it.
@@ -107,7 +107,7 @@ type Status struct {
 
 // Result returns the outcome of a request that is done.
 func (r *Request) Result() (Status, error) {
-	race.Sync()
+	raw.RaceSync()
 	return Status{r.Source, r.Tag, r.size, min(r.size, len(r.buf))}, r.err
 }
 
@@ -200,7 +200,7 @@ func (r *Request) Discard(generation uint64) bool {
 	if r.generation != generation || r.state != delivered || r.size != len(r.buf) || r.layer.trace != nil {
 		return false
 	}
-	race.Sync()
+	raw.RaceSync()
 	r.recycle()
 	return true
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
-	"github.com/gorun-hpc/mpi/internal/race"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
@@ -48,7 +47,7 @@ func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
 	if ep == nil {
 		return false
 	}
-	race.Sync()
+	raw.RaceSync()
 	b := ep.Reserve(envelopeSize + len(data))
 	if b == nil {
 		return false
@@ -82,7 +81,7 @@ func (c *Context) SendSync(to btl.PeerID, e Envelope, data []byte) (*Request, er
 }
 
 func (c *Context) sendable(p *peer, tag uint64) error {
-	race.Sync()
+	raw.RaceSync()
 	if err := p.link.Err(); err != nil {
 		return err
 	}

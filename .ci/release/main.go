@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gorun-hpc/mpi/internal/about"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 var architectures = []string{"amd64", "arm64"}
@@ -100,7 +100,7 @@ func commitDate() (time.Time, error) {
 }
 
 func build(stage, arch, version string) error {
-	_, err := output(goCommand(stage, arch, "build", "-ldflags=-s -w -X "+about.Module+"/internal/about.release="+version, "-o", "bin/", "./cmd/..."))
+	_, err := output(goCommand(stage, arch, "build", "-ldflags=-s -w -X "+settings.Module+"/internal/settings.release="+version, "-o", "bin/", "./cmd/..."))
 	return err
 }
 

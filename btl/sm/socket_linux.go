@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/locality"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
@@ -29,7 +28,7 @@ var errHungUp = errors.New("its shared-memory link closed")
 
 // An address is what a module tells its peers.
 type address struct {
-	Locality locality.ID
+	Locality sock.Locality
 	User     uint32
 	// Socket names the listener, in the abstract namespace so that nothing is left behind.
 	Socket [12]byte
@@ -65,7 +64,7 @@ func (m *module) hello(from btl.PeerID, to address) []byte {
 }
 
 func (m *module) listen() error {
-	m.address = address{Locality: locality.Self(), User: uint32(os.Geteuid()), Process: uint32(os.Getpid())}
+	m.address = address{Locality: sock.OwnLocality(), User: uint32(os.Geteuid()), Process: uint32(os.Getpid())}
 	m.address.TokenAt, m.address.Token = m.memory.identity()
 	rand.Read(m.address.Socket[:])
 	var err error

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 
-	"github.com/gorun-hpc/mpi/internal/locality"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // maxAddresses bounds how many addresses a module publishes, and so how many a peer dials at once.
@@ -12,7 +12,7 @@ const maxAddresses = 32
 
 // An address is what a module tells its peers.
 type address struct {
-	locality locality.ID
+	locality sock.Locality
 	// local serves peers of the same locality, and remote all others.
 	local  netip.AddrPort
 	remote []netip.AddrPort
@@ -21,7 +21,7 @@ type address struct {
 }
 
 // from returns what a module of the given locality should dial.
-func (a address) from(where locality.ID) []netip.AddrPort {
+func (a address) from(where sock.Locality) []netip.AddrPort {
 	if where == a.locality {
 		return []netip.AddrPort{a.local}
 	}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/gorun-hpc/mpi/internal/locality"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 var (
@@ -22,7 +22,7 @@ var (
 
 // listen opens the module's listeners and returns them with the address that leads to them.
 func listen(values settings.Values, multiHost bool) ([]net.Listener, address, error) {
-	a := address{locality: locality.Self()}
+	a := address{locality: sock.OwnLocality()}
 	ports, err := parsePorts(values)
 	if err != nil {
 		return nil, a, err

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/pinned"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
@@ -26,7 +25,7 @@ const linger = time.Second
 // So a connection cannot be diverted, even to another process of the job.
 func (id *identity) tlsConfig(peer btl.PeerID) (*tls.Config, error) {
 	label := fmt.Sprintf("gorun tls %d %d", min(id.self, peer), max(id.self, peer))
-	return pinned.Config(id.secret[:], label, errOtherKey)
+	return sock.PinnedTLS(id.secret[:], label, errOtherKey)
 }
 
 var errOtherKey = errors.New("the other end has the wrong key")

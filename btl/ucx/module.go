@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/race"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
@@ -88,7 +88,7 @@ func (m *module) Address() []byte { return m.self }
 
 // begin files a request and returns its id, for the call to UCX and then for started.
 func (m *module) begin(c *conn, done btl.Completion) uint64 {
-	race.Sync()
+	raw.RaceSync()
 	return m.requests.Add(request{c, done})
 }
 
@@ -106,7 +106,7 @@ func (m *module) end(id uint64, s status) {
 	if !ok {
 		return
 	}
-	race.Sync()
+	raw.RaceSync()
 	if s == success {
 		r.done.Complete(nil)
 		return

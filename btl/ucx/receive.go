@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // maxEarly bounds the batches held for one that they overtook.
@@ -33,7 +33,7 @@ func (m *module) receive(b []byte) {
 	if c == nil || c.deaf {
 		return
 	}
-	race.Sync()
+	raw.RaceSync()
 	if err := c.order(le.Uint32(b[macSize+4:]), b[batchHeader:]); errors.Is(err, errHungUp) {
 		c.deaf = true
 		c.fail(err)

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/race"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 func TestARevokedKeyTouchesNothing(t *testing.T) {
@@ -117,7 +117,7 @@ func TestAtomicsAreClaimedOnlyWhereSafe(t *testing.T) {
 }
 
 func TestSmallOperationsDoNotAllocate(t *testing.T) {
-	if race.Enabled {
+	if raw.RaceEnabled {
 		t.Skip("the race detector allocates")
 	}
 	p := newPair(t)
@@ -142,7 +142,7 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 
 // A large message takes this way: a registration, a lease and a get of its own.
 func TestARendezvousDoesNotAllocate(t *testing.T) {
-	if race.Enabled {
+	if raw.RaceEnabled {
 		t.Skip("the race detector allocates")
 	}
 	eachTLS(t, func(t *testing.T) {

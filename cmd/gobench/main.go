@@ -20,7 +20,7 @@ import (
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/cmd/gobench/internal/cases"
 	"github.com/gorun-hpc/mpi/cmd/gobench/internal/compare"
-	"github.com/gorun-hpc/mpi/internal/about"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 const (
@@ -76,7 +76,7 @@ func parse(flags *flag.FlagSet, args []string, usage string) (status int, ok boo
 		return fail(statusUsage, fmt.Errorf("%w (see %s --help)", err, flags.Name())), false
 	}
 	if *version {
-		fmt.Println(about.Version("gobench"))
+		fmt.Println(settings.Version("gobench"))
 	}
 	return 0, !*version
 }

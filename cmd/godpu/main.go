@@ -19,8 +19,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/about"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -45,7 +44,7 @@ func parse(args []string) (o options, err error) {
 	flags.StringVar(&o.status, "status", "", "")
 	flags.StringVar(&o.secretFile, "secret-file", "", "")
 	flags.StringVar(&o.log, "log", "text", "")
-	flags.BoolVar(&o.oneJob, dpujob.OneJobFlag, false, "")
+	flags.BoolVar(&o.oneJob, offload.OneJobFlag, false, "")
 	flags.BoolVar(&o.version, "version", false, "")
 	switch err := flags.Parse(args); {
 	case err != nil:
@@ -97,7 +96,7 @@ func version() string {
 	for _, f := range btl.Factories() {
 		transports = append(transports, f.Name)
 	}
-	return fmt.Sprintf("%s (%s)", about.Version("godpu"), strings.Join(transports, ","))
+	return fmt.Sprintf("%s (%s)", settings.Version("godpu"), strings.Join(transports, ","))
 }
 
 func serve(address string, values settings.Values, log *slog.Logger) error {
@@ -107,7 +106,7 @@ func serve(address string, values settings.Values, log *slog.Logger) error {
 	for _, warning := range values.Misspelt() {
 		log.Warn(warning)
 	}
-	service, err := dpujob.Listen(ctx, address, values, log)
+	service, err := offload.Listen(ctx, address, values, log)
 	if err != nil {
 		return err
 	}
@@ -122,13 +121,13 @@ func serveOne() error {
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
 	conn, err := net.FileConn(os.Stdin)
 	if err != nil {
-		return fmt.Errorf("--%s is for ranks to use: %w", dpujob.OneJobFlag, err)
+		return fmt.Errorf("--%s is for ranks to use: %w", offload.OneJobFlag, err)
 	}
-	return dpujob.Serve(conn)
+	return offload.Serve(conn)
 }
 
 func printStatus(w io.Writer, address string, values settings.Values) error {
-	jobs, err := dpujob.Status(context.Background(), address, values)
+	jobs, err := offload.Status(context.Background(), address, values)
 	if err != nil {
 		return err
 	}

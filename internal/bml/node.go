@@ -13,8 +13,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // Config places a node in its job.
@@ -38,7 +38,7 @@ type Node struct {
 	*progress.Engine
 	Config
 	// Issued counts the operations that the layers above start.
-	Issued stats.Table
+	Issued trace.Counters
 	// Room is broadcast whenever queued messages have moved on, or a peer has failed.
 	Room progress.Signal
 	// OnLoss, if not nil, is called by Lose before anything fails.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A Remote is a key unpacked for its owner's endpoint, with its lanes resolved.
@@ -17,7 +17,7 @@ type Remote struct {
 	// Mapped is the region itself if it lies in this address space, and otherwise nil.
 	Mapped []byte
 	// Puts, Gets and Atomics count by lane. The methods below add to them.
-	Puts, Gets, Atomics *stats.Count
+	Puts, Gets, Atomics *trace.Count
 
 	data, atomics *amrdma.Remote
 	// software is the atomics lane when that differs from the data lane.
@@ -69,7 +69,7 @@ func (n *Node) unpackKey(owner btl.PeerID, packed []byte) (btl.Key, error) {
 	return key, err
 }
 
-func (r *Remote) counter(op string, how btl.Support) *stats.Count {
+func (r *Remote) counter(op string, how btl.Support) *trace.Count {
 	return r.node.Issued.To(int(r.Peer.ID), r.Peer.Transport.Name, op, how.String())
 }
 

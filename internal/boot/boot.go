@@ -5,8 +5,7 @@ package boot
 import (
 	"context"
 
-	"github.com/gorun-hpc/mpi/internal/inspect"
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // Job is what a rank knows before it has talked to any other.
@@ -25,7 +24,7 @@ type Job struct {
 	// InProcess says that the other ranks are goroutines of this process.
 	InProcess bool
 	// Inspect says what the launcher, which is then a Supervisor, collects.
-	Inspect inspect.Wants
+	Inspect trace.Wants
 }
 
 // A Launcher is a rank's line to the program that started the job.
@@ -46,7 +45,7 @@ type Launcher interface {
 	// Abort asks the launcher to end the whole job.
 	Abort(f Failure)
 	// Close hands over the rank's counters, if it kept any, and hangs up.
-	Close(report *stats.Report) error
+	Close(report *trace.Stats) error
 }
 
 // A Supervisor is a launcher that speaks to the user for the whole job, as gorun does.
@@ -58,9 +57,9 @@ type Supervisor interface {
 	// Connected reports whether the launcher would still print the reason of an Abort.
 	Connected() bool
 	// Attach lets the launcher pace a feed, and wrap it up before it ends the rank.
-	Attach(feed *inspect.Feed)
+	Attach(feed *trace.Feed)
 	// Deliver hands over one of that feed's samples.
-	Deliver(s inspect.Sample)
+	Deliver(s trace.Sample)
 	// Flush waits, briefly, until all so far has left this process.
 	Flush()
 }

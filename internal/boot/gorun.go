@@ -12,10 +12,9 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/boot/control"
-	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // lastWords bounds the wait for a final message to reach the launcher.
@@ -27,7 +26,7 @@ type gorunClient struct {
 	conn *control.Conn
 	job  Job
 
-	feed           atomic.Pointer[inspect.Feed]
+	feed           atomic.Pointer[trace.Feed]
 	joined, closed atomic.Bool
 	// leaving says that Finish has returned, so that the transports are about to close.
 	leaving   atomic.Bool
@@ -175,13 +174,13 @@ func (c *gorunClient) Abort(f Failure) {
 	c.conn.Flush(lastWords)
 }
 
-func (c *gorunClient) Warn(text string)          { c.conn.Send(Warning{Text: text}) }
-func (c *gorunClient) Connected() bool           { return !c.closed.Load() }
-func (c *gorunClient) Attach(feed *inspect.Feed) { c.feed.Store(feed) }
-func (c *gorunClient) Deliver(s inspect.Sample)  { c.conn.Send(Sample{Sample: s}) }
-func (c *gorunClient) Flush()                    { c.conn.Flush(lastWords) }
+func (c *gorunClient) Warn(text string)        { c.conn.Send(Warning{Text: text}) }
+func (c *gorunClient) Connected() bool         { return !c.closed.Load() }
+func (c *gorunClient) Attach(feed *trace.Feed) { c.feed.Store(feed) }
+func (c *gorunClient) Deliver(s trace.Sample)  { c.conn.Send(Sample{Sample: s}) }
+func (c *gorunClient) Flush()                  { c.conn.Flush(lastWords) }
 
-func (c *gorunClient) Close(report *stats.Report) error {
+func (c *gorunClient) Close(report *trace.Stats) error {
 	c.closed.Store(true)
 	if report != nil {
 		c.conn.Send(Counters{Report: *report})

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // InProcessHost is the one host of a job whose ranks share a process.
@@ -209,7 +209,7 @@ func (m *member) markDone() {
 func (m *member) Abort(f Failure) { m.group.Fail(m.job.Rank, errors.New(f.Reason)) }
 
 // Close fails a rank that has not finished, as the end of its process would.
-func (m *member) Close(*stats.Report) error {
+func (m *member) Close(*trace.Stats) error {
 	m.group.Fail(m.job.Rank, errors.New("left without finishing"))
 	return nil
 }

@@ -2,8 +2,7 @@ package boot
 
 import (
 	"github.com/gorun-hpc/mpi/internal/boot/control"
-	"github.com/gorun-hpc/mpi/internal/inspect"
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // Version changes whenever a program and a gorun from either side of the change cannot work together.
@@ -34,11 +33,11 @@ type (
 	// Warning is for the user.
 	Warning struct{ Text string }
 	// A Sample is answered by SampleTaken.
-	Sample struct{ Sample inspect.Sample }
+	Sample struct{ Sample trace.Sample }
 	// WrappedUp answers WrapUp.
 	WrappedUp struct{}
 	// Counters precedes a rank's hanging up.
-	Counters struct{ Report stats.Report }
+	Counters struct{ Report trace.Stats }
 )
 
 // What gorun sends to a rank.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A store is what other launchers offer: values by rank and key, and a barrier that publishes them.
@@ -149,7 +149,7 @@ func abort(s store, rank, status int) {
 	s.Abort(status, fmt.Sprintf("rank %d failed", rank))
 }
 
-func (l *storeLauncher) Close(*stats.Report) error {
+func (l *storeLauncher) Close(*trace.Stats) error {
 	if l.closed.Swap(true) {
 		return nil
 	}

@@ -1,4 +1,3 @@
-// Package offload assembles a DPU worker from its frame and its plugins.
 package offload
 
 import (
@@ -6,12 +5,12 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/rdmo"
 	"github.com/gorun-hpc/mpi/internal/offload/tagged"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
-	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
 // NewWorker installs a worker with every plugin on a node that has not started.
-func NewWorker(node *bml.Node, messages *pml.Layer, updates *update.Service) *worker.Worker {
+func NewWorker(node *bml.Node, messages *pml.Layer, updates *rma.Updater) *worker.Worker {
 	w := worker.New(node, messages, updates)
 	rdmo.Install(w)
 	tagged.Install(w)

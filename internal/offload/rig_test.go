@@ -13,13 +13,13 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
-	"github.com/gorun-hpc/mpi/internal/update"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -34,7 +34,7 @@ const patience = 30 * time.Second
 // The worker maps the regions that have a handle. For the others it needs the host, which a test can stall.
 type rig struct {
 	t          *testing.T
-	worker     *dpujob.Worker
+	worker     *offload.Worker
 	host, a, b *process
 }
 
@@ -57,7 +57,7 @@ type process struct {
 
 func newRig(t *testing.T) *rig {
 	values := settings.Values{settings.BTL: "tcp"}
-	worker, err := dpujob.Start(dpujob.Spec{Ranks: 3, Host: "here", InProcess: true, Settings: values})
+	worker, err := offload.Start(offload.Spec{Ranks: 3, Host: "here", InProcess: true, Settings: values})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, worker.Close()) })
 	var all [3]*process
@@ -82,7 +82,7 @@ func newProcess(t *testing.T, id btl.PeerID, values settings.Values, workerCard 
 	require.NoError(t, err)
 	_, err = node.Introduce(workerCard)
 	require.NoError(t, err)
-	update.New(node)
+	rma.NewUpdater(node)
 	node.Handle(tags.RDMOReply, func(_ btl.PeerID, msg []byte) error {
 		reply, err := wire.ParseReply(msg)
 		p.replies = append(p.replies, reply)

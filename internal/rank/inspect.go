@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
@@ -32,43 +31,43 @@ func (r *Rank) warn(warnings []string) {
 
 // startFeed starts recording what gorun collects and, into files of the rank's own, what else the settings ask for.
 func (r *Rank) startFeed(job boot.Job, values settings.Values) error {
-	var paths inspect.Paths
+	var paths trace.Paths
 	if !job.Inspect.Trace {
 		paths.Trace = ownTrace(values[settings.Trace], job)
 	}
 	if !job.Inspect.Profile && !job.InProcess { // a test has its own profiler
 		paths.ProfileDir = values[settings.CPUProfile]
 	}
-	if paths != (inspect.Paths{}) {
+	if paths != (trace.Paths{}) {
 		if err := r.openFiles(paths, job, values); err != nil {
 			return err
 		}
 	}
 	own := r.files.Wants()
-	r.feed = inspect.Start(inspect.Wants{Trace: own.Trace || job.Inspect.Trace, Profile: own.Profile || job.Inspect.Profile}, job.Size)
+	r.feed = trace.StartFeed(trace.Wants{Trace: own.Trace || job.Inspect.Trace, Profile: own.Profile || job.Inspect.Profile}, job.Size)
 	if r.gorun != nil {
 		r.gorun.Attach(r.feed)
 	}
-	r.feed.Connect(func(s inspect.Sample) {
+	r.feed.Connect(func(s trace.Sample) {
 		if job.Inspect.Any() {
 			r.gorun.Deliver(s)
 		}
 		if own.Any() {
-			r.files.Add(inspect.Rank(job.Rank, job.Host), s, r.feed.Taken)
+			r.files.Add(trace.Rank(job.Rank, job.Host), s, r.feed.Taken)
 		}
 	})
 	return nil
 }
 
 // openFiles gives the rank's trace an equal share of the job's limit.
-func (r *Rank) openFiles(paths inspect.Paths, job boot.Job, values settings.Values) error {
+func (r *Rank) openFiles(paths trace.Paths, job boot.Job, values settings.Values) error {
 	limit, err := values.TraceBytes()
 	if err != nil {
 		return err
 	}
 	// The time of day is the one clock that the ranks' files have in common.
 	origin := trace.Now() - time.Now().UnixNano()
-	if r.files, err = inspect.Open(paths, max(limit/job.Size, settings.MinTraceLimit), origin, true); err != nil {
+	if r.files, err = trace.OpenFiles(paths, max(limit/job.Size, settings.MinTraceLimit), origin, true); err != nil {
 		return err
 	}
 	r.files.Warn = func(text string) { r.warn([]string{fmt.Sprintf("rank %d: %s", job.Rank, text)}) }

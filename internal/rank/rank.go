@@ -9,15 +9,13 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
-	"github.com/gorun-hpc/mpi/internal/inspect"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/rank/witness"
+	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/stats"
-	"github.com/gorun-hpc/mpi/internal/update"
-	"github.com/gorun-hpc/mpi/internal/winsync"
+	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -25,8 +23,8 @@ import (
 type Rank struct {
 	*bml.Node
 	Messages  *pml.Layer
-	Updates   *update.Service
-	Sync      *winsync.Service
+	Updates   *rma.Updater
+	Sync      *rma.Syncer
 	Port      *client.Port
 	Logs      *client.Logs
 	Initiator *client.Initiator
@@ -39,12 +37,12 @@ type Rank struct {
 	// neighbours is nil unless the rank is unsupervised.
 	neighbours *neighbours
 	// feed is nil unless the rank is traced or profiled, and files unless it writes that itself.
-	feed  *inspect.Feed
-	files *inspect.Files
+	feed  *trace.Feed
+	files *trace.Files
 	// worker is the rank's own, with --dpu off.
 	worker *worker.Worker
 	// session holds the host's worker, on its first rank, where the launcher provides none.
-	session   *dpujob.Session
+	session   *offload.Session
 	world     *Comm
 	self      *Comm
 	comms     map[*Comm]struct{}
@@ -93,7 +91,7 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 
 func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	job := r.launcher.Job()
-	job.MultiHost = job.MultiHost || ownWorker(job, values) && dpujob.OffHost(values[settings.DPU])
+	job.MultiHost = job.MultiHost || ownWorker(job, values) && offload.OffHost(values[settings.DPU])
 	r.warnOfMisspelt(job, values)
 	if err := r.startFeed(job, values); err != nil {
 		return err
@@ -115,7 +113,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	if r.Messages, err = pml.New(r.Node); err != nil {
 		return err
 	}
-	r.Updates, r.Sync = update.New(r.Node), winsync.New(r.Node)
+	r.Updates, r.Sync = rma.NewUpdater(r.Node), rma.NewSyncer(r.Node)
 	cards, err := r.exchange(ctx, &job)
 	if err != nil {
 		return err
@@ -170,7 +168,7 @@ func (r *Rank) shutDown() error {
 	}
 	clear(r.resources)
 	r.Logs.Close()
-	var report *stats.Report
+	var report *trace.Stats
 	if r.Counting {
 		report = r.Report()
 	}
@@ -179,8 +177,8 @@ func (r *Rank) shutDown() error {
 }
 
 // Report returns the rank's counters so far.
-func (r *Rank) Report() *stats.Report {
-	report := &stats.Report{Issued: r.Issued.Rows(), Flows: r.Issued.Flows()}
+func (r *Rank) Report() *trace.Stats {
+	report := &trace.Stats{Issued: r.Issued.Rows(), Flows: r.Issued.Flows()}
 	if r.worker != nil {
 		report.Executed = r.worker.Executed.Rows()
 	}

@@ -9,10 +9,9 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
-	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // ownWorker reports whether the ranks have to find their worker themselves, because the launcher provides none.
@@ -59,20 +58,20 @@ func cutField(b []byte) (field, rest []byte) {
 
 // openWorker starts or dials this host's worker.
 func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
-	spec := dpujob.Spec{
+	spec := offload.Spec{
 		Secret: job.Secret, Ranks: job.Size, Index: job.Rank, Host: job.Host,
 		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Settings,
 		Inspect: r.files.Wants(),
-		Sampled: func(s inspect.Sample, taken func()) {
-			r.files.Add(inspect.Worker(job.Size+job.Rank, job.Host), s, taken)
+		Sampled: func(s trace.Sample, taken func()) {
+			r.files.Add(trace.Worker(job.Size+job.Rank, job.Host), s, taken)
 		},
 	}
 	wish := r.Settings[settings.DPU]
 	if wish == settings.DPULocal {
-		r.session, err = dpujob.Spawn(spec)
+		r.session, err = offload.Spawn(spec)
 	} else {
 		name, _ := os.Hostname()
-		r.session, err = dpujob.Dial(ctx, dpujob.AddressFor(wish, name), spec)
+		r.session, err = offload.Dial(ctx, offload.AddressFor(wish, name), spec)
 	}
 	if err != nil {
 		return fmt.Errorf("%s=%s: %w", settings.DPU, wish, err)

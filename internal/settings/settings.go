@@ -1,4 +1,3 @@
-// Package settings reads the library's GORUN_* variables.
 package settings
 
 import (

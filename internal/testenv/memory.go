@@ -6,14 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gorun-hpc/mpi/internal/race"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // Memory requires some GiB of free memory, if the machine says how much it has.
 // Such a test is also left out under -short and -race.
 func Memory(t testing.TB, gib int) {
 	t.Helper()
-	if testing.Short() || race.Enabled {
+	if testing.Short() || raw.RaceEnabled {
 		t.Skipf("needs %d GiB of memory: run without -short and -race", gib)
 	}
 	info, _ := os.ReadFile("/proc/meminfo")

@@ -1,4 +1,3 @@
-// Package trace records what a process does and when, and writes the timeline of gorun --trace.
 package trace
 
 // None stands for a peer, tag or size that an event lacks.

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorun-hpc/mpi/internal/about"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 const page = "docs/architecture.md"
@@ -71,7 +71,7 @@ func readImports(t *testing.T, module fs.FS) map[string][]string {
 		}
 		list := imports[path.Dir(name)]
 		for _, spec := range file.Imports {
-			if dir, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), about.Module); ours && !strings.HasSuffix(name, "_test.go") {
+			if dir, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), settings.Module); ours && !strings.HasSuffix(name, "_test.go") {
 				list = append(list, path.Clean("."+dir))
 			}
 		}
@@ -110,7 +110,7 @@ func TestImportsPointDown(t *testing.T) {
 func TestViolationsAreFound(t *testing.T) {
 	file := func(text string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(text)} }
 	importing := func(dir string) *fstest.MapFile {
-		return file("//go:build never\n\npackage p\nimport _ \"" + about.Module + dir + `"`)
+		return file("//go:build never\n\npackage p\nimport _ \"" + settings.Module + dir + `"`)
 	}
 	assert.Equal(t, []string{"gone is no package", "low imports ., which is above it", "low/new has no place"}, violations(t, fstest.MapFS{
 		page:            file("| Path | Job |\n|---|---|\n| `top/...`, `.` | `x` |\n| `low`, `gone` | |\n"),

@@ -15,7 +15,7 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	mpirank "github.com/gorun-hpc/mpi/internal/rank"
 )
 
@@ -70,11 +70,11 @@ func simulate(t *testing.T, seed uint64, newProgram func(*driver) program) *driv
 
 	var card []byte
 	if d.worker != "off" {
-		spec := dpujob.Spec{Secret: secret, Ranks: d.ranks, Host: boot.InProcessHost, InProcess: true, Settings: d.settings}
+		spec := offload.Spec{Secret: secret, Ranks: d.ranks, Host: boot.InProcessHost, InProcess: true, Settings: d.settings}
 		if d.worker == "remote" {
 			spec.Host = "card"
 		}
-		worker, err := dpujob.Start(spec)
+		worker, err := offload.Start(spec)
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, worker.Close()) }()
 		card = worker.Card()

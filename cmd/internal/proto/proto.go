@@ -7,8 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
-	"github.com/gorun-hpc/mpi/internal/inspect"
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // The first arguments that make gorun one of its own helpers.
@@ -86,7 +85,7 @@ type (
 		// CacheDir replaces the host's default place for shipped files.
 		CacheDir string
 		// Inspect says what the ranks and the worker are to record.
-		Inspect inspect.Wants
+		Inspect trace.Wants
 	}
 	// Want asks for a file.
 	Want struct{ Sum string }
@@ -160,7 +159,7 @@ type (
 	// InputTaken answers an Input.
 	InputTaken struct{}
 	// WorkerSample is the next part of what the worker has recorded.
-	WorkerSample struct{ Sample inspect.Sample }
+	WorkerSample struct{ Sample trace.Sample }
 	// Profile is a rank's CPU profile, which the agent has taken out of its boot.Sample.
 	Profile struct {
 		Rank int
@@ -191,7 +190,7 @@ type (
 		Text string
 	}
 	// Done is the agent's last message.
-	Done struct{ Worker stats.Report }
+	Done struct{ Worker trace.Stats }
 )
 
 func (t Trouble) Error() string { return t.Text }

@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gorun-hpc/mpi/internal/queue"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 // Register makes the types of the given values fit to be sent.
@@ -31,7 +31,7 @@ func init() { Register(heartbeat{}) }
 
 // A Conn is one end of a stream of messages. One goroutine receives; any may send.
 type Conn struct {
-	inbox, outbox *queue.Queue[any]
+	inbox, outbox *pool.Inbox[any]
 	written       chan struct{} // closed when the writer has stopped
 	heard         atomic.Bool   // bytes arrived since the last look
 	excused       atomic.Bool   // the peer announced a pause
@@ -40,7 +40,7 @@ type Conn struct {
 
 // New starts a connection. It reads r until that fails, and closes w after Close.
 func New(r io.Reader, w io.WriteCloser) *Conn {
-	c := &Conn{inbox: queue.New[any](), outbox: queue.New[any](), written: make(chan struct{})}
+	c := &Conn{inbox: pool.NewInbox[any](), outbox: pool.NewInbox[any](), written: make(chan struct{})}
 	go c.read(r)
 	go c.write(w)
 	return c

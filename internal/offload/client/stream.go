@@ -10,7 +10,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -59,7 +58,7 @@ type Stream struct {
 	losses   uint64
 	lastLoss Report
 
-	appendCount, scatterCount *stats.Count
+	appendCount, scatterCount *trace.Count
 }
 
 func (s *Stream) String() string {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/internal/rma"
 )
 
 // maxOutstanding keeps a slow host from making the worker pile up what it forwards.
@@ -34,7 +34,7 @@ func (s *session) packedScatter(c *client, req *wire.Request, arrival uint64) (d
 
 func (s *session) forward(r *region, u datatype.Update, entries []byte) error {
 	stride := datatype.OffsetSize + u.Size
-	perMessage := update.MaxData(r.Remote) / stride * stride
+	perMessage := rma.MaxUpdate(r.Remote) / stride * stride
 	if perMessage == 0 || !u.AlignedAt(r.Base) {
 		return wire.ErrUnknownOperation
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/stats"
-	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/internal/rma"
+	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -20,9 +20,9 @@ import (
 type Worker struct {
 	Node     *bml.Node
 	Messages *pml.Layer
-	Updates  *update.Service
+	Updates  *rma.Updater
 	// Executed counts what the plugins have done for others.
-	Executed stats.Table
+	Executed trace.Counters
 	// Remote says that the worker counts as being on a machine of its own, and maps no memory by handle.
 	Remote bool
 
@@ -40,7 +40,7 @@ type Plugin interface {
 }
 
 // New installs a worker without plugins on a node that has not started.
-func New(node *bml.Node, messages *pml.Layer, updates *update.Service) *Worker {
+func New(node *bml.Node, messages *pml.Layer, updates *rma.Updater) *Worker {
 	w := &Worker{Node: node, Messages: messages, Updates: updates, plugins: map[wire.PluginID]Plugin{}}
 	node.Handle(tags.WorkerCommand, w.dispatch)
 	return w

@@ -1,4 +1,3 @@
-// Package raw reinterprets memory. It holds the unsafe code that the other packages share.
 package raw
 
 import (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorun-hpc/mpi/internal/about"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // A Variant is a way to build. The zero value has no tags, whatever GOFLAGS says.
@@ -26,7 +26,7 @@ func (v Variant) Build(dir string, packages ...string) error {
 	// Debugging information takes a third of the linker's time.
 	args := []string{"build", "-buildvcs=false", "-ldflags=-s -w", "-tags=" + v.Tags, "-o", dir + "/"}
 	for _, name := range packages {
-		args = append(args, about.Module+"/"+name)
+		args = append(args, settings.Module+"/"+name)
 	}
 	cmd := exec.Command("go", args...)
 	cmd.Env = append(cmd.Environ(), v.Env...)
@@ -66,6 +66,6 @@ func Root(t testing.TB) string {
 }
 
 var root = sync.OnceValues(func() (string, error) {
-	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", about.Module).Output()
+	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", settings.Module).Output()
 	return strings.TrimSuffix(string(out), "\n"), err
 })

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
@@ -40,7 +40,7 @@ func Placements() []Config {
 		for _, placement := range []string{settings.DPUOff, settings.DPULocal} {
 			configs = append(configs, c.With("dpu="+placement, mpitest.DPU(placement)))
 		}
-		remote := c.With("dpu="+dpujob.Simulated, mpitest.DPU(dpujob.Simulated))
+		remote := c.With("dpu="+offload.Simulated, mpitest.DPU(offload.Simulated))
 		if c.Name == "sm" { // which reaches no other machine
 			remote.Options = append(remote.Options, mpitest.Transports("self", "sm", "tcp"))
 		}

@@ -9,9 +9,9 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
-	"github.com/gorun-hpc/mpi/internal/update"
 )
 
 // Unless the window has a nic, every update is made by a CPU on the owner's host: this one's if the part is mapped, and
@@ -74,7 +74,7 @@ func (t *target) applyMapped(u datatype.Update, at int, src, old []byte) bool {
 	return true
 }
 
-func (t *target) perMessage(u datatype.Update) int { return update.MaxData(t.remote) / u.Size * u.Size }
+func (t *target) perMessage(u datatype.Update) int { return rma.MaxUpdate(t.remote) / u.Size * u.Size }
 
 // awaitRoom waits until the transport has taken what is queued for t.
 func (t *target) awaitRoom(ctx context.Context) error {

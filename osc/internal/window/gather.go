@@ -5,7 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/datatype"
-	"github.com/gorun-hpc/mpi/internal/update"
+	"github.com/gorun-hpc/mpi/internal/rma"
 )
 
 // One call has at most maxUnderWay operations under way, or maxCopiedUnderWay if a link may have to copy them.
@@ -68,7 +68,7 @@ func (w *Window) Gather(ctx context.Context, dst []byte, n, rank int, offs []int
 // gather has the owner read dst's i-th element from the byte offset at(i).
 func (t *target) gather(ctx context.Context, dst []byte, at func(i int) int) error {
 	u := t.w.typ.Update(datatype.NoOp)
-	count, each := len(dst)/u.Size, update.MaxData(t.remote)/max(u.Size, datatype.OffsetSize)
+	count, each := len(dst)/u.Size, rma.MaxUpdate(t.remote)/max(u.Size, datatype.OffsetSize)
 	return t.inBatches(ctx, (count+each-1)/each, maxCopiedUnderWay, func(c *call, message int) {
 		first := message * each
 		part := dst[first*u.Size : min(first+each, count)*u.Size]

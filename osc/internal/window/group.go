@@ -9,13 +9,13 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
-	"github.com/gorun-hpc/mpi/internal/winsync"
+	"github.com/gorun-hpc/mpi/internal/rma"
 )
 
 // A group is the ranks named by Post until Wait, or by Start until Complete.
 type group struct {
 	targets []*target
-	sites   []winsync.Address
+	sites   []rma.SiteAddress
 	open    bool
 	// busy says that a call on the group is waiting.
 	busy bool
@@ -56,10 +56,10 @@ func (w *Window) fill(g *group, ranks []int) error {
 	return nil
 }
 
-func (w *Window) signal(g *group, kind winsync.Kind) (err error) {
+func (w *Window) signal(g *group, kind rma.SyncKind) (err error) {
 	for _, t := range g.targets {
-		if kind == winsync.Completed && t.failure != nil {
-			err = cmp.Or(err, w.site.Signal(t.site(), winsync.Incomplete))
+		if kind == rma.Completed && t.failure != nil {
+			err = cmp.Or(err, w.site.Signal(t.site(), rma.Incomplete))
 		} else {
 			err = cmp.Or(err, w.site.Signal(t.site(), kind))
 		}
@@ -67,7 +67,7 @@ func (w *Window) signal(g *group, kind winsync.Kind) (err error) {
 	return err
 }
 
-func (w *Window) await(ctx context.Context, g *group, kind winsync.Kind) error {
+func (w *Window) await(ctx context.Context, g *group, kind rma.SyncKind) error {
 	g.busy = true
 	defer func() { g.busy = false }()
 	return w.site.Await(ctx, kind, g.sites)
@@ -87,7 +87,7 @@ func (w *Window) Post(ctx context.Context, origins []int) error {
 		return err
 	}
 	w.exposure.open = true
-	return w.signal(&w.exposure, winsync.Posted)
+	return w.signal(&w.exposure, rma.Posted)
 }
 
 // Start waits until some ranks have posted to this one.
@@ -103,7 +103,7 @@ func (w *Window) Start(ctx context.Context, targets []int) error {
 	if err := w.fill(&w.access, targets); err != nil {
 		return err
 	}
-	err := w.await(ctx, &w.access, winsync.Posted)
+	err := w.await(ctx, &w.access, rma.Posted)
 	w.access.open = err == nil
 	return err
 }
@@ -132,7 +132,7 @@ func (w *Window) Complete(ctx context.Context) ([]Drop, error) {
 	}
 	// Trying again would not help after any other error, and the targets would wait for ever.
 	g.open = false
-	return drops, cmp.Or(err, w.signal(g, winsync.Completed))
+	return drops, cmp.Or(err, w.signal(g, rma.Completed))
 }
 
 // Wait waits until the ranks given to Post have completed.
@@ -145,7 +145,7 @@ func (w *Window) Wait(ctx context.Context) error {
 	if err := w.enter(ctx, &w.exposure, true, "there has been no Post"); err != nil {
 		return err
 	}
-	err := w.await(ctx, &w.exposure, winsync.Completed)
+	err := w.await(ctx, &w.exposure, rma.Completed)
 	if err != nil {
 		return err
 	}

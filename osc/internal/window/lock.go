@@ -7,13 +7,13 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/trace"
-	"github.com/gorun-hpc/mpi/internal/winsync"
 )
 
 var errNotLocked = errors.New("this rank does not hold the lock")
 
-func (t *target) site() winsync.Address { return winsync.Address{Peer: t.peer, Site: t.m.Site} }
+func (t *target) site() rma.SiteAddress { return rma.SiteAddress{Peer: t.peer, Site: t.m.Site} }
 
 // Lock waits for the lock on a rank's part.
 func (w *Window) Lock(ctx context.Context, rank int, shared bool) error {

@@ -9,8 +9,8 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
-	"github.com/gorun-hpc/mpi/internal/update"
 )
 
 // Strides describes Count blocks of Len elements, whose starts are Local apart in a buffer and Remote apart in a window.
@@ -97,7 +97,7 @@ func (t *target) putColumn(ctx context.Context, b *blocks) error {
 	c := t.begin()
 	defer c.end()
 	stride := datatype.OffsetSize + b.Len
-	scratch := pool.NewBuffer(min(b.Count, update.MaxData(t.remote)/stride) * stride)
+	scratch := pool.NewBuffer(min(b.Count, rma.MaxUpdate(t.remote)/stride) * stride)
 	defer scratch.Free()
 	for i := 0; i < b.Count; {
 		entries := scratch.Bytes[:0]

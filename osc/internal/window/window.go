@@ -16,9 +16,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
-	"github.com/gorun-hpc/mpi/internal/winsync"
 )
 
 // noRank is mpi.NoRank.
@@ -52,7 +52,7 @@ type Window struct {
 	// nic is nil unless the ranks have agreed on the network's atomics.
 	nic *nic
 
-	site *winsync.Site
+	site *rma.Site
 	// exposure is the group of Post, and access that of Start.
 	exposure, access group
 

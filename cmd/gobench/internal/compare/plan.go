@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/gobench/internal/cases"
-	"github.com/gorun-hpc/mpi/internal/about"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // us is the library's name among the contestants.
@@ -70,7 +70,7 @@ func (s *session) plan(ctx context.Context, rows []row) (lines []*line, err erro
 }
 
 func moduleRoot(ctx context.Context) (string, error) {
-	root, err := about.Source(ctx, "")
+	root, err := settings.Source(ctx, "")
 	if err != nil {
 		return "", fmt.Errorf("cannot build the benchmarks: %w", err)
 	}

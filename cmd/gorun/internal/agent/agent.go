@@ -19,7 +19,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
-	"github.com/gorun-hpc/mpi/internal/queue"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
@@ -31,7 +31,7 @@ const patience = time.Second
 type agent struct {
 	gorun  *control.Conn
 	plan   proto.Plan
-	events *queue.Queue[func()]
+	events *pool.Inbox[func()]
 
 	ranks  []*rank
 	worker worker
@@ -39,7 +39,7 @@ type agent struct {
 	broadcasts []any
 	// released says that all ranks have finished, so hanging up is no sign of death.
 	released bool
-	input    *queue.Queue[[]byte]
+	input    *pool.Inbox[[]byte]
 
 	// credits holds a token for each Output that gorun has yet to take.
 	credits [proto.Streams]chan struct{}
@@ -66,7 +66,7 @@ func Main() int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	a := &agent{
-		gorun: control.New(os.Stdin, os.Stdout), events: queue.New[func()](), input: queue.New[[]byte](),
+		gorun: control.New(os.Stdin, os.Stdout), events: pool.NewInbox[func()](), input: pool.NewInbox[[]byte](),
 		adopting: proc.AdoptOrphans(), killed: make(chan struct{}),
 	}
 	for s := range a.credits {

@@ -5,11 +5,11 @@ import (
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/inspect"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // workerSampled passes on one of the worker's samples. It runs outside the event loop.
-func (a *agent) workerSampled(s inspect.Sample, taken func()) {
+func (a *agent) workerSampled(s trace.Sample, taken func()) {
 	a.post(func() {
 		a.worker.taken = taken
 		a.gorun.Send(proto.WorkerSample{Sample: s})

@@ -10,7 +10,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
-	"github.com/gorun-hpc/mpi/internal/inspect"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 func TestProfilesWaitInTheAgentForGorunsDisk(t *testing.T) {
@@ -20,7 +20,7 @@ func TestProfilesWaitInTheAgentForGorunsDisk(t *testing.T) {
 	defer line.Close()
 	a := &agent{gorun: line, plan: proto.Plan{Size: hosts * local, Ranks: make([]proto.Rank, local)}}
 	for number := range local {
-		a.fromRank(&rank{number: number}, boot.Sample{Sample: inspect.Sample{Profile: make([]byte, size)}})
+		a.fromRank(&rank{number: number}, boot.Sample{Sample: trace.Sample{Profile: make([]byte, size)}})
 	}
 	done := false
 	a.afterProfiles(func() { done = true })

@@ -11,7 +11,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
@@ -90,7 +90,7 @@ func (a *agent) welcome(r *rank) {
 	r.welcomed = true
 	r.conn.Send(boot.Welcome{Job: boot.Job{
 		Rank: r.number, Size: a.plan.Size, LocalRank: r.local, LocalSize: len(a.ranks),
-		Host: a.plan.Host, MultiHost: a.plan.MultiHost || dpujob.OffHost(a.plan.DPU), Secret: a.plan.Secret, Worker: a.worker.card,
+		Host: a.plan.Host, MultiHost: a.plan.MultiHost || offload.OffHost(a.plan.DPU), Secret: a.plan.Secret, Worker: a.worker.card,
 		Inspect: a.plan.Inspect,
 	}})
 	for _, m := range a.broadcasts {

@@ -6,7 +6,7 @@ import (
 	"net"
 	"os"
 
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -16,14 +16,14 @@ func ServeWorker() error {
 	if err != nil {
 		return err
 	}
-	return dpujob.Serve(conn)
+	return offload.Serve(conn)
 }
 
 // openSession returns the session with this host's worker, or nil for --dpu off.
 // local leads to the worker's process, if the plan calls for one.
-func (a *agent) openSession(ctx context.Context, values settings.Values, local io.ReadWriteCloser) (*dpujob.Session, error) {
+func (a *agent) openSession(ctx context.Context, values settings.Values, local io.ReadWriteCloser) (*offload.Session, error) {
 	plan := a.plan
-	spec := dpujob.Spec{
+	spec := offload.Spec{
 		Secret: plan.Secret, Ranks: plan.Size, Index: plan.Index, Host: plan.Host,
 		MultiHost: plan.MultiHost, LocalSize: len(plan.Ranks), Settings: values, ServiceSecret: plan.DPUSecret,
 		Inspect: plan.Inspect, Sampled: a.workerSampled,
@@ -32,7 +32,7 @@ func (a *agent) openSession(ctx context.Context, values settings.Values, local i
 	case settings.DPUOff:
 		return nil, nil
 	case settings.DPULocal, "":
-		return dpujob.Open(local, spec)
+		return offload.Open(local, spec)
 	}
-	return dpujob.Dial(ctx, plan.DPU, spec)
+	return offload.Dial(ctx, plan.DPU, spec)
 }

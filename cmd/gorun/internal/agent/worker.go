@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/stats"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A worker is the host's DPU worker. Only a local one has a process here.
@@ -22,9 +22,9 @@ type worker struct {
 	pid    int
 	status *proto.Status // nil while the process runs
 	// opened delivers the session, or nil if there is none.
-	opened chan *dpujob.Session
+	opened chan *offload.Session
 	// session is the same, for the event loop.
-	session *dpujob.Session
+	session *offload.Session
 	// settled says that card is final. It stays nil for a host without a worker.
 	settled bool
 	card    []byte
@@ -36,7 +36,7 @@ type worker struct {
 
 // startWorker starts opening the worker's session, which the ranks do not need until Init.
 func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
-	a.worker.opened = make(chan *dpujob.Session, 1)
+	a.worker.opened = make(chan *offload.Session, 1)
 	env := p.commands[a.plan.Ranks[0].App].Env
 	var conn io.ReadWriteCloser
 	if a.plan.DPU == "" || a.plan.DPU == settings.DPULocal {
@@ -55,7 +55,7 @@ func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
 }
 
 // watchRemoteWorker fails the job if a worker that has no process here goes away.
-func (a *agent) watchRemoteWorker(s *dpujob.Session) {
+func (a *agent) watchRemoteWorker(s *offload.Session) {
 	if err := s.Lost(); err != nil {
 		a.gorun.Send(proto.Troublef(proto.StatusFailed, "lost the DPU worker at %s, of host %s: %v", a.plan.DPU, a.plan.Host, err))
 	}
@@ -83,11 +83,11 @@ func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, erro
 	return net.FileConn(ours)
 }
 
-func (a *agent) workerOpened(session *dpujob.Session, err error) {
+func (a *agent) workerOpened(session *offload.Session, err error) {
 	a.worker.opened <- session
 	a.worker.session = session
 	switch {
-	case errors.Is(err, dpujob.ErrNoTransport) && a.plan.DPU == "":
+	case errors.Is(err, offload.ErrNoTransport) && a.plan.DPU == "":
 		a.gorun.Send(proto.Warning{Text: "no allowed transport reaches the DPU worker; continuing with --dpu off"})
 	case err != nil:
 		a.gorun.Send(proto.Troublef(proto.StatusFailed, "cannot start the DPU worker for host %s: %v", a.plan.Host, err))
@@ -122,10 +122,10 @@ func (a *agent) checkWorker() {
 }
 
 // closeWorker ends the session and returns its counters. It runs outside the event loop.
-func (a *agent) closeWorker() stats.Report {
-	closed := make(chan stats.Report, 1)
+func (a *agent) closeWorker() trace.Stats {
+	closed := make(chan trace.Stats, 1)
 	go func() {
-		var report stats.Report
+		var report trace.Stats
 		// The ranks have ended, so a failure here costs only the counters.
 		if session := <-a.worker.opened; session != nil {
 			report, _ = session.Close()
@@ -142,5 +142,5 @@ func (a *agent) closeWorker() stats.Report {
 	case <-killed:
 	case <-time.After(2 * patience):
 	}
-	return stats.Report{}
+	return trace.Stats{}
 }

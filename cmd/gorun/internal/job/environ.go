@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -57,7 +57,7 @@ func (o *options) warnOfMisspelt(values settings.Values) {
 
 // workerFor returns the user's choice of worker for a host, if any.
 func (o *options) workerFor(h *host, values settings.Values) string {
-	return dpujob.AddressFor(cmp.Or(o.dpu, h.DPU, values[settings.DPU]), h.Name)
+	return offload.AddressFor(cmp.Or(o.dpu, h.DPU, values[settings.DPU]), h.Name)
 }
 
 // buildTags returns the build tags that the allowed transports need.

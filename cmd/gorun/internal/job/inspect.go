@@ -5,22 +5,21 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
-	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // openFiles opens the files of --trace and --cpuprofile, or returns nil if there are none.
-func openFiles(values settings.Values) (*inspect.Files, error) {
-	paths := inspect.Paths{Trace: values[settings.Trace], ProfileDir: values[settings.CPUProfile]}
-	if paths == (inspect.Paths{}) {
+func openFiles(values settings.Values) (*trace.Files, error) {
+	paths := trace.Paths{Trace: values[settings.Trace], ProfileDir: values[settings.CPUProfile]}
+	if paths == (trace.Paths{}) {
 		return nil, nil
 	}
 	limit, err := values.TraceBytes()
 	if err != nil {
 		return nil, err
 	}
-	return inspect.Open(paths, limit, trace.Now(), false)
+	return trace.OpenFiles(paths, limit, trace.Now(), false)
 }
 
 // compareClocks finds how far a prepared host's clock is ahead of gorun's.
@@ -41,10 +40,10 @@ func (h *host) compareClocks(ctx context.Context) (err error) {
 }
 
 // sampled takes a sample from one of a host's ranks, or from proto.Worker.
-func (j *job) sampled(h *host, rank int, s inspect.Sample) {
-	p := inspect.Rank(rank, h.Name)
+func (j *job) sampled(h *host, rank int, s trace.Sample) {
+	p := trace.Rank(rank, h.Name)
 	if rank == proto.Worker {
-		p = inspect.Worker(len(j.ranks)+h.index, h.Name)
+		p = trace.Worker(len(j.ranks)+h.index, h.Name)
 	}
 	if s.Trace != nil {
 		s.Trace.Ahead += h.ahead
@@ -54,7 +53,7 @@ func (j *job) sampled(h *host, rank int, s inspect.Sample) {
 
 func (j *job) profiled(h *host, m proto.Profile) {
 	taken := proto.ProfileTaken{Size: len(m.Data)}
-	j.inspected.Add(inspect.Rank(m.Rank, h.Name), inspect.Sample{Profile: m.Data}, func() { h.agent.Send(taken) })
+	j.inspected.Add(trace.Rank(m.Rank, h.Name), trace.Sample{Profile: m.Data}, func() { h.agent.Send(taken) })
 }
 
 // closeFiles fails an otherwise good job whose trace or profiles could not be written.

@@ -13,13 +13,13 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/output"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/queue"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 // A job is a running job. Its fields belong to the goroutine in run; others reach them through post.
 type job struct {
 	*layout
-	events  *queue.Queue[func()]
+	events  *pool.Inbox[func()]
 	printer *output.Printer
 	input   chan struct{} // holds a token for each Input that rank 0 has yet to take
 
@@ -45,7 +45,7 @@ type job struct {
 
 func newJob(l *layout, byRank []*host) *job {
 	j := &job{
-		layout: l, events: queue.New[func()](), input: make(chan struct{}, inputWindow),
+		layout: l, events: pool.NewInbox[func()](), input: make(chan struct{}, inputWindow),
 		running: len(byRank), meeting: meeting{cards: make([][]byte, len(byRank))},
 		tally: tally{traffic: traffic{ranks: len(byRank)}},
 	}

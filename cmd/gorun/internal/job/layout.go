@@ -12,8 +12,8 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/dial"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
-	"github.com/gorun-hpc/mpi/internal/inspect"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 const localhost = "localhost"
@@ -39,8 +39,8 @@ type host struct {
 	workerAnnounced bool
 }
 
-// A pool is a list of hosts and the apps that share it.
-type pool struct {
+// A hostPool is a list of hosts and the apps that share it.
+type hostPool struct {
 	entries []hostfile.Host
 	apps    []int
 }
@@ -48,12 +48,12 @@ type pool struct {
 // A layout decides where ranks run.
 type layout struct {
 	*options
-	pools []*pool
+	pools []*hostPool
 	// hosts holds every host that may get a rank, and byKey the same by hostfile.Host.Key.
 	hosts []*host
 	byKey map[string]*host
 	// inspected is nil unless the job is traced or profiled.
-	inspected *inspect.Files
+	inspected *trace.Files
 }
 
 func newLayout(o *options) *layout {
@@ -61,9 +61,9 @@ func newLayout(o *options) *layout {
 	for i, a := range o.apps {
 		switch {
 		case a.hosts != nil:
-			l.pools = append(l.pools, &pool{entries: slices.Clone(a.hosts), apps: []int{i}})
+			l.pools = append(l.pools, &hostPool{entries: slices.Clone(a.hosts), apps: []int{i}})
 		case i == 0:
-			l.pools = append(l.pools, &pool{entries: []hostfile.Host{{Name: localhost}}, apps: []int{i}})
+			l.pools = append(l.pools, &hostPool{entries: []hostfile.Host{{Name: localhost}}, apps: []int{i}})
 		default:
 			l.pools[0].apps = append(l.pools[0].apps, i)
 		}
@@ -99,7 +99,7 @@ func isLocal(h hostfile.Host, customSSH bool) bool {
 }
 
 // wanted returns the number of ranks in a pool, or 0 for one per slot.
-func (l *layout) wanted(p *pool) int {
+func (l *layout) wanted(p *hostPool) int {
 	if len(p.apps) == 1 && (len(l.apps) == 1 || l.apps[p.apps[0]].hosts != nil) {
 		return l.apps[p.apps[0]].n
 	}

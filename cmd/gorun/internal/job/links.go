@@ -7,7 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 )
 
 // A rank cannot tell a peer's death from a broken link, so it reports the loss, and gorun asks the peer.
@@ -39,7 +39,7 @@ func (j *job) peerName(peer int) string {
 		return j.ranks[peer].String()
 	}
 	h := j.hostOf(peer)
-	if dpujob.IsAddress(h.worker) {
+	if offload.IsAddress(h.worker) {
 		return fmt.Sprintf("the DPU worker at %s, of host %s", h.worker, h.Name)
 	}
 	return "the DPU worker on host " + h.Name

@@ -11,7 +11,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/agent"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
-	"github.com/gorun-hpc/mpi/internal/about"
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 //go:embed usage.txt
@@ -40,7 +40,7 @@ func Main(args []string) int {
 		fmt.Print(usage)
 		return 0
 	case o.version:
-		fmt.Println(about.Version("gorun"))
+		fmt.Println(settings.Version("gorun"))
 		return 0
 	case o.info:
 		return finish(info(o))

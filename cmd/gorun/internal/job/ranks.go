@@ -6,7 +6,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/inspect"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A rank is what gorun knows of one rank.
@@ -136,7 +136,7 @@ func (j *job) exited(r *rank, exit proto.Exit) {
 // ended records the end of a rank's process, and stops the agents after the last.
 func (j *job) ended(r *rank, status string) {
 	r.status = status
-	j.inspected.Ended(inspect.Rank(r.number, r.host.Name), status)
+	j.inspected.Ended(trace.Rank(r.number, r.host.Name), status)
 	j.running--
 	j.checkInquiry()
 	if j.running == 0 {

@@ -16,7 +16,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -213,8 +213,8 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.bind,
 		DPU: h.worker, CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
 	}
-	if dpujob.IsAddress(plan.DPU) {
-		if plan.DPUSecret, err = dpujob.SecretFor(plan.DPU, s.values); err != nil {
+	if offload.IsAddress(plan.DPU) {
+		if plan.DPUSecret, err = offload.SecretFor(plan.DPU, s.values); err != nil {
 			return plan, err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A tally adds up the counters that --stats prints.
@@ -17,7 +17,7 @@ type tally struct {
 	traffic          traffic
 }
 
-type counts map[labels]stats.Count
+type counts map[labels]trace.Count
 
 // labels tell rows apart. Workers sort by order, and issued rows have neither.
 type labels struct {
@@ -25,25 +25,25 @@ type labels struct {
 	worker, transport, op, how string
 }
 
-func (t *tally) addRank(rank int, report stats.Report) {
+func (t *tally) addRank(rank int, report trace.Stats) {
 	t.traffic.add(rank, report.Flows)
 	t.issued.add(labels{}, report.Issued)
 	t.executed.add(labels{order: rank, worker: fmt.Sprintf("worker in rank %d", rank)}, report.Executed)
 }
 
-func (t *tally) addWorker(h *host, report stats.Report) {
+func (t *tally) addWorker(h *host, report trace.Stats) {
 	t.executed.add(labels{order: h.ranks[0].Rank, worker: "worker on " + h.Name}, report.Executed)
 }
 
-func (c *counts) add(l labels, rows []stats.Row) {
+func (c *counts) add(l labels, rows []trace.StatsRow) {
 	if *c == nil {
 		*c = counts{}
 	}
 	for _, row := range rows {
-		if row.Count != (stats.Count{}) {
+		if row.Count != (trace.Count{}) {
 			l.transport, l.op, l.how = row.Transport, row.Op, row.How
 			sum := (*c)[l]
-			(*c)[l] = stats.Count{Ops: sum.Ops + row.Ops, Bytes: sum.Bytes + row.Bytes}
+			(*c)[l] = trace.Count{Ops: sum.Ops + row.Ops, Bytes: sum.Bytes + row.Bytes}
 		}
 	}
 }

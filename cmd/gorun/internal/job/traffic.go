@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"text/tabwriter"
 
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 const (
@@ -20,20 +20,20 @@ const (
 
 // A matrix adds up one kind of traffic between ranks. Its size does not grow with the job's.
 type matrix struct {
-	cells   [maxSide][maxSide]stats.Count
+	cells   [maxSide][maxSide]trace.Count
 	pairs   int
 	busiest []pair
 }
 
 type pair struct {
 	from, to int
-	stats.Count
+	trace.Count
 }
 
 // A traffic has a matrix for each kind.
 type traffic struct {
 	ranks    int
-	matrices [stats.Kinds]matrix
+	matrices [trace.TrafficKinds]matrix
 }
 
 // block returns how many ranks share a row or column.
@@ -44,7 +44,7 @@ func (t *traffic) block() int {
 	return (t.ranks + blockSide - 1) / blockSide
 }
 
-func (t *traffic) add(from int, flows []stats.Flow) {
+func (t *traffic) add(from int, flows []trace.Flow) {
 	for _, f := range flows {
 		if f.To >= t.ranks {
 			continue // a worker
@@ -69,7 +69,7 @@ func (t *traffic) print(out io.Writer) {
 		}
 		labels = append(labels, label)
 	}
-	for kind := range stats.Kinds {
+	for kind := range trace.TrafficKinds {
 		m := &t.matrices[kind]
 		if m.pairs == 0 {
 			continue
@@ -101,7 +101,7 @@ func (m *matrix) printCells(out io.Writer, labels []string) {
 	w.Flush()
 }
 
-func cell(c stats.Count) string {
+func cell(c trace.Count) string {
 	if c.Ops == 0 {
 		return "-"
 	}

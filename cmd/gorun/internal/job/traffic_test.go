@@ -6,15 +6,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 func TestManyRanksAreShownInBlocks(t *testing.T) {
 	all := traffic{ranks: 250}
 	for rank := range all.ranks {
-		all.add(rank, []stats.Flow{
-			{To: (rank + 1) % all.ranks, Kind: stats.Appends, Count: stats.Count{Ops: 1, Bytes: int64(rank)}},
-			{To: all.ranks, Kind: stats.Messages, Count: stats.Count{Ops: 1}},
+		all.add(rank, []trace.Flow{
+			{To: (rank + 1) % all.ranks, Kind: trace.Appends, Count: trace.Count{Ops: 1, Bytes: int64(rank)}},
+			{To: all.ranks, Kind: trace.Messages, Count: trace.Count{Ops: 1}},
 		})
 	}
 	var b strings.Builder
@@ -27,6 +27,6 @@ func TestCellsStayShort(t *testing.T) {
 	for n, want := range map[int64]string{
 		0: "-", 99_999: "99999/99999B", 100_000: "100k/97.7KiB", 999_999: "1M/977KiB", 1 << 20: "1.05M/1MiB", 1 << 60: "1152922T/1048576TiB",
 	} {
-		assert.Equal(t, want, cell(stats.Count{Ops: n, Bytes: n}))
+		assert.Equal(t, want, cell(trace.Count{Ops: n, Bytes: n}))
 	}
 }

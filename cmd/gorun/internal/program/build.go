@@ -14,13 +14,12 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/cache"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
-	"github.com/gorun-hpc/mpi/internal/about"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // gorunPackage is what to build for a host, or a transport, that this gorun does not suit.
-const gorunPackage = about.Module + "/cmd/gorun"
+const gorunPackage = settings.Module + "/cmd/gorun"
 
 // A recipe holds the arguments of a go build.
 type recipe struct {
@@ -118,7 +117,7 @@ func (r *recipe) run(ctx context.Context, out string, platform Platform, task *s
 	cmd.Dir = r.dir
 	if r.own {
 		var err error
-		if cmd.Dir, err = about.Source(ctx, r.dir); err != nil {
+		if cmd.Dir, err = settings.Source(ctx, r.dir); err != nil {
 			return err
 		}
 		cmd.Env = append(cmd.Environ(), "GOWORK=off")

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gorun-hpc/mpi/internal/dpujob"
+	"github.com/gorun-hpc/mpi/internal/offload"
 )
 
 // HasTag reports whether a build had the given tag.
@@ -28,5 +28,5 @@ func (s *Source) StandsIn(tag string) bool {
 		return false
 	}
 	image, _ := os.ReadFile(s.path)
-	return bytes.Contains(image, []byte(dpujob.StandInMark))
+	return bytes.Contains(image, []byte(offload.StandInMark))
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/stats"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 type probe struct {
@@ -105,8 +105,8 @@ func (p probe) do(ctx context.Context, step string) error {
 		if err := p.Finish(ctx); err != nil {
 			return err
 		}
-		row := stats.Row{Transport: "tcp", Op: "append", Count: stats.Count{Ops: 2, Bytes: 100}}
-		return p.Close(&stats.Report{Issued: []stats.Row{row}, Executed: []stats.Row{row}})
+		row := trace.StatsRow{Transport: "tcp", Op: "append", Count: trace.Count{Ops: 2, Bytes: 100}}
+		return p.Close(&trace.Stats{Issued: []trace.StatsRow{row}, Executed: []trace.StatsRow{row}})
 	default:
 		return fmt.Errorf("unknown step %q", step)
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
-	"github.com/gorun-hpc/mpi/internal/queue"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 // promptDelay is how long a terminal waits for the rest of a line.
@@ -83,7 +83,7 @@ func (p *Printer) Flush(done func()) {
 // A sink is one file. Its fields belong to the goroutine that runs its tasks.
 type sink struct {
 	w           io.Writer
-	tasks       *queue.Queue[func()]
+	tasks       *pool.Inbox[func()]
 	interactive bool
 	failed      func(error)
 
@@ -93,7 +93,7 @@ type sink struct {
 }
 
 func newSink(w io.Writer, interactive bool, failed func(error)) *sink {
-	s := &sink{w: w, tasks: queue.New[func()](), interactive: interactive, failed: failed, held: newHeld(defaultLimits)}
+	s := &sink{w: w, tasks: pool.NewInbox[func()](), interactive: interactive, failed: failed, held: newHeld(defaultLimits)}
 	go func() {
 		for {
 			task, _ := s.tasks.Take(context.Background())

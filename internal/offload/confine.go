@@ -1,0 +1,74 @@
+package offload
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+const (
+	maxRanks    = 1 << 22
+	maxHostName = 300
+)
+
+// confine returns the spec by which a service runs a job. All settings are the
+// service's own, except that the job may narrow the transports and ask for encryption.
+// What it has recorded goes back over the session, and into no file here.
+func confine(job Spec, own settings.Values) (Spec, error) {
+	if job.Ranks < 1 || job.Ranks > maxRanks || job.Index < 0 || job.Index >= job.Ranks || len(job.Host) > maxHostName {
+		return Spec{}, fmt.Errorf("no job has %d ranks and a host %.64q with the number %d", job.Ranks, job.Host, job.Index)
+	}
+	encrypt, err := job.Settings.Bool(settings.TLS)
+	if err != nil {
+		return Spec{}, err
+	}
+	if required, _ := own.Bool(settings.TLS); required && !encrypt {
+		return Spec{}, fmt.Errorf("this service takes only jobs with %s=1", settings.TLS)
+	}
+	values := settings.Values{}
+	maps.Copy(values, own)
+	values[settings.TLS], values[settings.BTL] = job.Settings[settings.TLS], job.Settings[settings.BTL]
+	values = withTransports(values, func(f btl.Factory) bool { return allows(own[settings.BTL], f.Name) })
+	return Spec{
+		Secret: job.Secret, Ranks: job.Ranks, Index: job.Index, Host: job.Host,
+		MultiHost: job.MultiHost, Remote: true, Settings: values, Inspect: job.Inspect,
+	}, nil
+}
+
+func parseTransports(setting string) (names []string, exclude bool) {
+	names, exclude = settings.Values{settings.BTL: setting}.Transports()
+	return names, exclude || len(names) == 0
+}
+
+func allows(setting, name string) bool {
+	names, exclude := parseTransports(setting)
+	return slices.Contains(names, name) != exclude
+}
+
+// withTransports returns a copy of values that allows only the transports for which keep is true.
+func withTransports(values settings.Values, keep func(btl.Factory) bool) settings.Values {
+	narrowed := settings.Values{}
+	maps.Copy(narrowed, values)
+	narrowed[settings.BTL] = narrow(values[settings.BTL], keep)
+	return narrowed
+}
+
+// narrow takes the transports that keep refuses out of a value of the BTL setting. It keeps
+// the value's form, because naming a transport is not the same as leaving the choice open.
+func narrow(setting string, keep func(btl.Factory) bool) string {
+	_, exclude := parseTransports(setting)
+	var names []string
+	for _, f := range btl.Factories() {
+		if allowed := allows(setting, f.Name) && keep(f); allowed != exclude {
+			names = append(names, f.Name)
+		}
+	}
+	if exclude {
+		return "^" + strings.Join(names, ",")
+	}
+	return strings.Join(append(names, "self"), ",") // an empty list would allow everything
+}

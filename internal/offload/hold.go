@@ -1,0 +1,113 @@
+package offload
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorun-hpc/mpi/internal/trace"
+)
+
+// A Session is a launcher's hold on a worker.
+type Session struct {
+	*channel
+	card    []byte
+	closing atomic.Bool
+	pings   pings
+
+	// ended is closed once report or err is set.
+	ended  chan struct{}
+	report trace.Stats
+	err    error
+}
+
+// Open has the worker at the other end of conn serve a job. On failure it closes conn.
+func Open(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
+	s := &Session{channel: newChannel(conn), ended: make(chan struct{})}
+	r, err := s.ask(request{Spec: spec})
+	var ahead int64
+	if err == nil && spec.Inspect.Trace {
+		ahead, err = trace.Ahead(s.readClock)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	s.card = r.Card
+	if spec.Inspect.Any() {
+		s.askForSample()
+	}
+	go func() {
+		if s.err = s.listen(spec, ahead); errors.Is(s.err, io.EOF) || errors.Is(s.err, io.ErrUnexpectedEOF) {
+			s.err = errors.New("it has stopped")
+		}
+		close(s.ended)
+	}()
+	return s, nil
+}
+
+func (s *Session) readClock() (int64, error) {
+	var n notice
+	err := s.send(tellTime)
+	if err == nil {
+		err = s.receive(&n)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("talk to the DPU worker: %w", err)
+	}
+	return n.Now, nil
+}
+
+func (s *Session) askForSample() { _ = s.send(sendSample) } // if this fails, so does the reading
+
+// listen reads up to the worker's counters, which come last.
+func (s *Session) listen(spec Spec, ahead int64) error {
+	for {
+		var n notice
+		switch err := s.receive(&n); {
+		case err != nil:
+			return err
+		case n.Report != nil:
+			s.report = *n.Report
+			return nil
+		case n.Now != 0:
+			s.pings.answer()
+		case n.Sample != nil && spec.Inspect.Any():
+			if n.Sample.Trace != nil {
+				n.Sample.Trace.Ahead = ahead
+			}
+			spec.Sampled(*n.Sample, s.askForSample)
+		}
+	}
+}
+
+// Card returns the worker's card, for the ranks of its host.
+func (s *Session) Card() []byte { return s.card }
+
+// Lost waits until the session has ended. It returns why, or nil if that was by Close.
+func (s *Session) Lost() error {
+	if <-s.ended; s.closing.Load() {
+		return nil
+	}
+	return s.err
+}
+
+// Close ends the job on the worker and returns its counters.
+func (s *Session) Close() (trace.Stats, error) {
+	s.closing.Store(true)
+	// A worker that does not answer must not keep its job from ending.
+	giveUp := time.AfterFunc(closePatience, func() { s.conn.Close() })
+	_ = s.send(stop) // if this fails, so does the reading
+	<-s.ended
+	if giveUp.Stop() {
+		s.conn.Close()
+	}
+	if s.err != nil {
+		return trace.Stats{}, fmt.Errorf("talk to the DPU worker: %w", s.err)
+	}
+	return s.report, nil
+}
+
+const closePatience = 5 * time.Second

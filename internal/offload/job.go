@@ -1,0 +1,111 @@
+package offload
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/offload/worker"
+	"github.com/gorun-hpc/mpi/internal/rma"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/trace"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// A Spec describes the job that a worker is to serve.
+type Spec struct {
+	Secret [32]byte
+	Ranks  int
+	// Index tells the job's workers apart. It is less than Ranks.
+	Index     int
+	Host      string
+	MultiHost bool
+	// LocalSize counts the ranks that share the worker's cores.
+	LocalSize int
+	// InProcess says that the ranks are goroutines of the worker's process.
+	InProcess bool
+	// Remote has the worker act as on a machine of its own, even if it is not: it shares no memory with anybody.
+	Remote bool
+	// Settings are the ranks'.
+	Settings settings.Values
+	// Inspect says what the worker is to record. The session gives that to Sampled, which must not block.
+	Inspect trace.Wants
+	Sampled func(s trace.Sample, taken func()) `json:"-"`
+	// ServiceSecret admits Dial to a service. If it is nil, Dial calls SecretFor.
+	ServiceSecret []byte `json:"-"`
+}
+
+// Simulated is mpitest's placement for a worker with Spec.Remote set.
+const Simulated = "remote"
+
+// ErrNoTransport means that ranks would have no way to reach the worker.
+var ErrNoTransport = errors.New("no allowed transport reaches the DPU worker")
+
+// A Worker is a running worker with transports of its own.
+type Worker struct {
+	worker *worker.Worker
+	// serving ends, with the cause, when the worker can serve no more.
+	serving context.Context
+	feed    *trace.Feed
+}
+
+// Start starts a worker in this process.
+func Start(spec Spec) (*Worker, error) {
+	if spec.Remote {
+		spec.Settings = withTransports(spec.Settings, func(f btl.Factory) bool { return f.Reach != btl.SameHost })
+	}
+	node, err := bml.Open(bml.Config{
+		Self: btl.PeerID(spec.Ranks + spec.Index), Ranks: max(spec.Ranks, 1), LocalRanks: spec.LocalSize,
+		Host: spec.Host, MultiHost: spec.MultiHost, InProcess: spec.InProcess, Secret: spec.Secret, Settings: spec.Settings,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(node.Transports(), func(t *bml.Transport) bool { return t.Reach <= node.JobReach() }) {
+		return nil, errors.Join(ErrNoTransport, node.Close())
+	}
+	feed := trace.StartFeed(spec.Inspect, spec.Ranks)
+	node.Trace = feed.Recorder()
+	messages, err := pml.New(node)
+	if err != nil {
+		feed.Close()
+		return nil, errors.Join(err, node.Close())
+	}
+	serving, stop := context.WithCancelCause(context.Background())
+	node.OnFailure(func(peer btl.PeerID, err error) {
+		if peer == bml.Everyone {
+			stop(err)
+		}
+	})
+	w := &Worker{NewWorker(node, messages, rma.NewUpdater(node)), serving, feed}
+	w.worker.Remote = spec.Remote
+	node.Start(nil)
+	return w, nil
+}
+
+// Card returns what ranks need in order to reach the worker.
+func (w *Worker) Card() []byte { return w.worker.Node.Card() }
+
+// Report returns the worker's counters so far.
+func (w *Worker) Report() trace.Stats {
+	node := w.worker.Node
+	node.Lock()
+	defer node.Unlock()
+	return trace.Stats{Issued: node.Issued.Rows(), Executed: w.worker.Executed.Rows()}
+}
+
+// Held returns the numbers of things that the worker holds for its job, by their names.
+func (w *Worker) Held() map[string]int {
+	node := w.worker.Node
+	node.Lock()
+	defer node.Unlock()
+	return w.worker.Held()
+}
+
+// Close stops the worker and frees all that the job held.
+func (w *Worker) Close() error {
+	defer w.feed.Close()
+	return w.worker.Node.Close()
+}

@@ -1,0 +1,63 @@
+package offload
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// OneJobFlag has godpu serve the one job whose session is on its standard input.
+const OneJobFlag = "one-job"
+
+// Spawn starts the godpu on PATH for one job. The process ends with the session, or with the caller.
+func Spawn(spec Spec) (*Session, error) {
+	path, err := exec.LookPath("godpu")
+	if err != nil {
+		return nil, fmt.Errorf("without gorun, a local DPU worker needs godpu (go install ./cmd/godpu in the library's module): %w", err)
+	}
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := net.FileConn(ours)
+	ours.Close()
+	if err != nil {
+		theirs.Close()
+		return nil, err
+	}
+	cmd := exec.Command(path, "--"+OneJobFlag)
+	cmd.Stdin, cmd.Stderr, cmd.Env = theirs, os.Stderr, append(os.Environ(), "GOMAXPROCS=2")
+	err = cmd.Start()
+	if theirs.Close(); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("start a local DPU worker: %w", err)
+	}
+	return Open(&child{conn, cmd}, spec)
+}
+
+func socketPair() (ours, theirs *os.File, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	syscall.CloseOnExec(fds[0])
+	syscall.CloseOnExec(fds[1])
+	return os.NewFile(uintptr(fds[0]), "worker"), os.NewFile(uintptr(fds[1]), "rank"), nil
+}
+
+// A child is the connection to a process that has nothing left to do once it is closed.
+type child struct {
+	net.Conn
+	cmd *exec.Cmd
+}
+
+func (c *child) Close() error {
+	err := c.Conn.Close()
+	_ = c.cmd.Process.Kill() // it may have exited already
+	_ = c.cmd.Wait()
+	return err
+}

@@ -1,0 +1,85 @@
+package rma
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+)
+
+type signal struct {
+	from btl.PeerID
+	kind SyncKind
+}
+
+// Signal sends Posted, Completed or Incomplete to a site.
+func (s *Site) Signal(to SiteAddress, kind SyncKind) error {
+	s.service.send(to, kind, 0)
+	return s.service.node.Lost(to.Peer)
+}
+
+func (s *Site) hear(from btl.PeerID, kind SyncKind) {
+	switch kind {
+	case left:
+		s.gone[from] = true
+	case Incomplete:
+		s.signals[signal{from, Completed}]++
+		fallthrough
+	default:
+		s.signals[signal{from, kind}]++
+	}
+	s.signalled.Broadcast()
+}
+
+// Await waits until there is a signal from each of some sites of distinct peers, and takes those. After an error it has taken none.
+func (s *Site) Await(ctx context.Context, kind SyncKind, from []SiteAddress) error {
+	node := s.service.node
+	missing := func(a SiteAddress) bool { return s.signals[signal{a.Peer, kind}] == 0 }
+	for !s.interrupted {
+		i := slices.IndexFunc(from, missing)
+		if i < 0 {
+			for _, a := range from {
+				s.signals[signal{a.Peer, kind}]--
+			}
+			return nil
+		}
+		for _, a := range from[i:] {
+			if !missing(a) {
+				continue
+			}
+			s.watch(a)
+			if err := node.Lost(a.Peer); err != nil {
+				return err
+			}
+			if s.gone[a.Peer] {
+				return fmt.Errorf("the window of %s is %w", node.Name(a.Peer), btl.ErrClosed)
+			}
+		}
+		if err := node.Wait(ctx, &s.signalled, progress.Label(node.Name(from[i].Peer)+awaited[kind])); err != nil {
+			return err
+		}
+	}
+	return btl.ErrClosed
+}
+
+// CheckComplete fails if one of the sites has ever signalled Incomplete.
+func (s *Site) CheckComplete(from []SiteAddress) error {
+	for _, a := range from {
+		if s.signals[signal{a.Peer, Incomplete}] > 0 {
+			return fmt.Errorf("%w: updates from %s were lost", btl.ErrPeerFailed, s.service.node.Name(a.Peer))
+		}
+	}
+	return nil
+}
+
+// watch subscribes to a site's end, so that a closing site has to tell only its neighbours and not every rank.
+func (s *Site) watch(other SiteAddress) {
+	if !s.watched[other.Peer] {
+		s.watched[other.Peer] = true
+		s.service.send(other, watch, s.ID)
+	}
+}
+
+var awaited = [...]string{Posted: " to call Post", Completed: " to call Complete"}

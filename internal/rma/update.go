@@ -1,0 +1,176 @@
+package rma
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+)
+
+type kind uint8
+
+const (
+	accumulate kind = iota + 1
+	fetchAccumulate
+	compareSwap
+	scatter
+	flush
+	gather
+)
+
+// docs/wire-formats.md has the layouts.
+const (
+	requestSize = 48
+	replySize   = 16
+)
+
+// A Updater is one node's end of the protocol. It runs under the node's lock.
+type Updater struct {
+	node    *bml.Node
+	pending pool.Table[pending]
+}
+
+type pending struct {
+	peer   btl.PeerID
+	result []byte
+	done   btl.Completion
+}
+
+// NewUpdater installs the service on a node that has not started.
+func NewUpdater(node *bml.Node) *Updater {
+	s := &Updater{node: node}
+	node.Handle(tags.UpdateRequest, s.serve)
+	node.Handle(tags.UpdateReply, s.settle)
+	node.OnFailure(func(peer btl.PeerID, err error) {
+		for id, p := range s.pending.All() {
+			if peer == bml.Everyone || p.peer == peer {
+				s.pending.Remove(id)
+				p.done.Complete(err)
+			}
+		}
+	})
+	return s
+}
+
+// MaxUpdate returns the most data that one call may carry to r, or ask of it.
+func MaxUpdate(r *bml.Remote) int { return r.Peer.MaxMessage() - requestSize }
+
+// Accumulate combines src into the region at offset. Only a later Flush confirms it.
+// The data is copied, so the caller waits for the link to be idle between calls.
+func (s *Updater) Accumulate(r *bml.Remote, u datatype.Update, offset int, src []byte) {
+	s.send(r, request{kind: accumulate, update: u, offset: offset, length: len(src), data: src}, nil, nil)
+}
+
+// FetchAccumulate is Accumulate that completes with the previous contents in old. Under NoOp, src may be nil.
+func (s *Updater) FetchAccumulate(r *bml.Remote, u datatype.Update, offset int, src, old []byte, done btl.Completion) {
+	s.send(r, request{kind: fetchAccumulate, update: u, offset: offset, length: len(old), data: src}, old, done)
+}
+
+// CompareSwap replaces the word of len(old) bytes at offset with next if it holds expected.
+func (s *Updater) CompareSwap(r *bml.Remote, offset int, expected, next uint64, old []byte, done btl.Completion) {
+	var operands [16]byte
+	binary.LittleEndian.PutUint64(operands[:], expected)
+	binary.LittleEndian.PutUint64(operands[8:], next)
+	u := datatype.Update{Op: datatype.Replace, Size: len(old)}
+	s.send(r, request{kind: compareSwap, update: u, offset: offset, length: len(old), data: operands[:]}, old, done)
+}
+
+// Scatter applies a batch of entries (see datatype.Update.Scatter), which is copied.
+func (s *Updater) Scatter(r *bml.Remote, u datatype.Update, entries []byte, done btl.Completion) {
+	s.send(r, request{kind: scatter, update: u, data: entries}, nil, done)
+}
+
+// Gather completes with the element at the byte offset at(i) as the i-th of dst. u.Op must be NoOp.
+func (s *Updater) Gather(r *bml.Remote, u datatype.Update, dst []byte, at func(i int) int, done btl.Completion) {
+	offsets := pool.NewBuffer(len(dst) / u.Size * datatype.OffsetSize)
+	defer offsets.Free()
+	for i := range len(dst) / u.Size {
+		binary.LittleEndian.PutUint64(offsets.Bytes[i*datatype.OffsetSize:], uint64(at(i)))
+	}
+	s.send(r, request{kind: gather, update: u, length: len(dst), data: offsets.Bytes}, dst, done)
+}
+
+// Flush completes when all earlier updates of r have been applied.
+func (s *Updater) Flush(r *bml.Remote, done btl.Completion) {
+	s.send(r, request{kind: flush, update: datatype.Update{Op: datatype.NoOp, Size: 1}}, nil, done)
+}
+
+// Cancel withdraws the calls that would complete done, and returns their number. They may still be applied.
+func (s *Updater) Cancel(done btl.Completion) int {
+	count := 0
+	for id, p := range s.pending.All() {
+		if p.done == done {
+			s.pending.Remove(id)
+			count++
+		}
+	}
+	return count
+}
+
+type request struct {
+	kind   kind
+	update datatype.Update
+	// id is zero if no reply is wanted.
+	id, region     uint64
+	offset, length int
+	data           []byte
+}
+
+func (s *Updater) send(r *bml.Remote, req request, result []byte, done btl.Completion) {
+	if done != nil {
+		if err := r.Peer.Err(); err != nil {
+			done.Complete(err)
+			return
+		}
+		req.id = s.pending.Add(pending{r.Peer.ID, result, done})
+	}
+	b := r.Peer.Begin(requestSize + len(req.data))
+	for i, word := range [...]uint64{uint64(req.kind), req.id, r.Region, uint64(req.offset), uint64(req.length)} {
+		binary.LittleEndian.PutUint64(b[8*i:], word)
+	}
+	req.update.Put(b[40:])
+	copy(b[requestSize:], req.data)
+	r.Peer.End(tags.UpdateRequest)
+}
+
+func parseRequest(b []byte) (req request, err error) {
+	if len(b) < requestSize {
+		return req, fmt.Errorf("%w: update of %d bytes", btl.ErrProtocol, len(b))
+	}
+	le := binary.LittleEndian
+	req = request{
+		kind: kind(b[0]), id: le.Uint64(b[8:]), region: le.Uint64(b[16:]),
+		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])), data: b[requestSize:],
+	}
+	req.update, err = datatype.ParseUpdate(b[40:])
+	return req, err
+}
+
+// The statuses of a reply.
+const (
+	applied = iota
+	revoked
+)
+
+func (s *Updater) settle(from btl.PeerID, msg []byte) error {
+	if len(msg) < replySize {
+		return fmt.Errorf("%w: update reply of %d bytes", btl.ErrProtocol, len(msg))
+	}
+	id := binary.LittleEndian.Uint64(msg)
+	p, ok := s.pending.Get(id)
+	if !ok || p.peer != from {
+		return nil
+	}
+	s.pending.Remove(id)
+	if msg[8] != applied {
+		p.done.Complete(btl.ErrKeyRevoked)
+		return nil
+	}
+	copy(p.result, msg[replySize:])
+	p.done.Complete(nil)
+	return nil
+}

@@ -1,0 +1,2 @@
+// Package settings says how a process is configured: its GORUN_* variables, and the version and source of the module.
+package settings

@@ -1,0 +1,152 @@
+package trace
+
+import (
+	"bytes"
+	"runtime/pprof"
+	"sync"
+	"time"
+)
+
+// Wants says what a process is to record.
+type Wants struct{ Trace, Profile bool }
+
+// Any reports whether that is anything.
+func (w Wants) Any() bool { return w != Wants{} }
+
+// A Sample is the next part of what a process has recorded.
+type Sample struct {
+	Trace *Batch
+	// Profile comes once, whole. Or else NoProfile says why not.
+	Profile   []byte
+	NoProfile string
+}
+
+const (
+	// period is how much of a trace is lost when its process is killed.
+	period = 50 * time.Millisecond
+	// A process's room for events is its share of jobRoom, within limits. That bounds what gorun holds, too.
+	jobRoom          = 256 << 20
+	minRoom, maxRoom = 2 << 10, 8 << 20
+)
+
+// A Feed is the recording of one process. A nil Feed does nothing.
+type Feed struct {
+	recorder *Recorder
+	taken    chan struct{}
+	closing  chan struct{}
+	pumping  sync.WaitGroup
+
+	// mu keeps the samples in order.
+	mu   sync.Mutex
+	send func(Sample)
+	// profile is nil unless the profiler is running.
+	profile   *bytes.Buffer
+	noProfile string
+}
+
+// StartFeed starts recording in one of a job's processes. It returns nil if nothing is wanted.
+func StartFeed(wants Wants, ranks int) *Feed {
+	if !wants.Any() {
+		return nil
+	}
+	f := &Feed{taken: make(chan struct{}, 1), closing: make(chan struct{})}
+	if wants.Trace {
+		f.recorder = NewRecorder(min(max(jobRoom/max(ranks, 1), minRoom), maxRoom))
+	}
+	if wants.Profile {
+		f.profile = new(bytes.Buffer)
+		if err := pprof.StartCPUProfile(f.profile); err != nil {
+			f.profile, f.noProfile = nil, err.Error()
+		}
+	}
+	return f
+}
+
+// Recorder returns nil unless a trace is wanted.
+func (f *Feed) Recorder() *Recorder {
+	if f == nil {
+		return nil
+	}
+	return f.recorder
+}
+
+// Connect has the samples given to send, each once Taken has answered the one before. It is called once.
+func (f *Feed) Connect(send func(Sample)) {
+	if f == nil {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.send = send
+	send(Sample{NoProfile: f.noProfile}) // so that the process is missed if it sends no more
+	if f.recorder != nil {
+		f.pumping.Go(f.pump)
+	}
+}
+
+// Taken says that a sample has been written.
+func (f *Feed) Taken() {
+	if f != nil {
+		select {
+		case f.taken <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (f *Feed) pump() {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for sent := true; ; sent = f.flush(false) {
+		if sent {
+			select {
+			case <-f.taken:
+			case <-f.closing:
+				return
+			}
+		}
+		select {
+		case <-ticker.C:
+		case <-f.recorder.Filling:
+		case <-f.closing:
+			return
+		}
+	}
+}
+
+func (f *Feed) flush(endProfile bool) (sent bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var s Sample
+	if endProfile && f.profile != nil {
+		pprof.StopCPUProfile()
+		s.Profile, f.profile = f.profile.Bytes(), nil
+	}
+	if f.recorder != nil {
+		s.Trace = f.recorder.Take()
+	}
+	if sent = f.send != nil && (s.Trace != nil || s.Profile != nil); sent {
+		f.send(s)
+	}
+	return sent
+}
+
+// WrapUp ends the profile and sends all there is, because the process may be about to die. The trace goes on.
+func (f *Feed) WrapUp() {
+	if f != nil {
+		f.flush(true)
+	}
+}
+
+// Close is WrapUp for good. It is called once.
+func (f *Feed) Close() {
+	if f == nil {
+		return
+	}
+	close(f.closing)
+	f.pumping.Wait()
+	f.WrapUp()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.send = nil
+}

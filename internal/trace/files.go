@@ -1,0 +1,247 @@
+package trace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
+)
+
+// A Process is where samples come from.
+type Process struct {
+	// id is its peer id, and file the name of its profile.
+	id         int
+	name, file string
+	isRank     bool
+}
+
+// Rank returns a rank's process.
+func Rank(rank int, host string) Process {
+	return Process{rank, fmt.Sprintf("rank %d on %s", rank, host), fmt.Sprintf("rank-%d.pprof", rank), true}
+}
+
+// Worker returns the process of the worker that serves a host.
+func Worker(id int, host string) Process {
+	return Process{id, "worker of " + host, "worker-" + strings.ReplaceAll(host, "/", "_") + ".pprof", false}
+}
+
+// Files writes samples, in the background so that a slow disk holds up nothing else.
+type Files struct {
+	// Warn is told when the trace has become full. It must be set before the first Add.
+	Warn func(text string)
+
+	// timeline is nil, and profileDir empty, if it is not wanted.
+	timeline   *Timeline
+	traceLimit int
+	profileDir string
+	// mortal says that the writer is a rank, which may be killed before Close.
+	mortal bool
+
+	tasks *pool.Inbox[func()]
+	done  chan struct{}
+	heard map[Process]*account
+	err   error
+}
+
+// An account is what has come from one process.
+type account struct {
+	dropped   int64
+	profiled  bool
+	noProfile string
+}
+
+// Paths says where the files go. An empty one is not wanted.
+type Paths struct{ Trace, ProfileDir string }
+
+// OpenFiles checks that the files can be written. origin is the reading of Now at which
+// the timeline starts, and traceLimit the most bytes that it may take.
+func OpenFiles(paths Paths, traceLimit int, origin int64, mortal bool) (f *Files, err error) {
+	f = &Files{traceLimit: traceLimit, mortal: mortal, tasks: pool.NewInbox[func()](), done: make(chan struct{}), heard: map[Process]*account{}}
+	if paths.ProfileDir != "" {
+		if f.profileDir, err = claimDir(paths.ProfileDir); err != nil {
+			return nil, fmt.Errorf("cannot write CPU profiles to %s: %w", paths.ProfileDir, err)
+		}
+	}
+	if paths.Trace != "" {
+		if f.timeline, err = createTimeline(paths.Trace, origin, traceLimit); err != nil {
+			return nil, fmt.Errorf("cannot write the trace: %w", err)
+		}
+	}
+	go func() {
+		defer close(f.done)
+		for {
+			task, err := f.tasks.Take(context.Background())
+			if err != nil {
+				return
+			}
+			task()
+		}
+	}()
+	return f, nil
+}
+
+// claimDir returns an absolute path, since a program may change its directory.
+func claimDir(dir string) (string, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return "", err
+	}
+	trial, err := os.CreateTemp(dir, ".trial-")
+	if err != nil {
+		return "", err
+	}
+	trial.Close()
+	os.Remove(trial.Name())
+	return filepath.Abs(dir)
+}
+
+func createTimeline(path string, origin int64, limit int) (*Timeline, error) {
+	// Whoever takes --trace for a switch gives it the program's name.
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && isProgram(path) {
+		return nil, fmt.Errorf("%s is a program, and is left as it is: name a file such as trace.json", path)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	t, err := NewTimeline(file, origin, int64(limit))
+	if err != nil {
+		file.Close()
+	}
+	return t, err
+}
+
+func isProgram(path string) bool {
+	var start [4]byte
+	if file, err := os.Open(path); err == nil {
+		_, _ = file.Read(start[:]) // a shorter file is none
+		file.Close()
+	}
+	const elf, machO = "\x7fELF", "\xcf\xfa\xed\xfe"
+	magic := string(start[:])
+	return filepath.Ext(path) == ".go" || magic == elf || magic == machO || strings.HasPrefix(magic, "#!")
+}
+
+// Wants says what the files are for. Nil files want nothing.
+func (f *Files) Wants() Wants {
+	if f == nil {
+		return Wants{}
+	}
+	return Wants{Trace: f.timeline != nil, Profile: f.profileDir != ""}
+}
+
+// Add writes what is wanted of a sample, and then calls taken.
+func (f *Files) Add(p Process, s Sample, taken func()) {
+	f.tasks.Add(func() {
+		f.write(p, s)
+		taken()
+	})
+}
+
+func (f *Files) write(p Process, s Sample) {
+	a, profile := f.heard[p], filepath.Join(f.profileDir, p.file)
+	if a == nil {
+		a = new(account)
+		if f.heard[p] = a; f.profileDir != "" {
+			os.Remove(profile) // an earlier job's must not pass for this one's
+		}
+	}
+	if s.Trace != nil && f.timeline != nil {
+		f.writeTrace(p, s.Trace)
+	}
+	if a.noProfile = cmp.Or(a.noProfile, s.NoProfile); s.Profile != nil && f.profileDir != "" {
+		a.profiled = true
+		if err := os.WriteFile(profile, s.Profile, 0o666); err != nil && f.err == nil {
+			f.err = fmt.Errorf("cannot write a CPU profile: %w", err)
+		}
+	}
+}
+
+func (f *Files) writeTrace(p Process, b *Batch) {
+	wasFull := f.timeline.Full()
+	f.timeline.Add(p.id, p.name, b)
+	if f.mortal {
+		f.timeline.Checkpoint()
+	}
+	switch {
+	case !f.timeline.Full():
+		f.heard[p].dropped += b.Dropped
+	case !wasFull:
+		f.Warn(fmt.Sprintf("the trace is full at %d MiB and takes no more events: trace a shorter run, or raise %s", f.traceLimit>>20, settings.TraceLimit))
+	}
+}
+
+// Ended notes in the timeline how a process has ended.
+func (f *Files) Ended(p Process, how string) {
+	if f.Wants().Trace {
+		f.tasks.Add(func() { f.timeline.End(p.id, how) })
+	}
+}
+
+// Flush waits until all so far has been written.
+func (f *Files) Flush() {
+	if f == nil {
+		return
+	}
+	written := make(chan struct{})
+	f.tasks.Add(func() { close(written) })
+	select {
+	case <-written:
+	case <-f.done:
+	}
+}
+
+// Close completes the files. It returns what they lack, and the first error in writing them.
+func (f *Files) Close() (warnings []string, err error) {
+	if f.tasks.End(io.EOF); f.timeline != nil {
+		f.timeline.Hurry()
+	}
+	<-f.done
+	if f.timeline != nil {
+		if err := f.timeline.Close(); err != nil {
+			f.err = fmt.Errorf("cannot write the whole trace: %w", err)
+		}
+	}
+	return f.gaps(), f.err
+}
+
+func (f *Files) gaps() (warnings []string) {
+	processes := slices.SortedFunc(maps.Keys(f.heard), func(a, b Process) int { return a.id - b.id })
+	if len(processes) == 0 || !processes[0].isRank {
+		return []string{"nothing was traced or profiled: no rank got as far as Init"}
+	}
+	var dropped int64
+	var droppers []Process
+	unprofiled := map[string][]Process{}
+	for _, p := range processes {
+		a := f.heard[p]
+		if a.dropped > 0 {
+			dropped, droppers = dropped+a.dropped, append(droppers, p)
+		}
+		if !a.profiled && f.profileDir != "" {
+			why := cmp.Or(a.noProfile, "the process ended before it could send one")
+			unprofiled[why] = append(unprofiled[why], p)
+		}
+	}
+	if dropped > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d events of %s were dropped from the trace: they came faster than they could be written", dropped, list(droppers)))
+	}
+	for _, why := range slices.Sorted(maps.Keys(unprofiled)) {
+		warnings = append(warnings, fmt.Sprintf("no CPU profile of %s: %s", list(unprofiled[why]), why))
+	}
+	return warnings
+}
+
+func list(processes []Process) string {
+	if len(processes) == 1 {
+		return processes[0].name
+	}
+	return fmt.Sprintf("%s and %d more", processes[0].name, len(processes)-1)
+}
