@@ -180,16 +180,16 @@ func TestACommunicatorThatADeathLeftHalfMadeReportsTheDeath(t *testing.T) {
 				assert.ErrorIs(t, second(world.Dup(ctx)), mpi.ErrPeerFailed)
 				return
 			}
-			own.Owner().Lock()
+			own.Owner().Engine.Lock()
 			_, err := own.Group().Context.Probe(ctx, 0, pml.Pattern{Tag: 1})
-			own.Owner().Unlock()
+			own.Owner().Engine.Unlock()
 			require.NoError(t, err)
 
 			other := <-worlds
-			other.Owner().Lock()
+			other.Owner().Engine.Lock()
 			c, err := world.Dup(ctx)
 			other.Group().Context.Revoke(0, coll.Announced{Err: mpi.ErrPeerFailed})
-			other.Owner().Unlock()
+			other.Owner().Engine.Unlock()
 			require.NoError(t, err)
 			assert.ErrorIs(t, c.Barrier(ctx), mpi.ErrPeerFailed)
 		})

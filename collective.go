@@ -17,7 +17,7 @@ func (c *Comm) collective(ctx context.Context, sig *coll.Signature, misuse error
 		return opError(sig.String(), errNilComm)
 	}
 	rank := c.core().Owner()
-	rank.Lock()
+	rank.Engine.Lock()
 	call := c.core().Begin(ctx, *sig)
 	returned := false
 	defer func() {
@@ -25,7 +25,7 @@ func (c *Comm) collective(ctx context.Context, sig *coll.Signature, misuse error
 			call.Fail(errInterrupted)
 		}
 		err = call.End()
-		rank.Unlock()
+		rank.Engine.Unlock()
 		if err != nil {
 			err = opError(sig.String(), err)
 		}

@@ -40,8 +40,8 @@ func (c *Comm) Self() *Comm {
 		return nil
 	}
 	rank := c.core().Owner()
-	rank.Lock()
-	defer rank.Unlock()
+	rank.Engine.Lock()
+	defer rank.Engine.Unlock()
 	return (*Comm)(c.core().Self())
 }
 
@@ -66,8 +66,8 @@ func (c *Comm) Close(ctx context.Context) error {
 		}
 		return opError("Close", rank.Finish(ctx))
 	}
-	rank.Lock()
-	defer rank.Unlock()
+	rank.Engine.Lock()
+	defer rank.Engine.Unlock()
 	if !c.core().Free() {
 		return opError("Close", ErrClosed)
 	}
@@ -115,8 +115,8 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 		return nil, opError("Shrink", errNilComm)
 	}
 	rank := c.core().Owner()
-	rank.Lock()
-	defer rank.Unlock()
+	rank.Engine.Lock()
+	defer rank.Engine.Unlock()
 	survivors, err := c.core().Shrink(ctx)
 	return (*Comm)(survivors), opError("Shrink", err)
 }

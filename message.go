@@ -145,7 +145,7 @@ func (c *Comm) send(ctx context.Context, data []byte, typ datatype.Scalars, dst,
 		return err
 	}
 	rank := c.core().Owner()
-	rank.Lock()
+	rank.Engine.Lock()
 	var r *pml.Request
 	if sync {
 		r, err = c.core().Messages().SendSync(peer, envelope, data)
@@ -155,9 +155,9 @@ func (c *Comm) send(ctx context.Context, data []byte, typ datatype.Scalars, dst,
 	if r != nil {
 		_, err = r.Wait(ctx, r.Generation())
 	} else {
-		rank.Push()
+		rank.Engine.Push()
 	}
-	rank.Unlock()
+	rank.Engine.Unlock()
 	return err
 }
 
@@ -173,10 +173,10 @@ func (c *Comm) receive(ctx context.Context, buf []byte, t *datatype.Type, src, t
 		return Status{}, err
 	}
 	rank := c.core().Owner()
-	rank.Lock()
+	rank.Engine.Lock()
 	r := c.core().Messages().Receive(peer, pattern, buf)
 	status, err := r.Wait(ctx, r.Generation())
-	rank.Unlock()
+	rank.Engine.Unlock()
 	return statusOf(status, t.Size, err)
 }
 
@@ -207,7 +207,7 @@ func (c *Comm) isend(data []byte, typ datatype.Scalars, dst, tag int, sync bool)
 		return failedRequest(op, dst, err)
 	}
 	req.rank = c.core().Owner()
-	req.rank.Lock()
+	req.rank.Engine.Lock()
 	if sync {
 		req.pending, err = c.core().Messages().SendSync(peer, envelope, data)
 	} else {
@@ -216,8 +216,8 @@ func (c *Comm) isend(data []byte, typ datatype.Scalars, dst, tag int, sync bool)
 	if req.pending != nil {
 		req.generation = req.pending.Generation()
 	}
-	req.rank.PushSoon()
-	req.rank.Unlock()
+	req.rank.Engine.PushSoon()
+	req.rank.Engine.Unlock()
 	if err != nil {
 		return failedRequest(op, dst, err)
 	}
@@ -233,9 +233,9 @@ func (c *Comm) irecv(buf []byte, t *datatype.Type, src, tag int) Request {
 		return failedRequest("Irecv from", src, err)
 	}
 	rank := c.core().Owner()
-	rank.Lock()
+	rank.Engine.Lock()
 	r := c.core().Messages().Receive(peer, pattern, buf)
 	generation := r.Generation()
-	rank.Unlock()
+	rank.Engine.Unlock()
 	return Request{rank, r, generation, call{int32(t.Size), int32(src)}}
 }

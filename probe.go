@@ -21,9 +21,9 @@ func Probe[T any](ctx context.Context, c *Comm, src, tag int) (Status, error) {
 	var s pml.Status
 	if err = first(err, progress.Err(ctx)); err == nil {
 		rank := c.core().Owner()
-		rank.Lock()
+		rank.Engine.Lock()
 		s, err = c.core().Messages().Probe(ctx, peer, pattern)
-		rank.Unlock()
+		rank.Engine.Unlock()
 	}
 	status, err := statusOf(s, t.Size, err)
 	return status, peerError("Probe from", src, err)
@@ -39,10 +39,10 @@ func Iprobe[T any](c *Comm, src, tag int) (status Status, found bool, err error)
 	var s pml.Status
 	if err == nil {
 		rank := c.core().Owner()
-		rank.Lock()
-		rank.Poll()
+		rank.Engine.Lock()
+		rank.Engine.Poll()
 		s, found, err = c.core().Messages().Peek(peer, pattern)
-		rank.Unlock()
+		rank.Engine.Unlock()
 	}
 	status, err = statusOf(s, t.Size, err)
 	return status, found, peerError("Iprobe from", src, err)
@@ -65,13 +65,13 @@ func recvAlloc[T any](ctx context.Context, c *Comm, src, tag int) ([]T, Status, 
 	}
 	var buf []T
 	rank := c.core().Owner()
-	rank.Lock()
+	rank.Engine.Lock()
 	r := c.core().Messages().ReceiveInto(peer, pattern, func(size int) []byte {
 		buf = make([]T, (size+t.Size-1)/t.Size)
 		return raw.Bytes(buf)
 	})
 	s, err := r.Wait(ctx, r.Generation())
-	rank.Unlock()
+	rank.Engine.Unlock()
 	status, err := statusOf(s, t.Size, err)
 	return buf[:status.Count], status, err
 }

@@ -19,9 +19,9 @@ func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op) error
 		return allreduce(ctx, c, send, recv, byOp(op), nil) // which says what is wrong
 	}
 	rank := c.core().Owner()
-	rank.Lock()
+	rank.Engine.Lock()
 	err = c.core().Group().Allreduce(ctx, t, datatype.Op(op), len(send), out, in)
-	if rank.Unlock(); err != nil {
+	if rank.Engine.Unlock(); err != nil {
 		return opError(coll.KindAllreduce.String(), err)
 	}
 	return nil

@@ -60,9 +60,9 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	if r.rank == nil {
 		return noStatus, r.refusal()
 	}
-	r.rank.Lock()
-	defer r.rank.Unlock()
-	r.rank.Release()
+	r.rank.Engine.Lock()
+	defer r.rank.Engine.Unlock()
+	r.rank.Engine.Release()
 	return r.settle(ctx)
 }
 
@@ -87,10 +87,10 @@ func (r Request) Test() bool {
 	if r.rank == nil {
 		return true
 	}
-	r.rank.Lock()
-	defer r.rank.Unlock()
-	if r.rank.Release(); !r.done() {
-		r.rank.Poll()
+	r.rank.Engine.Lock()
+	defer r.rank.Engine.Unlock()
+	if r.rank.Engine.Release(); !r.done() {
+		r.rank.Engine.Poll()
 	}
 	return r.done()
 }
@@ -107,11 +107,11 @@ func WaitAll(ctx context.Context, reqs ...Request) error {
 	for _, r := range reqs {
 		if r.rank != nil && r.rank != locked {
 			if locked != nil {
-				locked.Unlock()
+				locked.Engine.Unlock()
 			}
 			locked = r.rank
-			locked.Lock()
-			locked.Release()
+			locked.Engine.Lock()
+			locked.Engine.Release()
 		}
 		var err error
 		if r.rank == nil {
@@ -124,7 +124,7 @@ func WaitAll(ctx context.Context, reqs ...Request) error {
 		}
 	}
 	if locked != nil {
-		locked.Unlock()
+		locked.Engine.Unlock()
 	}
 	return failure
 }

@@ -50,8 +50,8 @@ func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []
 		return noStatus, peerError(recvHalf, src, err)
 	}
 	rank := c.core().Owner()
-	rank.Lock()
-	defer rank.Unlock()
+	rank.Engine.Lock()
+	defer rank.Engine.Unlock()
 	receiving := c.core().Messages().Receive(from, pattern, in)
 	var sendErr error
 	if dst != NoRank {
@@ -59,7 +59,7 @@ func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []
 		if sending, sendErr = c.core().Messages().Send(to, envelope, out); sending != nil {
 			_, sendErr = sending.Wait(ctx, sending.Generation())
 		}
-		rank.Push()
+		rank.Engine.Push()
 	}
 	if sendErr != nil {
 		receiving.Cancel(errSendFailed)

@@ -149,9 +149,9 @@ func TestShrinkAgreesWhileALinkBreaks(t *testing.T) {
 			keepGoing(t, transport, oneHost(size), func(ctx context.Context, world *mpi.Comm) {
 				if rank := (*rank.Comm)(world).Owner(); world.Rank() == ends[0] {
 					afterYields(&running, yields, func() {
-						rank.Lock()
-						defer rank.Unlock()
-						rank.Lose(btl.PeerID(ends[1]), errors.New("reset by the test"))
+						rank.Engine.Lock()
+						defer rank.Engine.Unlock()
+						rank.Node.Lose(btl.PeerID(ends[1]), errors.New("reset by the test"))
 					})
 				}
 				c, err := world, error(nil)
@@ -173,9 +173,9 @@ func TestShrinkAgreesWhileALinkBreaks(t *testing.T) {
 func TestShrinkDoesNotInviteAnotherAfterAWorkerIsLost(t *testing.T) {
 	mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
 		if rank := (*rank.Comm)(world).Owner(); world.Rank() == 0 {
-			rank.Lock()
-			rank.Lose(rank.Port.Worker, errors.New("reset by the test"))
-			rank.Unlock()
+			rank.Engine.Lock()
+			rank.Node.Lose(rank.Port.Worker, errors.New("reset by the test"))
+			rank.Engine.Unlock()
 		}
 		_, err := world.Shrink(ctx)
 		assert.ErrorContains(t, err, "the DPU worker at localhost: reset by the test")

@@ -63,9 +63,9 @@ func oneHost(n int) []string { return slices.Repeat([]string{boot.InProcessHost}
 // kill ends a rank as the end of its process would: it falls silent first, and then its death is announced.
 func kill(c *mpi.Comm) {
 	rank, cause := (*mpirank.Comm)(c).Owner(), errors.New("killed by the test")
-	rank.Lock()
-	rank.Fail(rank.Self, cause)
-	rank.Unlock()
+	rank.Engine.Lock()
+	rank.Node.Fail(rank.Node.Self, cause)
+	rank.Engine.Unlock()
 	rank.Abort(1, cause)
 }
 

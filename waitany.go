@@ -25,9 +25,9 @@ func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err
 		return -1, noStatus, nil
 	}
 	if rank := reqs[index].rank; rank != nil {
-		rank.Lock()
-		defer rank.Unlock()
-		rank.Release()
+		rank.Engine.Lock()
+		defer rank.Engine.Unlock()
+		rank.Engine.Release()
 		if index, err = awaitAny(ctx, rank, reqs); err != nil {
 			return -1, Status{}, opError("WaitAny", err)
 		}
@@ -68,7 +68,7 @@ func awaitAny(ctx context.Context, rank *rank.Rank, reqs []Request) (int, error)
 		if index, err := find(rank, reqs); index >= 0 || err != nil {
 			return index, err
 		}
-		if err := rank.Wait(ctx, &rank.Messages.Completed, progress.Label("any of several requests")); err != nil {
+		if err := rank.Engine.Wait(ctx, &rank.Messages.Completed, progress.Label("any of several requests")); err != nil {
 			return -1, err
 		}
 	}
@@ -107,7 +107,7 @@ func searchDone(rank *rank.Rank, reqs []Request) (int, error) {
 		marks.Latest = i
 		return i, nil
 	}
-	for seen := 0; ; rank.Poll() {
+	for seen := 0; ; rank.Engine.Poll() {
 		for i, ok := marks.NextDone(); ok; i, ok = marks.NextDone() {
 			if i < len(reqs) && look(i) {
 				return found(i)

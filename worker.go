@@ -15,8 +15,8 @@ func (c *Comm) Worker(ctx context.Context) (*dpu.Worker, error) {
 		return nil, opError("Worker", errNilComm)
 	}
 	rank := c.core().Owner()
-	rank.Lock()
-	defer rank.Unlock()
+	rank.Engine.Lock()
+	defer rank.Engine.Unlock()
 	var domain *client.Domain
 	domain = client.NewDomain(rank.Port, rank.Initiator, func() { rank.Forget(domain) })
 	rank.Keep(domain)

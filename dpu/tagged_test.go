@@ -204,9 +204,9 @@ func TestAMembersDeathFailsWhatWaitsForIt(t *testing.T) {
 		receive := dpu.Irecv(r.w, make([]byte, 1), 0, 0, 0)
 		send := dpu.Isend(r.w, r.mapped(8, false), 1, 1, 0)
 		owner := (*mpirank.Comm)(r.world).Owner()
-		owner.Lock() // only the domain is told, so that the job can still end in good order
+		owner.Engine.Lock() // only the domain is told, so that the job can still end in good order
 		(*client.Domain)(r.w).PeerFailed(1, mpi.ErrPeerFailed)
-		owner.Unlock()
+		owner.Engine.Unlock()
 		for _, req := range []dpu.Request{receive, send, dpu.Irecv(r.w, make([]byte, 1), 0, 0, 0)} {
 			_, err := req.Wait(r.ctx)
 			assert.ErrorIs(r, err, mpi.ErrPeerFailed)

@@ -21,8 +21,8 @@ func (w *Worker) locked(f func(*client.Domain) error) error {
 	if d == nil || d.Node() == nil {
 		return errNil
 	}
-	d.Node().Lock()
-	defer d.Node().Unlock()
+	d.Node().Engine.Lock()
+	defer d.Node().Engine.Unlock()
 	return f(d)
 }
 

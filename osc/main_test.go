@@ -150,8 +150,8 @@ func (r rank) blocked(what string, f func() error) <-chan error {
 
 // stall keeps this rank from serving anything until the function returned is called.
 func (r rank) stall() (resume func()) {
-	r.core().Lock()
-	return r.core().Unlock
+	r.core().Engine.Lock()
+	return r.core().Engine.Unlock
 }
 
 // A pause is a time, which rank 0 begins and ends, in which rank 1 is stalled.

@@ -32,7 +32,7 @@ func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size i
 	// Copying e as a whole would stall until the message just sent has left the core.
 	a.Source, a.Tag, a.Note = e.Source, e.Tag, e.Note
 	a.context, a.peer, a.size, a.sink, a.taken = c, from, size, sink, false
-	_ = c.layer.node.Wait(ctx, &c.arrived, a) // the usual receive meets the same error
+	_ = c.layer.node.Engine.Wait(ctx, &c.arrived, a) // the usual receive meets the same error
 	a.sink = nil
 	raw.RaceSync()
 	return a.taken
@@ -62,5 +62,5 @@ func (a *awaited) String() string {
 
 // Linger is progress.Engine.Linger for a condition on requests.
 func (c *Context) Linger(ctx context.Context, done func() bool, what fmt.Stringer) bool {
-	return c.layer.node.Linger(ctx, &c.layer.Completed, done, what)
+	return c.layer.node.Engine.Linger(ctx, &c.layer.Completed, done, what)
 }

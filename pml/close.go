@@ -157,8 +157,8 @@ func (c *Context) list() {
 
 // sweep watches the sources of the receives that are waiting. It takes the lock.
 func (l *Layer) sweep() {
-	l.node.Lock()
-	defer l.node.Unlock()
+	l.node.Engine.Lock()
+	defer l.node.Engine.Unlock()
 	ids := l.listed
 	l.listed = nil
 	for _, id := range ids {

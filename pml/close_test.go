@@ -19,9 +19,9 @@ func loneLayer(t *testing.T) *Layer {
 	l, err := New(node)
 	require.NoError(t, err)
 	node.Start([][]byte{node.Card()})
-	node.Lock()
+	node.Engine.Lock()
 	t.Cleanup(func() {
-		node.Unlock()
+		node.Engine.Unlock()
 		assert.NoError(t, node.Close())
 	})
 	return l
@@ -37,8 +37,8 @@ func TestClosedContextsKeepBoundedMemory(t *testing.T) {
 			c.Revoke(0, errors.New("failed"))
 		}
 		c.Close()
-		l.node.Push()
-		l.node.CatchUp()
+		l.node.Engine.Push()
+		l.node.Engine.CatchUp()
 	}
 	assert.Len(t, l.contexts, keptFailures)
 	assert.Empty(t, l.Unmatched(1))

@@ -136,7 +136,7 @@ func (c *Context) RevokeAt(to btl.PeerID, from uint64, err error) {
 	}
 	copy(b[revokeSize+1:], reason)
 	link.End(tags.Revoke)
-	c.layer.node.Push()
+	c.layer.node.Engine.Push()
 }
 
 // relayable has the errors that callers tell apart. A revocation has a bit for each.

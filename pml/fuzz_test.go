@@ -38,15 +38,15 @@ func FuzzMessages(f *testing.F) {
 		node.Start(nil)
 
 		guarded := make([]byte, 64)
-		node.Lock()
+		node.Engine.Lock()
 		c := layer.Context(7)
 		receive := c.Receive(0, Pattern{Tag: 1}, guarded[16:32])
 		send, err := c.SendSync(0, Envelope{Tag: 2}, guarded[48:])
 		node.Peer(0).Send(tags.Eager+btl.Tag(tag%5), msg[:min(len(msg), btl.MinMessage)])
 		for range 8 {
-			node.Poll()
+			node.Engine.Poll()
 		}
-		node.Unlock()
+		node.Engine.Unlock()
 		require.NoError(t, err)
 		require.NoError(t, node.Close())
 		assert.True(t, receive.Done() && send.Done())

@@ -57,7 +57,7 @@ func New(node *bml.Node) (*Layer, error) {
 		return nil, err
 	}
 	// Half the buffer is for what has arrived here, half for what waits to leave.
-	l := &Layer{node: node, trace: node.Trace, budget: buffer / 2 / node.Ranks, forced: forced, contexts: map[uint64]*Context{}}
+	l := &Layer{node: node, trace: node.Engine.Trace, budget: buffer / 2 / node.Ranks, forced: forced, contexts: map[uint64]*Context{}}
 	l.sweeper = time.AfterFunc(time.Hour, l.sweep)
 	l.sweeper.Stop()
 	node.Handle(tags.Eager, l.handleEager)

@@ -22,8 +22,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // sendsBy returns how many of a rank's sends took each protocol.
 func sendsBy(world *mpi.Comm) map[string]int64 {
 	rank := (*rank.Comm)(world).Owner()
-	rank.Lock()
-	defer rank.Unlock()
+	rank.Engine.Lock()
+	defer rank.Engine.Unlock()
 	counts := map[string]int64{}
 	for _, row := range rank.Report().Issued {
 		if row.Op == "send" {

@@ -95,7 +95,7 @@ func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status
 			return Status{}, err
 		}
 		c.watch(from)
-		if err := c.layer.node.Wait(ctx, &c.arrived, what); err != nil {
+		if err := c.layer.node.Engine.Wait(ctx, &c.arrived, what); err != nil {
 			return Status{}, err
 		}
 	}

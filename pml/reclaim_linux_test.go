@@ -31,9 +31,9 @@ func TestAFailedReceiveHasItsBufferBack(t *testing.T) {
 			runtime.Gosched()
 		}
 		rank := (*rank.Comm)(world).Owner()
-		rank.Lock()
-		rank.Fail(1, errors.New("its link is silent"))
-		rank.Unlock()
+		rank.Engine.Lock()
+		rank.Node.Fail(1, errors.New("its link is silent"))
+		rank.Engine.Unlock()
 		_, err := request.Wait(ctx)
 		assert.NotErrorIs(t, err, mpi.ErrMemoryInUse)
 		for at := size - 1; at > 0; at -= 1 << 20 {

@@ -17,7 +17,7 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 	}
 	p, cost := c.layer.connected(to), eagerCost(len(data))
 	if len(data) <= p.maxEager && cost > p.credit {
-		c.layer.node.Poll() // a sender that never waits would never see its credit come back
+		c.layer.node.Engine.Poll() // a sender that never waits would never see its credit come back
 	}
 	if len(data) > p.maxEager || cost > p.credit {
 		return c.SendSync(to, e, data)

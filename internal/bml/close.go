@@ -10,11 +10,11 @@ import (
 // Close stops the engine and closes the transports. It is called once, without the lock.
 // It fails with btl.ErrMemoryInUse if a peer may still touch some of the application's memory.
 func (n *Node) Close() error {
-	defer n.Stop()
-	n.Lock()
-	defer n.Unlock()
+	defer n.Engine.Stop()
+	n.Engine.Lock()
+	defer n.Engine.Unlock()
 	// The lock stays held from here on, or a call could return while a transport still has its buffer.
-	n.Halt()
+	n.Engine.Halt()
 	var inUse error
 	for _, r := range n.regions.All() {
 		r.Revoke(func(err error) {

@@ -23,8 +23,8 @@ func TestTheDeathOfAPeerThatCouldNotBeConnectedIsStillAnnounced(t *testing.T) {
 	var announced []btl.PeerID
 	n.OnFailure(func(peer btl.PeerID, _ error) { announced = append(announced, peer) })
 	n.Start([][]byte{n.Card(), nodes[1].Card()})
-	n.Lock()
-	defer n.Unlock()
+	n.Engine.Lock()
+	defer n.Engine.Unlock()
 	require.ErrorIs(t, n.Peer(1).Err(), btl.ErrUnreachable)
 	n.Fail(1, errors.New("killed"))
 	n.Fail(1, errors.New("killed"))

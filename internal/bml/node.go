@@ -35,7 +35,7 @@ type Config struct {
 // A Node is one process's end of a job: a rank or a worker. Between Start and
 // Close its methods need the engine's lock, unless they say otherwise.
 type Node struct {
-	*progress.Engine
+	Engine *progress.Engine
 	Config
 	// Issued counts the operations that the layers above start.
 	Issued trace.Counters
@@ -107,7 +107,7 @@ func Open(cfg Config) (*Node, error) {
 		policy.Seating = n.seating
 	}
 	n.Engine = progress.New(policy)
-	n.links = link.NewSet(n.Wake)
+	n.links = link.NewSet(n.Engine.Wake)
 	for _, c := range choices {
 		if err := n.open(c); err != nil {
 			return nil, errors.Join(fmt.Errorf("open transport %s: %w", c.Name, err), n.closeTransports())

@@ -33,14 +33,14 @@ func startJob(t *testing.T, transports ...string) []*Node {
 	for _, n := range nodes {
 		n.Start(cards)
 	}
-	nodes[0].Lock()
-	t.Cleanup(nodes[0].Unlock)
+	nodes[0].Engine.Lock()
+	t.Cleanup(nodes[0].Engine.Unlock)
 	return nodes
 }
 
 func locked(n *Node, f func()) {
-	n.Lock()
-	defer n.Unlock()
+	n.Engine.Lock()
+	defer n.Engine.Unlock()
 	f()
 }
 
@@ -52,7 +52,7 @@ func await(t *testing.T, n *Node, start func(btl.Completion)) error {
 	var c progress.Counter
 	c.Add(1)
 	start(&c)
-	require.NoError(t, n.Await(ctx, &c, progress.Label("an operation")))
+	require.NoError(t, n.Engine.Await(ctx, &c, progress.Label("an operation")))
 	return c.TakeErr()
 }
 

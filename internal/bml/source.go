@@ -10,7 +10,7 @@ func (n *Node) stir(t *Transport) {
 	if !t.woken.Swap(true) {
 		n.stirred.Store(true)
 	}
-	n.Wake()
+	n.Engine.Wake()
 }
 
 // activate has a transport polled from now on.

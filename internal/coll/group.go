@@ -99,7 +99,7 @@ func (g *Group) begin(ctx context.Context, c *Call) {
 		g.refuseConcurrent(c)
 	}
 	g.next++
-	if r := g.Node.Trace; r != nil {
+	if r := g.Node.Engine.Trace; r != nil {
 		c.span = r.Begin(c.event())
 	}
 	if c.err = g.Context.Refusal(c.tag); c.err == nil && !progress.Endless(ctx) {

@@ -44,12 +44,12 @@ func (c *Call) Unlocked(f func()) {
 	if c.err != nil {
 		return
 	}
-	c.Node.Push()
-	if r := c.Node.Trace; r != nil {
+	c.Node.Engine.Push()
+	if r := c.Node.Engine.Trace; r != nil {
 		defer r.Wait(&c.sig).End()
 	}
-	c.Node.Unlock()
-	defer c.Node.Lock()
+	c.Node.Engine.Unlock()
+	defer c.Node.Engine.Lock()
 	f()
 }
 

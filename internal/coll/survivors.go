@@ -65,7 +65,7 @@ func (c agreement) offer(data []byte) []*pml.Request {
 			c.tolerate(rank, err)
 		}
 	}
-	c.Node.Push()
+	c.Node.Engine.Push()
 	return requests
 }
 

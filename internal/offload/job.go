@@ -67,7 +67,7 @@ func Start(spec Spec) (*Worker, error) {
 		return nil, errors.Join(ErrNoTransport, node.Close())
 	}
 	feed := trace.StartFeed(spec.Inspect, spec.Ranks)
-	node.Trace = feed.Recorder()
+	node.Engine.Trace = feed.Recorder()
 	messages, err := pml.New(node)
 	if err != nil {
 		feed.Close()
@@ -91,16 +91,16 @@ func (w *Worker) Card() []byte { return w.worker.Node.Card() }
 // Report returns the worker's counters so far.
 func (w *Worker) Report() trace.Stats {
 	node := w.worker.Node
-	node.Lock()
-	defer node.Unlock()
+	node.Engine.Lock()
+	defer node.Engine.Unlock()
 	return trace.Stats{Issued: node.Issued.Rows(), Executed: w.worker.Executed.Rows()}
 }
 
 // Held returns the numbers of things that the worker holds for its job, by their names.
 func (w *Worker) Held() map[string]int {
 	node := w.worker.Node
-	node.Lock()
-	defer node.Unlock()
+	node.Engine.Lock()
+	defer node.Engine.Unlock()
 	return w.worker.Held()
 }
 

@@ -96,14 +96,14 @@ func newProcess(t *testing.T, id btl.PeerID, values settings.Values, workerCard 
 
 // stall keeps a process from reading anything, until resume. It can still send.
 func (p *process) stall() {
-	p.Lock()
+	p.Engine.Lock()
 	p.stalled = true
 }
 
 func (p *process) resume() {
 	if p.stalled {
 		p.stalled = false
-		p.Unlock()
+		p.Engine.Unlock()
 	}
 }
 
@@ -117,11 +117,11 @@ func (p *process) die() {
 // do runs f under the lock, and pushes what it sent.
 func (p *process) do(f func()) {
 	if !p.stalled {
-		p.Lock()
-		defer p.Unlock()
+		p.Engine.Lock()
+		defer p.Engine.Unlock()
 	}
 	f()
-	p.Push()
+	p.Engine.Push()
 }
 
 // until waits, under the lock, for a condition that replies and answers bring about.
@@ -131,7 +131,7 @@ func (p *process) until(done func() bool) {
 	defer cancel()
 	p.do(func() {
 		for !done() {
-			require.NoError(p.t, p.Wait(ctx, &p.news, progress.Label("the worker")))
+			require.NoError(p.t, p.Engine.Wait(ctx, &p.news, progress.Label("the worker")))
 		}
 	})
 }

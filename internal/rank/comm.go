@@ -41,7 +41,7 @@ func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *
 	c.recovery.Context.Name = "the shrinking of " + name
 	r.comms[c] = struct{}{}
 	for _, member := range members {
-		if err := r.Lost(member); err != nil {
+		if err := r.Node.Lost(member); err != nil {
 			c.memberLost(err)
 		}
 	}

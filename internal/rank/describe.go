@@ -15,10 +15,10 @@ func (r *Rank) Describe() string {
 	if r.closing.Load() {
 		return "has finished, and waits for the other ranks to"
 	}
-	r.Lock()
-	defer r.Unlock()
+	r.Engine.Lock()
+	defer r.Engine.Unlock()
 	var lines []string
-	for _, w := range r.Waits() {
+	for _, w := range r.Engine.Waits() {
 		lines = append(lines, fmt.Sprintf("waits%s for: %s", callSite(w.Callers), w.What))
 	}
 	if lines == nil {

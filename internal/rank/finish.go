@@ -13,8 +13,8 @@ func (r *Rank) Finish(ctx context.Context) error {
 	if r.closing.Swap(true) {
 		return btl.ErrClosed
 	}
-	r.Lock()
-	r.Release()
+	r.Engine.Lock()
+	r.Engine.Release()
 	r.Messages.Finish()
 	for c := range r.comms {
 		c.Free()
@@ -22,7 +22,7 @@ func (r *Rank) Finish(ctx context.Context) error {
 	for res := range r.resources {
 		res.Finish()
 	}
-	r.Unlock()
+	r.Engine.Unlock()
 	end := r.beginUnlocked("Close")
 	err := r.neighbours.awaitAll(ctx)
 	if err == nil {

@@ -85,15 +85,15 @@ func ownTrace(path string, job boot.Job) string {
 
 // beginUnlocked starts a span of a call that does not hold the lock, if the job is traced.
 func (r *Rank) beginUnlocked(name string) (end func()) {
-	if r.Trace == nil {
+	if r.Engine.Trace == nil {
 		return func() {}
 	}
-	r.Lock()
-	defer r.Unlock()
-	span := r.Trace.BeginUnlocked(trace.Named(name))
+	r.Engine.Lock()
+	defer r.Engine.Unlock()
+	span := r.Engine.Trace.BeginUnlocked(trace.Named(name))
 	return func() {
-		r.Lock()
-		defer r.Unlock()
+		r.Engine.Lock()
+		defer r.Engine.Unlock()
 		span.End()
 	}
 }

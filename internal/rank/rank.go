@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
@@ -19,9 +20,11 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A Rank is all that one member of a job has. The node's lock guards it.
+// A Rank is all that one member of a job has.
 type Rank struct {
-	*bml.Node
+	Node *bml.Node
+	// Engine is Node's, and the lock that guards the rank.
+	Engine    *progress.Engine
 	Messages  *pml.Layer
 	Updates   *rma.Updater
 	Sync      *rma.Syncer
@@ -73,7 +76,7 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 			launcher.Abort(boot.Failure{Reason: err.Error()}) // ahead of the other ranks' errors
 		}
 		if r.Node != nil {
-			err = errors.Join(err, r.Close())
+			err = errors.Join(err, r.Node.Close())
 		}
 		r.closeWorker()
 		_, _ = r.closeFeed(), launcher.Close(nil) // the first error is the one to tell
@@ -106,8 +109,10 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.Trace = r.feed.Recorder(); r.Trace != nil {
-		r.Trace.CallName, r.Counting = callName, true
+	r.Engine = r.Node.Engine
+	r.Engine.Trace = r.feed.Recorder()
+	if r.Engine.Trace != nil {
+		r.Engine.Trace.CallName, r.Counting = callName, true
 	}
 	defer r.beginUnlocked("Init")()
 	if r.Messages, err = pml.New(r.Node); err != nil {
@@ -124,15 +129,15 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	}
 	r.Port = client.NewPort(r.Node, workerID)
 	r.Logs, r.Initiator = client.NewLogs(r.Port), client.NewInitiator(r.Node, r.Messages)
-	r.OnFailure(r.peerFailed)
-	r.OnLoss, r.losses.unsettled = r.linkLost, map[btl.PeerID]struct{}{}
+	r.Node.OnFailure(r.peerFailed)
+	r.Node.OnLoss, r.losses.unsettled = r.linkLost, map[btl.PeerID]struct{}{}
 
 	members := make([]btl.PeerID, job.Size)
 	for i := range members {
 		members[i] = btl.PeerID(i)
 	}
 	r.world = r.NewComm(worldID, "the world", members, job.Rank)
-	r.Start(cards)
+	r.Node.Start(cards)
 	return r.meetNeighbours()
 }
 
@@ -157,9 +162,9 @@ func (r *Rank) Abort(code int, cause error) {
 }
 
 func (r *Rank) shutDown() error {
-	err := r.Close()
+	err := r.Node.Close()
 	r.closeWorker()
-	r.Lock()
+	r.Engine.Lock()
 	for c := range r.comms {
 		c.Free()
 	}
@@ -172,13 +177,13 @@ func (r *Rank) shutDown() error {
 	if r.Counting {
 		report = r.Report()
 	}
-	r.Unlock()
+	r.Engine.Unlock()
 	return errors.Join(err, r.closeFeed(), r.launcher.Close(report))
 }
 
 // Report returns the rank's counters so far.
 func (r *Rank) Report() *trace.Stats {
-	report := &trace.Stats{Issued: r.Issued.Rows(), Flows: r.Issued.Flows()}
+	report := &trace.Stats{Issued: r.Node.Issued.Rows(), Flows: r.Node.Issued.Flows()}
 	if r.worker != nil {
 		report.Executed = r.worker.Executed.Rows()
 	}

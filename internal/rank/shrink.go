@@ -37,7 +37,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	s.awaited = true
 	err := progress.Err(ctx)
 	for err == nil && !s.done {
-		err = c.rank.Wait(ctx, &s.finished, progress.Label("the other survivors"))
+		err = c.rank.Engine.Wait(ctx, &s.finished, progress.Label("the other survivors"))
 	}
 	s.awaited = false
 	switch {
@@ -53,8 +53,8 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 // agree takes the lock.
 func (c *Comm) agree(s *shrinking) {
 	r := c.rank
-	r.Lock()
-	defer r.Unlock()
+	r.Engine.Lock()
+	defer r.Engine.Unlock()
 	call := c.recovery.Begin(context.Background(), coll.Signature{Kind: coll.KindShrink})
 	id := r.Reserve(call)
 	defer func() { r.Unreserve(id, s.err) }()

@@ -22,8 +22,8 @@ func ownWorker(job boot.Job, values settings.Values) bool {
 
 // exchange swaps cards with the other ranks. It sets job.Worker if this host's first rank has found the worker.
 func (r *Rank) exchange(ctx context.Context, job *boot.Job) ([][]byte, error) {
-	own := ownWorker(*job, r.Settings)
-	mine := appendField(nil, r.Card())
+	own := ownWorker(*job, r.Node.Settings)
+	mine := appendField(nil, r.Node.Card())
 	if own && job.LocalRank == 0 {
 		if err := r.openWorker(ctx, *job); err != nil {
 			return nil, err
@@ -60,13 +60,13 @@ func cutField(b []byte) (field, rest []byte) {
 func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 	spec := offload.Spec{
 		Secret: job.Secret, Ranks: job.Size, Index: job.Rank, Host: job.Host,
-		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Settings,
+		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Node.Settings,
 		Inspect: r.files.Wants(),
 		Sampled: func(s trace.Sample, taken func()) {
 			r.files.Add(trace.Worker(job.Size+job.Rank, job.Host), s, taken)
 		},
 	}
-	wish := r.Settings[settings.DPU]
+	wish := r.Node.Settings[settings.DPU]
 	if wish == settings.DPULocal {
 		r.session, err = offload.Spawn(spec)
 	} else {
@@ -82,10 +82,10 @@ func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 // watchWorker gives the worker up if its session is lost, which may be long before a link would notice.
 func (r *Rank) watchWorker() {
 	if err := r.session.Lost(); err != nil {
-		r.Lock()
-		defer r.Unlock()
-		r.Lose(r.Port.Worker, err)
-		r.Push()
+		r.Engine.Lock()
+		defer r.Engine.Unlock()
+		r.Node.Lose(r.Port.Worker, err)
+		r.Engine.Push()
 	}
 }
 
@@ -98,18 +98,18 @@ func (r *Rank) closeWorker() {
 
 // placeWorker returns the peer that will execute the appends and scatters to this rank.
 func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
-	wish := r.Settings[settings.DPU]
+	wish := r.Node.Settings[settings.DPU]
 	switch {
 	case wish == settings.DPUOff || (wish == "" && job.Worker == nil):
 	case job.Worker == nil:
 		return 0, fmt.Errorf("%s=%s: this host's first rank has no DPU worker; give all its ranks the same setting", settings.DPU, wish)
-	case r.Shares(job.Worker, r.JobReach()):
-		return r.Introduce(job.Worker)
+	case r.Node.Shares(job.Worker, r.Node.JobReach()):
+		return r.Node.Introduce(job.Worker)
 	case wish != "":
 		return 0, fmt.Errorf("%s=%s: no allowed transport reaches the DPU worker", settings.DPU, wish)
 	case job.LocalRank == 0:
 		slog.Warn("no allowed transport reaches the DPU worker: ranks execute appends and scatters themselves", "host", job.Host)
 	}
 	r.worker = offload.NewWorker(r.Node, r.Messages, r.Updates)
-	return r.Self, nil
+	return r.Node.Self, nil
 }

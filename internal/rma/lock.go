@@ -82,7 +82,7 @@ func (s *Site) Acquire(ctx context.Context, to SiteAddress, shared bool) (ticket
 		kind = lockShared
 	}
 	service.send(to, kind, ticket)
-	r.answer(service.node.Await(ctx, &r.Counter, r))
+	r.answer(service.node.Engine.Await(ctx, &r.Counter, r))
 	if err = r.TakeErr(); err == nil && s.interrupted {
 		err = btl.ErrClosed
 	}

@@ -57,7 +57,7 @@ func (s *Site) Await(ctx context.Context, kind SyncKind, from []SiteAddress) err
 				return fmt.Errorf("the window of %s is %w", node.Name(a.Peer), btl.ErrClosed)
 			}
 		}
-		if err := node.Wait(ctx, &s.signalled, progress.Label(node.Name(from[i].Peer)+awaited[kind])); err != nil {
+		if err := node.Engine.Wait(ctx, &s.signalled, progress.Label(node.Name(from[i].Peer)+awaited[kind])); err != nil {
 			return err
 		}
 	}

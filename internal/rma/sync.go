@@ -120,7 +120,7 @@ func (s *Syncer) send(to SiteAddress, kind SyncKind, ticket uint64) {
 	binary.LittleEndian.PutUint64(b[8:], to.Site)
 	binary.LittleEndian.PutUint64(b[16:], ticket)
 	peer.End(tags.WindowSync)
-	s.node.Push()
+	s.node.Engine.Push()
 }
 
 func (s *Syncer) handle(from btl.PeerID, msg []byte) error {

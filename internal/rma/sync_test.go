@@ -21,9 +21,9 @@ func newService(t *testing.T) *Syncer {
 	require.NoError(t, err)
 	s := NewSyncer(node)
 	node.Start([][]byte{node.Card()})
-	node.Lock()
+	node.Engine.Lock()
 	t.Cleanup(func() {
-		node.Unlock()
+		node.Engine.Unlock()
 		assert.NoError(t, node.Close())
 	})
 	return s
@@ -37,11 +37,11 @@ func TestClosedSiteRefusesWaitersAndLatecomers(t *testing.T) {
 	require.NoError(t, err)
 	go func() {
 		for closed := false; !closed; {
-			s.node.Lock()
+			s.node.Engine.Lock()
 			if closed = len(target.claims) == 2; closed {
 				target.Close()
 			}
-			s.node.Unlock()
+			s.node.Engine.Unlock()
 		}
 	}()
 	for range 2 {

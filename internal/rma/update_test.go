@@ -33,9 +33,9 @@ func newLoop(t testing.TB) *loop {
 	require.NoError(t, err)
 	l := &loop{Updater: NewUpdater(node), words: []uint64{0, 1, 2, 3, 4, 0}}
 	node.Start([][]byte{node.Card()})
-	node.Lock()
+	node.Engine.Lock()
 	t.Cleanup(func() {
-		node.Unlock()
+		node.Engine.Unlock()
 		assert.NoError(t, node.Close())
 	})
 	l.region, err = node.Register(btl.Memory{Bytes: raw.Bytes(l.words[1:5])})
@@ -49,7 +49,7 @@ func (l *loop) do(start func(done btl.Completion)) error {
 	var c progress.Counter
 	c.Add(1)
 	start(&c)
-	if err := l.node.Await(context.Background(), &c, progress.Label("an update")); err != nil {
+	if err := l.node.Engine.Await(context.Background(), &c, progress.Label("an update")); err != nil {
 		return err
 	}
 	return c.TakeErr()
@@ -141,7 +141,7 @@ func FuzzServe(f *testing.F) {
 		if l.serve(0, msg) != nil {
 			require.Equal(t, before, l.words)
 		}
-		l.node.Poll()
+		l.node.Engine.Poll()
 		require.Zero(t, l.words[0]|l.words[5])
 	})
 }

@@ -21,10 +21,10 @@ func TestACancelledFlushDoesNotWaitForItsTarget(t *testing.T) {
 			assert.NoError(t, world.Barrier(ctx))
 			if world.Rank() == 0 {
 				owner := (*rank.Comm)(world).Owner()
-				owner.Lock()
+				owner.Engine.Lock()
 				close(stopped)
 				<-returned
-				owner.Unlock()
+				owner.Engine.Unlock()
 			} else {
 				<-stopped
 				put := w.Iput([]byte{7}, 0, 0)

@@ -84,10 +84,10 @@ func TestCloseSaysThatAStoppedRankHasTheSlice(t *testing.T) {
 				return
 			}
 			rank := (*rank.Comm)(world).Owner()
-			rank.Lock()
+			rank.Engine.Lock()
 			close(stopped)
 			<-closed
-			rank.Unlock()
+			rank.Engine.Unlock()
 			assert.Error(t, w.Close(ctx))
 		}
 	})

@@ -21,17 +21,17 @@ const ranks = 3
 // byNIC reports whether a rank has used UCX's atomics, and whether this UCX has any. It fails the test if CPUs made updates too.
 func byNIC(t *testing.T, world *mpi.Comm) (used, offered bool) {
 	rank := (*rank.Comm)(world).Owner()
-	rank.Lock()
-	defer rank.Unlock()
+	rank.Engine.Lock()
+	defer rank.Engine.Unlock()
 	var other bool
-	for _, row := range rank.Issued.Rows() {
+	for _, row := range rank.Node.Issued.Rows() {
 		if row.Op == "atomic" || row.Op == "scatter" {
 			nic := row.Transport == "ucx" && row.How == "native"
 			used, other = used || nic, other || !nic
 		}
 	}
-	assert.NotEqual(t, used, other, "a mixture, or no update at all: %v", rank.Issued.Rows())
-	return used, rank.NIC() != nil
+	assert.NotEqual(t, used, other, "a mixture, or no update at all: %v", rank.Node.Issued.Rows())
+	return used, rank.Node.NIC() != nil
 }
 
 // contend has every rank update every rank's part in every way, and checks that nothing was lost.

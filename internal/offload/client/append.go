@@ -39,7 +39,7 @@ func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 		}
 		if s.appends.buffer != nil {
 			s.sendAppends()
-			s.in.node.Push()
+			s.in.node.Engine.Push()
 		}
 		if err := s.awaitCredit(ctx); err != nil {
 			return nil, err
@@ -58,7 +58,7 @@ func (s *Stream) ReserveNow(n int) ([]byte, error) {
 		return record, nil
 	}
 	s.sendAppends()
-	s.in.node.Push()
+	s.in.node.Engine.Push()
 	if s.err == nil && s.creditsDue >= maxCredits {
 		return nil, nil
 	}

@@ -71,7 +71,7 @@ func (l *Log) Wait(ctx context.Context, n int) error {
 		}
 		if l.watching == 0 || l.watching > n {
 			l.watch(n)
-		} else if err := l.logs.node.Wait(ctx, &l.moved, l); err != nil {
+		} else if err := l.logs.node.Engine.Wait(ctx, &l.moved, l); err != nil {
 			return err
 		}
 	}

@@ -60,7 +60,7 @@ func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer 
 	p.introduce(p.node.Self) // without its card, the worker could not answer
 	envelope := wire.Envelope{Request: p.calls.Add(answer), Client: client, Plugin: plugin}
 	worker.Send(tags.WorkerCommand, append(envelope.Append(nil), command...))
-	p.node.PushSoon()
+	p.node.Engine.PushSoon()
 	return envelope.Request
 }
 
@@ -96,7 +96,7 @@ func (p *Port) handleNotice(from btl.PeerID, msg []byte) error {
 
 // await waits for commands that complete c.
 func (p *Port) await(ctx context.Context, c *progress.Counter) error {
-	if err := p.node.Await(ctx, c, progress.Label("an answer from its DPU worker")); err != nil {
+	if err := p.node.Engine.Await(ctx, c, progress.Label("an answer from its DPU worker")); err != nil {
 		return err
 	}
 	return c.TakeErr()

@@ -68,7 +68,7 @@ func (s *Stream) String() string {
 // awaitCredit waits until the stream may start another request. It releases the lock if it waits.
 func (s *Stream) awaitCredit(ctx context.Context) error {
 	for s.err == nil && s.creditsDue >= maxCredits {
-		if err := s.in.node.Wait(ctx, &s.replied, s); err != nil {
+		if err := s.in.node.Engine.Wait(ctx, &s.replied, s); err != nil {
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (s *Stream) begin(req *wire.Request, payload int) []byte {
 		s.uncredited = 0
 		s.creditsDue++
 	}
-	if r := s.in.node.Trace; r != nil && req.Op != wire.Flush {
+	if r := s.in.node.Engine.Trace; r != nil && req.Op != wire.Flush {
 		r.Mark(trace.Event{Name: req.Op.String(), Peer: int64(s.owner), Tag: trace.None, Bytes: int64(payload)})
 	}
 	b := s.worker.Begin(size)
@@ -115,7 +115,7 @@ func (s *Stream) hold() {
 	s.issued()
 	if !s.held {
 		s.held = true
-		s.in.node.Hold(s)
+		s.in.node.Engine.Hold(s)
 	}
 }
 

@@ -166,7 +166,7 @@ func (r *Request) cancel(cause error) {
 // Done reports whether the request has its result.
 func (r *Request) Done() bool {
 	if !r.done {
-		r.domain.node.Poll()
+		r.domain.node.Engine.Poll()
 	}
 	return r.done
 }
@@ -174,7 +174,7 @@ func (r *Request) Done() bool {
 // Wait returns the result. If ctx ends it cancels the request, and still waits to learn whether that came in time.
 func (r *Request) Wait(ctx context.Context) (wire.TagNotification, error) {
 	for !r.done {
-		switch err := r.domain.node.Wait(ctx, &r.answered, r); {
+		switch err := r.domain.node.Engine.Wait(ctx, &r.answered, r); {
 		case err == nil || r.done:
 		case errors.Is(err, btl.ErrClosed):
 			return wire.TagNotification{}, err

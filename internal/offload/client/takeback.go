@@ -26,9 +26,9 @@ func (p *Port) TakeBack(cause error, regions []*bml.Region, released *progress.C
 	}
 	var err error
 	if len(regions) > 0 && (mapped || p.Worker == p.node.Self) {
-		err = p.node.Await(ctx, released, others)
+		err = p.node.Engine.Await(ctx, released, others)
 	}
-	if errors.Join(err, p.node.Await(context.Background(), revoked, others), revoked.TakeErr()) != nil {
+	if errors.Join(err, p.node.Engine.Await(context.Background(), revoked, others), revoked.TakeErr()) != nil {
 		return errors.Join(cause, btl.ErrMemoryInUse)
 	}
 	return cause

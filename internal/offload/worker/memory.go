@@ -60,9 +60,9 @@ func (w *Worker) Store(m *Memory, src []byte, offset int, done btl.Completion) {
 			return
 		}
 		m.Flush(done)
-		w.Node.Push()
+		w.Node.Engine.Push()
 	}))
-	w.Node.Push()
+	w.Node.Engine.Push()
 }
 
 // Offset turns n bytes at a host address into an offset, if they lie within the region.

@@ -50,7 +50,7 @@ func (t *Transfer) start(w *Worker, step func()) {
 	for range lanes {
 		step()
 	}
-	w.Node.Push()
+	w.Node.Engine.Push()
 }
 
 // A piece is the part of a span that one message carries.
@@ -96,7 +96,7 @@ func (t *Transfer) then(p piece, step func()) progress.CompletionFunc {
 			p.staged.Free()
 		}
 		step()
-		t.w.Node.Push()
+		t.w.Node.Engine.Push()
 	}
 }
 
@@ -112,7 +112,7 @@ func (t *Transfer) sendNext() {
 				p.bytes = nil // an empty piece tells the receiver
 			}
 			t.send(p)
-			t.w.Node.Push()
+			t.w.Node.Engine.Push()
 		}))
 	}
 }

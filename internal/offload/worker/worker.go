@@ -111,5 +111,5 @@ func (c Call) Answer(err error, notification []byte) {
 	}
 	c.Status = wire.StatusOf(err)
 	host.Send(tags.WorkerNotice, append(c.Append(nil), notification...))
-	c.node.Push()
+	c.node.Engine.Push()
 }

@@ -42,8 +42,8 @@ func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, o
 		runtime.KeepAlive(mapped)
 		return nil
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.reachInOrder(ctx, rank)
 	if err != nil || n == 0 || t.applyMapped(u, at, src, nil) {
 		return err
@@ -79,7 +79,7 @@ func (t *target) perMessage(u datatype.Update) int { return rma.MaxUpdate(t.remo
 // awaitRoom waits until the transport has taken what is queued for t.
 func (t *target) awaitRoom(ctx context.Context) error {
 	for !t.remote.Peer.Idle() {
-		if err := t.w.rank.Wait(ctx, &t.w.rank.Room, t); err != nil {
+		if err := t.w.rank.Engine.Wait(ctx, &t.w.rank.Node.Room, t); err != nil {
 			return err
 		}
 	}
@@ -112,8 +112,8 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op d
 			return nil
 		}
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.reachInOrder(ctx, rank)
 	if err != nil || t.applyMapped(u, at, v, old) {
 		return err
@@ -173,8 +173,8 @@ func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, of
 			return nil
 		}
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.reachInOrder(ctx, rank)
 	if err != nil || t.applyMapped(u, at, src, old) {
 		return err
@@ -214,7 +214,7 @@ func (t *target) atomic(ctx context.Context, a btl.Atomic, at int, old []byte) e
 		return err
 	}
 	t.remote.Atomic(a, at, &c.word, c.next())
-	if err := t.w.rank.Await(ctx, &c.Counter, t); err != nil {
+	if err := t.w.rank.Engine.Await(ctx, &c.Counter, t); err != nil {
 		// No flush travels on this link, so only the answer tells when the atomic has been applied.
 		t.abandoned.Add(1)
 		t.touch()
@@ -245,8 +245,8 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 			return nil
 		}
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.reachInOrder(ctx, rank)
 	switch {
 	case err != nil:

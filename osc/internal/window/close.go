@@ -21,7 +21,7 @@ func (w *Window) Close(ctx context.Context) ([]Drop, error) {
 		return nil, err
 	}
 	defer shm.Collect()
-	defer w.rank.Unlock()
+	defer w.rank.Engine.Unlock()
 	return w.close(ctx)
 }
 
@@ -58,7 +58,7 @@ func (w *Window) desert(during string, cause error) {
 // watchDesertion ends the waits that name no rank once any rank has deserted, as a death does.
 // A receive that nothing matches is what hears the spare group fail.
 func (w *Window) watchDesertion() {
-	r := w.comm.Spare().Context.Receive(w.rank.Self, pml.Pattern{Source: int32(w.comm.Rank()), Tag: math.MaxUint64}, nil)
+	r := w.comm.Spare().Context.Receive(w.rank.Node.Self, pml.Pattern{Source: int32(w.comm.Rank()), Tag: math.MaxUint64}, nil)
 	r.Notify(progress.CompletionFunc(func(err error) {
 		r.Free()
 		if w.state == open && pml.Relayed(err) {
@@ -73,7 +73,7 @@ func (w *Window) watchDesertion() {
 func (w *Window) awaitCalls(ctx context.Context) {
 	for i := range w.members {
 		for t := w.members[i].target; t != nil && t.calls > 0; {
-			if w.rank.Wait(ctx, &t.finished, t) != nil {
+			if w.rank.Engine.Wait(ctx, &t.finished, t) != nil {
 				return
 			}
 		}
@@ -109,7 +109,7 @@ func (w *Window) release(ctx context.Context, cause error) error {
 		w.log.Close(finish)
 	}
 	if cause == nil {
-		cause = w.rank.Await(ctx, released, lettingGo)
+		cause = w.rank.Engine.Await(ctx, released, lettingGo)
 	}
 	if cause == nil {
 		return nil

@@ -22,7 +22,7 @@ func (q *Queue) Start(consume func(record []byte) error) {
 }
 
 func (c *consumer) run() {
-	c.w.rank.Lock()
+	c.w.rank.Engine.Lock()
 	var err error
 	for err == nil && c.w.state != closed {
 		switch end := min(c.w.log.Len(), len(c.w.local)); {
@@ -40,14 +40,14 @@ func (c *consumer) run() {
 	}
 	c.asleep = true
 	c.announce()
-	c.w.rank.Unlock()
+	c.w.rank.Engine.Unlock()
 }
 
 // batch consumes the frames up to end, without the lock.
 func (c *consumer) batch(end int) {
 	frames := c.w.Local()[c.read:end]
 	c.w.lent = true
-	c.w.rank.Unlock()
+	c.w.rank.Engine.Unlock()
 	var count uint64
 	err := errExited
 	defer func() {
@@ -55,13 +55,13 @@ func (c *consumer) batch(end int) {
 		if p := recover(); p != nil {
 			err, exited = fmt.Errorf("the consumer panicked: %v\n%s", p, debug.Stack()), false
 		}
-		c.w.rank.Lock()
+		c.w.rank.Engine.Lock()
 		c.read, c.w.lent, c.consumed = end, false, c.consumed+count
 		c.w.retireUnlessLent()
 		c.fail(err)
 		c.announce()
 		if exited {
-			c.w.rank.Unlock()
+			c.w.rank.Engine.Unlock()
 			go c.run()
 		}
 	}()
@@ -105,15 +105,15 @@ func (c *consumer) sleep() error {
 	c.w.log.Notify(c.read+1, func(err error) { c.arrived <- err })
 	if c.emitted {
 		c.emitted = false
-		rank.Release()
+		rank.Engine.Release()
 	}
-	rank.Push()
+	rank.Engine.Push()
 	c.asleep = true
 	c.announce()
-	rank.Unlock()
-	rank.Wake()
+	rank.Engine.Unlock()
+	rank.Engine.Wake()
 	err := <-c.arrived
-	rank.Lock()
+	rank.Engine.Lock()
 	c.asleep = false
 	return err
 }

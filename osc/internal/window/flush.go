@@ -64,7 +64,7 @@ func (f *flush) waitDirect(ctx context.Context) (err error) {
 		err = t.awaitTransfers(ctx, f.lastTransfer)
 	}
 	if err == nil {
-		err = t.w.rank.Await(ctx, &t.abandoned, t)
+		err = t.w.rank.Engine.Await(ctx, &t.abandoned, t)
 	}
 	return err
 }
@@ -72,7 +72,7 @@ func (f *flush) waitDirect(ctx context.Context) (err error) {
 // confirm is finish for a flush. That has no buffer, so once ctx has ended it does not wait for a transport that cannot withdraw it.
 func (c *call) confirm(ctx context.Context) error {
 	t := c.t
-	waitErr := t.w.rank.Await(ctx, &c.Counter, t)
+	waitErr := t.w.rank.Engine.Await(ctx, &c.Counter, t)
 	if waitErr != nil {
 		c.Add(-t.remote.Cancel(&c.Counter) - t.w.rank.Updates.Cancel(&c.Counter))
 	}
@@ -111,7 +111,7 @@ func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 		t.m.unflushed.Store(false)
 	}
 	// A mapped part takes puts even when its owner is dead, so a death counts whether or not anything was under way.
-	return drops, cmp.Or(t.w.rank.Lost(t.peer), t.failure, err)
+	return drops, cmp.Or(t.w.rank.Node.Lost(t.peer), t.failure, err)
 }
 
 func (t *target) settled() bool {
@@ -134,8 +134,8 @@ func (w *Window) Flush(ctx context.Context, rank int) ([]Drop, error) {
 	if w.FlushMapped(rank) {
 		return nil, nil
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.target(rank)
 	if err != nil {
 		return nil, err
@@ -144,11 +144,11 @@ func (w *Window) Flush(ctx context.Context, rank int) ([]Drop, error) {
 }
 
 func (t *target) flush(ctx context.Context) ([]Drop, error) {
-	if r := t.w.rank.Trace; r != nil {
+	if r := t.w.rank.Engine.Trace; r != nil {
 		defer r.Begin(trace.With("Flush", int64(t.peer))).End()
 	}
 	f := t.startFlush()
-	t.w.rank.Push()
+	t.w.rank.Engine.Push()
 	return f.wait(ctx, nil)
 }
 
@@ -157,12 +157,12 @@ func (w *Window) FlushAll(ctx context.Context) ([]Drop, error) {
 	if err := w.lockOpen(); err != nil {
 		return nil, err
 	}
-	defer w.rank.Unlock()
+	defer w.rank.Engine.Unlock()
 	return w.flushAll(ctx)
 }
 
 func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
-	if w.rank.AnyLost() {
+	if w.rank.Node.AnyLost() {
 		w.touchLost()
 	}
 	drops, err := w.flushEach(ctx, w.touched)
@@ -176,7 +176,7 @@ func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
 // touchLost has the next flush report the dead ranks that this one has addressed.
 func (w *Window) touchLost() {
 	for i := range w.members {
-		if t := w.members[i].target; t != nil && w.rank.Lost(t.peer) != nil {
+		if t := w.members[i].target; t != nil && w.rank.Node.Lost(t.peer) != nil {
 			t.touch()
 		}
 	}
@@ -184,7 +184,7 @@ func (w *Window) touchLost() {
 
 // flushEach reads targets before it first waits.
 func (w *Window) flushEach(ctx context.Context, targets []*target) (drops []Drop, first error) {
-	if r := w.rank.Trace; r != nil {
+	if r := w.rank.Engine.Trace; r != nil {
 		defer r.Begin(trace.Named("FlushAll")).End()
 	}
 	raw.Fence()
@@ -193,7 +193,7 @@ func (w *Window) flushEach(ctx context.Context, targets []*target) (drops []Drop
 	for _, t := range targets {
 		flushes = append(flushes, t.startFlush())
 	}
-	w.rank.Push()
+	w.rank.Engine.Push()
 	for i := range flushes {
 		var err error
 		if drops, err = flushes[i].wait(ctx, drops); err != nil && first == nil {
@@ -210,7 +210,7 @@ func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
 	if err := w.lockOpen(); err != nil {
 		return nil, err
 	}
-	defer w.rank.Unlock()
+	defer w.rank.Engine.Unlock()
 	return w.fence(ctx, w.comm.Group(), "Fence")
 }
 

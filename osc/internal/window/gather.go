@@ -43,8 +43,8 @@ func (w *Window) Gather(ctx context.Context, dst []byte, n, rank int, offs []int
 			return nil
 		}
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.reachInOrder(ctx, rank)
 	switch {
 	case err != nil || n == 0:

@@ -78,8 +78,8 @@ func (w *Window) Post(ctx context.Context, origins []int) error {
 	if w == nil {
 		return errNil
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	if err := w.enter(ctx, &w.exposure, false, "the previous Post has had no Wait"); err != nil {
 		return err
 	}
@@ -95,8 +95,8 @@ func (w *Window) Start(ctx context.Context, targets []int) error {
 	if w == nil {
 		return errNil
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	if err := w.enter(ctx, &w.access, false, "the previous Start has had no Complete"); err != nil {
 		return err
 	}
@@ -113,8 +113,8 @@ func (w *Window) Complete(ctx context.Context) ([]Drop, error) {
 	if w == nil {
 		return nil, errNil
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	g := &w.access
 	if err := w.enter(ctx, g, true, "there has been no Start"); err != nil {
 		return nil, err
@@ -140,8 +140,8 @@ func (w *Window) Wait(ctx context.Context) error {
 	if w == nil {
 		return errNil
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	if err := w.enter(ctx, &w.exposure, true, "there has been no Post"); err != nil {
 		return err
 	}

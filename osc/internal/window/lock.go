@@ -20,8 +20,8 @@ func (w *Window) Lock(ctx context.Context, rank int, shared bool) error {
 	if m, err := w.member(rank); m == nil {
 		return err
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	return w.lock(ctx, rank, shared)
 }
 
@@ -30,7 +30,7 @@ func (w *Window) lock(ctx context.Context, rank int, shared bool) error {
 	if err = cmp.Or(err, progress.Err(ctx)); err != nil {
 		return err
 	}
-	if r := w.rank.Trace; r != nil {
+	if r := w.rank.Engine.Trace; r != nil {
 		defer r.Begin(trace.With("Lock", int64(t.peer))).End()
 	}
 	ticket, err := w.site.Acquire(ctx, t.site(), shared)
@@ -52,8 +52,8 @@ func (w *Window) Unlock(ctx context.Context, rank int) ([]Drop, error) {
 	if m, err := w.member(rank); m == nil {
 		return nil, err
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.target(rank)
 	if err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func (w *Window) Unlock(ctx context.Context, rank int) ([]Drop, error) {
 	if len(t.tickets) == 0 {
 		return nil, errNotLocked
 	}
-	if r := w.rank.Trace; r != nil {
+	if r := w.rank.Engine.Trace; r != nil {
 		defer r.Begin(trace.With("Unlock", int64(t.peer))).End()
 	}
 	ticket := t.takeTicket()
@@ -80,8 +80,8 @@ func (t *target) release(ticket uint64, flushed bool) {
 	}
 	f := t.startFlush()
 	go func() {
-		w.rank.Lock()
-		defer w.rank.Unlock()
+		w.rank.Engine.Lock()
+		defer w.rank.Engine.Unlock()
 		// The next flush gives the report. With the target lost there is nothing to wait for.
 		_ = f.waitDirect(context.Background())
 		if f.streamed {
@@ -97,8 +97,8 @@ func (w *Window) LockAll(ctx context.Context) error {
 	if w == nil {
 		return errNil
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	for rank := range w.members {
 		if err := w.lock(ctx, rank, true); err != nil {
 			for i := range rank {
@@ -117,7 +117,7 @@ func (w *Window) UnlockAll(ctx context.Context) ([]Drop, error) {
 	if err := w.lockOpen(); err != nil {
 		return nil, err
 	}
-	defer w.rank.Unlock()
+	defer w.rank.Engine.Unlock()
 	for rank := range w.members {
 		if t := w.members[rank].target; t == nil || len(t.tickets) == 0 || !t.shared {
 			return nil, fmt.Errorf("this rank does not hold a shared lock on rank %d", rank)

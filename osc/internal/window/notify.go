@@ -39,14 +39,14 @@ func (w *Window) PutNotify(ctx context.Context, src []byte, n, rank, off, tag in
 	if err != nil {
 		return drops, err
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	envelope := pml.Envelope{Source: int32(w.comm.Rank()), Tag: uint64(tag)}
 	count := w.counts.Get()
 	defer w.counts.Put(count)
 	*count = n
 	r, err := w.comm.Messages().Send(w.comm.Members()[rank], envelope, raw.BytesOf(count))
-	if w.rank.Push(); r != nil {
+	if w.rank.Engine.Push(); r != nil {
 		_, err = r.Wait(ctx, r.Generation())
 	}
 	return drops, err
@@ -64,8 +64,8 @@ func (w *Window) WaitNotify(ctx context.Context, source, tag int) (Notification,
 	if err = cmp.Or(err, progress.Err(ctx)); err != nil {
 		return Notification{}, err
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	count := w.counts.Get()
 	defer w.counts.Put(count)
 	r := w.comm.Messages().Receive(peer, pattern, raw.BytesOf(count))

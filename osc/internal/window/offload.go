@@ -75,9 +75,9 @@ func (w *Window) checkAndAppend(ctx context.Context, record []byte, rank int) er
 
 func (w *Window) appendSlowly(ctx context.Context, record []byte, rank int, locked bool) error {
 	if !locked {
-		w.rank.Lock()
+		w.rank.Engine.Lock()
 	}
-	defer w.rank.Unlock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.stream(rank)
 	if err != nil {
 		return err
@@ -102,8 +102,8 @@ func (w *Window) Scatter(ctx context.Context, src []byte, n, rank int, offs []in
 	if w.nic != nil {
 		return w.updateByNIC(ctx, w.typ.Update(op), src, nil, n, rank, 0, offs)
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.stream(rank)
 	if err != nil {
 		return err
@@ -137,8 +137,8 @@ func (m *member) checkOffsets(offs []int, n int) error {
 
 // Appended returns this rank's part up to its tail.
 func (w *Window) Appended() []byte {
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	if w.state == closed {
 		return nil
 	}
@@ -154,8 +154,8 @@ func (w *Window) WaitAppended(ctx context.Context, n int) error {
 	if _, err := w.span(w.comm.Rank(), 0, n); err != nil {
 		return err
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	if w.state != open {
 		return btl.ErrClosed
 	}
@@ -167,6 +167,6 @@ func (w *Window) ResetAppended(ctx context.Context) error {
 	if err := w.lockOpen(); err != nil {
 		return err
 	}
-	defer w.rank.Unlock()
+	defer w.rank.Engine.Unlock()
 	return w.log.Rewind(ctx)
 }

@@ -69,8 +69,8 @@ const openingCall = "opening a window"
 // others', so one exchange settles both success and that the window is ready.
 func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 	w := &Window{rank: parent.Owner(), engine: parent.Owner().Engine, typ: o.Type}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	w.rank.Keep(w)
 	w.site = w.rank.Sync.Open()
 	w.site.Expel = w.rank.Logs.Expel
@@ -116,7 +116,7 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	if err != nil {
 		return d, err
 	}
-	if w.region, err = w.rank.Register(memory); err != nil {
+	if w.region, err = w.rank.Node.Register(memory); err != nil {
 		return d, err
 	}
 	if w.log, err = w.rank.Logs.Open(ctx, w.region, parent.Members()); err != nil {

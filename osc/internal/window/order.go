@@ -103,7 +103,7 @@ func (t *target) awaitUpdates(ctx context.Context) error {
 
 // awaitAbandoned also fails if the window has closed while the caller waited.
 func (t *target) awaitAbandoned(ctx context.Context) error {
-	err := t.w.rank.Await(ctx, &t.abandoned, t)
+	err := t.w.rank.Engine.Await(ctx, &t.abandoned, t)
 	if err == nil && t.w.state == closed {
 		return btl.ErrClosed
 	}
@@ -114,8 +114,8 @@ func (t *target) awaitAbandoned(ctx context.Context) error {
 func (c *call) abandon(done func(error)) {
 	go func() {
 		rank := c.t.w.rank
-		rank.Lock()
-		defer rank.Unlock()
+		rank.Engine.Lock()
+		defer rank.Engine.Unlock()
 		done(c.finish(context.Background()))
 	}()
 }

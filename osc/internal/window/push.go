@@ -42,12 +42,12 @@ func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
 	if err := progress.Err(ctx); err != nil {
 		return err
 	}
-	q.w.rank.Lock()
+	q.w.rank.Engine.Lock()
 	if !q.closing && q.tryPush(&q.outlets[rank], record) {
-		q.w.rank.Unlock()
+		q.w.rank.Engine.Unlock()
 		return nil
 	}
-	defer q.w.rank.Unlock()
+	defer q.w.rank.Engine.Unlock()
 	if q.closing {
 		return btl.ErrClosed
 	}
@@ -71,8 +71,8 @@ func (q *Queue) Emit(record []byte, rank int) error {
 	if m, err := q.w.member(rank); m == nil {
 		return err
 	}
-	q.w.rank.Lock()
-	defer q.w.rank.Unlock()
+	q.w.rank.Engine.Lock()
+	defer q.w.rank.Engine.Unlock()
 	if q.closing && q.discarding.Load() {
 		return btl.ErrClosed
 	}
@@ -151,8 +151,8 @@ func (q *Queue) reserveNow(o *outlet, n int) ([]byte, error) {
 
 // forward moves a spill to its stream. It ends with the stream at the latest.
 func (q *Queue) forward(o *outlet) {
-	q.w.rank.Lock()
-	defer q.w.rank.Unlock()
+	q.w.rank.Engine.Lock()
+	defer q.w.rank.Engine.Unlock()
 	var err error
 	for len(o.spill) > 0 && err == nil {
 		frames := o.spill

@@ -95,13 +95,13 @@ func (q *Queue) sleepUntil(ctx context.Context, done func() bool) error {
 			q.changed = make(chan struct{})
 		}
 		changed := q.changed
-		q.w.rank.Unlock()
-		q.w.rank.Wake()
+		q.w.rank.Engine.Unlock()
+		q.w.rank.Engine.Wake()
 		select {
 		case <-changed:
 		case <-ctx.Done():
 		}
-		q.w.rank.Lock()
+		q.w.rank.Engine.Lock()
 	}
 	return nil
 }
@@ -111,8 +111,8 @@ func (q *Queue) Drain(ctx context.Context) error {
 	if q == nil {
 		return errNilQueue
 	}
-	q.w.rank.Lock()
-	defer q.w.rank.Unlock()
+	q.w.rank.Engine.Lock()
+	defer q.w.rank.Engine.Unlock()
 	if q.closing {
 		return btl.ErrClosed
 	}
@@ -179,8 +179,8 @@ func (q *Queue) Close(ctx context.Context) error {
 	if q == nil {
 		return errNilQueue
 	}
-	q.w.rank.Lock()
-	defer q.w.rank.Unlock()
+	q.w.rank.Engine.Lock()
+	defer q.w.rank.Engine.Unlock()
 	if q.closing || q.w.state != open {
 		return btl.ErrClosed
 	}

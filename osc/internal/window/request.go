@@ -48,8 +48,8 @@ func (w *Window) startMove(d direction, buf []byte, n, rank, off int) (Request, 
 	if m, err := w.span(rank, off, n); m == nil {
 		return Request{}, err
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.reach(context.Background(), rank)
 	if err != nil || n == 0 {
 		return Request{}, err
@@ -80,7 +80,7 @@ func (x *transfer) request() (Request, error) {
 		return Request{}, x.free()
 	}
 	x.t.touch()
-	x.t.w.rank.PushSoon()
+	x.t.w.rank.Engine.PushSoon()
 	return Request{x.t.w, x, x.number}, nil
 }
 
@@ -120,7 +120,7 @@ func (x *transfer) free() error {
 // awaitTransfers waits for those numbered up to last.
 func (t *target) awaitTransfers(ctx context.Context, last uint64) error {
 	for t.oldest != nil && t.oldest.number <= last {
-		if err := t.w.rank.Wait(ctx, &t.finished, t); err != nil {
+		if err := t.w.rank.Engine.Wait(ctx, &t.finished, t); err != nil {
 			return err
 		}
 	}
@@ -132,15 +132,15 @@ func (r Request) Wait(ctx context.Context) error {
 	if r.w == nil {
 		return nil
 	}
-	r.w.rank.Lock()
-	defer r.w.rank.Unlock()
+	r.w.rank.Engine.Lock()
+	defer r.w.rank.Engine.Unlock()
 	x := r.transfer
 	if x.number != r.number || x.awaited {
 		return errWaitedTwice
 	}
 	x.awaited = true
 	for x.pending {
-		err := r.w.rank.Wait(ctx, &x.t.finished, x.t)
+		err := r.w.rank.Engine.Wait(ctx, &x.t.finished, x.t)
 		switch {
 		case err == nil || !x.pending:
 		case x.t.remote.Cancel(x) > 0:
@@ -159,8 +159,8 @@ func (r Request) Done() bool {
 	if r.w == nil {
 		return true
 	}
-	r.w.rank.Lock()
-	defer r.w.rank.Unlock()
-	r.w.rank.Poll()
+	r.w.rank.Engine.Lock()
+	defer r.w.rank.Engine.Unlock()
+	r.w.rank.Engine.Poll()
 	return r.transfer.number != r.number || !r.transfer.pending
 }

@@ -79,8 +79,8 @@ func (w *Window) PutStrided(ctx context.Context, src []byte, n, rank, off int, s
 
 // moveBlocks is PutStrided or GetStrided through the transport.
 func (w *Window) moveBlocks(ctx context.Context, d direction, b blocks, rank int) error {
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	switch t, err := w.reach(ctx, rank); {
 	case err != nil:
 		return err

@@ -74,7 +74,7 @@ func (w *Window) reach(ctx context.Context, rank int) (*target, error) {
 		return nil, err
 	}
 	if t.remote == nil {
-		if t.remote, err = w.rank.Unpack(t.peer, t.m.key); err != nil {
+		if t.remote, err = w.rank.Node.Unpack(t.peer, t.m.key); err != nil {
 			return nil, err
 		}
 		if t.remote.Mapped != nil {
@@ -142,7 +142,7 @@ func (t *target) closeLanes() {
 }
 
 func (t *target) String() string {
-	return fmt.Sprintf("a one-sided operation on %s", t.w.rank.Name(t.peer))
+	return fmt.Sprintf("a one-sided operation on %s", t.w.rank.Node.Name(t.peer))
 }
 
 // TracePeer implements trace.Peered.
@@ -174,10 +174,10 @@ func (c *call) next() btl.Completion {
 // so that no buffer is touched afterwards.
 func (c *call) wait(ctx context.Context) error {
 	rank := c.t.w.rank
-	err := rank.Await(ctx, &c.Counter, c.t)
+	err := rank.Engine.Await(ctx, &c.Counter, c.t)
 	if err != nil {
 		c.Add(-c.t.remote.Cancel(&c.Counter) - rank.Updates.Cancel(&c.Counter))
-		_ = rank.Await(context.Background(), &c.Counter, c.t) // fails only if the rank closes, which ends them too
+		_ = rank.Engine.Await(context.Background(), &c.Counter, c.t) // fails only if the rank closes, which ends them too
 	}
 	opErr := c.TakeErr()
 	if opErr != nil && errors.Is(opErr, btl.ErrKeyRevoked) {

@@ -43,8 +43,8 @@ func (w *Window) move(ctx context.Context, d direction, buf []byte, n, rank, off
 	if m, err := w.span(rank, off, n); m == nil {
 		return err
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.reach(ctx, rank)
 	if err != nil || n == 0 {
 		return err
@@ -69,6 +69,6 @@ func (t *target) issued(e *epoch) {
 	if t.remote.Mapped == nil {
 		e.issued++
 		t.touch()
-		t.w.rank.PushSoon()
+		t.w.rank.Engine.PushSoon()
 	}
 }

@@ -106,8 +106,8 @@ func (w *Window) View(rank int) ([]byte, error) {
 	if m == nil {
 		return nil, err
 	}
-	w.rank.Lock()
-	defer w.rank.Unlock()
+	w.rank.Engine.Lock()
+	defer w.rank.Engine.Unlock()
 	t, err := w.reach(context.Background(), rank)
 	switch {
 	case err != nil || m.Len == 0:
@@ -134,8 +134,8 @@ func (w *Window) lockOpen() error {
 	if w == nil {
 		return errNil
 	}
-	if w.rank.Lock(); w.state != open {
-		w.rank.Unlock()
+	if w.rank.Engine.Lock(); w.state != open {
+		w.rank.Engine.Unlock()
 		return btl.ErrClosed
 	}
 	return nil
