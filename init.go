@@ -63,9 +63,9 @@ func (c *Comm) Abort(code int, cause error) {
 	}
 	rank := c.core().Owner()
 	if !rank.Supervised() {
-		fmt.Fprintf(os.Stderr, "rank %d: %v\n", rank.Node.Self, cause)
+		fmt.Fprintf(os.Stderr, "rank %d: %v\n", rank.Process.Self, cause)
 	}
-	if rank.Abort(code, cause); rank.Node.InProcess {
+	if rank.Abort(code, cause); rank.Process.InProcess {
 		runtime.Goexit()
 	}
 	os.Exit(code)

@@ -151,7 +151,7 @@ func TestShrinkAgreesWhileALinkBreaks(t *testing.T) {
 					afterYields(&running, yields, func() {
 						rank.Engine.Lock()
 						defer rank.Engine.Unlock()
-						rank.Node.Lose(btl.PeerID(ends[1]), errors.New("reset by the test"))
+						rank.Process.Lose(btl.PeerID(ends[1]), errors.New("reset by the test"))
 					})
 				}
 				c, err := world, error(nil)
@@ -174,7 +174,7 @@ func TestShrinkDoesNotInviteAnotherAfterAWorkerIsLost(t *testing.T) {
 	mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
 		if rank := (*rank.Comm)(world).Owner(); world.Rank() == 0 {
 			rank.Engine.Lock()
-			rank.Node.Lose(rank.Port.Worker, errors.New("reset by the test"))
+			rank.Process.Lose(rank.Port.Worker, errors.New("reset by the test"))
 			rank.Engine.Unlock()
 		}
 		_, err := world.Shrink(ctx)

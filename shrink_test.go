@@ -64,7 +64,7 @@ func oneHost(n int) []string { return slices.Repeat([]string{boot.InProcessHost}
 func kill(c *mpi.Comm) {
 	rank, cause := (*mpirank.Comm)(c).Owner(), errors.New("killed by the test")
 	rank.Engine.Lock()
-	rank.Node.Fail(rank.Node.Self, cause)
+	rank.Process.Fail(rank.Process.Self, cause)
 	rank.Engine.Unlock()
 	rank.Abort(1, cause)
 }

@@ -18,11 +18,11 @@ type Worker client.Domain
 // locked calls f under the rank's lock.
 func (w *Worker) locked(f func(*client.Domain) error) error {
 	d := (*client.Domain)(w)
-	if d == nil || d.Node() == nil {
+	if d == nil || d.Process() == nil {
 		return errNil
 	}
-	d.Node().Engine.Lock()
-	defer d.Node().Engine.Unlock()
+	d.Process().Engine.Lock()
+	defer d.Process().Engine.Unlock()
 	return f(d)
 }
 
@@ -38,7 +38,7 @@ func withBytes[T any](w *Worker, buf []T, f func(*client.Domain, []byte) error) 
 // its UCP worker, or nil unless both it and this rank have the transport ucx.
 func (w *Worker) Address() (address []byte) {
 	_ = w.locked(func(d *client.Domain) error { // a nil worker has none
-		address = d.Node().ForeignAddress(d.WorkerCard())
+		address = d.Process().ForeignAddress(d.WorkerAddress())
 		return nil
 	})
 	return address
@@ -47,7 +47,7 @@ func (w *Worker) Address() (address []byte) {
 // RankAddress returns a rank's address as an initiator, for Client.CreateQueue, or nil if there is no such rank.
 func (w *Worker) RankAddress(rank int) (address []byte) {
 	_ = w.locked(func(d *client.Domain) error { // a nil worker has none
-		address = slices.Clone(d.CardOf(rank))
+		address = slices.Clone(d.AddressOf(rank))
 		return nil
 	})
 	return address

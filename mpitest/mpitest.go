@@ -83,7 +83,7 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	}
 	j := &job{values: cfg.settings}
 	secret := boot.NewSecret()
-	var workerCard []byte
+	var workerAddress []byte
 	if placement := j.values[settings.DPU]; placement == settings.DPULocal || placement == offload.Simulated {
 		worker, startErr := offload.Start(offload.Spec{
 			Secret: secret, Ranks: n, Host: boot.InProcessHost, LocalSize: n, InProcess: true, Settings: j.values,
@@ -93,9 +93,9 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 			return startErr
 		}
 		defer func() { err = errors.Join(err, worker.Close()) }()
-		workerCard = worker.Card()
+		workerAddress = worker.Address()
 	}
-	j.group = boot.InProcess(n, secret, workerCard)
+	j.group = boot.InProcess(n, secret, workerAddress)
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	defer j.cancel()
 	j.group.OnFailure(j.rankFailed)

@@ -23,7 +23,7 @@ type awaited struct {
 // happens in the context, and reports whether sink took the message; if not, the caller receives it as usual.
 func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size int, sink Sink) bool {
 	a := &c.awaited
-	if a.sink != nil || !c.calm() || c.layer.node.Lost(from) != nil || c.gone != nil {
+	if a.sink != nil || !c.calm() || c.layer.process.Lost(from) != nil || c.gone != nil {
 		return false
 	}
 	if !c.listed {
@@ -32,7 +32,7 @@ func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size i
 	// Copying e as a whole would stall until the message just sent has left the core.
 	a.Source, a.Tag, a.Note = e.Source, e.Tag, e.Note
 	a.context, a.peer, a.size, a.sink, a.taken = c, from, size, sink, false
-	_ = c.layer.node.Engine.Wait(ctx, &c.arrived, a) // the usual receive meets the same error
+	_ = c.layer.process.Engine.Wait(ctx, &c.arrived, a) // the usual receive meets the same error
 	a.sink = nil
 	raw.RaceSync()
 	return a.taken
@@ -62,5 +62,5 @@ func (a *awaited) String() string {
 
 // Linger is progress.Engine.Linger for a condition on requests.
 func (c *Context) Linger(ctx context.Context, done func() bool, what fmt.Stringer) bool {
-	return c.layer.node.Engine.Linger(ctx, &c.layer.Completed, done, what)
+	return c.layer.process.Engine.Linger(ctx, &c.layer.Completed, done, what)
 }

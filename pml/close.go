@@ -36,7 +36,7 @@ type closing struct {
 }
 
 // Close fails what is unmatched, and all later calls, with btl.ErrClosed. So do the peers' sends
-// to this node, and their receives from it once they have taken what it sent before.
+// to this process, and their receives from it once they have taken what it sent before.
 func (c *Context) Close() {
 	if c.closed {
 		return
@@ -69,11 +69,11 @@ func (l *Layer) CloseUnnamed(id uint64) {
 // Closed reports whether Close has been called.
 func (c *Context) Closed() bool { return c.closed }
 
-// Finish makes the peers give that as the reason why this node's contexts are closed.
-// Closing one then leaves its pending sends to be received, since the node goes on serving.
+// Finish makes the peers give that as the reason why this process's contexts are closed.
+// Closing one then leaves its pending sends to be received, since the process goes on serving.
 func (l *Layer) Finish() { l.finished = true }
 
-// reportClosed follows all of this node's messages in the context, so the peer knows that no more will come.
+// reportClosed follows all of this process's messages in the context, so the peer knows that no more will come.
 func (c *Context) reportClosed(to btl.PeerID) {
 	if c.failure != nil {
 		c.RevokeAt(to, c.failedFrom, c.failure) // the better reason, which the peer may not have heard
@@ -114,7 +114,7 @@ func (l *Layer) handleClosed(from btl.PeerID, notice *control) {
 	if c.gone == nil {
 		c.gone = map[btl.PeerID]error{}
 	}
-	err := &goneError{l.node.Name(from), notice.kind == closedByFinish}
+	err := &goneError{l.process.Name(from), notice.kind == closedByFinish}
 	c.gone[from] = err
 	c.failReceives(func(r *Request) bool { return r.peer == from }, err)
 }
@@ -129,7 +129,7 @@ func (l *Layer) handleWatch(from btl.PeerID, id uint64) {
 
 // watch asks a peer, once, to report when it has closed the context.
 func (c *Context) watch(peer btl.PeerID) {
-	if !closable(c.id) || peer == NoPeer || peer == c.layer.node.Self || c.watched[peer] {
+	if !closable(c.id) || peer == NoPeer || peer == c.layer.process.Self || c.watched[peer] {
 		return
 	}
 	if c.watched == nil {
@@ -157,8 +157,8 @@ func (c *Context) list() {
 
 // sweep watches the sources of the receives that are waiting. It takes the lock.
 func (l *Layer) sweep() {
-	l.node.Engine.Lock()
-	defer l.node.Engine.Unlock()
+	l.process.Engine.Lock()
+	defer l.process.Engine.Unlock()
 	ids := l.listed
 	l.listed = nil
 	for _, id := range ids {

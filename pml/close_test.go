@@ -14,15 +14,15 @@ import (
 // loneLayer returns the layer of a job of one, with its lock held.
 func loneLayer(t *testing.T) *Layer {
 	t.Helper()
-	node, err := bml.Open(bml.Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
+	process, err := bml.Open(bml.Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
 	require.NoError(t, err)
-	l, err := New(node)
+	l, err := New(process)
 	require.NoError(t, err)
-	node.Start([][]byte{node.Card()})
-	node.Engine.Lock()
+	process.Start([][]byte{process.Address()})
+	process.Engine.Lock()
 	t.Cleanup(func() {
-		node.Engine.Unlock()
-		assert.NoError(t, node.Close())
+		process.Engine.Unlock()
+		assert.NoError(t, process.Close())
 	})
 	return l
 }
@@ -37,8 +37,8 @@ func TestClosedContextsKeepBoundedMemory(t *testing.T) {
 			c.Revoke(0, errors.New("failed"))
 		}
 		c.Close()
-		l.node.Engine.Push()
-		l.node.Engine.CatchUp()
+		l.process.Engine.Push()
+		l.process.Engine.CatchUp()
 	}
 	assert.Len(t, l.contexts, keptFailures)
 	assert.Empty(t, l.Unmatched(1))

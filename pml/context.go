@@ -98,7 +98,7 @@ func (c *Context) Refusal(tag uint64) error {
 }
 
 // Revoke makes every unmatched message with a tag of at least from fail with err,
-// now and later, on this node.
+// now and later, on this process.
 func (c *Context) Revoke(from uint64, err error) {
 	if c.Refusal(from) != nil {
 		return
@@ -136,7 +136,7 @@ func (c *Context) RevokeAt(to btl.PeerID, from uint64, err error) {
 	}
 	copy(b[revokeSize+1:], reason)
 	link.End(tags.Revoke)
-	c.layer.node.Engine.Push()
+	c.layer.process.Engine.Push()
 }
 
 // relayable has the errors that callers tell apart. A revocation has a bit for each.
@@ -198,7 +198,7 @@ func (l *Layer) Unmatched(limit int) []string {
 	for _, c := range l.contexts {
 		early := c.arrival.appendTo(nil, byAge)
 		for _, m := range early[:min(len(early), limit)] {
-			lines = append(lines, fmt.Sprintf("%d bytes from %s with tag %d on %s", m.size, l.node.Name(m.peer), m.Tag, c))
+			lines = append(lines, fmt.Sprintf("%d bytes from %s with tag %d on %s", m.size, l.process.Name(m.peer), m.Tag, c))
 		}
 		if len(early) > limit {
 			lines = append(lines, fmt.Sprintf("%d more on %s", len(early)-limit, c))

@@ -31,10 +31,10 @@ func TestANudgeThatComesBeforeTheScreenIsKeptForIt(t *testing.T) {
 	c, sent := l.Context(1), []Envelope{{1, 2, 3}, {4, 5, 6}}
 	var seen []Envelope
 	c.Nudge(0, sent[0])
-	l.node.Engine.CatchUp()
+	l.process.Engine.CatchUp()
 	c.Screen(func(e Envelope) { seen = append(seen, e) })
 	c.Nudge(0, sent[1])
-	l.node.Engine.CatchUp()
+	l.process.Engine.CatchUp()
 	assert.Equal(t, sent, seen)
 	assert.Empty(t, l.Unmatched(1))
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
-// FuzzMessages sends one arbitrary message to a node with a receive posted and a send announced.
-// Nothing but the receive's buffer may change, and closing the node must settle both requests.
+// FuzzMessages sends one arbitrary message to a process with a receive posted and a send announced.
+// Nothing but the receive's buffer may change, and closing the process must settle both requests.
 func FuzzMessages(f *testing.F) {
 	words := func(w ...uint64) []byte {
 		b, _ := binary.Append(nil, binary.LittleEndian, w)
@@ -31,24 +31,24 @@ func FuzzMessages(f *testing.F) {
 	f.Add(uint8(3), words(transfer, 0, 1))
 	f.Add(uint8(4), words(7, 0, 1))
 	f.Fuzz(func(t *testing.T, tag uint8, msg []byte) {
-		node, err := bml.Open(bml.Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
+		process, err := bml.Open(bml.Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
 		require.NoError(t, err)
-		layer, err := New(node)
+		layer, err := New(process)
 		require.NoError(t, err)
-		node.Start(nil)
+		process.Start(nil)
 
 		guarded := make([]byte, 64)
-		node.Engine.Lock()
+		process.Engine.Lock()
 		c := layer.Context(7)
 		receive := c.Receive(0, Pattern{Tag: 1}, guarded[16:32])
 		send, err := c.SendSync(0, Envelope{Tag: 2}, guarded[48:])
-		node.Peer(0).Send(tags.Eager+btl.Tag(tag%5), msg[:min(len(msg), btl.MinMessage)])
+		process.Peer(0).Send(tags.Eager+btl.Tag(tag%5), msg[:min(len(msg), btl.MinMessage)])
 		for range 8 {
-			node.Engine.Poll()
+			process.Engine.Poll()
 		}
-		node.Engine.Unlock()
+		process.Engine.Unlock()
 		require.NoError(t, err)
-		require.NoError(t, node.Close())
+		require.NoError(t, process.Close())
 		assert.True(t, receive.Done() && send.Done())
 		assert.Equal(t, make([]byte, 48), slices.Concat(guarded[:16], guarded[32:]))
 	})

@@ -2,7 +2,7 @@
 // protocols, and flow control. It is the library's own layer, built on internal
 // types; applications use package mpi.
 //
-// Everything here runs under the node's lock.
+// Everything here runs under the process's lock.
 package pml
 
 import (
@@ -17,15 +17,15 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// A Layer is one node's messaging state.
+// A Layer is one process's messaging state.
 type Layer struct {
-	node  *bml.Node
-	trace *trace.Recorder
+	process *bml.Process
+	trace   *trace.Recorder
 	// Completed is broadcast whenever any request completes.
 	Completed progress.Signal
 	Marks     Marks
 
-	// budget is how many bytes of eager messages one peer may have unreceived here, and this node there.
+	// budget is how many bytes of eager messages one peer may have unreceived here, and this process there.
 	budget int
 	forced protocol
 
@@ -42,30 +42,30 @@ type Layer struct {
 	sweeper *time.Timer
 	// failed has the contexts that are kept after Close, oldest first.
 	failed pool.Queue[uint64]
-	// finished is set by Finish, and stopped when the node has closed or failed.
+	// finished is set by Finish, and stopped when the process has closed or failed.
 	finished, stopped bool
 }
 
-// New installs the layer on a node that has not started.
-func New(node *bml.Node) (*Layer, error) {
-	buffer, err := node.Settings.Size(settings.Buffer, settings.DefaultBuffer)
+// New installs the layer on a process that has not started.
+func New(process *bml.Process) (*Layer, error) {
+	buffer, err := process.Settings.Size(settings.Buffer, settings.DefaultBuffer)
 	if err != nil {
 		return nil, err
 	}
-	forced, err := parseProtocol(node.Settings)
+	forced, err := parseProtocol(process.Settings)
 	if err != nil {
 		return nil, err
 	}
 	// Half the buffer is for what has arrived here, half for what waits to leave.
-	l := &Layer{node: node, trace: node.Engine.Trace, budget: buffer / 2 / node.Ranks, forced: forced, contexts: map[uint64]*Context{}}
+	l := &Layer{process: process, trace: process.Engine.Trace, budget: buffer / 2 / process.Ranks, forced: forced, contexts: map[uint64]*Context{}}
 	l.sweeper = time.AfterFunc(time.Hour, l.sweep)
 	l.sweeper.Stop()
-	node.Handle(tags.Eager, l.handleEager)
-	node.Handle(tags.ReadyToSend, l.handleReadyToSend)
-	node.Handle(tags.Control, l.handleControl)
-	node.Handle(tags.Revoke, l.handleRevoke)
-	node.HandlePieces(tags.Data, dataPlacer{l})
-	node.OnFailure(l.peerFailed)
+	process.Handle(tags.Eager, l.handleEager)
+	process.Handle(tags.ReadyToSend, l.handleReadyToSend)
+	process.Handle(tags.Control, l.handleControl)
+	process.Handle(tags.Revoke, l.handleRevoke)
+	process.HandlePieces(tags.Data, dataPlacer{l})
+	process.OnFailure(l.peerFailed)
 	return l, nil
 }
 
@@ -116,10 +116,10 @@ func (l *Layer) connected(id btl.PeerID) *peer {
 
 func (l *Layer) connect(id btl.PeerID) *peer {
 	p := l.peer(id)
-	p.link = l.node.Peer(p.id)
+	p.link = l.process.Peer(p.id)
 	p.maxEager = p.link.MaxMessage() - envelopeSize
 	for how := eager; how < protocolCount; how++ {
-		p.sent[how] = l.node.Issued.To(int(id), p.link.TransportName(), "send", how.String())
+		p.sent[how] = l.process.Issued.To(int(id), p.link.TransportName(), "send", how.String())
 	}
 	return p
 }

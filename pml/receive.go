@@ -15,7 +15,7 @@ import (
 func (c *Context) Receive(from btl.PeerID, p Pattern, buf []byte) *Request {
 	r := c.newRequest(from)
 	r.buf = buf
-	if c.arrival.first != nil || c.revoked != nil || c.memberLost != nil || c.gone != nil || !c.listed || c.layer.node.AnyLost() {
+	if c.arrival.first != nil || c.revoked != nil || c.memberLost != nil || c.gone != nil || !c.listed || c.layer.process.AnyLost() {
 		c.start(r, p)
 		return r
 	}
@@ -70,7 +70,7 @@ func (c *Context) hopeless(from btl.PeerID, p Pattern) error {
 	if p.Source == AnySource && c.memberLost != nil {
 		return c.memberLost
 	}
-	return c.layer.node.Lost(from)
+	return c.layer.process.Lost(from)
 }
 
 // Peek describes the message that a receive would take now, if there is one.
@@ -95,7 +95,7 @@ func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status
 			return Status{}, err
 		}
 		c.watch(from)
-		if err := c.layer.node.Engine.Wait(ctx, &c.arrived, what); err != nil {
+		if err := c.layer.process.Engine.Wait(ctx, &c.arrived, what); err != nil {
 			return Status{}, err
 		}
 	}
@@ -172,7 +172,7 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 	if size < 0 || remoteID == 0 {
 		return malformed("ready-to-send", msg)
 	}
-	if l.node.Lost(from) != nil {
+	if l.process.Lost(from) != nil {
 		return nil
 	}
 	c, key := l.addressed(id), msg[readySize:]

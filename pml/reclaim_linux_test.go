@@ -32,7 +32,7 @@ func TestAFailedReceiveHasItsBufferBack(t *testing.T) {
 		}
 		rank := (*rank.Comm)(world).Owner()
 		rank.Engine.Lock()
-		rank.Node.Fail(1, errors.New("its link is silent"))
+		rank.Process.Fail(1, errors.New("its link is silent"))
 		rank.Engine.Unlock()
 		_, err := request.Wait(ctx)
 		assert.NotErrorIs(t, err, mpi.ErrMemoryInUse)

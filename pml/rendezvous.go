@@ -95,7 +95,7 @@ func (r *Request) takeAnnounced(from btl.PeerID, e Envelope, size int, remoteID 
 	case r.reach(p, byGet, key):
 		r.busy = true
 		r.remote.Get(r.buf[:r.length], 0, (*transfer)(r))
-		l.node.Engine.Push()
+		l.process.Engine.Push()
 	default:
 		ready := control{kind: readyToReceive, to: remoteID, from: r.id, length: r.length}
 		if l.prefers(byPut, p, r.length) {

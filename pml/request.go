@@ -170,7 +170,7 @@ func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
 		r.traceWait(ctx, generation)
 	}
 	for r.generation == generation && !r.Done() {
-		if err := r.layer.node.Engine.Wait(ctx, &r.signal, r); err != nil && r.generation == generation {
+		if err := r.layer.process.Engine.Wait(ctx, &r.signal, r); err != nil && r.generation == generation {
 			if errors.Is(err, btl.ErrClosed) && !r.Done() {
 				return Status{}, err
 			}
@@ -192,7 +192,7 @@ func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
 
 // WaitOnce is the usual start of Wait, which follows it unless Discard succeeds. It reports whether to try that.
 func (r *Request) WaitOnce(ctx context.Context) bool {
-	return r.Done() || r.layer.trace == nil && r.layer.node.Engine.Wait(ctx, &r.signal, r) == nil
+	return r.Done() || r.layer.trace == nil && r.layer.process.Engine.Wait(ctx, &r.signal, r) == nil
 }
 
 // Discard frees the request of the given generation, and reports so, if it has filled its whole buffer without an error.
@@ -209,7 +209,7 @@ func (r *Request) Discard(generation uint64) bool {
 func (r *Request) String() string {
 	peer, tag := "any rank", "any tag"
 	if r.peer != NoPeer {
-		peer = r.layer.node.Name(r.peer)
+		peer = r.layer.process.Name(r.peer)
 	}
 	if r.ignore == 0 {
 		tag = fmt.Sprintf("tag %d", r.Tag)

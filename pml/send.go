@@ -10,14 +10,14 @@ import (
 
 // Send starts a message. One that is small, and within the receiver's credit, is
 // copied out at once and has no request. Any other lends data until its request is done.
-// The caller has the node push.
+// The caller has the process push.
 func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error) {
 	if c.TrySend(to, e, data) {
 		return nil, nil
 	}
 	p, cost := c.layer.connected(to), eagerCost(len(data))
 	if len(data) <= p.maxEager && cost > p.credit {
-		c.layer.node.Engine.Poll() // a sender that never waits would never see its credit come back
+		c.layer.process.Engine.Poll() // a sender that never waits would never see its credit come back
 	}
 	if len(data) > p.maxEager || cost > p.credit {
 		return c.SendSync(to, e, data)

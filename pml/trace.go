@@ -20,7 +20,7 @@ func (r *Request) traceWait(ctx context.Context, generation uint64) {
 	l := r.layer
 	span := l.trace.Begin(r.event())
 	defer span.End()
-	for r.generation == generation && !r.Done() && l.node.Engine.Wait(ctx, &r.signal, r) == nil {
+	for r.generation == generation && !r.Done() && l.process.Engine.Wait(ctx, &r.signal, r) == nil {
 		continue
 	}
 	if r.generation == generation {

@@ -80,7 +80,7 @@ func (l *Layer) control(to btl.PeerID, c control) {
 	}
 	copy(b[controlSize:], c.key)
 	link.End(tags.Control)
-	l.node.Engine.Push()
+	l.process.Engine.Push()
 }
 
 func parseControl(b []byte) (control, error) {

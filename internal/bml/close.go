@@ -9,14 +9,14 @@ import (
 
 // Close stops the engine and closes the transports. It is called once, without the lock.
 // It fails with btl.ErrMemoryInUse if a peer may still touch some of the application's memory.
-func (n *Node) Close() error {
-	defer n.Engine.Stop()
-	n.Engine.Lock()
-	defer n.Engine.Unlock()
+func (proc *Process) Close() error {
+	defer proc.Engine.Stop()
+	proc.Engine.Lock()
+	defer proc.Engine.Unlock()
 	// The lock stays held from here on, or a call could return while a transport still has its buffer.
-	n.Engine.Halt()
+	proc.Engine.Halt()
 	var inUse error
-	for _, r := range n.regions.All() {
+	for _, r := range proc.regions.All() {
 		r.Revoke(func(err error) {
 			if r.Memory.File == nil { // a segment is the library's own
 				inUse = cmp.Or(inUse, err)
@@ -24,14 +24,14 @@ func (n *Node) Close() error {
 		})
 	}
 	// No link may reach a closed module, and no operation stay pending on one.
-	n.failAll(btl.ErrClosed)
-	err := n.closeTransports()
+	proc.failAll(btl.ErrClosed)
+	err := proc.closeTransports()
 	return errors.Join(err, inUse)
 }
 
-func (n *Node) closeTransports() error {
+func (proc *Process) closeTransports() error {
 	var err error
-	for _, t := range n.transports {
+	for _, t := range proc.transports {
 		err = errors.Join(err, t.Close())
 	}
 	return err

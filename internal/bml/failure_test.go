@@ -12,17 +12,17 @@ import (
 )
 
 func TestTheDeathOfAPeerThatCouldNotBeConnectedIsStillAnnounced(t *testing.T) {
-	var nodes [2]*Node
-	for i := range nodes {
+	var processes [2]*Process
+	for i := range processes {
 		var err error
-		nodes[i], err = Open(Config{Self: btl.PeerID(i), Ranks: 2, Settings: settings.Values{settings.BTL: "self"}})
+		processes[i], err = Open(Config{Self: btl.PeerID(i), Ranks: 2, Settings: settings.Values{settings.BTL: "self"}})
 		require.NoError(t, err)
-		defer nodes[i].Close()
+		defer processes[i].Close()
 	}
-	n := nodes[0]
+	n := processes[0]
 	var announced []btl.PeerID
 	n.OnFailure(func(peer btl.PeerID, _ error) { announced = append(announced, peer) })
-	n.Start([][]byte{n.Card(), nodes[1].Card()})
+	n.Start([][]byte{n.Address(), processes[1].Address()})
 	n.Engine.Lock()
 	defer n.Engine.Unlock()
 	require.ErrorIs(t, n.Peer(1).Err(), btl.ErrUnreachable)

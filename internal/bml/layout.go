@@ -8,7 +8,7 @@ type cpuSet struct {
 	Count int `json:"n"`
 }
 
-// A host is what the ranks' cards say of one.
+// A host is what the ranks' addresses say of one.
 type host struct {
 	ranks, cpus int
 	// sizes and users have, by its first CPU, the size of each cpuSet and the number of its ranks.
@@ -21,18 +21,18 @@ type place struct {
 	seat int
 }
 
-func (n *Node) placeOf(rank btl.PeerID) place {
-	if n.places == nil {
-		n.places = readPlaces(n.rankCards)
+func (proc *Process) placeOf(rank btl.PeerID) place {
+	if proc.places == nil {
+		proc.places = readPlaces(proc.rankAddresses)
 	}
-	return n.places[rank]
+	return proc.places[rank]
 }
 
-func (n *Node) seating() (seat, perCore int) {
-	if int(n.Self) >= len(n.rankCards) {
+func (proc *Process) seating() (seat, perCore int) {
+	if int(proc.Self) >= len(proc.rankAddresses) {
 		return 0, 1
 	}
-	p := n.placeOf(n.Self)
+	p := proc.placeOf(proc.Self)
 	return p.seat, max(p.ranks/max(p.cpus, 1), 1)
 }
 
@@ -45,10 +45,10 @@ type Layout struct {
 }
 
 // Layout returns that of the given ranks, in their order.
-func (n *Node) Layout(ranks []btl.PeerID) (l Layout) {
+func (proc *Process) Layout(ranks []btl.PeerID) (l Layout) {
 	var previous *host
 	for _, rank := range ranks {
-		if h := n.placeOf(rank).host; h != previous {
+		if h := proc.placeOf(rank).host; h != previous {
 			l.Runs++
 			l.Crowded = l.Crowded || h.ranks > h.cpus
 			previous = h
@@ -57,10 +57,10 @@ func (n *Node) Layout(ranks []btl.PeerID) (l Layout) {
 	return l
 }
 
-func readPlaces(cards [][]byte) []place {
-	places, named := make([]place, len(cards)), map[string]*host{}
-	for i, b := range cards {
-		c, _ := parseCard(b) // connecting reports a bad card
+func readPlaces(addresses [][]byte) []place {
+	places, named := make([]place, len(addresses)), map[string]*host{}
+	for i, b := range addresses {
+		c, _ := parseAddress(b) // connecting reports a bad address
 		h := named[c.Host]
 		if h == nil {
 			h = &host{sizes: map[int]int{}, users: map[int]int{}}

@@ -11,16 +11,16 @@ import (
 )
 
 func TestLayout(t *testing.T) {
-	var n Node
-	for _, c := range []card{
+	var n Process
+	for _, c := range []processAddress{
 		{Host: "bound", CPUs: cpuSet{0, 1}}, {Host: "bound", CPUs: cpuSet{1, 1}},
 		{Host: "free", CPUs: cpuSet{0, 2}}, {Host: "free", CPUs: cpuSet{0, 2}},
 		{Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 1}},
 	} {
-		c.Version = cardVersion
+		c.Version = addressVersion
 		b, err := json.Marshal(c)
 		require.NoError(t, err)
-		n.rankCards = append(n.rankCards, b)
+		n.rankAddresses = append(n.rankAddresses, b)
 	}
 	assert.Equal(t, Layout{Runs: 2}, n.Layout([]btl.PeerID{0, 1, 2, 3}))
 	assert.Equal(t, Layout{Runs: 4}, n.Layout([]btl.PeerID{0, 2, 1, 3}))

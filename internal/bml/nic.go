@@ -9,24 +9,24 @@ import (
 )
 
 // NIC returns the most exclusive transport that spans hosts and has atomics of its own, or nil.
-func (n *Node) NIC() *Transport {
-	i := slices.IndexFunc(n.transports, func(t *Transport) bool { return t.Reach == btl.AnyHost && t.Caps().Atomics == btl.Native })
+func (proc *Process) NIC() *Transport {
+	i := slices.IndexFunc(proc.transports, func(t *Transport) bool { return t.Reach == btl.AnyHost && t.Caps().Atomics == btl.Native })
 	if i < 0 {
 		return nil
 	}
-	return n.transports[i]
+	return proc.transports[i]
 }
 
 // UnpackAtomics resolves a key to the native atomics of t, even if another transport carries the
-// owner's messages or the owner is this node. They need not be atomic against a CPU.
-func (n *Node) UnpackAtomics(t *Transport, owner btl.PeerID, packed []byte) (*amrdma.Remote, error) {
-	key, err := n.unpackKey(owner, packed)
+// owner's messages or the owner is this process. They need not be atomic against a CPU.
+func (proc *Process) UnpackAtomics(t *Transport, owner btl.PeerID, packed []byte) (*amrdma.Remote, error) {
+	key, err := proc.unpackKey(owner, packed)
 	if err != nil {
 		return nil, err
 	}
-	c, err := parseCard(n.CardOf(owner))
+	c, err := parseAddress(proc.AddressOf(owner))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", n.Name(owner), err)
+		return nil, fmt.Errorf("%s: %w", proc.Name(owner), err)
 	}
 	i := c.index(t.Name)
 	if transportKey, ok := key.For(i); ok {
@@ -40,5 +40,5 @@ func (n *Node) UnpackAtomics(t *Transport, owner btl.PeerID, packed []byte) (*am
 		}
 		r.Close()
 	}
-	return nil, fmt.Errorf("memory of %s is %w by the atomics of %s", n.Name(owner), btl.ErrUnreachable, t.Name)
+	return nil, fmt.Errorf("memory of %s is %w by the atomics of %s", proc.Name(owner), btl.ErrUnreachable, t.Name)
 }

@@ -29,17 +29,17 @@ func (p *Peer) TransportName() string {
 }
 
 // Peer returns a peer, connecting on first use. One that cannot be reached has a failed link that says why.
-func (n *Node) Peer(id btl.PeerID) *Peer {
-	if p := n.peers[id]; p != nil {
+func (proc *Process) Peer(id btl.PeerID) *Peer {
+	if p := proc.peers[id]; p != nil {
 		return p
 	}
-	p, err := n.connect(id)
+	p, err := proc.connect(id)
 	if err != nil {
 		p = failedPeer(id, err)
 	}
-	if n.CardOf(id) != nil { // an unknown peer may yet be introduced
-		n.peers[id] = p
-		n.anyLost = n.anyLost || err != nil
+	if proc.AddressOf(id) != nil { // an unknown peer may yet be introduced
+		proc.peers[id] = p
+		proc.anyLost = proc.anyLost || err != nil
 	}
 	return p
 }
@@ -48,16 +48,16 @@ func failedPeer(id btl.PeerID, err error) *Peer {
 	return &Peer{Link: link.Failed(err), Peer: btl.Peer{ID: id}}
 }
 
-func (n *Node) connect(id btl.PeerID) (*Peer, error) {
-	if n.broken != nil {
-		return nil, n.broken
+func (proc *Process) connect(id btl.PeerID) (*Peer, error) {
+	if proc.broken != nil {
+		return nil, proc.broken
 	}
-	c, err := parseCard(n.CardOf(id))
+	c, err := parseAddress(proc.AddressOf(id))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", n.Name(id), err)
+		return nil, fmt.Errorf("%s: %w", proc.Name(id), err)
 	}
 	var tried []string
-	for _, t := range n.transports {
+	for _, t := range proc.transports {
 		tried = append(tried, t.Name)
 		i := c.index(t.Name)
 		if i < 0 {
@@ -68,34 +68,34 @@ func (n *Node) connect(id btl.PeerID) (*Peer, error) {
 			continue
 		}
 		if err != nil {
-			return nil, fmt.Errorf("connect to %s over %s: %w", n.Name(id), t.Name, err)
+			return nil, fmt.Errorf("connect to %s over %s: %w", proc.Name(id), t.Name, err)
 		}
-		n.activate(t)
-		return &Peer{Link: n.links.New(ep, t.Caps().MaxMessage), Peer: c.peer(i), Transport: t, index: i}, nil
+		proc.activate(t)
+		return &Peer{Link: proc.links.New(ep, t.Caps().MaxMessage), Peer: c.peer(i), Transport: t, index: i}, nil
 	}
-	return nil, fmt.Errorf("%s on host %s is %w by the allowed transports (%s)", n.Name(id), c.Host, btl.ErrUnreachable, strings.Join(tried, ", "))
+	return nil, fmt.Errorf("%s on host %s is %w by the allowed transports (%s)", proc.Name(id), c.Host, btl.ErrUnreachable, strings.Join(tried, ", "))
 }
 
 // Lost returns why a peer is lost, or nil. Unlike Peer it does not connect.
-func (n *Node) Lost(id btl.PeerID) error {
-	if !n.anyLost {
+func (proc *Process) Lost(id btl.PeerID) error {
+	if !proc.anyLost {
 		return nil
 	}
-	if p := n.peers[id]; p != nil {
+	if p := proc.peers[id]; p != nil {
 		return p.Err()
 	}
-	return n.broken
+	return proc.broken
 }
 
 // AnyLost reports whether Lost has an error for any peer.
-func (n *Node) AnyLost() bool { return n.anyLost }
+func (proc *Process) AnyLost() bool { return proc.anyLost }
 
 // Name says who a peer is, for errors.
-func (n *Node) Name(id btl.PeerID) string {
-	if n.isRank(id) {
+func (proc *Process) Name(id btl.PeerID) string {
+	if proc.isRank(id) {
 		return fmt.Sprintf("rank %d", id)
 	}
-	if c, err := parseCard(n.CardOf(id)); err == nil && id < firstForeign {
+	if c, err := parseAddress(proc.AddressOf(id)); err == nil && id < firstForeign {
 		return "the DPU worker at " + c.Host
 	}
 	return fmt.Sprintf("process %d", id)
@@ -104,67 +104,69 @@ func (n *Node) Name(id btl.PeerID) string {
 // Everyone stands for all peers at once, in a call to an observer.
 const Everyone btl.PeerID = -1
 
-// OnFailure has f called, once for each, when a peer is lost; or with Everyone when the node itself is.
-func (n *Node) OnFailure(f func(peer btl.PeerID, err error)) { n.observers = append(n.observers, f) }
+// OnFailure has f called, once for each, when a peer is lost; or with Everyone when the process itself is.
+func (proc *Process) OnFailure(f func(peer btl.PeerID, err error)) {
+	proc.observers = append(proc.observers, f)
+}
 
 // Lose is Fail for a peer that has gone out of reach, and may be alive.
-func (n *Node) Lose(id btl.PeerID, cause error) {
-	if n.OnLoss != nil && n.broken == nil && !n.failed[id] && id != n.Self && id < firstForeign {
-		n.OnLoss(id, cause)
+func (proc *Process) Lose(id btl.PeerID, cause error) {
+	if proc.OnLoss != nil && proc.broken == nil && !proc.failed[id] && id != proc.Self && id < firstForeign {
+		proc.OnLoss(id, cause)
 	}
-	n.Fail(id, cause)
+	proc.Fail(id, cause)
 }
 
 // Fail gives a peer up, so that everything involving it fails with btl.ErrPeerFailed.
-func (n *Node) Fail(id btl.PeerID, cause error) {
+func (proc *Process) Fail(id btl.PeerID, cause error) {
 	switch {
-	case n.broken != nil || n.failed[id]:
-	case id == n.Self:
-		n.failAll(fmt.Errorf("%s cannot go on: %w", n.Name(id), cause))
+	case proc.broken != nil || proc.failed[id]:
+	case id == proc.Self:
+		proc.failAll(fmt.Errorf("%s cannot go on: %w", proc.Name(id), cause))
 	default:
-		err := fmt.Errorf("%w: %s: %w", btl.ErrPeerFailed, n.Name(id), cause)
-		n.failed[id] = true
-		n.cut(id, err)
-		n.drop(id, cause)
-		n.notify(id, err)
+		err := fmt.Errorf("%w: %s: %w", btl.ErrPeerFailed, proc.Name(id), cause)
+		proc.failed[id] = true
+		proc.cut(id, err)
+		proc.drop(id, cause)
+		proc.notify(id, err)
 	}
 }
 
-func (n *Node) failAll(err error) {
-	if n.broken != nil {
+func (proc *Process) failAll(err error) {
+	if proc.broken != nil {
 		return
 	}
-	n.broken, n.anyLost = err, true
-	for id := range n.peers {
-		n.cut(id, err)
+	proc.broken, proc.anyLost = err, true
+	for id := range proc.peers {
+		proc.cut(id, err)
 	}
-	n.notify(Everyone, err)
+	proc.notify(Everyone, err)
 }
 
-func (n *Node) cut(id btl.PeerID, err error) {
-	n.anyLost = true
-	if p := n.peers[id]; p != nil {
+func (proc *Process) cut(id btl.PeerID, err error) {
+	proc.anyLost = true
+	if p := proc.peers[id]; p != nil {
 		p.Fail(err)
 	} else {
-		n.peers[id] = failedPeer(id, err)
+		proc.peers[id] = failedPeer(id, err)
 	}
-	for _, t := range n.transports {
+	for _, t := range proc.transports {
 		t.Abandon(id, err)
 	}
 }
 
 // drop tells the transports whose native operations could otherwise wait for a lost peer.
-func (n *Node) drop(id btl.PeerID, cause error) {
-	for _, t := range n.transports {
+func (proc *Process) drop(id btl.PeerID, cause error) {
+	for _, t := range proc.transports {
 		if m, ok := t.Module.Module.(interface{ Drop(btl.PeerID, error) }); ok {
 			m.Drop(id, cause)
 		}
 	}
 }
 
-func (n *Node) notify(id btl.PeerID, err error) {
-	for _, f := range n.observers {
+func (proc *Process) notify(id btl.PeerID, err error) {
+	for _, f := range proc.observers {
 		f(id, err)
 	}
-	n.Room.Broadcast()
+	proc.Room.Broadcast()
 }

@@ -15,7 +15,7 @@ type Region struct {
 	// Key is what peers pass to Unpack.
 	Key []byte
 
-	node          *Node
+	process       *Process
 	id            uint64
 	registrations []btl.Registration
 	// After Close, revoking counts the transports that have yet to let go, and waiters are those who asked.
@@ -25,14 +25,14 @@ type Region struct {
 }
 
 // Register exposes memory to the job.
-func (n *Node) Register(mem btl.Memory) (*Region, error) {
-	if n.broken != nil {
-		return nil, n.broken
+func (proc *Process) Register(mem btl.Memory) (*Region, error) {
+	if proc.broken != nil {
+		return nil, proc.broken
 	}
-	r := &Region{Memory: mem, node: n}
-	r.id = n.regions.Add(r)
-	key := btl.Key{Owner: n.Self, Kind: mem.Kind, Region: r.id, Base: r.Base(), Size: len(mem.Bytes)}
-	for i, t := range n.transports {
+	r := &Region{Memory: mem, process: proc}
+	r.id = proc.regions.Add(r)
+	key := btl.Key{Owner: proc.Self, Kind: mem.Kind, Region: r.id, Base: r.Base(), Size: len(mem.Bytes)}
+	for i, t := range proc.transports {
 		registration, err := t.Register(mem)
 		if err != nil {
 			r.Close()
@@ -47,7 +47,7 @@ func (n *Node) Register(mem btl.Memory) (*Region, error) {
 
 // Close revokes the region's key. A peer that is in mid-access may still finish. Repeats do nothing.
 func (r *Region) Close() {
-	r.node.regions.Remove(r.id)
+	r.process.regions.Remove(r.id)
 	registrations := r.registrations
 	r.registrations, r.revoking = nil, r.revoking+len(registrations)
 	for _, registration := range registrations {
@@ -79,8 +79,8 @@ func (r *Region) revoked(err error) {
 }
 
 // Memory returns the region that a key's Region field names.
-func (n *Node) Memory(id uint64) ([]byte, error) {
-	if r, ok := n.regions.Get(id); ok {
+func (proc *Process) Memory(id uint64) ([]byte, error) {
+	if r, ok := proc.regions.Get(id); ok {
 		return r.Memory.Bytes, nil
 	}
 	return nil, btl.ErrKeyRevoked

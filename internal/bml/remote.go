@@ -22,29 +22,29 @@ type Remote struct {
 	data, atomics *amrdma.Remote
 	// software is the atomics lane when that differs from the data lane.
 	software *amrdma.Remote
-	node     *Node
+	process  *Process
 }
 
 // Unpack resolves a key for the peer that packed it. The atomics lane is coherent
 // with the owner's CPU: native where the region is mapped, and otherwise software.
-func (n *Node) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
-	key, err := n.unpackKey(owner, packed)
+func (proc *Process) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
+	key, err := proc.unpackKey(owner, packed)
 	if err != nil {
 		return nil, err
 	}
-	p := n.Peer(owner)
+	p := proc.Peer(owner)
 	if err := p.Err(); err != nil {
 		return nil, err
 	}
 	transportKey, ok := key.For(p.index)
 	if !ok {
-		return nil, fmt.Errorf("memory of %s is %w: %s did not register it", n.Name(owner), btl.ErrUnreachable, p.Transport.Name)
+		return nil, fmt.Errorf("memory of %s is %w: %s did not register it", proc.Name(owner), btl.ErrUnreachable, p.Transport.Name)
 	}
 	data, err := p.Transport.Resolve(p.Peer, transportKey)
 	if err != nil {
 		return nil, err
 	}
-	r := &Remote{Peer: p, Region: key.Region, Base: key.Base, Size: key.Size, data: data.(*amrdma.Remote), node: n}
+	r := &Remote{Peer: p, Region: key.Region, Base: key.Base, Size: key.Size, data: data.(*amrdma.Remote), process: proc}
 	r.Mapped = r.data.Mapped()
 	put, get, atomics := r.data.Support()
 	r.Puts, r.Gets = r.counter("put", put), r.counter("get", get)
@@ -61,16 +61,16 @@ func (n *Node) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
 	return r, nil
 }
 
-func (n *Node) unpackKey(owner btl.PeerID, packed []byte) (btl.Key, error) {
+func (proc *Process) unpackKey(owner btl.PeerID, packed []byte) (btl.Key, error) {
 	key, err := btl.UnpackKey(packed)
 	if err == nil && key.Owner != owner {
-		err = fmt.Errorf("%w: %s packed it, not %s", btl.ErrKeyEndpoint, n.Name(key.Owner), n.Name(owner))
+		err = fmt.Errorf("%w: %s packed it, not %s", btl.ErrKeyEndpoint, proc.Name(key.Owner), proc.Name(owner))
 	}
 	return key, err
 }
 
 func (r *Remote) counter(op string, how btl.Support) *trace.Count {
-	return r.node.Issued.To(int(r.Peer.ID), r.Peer.Transport.Name, op, how.String())
+	return r.process.Issued.To(int(r.Peer.ID), r.Peer.Transport.Name, op, how.String())
 }
 
 func (r *Remote) useAtomics(lane *amrdma.Remote) {

@@ -17,14 +17,14 @@ func available(name string) bool {
 		slices.ContainsFunc(btl.Factories(), func(f btl.Factory) bool { return f.Name == name })
 }
 
-func register(t *testing.T, owner *Node, mem btl.Memory) (r *Region) {
+func register(t *testing.T, owner *Process, mem btl.Memory) (r *Region) {
 	var err error
 	locked(owner, func() { r, err = owner.Register(mem) })
 	require.NoError(t, err)
 	return r
 }
 
-func unpack(t *testing.T, n, owner *Node, memory []byte) *Remote {
+func unpack(t *testing.T, n, owner *Process, memory []byte) *Remote {
 	r, err := n.Unpack(owner.Self, register(t, owner, btl.Memory{Bytes: memory}).Key)
 	require.NoError(t, err)
 	return r
@@ -40,7 +40,7 @@ func repack(t *testing.T, packed []byte, change func(*btl.Key)) []byte {
 var addOne = btl.Atomic{Op: btl.AtomicAdd, Width: 8, Operand: 1}
 
 // exercise uses each lane once on a zeroed region.
-func exercise(t *testing.T, n *Node, r *Remote) {
+func exercise(t *testing.T, n *Process, r *Remote) {
 	t.Helper()
 	var old uint64
 	got := make([]byte, 8)
@@ -52,19 +52,19 @@ func exercise(t *testing.T, n *Node, r *Remote) {
 }
 
 func TestAKeyCoversEveryTransport(t *testing.T) {
-	nodes := startJob(t, "tcp", "")
-	region := register(t, nodes[1], btl.Memory{Bytes: make([]byte, 24)})
+	processes := startJob(t, "tcp", "")
+	region := register(t, processes[1], btl.Memory{Bytes: make([]byte, 24)})
 	key, err := btl.UnpackKey(region.Key)
 	require.NoError(t, err)
-	count := len(nodes[1].Transports())
+	count := len(processes[1].Transports())
 	assert.Len(t, key.Keys, count)
 	assert.Equal(t, btl.Key{Owner: 1, Region: key.Region, Base: region.Base(), Size: 24, Map: 1<<count - 1, Keys: key.Keys}, key)
 
 	// The map follows the owner's list of transports, and has no gaps in its keys.
 	sparse := repack(t, region.Key, func(k *btl.Key) { k.Map, k.Keys = 1<<(count-1), k.Keys[count-1:] })
-	r, err := nodes[0].Unpack(1, sparse)
+	r, err := processes[0].Unpack(1, sparse)
 	require.NoError(t, err)
-	exercise(t, nodes[0], r)
+	exercise(t, processes[0], r)
 }
 
 func TestLanes(t *testing.T) {
@@ -89,9 +89,9 @@ func TestLanes(t *testing.T) {
 				defer segment.CloseFile()
 				mem = btl.Memory{Bytes: segment.Bytes, File: segment.File}
 			}
-			nodes := startJob(t, c.transport, c.transport)
-			n := nodes[0]
-			r, err := n.Unpack(1, register(t, nodes[1], mem).Key)
+			processes := startJob(t, c.transport, c.transport)
+			n := processes[0]
+			r, err := n.Unpack(1, register(t, processes[1], mem).Key)
 			require.NoError(t, err)
 			defer r.Close()
 			put, get, atomics := r.Lanes()
@@ -110,16 +110,16 @@ func TestSharedMemoryThatCannotBeMappedHasSoftwareAtomics(t *testing.T) {
 	if !available("sm") {
 		t.Skip("this system has no sm")
 	}
-	nodes := startJob(t, "sm", "sm")
-	r := unpack(t, nodes[0], nodes[1], make([]byte, 16))
+	processes := startJob(t, "sm", "sm")
+	r := unpack(t, processes[0], processes[1], make([]byte, 16))
 	_, _, atomics := r.Lanes()
 	assert.Equal(t, btl.Emulated, atomics)
-	exercise(t, nodes[0], r)
+	exercise(t, processes[0], r)
 }
 
 func TestEachBadKeyHasItsOwnError(t *testing.T) {
-	nodes := startJob(t, "tcp", "tcp", "tcp", "self")
-	key := register(t, nodes[1], btl.Memory{Bytes: make([]byte, 16)}).Key
+	processes := startJob(t, "tcp", "tcp", "tcp", "self")
+	key := register(t, processes[1], btl.Memory{Bytes: make([]byte, 16)}).Key
 	flipped := slices.Clone(key)
 	flipped[len(key)/2] ^= 1
 	all := []error{btl.ErrUnreachable, btl.ErrKeyEndpoint, btl.ErrKeyRevoked, btl.ErrKeyDamaged, btl.ErrMemoryKind}
@@ -134,10 +134,10 @@ func TestEachBadKeyHasItsOwnError(t *testing.T) {
 		{1, key[:9], btl.ErrKeyDamaged, "only 9 bytes"},
 		{1, repack(t, key, func(k *btl.Key) { k.Keys[1] = nil }), btl.ErrKeyDamaged, "damaged"},
 		{1, repack(t, key, func(k *btl.Key) { k.Map, k.Keys = 1, k.Keys[:1] }), btl.ErrUnreachable, "tcp did not register it"},
-		{3, register(t, nodes[3], btl.Memory{}).Key, btl.ErrUnreachable, "rank 3"},
+		{3, register(t, processes[3], btl.Memory{}).Key, btl.ErrUnreachable, "rank 3"},
 		{1, repack(t, key, func(k *btl.Key) { k.Kind = btl.CUDAMemory }), btl.ErrMemoryKind, "CUDA memory"},
 	} {
-		_, err := nodes[0].Unpack(c.owner, c.key)
+		_, err := processes[0].Unpack(c.owner, c.key)
 		assert.ErrorContains(t, err, c.text)
 		for _, kind := range all {
 			if kind == c.want { //nolint:errorlint // both are sentinels
@@ -152,10 +152,10 @@ func TestEachBadKeyHasItsOwnError(t *testing.T) {
 func TestARevokedKey(t *testing.T) {
 	for _, transport := range slices.DeleteFunc([]string{"tcp", "sm", "ucx"}, func(name string) bool { return !available(name) }) {
 		t.Run(transport, func(t *testing.T) {
-			nodes := startJob(t, transport, transport)
-			n, memory := nodes[0], make([]byte, 8)
-			region := register(t, nodes[1], btl.Memory{Bytes: memory})
-			locked(nodes[1], region.Close)
+			processes := startJob(t, transport, transport)
+			n, memory := processes[0], make([]byte, 8)
+			region := register(t, processes[1], btl.Memory{Bytes: memory})
+			locked(processes[1], region.Close)
 			// A transport that can see the owner's tables knows at once, and another at the first access.
 			r, err := n.Unpack(1, region.Key)
 			if err == nil {
@@ -166,7 +166,7 @@ func TestARevokedKey(t *testing.T) {
 				}
 			}
 			assert.ErrorIs(t, err, btl.ErrKeyRevoked)
-			locked(nodes[1], func() { assert.Equal(t, make([]byte, 8), memory) })
+			locked(processes[1], func() { assert.Equal(t, make([]byte, 8), memory) })
 		})
 	}
 }

@@ -6,40 +6,40 @@ import (
 )
 
 // stir is a transport's Wake.
-func (n *Node) stir(t *Transport) {
+func (proc *Process) stir(t *Transport) {
 	if !t.woken.Swap(true) {
-		n.stirred.Store(true)
+		proc.stirred.Store(true)
 	}
-	n.Engine.Wake()
+	proc.Engine.Wake()
 }
 
 // activate has a transport polled from now on.
-func (n *Node) activate(t *Transport) {
+func (proc *Process) activate(t *Transport) {
 	if !t.dormant {
 		return
 	}
 	t.dormant = false
-	n.active = append(n.active, t)
-	if !n.armed {
+	proc.active = append(proc.active, t)
+	if !proc.armed {
 		t.Disarm()
 	}
 }
 
-func (n *Node) activateWoken() {
-	n.stirred.Store(false)
-	for _, t := range n.transports {
+func (proc *Process) activateWoken() {
+	proc.stirred.Store(false)
+	for _, t := range proc.transports {
 		if t.woken.Load() {
-			n.activate(t)
+			proc.activate(t)
 		}
 	}
 }
 
-// source is the node as its engine sees it.
-type source Node
+// source is the process as its engine sees it.
+type source Process
 
 func (s *source) Poll() int {
 	if s.stirred.Load() {
-		(*Node)(s).activateWoken()
+		(*Process)(s).activateWoken()
 	}
 	count := 0
 	for _, t := range s.active {
@@ -81,8 +81,8 @@ func (s *source) Disarm() {
 }
 
 // doze returns a wait in the kernel, if all traffic from other processes comes through sockets.
-func (n *Node) doze() (d sock.Doze, ok bool) {
-	for _, t := range n.active {
+func (proc *Process) doze() (d sock.Doze, ok bool) {
+	for _, t := range proc.active {
 		if t.Reach == btl.SameProcess {
 			continue
 		}

@@ -19,7 +19,7 @@ type Job struct {
 	MultiHost bool
 	// Secret admits its holders to the job's transports.
 	Secret [32]byte
-	// Worker is the card of this host's DPU worker, or nil if the launcher provides none.
+	// Worker is the address of this host's DPU worker, or nil if the launcher provides none.
 	Worker []byte
 	// InProcess says that the other ranks are goroutines of this process.
 	InProcess bool
@@ -31,9 +31,9 @@ type Job struct {
 // Its methods are safe from any goroutine.
 type Launcher interface {
 	Job() Job
-	// Exchange publishes this rank's card and returns every rank's, in rank order.
+	// Exchange publishes this rank's address and returns every rank's, in rank order.
 	// It is called once.
-	Exchange(ctx context.Context, card []byte) ([][]byte, error)
+	Exchange(ctx context.Context, address []byte) ([][]byte, error)
 	// Watch has the launcher's events delivered to o, earlier ones included.
 	Watch(o Observer)
 	// Finish returns once every rank has called it or failed. Until then the

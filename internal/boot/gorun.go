@@ -31,9 +31,9 @@ type gorunClient struct {
 	// leaving says that Finish has returned, so that the transports are about to close.
 	leaving   atomic.Bool
 	witnessed [PeerLost + 1]sync.Once
-	// exchanged closes once cards or exchangeErr is set.
+	// exchanged closes once addresses or exchangeErr is set.
 	exchanged, finished chan struct{}
-	cards               [][]byte
+	addresses           [][]byte
 	exchangeErr         error
 }
 
@@ -86,7 +86,7 @@ func (c *gorunClient) listen() {
 			return
 		}
 		switch m := m.(type) {
-		case Cards:
+		case Addresses:
 			c.endExchange(m.All, nil)
 		case Finished:
 			close(c.finished)
@@ -123,27 +123,27 @@ func orphaned(rank int, launcher string, cause error) {
 	os.Exit(1)
 }
 
-func (c *gorunClient) endExchange(cards [][]byte, err error) {
+func (c *gorunClient) endExchange(addresses [][]byte, err error) {
 	select {
 	case <-c.exchanged:
 	default:
-		c.cards, c.exchangeErr = cards, err
+		c.addresses, c.exchangeErr = addresses, err
 		close(c.exchanged)
 	}
 }
 
 func (c *gorunClient) Job() Job { return c.job }
 
-func (c *gorunClient) Exchange(ctx context.Context, card []byte) ([][]byte, error) {
+func (c *gorunClient) Exchange(ctx context.Context, address []byte) ([][]byte, error) {
 	if c.joined.Swap(true) {
 		return nil, errExchangedTwice
 	}
-	defer c.waitIn(waitingForCards)()
-	c.conn.Send(Card{Data: append([]byte(nil), card...)})
+	defer c.waitIn(waitingForAddresses)()
+	c.conn.Send(Address{Data: append([]byte(nil), address...)})
 	if err := await(ctx, c.exchanged); err != nil {
 		return nil, err
 	}
-	return c.cards, c.exchangeErr
+	return c.addresses, c.exchangeErr
 }
 
 func (c *gorunClient) Finish(ctx context.Context) error {

@@ -18,12 +18,12 @@ const InProcessHost = "localhost"
 // A Group stands in for the launcher when all ranks are goroutines of one process.
 type Group struct {
 	members []*member
-	// exchanged closes when every card is in, broken when the first rank fails,
+	// exchanged closes when every address is in, broken when the first rank fails,
 	// and finished when every rank has finished or failed.
 	exchanged, broken, finished chan struct{}
 
 	mu                  sync.Mutex
-	cards               [][]byte
+	addresses           [][]byte
 	missing, unfinished int
 	failure             error
 	// onFailure, if not nil, sees each failure before any rank does.
@@ -40,11 +40,11 @@ type member struct {
 	leaving, announced bool
 }
 
-// InProcess returns a job of n ranks on one host. The worker's card may be nil.
+// InProcess returns a job of n ranks on one host. The worker's address may be nil.
 func InProcess(n int, secret [32]byte, worker []byte) *Group {
 	g := &Group{
 		exchanged: make(chan struct{}), broken: make(chan struct{}), finished: make(chan struct{}),
-		cards: make([][]byte, n), missing: n, unfinished: n,
+		addresses: make([][]byte, n), missing: n, unfinished: n,
 	}
 	for rank := range n {
 		g.members = append(g.members, &member{group: g, job: Job{
@@ -145,11 +145,11 @@ func (g *Group) Describe() string {
 
 func (m *member) Job() Job { return m.job }
 
-func (m *member) Exchange(ctx context.Context, card []byte) ([][]byte, error) {
-	if err := m.publish(card); err != nil {
+func (m *member) Exchange(ctx context.Context, address []byte) ([][]byte, error) {
+	if err := m.publish(address); err != nil {
 		return nil, err
 	}
-	defer m.waitIn(waitingForCards)()
+	defer m.waitIn(waitingForAddresses)()
 	g := m.group
 	select {
 	case <-g.exchanged:
@@ -162,10 +162,10 @@ func (m *member) Exchange(ctx context.Context, card []byte) ([][]byte, error) {
 	if g.missing > 0 {
 		return nil, g.failure
 	}
-	return slices.Clone(g.cards), nil
+	return slices.Clone(g.addresses), nil
 }
 
-func (m *member) publish(card []byte) error {
+func (m *member) publish(address []byte) error {
 	g := m.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -176,7 +176,7 @@ func (m *member) publish(card []byte) error {
 		return errExchangedTwice
 	}
 	m.published = true
-	g.cards[m.job.Rank] = slices.Clone(card)
+	g.addresses[m.job.Rank] = slices.Clone(address)
 	if g.missing--; g.missing == 0 {
 		close(g.exchanged)
 	}

@@ -23,8 +23,8 @@ func TestGroupExchangesAndFinishes(t *testing.T) {
 	var ranks errgroup.Group
 	for rank := range 3 {
 		ranks.Go(func() error {
-			cards, err := g.Launcher(rank).Exchange(t.Context(), fmt.Append(nil, rank))
-			assert.Equal(t, "[0 1 2]", fmt.Sprintf("%s", cards))
+			addresses, err := g.Launcher(rank).Exchange(t.Context(), fmt.Append(nil, rank))
+			assert.Equal(t, "[0 1 2]", fmt.Sprintf("%s", addresses))
 			return errors.Join(err, g.Launcher(rank).Finish(t.Context()))
 		})
 	}

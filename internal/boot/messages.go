@@ -12,8 +12,8 @@ const Version = 3
 type (
 	// Hello comes first, and is answered by Welcome.
 	Hello struct{ Version, Rank int }
-	// Card is answered by Cards once every rank has sent one.
-	Card struct{ Data []byte }
+	// Address is answered by Addresses once every rank has sent one.
+	Address struct{ Data []byte }
 	// Finishing is answered by Finished once every rank has sent it or failed.
 	Finishing struct{}
 	// A Loss says that a transport has lost a peer: a rank or, from the job's size upwards, a worker.
@@ -47,8 +47,8 @@ type (
 		Job     Job
 		Refusal string
 	}
-	// Cards holds every rank's card.
-	Cards struct{ All [][]byte }
+	// Addresses holds every rank's address.
+	Addresses struct{ All [][]byte }
 	// Finished lets the ranks go.
 	Finished struct{}
 	// A Probe asks the peer that a rank has lost whether it still serves its transports.
@@ -67,7 +67,7 @@ type (
 )
 
 func init() {
-	control.Register(Hello{}, Card{}, Finishing{}, Description{}, Counters{}, Failure{}, Warning{}, Sample{}, WrappedUp{},
-		Welcome{}, Cards{}, Finished{}, Inquiry{}, PeerFailed{}, SampleTaken{}, WrapUp{},
+	control.Register(Hello{}, Address{}, Finishing{}, Description{}, Counters{}, Failure{}, Warning{}, Sample{}, WrappedUp{},
+		Welcome{}, Addresses{}, Finished{}, Inquiry{}, PeerFailed{}, SampleTaken{}, WrapUp{},
 		Loss{}, Alive{}, Witnessed{}, Probe{})
 }

@@ -20,10 +20,10 @@ type store interface {
 }
 
 const (
-	keySecret = "gompi-secret"
-	keyCard   = "gompi-card"
-	keyHost   = "gompi-host"
-	keyNodes  = "gompi-nodes"
+	keySecret  = "gompi-secret"
+	keyAddress = "gompi-address"
+	keyHost    = "gompi-host"
+	keyNodes   = "gompi-nodes"
 )
 
 // A storeLauncher makes a Launcher of a store. Those launchers send no events, and may overlook a rank's end.
@@ -104,16 +104,16 @@ func gather(ctx context.Context, s store, n int, key string, value []byte) ([][]
 
 func (l *storeLauncher) Job() Job { return l.job }
 
-func (l *storeLauncher) Exchange(ctx context.Context, card []byte) ([][]byte, error) {
+func (l *storeLauncher) Exchange(ctx context.Context, address []byte) ([][]byte, error) {
 	if l.joined.Swap(true) {
 		return nil, errExchangedTwice
 	}
-	cards, err := gather(ctx, l.store, l.job.Size, keyCard, card)
+	addresses, err := gather(ctx, l.store, l.job.Size, keyAddress, address)
 	l.endRollCall()
 	if err != nil {
 		return nil, explain(ctx, l.calls, err)
 	}
-	return cards, nil
+	return addresses, nil
 }
 
 func (l *storeLauncher) Watch(Observer) {}

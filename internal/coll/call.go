@@ -110,7 +110,7 @@ func (c *Call) pattern(from int) pml.Pattern { return pml.Pattern{Source: int32(
 func (c *Call) Wait() bool {
 	if c.unpushed {
 		c.unpushed = false
-		c.Node.Engine.Push()
+		c.Process.Engine.Push()
 	}
 	for _, t := range c.pending {
 		status, err := c.finish(t.request)

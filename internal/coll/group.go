@@ -1,5 +1,5 @@
 // Package coll holds the collective algorithms. They work on bytes, over the
-// tagged messages of package pml, under the node's lock.
+// tagged messages of package pml, under the process's lock.
 //
 // Each chooses its algorithm from the signature and the members' layout alone, so members that agree choose alike.
 package coll
@@ -22,7 +22,7 @@ import (
 // number as their tag. When one fails, its member revokes that tag and all higher
 // ones everywhere; earlier collectives, which others may still be in, finish.
 type Group struct {
-	Node    *bml.Node
+	Process *bml.Process
 	Context *pml.Context
 	// Members maps ranks to processes.
 	Members []btl.PeerID
@@ -99,7 +99,7 @@ func (g *Group) begin(ctx context.Context, c *Call) {
 		g.refuseConcurrent(c)
 	}
 	g.next++
-	if r := g.Node.Engine.Trace; r != nil {
+	if r := g.Process.Engine.Trace; r != nil {
 		c.span = r.Begin(c.event())
 	}
 	if c.err = g.Context.Refusal(c.tag); c.err == nil && !progress.Endless(ctx) {

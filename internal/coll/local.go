@@ -39,17 +39,17 @@ func (s *scratch) freeBorrowed() {
 	s.borrowed = s.borrowed[:0]
 }
 
-// Unlocked runs f without the node's lock, unless the call has failed.
+// Unlocked runs f without the process's lock, unless the call has failed.
 func (c *Call) Unlocked(f func()) {
 	if c.err != nil {
 		return
 	}
-	c.Node.Engine.Push()
-	if r := c.Node.Engine.Trace; r != nil {
+	c.Process.Engine.Push()
+	if r := c.Process.Engine.Trace; r != nil {
 		defer r.Wait(&c.sig).End()
 	}
-	c.Node.Engine.Unlock()
-	defer c.Node.Engine.Lock()
+	c.Process.Engine.Unlock()
+	defer c.Process.Engine.Lock()
 	f()
 }
 

@@ -49,7 +49,7 @@ func Survivors(call *Call, awaitDeath func(btl.PeerID) error) (ranks []int) {
 			ranks = append(ranks, rank)
 		}
 	}
-	if c.Fail(c.Node.Lost(c.Members[c.Rank])); !slices.Contains(ranks, c.Rank) {
+	if c.Fail(c.Process.Lost(c.Members[c.Rank])); !slices.Contains(ranks, c.Rank) {
 		c.Fail(errGivenUp)
 	}
 	return ranks
@@ -65,7 +65,7 @@ func (c agreement) offer(data []byte) []*pml.Request {
 			c.tolerate(rank, err)
 		}
 	}
-	c.Node.Engine.Push()
+	c.Process.Engine.Push()
 	return requests
 }
 

@@ -61,7 +61,7 @@ func (g *Group) formTeams() {
 	size := len(g.Members)
 	count, layout := size, bml.Layout{Runs: 1}
 	if size > 1 {
-		layout = g.Node.Layout(g.Members)
+		layout = g.Process.Layout(g.Members)
 	}
 	if size > 2 {
 		count = teamCount(size, layout)

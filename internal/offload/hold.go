@@ -13,7 +13,7 @@ import (
 // A Session is a launcher's hold on a worker.
 type Session struct {
 	*channel
-	card    []byte
+	address []byte
 	closing atomic.Bool
 	pings   pings
 
@@ -35,7 +35,7 @@ func Open(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
 		conn.Close()
 		return nil, err
 	}
-	s.card = r.Card
+	s.address = r.Address
 	if spec.Inspect.Any() {
 		s.askForSample()
 	}
@@ -83,8 +83,8 @@ func (s *Session) listen(spec Spec, ahead int64) error {
 	}
 }
 
-// Card returns the worker's card, for the ranks of its host.
-func (s *Session) Card() []byte { return s.card }
+// Address returns the worker's address, for the ranks of its host.
+func (s *Session) Address() []byte { return s.address }
 
 // Lost waits until the session has ended. It returns why, or nil if that was by Close.
 func (s *Session) Lost() error {

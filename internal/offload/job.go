@@ -56,56 +56,56 @@ func Start(spec Spec) (*Worker, error) {
 	if spec.Remote {
 		spec.Settings = withTransports(spec.Settings, func(f btl.Factory) bool { return f.Reach != btl.SameHost })
 	}
-	node, err := bml.Open(bml.Config{
+	process, err := bml.Open(bml.Config{
 		Self: btl.PeerID(spec.Ranks + spec.Index), Ranks: max(spec.Ranks, 1), LocalRanks: spec.LocalSize,
 		Host: spec.Host, MultiHost: spec.MultiHost, InProcess: spec.InProcess, Secret: spec.Secret, Settings: spec.Settings,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(node.Transports(), func(t *bml.Transport) bool { return t.Reach <= node.JobReach() }) {
-		return nil, errors.Join(ErrNoTransport, node.Close())
+	if !slices.ContainsFunc(process.Transports(), func(t *bml.Transport) bool { return t.Reach <= process.JobReach() }) {
+		return nil, errors.Join(ErrNoTransport, process.Close())
 	}
 	feed := trace.StartFeed(spec.Inspect, spec.Ranks)
-	node.Engine.Trace = feed.Recorder()
-	messages, err := pml.New(node)
+	process.Engine.Trace = feed.Recorder()
+	messages, err := pml.New(process)
 	if err != nil {
 		feed.Close()
-		return nil, errors.Join(err, node.Close())
+		return nil, errors.Join(err, process.Close())
 	}
 	serving, stop := context.WithCancelCause(context.Background())
-	node.OnFailure(func(peer btl.PeerID, err error) {
+	process.OnFailure(func(peer btl.PeerID, err error) {
 		if peer == bml.Everyone {
 			stop(err)
 		}
 	})
-	w := &Worker{NewWorker(node, messages, rma.NewUpdater(node)), serving, feed}
+	w := &Worker{NewWorker(process, messages, rma.NewUpdater(process)), serving, feed}
 	w.worker.Remote = spec.Remote
-	node.Start(nil)
+	process.Start(nil)
 	return w, nil
 }
 
-// Card returns what ranks need in order to reach the worker.
-func (w *Worker) Card() []byte { return w.worker.Node.Card() }
+// Address returns what ranks need in order to reach the worker.
+func (w *Worker) Address() []byte { return w.worker.Process.Address() }
 
 // Report returns the worker's counters so far.
 func (w *Worker) Report() trace.Stats {
-	node := w.worker.Node
-	node.Engine.Lock()
-	defer node.Engine.Unlock()
-	return trace.Stats{Issued: node.Issued.Rows(), Executed: w.worker.Executed.Rows()}
+	process := w.worker.Process
+	process.Engine.Lock()
+	defer process.Engine.Unlock()
+	return trace.Stats{Issued: process.Issued.Rows(), Executed: w.worker.Executed.Rows()}
 }
 
 // Held returns the numbers of things that the worker holds for its job, by their names.
 func (w *Worker) Held() map[string]int {
-	node := w.worker.Node
-	node.Engine.Lock()
-	defer node.Engine.Unlock()
+	process := w.worker.Process
+	process.Engine.Lock()
+	defer process.Engine.Unlock()
 	return w.worker.Held()
 }
 
 // Close stops the worker and frees all that the job held.
 func (w *Worker) Close() error {
 	defer w.feed.Close()
-	return w.worker.Node.Close()
+	return w.worker.Process.Close()
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// NewWorker installs a worker with every plugin on a node that has not started.
-func NewWorker(node *bml.Node, messages *pml.Layer, updates *rma.Updater) *worker.Worker {
-	w := worker.New(node, messages, updates)
+// NewWorker installs a worker with every plugin on a process that has not started.
+func NewWorker(process *bml.Process, messages *pml.Layer, updates *rma.Updater) *worker.Worker {
+	w := worker.New(process, messages, updates)
 	rdmo.Install(w)
 	tagged.Install(w)
 	return w

@@ -44,7 +44,7 @@ const (
 )
 
 type process struct {
-	*bml.Node
+	*bml.Process
 	t        *testing.T
 	messages *pml.Layer
 	port     *client.Port
@@ -62,34 +62,34 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(func() { require.NoError(t, worker.Close()) })
 	var all [3]*process
 	for i := range all {
-		all[i] = newProcess(t, btl.PeerID(i), values, worker.Card())
+		all[i] = newProcess(t, btl.PeerID(i), values, worker.Address())
 	}
 	r := &rig{t, worker, all[0], all[1], all[2]}
-	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.host.Card()})
-	r.must(wire.Command{Type: wire.QueueCreate, Address: r.a.Card()})
-	r.must(wire.Command{Type: wire.QueueCreate, Address: r.b.Card()})
+	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.host.Address()})
+	r.must(wire.Command{Type: wire.QueueCreate, Address: r.a.Address()})
+	r.must(wire.Command{Type: wire.QueueCreate, Address: r.b.Address()})
 	// A stalled process could not finish connecting.
 	r.a.sync()
 	r.b.sync()
 	return r
 }
 
-func newProcess(t *testing.T, id btl.PeerID, values settings.Values, workerCard []byte) *process {
-	node, err := bml.Open(bml.Config{Self: id, Ranks: 3, Host: "here", InProcess: true, Settings: values})
+func newProcess(t *testing.T, id btl.PeerID, values settings.Values, workerAddress []byte) *process {
+	proc, err := bml.Open(bml.Config{Self: id, Ranks: 3, Host: "here", InProcess: true, Settings: values})
 	require.NoError(t, err)
-	p := &process{Node: node, t: t, port: client.NewPort(node, workerID)}
-	p.messages, err = pml.New(node)
+	p := &process{Process: proc, t: t, port: client.NewPort(proc, workerID)}
+	p.messages, err = pml.New(proc)
 	require.NoError(t, err)
-	_, err = node.Introduce(workerCard)
+	_, err = proc.Introduce(workerAddress)
 	require.NoError(t, err)
-	rma.NewUpdater(node)
-	node.Handle(tags.RDMOReply, func(_ btl.PeerID, msg []byte) error {
+	rma.NewUpdater(proc)
+	proc.Handle(tags.RDMOReply, func(_ btl.PeerID, msg []byte) error {
 		reply, err := wire.ParseReply(msg)
 		p.replies = append(p.replies, reply)
 		p.news.Broadcast()
 		return err
 	})
-	node.Start(nil)
+	proc.Start(nil)
 	t.Cleanup(p.die)
 	return p
 }

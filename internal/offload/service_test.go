@@ -64,7 +64,7 @@ func TestJobsComeAndGo(t *testing.T) {
 		require.NoError(t, err)
 		sessions = append(sessions, session)
 	}
-	assert.NotEqual(t, sessions[0].Card(), sessions[1].Card())
+	assert.NotEqual(t, sessions[0].Address(), sessions[1].Address())
 	jobs, err := Status(t.Context(), s.Address(), secretFile(t, testSecret))
 	require.NoError(t, err)
 	require.Len(t, jobs, 3)
@@ -88,20 +88,20 @@ func TestAWorkerThatFailsHangsUp(t *testing.T) {
 	s, _ := serve(t)
 	session, err := Dial(t.Context(), s.Address(), testSpec())
 	require.NoError(t, err)
-	node := s.node(1)
-	node.Engine.Lock()
-	node.Fail(node.Self, io.ErrNoProgress)
-	node.Engine.Unlock()
+	proc := s.proc(1)
+	proc.Engine.Lock()
+	proc.Fail(proc.Self, io.ErrNoProgress)
+	proc.Engine.Unlock()
 	assert.EqualError(t, session.Lost(), "it has stopped")
 	hasJobs(t, s, 0)
 	_, err = session.Close()
 	assert.Error(t, err)
 }
 
-func (s *Service) node(job int) *bml.Node {
+func (s *Service) proc(job int) *bml.Process {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.jobs[job].worker.worker.Node
+	return s.jobs[job].worker.worker.Process
 }
 
 func TestOnlyTheSecretsHoldersAreServed(t *testing.T) {
@@ -215,10 +215,10 @@ func TestARemoteWorkerIsAHostOfItsOwn(t *testing.T) {
 	s, _ := serve(t)
 	session, err := Dial(t.Context(), s.Address(), testSpec())
 	require.NoError(t, err)
-	node := s.node(1)
-	assert.Equal(t, s.Address(), node.Host)
-	assert.False(t, node.MultiHost, "so it listens on loopback")
-	for _, transport := range node.Transports() {
+	proc := s.proc(1)
+	assert.Equal(t, s.Address(), proc.Host)
+	assert.False(t, proc.MultiHost, "so it listens on loopback")
+	for _, transport := range proc.Transports() {
 		assert.NotEqual(t, "sm", transport.Name)
 	}
 	_, err = session.Close()
@@ -226,7 +226,7 @@ func TestARemoteWorkerIsAHostOfItsOwn(t *testing.T) {
 }
 
 func TestAddresses(t *testing.T) {
-	assert.Equal(t, "node3-dpu:7000", AddressFor("%h-dpu:7000", "node3"))
+	assert.Equal(t, "proc3-dpu:7000", AddressFor("%h-dpu:7000", "proc3"))
 	for address, want := range map[string]bool{
 		"": false, "off": false, "local": false, "127.0.0.2:1": false, "[::1]:1": false, "localhost:1": false, "%h-dpu:1": true, "10.0.0.1:1": true,
 	} {

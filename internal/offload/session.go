@@ -26,7 +26,7 @@ type request struct {
 }
 
 type reply struct {
-	Card        []byte
+	Address     []byte
 	Jobs        []JobStatus
 	Err         string
 	NoTransport bool
@@ -111,7 +111,7 @@ func (c *channel) refuse(err error) error {
 func (c *channel) attend(w *Worker) error {
 	// Ranks would wait for ever for a worker that has failed but stays connected.
 	defer context.AfterFunc(w.serving, func() { c.conn.Close() })()
-	err := c.send(reply{Card: w.Card()})
+	err := c.send(reply{Address: w.Address()})
 	for connected := false; err == nil; {
 		var o order
 		switch err = c.receive(&o); {

@@ -229,8 +229,8 @@ func TestEveryFailedCommandIsAnswered(t *testing.T) {
 		cmd  wire.Command
 		want error
 	}{
-		{wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.host.Card()}, wire.ErrClientExists},
-		{wire.Command{Type: wire.ClientInit, ID: 9, Address: r.a.Card()}, btl.ErrProtocol},
+		{wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.host.Address()}, wire.ErrClientExists},
+		{wire.Command{Type: wire.ClientInit, ID: 9, Address: r.a.Address()}, btl.ErrProtocol},
 		{wire.Command{Type: wire.QueueCreate, Address: []byte("nonsense")}, btl.ErrProtocol},
 		{wire.Command{Type: wire.QueueDestroy, ID: 2}, wire.ErrUnknownQueue},
 		{wire.Command{Type: wire.RegionRegister, Key: []byte("nonsense")}, btl.ErrKeyDamaged},
@@ -258,5 +258,5 @@ func TestAClientCanBeRemoved(t *testing.T) {
 	assert.Empty(t, r.worker.Held())
 	r.a.send(l.append("x"))
 	assert.Equal(t, []error{wire.ErrUnknownClient, wire.ErrUnknownClient}, r.a.flush())
-	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.host.Card()})
+	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.host.Address()})
 }

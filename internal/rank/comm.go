@@ -34,14 +34,14 @@ type Codec interface {
 // NewComm returns the communicator of members, among whom this rank is number self. Unless it is alone, id comes from Reserve.
 func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *Comm {
 	c := &Comm{rank: r, messages: r.Messages.Context(uint64(id))}
-	c.group = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
+	c.group = coll.Group{Process: r.Process, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
 	c.messages.Name, c.group.Context.Name = name, "the collectives of "+name
 	c.group.Open()
-	c.recovery = coll.Group{Node: r.Node, Context: r.Messages.Context(uint64(id) + 2), Members: members, Rank: self}
+	c.recovery = coll.Group{Process: r.Process, Context: r.Messages.Context(uint64(id) + 2), Members: members, Rank: self}
 	c.recovery.Context.Name = "the shrinking of " + name
 	r.comms[c] = struct{}{}
 	for _, member := range members {
-		if err := r.Node.Lost(member); err != nil {
+		if err := r.Process.Lost(member); err != nil {
 			c.memberLost(err)
 		}
 	}

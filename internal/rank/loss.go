@@ -20,14 +20,14 @@ type losses struct {
 	worker error
 }
 
-// linkLost is the node's OnLoss.
+// linkLost is the process's OnLoss.
 func (r *Rank) linkLost(peer btl.PeerID, cause error) {
-	if int(peer) < r.Node.Ranks || r.gorun != nil && !ownWorker(r.launcher.Job(), r.Node.Settings) {
+	if int(peer) < r.Process.Ranks || r.gorun != nil && !ownWorker(r.launcher.Job(), r.Process.Settings) {
 		r.losses.unsettled[peer] = struct{}{}
 		r.launcher.Lost(int(peer), cause)
 	} else if r.losses.worker == nil {
 		// It must not be ErrPeerFailed, which programs answer with another Shrink.
-		r.losses.worker = fmt.Errorf("leaving ranks out cannot make up for the loss of %s: %s", r.Node.Name(peer), cause.Error())
+		r.losses.worker = fmt.Errorf("leaving ranks out cannot make up for the loss of %s: %s", r.Process.Name(peer), cause.Error())
 	}
 }
 
@@ -36,26 +36,26 @@ func (r *Rank) RankFailed(rank int, cause error) {
 	r.Engine.Lock()
 	defer r.Engine.Unlock()
 	r.Engine.CatchUp() // its last messages may have arrived
-	r.Node.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
+	r.Process.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
 	delete(r.losses.unsettled, btl.PeerID(rank))
-	r.Node.Room.Broadcast()
+	r.Process.Room.Broadcast()
 	r.Engine.Push()
 }
 
 // awaitVerdicts waits until every peer that this rank has lost is known to have ended.
 func (r *Rank) awaitVerdicts() error {
-	for len(r.losses.unsettled) > 0 && r.Node.Lost(r.Node.Self) == nil {
-		if err := r.Engine.Wait(context.Background(), &r.Node.Room, progress.Label("the launcher's verdict on a lost link")); err != nil {
+	for len(r.losses.unsettled) > 0 && r.Process.Lost(r.Process.Self) == nil {
+		if err := r.Engine.Wait(context.Background(), &r.Process.Room, progress.Label("the launcher's verdict on a lost link")); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(r.Node.Lost(r.Node.Self), r.losses.worker)
+	return cmp.Or(r.Process.Lost(r.Process.Self), r.losses.worker)
 }
 
 // awaitDeath waits until a peer, with which an operation has failed, is known to have ended.
 func (r *Rank) awaitDeath(peer btl.PeerID) error {
-	for r.Node.Lost(peer) == nil {
-		if err := r.Engine.Wait(context.Background(), &r.Node.Room, progress.Label("news of "+r.Node.Name(peer))); err != nil {
+	for r.Process.Lost(peer) == nil {
+		if err := r.Engine.Wait(context.Background(), &r.Process.Room, progress.Label("news of "+r.Process.Name(peer))); err != nil {
 			return err
 		}
 	}

@@ -54,17 +54,17 @@ func (r *Rank) meetNeighbours() (err error) {
 	defer r.Engine.Unlock()
 	n := &neighbours{rank: r, messages: r.Messages.Context(neighboursContext)}
 	n.messages.Name = "the closing of the world"
-	if n.linkTimeout, err = r.Node.Settings.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout); err != nil {
+	if n.linkTimeout, err = r.Process.Settings.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout); err != nil {
 		return err
 	}
-	parent, children := treeOf(r.Node.Self, btl.PeerID(r.Node.Ranks))
-	unreachable := func(peer btl.PeerID) bool { return errors.Is(r.Node.Peer(peer).Err(), btl.ErrUnreachable) }
+	parent, children := treeOf(r.Process.Self, btl.PeerID(r.Process.Ranks))
+	unreachable := func(peer btl.PeerID) bool { return errors.Is(r.Process.Peer(peer).Err(), btl.ErrUnreachable) }
 	n.parent, n.children = slices.DeleteFunc(parent, unreachable), slices.DeleteFunc(children, unreachable)
 	r.neighbours = n
-	r.Node.OnFailure(n.lost)
+	r.Process.OnFailure(n.lost)
 	for _, peer := range slices.Concat(n.parent, n.children) {
 		n.messages.Nudge(peer, pml.Envelope{}) // some transports connect only for a message
-		if err := r.Node.Lost(peer); err != nil {
+		if err := r.Process.Lost(peer); err != nil {
 			n.lost(peer, err)
 		}
 	}
@@ -92,7 +92,7 @@ func (n *neighbours) lost(peer btl.PeerID, err error) {
 	switch {
 	case peer == bml.Everyone && errors.Is(err, btl.ErrClosed) && n.leaving && n.verdict != nil:
 		n.verdict.Stop()
-	case peer == bml.Everyone || int(peer) >= n.rank.Node.Ranks || n.verdict != nil:
+	case peer == bml.Everyone || int(peer) >= n.rank.Process.Ranks || n.verdict != nil:
 	case n.leaving:
 		// If the peer has passed the launcher's barrier, this rank is about to. If it has died, nobody will.
 		n.verdict = time.AfterFunc(n.linkTimeout, func() { n.endJob(err) })
@@ -156,7 +156,7 @@ func (n *neighbours) hear(ctx context.Context, peers []btl.PeerID) error {
 
 func (n *neighbours) tell(ctx context.Context, peers []btl.PeerID) error {
 	for _, peer := range peers {
-		r, err := n.messages.Send(peer, pml.Envelope{Source: int32(n.rank.Node.Self)}, nil)
+		r, err := n.messages.Send(peer, pml.Envelope{Source: int32(n.rank.Process.Self)}, nil)
 		n.rank.Engine.Push()
 		if r != nil {
 			_, err = r.Wait(ctx, r.Generation())

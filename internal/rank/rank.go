@@ -22,8 +22,8 @@ import (
 
 // A Rank is all that one member of a job has.
 type Rank struct {
-	Node *bml.Node
-	// Engine is Node's, and the lock that guards the rank.
+	Process *bml.Process
+	// Engine is Process's, and the lock that guards the rank.
 	Engine    *progress.Engine
 	Messages  *pml.Layer
 	Updates   *rma.Updater
@@ -59,9 +59,9 @@ type Rank struct {
 type Resource interface {
 	// Finish says that the application is done, though the rank still serves others. The lock is held.
 	Finish()
-	// Discard frees it. The node has closed, and the lock is held.
+	// Discard frees it. The process has closed, and the lock is held.
 	Discard()
-	// PeerFailed is called like an observer of bml.Node.OnFailure.
+	// PeerFailed is called like an observer of bml.Process.OnFailure.
 	PeerFailed(peer btl.PeerID, err error)
 }
 
@@ -75,8 +75,8 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 		} else if launcher.Job().InProcess {
 			launcher.Abort(boot.Failure{Reason: err.Error()}) // ahead of the other ranks' errors
 		}
-		if r.Node != nil {
-			err = errors.Join(err, r.Node.Close())
+		if r.Process != nil {
+			err = errors.Join(err, r.Process.Close())
 		}
 		r.closeWorker()
 		_, _ = r.closeFeed(), launcher.Close(nil) // the first error is the one to tell
@@ -102,24 +102,24 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	if r.Counting, err = values.Bool(settings.Stats); err != nil {
 		return err
 	}
-	r.Node, err = bml.Open(bml.Config{
+	r.Process, err = bml.Open(bml.Config{
 		Self: btl.PeerID(job.Rank), Ranks: job.Size, LocalRanks: job.LocalSize,
 		Host: job.Host, MultiHost: job.MultiHost, InProcess: job.InProcess, Secret: job.Secret, Settings: values,
 	})
 	if err != nil {
 		return err
 	}
-	r.Engine = r.Node.Engine
+	r.Engine = r.Process.Engine
 	r.Engine.Trace = r.feed.Recorder()
 	if r.Engine.Trace != nil {
 		r.Engine.Trace.CallName, r.Counting = callName, true
 	}
 	defer r.beginUnlocked("Init")()
-	if r.Messages, err = pml.New(r.Node); err != nil {
+	if r.Messages, err = pml.New(r.Process); err != nil {
 		return err
 	}
-	r.Updates, r.Sync = rma.NewUpdater(r.Node), rma.NewSyncer(r.Node)
-	cards, err := r.exchange(ctx, &job)
+	r.Updates, r.Sync = rma.NewUpdater(r.Process), rma.NewSyncer(r.Process)
+	addresses, err := r.exchange(ctx, &job)
 	if err != nil {
 		return err
 	}
@@ -127,17 +127,17 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	if err != nil {
 		return err
 	}
-	r.Port = client.NewPort(r.Node, workerID)
-	r.Logs, r.Initiator = client.NewLogs(r.Port), client.NewInitiator(r.Node, r.Messages)
-	r.Node.OnFailure(r.peerFailed)
-	r.Node.OnLoss, r.losses.unsettled = r.linkLost, map[btl.PeerID]struct{}{}
+	r.Port = client.NewPort(r.Process, workerID)
+	r.Logs, r.Initiator = client.NewLogs(r.Port), client.NewInitiator(r.Process, r.Messages)
+	r.Process.OnFailure(r.peerFailed)
+	r.Process.OnLoss, r.losses.unsettled = r.linkLost, map[btl.PeerID]struct{}{}
 
 	members := make([]btl.PeerID, job.Size)
 	for i := range members {
 		members[i] = btl.PeerID(i)
 	}
 	r.world = r.NewComm(worldID, "the world", members, job.Rank)
-	r.Node.Start(cards)
+	r.Process.Start(addresses)
 	return r.meetNeighbours()
 }
 
@@ -162,7 +162,7 @@ func (r *Rank) Abort(code int, cause error) {
 }
 
 func (r *Rank) shutDown() error {
-	err := r.Node.Close()
+	err := r.Process.Close()
 	r.closeWorker()
 	r.Engine.Lock()
 	for c := range r.comms {
@@ -183,7 +183,7 @@ func (r *Rank) shutDown() error {
 
 // Report returns the rank's counters so far.
 func (r *Rank) Report() *trace.Stats {
-	report := &trace.Stats{Issued: r.Node.Issued.Rows(), Flows: r.Node.Issued.Flows()}
+	report := &trace.Stats{Issued: r.Process.Issued.Rows(), Flows: r.Process.Issued.Flows()}
 	if r.worker != nil {
 		report.Executed = r.worker.Executed.Rows()
 	}

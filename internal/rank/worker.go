@@ -20,27 +20,27 @@ func ownWorker(job boot.Job, values settings.Values) bool {
 	return job.Worker == nil && wish != "" && wish != settings.DPUOff
 }
 
-// exchange swaps cards with the other ranks. It sets job.Worker if this host's first rank has found the worker.
+// exchange swaps addresses with the other ranks. It sets job.Worker if this host's first rank has found the worker.
 func (r *Rank) exchange(ctx context.Context, job *boot.Job) ([][]byte, error) {
-	own := ownWorker(*job, r.Node.Settings)
-	mine := appendField(nil, r.Node.Card())
+	own := ownWorker(*job, r.Process.Settings)
+	mine := appendField(nil, r.Process.Address())
 	if own && job.LocalRank == 0 {
 		if err := r.openWorker(ctx, *job); err != nil {
 			return nil, err
 		}
-		mine = appendField(appendField(mine, []byte(job.Host)), r.session.Card())
+		mine = appendField(appendField(mine, []byte(job.Host)), r.session.Address())
 	}
-	cards, err := r.launcher.Exchange(ctx, mine)
+	addresses, err := r.launcher.Exchange(ctx, mine)
 	if err != nil {
 		return nil, fmt.Errorf("exchange addresses: %w", err)
 	}
-	for i, blob := range cards {
-		cards[i], blob = cutField(blob)
+	for i, blob := range addresses {
+		addresses[i], blob = cutField(blob)
 		if host, rest := cutField(blob); own && len(rest) > 0 && string(host) == job.Host {
 			job.Worker, _ = cutField(rest)
 		}
 	}
-	return cards, nil
+	return addresses, nil
 }
 
 func appendField(b, field []byte) []byte {
@@ -60,13 +60,13 @@ func cutField(b []byte) (field, rest []byte) {
 func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 	spec := offload.Spec{
 		Secret: job.Secret, Ranks: job.Size, Index: job.Rank, Host: job.Host,
-		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Node.Settings,
+		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Process.Settings,
 		Inspect: r.files.Wants(),
 		Sampled: func(s trace.Sample, taken func()) {
 			r.files.Add(trace.Worker(job.Size+job.Rank, job.Host), s, taken)
 		},
 	}
-	wish := r.Node.Settings[settings.DPU]
+	wish := r.Process.Settings[settings.DPU]
 	if wish == settings.DPULocal {
 		r.session, err = offload.Spawn(spec)
 	} else {
@@ -84,7 +84,7 @@ func (r *Rank) watchWorker() {
 	if err := r.session.Lost(); err != nil {
 		r.Engine.Lock()
 		defer r.Engine.Unlock()
-		r.Node.Lose(r.Port.Worker, err)
+		r.Process.Lose(r.Port.Worker, err)
 		r.Engine.Push()
 	}
 }
@@ -98,18 +98,18 @@ func (r *Rank) closeWorker() {
 
 // placeWorker returns the peer that will execute the appends and scatters to this rank.
 func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
-	wish := r.Node.Settings[settings.DPU]
+	wish := r.Process.Settings[settings.DPU]
 	switch {
 	case wish == settings.DPUOff || (wish == "" && job.Worker == nil):
 	case job.Worker == nil:
 		return 0, fmt.Errorf("%s=%s: this host's first rank has no DPU worker; give all its ranks the same setting", settings.DPU, wish)
-	case r.Node.Shares(job.Worker, r.Node.JobReach()):
-		return r.Node.Introduce(job.Worker)
+	case r.Process.Shares(job.Worker, r.Process.JobReach()):
+		return r.Process.Introduce(job.Worker)
 	case wish != "":
 		return 0, fmt.Errorf("%s=%s: no allowed transport reaches the DPU worker", settings.DPU, wish)
 	case job.LocalRank == 0:
 		slog.Warn("no allowed transport reaches the DPU worker: ranks execute appends and scatters themselves", "host", job.Host)
 	}
-	r.worker = offload.NewWorker(r.Node, r.Messages, r.Updates)
-	return r.Node.Self, nil
+	r.worker = offload.NewWorker(r.Process, r.Messages, r.Updates)
+	return r.Process.Self, nil
 }

@@ -14,10 +14,10 @@ import (
 func (s *Updater) serve(from btl.PeerID, msg []byte) error {
 	req, err := parseRequest(msg)
 	// A lost peer's locks have been passed on, so its late updates would land under the next holder.
-	if err != nil || s.node.Lost(from) != nil {
+	if err != nil || s.process.Lost(from) != nil {
 		return err
 	}
-	region, err := s.node.Memory(req.region)
+	region, err := s.process.Memory(req.region)
 	if err != nil {
 		s.reply(from, req.id, revoked)
 		return nil
@@ -51,7 +51,7 @@ func (s *Updater) serveRange(from btl.PeerID, req *request, region []byte) error
 		req.update.Apply(mem, req.data, nil)
 		return nil
 	}
-	peer := s.node.Peer(from)
+	peer := s.process.Peer(from)
 	if peer.Err() != nil {
 		return nil
 	}
@@ -70,7 +70,7 @@ func (s *Updater) serveRange(from btl.PeerID, req *request, region []byte) error
 }
 
 func (s *Updater) serveGather(from btl.PeerID, req *request, region []byte) error {
-	peer := s.node.Peer(from)
+	peer := s.process.Peer(from)
 	if peer.Err() != nil {
 		return nil
 	}
@@ -105,7 +105,7 @@ func (s *Updater) reply(to btl.PeerID, id, status uint64) {
 	if id == 0 {
 		return
 	}
-	peer := s.node.Peer(to)
+	peer := s.process.Peer(to)
 	putReply(peer.Begin(replySize), id, status)
 	peer.End(tags.UpdateReply)
 }

@@ -46,7 +46,7 @@ type lockRequest struct {
 }
 
 func (r *lockRequest) String() string {
-	return "the lock of a window on " + r.site.service.node.Name(r.to.Peer)
+	return "the lock of a window on " + r.site.service.process.Name(r.to.Peer)
 }
 
 func (r *lockRequest) answer(err error) {
@@ -70,7 +70,7 @@ func (s *Syncer) settle(from btl.PeerID, kind SyncKind, ticket uint64) {
 // After an error the lock is not held.
 func (s *Site) Acquire(ctx context.Context, to SiteAddress, shared bool) (ticket uint64, err error) {
 	service := s.service
-	if err := service.node.Peer(to.Peer).Err(); err != nil {
+	if err := service.process.Peer(to.Peer).Err(); err != nil {
 		return 0, err
 	}
 	r := service.spare.Get()
@@ -82,7 +82,7 @@ func (s *Site) Acquire(ctx context.Context, to SiteAddress, shared bool) (ticket
 		kind = lockShared
 	}
 	service.send(to, kind, ticket)
-	r.answer(service.node.Engine.Await(ctx, &r.Counter, r))
+	r.answer(service.process.Engine.Await(ctx, &r.Counter, r))
 	if err = r.TakeErr(); err == nil && s.interrupted {
 		err = btl.ErrClosed
 	}

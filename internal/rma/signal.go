@@ -17,7 +17,7 @@ type signal struct {
 // Signal sends Posted, Completed or Incomplete to a site.
 func (s *Site) Signal(to SiteAddress, kind SyncKind) error {
 	s.service.send(to, kind, 0)
-	return s.service.node.Lost(to.Peer)
+	return s.service.process.Lost(to.Peer)
 }
 
 func (s *Site) hear(from btl.PeerID, kind SyncKind) {
@@ -35,7 +35,7 @@ func (s *Site) hear(from btl.PeerID, kind SyncKind) {
 
 // Await waits until there is a signal from each of some sites of distinct peers, and takes those. After an error it has taken none.
 func (s *Site) Await(ctx context.Context, kind SyncKind, from []SiteAddress) error {
-	node := s.service.node
+	process := s.service.process
 	missing := func(a SiteAddress) bool { return s.signals[signal{a.Peer, kind}] == 0 }
 	for !s.interrupted {
 		i := slices.IndexFunc(from, missing)
@@ -50,14 +50,14 @@ func (s *Site) Await(ctx context.Context, kind SyncKind, from []SiteAddress) err
 				continue
 			}
 			s.watch(a)
-			if err := node.Lost(a.Peer); err != nil {
+			if err := process.Lost(a.Peer); err != nil {
 				return err
 			}
 			if s.gone[a.Peer] {
-				return fmt.Errorf("the window of %s is %w", node.Name(a.Peer), btl.ErrClosed)
+				return fmt.Errorf("the window of %s is %w", process.Name(a.Peer), btl.ErrClosed)
 			}
 		}
-		if err := node.Engine.Wait(ctx, &s.signalled, progress.Label(node.Name(from[i].Peer)+awaited[kind])); err != nil {
+		if err := process.Engine.Wait(ctx, &s.signalled, progress.Label(process.Name(from[i].Peer)+awaited[kind])); err != nil {
 			return err
 		}
 	}
@@ -68,7 +68,7 @@ func (s *Site) Await(ctx context.Context, kind SyncKind, from []SiteAddress) err
 func (s *Site) CheckComplete(from []SiteAddress) error {
 	for _, a := range from {
 		if s.signals[signal{a.Peer, Incomplete}] > 0 {
-			return fmt.Errorf("%w: updates from %s were lost", btl.ErrPeerFailed, s.service.node.Name(a.Peer))
+			return fmt.Errorf("%w: updates from %s were lost", btl.ErrPeerFailed, s.service.process.Name(a.Peer))
 		}
 	}
 	return nil

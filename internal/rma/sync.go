@@ -40,17 +40,17 @@ const (
 
 // A Syncer is one rank's end of the protocol.
 type Syncer struct {
-	node     *bml.Node
+	process  *bml.Process
 	sites    pool.Table[*Site]
 	requests pool.Table[*lockRequest]
 	spare    pool.Pool[lockRequest]
 }
 
-// NewSyncer installs the service on a node that has not started.
-func NewSyncer(node *bml.Node) *Syncer {
-	s := &Syncer{node: node}
-	node.Handle(tags.WindowSync, s.handle)
-	node.OnFailure(s.peerFailed)
+// NewSyncer installs the service on a process that has not started.
+func NewSyncer(process *bml.Process) *Syncer {
+	s := &Syncer{process: process}
+	process.Handle(tags.WindowSync, s.handle)
+	process.OnFailure(s.peerFailed)
 	return s
 }
 
@@ -114,13 +114,13 @@ func (s *Site) Close() {
 }
 
 func (s *Syncer) send(to SiteAddress, kind SyncKind, ticket uint64) {
-	peer := s.node.Peer(to.Peer)
+	peer := s.process.Peer(to.Peer)
 	b := peer.Begin(messageSize)
 	binary.LittleEndian.PutUint64(b, uint64(kind))
 	binary.LittleEndian.PutUint64(b[8:], to.Site)
 	binary.LittleEndian.PutUint64(b[16:], ticket)
 	peer.End(tags.WindowSync)
-	s.node.Engine.Push()
+	s.process.Engine.Push()
 }
 
 func (s *Syncer) handle(from btl.PeerID, msg []byte) error {
@@ -133,7 +133,7 @@ func (s *Syncer) handle(from btl.PeerID, msg []byte) error {
 	switch locking := kind == lockShared || kind == lockExclusive; {
 	case kind == granted || kind == refused:
 		s.settle(from, kind, ticket)
-	case locking && s.node.Lost(from) != nil:
+	case locking && s.process.Lost(from) != nil:
 		// The news of a death can overtake the last messages, and nobody would release this claim.
 	case locking && open:
 		site.claims = append(site.claims, claim{from, ticket, kind == lockShared})

@@ -15,16 +15,16 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// newService returns one that talks to itself, with the node's lock held. Package osc tests it between ranks.
+// newService returns one that talks to itself, with the process's lock held. Package osc tests it between ranks.
 func newService(t *testing.T) *Syncer {
-	node, err := bml.Open(bml.Config{Ranks: 1, LocalRanks: 1, InProcess: true, Settings: settings.Values{settings.BTL: "self"}})
+	process, err := bml.Open(bml.Config{Ranks: 1, LocalRanks: 1, InProcess: true, Settings: settings.Values{settings.BTL: "self"}})
 	require.NoError(t, err)
-	s := NewSyncer(node)
-	node.Start([][]byte{node.Card()})
-	node.Engine.Lock()
+	s := NewSyncer(process)
+	process.Start([][]byte{process.Address()})
+	process.Engine.Lock()
 	t.Cleanup(func() {
-		node.Engine.Unlock()
-		assert.NoError(t, node.Close())
+		process.Engine.Unlock()
+		assert.NoError(t, process.Close())
 	})
 	return s
 }
@@ -37,11 +37,11 @@ func TestClosedSiteRefusesWaitersAndLatecomers(t *testing.T) {
 	require.NoError(t, err)
 	go func() {
 		for closed := false; !closed; {
-			s.node.Engine.Lock()
+			s.process.Engine.Lock()
 			if closed = len(target.claims) == 2; closed {
 				target.Close()
 			}
-			s.node.Engine.Unlock()
+			s.process.Engine.Unlock()
 		}
 	}()
 	for range 2 {
@@ -67,7 +67,7 @@ func TestBadMessages(t *testing.T) {
 func TestALostRankGetsNoLock(t *testing.T) {
 	s := newService(t)
 	site := s.Open()
-	s.node.Fail(1, errors.New("killed"))
+	s.process.Fail(1, errors.New("killed"))
 	require.NoError(t, s.handle(1, raw.Bytes([]uint64{uint64(lockExclusive), site.ID, 1})))
 	assert.Empty(t, site.claims)
 }

@@ -28,9 +28,9 @@ const (
 	replySize   = 16
 )
 
-// A Updater is one node's end of the protocol. It runs under the node's lock.
+// A Updater is one process's end of the protocol. It runs under the process's lock.
 type Updater struct {
-	node    *bml.Node
+	process *bml.Process
 	pending pool.Table[pending]
 }
 
@@ -40,12 +40,12 @@ type pending struct {
 	done   btl.Completion
 }
 
-// NewUpdater installs the service on a node that has not started.
-func NewUpdater(node *bml.Node) *Updater {
-	s := &Updater{node: node}
-	node.Handle(tags.UpdateRequest, s.serve)
-	node.Handle(tags.UpdateReply, s.settle)
-	node.OnFailure(func(peer btl.PeerID, err error) {
+// NewUpdater installs the service on a process that has not started.
+func NewUpdater(process *bml.Process) *Updater {
+	s := &Updater{process: process}
+	process.Handle(tags.UpdateRequest, s.serve)
+	process.Handle(tags.UpdateReply, s.settle)
+	process.OnFailure(func(peer btl.PeerID, err error) {
 		for id, p := range s.pending.All() {
 			if peer == bml.Everyone || p.peer == peer {
 				s.pending.Remove(id)

@@ -19,7 +19,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// A loop is a node that updates a region of its own. The region is words without the first and the last.
+// A loop is a process that updates a region of its own. The region is words without the first and the last.
 type loop struct {
 	*Updater
 	words  []uint64
@@ -27,20 +27,20 @@ type loop struct {
 	remote *bml.Remote
 }
 
-// newLoop returns with the node's lock held.
+// newLoop returns with the process's lock held.
 func newLoop(t testing.TB) *loop {
-	node, err := bml.Open(bml.Config{Ranks: 1, LocalRanks: 1, InProcess: true, Settings: settings.Values{settings.BTL: "self"}})
+	process, err := bml.Open(bml.Config{Ranks: 1, LocalRanks: 1, InProcess: true, Settings: settings.Values{settings.BTL: "self"}})
 	require.NoError(t, err)
-	l := &loop{Updater: NewUpdater(node), words: []uint64{0, 1, 2, 3, 4, 0}}
-	node.Start([][]byte{node.Card()})
-	node.Engine.Lock()
+	l := &loop{Updater: NewUpdater(process), words: []uint64{0, 1, 2, 3, 4, 0}}
+	process.Start([][]byte{process.Address()})
+	process.Engine.Lock()
 	t.Cleanup(func() {
-		node.Engine.Unlock()
-		assert.NoError(t, node.Close())
+		process.Engine.Unlock()
+		assert.NoError(t, process.Close())
 	})
-	l.region, err = node.Register(btl.Memory{Bytes: raw.Bytes(l.words[1:5])})
+	l.region, err = process.Register(btl.Memory{Bytes: raw.Bytes(l.words[1:5])})
 	require.NoError(t, err)
-	l.remote, err = node.Unpack(0, l.region.Key)
+	l.remote, err = process.Unpack(0, l.region.Key)
 	require.NoError(t, err)
 	return l
 }
@@ -49,7 +49,7 @@ func (l *loop) do(start func(done btl.Completion)) error {
 	var c progress.Counter
 	c.Add(1)
 	start(&c)
-	if err := l.node.Engine.Await(context.Background(), &c, progress.Label("an update")); err != nil {
+	if err := l.process.Engine.Await(context.Background(), &c, progress.Label("an update")); err != nil {
 		return err
 	}
 	return c.TakeErr()
@@ -141,7 +141,7 @@ func FuzzServe(f *testing.F) {
 		if l.serve(0, msg) != nil {
 			require.Equal(t, before, l.words)
 		}
-		l.node.Engine.Poll()
+		l.process.Engine.Poll()
 		require.Zero(t, l.words[0]|l.words[5])
 	})
 }

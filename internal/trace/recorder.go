@@ -9,7 +9,7 @@ import (
 
 // A Recorder collects one process's events. Where tracing is off it is nil, and callers test for that.
 //
-// Those who record hold the node's lock, so the span that began last belongs to the running
+// Those who record hold the process's lock, so the span that began last belongs to the running
 // goroutine, until that gives the lock up in a Wait. This is how spans come to nest.
 type Recorder struct {
 	// Filling receives when half the room is used.
@@ -18,7 +18,7 @@ type Recorder struct {
 	CallName func(callers []uintptr) string
 
 	room int
-	// mu lets Take work while the node's lock is stuck.
+	// mu lets Take work while the process's lock is stuck.
 	mu      sync.Mutex
 	next    encoder
 	changed bool
@@ -60,7 +60,7 @@ func (r *Recorder) Serve(e Event) *Span {
 	return r.current
 }
 
-// BeginUnlocked starts a span during which the node's lock is released, and in which nothing nests.
+// BeginUnlocked starts a span during which the process's lock is released, and in which nothing nests.
 func (r *Recorder) BeginUnlocked(e Event) *Span {
 	r.mu.Lock()
 	defer r.mu.Unlock()

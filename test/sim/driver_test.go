@@ -68,18 +68,18 @@ func simulate(t *testing.T, seed uint64, newProgram func(*driver) program) *driv
 	networks.Store(secret, d.net)
 	defer networks.Delete(secret)
 
-	var card []byte
+	var address []byte
 	if d.worker != "off" {
 		spec := offload.Spec{Secret: secret, Ranks: d.ranks, Host: boot.InProcessHost, InProcess: true, Settings: d.settings}
 		if d.worker == "remote" {
-			spec.Host = "card"
+			spec.Host = "address"
 		}
 		worker, err := offload.Start(spec)
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, worker.Close()) }()
-		card = worker.Card()
+		address = worker.Address()
 	}
-	d.group = boot.InProcess(d.ranks, secret, card)
+	d.group = boot.InProcess(d.ranks, secret, address)
 	d.start()
 	defer d.stop()
 	d.drive()

@@ -24,14 +24,14 @@ func byNIC(t *testing.T, world *mpi.Comm) (used, offered bool) {
 	rank.Engine.Lock()
 	defer rank.Engine.Unlock()
 	var other bool
-	for _, row := range rank.Node.Issued.Rows() {
+	for _, row := range rank.Process.Issued.Rows() {
 		if row.Op == "atomic" || row.Op == "scatter" {
 			nic := row.Transport == "ucx" && row.How == "native"
 			used, other = used || nic, other || !nic
 		}
 	}
-	assert.NotEqual(t, used, other, "a mixture, or no update at all: %v", rank.Node.Issued.Rows())
-	return used, rank.Node.NIC() != nil
+	assert.NotEqual(t, used, other, "a mixture, or no update at all: %v", rank.Process.Issued.Rows())
+	return used, rank.Process.NIC() != nil
 }
 
 // contend has every rank update every rank's part in every way, and checks that nothing was lost.

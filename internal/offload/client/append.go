@@ -39,7 +39,7 @@ func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 		}
 		if s.appends.buffer != nil {
 			s.sendAppends()
-			s.in.node.Engine.Push()
+			s.in.process.Engine.Push()
 		}
 		if err := s.awaitCredit(ctx); err != nil {
 			return nil, err
@@ -58,7 +58,7 @@ func (s *Stream) ReserveNow(n int) ([]byte, error) {
 		return record, nil
 	}
 	s.sendAppends()
-	s.in.node.Engine.Push()
+	s.in.process.Engine.Push()
 	if s.err == nil && s.creditsDue >= maxCredits {
 		return nil, nil
 	}
@@ -121,7 +121,7 @@ func (s *Stream) announce(list []*pml.Request, record []byte) ([]*pml.Request, e
 	for i := range count {
 		start, end := wire.Piece(i, len(record))
 		s.in.lastLarge++
-		piece, err := send(s.worker.ID, pml.Envelope{Source: int32(s.in.node.Self), Tag: s.in.lastLarge}, record[start:end])
+		piece, err := send(s.worker.ID, pml.Envelope{Source: int32(s.in.process.Self), Tag: s.in.lastLarge}, record[start:end])
 		if piece == nil {
 			return list, err
 		}

@@ -59,7 +59,7 @@ func (c *Client) Do(ctx context.Context, cmd wire.Command, late func(id uint64))
 
 // InitCommand returns the command that makes this host a client.
 func (c *Client) InitCommand() wire.Command {
-	return wire.Command{Type: wire.ClientInit, ID: c.ID, Address: c.port.node.Card()}
+	return wire.Command{Type: wire.ClientInit, ID: c.ID, Address: c.port.process.Address()}
 }
 
 // RegisterCommand returns the command that registers a region, with a handle if its memory can be mapped.

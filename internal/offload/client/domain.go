@@ -18,7 +18,7 @@ import (
 // A Domain is one rank's part in a group whose workers know each other. Package
 // dpu's Worker has the same underlying type, which is why every field is unexported.
 type Domain struct {
-	node      *bml.Node
+	process   *bml.Process
 	port      *Port
 	initiator *Initiator
 	mailbox   uint64
@@ -43,21 +43,21 @@ type member struct {
 // NewDomain returns a domain that is usable after Meet. It calls forget once it has been closed.
 func NewDomain(port *Port, initiator *Initiator, forget func()) *Domain {
 	return &Domain{
-		node: port.node, port: port, initiator: initiator, mailbox: port.newID(), forget: forget,
+		process: port.process, port: port, initiator: initiator, mailbox: port.newID(), forget: forget,
 		clients: map[*DomainClient]struct{}{}, streams: map[*Stream]struct{}{}, requests: map[*Request]struct{}{},
 	}
 }
 
-// Node returns the node whose lock the other methods need.
-func (d *Domain) Node() *bml.Node { return d.node }
+// Process returns the process whose lock the other methods need.
+func (d *Domain) Process() *bml.Process { return d.process }
 
 // Description returns what the other members need for Meet.
 func (d *Domain) Description() []byte {
-	return append(binary.LittleEndian.AppendUint64(nil, d.mailbox), d.WorkerCard()...)
+	return append(binary.LittleEndian.AppendUint64(nil, d.mailbox), d.WorkerAddress()...)
 }
 
-// WorkerCard returns the card of this rank's worker.
-func (d *Domain) WorkerCard() []byte { return d.node.CardOf(d.port.Worker) }
+// WorkerAddress returns the address of this rank's worker.
+func (d *Domain) WorkerAddress() []byte { return d.process.AddressOf(d.port.Worker) }
 
 // Meet takes in the members' descriptions, and returns once this rank's worker knows theirs.
 // Nobody may send before all have met.
@@ -66,7 +66,7 @@ func (d *Domain) Meet(ctx context.Context, ranks []btl.PeerID, descriptions [][]
 		if len(description) < 8 {
 			return fmt.Errorf("%w: bad description of a worker", btl.ErrProtocol)
 		}
-		worker, err := d.node.Introduce(description[8:])
+		worker, err := d.process.Introduce(description[8:])
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (d *Domain) Meet(ctx context.Context, ranks []btl.PeerID, descriptions [][]
 	// Commands keep their order, so the answer to this one stands for them all.
 	answered := new(progress.Counter)
 	answered.Add(1)
-	d.port.Send(wire.Introduction, 0, d.node.Card(), func(_ []byte, err error) { answered.Complete(err) })
+	d.port.Send(wire.Introduction, 0, d.process.Address(), func(_ []byte, err error) { answered.Complete(err) })
 	return d.port.await(ctx, answered)
 }
 
@@ -95,12 +95,12 @@ func (d *Domain) member(rank int) (member, error) {
 	return d.members[rank], d.Err()
 }
 
-// CardOf returns a member's card, or nil if there is no such member.
-func (d *Domain) CardOf(rank int) []byte {
+// AddressOf returns a member's address, or nil if there is no such member.
+func (d *Domain) AddressOf(rank int) []byte {
 	if uint(rank) >= uint(len(d.members)) {
 		return nil
 	}
-	return d.node.CardOf(d.members[rank].rank)
+	return d.process.AddressOf(d.members[rank].rank)
 }
 
 // Connect returns a use of the plain stream to a member's client.
@@ -109,7 +109,7 @@ func (d *Domain) Connect(rank int, client uint64) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := d.initiator.openPlain(m.rank, d.node.CardOf(m.worker), client)
+	s, err := d.initiator.openPlain(m.rank, d.process.AddressOf(m.worker), client)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (d *Domain) expose(b []byte) (*bml.Region, error) {
 	if i >= 0 && len(b) > 0 {
 		memory.File = d.segments[i].File
 	}
-	return d.node.Register(memory)
+	return d.process.Register(memory)
 }
 
 // PeerFailed implements core.Resource. Any receive may have been meant for the lost member's message.

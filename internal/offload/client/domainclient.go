@@ -37,12 +37,12 @@ func (d *Domain) NewClient(ctx context.Context) (*DomainClient, error) {
 // ID returns the client's id.
 func (c *DomainClient) ID() uint64 { return c.client.ID }
 
-// CreateQueue admits the owner of a card.
-func (c *DomainClient) CreateQueue(ctx context.Context, card []byte) (uint64, error) {
+// CreateQueue admits the owner of an address.
+func (c *DomainClient) CreateQueue(ctx context.Context, address []byte) (uint64, error) {
 	if c.closed {
 		return 0, btl.ErrClosed
 	}
-	return c.client.Do(ctx, wire.Command{Type: wire.QueueCreate, Address: card}, func(id uint64) {
+	return c.client.Do(ctx, wire.Command{Type: wire.QueueCreate, Address: address}, func(id uint64) {
 		c.client.Start(wire.Command{Type: wire.QueueDestroy, ID: id}, func(wire.Notification, error) {})
 	})
 }

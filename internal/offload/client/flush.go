@@ -49,7 +49,7 @@ func (s *Stream) StartFlush() Ticket {
 
 func (s *Stream) await(ctx context.Context, ticket Ticket) error {
 	for s.err == nil && s.flushesDone < ticket.flush {
-		if err := s.in.node.Engine.Wait(ctx, &s.replied, s); err != nil {
+		if err := s.in.process.Engine.Wait(ctx, &s.replied, s); err != nil {
 			return err
 		}
 	}
@@ -68,7 +68,7 @@ func (s *Stream) AwaitApplied(ctx context.Context, ticket Ticket) error {
 // AwaitAnswer waits until nothing that preceded the ticket can still take effect, even if the stream is closed meanwhile.
 func (s *Stream) AwaitAnswer(ticket Ticket) {
 	for !s.bereaved && s.flushesDone < ticket.flush {
-		if s.in.node.Engine.Wait(context.Background(), &s.replied, s) != nil {
+		if s.in.process.Engine.Wait(context.Background(), &s.replied, s) != nil {
 			return
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 // An Initiator is a rank's set of streams.
 type Initiator struct {
-	node     *bml.Node
+	process  *bml.Process
 	messages *pml.Layer
 	streams  map[uint32]*Stream
 	plain    map[plainKey]*Stream
@@ -19,11 +19,11 @@ type Initiator struct {
 	lastLarge  uint64
 }
 
-// NewInitiator installs an initiator on a node that has not started.
-func NewInitiator(node *bml.Node, messages *pml.Layer) *Initiator {
-	in := &Initiator{node: node, messages: messages, streams: map[uint32]*Stream{}, plain: map[plainKey]*Stream{}}
-	node.Handle(tags.RDMOReply, in.handleReply)
-	node.OnFailure(func(peer btl.PeerID, err error) {
+// NewInitiator installs an initiator on a process that has not started.
+func NewInitiator(process *bml.Process, messages *pml.Layer) *Initiator {
+	in := &Initiator{process: process, messages: messages, streams: map[uint32]*Stream{}, plain: map[plainKey]*Stream{}}
+	process.Handle(tags.RDMOReply, in.handleReply)
+	process.OnFailure(func(peer btl.PeerID, err error) {
 		for _, s := range in.streams {
 			if peer == bml.Everyone || peer == s.worker.ID || peer == s.owner {
 				s.bereaved = true
@@ -51,24 +51,24 @@ type StreamOptions struct {
 	WaitForRoom int
 }
 
-// Open returns a new stream to a log of the rank owner, whose worker has the given card.
-func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, opts StreamOptions) (*Stream, error) {
-	id, err := in.node.Introduce(workerCard)
+// Open returns a new stream to a log of the rank owner, whose worker has the given address.
+func (in *Initiator) Open(owner btl.PeerID, workerAddress []byte, target Target, opts StreamOptions) (*Stream, error) {
+	id, err := in.process.Introduce(workerAddress)
 	if err != nil {
 		return nil, err
 	}
-	worker := in.node.Peer(id)
+	worker := in.process.Peer(id)
 	if err := worker.Err(); err != nil {
 		return nil, err
 	}
-	if err := in.node.Lost(owner); err != nil {
+	if err := in.process.Lost(owner); err != nil {
 		return nil, err
 	}
 	for in.lastStream++; in.lastStream > wire.MaxStream || in.streams[in.lastStream] != nil; {
 		in.lastStream = in.lastStream%(wire.MaxStream+1) + 1
 	}
 	s := &Stream{in: in, owner: owner, worker: worker, target: target, id: in.lastStream, number: in.lastStream, onIssue: opts.OnIssue}
-	s.packSize = min(max(packMemory/in.node.Ranks, minPack), maxPack, worker.MaxMessage()-wire.PackedAppendSize)
+	s.packSize = min(max(packMemory/in.process.Ranks, minPack), maxPack, worker.MaxMessage()-wire.PackedAppendSize)
 	s.directSize = min(s.packSize, remoteScatter)
 	if worker.Transport.Reach != btl.AnyHost {
 		s.packSize, s.directSize = min(s.packSize, localPack), min(s.packSize, localScatter)
@@ -76,8 +76,8 @@ func (in *Initiator) Open(owner btl.PeerID, workerCard []byte, target Target, op
 	if opts.WaitForRoom > 0 {
 		s.always, s.packSize = wire.WaitForRoom, min(s.packSize, opts.WaitForRoom+wire.LengthSize)
 	}
-	s.appendCount = in.node.Issued.To(int(owner), worker.Transport.Name, "append", "")
-	s.scatterCount = in.node.Issued.To(int(owner), worker.Transport.Name, "scatter", "")
+	s.appendCount = in.process.Issued.To(int(owner), worker.Transport.Name, "append", "")
+	s.scatterCount = in.process.Issued.To(int(owner), worker.Transport.Name, "scatter", "")
 	in.streams[s.id] = s
 	return s, nil
 }

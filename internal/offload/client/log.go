@@ -12,7 +12,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 )
 
-// A Target is all that an initiator needs, beside the worker's card, in order to reach a log.
+// A Target is all that an initiator needs, beside the worker's address, in order to reach a log.
 type Target struct {
 	Client uint64
 	Tail   wire.Tail
@@ -52,8 +52,8 @@ func (ls *Logs) Open(ctx context.Context, region *bml.Region, initiators []btl.P
 	return &Log{Target: target, logs: ls, slot: slot, base: region.Base()}, nil
 }
 
-// WorkerCard returns the card of the worker that serves the log.
-func (l *Log) WorkerCard() []byte { return l.logs.node.CardOf(l.logs.client.port.Worker) }
+// WorkerAddress returns the address of the worker that serves the log.
+func (l *Log) WorkerAddress() []byte { return l.logs.process.AddressOf(l.logs.client.port.Worker) }
 
 // Len returns the number of bytes appended, all of them in whole records. It is 0 once the log is closed.
 func (l *Log) Len() int {
@@ -71,7 +71,7 @@ func (l *Log) Wait(ctx context.Context, n int) error {
 		}
 		if l.watching == 0 || l.watching > n {
 			l.watch(n)
-		} else if err := l.logs.node.Engine.Wait(ctx, &l.moved, l); err != nil {
+		} else if err := l.logs.process.Engine.Wait(ctx, &l.moved, l); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,8 @@ import (
 
 // Logs makes the regions of a rank's windows known to its worker. It contacts the worker on first use.
 type Logs struct {
-	client *Client
-	node   *bml.Node
+	client  *Client
+	process *bml.Process
 
 	started bool
 	// admitted has each initiator's queue, once setup is done.
@@ -43,7 +43,7 @@ const (
 
 // NewLogs returns the rank's logs. Their client id is the rank's own.
 func NewLogs(port *Port) *Logs {
-	return &Logs{client: port.Client(uint64(port.node.Self)), node: port.node, admitted: map[btl.PeerID]uint64{}}
+	return &Logs{client: port.Client(uint64(port.process.Self)), process: port.process, admitted: map[btl.PeerID]uint64{}}
 }
 
 // admit lets the initiators in, initialising the client first if need be.
@@ -63,7 +63,7 @@ func (ls *Logs) admit(ctx context.Context, initiators []btl.PeerID) error {
 		}
 		ls.admitted[id] = 0
 		ls.setup.Add(1)
-		ls.client.Start(wire.Command{Type: wire.QueueCreate, Address: ls.node.CardOf(id)}, func(n wire.Notification, err error) {
+		ls.client.Start(wire.Command{Type: wire.QueueCreate, Address: ls.process.AddressOf(id)}, func(n wire.Notification, err error) {
 			ls.admitted[id] = n.ID
 			answered(n, err)
 		})
@@ -94,7 +94,7 @@ func (ls *Logs) addSegment(ctx context.Context) error {
 		return err
 	}
 	ls.segments = append(ls.segments, segment)
-	region, err := ls.node.Register(btl.Memory{Bytes: segment.Bytes, File: segment.File})
+	region, err := ls.process.Register(btl.Memory{Bytes: segment.Bytes, File: segment.File})
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (ls *Logs) addSegment(ctx context.Context) error {
 	return nil
 }
 
-// Close frees the tails' memory, after the node has closed.
+// Close frees the tails' memory, after the process has closed.
 func (ls *Logs) Close() {
 	for _, s := range ls.segments {
 		s.CloseFile()

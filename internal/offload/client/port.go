@@ -1,7 +1,7 @@
 // Package client is a rank's side of DPU offload: it configures its own worker with
 // commands, and sends appends and scatters to the workers of others.
 //
-// Everything here runs under the node's lock.
+// Everything here runs under the process's lock.
 package client
 
 import (
@@ -18,11 +18,11 @@ import (
 
 // A Port is the command channel to this rank's worker, for any plugin.
 type Port struct {
-	node *bml.Node
+	process *bml.Process
 	// Worker is the worker's peer: the rank itself with --dpu off.
 	Worker btl.PeerID
 	calls  pool.Table[Answer]
-	// introduced holds the peers whose cards the worker has been sent.
+	// introduced holds the peers whose addresses the worker has been sent.
 	introduced map[btl.PeerID]bool
 	lastID     uint32
 }
@@ -31,11 +31,11 @@ type Port struct {
 // After a failure the notification may be empty.
 type Answer func(notification []byte, err error)
 
-// NewPort installs a port on a node that has not started.
-func NewPort(node *bml.Node, worker btl.PeerID) *Port {
-	p := &Port{node: node, Worker: worker, introduced: map[btl.PeerID]bool{}}
-	node.Handle(tags.WorkerNotice, p.handleNotice)
-	node.OnFailure(func(peer btl.PeerID, err error) {
+// NewPort installs a port on a process that has not started.
+func NewPort(process *bml.Process, worker btl.PeerID) *Port {
+	p := &Port{process: process, Worker: worker, introduced: map[btl.PeerID]bool{}}
+	process.Handle(tags.WorkerNotice, p.handleNotice)
+	process.OnFailure(func(peer btl.PeerID, err error) {
 		if peer == bml.Everyone || peer == worker {
 			for id, answer := range p.calls.All() {
 				p.calls.Remove(id)
@@ -48,7 +48,7 @@ func NewPort(node *bml.Node, worker btl.PeerID) *Port {
 
 // Send issues a command and returns its number. answer is called exactly once, perhaps before Send returns.
 func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer Answer) uint64 {
-	worker := p.node.Peer(p.Worker)
+	worker := p.process.Peer(p.Worker)
 	if err := worker.Err(); err != nil {
 		answer(nil, err)
 		return 0
@@ -57,10 +57,10 @@ func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer 
 		answer(nil, fmt.Errorf("a command of %d bytes is too long for %s", len(command), worker.TransportName()))
 		return 0
 	}
-	p.introduce(p.node.Self) // without its card, the worker could not answer
+	p.introduce(p.process.Self) // without its address, the worker could not answer
 	envelope := wire.Envelope{Request: p.calls.Add(answer), Client: client, Plugin: plugin}
 	worker.Send(tags.WorkerCommand, append(envelope.Append(nil), command...))
-	p.node.Engine.PushSoon()
+	p.process.Engine.PushSoon()
 	return envelope.Request
 }
 
@@ -68,19 +68,19 @@ func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer 
 func (p *Port) introduce(peer btl.PeerID) {
 	if !p.introduced[peer] {
 		p.introduced[peer] = true
-		introduce(p.node.Peer(p.Worker), p.node.CardOf(peer))
+		introduce(p.process.Peer(p.Worker), p.process.AddressOf(peer))
 	}
 }
 
-// introduce sends a worker a card. Its answer is for the request 0, which no call has.
-func introduce(worker *bml.Peer, card []byte) {
-	worker.Send(tags.WorkerCommand, append(wire.Envelope{Plugin: wire.Introduction}.Append(nil), card...))
+// introduce sends a worker an address. Its answer is for the request 0, which no call has.
+func introduce(worker *bml.Peer, address []byte) {
+	worker.Send(tags.WorkerCommand, append(wire.Envelope{Plugin: wire.Introduction}.Append(nil), address...))
 }
 
 // newID returns an id for a client or a mailbox that nobody else in the job has.
 func (p *Port) newID() uint64 {
 	p.lastID++
-	return wire.OwnID(p.node.Self, p.lastID)
+	return wire.OwnID(p.process.Self, p.lastID)
 }
 
 func (p *Port) handleNotice(from btl.PeerID, msg []byte) error {
@@ -96,7 +96,7 @@ func (p *Port) handleNotice(from btl.PeerID, msg []byte) error {
 
 // await waits for commands that complete c.
 func (p *Port) await(ctx context.Context, c *progress.Counter) error {
-	if err := p.node.Engine.Await(ctx, c, progress.Label("an answer from its DPU worker")); err != nil {
+	if err := p.process.Engine.Await(ctx, c, progress.Label("an answer from its DPU worker")); err != nil {
 		return err
 	}
 	return c.TakeErr()

@@ -78,7 +78,7 @@ func (s *Stream) scatterDirectly(ctx context.Context, u datatype.Update, src []b
 	fillEntries(s.begin(&wire.Request{Op: wire.PackedScatter, Update: u}, len(indices)*(datatype.OffsetSize+u.Size)), u.Size, src, indices)
 	s.worker.End(tags.RDMO)
 	s.issued()
-	s.in.node.Engine.Push()
+	s.in.process.Engine.Push()
 	return nil
 }
 
@@ -102,7 +102,7 @@ func fillEntries(entries []byte, size int, src []byte, indices []int) {
 func (s *Stream) openScatters(ctx context.Context, u datatype.Update) error {
 	if s.scatters.buffer != nil {
 		s.sendScatters()
-		s.in.node.Engine.Push()
+		s.in.process.Engine.Push()
 	}
 	if err := s.awaitCredit(ctx); err != nil {
 		return err

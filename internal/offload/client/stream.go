@@ -62,13 +62,13 @@ type Stream struct {
 }
 
 func (s *Stream) String() string {
-	return fmt.Sprintf("%s to take appends or scatters for %s", s.in.node.Name(s.worker.ID), s.in.node.Name(s.owner))
+	return fmt.Sprintf("%s to take appends or scatters for %s", s.in.process.Name(s.worker.ID), s.in.process.Name(s.owner))
 }
 
 // awaitCredit waits until the stream may start another request. It releases the lock if it waits.
 func (s *Stream) awaitCredit(ctx context.Context) error {
 	for s.err == nil && s.creditsDue >= maxCredits {
-		if err := s.in.node.Engine.Wait(ctx, &s.replied, s); err != nil {
+		if err := s.in.process.Engine.Wait(ctx, &s.replied, s); err != nil {
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (s *Stream) begin(req *wire.Request, payload int) []byte {
 		s.uncredited = 0
 		s.creditsDue++
 	}
-	if r := s.in.node.Engine.Trace; r != nil && req.Op != wire.Flush {
+	if r := s.in.process.Engine.Trace; r != nil && req.Op != wire.Flush {
 		r.Mark(trace.Event{Name: req.Op.String(), Peer: int64(s.owner), Tag: trace.None, Bytes: int64(payload)})
 	}
 	b := s.worker.Begin(size)
@@ -115,7 +115,7 @@ func (s *Stream) hold() {
 	s.issued()
 	if !s.held {
 		s.held = true
-		s.in.node.Engine.Hold(s)
+		s.in.process.Engine.Hold(s)
 	}
 }
 
@@ -135,7 +135,7 @@ func (s *Stream) handleReply(r *wire.Reply) {
 		s.report.Stored += r.Stored
 		s.report.Dropped += r.Dropped
 	case wire.Refused:
-		s.report.Err = cmp.Or(s.report.Err, fmt.Errorf("%s refused a request: %w", s.in.node.Name(s.worker.ID), r.Status.Err()))
+		s.report.Err = cmp.Or(s.report.Err, fmt.Errorf("%s refused a request: %w", s.in.process.Name(s.worker.ID), r.Status.Err()))
 	}
 	s.replied.Broadcast()
 	s.forgetIfDone()

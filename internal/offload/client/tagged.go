@@ -93,8 +93,8 @@ func (d *Domain) describe(cmd *wire.TagCommand, b []byte) error {
 		cmd.Buffer, cmd.Mapping = raw.Address(b), d.mappings[i].id
 		return nil
 	}
-	if limit := min(wire.MaxInline, d.node.Peer(d.port.Worker).MaxMessage()-wire.EnvelopeSize-wire.TagCommandSize); len(b) > limit {
-		return cmp.Or(d.node.Lost(d.port.Worker), fmt.Errorf("%w, and its %d bytes exceed the %d that can travel inline", errNotMapped, len(b), limit))
+	if limit := min(wire.MaxInline, d.process.Peer(d.port.Worker).MaxMessage()-wire.EnvelopeSize-wire.TagCommandSize); len(b) > limit {
+		return cmp.Or(d.process.Lost(d.port.Worker), fmt.Errorf("%w, and its %d bytes exceed the %d that can travel inline", errNotMapped, len(b), limit))
 	}
 	return nil
 }
@@ -119,7 +119,7 @@ type Request struct {
 func (d *Domain) Send(b []byte, rank int, tag, context uint64) (*Request, error) {
 	m, err := d.member(rank)
 	r := &Request{domain: d, to: m, cmd: wire.TagCommand{Type: wire.TagSend, Context: context, Tag: tag, Worker: uint64(m.worker), Mailbox: m.mailbox}}
-	if err = cmp.Or(err, d.node.Lost(m.rank), d.describe(&r.cmd, b)); err != nil {
+	if err = cmp.Or(err, d.process.Lost(m.rank), d.describe(&r.cmd, b)); err != nil {
 		return nil, err
 	}
 	if r.cmd.Mapping == 0 {
@@ -166,7 +166,7 @@ func (r *Request) cancel(cause error) {
 // Done reports whether the request has its result.
 func (r *Request) Done() bool {
 	if !r.done {
-		r.domain.node.Engine.Poll()
+		r.domain.process.Engine.Poll()
 	}
 	return r.done
 }
@@ -174,7 +174,7 @@ func (r *Request) Done() bool {
 // Wait returns the result. If ctx ends it cancels the request, and still waits to learn whether that came in time.
 func (r *Request) Wait(ctx context.Context) (wire.TagNotification, error) {
 	for !r.done {
-		switch err := r.domain.node.Engine.Wait(ctx, &r.answered, r); {
+		switch err := r.domain.process.Engine.Wait(ctx, &r.answered, r); {
 		case err == nil || r.done:
 		case errors.Is(err, btl.ErrClosed):
 			return wire.TagNotification{}, err

@@ -25,10 +25,10 @@ func (p *Port) TakeBack(cause error, regions []*bml.Region, released *progress.C
 		r.Revoke(revoked.Complete)
 	}
 	var err error
-	if len(regions) > 0 && (mapped || p.Worker == p.node.Self) {
-		err = p.node.Engine.Await(ctx, released, others)
+	if len(regions) > 0 && (mapped || p.Worker == p.process.Self) {
+		err = p.process.Engine.Await(ctx, released, others)
 	}
-	if errors.Join(err, p.node.Engine.Await(context.Background(), revoked, others), revoked.TakeErr()) != nil {
+	if errors.Join(err, p.process.Engine.Await(context.Background(), revoked, others), revoked.TakeErr()) != nil {
 		return errors.Join(cause, btl.ErrMemoryInUse)
 	}
 	return cause

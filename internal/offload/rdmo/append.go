@@ -111,5 +111,5 @@ func (s *session) discardLarge(req *wire.Request) {
 		// With nothing to move, a receive is done at once.
 		s.p.Messages.Context(wire.LargeContext).Receive(s.initiator, s.piece(req.Count+uint64(i)), nil).Free()
 	}
-	s.p.Node.Engine.Push()
+	s.p.Process.Engine.Push()
 }

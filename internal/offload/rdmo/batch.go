@@ -76,7 +76,7 @@ func (p *plugin) gather(l *log) {
 	}
 	if !p.held {
 		p.held = true
-		p.Node.Engine.Hold(p)
+		p.Process.Engine.Hold(p)
 	}
 }
 
@@ -109,7 +109,7 @@ func (l *log) launch() {
 	l.flying, l.staged, l.end = l.staged, l.flying, l.next
 	l.enter(putting, 1)
 	l.data.Put(l.flying.bytes, int(l.published-l.data.Base), l)
-	l.p.Node.Engine.Push()
+	l.p.Process.Engine.Push()
 }
 
 // receive has an idle log take a large record, whose pieces s has announced, straight into its place.
@@ -147,7 +147,7 @@ func (l *log) enter(p phase, operations int) {
 func (l *log) atomic(a btl.Atomic) {
 	a.Width = 8
 	l.pointer.Atomic(a, int(l.address-l.pointer.Base), &l.found, l)
-	l.p.Node.Engine.Push()
+	l.p.Process.Engine.Push()
 }
 
 // ordered reports whether an update of the tail cannot overtake a completed put of
@@ -176,11 +176,11 @@ func (l *log) Complete(err error) {
 		l.enter(publishing, 2)
 		l.publish()
 		l.data.Flush(l)
-		l.p.Node.Engine.Push()
+		l.p.Process.Engine.Push()
 	case l.phase == putting:
 		l.enter(flushing, 1)
 		l.data.Flush(l)
-		l.p.Node.Engine.Push()
+		l.p.Process.Engine.Push()
 	case l.phase == flushing || l.phase == receiving:
 		l.enter(publishing, 1)
 		l.publish()

@@ -50,8 +50,8 @@ func (p *plugin) finishDestroying(c *client) {
 }
 
 // createQueue admits an initiator. The connection is made only if that initiator ever sends.
-func (p *plugin) createQueue(c *client, card []byte) (uint64, error) {
-	initiator, err := p.Node.IntroduceAny(card, wire.IsWholeHeader)
+func (p *plugin) createQueue(c *client, address []byte) (uint64, error) {
+	initiator, err := p.Process.IntroduceAny(address, wire.IsWholeHeader)
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", btl.ErrProtocol, err)
 	}

@@ -45,7 +45,7 @@ type plugin struct {
 func Install(w *worker.Worker) {
 	p := &plugin{Worker: w, clients: map[uint64]*client{}, sessions: map[sessionKey]*session{}}
 	w.Register(wire.PluginRDMO, p)
-	w.Node.Handle(tags.RDMO, p.handleRequest)
+	w.Process.Handle(tags.RDMO, p.handleRequest)
 }
 
 // maxErrorText keeps a failure's notification within any transport's messages.
@@ -68,7 +68,7 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 	switch {
 	case err != nil:
 	case cmd.Type == wire.ClientInit:
-		n.ID, n.Blob, err = 0, p.Node.Card(), p.initClient(call.From, &cmd)
+		n.ID, n.Blob, err = 0, p.Process.Address(), p.initClient(call.From, &cmd)
 	case c == nil || c.host != call.From || c.lost != nil || c.destroyed != nil:
 		err = wire.ErrUnknownClient
 	case cmd.Type == wire.QueueCreate:

@@ -41,7 +41,7 @@ func (s *session) forward(r *region, u datatype.Update, entries []byte) error {
 	for batch := range slices.Chunk(entries, perMessage) {
 		s.p.Updates.Scatter(r.Remote, u, batch, s.begin(r, wire.PackedScatter))
 	}
-	s.p.Node.Engine.Push()
+	s.p.Process.Engine.Push()
 	return nil
 }
 
@@ -78,7 +78,7 @@ func (s *session) scatter(c *client, req *wire.Request, arrival uint64) (done bo
 	for _, r := range unflushed {
 		r.Flush(s.begin(r, wire.Scatter))
 	}
-	s.p.Node.Engine.Push()
+	s.p.Process.Engine.Push()
 	return true, nil
 }
 

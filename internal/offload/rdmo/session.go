@@ -77,7 +77,7 @@ func (p *plugin) session(key sessionKey) *session {
 	s := p.sessions[key]
 	if s == nil {
 		s = p.sessionPool.Get()
-		s.p, s.sessionKey, s.peer = p, key, p.Node.Peer(key.initiator)
+		s.p, s.sessionKey, s.peer = p, key, p.Process.Peer(key.initiator)
 		p.sessions[key] = s
 	}
 	return s
@@ -157,7 +157,7 @@ func (s *session) execute(req *wire.Request, arrival uint64) bool {
 		s.p.launchGathered()
 		return false
 	}
-	if r := s.p.Node.Engine.Trace; r != nil {
+	if r := s.p.Process.Engine.Trace; r != nil {
 		defer r.Serve(trace.Event{Name: req.Op.String(), Peer: int64(s.initiator), Tag: trace.None, Bytes: int64(len(req.Payload))}).End()
 	}
 	if req.Flags&wire.Resume != 0 {
@@ -228,7 +228,7 @@ func (s *session) reply(r wire.Reply) {
 	r.Client, r.Stream = s.client, s.stream
 	r.Put(s.peer.Begin(r.Size()))
 	s.peer.End(tags.RDMOReply)
-	s.p.Node.Engine.Push()
+	s.p.Process.Engine.Push()
 }
 
 func (s *session) count(op string, ops, bytes int) {

@@ -37,7 +37,7 @@ func (m *mailbox) startOperation(call worker.Call, cmd *wire.TagCommand, n *wire
 	if m.operations[call.Request] != nil {
 		return fmt.Errorf("%w: request %d is under way already", btl.ErrProtocol, call.Request)
 	}
-	if cmd.Type == wire.TagSend && (cmd.Worker > math.MaxInt32 || m.p.Node.CardOf(btl.PeerID(cmd.Worker)) == nil) {
+	if cmd.Type == wire.TagSend && (cmd.Worker > math.MaxInt32 || m.p.Process.AddressOf(btl.PeerID(cmd.Worker)) == nil) {
 		return fmt.Errorf("worker %d is %w", cmd.Worker, btl.ErrUnreachable)
 	}
 	if m.operations[call.Request] = op; op.mapping != nil {
@@ -80,7 +80,7 @@ func (op *operation) send(cmd *wire.TagCommand) {
 	}
 	head := binary.LittleEndian.AppendUint64(make([]byte, 0, headSize+len(cmd.Data)), cmd.Count)
 	head = append(binary.LittleEndian.AppendUint64(head, first), cmd.Data...)
-	request, err := send(to, pml.Envelope{Source: int32(p.Node.Self), Tag: cmd.Tag}, head)
+	request, err := send(to, pml.Envelope{Source: int32(p.Process.Self), Tag: cmd.Tag}, head)
 	if request == nil {
 		finish(err)
 		return
@@ -156,7 +156,7 @@ func parseHead(head []byte) (size int, first uint64, err error) {
 func (op *operation) finish(peer btl.PeerID, name string, size int, err error) {
 	m := op.m
 	if err == nil {
-		m.p.Executed.Counter(m.p.Node.Peer(peer).TransportName(), name, "").Add(1, size)
+		m.p.Executed.Counter(m.p.Process.Peer(peer).TransportName(), name, "").Add(1, size)
 	}
 	answer(op.call, op.n, err)
 	delete(m.operations, op.call.Request)

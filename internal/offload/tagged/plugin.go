@@ -63,7 +63,7 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 	if err != nil {
 		answer(call, n, err)
 	}
-	p.Node.Engine.Push()
+	p.Process.Engine.Push()
 }
 
 // mailbox returns the mailbox that a command names. Its first command opens it.

@@ -41,7 +41,7 @@ type Command struct {
 	Type CommandType
 	// ID is the new client's id, the queue to destroy or the region to deregister.
 	ID uint64
-	// Address is the card of the host (ClientInit) or of an initiator (QueueCreate).
+	// Address is the address of the host (ClientInit) or of an initiator (QueueCreate).
 	Address []byte
 
 	// These describe the region to register. Handle, which is optional, lets the worker map it.
@@ -117,7 +117,7 @@ type Notification struct {
 	Type CommandType
 	// ID is that of the queue or region concerned.
 	ID uint64
-	// Blob is the worker's card (ClientInit), or the text of an error.
+	// Blob is the worker's address (ClientInit), or the text of an error.
 	Blob []byte
 }
 

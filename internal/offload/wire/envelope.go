@@ -14,7 +14,7 @@ type PluginID uint32
 
 // The plugins.
 const (
-	// Introduction is no plugin, but the frame's own command: its body is a card for the worker to know.
+	// Introduction is no plugin, but the frame's own command: its body is an address for the worker to know.
 	Introduction PluginID = iota
 	PluginRDMO
 	PluginTag

@@ -38,14 +38,14 @@ func (w *Worker) Import(host btl.PeerID, base, length uint64, packedKey, handle 
 		return Memory{}, fmt.Errorf("%w: the key is for %d bytes at %#x", btl.ErrRange, key.Size, key.Base)
 	}
 	m := Memory{Base: key.Base, Size: key.Size}
-	if !w.Remote && key.Owner == host && host != w.Node.Self && w.Node.Peer(host).Host == w.Node.Host {
+	if !w.Remote && key.Owner == host && host != w.Process.Self && w.Process.Peer(host).Host == w.Process.Host {
 		m.Mapped, _ = shm.Import(handle, m.Size) // without a usable handle, the key serves
 	}
 	if m.Mapped != nil {
 		m.Access = direct.Region(m.Mapped)
 		return m, nil
 	}
-	if m.Remote, err = w.Node.Unpack(host, packedKey); err != nil {
+	if m.Remote, err = w.Process.Unpack(host, packedKey); err != nil {
 		return Memory{}, err
 	}
 	m.Access, m.Mapped = m.Remote, m.Remote.Mapped
@@ -60,9 +60,9 @@ func (w *Worker) Store(m *Memory, src []byte, offset int, done btl.Completion) {
 			return
 		}
 		m.Flush(done)
-		w.Node.Engine.Push()
+		w.Process.Engine.Push()
 	}))
-	w.Node.Engine.Push()
+	w.Process.Engine.Push()
 }
 
 // Offset turns n bytes at a host address into an offset, if they lie within the region.

@@ -50,7 +50,7 @@ func (t *Transfer) start(w *Worker, step func()) {
 	for range lanes {
 		step()
 	}
-	w.Node.Engine.Push()
+	w.Process.Engine.Push()
 }
 
 // A piece is the part of a span that one message carries.
@@ -64,9 +64,9 @@ type piece struct {
 
 // take returns the next piece, or else ends the caller's lane.
 func (t *Transfer) take() (p piece, ok bool) {
-	if t.next == wire.Pieces(t.Size) || t.w.Node.Peer(t.Peer).Err() != nil {
+	if t.next == wire.Pieces(t.Size) || t.w.Process.Peer(t.Peer).Err() != nil {
 		if t.next < wire.Pieces(t.Size) {
-			t.fail(t.w.Node.Peer(t.Peer).Err())
+			t.fail(t.w.Process.Peer(t.Peer).Err())
 		}
 		if t.lanes--; t.lanes == 0 {
 			t.Done(t.err)
@@ -96,7 +96,7 @@ func (t *Transfer) then(p piece, step func()) progress.CompletionFunc {
 			p.staged.Free()
 		}
 		step()
-		t.w.Node.Engine.Push()
+		t.w.Process.Engine.Push()
 	}
 }
 
@@ -112,14 +112,14 @@ func (t *Transfer) sendNext() {
 				p.bytes = nil // an empty piece tells the receiver
 			}
 			t.send(p)
-			t.w.Node.Engine.Push()
+			t.w.Process.Engine.Push()
 		}))
 	}
 }
 
 func (t *Transfer) send(p piece) {
 	done := t.then(p, t.sendNext)
-	r, err := t.w.Messages.Context(t.Context).SendSync(t.Peer, pml.Envelope{Source: int32(t.w.Node.Self), Tag: p.tag}, p.bytes)
+	r, err := t.w.Messages.Context(t.Context).SendSync(t.Peer, pml.Envelope{Source: int32(t.w.Process.Self), Tag: p.tag}, p.bytes)
 	if err != nil {
 		done(err)
 		return

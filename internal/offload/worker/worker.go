@@ -1,6 +1,6 @@
 // Package worker is the frame of a DPU worker: it takes hosts' commands and hands
-// them to plugins. It lives on a node of its own or, with --dpu off, on a rank's,
-// and everything in it runs under that node's lock.
+// them to plugins. It lives on a process of its own or, with --dpu off, on a rank's,
+// and everything in it runs under that process's lock.
 package worker
 
 import (
@@ -18,7 +18,7 @@ import (
 
 // A Worker serves one job.
 type Worker struct {
-	Node     *bml.Node
+	Process  *bml.Process
 	Messages *pml.Layer
 	Updates  *rma.Updater
 	// Executed counts what the plugins have done for others.
@@ -29,7 +29,7 @@ type Worker struct {
 	plugins map[wire.PluginID]Plugin
 }
 
-// A Plugin is one family of commands. It may install handlers of its own on the node.
+// A Plugin is one family of commands. It may install handlers of its own on the process.
 type Plugin interface {
 	// Command starts a command. Now or later the plugin answers it, exactly once. body is only lent.
 	Command(c Call, body []byte)
@@ -39,17 +39,17 @@ type Plugin interface {
 	Held(held map[string]int)
 }
 
-// New installs a worker without plugins on a node that has not started.
-func New(node *bml.Node, messages *pml.Layer, updates *rma.Updater) *Worker {
-	w := &Worker{Node: node, Messages: messages, Updates: updates, plugins: map[wire.PluginID]Plugin{}}
-	node.Handle(tags.WorkerCommand, w.dispatch)
+// New installs a worker without plugins on a process that has not started.
+func New(process *bml.Process, messages *pml.Layer, updates *rma.Updater) *Worker {
+	w := &Worker{Process: process, Messages: messages, Updates: updates, plugins: map[wire.PluginID]Plugin{}}
+	process.Handle(tags.WorkerCommand, w.dispatch)
 	return w
 }
 
-// Register adds a plugin, before the node starts.
+// Register adds a plugin, before the process starts.
 func (w *Worker) Register(id wire.PluginID, p Plugin) {
 	w.plugins[id] = p
-	w.Node.OnFailure(p.PeerFailed)
+	w.Process.OnFailure(p.PeerFailed)
 }
 
 // Held returns the numbers of things that the plugins hold, by their names, leaving out zeros.
@@ -64,7 +64,7 @@ func (w *Worker) Held() map[string]int {
 
 func (w *Worker) dispatch(from btl.PeerID, msg []byte) error {
 	envelope, body, err := wire.ParseEnvelope(msg)
-	call := Call{From: from, Envelope: envelope, node: w.Node}
+	call := Call{From: from, Envelope: envelope, process: w.Process}
 	switch p := w.plugins[envelope.Plugin]; {
 	case err != nil:
 		call.Answer(err, nil)
@@ -79,19 +79,19 @@ func (w *Worker) dispatch(from btl.PeerID, msg []byte) error {
 	return nil
 }
 
-func (w *Worker) introduce(card []byte) (btl.PeerID, error) {
-	owner, err := w.Node.Introduce(card)
+func (w *Worker) introduce(address []byte) (btl.PeerID, error) {
+	owner, err := w.Process.Introduce(address)
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", btl.ErrProtocol, err)
 	}
 	return owner, nil
 }
 
-// IntroduceAs makes a card known, and checks that it is the given peer's.
-func (w *Worker) IntroduceAs(peer btl.PeerID, card []byte) error {
-	owner, err := w.introduce(card)
+// IntroduceAs makes an address known, and checks that it is the given peer's.
+func (w *Worker) IntroduceAs(peer btl.PeerID, address []byte) error {
+	owner, err := w.introduce(address)
 	if err == nil && owner != peer {
-		err = fmt.Errorf("%w: the address is that of %s", btl.ErrProtocol, w.Node.Name(owner))
+		err = fmt.Errorf("%w: the address is that of %s", btl.ErrProtocol, w.Process.Name(owner))
 	}
 	return err
 }
@@ -100,16 +100,16 @@ func (w *Worker) IntroduceAs(peer btl.PeerID, card []byte) error {
 type Call struct {
 	From btl.PeerID
 	wire.Envelope
-	node *bml.Node
+	process *bml.Process
 }
 
 // Answer sends the command's notification, with err as its status.
 func (c Call) Answer(err error, notification []byte) {
-	host := c.node.Peer(c.From)
+	host := c.process.Peer(c.From)
 	if wire.EnvelopeSize+len(notification) > host.MaxMessage() {
 		err, notification = btl.ErrRange, nil
 	}
 	c.Status = wire.StatusOf(err)
 	host.Send(tags.WorkerNotice, append(c.Append(nil), notification...))
-	c.node.Engine.Push()
+	c.process.Engine.Push()
 }

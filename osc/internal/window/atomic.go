@@ -79,7 +79,7 @@ func (t *target) perMessage(u datatype.Update) int { return rma.MaxUpdate(t.remo
 // awaitRoom waits until the transport has taken what is queued for t.
 func (t *target) awaitRoom(ctx context.Context) error {
 	for !t.remote.Peer.Idle() {
-		if err := t.w.rank.Engine.Wait(ctx, &t.w.rank.Node.Room, t); err != nil {
+		if err := t.w.rank.Engine.Wait(ctx, &t.w.rank.Process.Room, t); err != nil {
 			return err
 		}
 	}

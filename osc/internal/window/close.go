@@ -58,7 +58,7 @@ func (w *Window) desert(during string, cause error) {
 // watchDesertion ends the waits that name no rank once any rank has deserted, as a death does.
 // A receive that nothing matches is what hears the spare group fail.
 func (w *Window) watchDesertion() {
-	r := w.comm.Spare().Context.Receive(w.rank.Node.Self, pml.Pattern{Source: int32(w.comm.Rank()), Tag: math.MaxUint64}, nil)
+	r := w.comm.Spare().Context.Receive(w.rank.Process.Self, pml.Pattern{Source: int32(w.comm.Rank()), Tag: math.MaxUint64}, nil)
 	r.Notify(progress.CompletionFunc(func(err error) {
 		r.Free()
 		if w.state == open && pml.Relayed(err) {

@@ -111,7 +111,7 @@ func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 		t.m.unflushed.Store(false)
 	}
 	// A mapped part takes puts even when its owner is dead, so a death counts whether or not anything was under way.
-	return drops, cmp.Or(t.w.rank.Node.Lost(t.peer), t.failure, err)
+	return drops, cmp.Or(t.w.rank.Process.Lost(t.peer), t.failure, err)
 }
 
 func (t *target) settled() bool {
@@ -162,7 +162,7 @@ func (w *Window) FlushAll(ctx context.Context) ([]Drop, error) {
 }
 
 func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
-	if w.rank.Node.AnyLost() {
+	if w.rank.Process.AnyLost() {
 		w.touchLost()
 	}
 	drops, err := w.flushEach(ctx, w.touched)
@@ -176,7 +176,7 @@ func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
 // touchLost has the next flush report the dead ranks that this one has addressed.
 func (w *Window) touchLost() {
 	for i := range w.members {
-		if t := w.members[i].target; t != nil && w.rank.Node.Lost(t.peer) != nil {
+		if t := w.members[i].target; t != nil && w.rank.Process.Lost(t.peer) != nil {
 			t.touch()
 		}
 	}

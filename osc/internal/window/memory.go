@@ -59,11 +59,11 @@ func (w *Window) allocate(o Options) (memory btl.Memory, err error) {
 // publish lets operations use a mapped part without the lock.
 func (t *target) publish(mapped []byte) {
 	w := t.w
-	if t.peer == w.rank.Node.Self && w.segment == nil {
+	if t.peer == w.rank.Process.Self && w.segment == nil {
 		return // Close cannot wait for such an operation, and must not leave one at work on the caller's slice
 	}
 	t.part = &mapped
-	if t.peer == w.rank.Node.Self {
+	if t.peer == w.rank.Process.Self {
 		w.ownPart = t.part
 	}
 	if !w.rank.Counting {

@@ -39,7 +39,7 @@ func (w *Window) agreeOnNIC(ctx context.Context, parent *rank.Comm) error {
 			return nil
 		}
 	}
-	transport := w.rank.Node.NIC()
+	transport := w.rank.Process.NIC()
 	var vote []byte
 	if transport != nil && w.reachesAll(transport, parent.Members()) {
 		vote = []byte(transport.Name)
@@ -68,7 +68,7 @@ func (w *Window) reachesAll(transport *bml.Transport, peers []btl.PeerID) bool {
 		if key, _ := btl.UnpackKey(m.key); key.Base%uint64(w.typ.Size) != 0 {
 			return false
 		}
-		remote, err := w.rank.Node.UnpackAtomics(transport, peers[i], m.key)
+		remote, err := w.rank.Process.UnpackAtomics(transport, peers[i], m.key)
 		if err != nil {
 			return false
 		}
@@ -80,7 +80,7 @@ func (w *Window) reachesAll(transport *bml.Transport, peers []btl.PeerID) bool {
 // reachByNIC is reach for an update.
 func (w *Window) reachByNIC(ctx context.Context, rank int) (t *target, err error) {
 	if t, err = w.reach(ctx, rank); err == nil && t.atomics == nil && t.m.Len > 0 {
-		t.atomics, err = w.rank.Node.UnpackAtomics(w.nic.transport, t.peer, t.m.key)
+		t.atomics, err = w.rank.Process.UnpackAtomics(w.nic.transport, t.peer, t.m.key)
 	}
 	return t, err
 }
@@ -169,7 +169,7 @@ func combined(u datatype.Update, element, operand uint64) uint64 {
 }
 
 func (c *call) atomicByNIC(a btl.Atomic, at int, old *uint64) {
-	c.t.w.rank.Node.Issued.To(int(c.t.peer), c.t.w.nic.transport.Name, "atomic", btl.Native.String()).Add(1, int(a.Width))
+	c.t.w.rank.Process.Issued.To(int(c.t.peer), c.t.w.nic.transport.Name, "atomic", btl.Native.String()).Add(1, int(a.Width))
 	c.t.atomics.Atomic(a, at, old, c.next())
 }
 

@@ -22,7 +22,7 @@ func (w *Window) stream(rank int) (*target, error) {
 		if w.waitForRoom {
 			opts.WaitForRoom = int(t.m.Len) / 2
 		}
-		if t.stream, err = w.rank.Initiator.Open(t.peer, t.m.workerCard, t.m.Log, opts); err != nil {
+		if t.stream, err = w.rank.Initiator.Open(t.peer, t.m.workerAddress, t.m.Log, opts); err != nil {
 			return nil, err
 		}
 	}

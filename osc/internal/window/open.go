@@ -33,7 +33,7 @@ type Options struct {
 // A description is what a rank tells the others about its part.
 type description struct {
 	summary
-	key, workerCard []byte
+	key, workerAddress []byte
 	// note is the name of the element type or, if Failed, the error.
 	note []byte
 }
@@ -45,21 +45,21 @@ type summary struct {
 	Len                        int64
 	Log                        client.Target
 	Site                       uint64
-	KeyLen, CardLen            uint32
+	KeyLen, AddressLen         uint32
 }
 
 func (d *description) bytes() []byte {
-	d.KeyLen, d.CardLen = uint32(len(d.key)), uint32(len(d.workerCard))
+	d.KeyLen, d.AddressLen = uint32(len(d.key)), uint32(len(d.workerAddress))
 	b, _ := binary.Append(nil, binary.LittleEndian, d.summary) // cannot fail for fixed-size fields
-	return append(append(append(b, d.key...), d.workerCard...), d.note...)
+	return append(append(append(b, d.key...), d.workerAddress...), d.note...)
 }
 
 func (d *description) parse(b []byte) error {
 	n, err := binary.Decode(b, binary.LittleEndian, &d.summary)
-	if b = b[n:]; err != nil || int(d.KeyLen)+int(d.CardLen) > len(b) {
+	if b = b[n:]; err != nil || int(d.KeyLen)+int(d.AddressLen) > len(b) {
 		return fmt.Errorf("%w: bad description of a window", btl.ErrProtocol)
 	}
-	d.key, d.workerCard, d.note = b[:d.KeyLen], b[d.KeyLen:][:d.CardLen], b[d.KeyLen:][d.CardLen:]
+	d.key, d.workerAddress, d.note = b[:d.KeyLen], b[d.KeyLen:][:d.AddressLen], b[d.KeyLen:][d.AddressLen:]
 	return nil
 }
 
@@ -116,7 +116,7 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	if err != nil {
 		return d, err
 	}
-	if w.region, err = w.rank.Node.Register(memory); err != nil {
+	if w.region, err = w.rank.Process.Register(memory); err != nil {
 		return d, err
 	}
 	if w.log, err = w.rank.Logs.Open(ctx, w.region, parent.Members()); err != nil {
@@ -124,7 +124,7 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	}
 	return description{
 		summary: summary{WantsNIC: o.NICAtomics, Layout: o.Type.Layout, Len: int64(o.Len), Log: w.log.Target, Site: w.site.ID},
-		key:     w.region.Key, workerCard: w.log.WorkerCard(), note: []byte(o.Type.Name),
+		key:     w.region.Key, workerAddress: w.log.WorkerAddress(), note: []byte(o.Type.Name),
 	}, nil
 }
 

@@ -74,7 +74,7 @@ func (w *Window) reach(ctx context.Context, rank int) (*target, error) {
 		return nil, err
 	}
 	if t.remote == nil {
-		if t.remote, err = w.rank.Node.Unpack(t.peer, t.m.key); err != nil {
+		if t.remote, err = w.rank.Process.Unpack(t.peer, t.m.key); err != nil {
 			return nil, err
 		}
 		if t.remote.Mapped != nil {
@@ -142,7 +142,7 @@ func (t *target) closeLanes() {
 }
 
 func (t *target) String() string {
-	return fmt.Sprintf("a one-sided operation on %s", t.w.rank.Node.Name(t.peer))
+	return fmt.Sprintf("a one-sided operation on %s", t.w.rank.Process.Name(t.peer))
 }
 
 // TracePeer implements trace.Peered.

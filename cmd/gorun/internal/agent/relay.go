@@ -82,7 +82,7 @@ func (a *agent) admit(hello boot.Hello, sock *net.UnixConn, conn *control.Conn) 
 	return r, nil
 }
 
-// welcome tells a rank about its job, once it has connected and the worker's card is known.
+// welcome tells a rank about its job, once it has connected and the worker's address is known.
 func (a *agent) welcome(r *rank) {
 	if r.conn == nil || !a.worker.settled {
 		return
@@ -90,7 +90,7 @@ func (a *agent) welcome(r *rank) {
 	r.welcomed = true
 	r.conn.Send(boot.Welcome{Job: boot.Job{
 		Rank: r.number, Size: a.plan.Size, LocalRank: r.local, LocalSize: len(a.ranks),
-		Host: a.plan.Host, MultiHost: a.plan.MultiHost || offload.OffHost(a.plan.DPU), Secret: a.plan.Secret, Worker: a.worker.card,
+		Host: a.plan.Host, MultiHost: a.plan.MultiHost || offload.OffHost(a.plan.DPU), Secret: a.plan.Secret, Worker: a.worker.address,
 		Inspect: a.plan.Inspect,
 	}})
 	for _, m := range a.broadcasts {

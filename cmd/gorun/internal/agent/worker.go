@@ -25,9 +25,9 @@ type worker struct {
 	opened chan *offload.Session
 	// session is the same, for the event loop.
 	session *offload.Session
-	// settled says that card is final. It stays nil for a host without a worker.
+	// settled says that address is final. It stays nil for a host without a worker.
 	settled bool
-	card    []byte
+	address []byte
 	// dismissed says that the job is done with the worker, and excused that it was alive then.
 	dismissed, excused bool
 	// taken answers its samples.
@@ -93,7 +93,7 @@ func (a *agent) workerOpened(session *offload.Session, err error) {
 		a.gorun.Send(proto.Troublef(proto.StatusFailed, "cannot start the DPU worker for host %s: %v", a.plan.Host, err))
 		return
 	case session != nil:
-		a.worker.card = session.Card()
+		a.worker.address = session.Address()
 	}
 	a.worker.settled = true
 	a.checkWorker()
@@ -116,7 +116,7 @@ func (w *worker) dismiss() {
 
 // checkWorker fails the job if a worker that ranks rely on has died.
 func (a *agent) checkWorker() {
-	if w := &a.worker; w.status != nil && w.card != nil && !w.excused {
+	if w := &a.worker; w.status != nil && w.address != nil && !w.excused {
 		a.gorun.Send(proto.Troublef(max(w.status.Code, proto.StatusFailed), "the DPU worker on host %s %v", a.plan.Host, w.status))
 	}
 }

@@ -46,7 +46,7 @@ type job struct {
 func newJob(l *layout, byRank []*host) *job {
 	j := &job{
 		layout: l, events: pool.NewInbox[func()](), input: make(chan struct{}, inputWindow),
-		running: len(byRank), meeting: meeting{cards: make([][]byte, len(byRank))},
+		running: len(byRank), meeting: meeting{addresses: make([][]byte, len(byRank))},
 		tally: tally{traffic: traffic{ranks: len(byRank)}},
 	}
 	for number, h := range byRank {

@@ -31,11 +31,11 @@ type rank struct {
 
 // A meeting is the state of the two calls in which all ranks wait for each other.
 type meeting struct {
-	cards           [][]byte
+	addresses       [][]byte
 	joined, excused int
 	// absent lists the ranks that left content, but without joining.
 	absent []*rank
-	// broken says that a rank has failed, so the cards would be of no use.
+	// broken says that a rank has failed, so the addresses would be of no use.
 	broken bool
 	// released says that Finished has been sent.
 	released bool
@@ -51,7 +51,7 @@ func (r *rank) noticeLeaving() {
 
 func (j *job) fromRank(r *rank, m any) {
 	switch m := m.(type) {
-	case boot.Card:
+	case boot.Address:
 		j.join(r, m.Data)
 	case boot.Finishing:
 		r.finished = true
@@ -73,13 +73,13 @@ func (j *job) fromRank(r *rank, m any) {
 	}
 }
 
-func (j *job) join(r *rank, card []byte) {
+func (j *job) join(r *rank, address []byte) {
 	r.joined = true
-	j.meeting.cards[r.number] = card
+	j.meeting.addresses[r.number] = address
 	j.meeting.joined++
 	j.failAbsent()
 	if j.meeting.joined == len(j.ranks) && !j.meeting.broken {
-		j.sendAll(proto.Broadcast{Message: boot.Cards{All: j.meeting.cards}})
+		j.sendAll(proto.Broadcast{Message: boot.Addresses{All: j.meeting.addresses}})
 	}
 }
 

@@ -113,23 +113,23 @@ func (p probe) do(ctx context.Context, step string) error {
 	return nil
 }
 
-// join checks every rank's card. Cards depend on the secret, and take several PMI chunks.
+// join checks every rank's address. Addresses depend on the secret, and take several PMI chunks.
 func (p probe) join(ctx context.Context) error {
 	job := p.Job()
-	card := func(rank int) []byte {
+	address := func(rank int) []byte {
 		sum := sha256.Sum256(append(job.Secret[:], byte(rank)))
 		return bytes.Repeat(sum[:], 1+20*(rank%3))
 	}
-	cards, err := p.Exchange(ctx, card(job.Rank))
+	addresses, err := p.Exchange(ctx, address(job.Rank))
 	if err != nil {
 		return err
 	}
-	if job.Secret == [32]byte{} || len(cards) != job.Size {
-		return fmt.Errorf("got %d cards and the secret %x", len(cards), job.Secret)
+	if job.Secret == [32]byte{} || len(addresses) != job.Size {
+		return fmt.Errorf("got %d addresses and the secret %x", len(addresses), job.Secret)
 	}
-	for rank, got := range cards {
-		if !bytes.Equal(got, card(rank)) {
-			return fmt.Errorf("rank %d's card is wrong", rank)
+	for rank, got := range addresses {
+		if !bytes.Equal(got, address(rank)) {
+			return fmt.Errorf("rank %d's address is wrong", rank)
 		}
 	}
 	return nil

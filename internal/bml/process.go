@@ -17,7 +17,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// Config places a node in its job.
+// Config places a process in its job.
 type Config struct {
 	Self btl.PeerID
 	// Ranks is the job's size. Peers with that id or a higher one are workers.
@@ -32,9 +32,9 @@ type Config struct {
 	Settings  settings.Values
 }
 
-// A Node is one process's end of a job: a rank or a worker. Between Start and
+// A Process is one process's end of a job: a rank or a worker. Between Start and
 // Close its methods need the engine's lock, unless they say otherwise.
-type Node struct {
+type Process struct {
 	Engine *progress.Engine
 	Config
 	// Issued counts the operations that the layers above start.
@@ -46,21 +46,21 @@ type Node struct {
 
 	transports []*Transport
 	// active lists the transports in use. stirred says that one of the others has asked for a poll.
-	active  []*Transport
-	stirred atomic.Bool
-	armed   bool
-	links   *link.Set
-	card    []byte
-	peers   map[btl.PeerID]*Peer
-	cards   map[btl.PeerID][]byte
-	// rankCards holds the ranks' cards as the launcher delivered them.
-	rankCards [][]byte
+	active    []*Transport
+	stirred   atomic.Bool
+	armed     bool
+	links     *link.Set
+	address   []byte
+	peers     map[btl.PeerID]*Peer
+	addresses map[btl.PeerID][]byte
+	// rankAddresses holds the ranks' addresses as the launcher delivered them.
+	rankAddresses [][]byte
 	// places has each rank's, once they have been needed.
 	places    []place
 	observers []func(btl.PeerID, error)
 	// failed holds the peers of which the observers have been told. One that could not be connected is lost without that.
 	failed map[btl.PeerID]bool
-	// broken is why the node as a whole has failed.
+	// broken is why the process as a whole has failed.
 	broken error
 	// anyLost spares the usual case a look-up.
 	anyLost bool
@@ -83,7 +83,7 @@ type Transport struct {
 }
 
 // Open opens the allowed transports. The layers above then install their handlers, and call Start.
-func Open(cfg Config) (*Node, error) {
+func Open(cfg Config) (*Process, error) {
 	spin, err := cfg.Settings.Duration(settings.Spin, settings.DefaultSpin)
 	if err != nil {
 		return nil, err
@@ -95,27 +95,27 @@ func Open(cfg Config) (*Node, error) {
 	if err := cfg.checkDescriptors(); err != nil {
 		return nil, err
 	}
-	n := &Node{Config: cfg, peers: map[btl.PeerID]*Peer{}, cards: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
+	proc := &Process{Config: cfg, peers: map[btl.PeerID]*Peer{}, addresses: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
 	policy := progress.Policy{
-		Doze:        n.doze,
+		Doze:        proc.doze,
 		Spin:        spin,
 		Crowded:     cfg.InProcess || cfg.LocalRanks > runtime.NumCPU(),
 		Cooperative: cfg.InProcess || runtime.GOMAXPROCS(0) == 1,
 		Server:      !cfg.isRank(cfg.Self),
 	}
 	if !policy.Server {
-		policy.Seating = n.seating
+		policy.Seating = proc.seating
 	}
-	n.Engine = progress.New(policy)
-	n.links = link.NewSet(n.Engine.Wake)
+	proc.Engine = progress.New(policy)
+	proc.links = link.NewSet(proc.Engine.Wake)
 	for _, c := range choices {
-		if err := n.open(c); err != nil {
-			return nil, errors.Join(fmt.Errorf("open transport %s: %w", c.Name, err), n.closeTransports())
+		if err := proc.open(c); err != nil {
+			return nil, errors.Join(fmt.Errorf("open transport %s: %w", c.Name, err), proc.closeTransports())
 		}
 	}
-	n.card = n.makeCard()
-	n.cards[cfg.Self] = n.card
-	return n, nil
+	proc.address = proc.makeAddress()
+	proc.addresses[cfg.Self] = proc.address
+	return proc, nil
 }
 
 func (c *Config) isRank(id btl.PeerID) bool { return id >= 0 && int(id) < c.Ranks }
@@ -128,16 +128,16 @@ func (c *Config) JobReach() btl.Reach {
 	return btl.SameHost
 }
 
-func (n *Node) open(c choice) error {
+func (proc *Process) open(c choice) error {
 	t := &Transport{Name: c.Name, Reach: c.Reach}
 	var err error
 	t.Module, err = amrdma.Open(c.Factory, btl.Config{
-		Self: n.Self, Host: n.Host, MultiHost: n.MultiHost, Requested: c.requested,
-		Secret: n.Secret, Settings: n.Settings,
-		Router: &t.router, Fail: n.Lose, Wake: func() { n.stir(t) },
+		Self: proc.Self, Host: proc.Host, MultiHost: proc.MultiHost, Requested: c.requested,
+		Secret: proc.Secret, Settings: proc.Settings,
+		Router: &t.router, Fail: proc.Lose, Wake: func() { proc.stir(t) },
 		Lookup: func(id btl.PeerID) (btl.Peer, bool) {
-			n.activate(t)
-			return n.lookup(id, t.Name)
+			proc.activate(t)
+			return proc.lookup(id, t.Name)
 		},
 	})
 	if errors.Is(err, btl.ErrUnavailable) && !c.requested {
@@ -146,36 +146,36 @@ func (n *Node) open(c choice) error {
 	if err != nil {
 		return err
 	}
-	if importer, ok := t.Module.Module.(interface{ ImportMemory() }); ok && !n.isRank(n.Self) {
+	if importer, ok := t.Module.Module.(interface{ ImportMemory() }); ok && !proc.isRank(proc.Self) {
 		importer.ImportMemory()
 	}
 	t.cpu = t.Explicit(amrdma.ExplicitOptions{})
-	n.transports = append(n.transports, t)
+	proc.transports = append(proc.transports, t)
 	if t.dormant = true; !t.Arm() {
-		n.activate(t)
+		proc.activate(t)
 	}
 	return nil
 }
 
 // Transports returns the open transports, the most exclusive first. It needs no lock.
-func (n *Node) Transports() []*Transport { return n.transports }
+func (proc *Process) Transports() []*Transport { return proc.transports }
 
 // Handle routes a tag's messages, from any transport, to h.
-func (n *Node) Handle(tag btl.Tag, h btl.Handler) {
-	for _, t := range n.transports {
+func (proc *Process) Handle(tag btl.Tag, h btl.Handler) {
+	for _, t := range proc.transports {
 		t.router.Handle(tag, h)
 	}
 }
 
 // HandlePieces routes a tag's pieces, from any transport, to p.
-func (n *Node) HandlePieces(tag btl.Tag, p btl.Placer) {
-	for _, t := range n.transports {
+func (proc *Process) HandlePieces(tag btl.Tag, p btl.Placer) {
+	for _, t := range proc.transports {
 		t.router.HandlePieces(tag, p)
 	}
 }
 
-// Start begins serving the transports. rankCards, which a worker lacks, has each rank's card.
-func (n *Node) Start(rankCards [][]byte) {
-	n.rankCards = rankCards
-	n.Engine.Start((*source)(n))
+// Start begins serving the transports. rankAddresses, which a worker lacks, has each rank's address.
+func (proc *Process) Start(rankAddresses [][]byte) {
+	proc.rankAddresses = rankAddresses
+	proc.Engine.Start((*source)(proc))
 }

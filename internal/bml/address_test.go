@@ -14,26 +14,26 @@ func TestIntroduce(t *testing.T) {
 	n := startJob(t, "tcp")[0]
 	assert.Error(t, n.Peer(7).Err())
 	first := `{"v":2,"id":7,"host":"a","btl":[{"n":"tcp"}]}`
-	for _, card := range []string{first, `{"v":2,"id":7,"host":"b"}`} {
-		id, err := n.Introduce([]byte(card))
+	for _, address := range []string{first, `{"v":2,"id":7,"host":"b"}`} {
+		id, err := n.Introduce([]byte(address))
 		require.NoError(t, err)
-		assert.Equal(t, first, string(n.CardOf(id)), "the first card stands")
+		assert.Equal(t, first, string(n.AddressOf(id)), "the first address stands")
 	}
 	assert.True(t, n.Shares([]byte(first), btl.AnyHost))
 	assert.False(t, n.Shares([]byte(`{"v":2,"id":8,"btl":[{"n":"self"}]}`), btl.SameHost))
 
-	for card, want := range map[string]string{
+	for address, want := range map[string]string{
 		"": "not the address", "{": "not the address", `{"v":2,"id":-1}`: "not the address", `{"v":1}`: "same release",
 	} {
-		_, err := n.Introduce([]byte(card))
+		_, err := n.Introduce([]byte(address))
 		assert.ErrorContains(t, err, want)
 	}
 	_, err := n.IntroduceAny([]byte{0x20, 1, 2}, nil)
 	assert.ErrorContains(t, err, "needs the transport ucx")
 }
 
-// The node has no transport that could connect to an address that the fuzzer makes up.
-func FuzzCard(f *testing.F) {
+// The process has no transport that could connect to an address that the fuzzer makes up.
+func FuzzAddress(f *testing.F) {
 	for _, seed := range []string{
 		`{"v":2,"id":3,"host":"h","btl":[{"n":"tcp","a":"AAAA"},{"n":"self"}]}`, `{"v":2,"id":0}`,
 		`{"v":2,"id":2147483647,"btl":[null]}`, `{"v":2,"id":1e10}`, `null`, `[]`, "\x00",
@@ -45,11 +45,11 @@ func FuzzCard(f *testing.F) {
 		require.NoError(t, err)
 		defer n.Close()
 		id, err := n.IntroduceAny(b, nil)
-		assert.Equal(t, n.Card(), n.CardOf(0))
+		assert.Equal(t, n.Address(), n.AddressOf(0))
 		if err != nil {
 			assert.False(t, n.Shares(b, btl.AnyHost))
 		} else if id != 0 {
-			assert.Equal(t, b, n.CardOf(id))
+			assert.Equal(t, b, n.AddressOf(id))
 			assert.ErrorIs(t, n.Peer(id).Err(), btl.ErrUnreachable)
 		}
 	})

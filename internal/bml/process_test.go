@@ -16,36 +16,36 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// startJob starts a node for each list of transports. The test holds the first one's lock.
-func startJob(t *testing.T, transports ...string) []*Node {
+// startJob starts a process for each list of transports. The test holds the first one's lock.
+func startJob(t *testing.T, transports ...string) []*Process {
 	t.Setenv("UCX_TLS", "tcp,self")
 	t.Setenv("UCX_NET_DEVICES", "lo")
-	var nodes []*Node
-	var cards [][]byte
+	var processes []*Process
+	var addresses [][]byte
 	for i, list := range transports {
 		n, err := Open(Config{
 			Self: btl.PeerID(i), Ranks: len(transports), Host: "here", InProcess: true, Settings: settings.Values{settings.BTL: list},
 		})
 		require.NoError(t, err)
-		nodes, cards = append(nodes, n), append(cards, n.Card())
+		processes, addresses = append(processes, n), append(addresses, n.Address())
 		t.Cleanup(func() { assert.NoError(t, n.Close()) })
 	}
-	for _, n := range nodes {
-		n.Start(cards)
+	for _, n := range processes {
+		n.Start(addresses)
 	}
-	nodes[0].Engine.Lock()
-	t.Cleanup(nodes[0].Engine.Unlock)
-	return nodes
+	processes[0].Engine.Lock()
+	t.Cleanup(processes[0].Engine.Unlock)
+	return processes
 }
 
-func locked(n *Node, f func()) {
+func locked(n *Process, f func()) {
 	n.Engine.Lock()
 	defer n.Engine.Unlock()
 	f()
 }
 
-// await starts an operation on a locked node and returns its result.
-func await(t *testing.T, n *Node, start func(btl.Completion)) error {
+// await starts an operation on a locked process and returns its result.
+func await(t *testing.T, n *Process, start func(btl.Completion)) error {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -69,18 +69,18 @@ func TestTheMostExclusiveSharedTransportWins(t *testing.T) {
 }
 
 func TestConnectionsAreLazy(t *testing.T) {
-	nodes := startJob(t, "tcp", "tcp", "tcp")
-	n := nodes[0]
+	processes := startJob(t, "tcp", "tcp", "tcp")
+	n := processes[0]
 	_, err := n.Register(btl.Memory{Bytes: make([]byte, 8)})
 	require.NoError(t, err)
-	_, err = n.Introduce(nodes[2].Card())
+	_, err = n.Introduce(processes[2].Address())
 	require.NoError(t, err)
 	assert.NoError(t, n.Lost(2))
 	assert.Empty(t, n.peers)
 
-	r := unpack(t, n, nodes[1], make([]byte, 8))
+	r := unpack(t, n, processes[1], make([]byte, 8))
 	require.NoError(t, await(t, n, func(done btl.Completion) { r.Get(make([]byte, 8), 0, done) }))
 	assert.Len(t, n.peers, 1)
 	assert.Same(t, r.Peer, n.Peer(1))
-	locked(nodes[2], func() { assert.Empty(t, nodes[2].peers) })
+	locked(processes[2], func() { assert.Empty(t, processes[2].peers) })
 }

@@ -1,0 +1,93 @@
+package bml
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// A processAddress is all that others need in order to reach a process.
+type processAddress struct {
+	Version int        `json:"v"`
+	ID      btl.PeerID `json:"id"`
+	Host    string     `json:"host"`
+	CPUs    cpuSet     `json:"cpus"`
+	// Transports is in the owner's order, which the maps in its keys refer to.
+	Transports []addressEntry `json:"btl"`
+}
+
+type addressEntry struct {
+	Name    string `json:"n"`
+	Address []byte `json:"a,omitempty"`
+}
+
+const (
+	// addressVersion changes with any message format above the transports.
+	addressVersion = 2
+	maxAddress     = 64 << 10
+)
+
+func (proc *Process) makeAddress() []byte {
+	c := processAddress{Version: addressVersion, ID: proc.Self, Host: proc.Host, CPUs: ownCPUs()}
+	for _, t := range proc.transports {
+		c.Transports = append(c.Transports, addressEntry{t.Name, t.Address()})
+	}
+	b, _ := json.Marshal(c) // cannot fail for these types
+	return b
+}
+
+func parseAddress(b []byte) (c processAddress, err error) {
+	if len(b) > maxAddress || json.Unmarshal(b, &c) != nil || c.ID < 0 {
+		return c, errors.New("not the address of a process")
+	}
+	if c.Version != addressVersion {
+		return c, fmt.Errorf("it speaks protocol version %d, this program %d: build both with the same release", c.Version, addressVersion)
+	}
+	return c, nil
+}
+
+func (c *processAddress) index(transport string) int {
+	return slices.IndexFunc(c.Transports, func(e addressEntry) bool { return e.Name == transport })
+}
+
+func (c *processAddress) peer(index int) btl.Peer {
+	return btl.Peer{ID: c.ID, Host: c.Host, Address: c.Transports[index].Address}
+}
+
+// Address returns this process's address. It needs no lock.
+func (proc *Process) Address() []byte { return proc.address }
+
+// AddressOf returns a peer's address, or nil if it is unknown.
+func (proc *Process) AddressOf(id btl.PeerID) []byte {
+	if id >= 0 && int(id) < len(proc.rankAddresses) {
+		return proc.rankAddresses[id]
+	}
+	return proc.addresses[id]
+}
+
+// Introduce makes the owner of an address known, without connecting, and returns its id.
+// A peer's first address stands.
+func (proc *Process) Introduce(b []byte) (btl.PeerID, error) {
+	c, err := parseAddress(b)
+	if err == nil && proc.AddressOf(c.ID) == nil {
+		proc.addresses[c.ID] = slices.Clone(b)
+	}
+	return c.ID, err
+}
+
+func (proc *Process) lookup(id btl.PeerID, transport string) (btl.Peer, bool) {
+	c, err := parseAddress(proc.AddressOf(id))
+	if i := c.index(transport); err == nil && i >= 0 {
+		return c.peer(i), true
+	}
+	return btl.Peer{}, false
+}
+
+// Shares reports whether the owner of an address has one of this process's transports of at least the given reach.
+func (proc *Process) Shares(b []byte, reach btl.Reach) bool {
+	c, err := parseAddress(b)
+	return err == nil && slices.ContainsFunc(proc.transports, func(t *Transport) bool { return t.Reach <= reach && c.index(t.Name) >= 0 })
+}
