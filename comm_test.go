@@ -39,7 +39,8 @@ func TestSplitMatchesTheSerialModel(t *testing.T) {
 				if c != world {
 					require.NoError(t, c.Close(ctx))
 				}
-				if c = part; color == mpi.NoColor {
+				c = part
+				if color == mpi.NoColor {
 					assert.Nil(t, part)
 					break
 				}

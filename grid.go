@@ -28,7 +28,8 @@ func NewGrid(ctx context.Context, c *Comm, dims []int, periodic []bool) (*Grid, 
 	g := &Grid{periodic: make([]bool, len(dims))}
 	copy(g.periodic, periodic)
 	var err error
-	if g.dims, err = completeDims(dims, max(c.Size(), 1)); err == nil && periodic != nil {
+	g.dims, err = completeDims(dims, max(c.Size(), 1))
+	if err == nil && periodic != nil {
 		err = checkLen("periodic", len(periodic), len(dims))
 	}
 	sig := coll.Signature{Kind: coll.KindGrid, Len: digestFlags(g.periodic)}
@@ -134,7 +135,8 @@ func (g *Grid) RankAt(coords ...int) (int, error) {
 	}
 	rank := 0
 	for dim, x := range coords {
-		if x = g.step(dim, 0, x); x == NoRank {
+		x = g.step(dim, 0, x)
+		if x == NoRank {
 			return NoRank, nil
 		}
 		rank = rank*g.dims[dim] + x
@@ -157,7 +159,8 @@ func (g *Grid) step(dim, x, by int) int {
 // Shift returns the ranks that this one receives from and sends to when data moves by places along
 // the dimension dim. Beyond an edge that does not wrap around lies NoRank, which [Sendrecv] accepts.
 func (g *Grid) Shift(dim, by int) (src, dst int, err error) {
-	if err = g.check(); err == nil && (dim < 0 || dim >= len(g.dims)) {
+	err = g.check()
+	if err == nil && (dim < 0 || dim >= len(g.dims)) {
 		err = fmt.Errorf("no dimension %d in a grid of %d", dim, len(g.dims))
 	}
 	if err != nil {

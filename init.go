@@ -40,7 +40,8 @@ func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
 		err = opError("Run", errNilFunc)
 	} else if err = main(ctx, world); err == nil {
 		// main may have closed the world itself.
-		if err = world.Close(ctx); errors.Is(err, ErrClosed) {
+		err = world.Close(ctx)
+		if errors.Is(err, ErrClosed) {
 			err = nil
 		}
 	}
@@ -65,7 +66,8 @@ func (c *Comm) Abort(code int, cause error) {
 	if !rank.Supervised() {
 		fmt.Fprintf(os.Stderr, "rank %d: %v\n", rank.Process.Self, cause)
 	}
-	if rank.Abort(code, cause); rank.Process.InProcess {
+	rank.Abort(code, cause)
+	if rank.Process.InProcess {
 		runtime.Goexit()
 	}
 	os.Exit(code)

@@ -79,7 +79,8 @@ func receiveSomehow(ctx context.Context, world *mpi.Comm, way, src, tag int) (_ 
 	case 3:
 		status, err = mpi.Sendrecv(ctx, world, nil, mpi.NoRank, 0, buf, src, tag)
 	case 4:
-		if status, err = mpi.Probe[int64](ctx, world, src, tag); err == nil {
+		status, err = mpi.Probe[int64](ctx, world, src, tag)
+		if err == nil {
 			_, err = mpi.Recv(ctx, world, buf[:status.Count], status.Source, status.Tag)
 		}
 	case 5:

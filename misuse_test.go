@@ -146,7 +146,8 @@ func TestClosedComm(t *testing.T) {
 func failsEverywhere(ctx context.Context, t *testing.T, world *mpi.Comm, text string, f func(c *mpi.Comm) error) {
 	c, err := world.Dup(ctx)
 	require.NoError(t, err)
-	if err = f(c); err == nil {
+	err = f(c)
+	if err == nil {
 		err = c.Barrier(ctx)
 	}
 	assert.ErrorContains(t, err, text)

@@ -130,7 +130,8 @@ func (tr *trial) gathering(uneven bool) (send, recv []uint64, parts [][]uint64, 
 	want = slices.Concat(tr.blocks(func(rank int) []uint64 { return tr.data(rank, 0, lengths[rank]) })...)
 	recv = make([]uint64, len(want))
 	parts = cut(recv, lengths)
-	if send = tr.data(tr.rank, 0, lengths[tr.rank]); tr.inPlace {
+	send = tr.data(tr.rank, 0, lengths[tr.rank])
+	if tr.inPlace {
 		send = append(parts[tr.rank][:0], send...)
 	}
 	return send, recv, parts, want
@@ -171,7 +172,8 @@ func (tr *trial) dealing(lengths []int) (send []uint64, parts [][]uint64) {
 func modelScatter(tr *trial, uneven bool) (got, want []uint64, err error) {
 	send, parts := tr.dealing(tr.lengths(!uneven))
 	got = tr.result(parts[tr.rank])
-	if want = tr.data(tr.root, tr.rank, len(got)); tr.rank != tr.root {
+	want = tr.data(tr.root, tr.rank, len(got))
+	if tr.rank != tr.root {
 		send, parts = nil, nil
 	}
 	if uneven {
@@ -192,7 +194,8 @@ func modelAlltoall(tr *trial, uneven bool) (got, want []uint64, err error) {
 	want = slices.Concat(tr.blocks(func(from int) []uint64 { return tr.data(from, tr.rank, incoming[from]) })...)
 	send, parts := tr.dealing(lengths[tr.rank])
 	// Ranks need not agree on working in place.
-	if got = send; !tr.inPlace || tr.rank == tr.root {
+	got = send
+	if !tr.inPlace || tr.rank == tr.root {
 		got = make([]uint64, len(want))
 	}
 	if uneven {
@@ -230,7 +233,8 @@ func modelReduceScatter(tr *trial, custom bool) (got, want []uint64, err error) 
 	o := tr.operation(custom)
 	send, parts := tr.dealing(tr.lengths(true))
 	got = tr.result(parts[tr.rank])
-	if want = tr.fold(o, tr.size, tr.rank, len(got)); custom {
+	want = tr.fold(o, tr.size, tr.rank, len(got))
+	if custom {
 		return got, want, mpi.ReduceScatterFunc(tr.ctx, tr.c, send, got, o.f)
 	}
 	return got, want, mpi.ReduceScatter(tr.ctx, tr.c, send, got, o.op)

@@ -22,7 +22,8 @@ func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
 // The other ranks' recv is ignored. The root's send may be its own part of recv.
 func Gather[T any](ctx context.Context, c *Comm, send, recv []T, root int) error {
 	t, err := datatype.Of[T]()
-	if err = first(err, c.checkRoot(root)); err == nil && c.Rank() == root {
+	err = first(err, c.checkRoot(root))
+	if err == nil && c.Rank() == root {
 		err = c.checkEach("recv", len(recv), len(send))
 	}
 	sig := coll.Signature{Kind: coll.KindGather, Type: t, Root: root, Len: len(send)}
@@ -32,7 +33,8 @@ func Gather[T any](ctx context.Context, c *Comm, send, recv []T, root int) error
 // Gatherv is [Gather] for lengths that vary: rank i's send goes to the root's recv[i], which must be just as long.
 func Gatherv[T any](ctx context.Context, c *Comm, send []T, recv [][]T, root int) error {
 	t, err := datatype.Of[T]()
-	if err = first(err, c.checkRoot(root)); err == nil && c.Rank() == root {
+	err = first(err, c.checkRoot(root))
+	if err == nil && c.Rank() == root {
 		err = first(checkBlocks(c, "recv", recv, "send", len(send)), checkApart(nil, recv))
 	}
 	sig := coll.Signature{Kind: coll.KindGatherv, Type: t, Root: root}
@@ -43,7 +45,8 @@ func Gatherv[T any](ctx context.Context, c *Comm, send []T, recv [][]T, root int
 // The other ranks' send is ignored. The root's recv may be its own part of send.
 func Scatter[T any](ctx context.Context, c *Comm, send, recv []T, root int) error {
 	t, err := datatype.Of[T]()
-	if err = first(err, c.checkRoot(root)); err == nil && c.Rank() == root {
+	err = first(err, c.checkRoot(root))
+	if err == nil && c.Rank() == root {
 		err = c.checkEach("send", len(send), len(recv))
 	}
 	sig := coll.Signature{Kind: coll.KindScatter, Type: t, Root: root, Len: len(recv)}
@@ -53,7 +56,8 @@ func Scatter[T any](ctx context.Context, c *Comm, send, recv []T, root int) erro
 // Scatterv is [Scatter] for lengths that vary: the root's send[i] goes to rank i's recv, which must be just as long.
 func Scatterv[T any](ctx context.Context, c *Comm, send [][]T, recv []T, root int) error {
 	t, err := datatype.Of[T]()
-	if err = first(err, c.checkRoot(root)); err == nil && c.Rank() == root {
+	err = first(err, c.checkRoot(root))
+	if err == nil && c.Rank() == root {
 		err = checkBlocks(c, "send", send, "recv", len(recv))
 	}
 	sig := coll.Signature{Kind: coll.KindScatterv, Type: t, Root: root}

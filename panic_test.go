@@ -153,7 +153,8 @@ func callWith(t *testing.T, f reflect.Value, at int, value any, opts ...mpitest.
 			if i != at {
 				v = arguments{t, ctx, world}.good(f.Type().In(i))
 			}
-			if in[i] = reflect.ValueOf(v); v == nil {
+			in[i] = reflect.ValueOf(v)
+			if v == nil {
 				in[i] = reflect.Zero(f.Type().In(i))
 			}
 		}

@@ -19,7 +19,8 @@ func Probe[T any](ctx context.Context, c *Comm, src, tag int) (Status, error) {
 	}
 	peer, pattern, err := c.origin(t, src, tag)
 	var s pml.Status
-	if err = first(err, progress.Err(ctx)); err == nil {
+	err = first(err, progress.Err(ctx))
+	if err == nil {
 		rank := c.core().Owner()
 		rank.Engine.Lock()
 		s, err = c.core().Messages().Probe(ctx, peer, pattern)

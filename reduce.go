@@ -21,7 +21,8 @@ func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op) error
 	rank := c.core().Owner()
 	rank.Engine.Lock()
 	err = c.core().Group().Allreduce(ctx, t, datatype.Op(op), len(send), out, in)
-	if rank.Engine.Unlock(); err != nil {
+	rank.Engine.Unlock()
+	if err != nil {
 		return opError(coll.KindAllreduce.String(), err)
 	}
 	return nil
@@ -54,7 +55,8 @@ func ReduceFunc[T any](ctx context.Context, c *Comm, send, recv []T, f func(a, b
 func reduce[T any](ctx context.Context, c *Comm, send, recv []T, sig *coll.Signature, f function[T], root int) error {
 	sig.Kind, sig.Len, sig.Root = coll.KindReduce, len(send), root
 	r, err := reducer(sig, f, f.apply)
-	if err = first(err, c.checkRoot(root)); err == nil && c.Rank() == root {
+	err = first(err, c.checkRoot(root))
+	if err == nil && c.Rank() == root {
 		err = checkResult(send, recv)
 	}
 	return c.collective(ctx, sig, err, func(call *coll.Call) {
@@ -76,7 +78,8 @@ func ReduceScatterFunc[T any](ctx context.Context, c *Comm, send, recv []T, f fu
 func reduceScatter[T any](ctx context.Context, c *Comm, send, recv []T, sig *coll.Signature, f function[T]) error {
 	sig.Kind, sig.Len = coll.KindReduceScatter, len(recv)
 	r, err := reducer(sig, f, f.apply)
-	if err = first(err, c.checkEach("send", len(send), len(recv))); err == nil && c.valid() {
+	err = first(err, c.checkEach("send", len(send), len(recv)))
+	if err == nil && c.valid() {
 		err = checkOverlap(send, recv, send[c.Rank()*len(recv):])
 	}
 	return c.collective(ctx, sig, err, func(call *coll.Call) {
@@ -148,7 +151,8 @@ func (f function[T]) apply(dst, left, right []byte) {
 // It takes f.apply from the caller, on whose stack that method value can stay.
 func reducer[T any](sig *coll.Signature, f function[T], apply datatype.Kernel) (coll.Reducer, error) {
 	t, err := datatype.Of[T]()
-	switch sig.Type = t; {
+	sig.Type = t
+	switch {
 	case err != nil:
 		return coll.Reducer{}, err
 	case f != nil:

@@ -89,7 +89,8 @@ func (r Request) Test() bool {
 	}
 	r.rank.Engine.Lock()
 	defer r.rank.Engine.Unlock()
-	if r.rank.Engine.Release(); !r.done() {
+	r.rank.Engine.Release()
+	if !r.done() {
 		r.rank.Engine.Poll()
 	}
 	return r.done()

@@ -56,7 +56,8 @@ func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []
 	var sendErr error
 	if dst != NoRank {
 		var sending *pml.Request
-		if sending, sendErr = c.core().Messages().Send(to, envelope, out); sending != nil {
+		sending, sendErr = c.core().Messages().Send(to, envelope, out)
+		if sending != nil {
 			_, sendErr = sending.Wait(ctx, sending.Generation())
 		}
 		rank.Engine.Push()

@@ -44,7 +44,8 @@ func keepGoing(t *testing.T, transport string, hosts []string, f func(ctx contex
 		ended.Go(func() {
 			world, err := mpirank.Start(ctx, onHost{group.Launcher(rank), host}, settings.Values{settings.BTL: "self," + transport})
 			started.Done()
-			if started.Wait(); !assert.NoError(t, err) {
+			started.Wait()
+			if !assert.NoError(t, err) {
 				return
 			}
 			defer func() {
@@ -154,10 +155,12 @@ func TestShrinkAgreesWhileRanksDie(t *testing.T) {
 						dead.Wait()
 					}
 					var err error
-					if c, err = c.Shrink(ctx); victim && err != nil {
+					c, err = c.Shrink(ctx)
+					if victim && err != nil {
 						return
 					}
-					if require.NoError(t, err); !victim {
+					require.NoError(t, err)
+					if !victim {
 						agreed, _ := views.LoadOrStore(i, (*mpirank.Comm)(c).Members())
 						require.Equal(t, agreed, (*mpirank.Comm)(c).Members())
 					}

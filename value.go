@@ -58,7 +58,8 @@ func GatherValue[T any](ctx context.Context, c *Comm, v T, root int) ([]T, error
 // ScatterValue returns the root's values[i] on rank i. The other ranks' values are ignored.
 func ScatterValue[T any](ctx context.Context, c *Comm, values []T, root int) (v T, err error) {
 	var blobs [][]byte
-	if err = c.checkRoot(root); err == nil && c.Rank() == root {
+	err = c.checkRoot(root)
+	if err == nil && c.Rank() == root {
 		blobs, err = encodeEach(c, values)
 	}
 	sig := coll.Signature{Kind: coll.KindScatterValue, Root: root}

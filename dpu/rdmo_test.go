@@ -82,7 +82,8 @@ func TestAppendsOfManyGoroutinesKeepTheirOrder(t *testing.T) {
 				})
 			}
 			all.Wait()
-			if r.barrier(); r.me == 0 {
+			r.barrier()
+			if r.me == 0 {
 				var next [ranks * writers]uint16
 				require.Len(r, log.appended(), len(log.memory))
 				for b := log.appended(); len(b) > 0; b = b[3:] {
@@ -113,7 +114,8 @@ func TestAppendsOfEverySize(t *testing.T) {
 					assert.ErrorIs(r, log.conn.Flush(r.ctx), dpu.ErrFull)
 				}
 			}
-			if r.barrier(); r.me == 0 {
+			r.barrier()
+			if r.me == 0 {
 				assert.True(r, bytes.Equal(want, log.appended()))
 			}
 		}
@@ -129,7 +131,8 @@ func TestAFenceOrdersAScatterAfterAnAppend(t *testing.T) {
 			r.ok(log.conn.Scatter(r.ctx, []dpu.Write{log.write(3, "XYZ"), log.write(11, "!")}, dpu.Fence))
 			r.ok(log.conn.Flush(r.ctx))
 		}
-		if r.barrier(); r.me == 0 {
+		r.barrier()
+		if r.me == 0 {
 			assert.Equal(r, "aaaXYZbb\x00\x00\x00!", string(log.memory))
 		}
 	})
@@ -144,10 +147,12 @@ func TestFlushReportsRefusals(t *testing.T) {
 		}
 		// then has rank 0 take a step, after which rank 1's scatter must fail.
 		then := func(step func() error, want error) {
-			if r.barrier(); r.me == 0 {
+			r.barrier()
+			if r.me == 0 {
 				r.ok(step())
 			}
-			if r.barrier(); r.me == 1 {
+			r.barrier()
+			if r.me == 1 {
 				assert.ErrorIs(r, scatter(log.conn, 0), want)
 			}
 		}

@@ -188,7 +188,8 @@ func TestCloseFailsUnmatchedMessages(t *testing.T) {
 		} else {
 			req = dpu.Irecv(r.w, r.mapped(8, true), 2, exact, 0)
 		}
-		if r.barrier(); r.me == 1 {
+		r.barrier()
+		if r.me == 1 {
 			r.ok(r.w.Close(r.ctx))
 		}
 		_, err := req.Wait(r.ctx)

@@ -177,7 +177,8 @@ func (j *job) runRank(id int, f func(context.Context, *mpi.Comm) error) {
 			return
 		}
 		j.rankEnded(id, err)
-		if j.group.Fail(id, err); world != nil {
+		j.group.Fail(id, err)
+		if world != nil {
 			world.Owner().Abort(1, err)
 		}
 	}()
@@ -186,8 +187,10 @@ func (j *job) runRank(id int, f func(context.Context, *mpi.Comm) error) {
 		err = startErr
 		return
 	}
-	if err = f(j.ctx, (*mpi.Comm)(world)); err == nil {
-		if err = world.Owner().Finish(j.ctx); errors.Is(err, mpi.ErrClosed) {
+	err = f(j.ctx, (*mpi.Comm)(world))
+	if err == nil {
+		err = world.Owner().Finish(j.ctx)
+		if errors.Is(err, mpi.ErrClosed) {
 			err = nil // f closed it
 		}
 	}

@@ -128,7 +128,8 @@ func ExampleQueue() {
 		var seen []int
 		q, err := osc.NewQueue(ctx, world, func(q *osc.Queue[int], record []int) error {
 			n := record[0]
-			switch seen = append(seen, n); {
+			seen = append(seen, n)
+			switch {
 			case n == 1:
 				return nil
 			case n%2 == 0:

@@ -94,7 +94,8 @@ func TestAtomicsAreLinearizable(t *testing.T) {
 				blind, err = true, errors.Join(w.Scatter(r.ctx, v, 0, []int{0}, op), w.Flush(r.ctx, 0))
 			default:
 				expected := rng.Int64N(4)
-				if old[0], err = w.CompareSwap(r.ctx, expected, v[0], 0, 0); old[0] == expected {
+				old[0], err = w.CompareSwap(r.ctx, expected, v[0], 0, 0)
+				if old[0] == expected {
 					op = mpi.Replace
 				} else {
 					op = mpi.NoOp

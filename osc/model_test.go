@@ -158,7 +158,8 @@ func (p *program) accumulate() {
 	}
 	dst := src
 	if how == 1 {
-		if dst = make([]int64, len(src)); op == mpi.NoOp {
+		dst = make([]int64, len(src))
+		if op == mpi.NoOp {
 			src = nil
 		}
 	}

@@ -94,7 +94,8 @@ func TestEmitIntoFullQueues(t *testing.T) {
 		consumed := 0
 		q, err := osc.NewQueue(ctx, world, func(q *osc.Queue[int32], record []int32) error {
 			consumed++
-			if record[0]--; record[0] == 0 {
+			record[0]--
+			if record[0] == 0 {
 				return nil
 			}
 			return errors.Join(q.Emit(record, (world.Rank()+1)%ranks), q.Emit(record, (world.Rank()+2)%ranks))
@@ -115,7 +116,8 @@ func TestDrainFollowsAChain(t *testing.T) {
 	testjob.Each(t, testjob.Placements(), ranks, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 		consumed := 0
 		q, err := osc.NewQueue(ctx, world, func(q *osc.Queue[int], record []int) error {
-			if consumed++; record[0] == 1 {
+			consumed++
+			if record[0] == 1 {
 				return nil
 			}
 			return q.Emit([]int{record[0] - 1}, (world.Rank()+1)%ranks)

@@ -51,7 +51,8 @@ func TestLockIsGrantedInOrderOfArrival(t *testing.T) {
 			turns := make([]int, len(modes))
 			for i, mode := range modes {
 				results = append(results, r.blocked(aLock, func() (err error) {
-					if err = w.Lock(r.ctx, 0, mode); err == nil {
+					err = w.Lock(r.ctx, 0, mode)
+					if err == nil {
 						turns[i], err = w.FetchOp(r.ctx, 1, 0, 0, mpi.Sum)
 					}
 					return errors.Join(err, w.Unlock(r.ctx, 0))

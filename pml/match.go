@@ -52,7 +52,8 @@ type fifo struct {
 }
 
 func (f *fifo) push(r *Request) {
-	if r.next = nil; f.first == nil {
+	r.next = nil
+	if f.first == nil {
 		f.first = r
 	} else {
 		f.last.next = r

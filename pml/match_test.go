@@ -35,7 +35,8 @@ func TestMatcherAgreesWithLinearSearch(t *testing.T) {
 					m.addEarly(r)
 				}
 			case action < 8:
-				if r.ignore = []uint64{0, 0, 0, 0, 1, math.MaxUint64}[random.IntN(6)]; random.IntN(6) == 0 {
+				r.ignore = []uint64{0, 0, 0, 0, 1, math.MaxUint64}[random.IntN(6)]
+				if random.IntN(6) == 0 {
 					r.Source = AnySource
 				}
 				want := takeFirst(&early, func(msg *Request) bool { return r.pattern().matches(msg.Envelope) })

@@ -150,14 +150,16 @@ func (t *transfer) Complete(err error) {
 
 // continuePut flushes the piece just put, or acknowledges the piece just flushed and puts the next.
 func (r *Request) continuePut() {
-	if r.flushing = !r.flushing; r.flushing {
+	r.flushing = !r.flushing
+	if r.flushing {
 		r.busy = true
 		r.remote.Flush((*transfer)(r))
 		return
 	}
 	n := len(r.nextPiece())
 	r.layer.control(r.peer, control{kind: ackToPut, to: r.remoteID, offset: r.moved, length: n})
-	if r.moved += n; r.moved == r.length {
+	r.moved += n
+	if r.moved == r.length {
 		r.end(nil)
 		return
 	}
@@ -170,7 +172,8 @@ func (r *Request) arrived(offset, n int) error {
 	if r.sending || r.busy || offset != r.moved || n > r.length-r.moved {
 		return fmt.Errorf("%w: %d bytes at offset %d that no receive asked for", btl.ErrProtocol, n, offset)
 	}
-	if r.moved += n; r.moved == r.length {
+	r.moved += n
+	if r.moved == r.length {
 		r.end(nil)
 	}
 	return nil
@@ -178,7 +181,8 @@ func (r *Request) arrived(offset, n int) error {
 
 // abandon ends the transfer with err as soon as the transport lets go of the buffer.
 func (r *Request) abandon(err error) {
-	if r.failure = err; !r.busy {
+	r.failure = err
+	if !r.busy {
 		r.end(err)
 	}
 }

@@ -31,7 +31,8 @@ func (r *Request) traceWait(ctx context.Context, generation uint64) {
 // event describes the request as far as it is known: a match settles a receive's peer, tag and size.
 func (r *Request) event() trace.Event {
 	e := trace.Named("Recv")
-	if e.Detail = r.context.Name; r.sending {
+	e.Detail = r.context.Name
+	if r.sending {
 		e.Name = "Send"
 	}
 	if r.peer != NoPeer {

@@ -70,7 +70,8 @@ func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
 		return nil, err
 	}
 	m.native, _ = m.Module.(btl.Registrar)
-	if m.nativeCaps = m.Module.Caps(); m.nativeCaps.MaxMessage < btl.MinMessage {
+	m.nativeCaps = m.Module.Caps()
+	if m.nativeCaps.MaxMessage < btl.MinMessage {
 		_ = m.Close() // the limit is the error to report
 		return nil, fmt.Errorf("messages of %d bytes are too small: at least %d are needed", m.nativeCaps.MaxMessage, btl.MinMessage)
 	}
@@ -125,7 +126,8 @@ func (m *Module) peer(id btl.PeerID) *peer {
 	}
 	p := &peer{}
 	var known bool
-	if p.Peer, known = m.lookup(id); !known {
+	p.Peer, known = m.lookup(id)
+	if !known {
 		p.link = link.Failed(btl.ErrUnreachable)
 		return p
 	}

@@ -85,7 +85,8 @@ func (op *operation) endReversed(err error) {
 	r.peer.noReverse = r.peer.noReverse || retry
 	var flushes []btl.Completion
 	if op.kind == kindPutByGet {
-		if r.reversedPuts--; r.reversedPuts == 0 {
+		r.reversedPuts--
+		if r.reversedPuts == 0 {
 			flushes, r.flushes = r.flushes, nil
 		}
 	}

@@ -43,7 +43,8 @@ func (m *Module) newRegion(mem btl.Memory, natively bool) *region {
 	r.key = binary.LittleEndian.AppendUint64(r.key, r.id)
 	r.key = binary.LittleEndian.AppendUint64(r.key, uint64(len(r.bytes)))
 	if natively {
-		if r.native = m.registerNative(mem); r.native != nil {
+		r.native = m.registerNative(mem)
+		if r.native != nil {
 			r.key = append(r.key, r.native.Key()...)
 		}
 	}

@@ -63,7 +63,8 @@ func (j *job) open(secret [32]byte) *node {
 
 // pair returns two modules that reach each other: the same one twice, for a transport that reaches no other.
 func (j *job) pair() (a, b *node) {
-	if a = j.open(jobSecret); j.factory.Reach == btl.SameProcess {
+	a = j.open(jobSecret)
+	if j.factory.Reach == btl.SameProcess {
 		return a, a
 	}
 	return a, j.open(jobSecret)
@@ -121,7 +122,8 @@ func (n *node) step() bool {
 		return false
 	}
 	if n.Poll() == 0 {
-		if n.armed = n.Arm(); !n.armed {
+		n.armed = n.Arm()
+		if !n.armed {
 			n.Disarm()
 		}
 	}

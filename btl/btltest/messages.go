@@ -141,7 +141,8 @@ func testBackPressure(j *job) {
 	sent := [][]byte{{}}
 	size := min(a.Caps().MaxMessage, 16<<10)
 	for msg := pattern(0, size); trySend(ep, tagData, msg); msg = pattern(len(sent), size) {
-		if sent = append(sent, msg); len(sent)*size > unbounded {
+		sent = append(sent, msg)
+		if len(sent)*size > unbounded {
 			j.Fatalf("the endpoint took %d bytes that nobody received", len(sent)*size)
 		}
 		a.Push()

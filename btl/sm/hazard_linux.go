@@ -40,7 +40,8 @@ func (t *hazardTable) open() (err error) {
 	if t.segment != nil {
 		return nil
 	}
-	if t.segment, err = shm.Create("hazards", hazardsSize); err == nil {
+	t.segment, err = shm.Create("hazards", hazardsSize)
+	if err == nil {
 		copy(t.handle[:], shm.AppendHandle(nil, t.segment.File))
 	}
 	return err

@@ -194,12 +194,14 @@ func (m *module) readNews() int {
 func (m *module) Arm() bool {
 	m.armed = true
 	for _, in := range m.in {
-		if in.receiverAsleep.Store(1); in.ready() {
+		in.receiverAsleep.Store(1)
+		if in.ready() {
 			return false
 		}
 	}
 	for _, ep := range m.starved {
-		if ep.senderAsleep.Store(1); ep.hasMoreRoom() {
+		ep.senderAsleep.Store(1)
+		if ep.hasMoreRoom() {
 			ep.setStarved(false)
 			return false
 		}

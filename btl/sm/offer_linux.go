@@ -49,7 +49,8 @@ func (o *offer) send() (err error) {
 	if o.conn, err = net.DialUnix("unix", nil, o.to.socket()); err != nil {
 		return err
 	}
-	if err = checkUser(o.conn); err == nil {
+	err = checkUser(o.conn)
+	if err == nil {
 		o.bell.attach(o.conn)
 		_, _, err = o.conn.WriteMsgUnix(o.m.hello(o.m.cfg.Self, o.to), unix.UnixRights(int(o.ring.Fd())), nil)
 	}
@@ -63,7 +64,8 @@ func (o *offer) send() (err error) {
 func (o *offer) persist(err error) error {
 	for backoff := new(sock.Backoff); ; err = o.send() {
 		if err == nil {
-			if err = o.awaitReceipt(); err == nil {
+			err = o.awaitReceipt()
+			if err == nil {
 				return nil
 			}
 		}

@@ -101,7 +101,8 @@ func (w *writer) reserve(n int) []byte {
 	}
 	// One more line must be free, because publish may clear the next header.
 	if end := w.position + skip + size + line; end > w.limit {
-		if w.limit = w.released.Load() + ringSize; end > w.limit {
+		w.limit = w.released.Load() + ringSize
+		if end > w.limit {
 			return nil
 		}
 	}
@@ -162,7 +163,8 @@ func (r *reader) next() (tag btl.Tag, msg []byte, size uint64, err error) {
 
 // consume passes a message and reports whether the sender has to be woken.
 func (r *reader) consume(size uint64) (wake bool) {
-	if r.position += size; r.position-r.told < releaseEvery {
+	r.position += size
+	if r.position-r.told < releaseEvery {
 		return false
 	}
 	r.told = r.position

@@ -39,7 +39,8 @@ func (ep *endpoint) Reserve(n int) []byte {
 
 func (ep *endpoint) setStarved(starved bool) {
 	m := ep.m
-	if ep.starved = starved; !starved {
+	ep.starved = starved
+	if !starved {
 		m.starved = slices.DeleteFunc(m.starved, func(other *endpoint) bool { return other == ep })
 		return
 	}

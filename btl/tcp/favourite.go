@@ -40,7 +40,8 @@ func (m *module) review() {
 // disfavour puts the favourite back in the set.
 func (m *module) disfavour() {
 	c := m.favourite
-	if m.favourite, m.streak = nil, 0; c == nil {
+	m.favourite, m.streak = nil, 0
+	if c == nil {
 		return
 	}
 	if err := m.set.Add(c.fd); err != nil {

@@ -172,7 +172,8 @@ func (m *module) Arm() bool {
 			return false
 		}
 	}
-	if m.armed = true; len(m.live) > 0 {
+	m.armed = true
+	if len(m.live) > 0 {
 		m.set.Arm()
 	}
 	return true

@@ -63,7 +63,8 @@ func (c *conn) readPiece() (int, error) {
 		rest, next = place[c.placed:c.piece.Size], c.buf[:frameHeader+btl.PieceHeader]
 	}
 	n, err := c.fd.Read(rest, next)
-	if c.placed += n; n < missing {
+	c.placed += n
+	if n < missing {
 		return n, err
 	}
 	placer := c.placer

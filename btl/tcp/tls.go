@@ -88,7 +88,8 @@ func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, peer btl.PeerID
 		_ = wire.SetWriteDeadline(time.Now().Add(linger))
 	}()
 	_, err := io.Copy(secure, struct{ io.Reader }{plain})
-	if note(err); err != nil {
+	note(err)
+	if err != nil {
 		// The peer's last messages may still be unread.
 		_ = wire.SetReadDeadline(time.Now().Add(linger))
 	} else {

@@ -21,7 +21,8 @@ func (m *module) Close() error {
 	m.endLeases()
 	// Over shared memory, nothing else would tell a peer before this process exits.
 	for _, c := range m.conns {
-		if c.deaf = true; c.foreign == nil {
+		c.deaf = true
+		if c.foreign == nil {
 			c.control(goodbye)
 		}
 	}

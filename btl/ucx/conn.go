@@ -122,7 +122,8 @@ func (m *module) Drop(peer btl.PeerID, cause error) {
 
 // expel stops hearing a peer that may still be alive. Over shared memory only a goodbye tells it so.
 func (c *conn) expel(cause error) {
-	if c.deaf = true; c.foreign == nil {
+	c.deaf = true
+	if c.foreign == nil {
 		c.control(goodbye)
 	}
 	c.fail(cause)
@@ -131,7 +132,8 @@ func (c *conn) expel(cause error) {
 // reap gives up the failed peers from which nothing more is to come.
 func (m *module) reap(quiet bool) int {
 	for _, c := range slices.Clone(m.failing) {
-		if c.grace++; quiet || c.deaf || c.grace > maxGrace {
+		c.grace++
+		if quiet || c.deaf || c.grace > maxGrace {
 			m.failing = slices.DeleteFunc(m.failing, func(other *conn) bool { return other == c })
 			m.cfg.Fail(c.peer, c.cause)
 			c.hangUp(c.err)
@@ -142,7 +144,8 @@ func (m *module) reap(quiet bool) int {
 
 // hangUp closes the endpoint, which makes UCX end the requests on it.
 func (c *conn) hangUp(err error) {
-	if c.deaf = true; c.err == nil {
+	c.deaf = true
+	if c.err == nil {
 		c.err = err
 	}
 	c.early = nil

@@ -131,7 +131,8 @@ func (p *parcel) Complete(err error) {
 	f := p.f
 	forget(p.bytes)
 	p.pin.Unpin()
-	if p.lent = false; p.reply {
+	p.lent = false
+	if p.reply {
 		f.replies--
 		return
 	}

@@ -135,7 +135,8 @@ func (op *operation) Complete(err error) {
 	if op.kind == atomic && err == nil {
 		*op.old = op.words[1]
 		if op.looped() && op.words[1] != op.words[0] {
-			if err = r.failure(); err == nil {
+			err = r.failure()
+			if err == nil {
 				op.try(op.words[1])
 				return
 			}
@@ -145,7 +146,8 @@ func (op *operation) Complete(err error) {
 		forget(op.buf)
 	}
 	op.pin.Unpin()
-	if r.active--; op.kind == put {
+	r.active--
+	if op.kind == put {
 		r.puts--
 	}
 	if err == nil {

@@ -80,7 +80,8 @@ func (c *conn) order(number uint32, frames []byte) error {
 			return err
 		}
 		c.received++
-		if frames, more = c.early[c.received]; more {
+		frames, more = c.early[c.received]
+		if more {
 			delete(c.early, c.received)
 		}
 	}

@@ -138,7 +138,8 @@ func (r *remote) advance() {
 	if r.failure() != nil && r.state != unleased {
 		r.giveBack()
 	}
-	if r.advancing = false; r.closed && r.state == unleased {
+	r.advancing = false
+	if r.closed && r.state == unleased {
 		r.closed = false
 		r.conn.m.spareRemotes.Put(r)
 	}

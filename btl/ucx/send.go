@@ -58,7 +58,8 @@ type output struct {
 
 func (c *conn) Reserve(n int) []byte {
 	if !c.fits(n) {
-		if c.flush(); c.inFlight >= maxInFlight {
+		c.flush()
+		if c.inFlight >= maxInFlight {
 			return nil
 		}
 	} else if len(c.filling.bytes) >= earlyBatch && c.inFlight == 0 && c.m.cheapSends {
@@ -144,7 +145,8 @@ func (c *conn) flush() {
 // Complete recycles a batch that UCX is done with.
 func (b *batch) Complete(error) {
 	m := b.conn.m
-	if b.conn.inFlight--; len(m.spareBatches) < maxSpare {
+	b.conn.inFlight--
+	if len(m.spareBatches) < maxSpare {
 		m.spareBatches = append(m.spareBatches, b)
 	} else {
 		release(b.bytes)

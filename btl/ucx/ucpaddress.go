@@ -33,7 +33,8 @@ func isWorkerAddress(b []byte) bool {
 		c.skipIf(true, int(device&deviceLength))
 		for iface := byte(0); domain&noInterfaces == 0 && iface&last == 0 && !c.overrun; {
 			c.skipIf(true, interfaceFixed)
-			if iface = c.byte(); iface&hasEndpoints != 0 {
+			iface = c.byte()
+			if iface&hasEndpoints != 0 {
 				return false
 			}
 			c.skipIf(true, int(iface&interfaceLength))

@@ -144,7 +144,8 @@ func profiled(path string, work func() error) error {
 	if err != nil {
 		return err
 	}
-	if err = pprof.StartCPUProfile(f); err == nil {
+	err = pprof.StartCPUProfile(f)
+	if err == nil {
 		err = work()
 		pprof.StopCPUProfile()
 	}

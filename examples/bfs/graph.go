@@ -45,7 +45,8 @@ func load(ctx context.Context, world *mpi.Comm, edges source, directed bool) (*g
 	}
 	if edges != nil {
 		err = edges(func(from, to uint64) error {
-			if g.edges++; g.edges == 1 {
+			g.edges++
+			if g.edges == 1 {
 				g.first = from
 			}
 			forward, back := []uint64{from, to}, []uint64{to, from}

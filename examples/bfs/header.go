@@ -73,7 +73,8 @@ func matching(names []string, pattern *regexp.Regexp) (columns []int) {
 // areNames reports whether there are several fields that begin with a letter, or the numbers that pandas uses for names.
 func areNames(fields []string) bool {
 	if len(fields) > 2 && fields[0] == "" {
-		if fields = fields[1:]; fields[0] == "0" && fields[1] == "1" {
+		fields = fields[1:]
+		if fields[0] == "0" && fields[1] == "1" {
 			return true
 		}
 	}
@@ -98,7 +99,8 @@ func (h *header) parse(line string) (e edge, err error) {
 		if len(fields) > h.columns || len(fields) <= max(h.from, h.to) {
 			return e, fmt.Errorf("the row has %d columns and the header %d", len(fields), h.columns)
 		}
-		if e[0], err = parseVertex(fields[h.from]); err == nil {
+		e[0], err = parseVertex(fields[h.from])
+		if err == nil {
 			e[1], err = parseVertex(fields[h.to])
 		}
 		return e, err

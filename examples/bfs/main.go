@@ -92,7 +92,8 @@ func run(ctx context.Context, world *mpi.Comm, edges source, o options) (r resul
 		return r, err
 	}
 	r = result{vertices: totals[0], edges: totals[1], root: root[0]}
-	if r.levels, err = g.search(ctx, r.root); err != nil || len(r.levels) > 0 || world.Rank() != 0 {
+	r.levels, err = g.search(ctx, r.root)
+	if err != nil || len(r.levels) > 0 || world.Rank() != 0 {
 		return r, err
 	}
 	if r.edges == 0 {

@@ -35,7 +35,8 @@ func serial(edges []edge, directed bool) result {
 	neighbours, vertices := map[uint64][]uint64{}, map[uint64]bool{}
 	for _, e := range edges {
 		vertices[e[0]], vertices[e[1]] = true, true
-		if neighbours[e[0]] = append(neighbours[e[0]], e[1]); !directed {
+		neighbours[e[0]] = append(neighbours[e[0]], e[1])
+		if !directed {
 			neighbours[e[1]] = append(neighbours[e[1]], e[0])
 		}
 	}

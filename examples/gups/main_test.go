@@ -19,7 +19,8 @@ func serial(words int) []uint64 {
 	value := uint64(1)
 	for range 4 * words {
 		carry := int64(value) < 0
-		if value <<= 1; carry {
+		value <<= 1
+		if carry {
 			value ^= 7
 		}
 		table[value%uint64(words)] ^= value

@@ -36,7 +36,8 @@ func coreutils(t *testing.T, dir, pattern string) *report {
 		}
 		r.Words += n
 		r.Lengths[min(len(word), 32)-1] += n
-		if r.Distinct++; r.Distinct <= 10 {
+		r.Distinct++
+		if r.Distinct <= 10 {
 			r.Top = append(r.Top, entry{word, n})
 		}
 	}

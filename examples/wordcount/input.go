@@ -38,7 +38,8 @@ func (in input) walk(visit func(path string, size int64) error) error {
 	infos := make([]fs.FileInfo, len(in.paths))
 	for i, path := range in.paths {
 		var err error
-		if infos[i], err = os.Stat(path); err != nil && path != stdin {
+		infos[i], err = os.Stat(path)
+		if err != nil && path != stdin {
 			return unreadable(path, err)
 		}
 	}

@@ -64,7 +64,8 @@ func (s *splitter) split(r io.Reader, p piece) error {
 		}
 		block, i := s.block[:n], 0
 		if skipping {
-			if i = slices.IndexFunc(block, func(b byte) bool { return isSpace[b] }); i < 0 {
+			i = slices.IndexFunc(block, func(b byte) bool { return isSpace[b] })
+			if i < 0 {
 				i = n
 			}
 			skipping = i == n

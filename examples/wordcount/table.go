@@ -68,7 +68,8 @@ func (t *table) grow() {
 func (t *table) report() *report {
 	r := &report{Distinct: int64(t.distinct)}
 	for _, s := range t.slots {
-		if r.Words += s.count; s.count >= r.threshold() {
+		r.Words += s.count
+		if s.count >= r.threshold() {
 			r.offer(entry{string(t.word(&s)), s.count})
 		}
 	}

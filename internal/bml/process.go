@@ -151,7 +151,8 @@ func (proc *Process) open(c choice) error {
 	}
 	t.cpu = t.Explicit(amrdma.ExplicitOptions{})
 	proc.transports = append(proc.transports, t)
-	if t.dormant = true; !t.Arm() {
+	t.dormant = true
+	if !t.Arm() {
 		proc.activate(t)
 	}
 	return nil

@@ -161,7 +161,8 @@ func TestARevokedKey(t *testing.T) {
 			if err == nil {
 				defer r.Close()
 				assert.ErrorIs(t, await(t, n, func(done btl.Completion) { r.Atomic(addOne, 0, new(uint64), done) }), btl.ErrKeyRevoked)
-				if err = await(t, n, func(done btl.Completion) { r.Put([]byte{1}, 0, done) }); err == nil {
+				err = await(t, n, func(done btl.Completion) { r.Put([]byte{1}, 0, done) })
+				if err == nil {
 					err = await(t, n, r.Flush)
 				}
 			}

@@ -177,7 +177,8 @@ func (m *member) publish(address []byte) error {
 	}
 	m.published = true
 	g.addresses[m.job.Rank] = slices.Clone(address)
-	if g.missing--; g.missing == 0 {
+	g.missing--
+	if g.missing == 0 {
 		close(g.exchanged)
 	}
 	return nil
@@ -201,7 +202,8 @@ func (m *member) markDone() {
 		return
 	}
 	m.done = true
-	if m.group.unfinished--; m.group.unfinished == 0 {
+	m.group.unfinished--
+	if m.group.unfinished == 0 {
 		close(m.group.finished)
 	}
 }

@@ -38,7 +38,8 @@ type storeLauncher struct {
 // overStore joins the job as the given rank. place waits for the other ranks, and says where this one is among them.
 func overStore(ctx context.Context, s store, rank int, calls []rollCall, place func() (Job, error)) (_ Launcher, err error) {
 	l := &storeLauncher{store: s, calls: calls, endRollCall: callRoll(s, rank, calls)}
-	if l.job, err = place(); err == nil {
+	l.job, err = place()
+	if err == nil {
 		l.job.MultiHost = l.job.LocalSize < l.job.Size
 		err = l.shareSecret(ctx)
 	}

@@ -7,7 +7,8 @@ import "github.com/gorun-hpc/mpi/internal/sys/raw"
 // BcastBlob returns the root's blob.
 func BcastBlob(c *Call, blob []byte, root int) []byte {
 	size := len(blob)
-	if Bcast(c, raw.BytesOf(&size), root); c.Rank != root {
+	Bcast(c, raw.BytesOf(&size), root)
+	if c.Rank != root {
 		c.Unlocked(func() { blob = make([]byte, size) })
 	}
 	Bcast(c, blob, root)
@@ -17,7 +18,8 @@ func BcastBlob(c *Call, blob []byte, root int) []byte {
 // GatherBlobs returns every member's blob at the root, and nil elsewhere.
 func GatherBlobs(c *Call, blob []byte, root int) (blobs [][]byte) {
 	size, sizes := len(blob), make([]int, c.Size())
-	if Gather(c, raw.BytesOf(&size), raw.Bytes(sizes), root); !c.OK() {
+	Gather(c, raw.BytesOf(&size), raw.Bytes(sizes), root)
+	if !c.OK() {
 		return nil
 	}
 	if c.Rank == root {
@@ -41,7 +43,8 @@ func ScatterBlobs(c *Call, blobs [][]byte, root int) (blob []byte) {
 // AlltoallBlobs sends the i-th blob to member i, and returns what each member has sent to this one.
 func AlltoallBlobs(c *Call, blobs [][]byte) [][]byte {
 	sizes := make([]int, c.Size())
-	if Alltoall(c, sizesOf(blobs), raw.Bytes(sizes)); !c.OK() {
+	Alltoall(c, sizesOf(blobs), raw.Bytes(sizes))
+	if !c.OK() {
 		return nil
 	}
 	received := c.allocate(sizes)

@@ -91,7 +91,8 @@ func Scatterv(c *Call, send Blocks, recv []byte, root int) {
 // withOthers starts a transfer with each other member, and finishes them all.
 func (c *Call) withOthers(start func(rank int)) {
 	for distance := 1; distance < c.Size(); distance++ {
-		if start(c.after(distance)); distance%fanOut == 0 {
+		start(c.after(distance))
+		if distance%fanOut == 0 {
 			c.Wait()
 		}
 	}

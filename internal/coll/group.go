@@ -102,7 +102,8 @@ func (g *Group) begin(ctx context.Context, c *Call) {
 	if r := g.Process.Engine.Trace; r != nil {
 		c.span = r.Begin(c.event())
 	}
-	if c.err = g.Context.Refusal(c.tag); c.err == nil && !progress.Endless(ctx) {
+	c.err = g.Context.Refusal(c.tag)
+	if c.err == nil && !progress.Endless(ctx) {
 		c.err = progress.Err(ctx)
 	}
 	if len(g.ahead) > 0 {
@@ -140,7 +141,8 @@ func (c *Call) End() error {
 	if c.span != nil {
 		c.span.End()
 	}
-	if c.used = 0; len(c.borrowed) > 0 {
+	c.used = 0
+	if len(c.borrowed) > 0 {
 		c.freeBorrowed()
 	}
 	c.ctx, c.err = nil, nil

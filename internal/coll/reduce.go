@@ -67,7 +67,8 @@ func reduceTree(c *Call, r Reducer, send, recv []byte, root int) {
 	mine, reach := send, t.reach(c.Rank)
 	var theirs []byte
 	if reach > 1 {
-		if theirs = c.borrow(len(send)); c.Rank != root {
+		theirs = c.borrow(len(send))
+		if c.Rank != root {
 			recv = c.borrow(len(send))
 		}
 	}

@@ -46,7 +46,8 @@ func scanChain(c *Call, r Reducer, send, recv []byte, segment int, exclusive boo
 			c.Receive(c.Rank-1, theirs)
 		}
 		// This also finishes sending the previous segment.
-		switch c.Wait(); {
+		c.Wait()
+		switch {
 		case c.Rank > 0 && exclusive:
 			c.combine(r, outgoing[:len(running)], theirs, running)
 			running = outgoing[:len(running)]

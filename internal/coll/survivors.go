@@ -49,7 +49,8 @@ func Survivors(call *Call, awaitDeath func(btl.PeerID) error) (ranks []int) {
 			ranks = append(ranks, rank)
 		}
 	}
-	if c.Fail(c.Process.Lost(c.Members[c.Rank])); !slices.Contains(ranks, c.Rank) {
+	c.Fail(c.Process.Lost(c.Members[c.Rank]))
+	if !slices.Contains(ranks, c.Rank) {
 		c.Fail(errGivenUp)
 	}
 	return ranks

@@ -175,7 +175,8 @@ func (t *teams) doubleShort(c *Call, mine, recv []byte) {
 		p.kernel, p.dst, p.mine, p.theirsFirst = c.sig.Type.KernelFor(c.sig.Op, len(mine)), recv, mine, partner < c.Rank
 		if !c.ask(partner, mine, p) {
 			theirs := c.borrow(len(mine))
-			if c.Receive(partner, theirs); c.Wait() {
+			c.Receive(partner, theirs)
+			if c.Wait() {
 				p.Take(theirs)
 			}
 			p.dst, p.mine = nil, nil

@@ -140,7 +140,8 @@ func appendLayout(b []byte, rt reflect.Type) (_ []byte, bad reflect.Type) {
 		return appendLayout(fmt.Appendf(b, "[%d]", rt.Len()), rt.Elem())
 	case reflect.Struct:
 		for field := range rt.Fields() {
-			if b, bad = appendLayout(fmt.Appendf(b, "@%d", field.Offset), field.Type); bad != nil {
+			b, bad = appendLayout(fmt.Appendf(b, "@%d", field.Offset), field.Type)
+			if bad != nil {
 				return nil, bad
 			}
 		}

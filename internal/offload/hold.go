@@ -40,7 +40,8 @@ func Open(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
 		s.askForSample()
 	}
 	go func() {
-		if s.err = s.listen(spec, ahead); errors.Is(s.err, io.EOF) || errors.Is(s.err, io.ErrUnexpectedEOF) {
+		s.err = s.listen(spec, ahead)
+		if errors.Is(s.err, io.EOF) || errors.Is(s.err, io.ErrUnexpectedEOF) {
 			s.err = errors.New("it has stopped")
 		}
 		close(s.ended)
@@ -88,7 +89,8 @@ func (s *Session) Address() []byte { return s.address }
 
 // Lost waits until the session has ended. It returns why, or nil if that was by Close.
 func (s *Session) Lost() error {
-	if <-s.ended; s.closing.Load() {
+	<-s.ended
+	if s.closing.Load() {
 		return nil
 	}
 	return s.err

@@ -64,7 +64,8 @@ func TestRandomInterleavings(t *testing.T) {
 }
 
 func (w *writer) issue(random *rand.Rand, req wire.Request) {
-	if req.Stream = w.stream; random.IntN(4) == 0 {
+	req.Stream = w.stream
+	if random.IntN(4) == 0 {
 		req = fenced(req)
 	}
 	w.send(req)

@@ -108,7 +108,8 @@ func (p *process) resume() {
 }
 
 func (p *process) die() {
-	if p.resume(); !p.dead {
+	p.resume()
+	if !p.dead {
 		p.dead = true
 		require.NoError(p.t, p.Close())
 	}

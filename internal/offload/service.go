@@ -72,7 +72,8 @@ func Listen(ctx context.Context, address string, own settings.Values, log *slog.
 	}
 	// No job can make the service listen anywhere that its operator has not chosen.
 	if ip := s.listener.Addr().(*net.TCPAddr).IP; !ip.IsUnspecified() && own[settings.TCPInterfaces] == "" {
-		if s.own[settings.TCPInterfaces] = ip.String(); ip.IsLoopback() {
+		s.own[settings.TCPInterfaces] = ip.String()
+		if ip.IsLoopback() {
 			s.own[settings.TCPInterfaces] = "127.0.0.1,::1"
 		}
 	}

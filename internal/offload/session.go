@@ -79,7 +79,8 @@ func (c *channel) receive(v any) error {
 
 func (c *channel) ask(req request) (r reply, err error) {
 	req.Version = version
-	if err = c.send(req); err == nil {
+	err = c.send(req)
+	if err == nil {
 		err = c.receive(&r)
 	}
 	switch {
@@ -114,7 +115,8 @@ func (c *channel) attend(w *Worker) error {
 	err := c.send(reply{Address: w.Address()})
 	for connected := false; err == nil; {
 		var o order
-		switch err = c.receive(&o); {
+		err = c.receive(&o)
+		switch {
 		case err != nil:
 		case o == tellTime:
 			err = c.send(notice{Now: trace.Now()})

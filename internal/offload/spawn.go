@@ -30,7 +30,8 @@ func Spawn(spec Spec) (*Session, error) {
 	cmd := exec.Command(path, "--"+OneJobFlag)
 	cmd.Stdin, cmd.Stderr, cmd.Env = theirs, os.Stderr, append(os.Environ(), "GOMAXPROCS=2")
 	err = cmd.Start()
-	if theirs.Close(); err != nil {
+	theirs.Close()
+	if err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("start a local DPU worker: %w", err)
 	}

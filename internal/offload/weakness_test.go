@@ -104,7 +104,8 @@ func (r *rig) closing(reg *region) {
 	probe := scatter(reg.write(1<<30, "x"))
 	probe.Stream = 98
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		if r.b.send(probe); r.b.flushStream(98)[0] == wire.ErrUnknownRegion { //nolint:errorlint // statuses are bare
+		r.b.send(probe)
+		if r.b.flushStream(98)[0] == wire.ErrUnknownRegion { //nolint:errorlint // statuses are bare
 			return
 		}
 	}

@@ -20,7 +20,8 @@ func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
 	wishes := make([]wish, len(c.Members()))
 	wishes[c.Rank()] = wish{color, key}
 	block := func(rank int) []byte { return raw.BytesOf(&wishes[rank]) }
-	if coll.Allgather(call, block(c.Rank()), block); !call.Wait() || color < 0 {
+	coll.Allgather(call, block(c.Rank()), block)
+	if !call.Wait() || color < 0 {
 		return nil
 	}
 	var ranks []int

@@ -54,7 +54,8 @@ func callName(callers []uintptr) string {
 func entryPoint(callers []uintptr) (entry string, caller runtime.Frame) {
 	for frames, more := runtime.CallersFrames(callers), true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); !inLibrary(frame) {
+		frame, more = frames.Next()
+		if !inLibrary(frame) {
 			return entry, frame
 		}
 		entry = strings.ReplaceAll(frame.Function[strings.LastIndexByte(frame.Function, '/')+1:], "[...]", "")

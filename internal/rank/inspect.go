@@ -108,7 +108,8 @@ func (r *Rank) WrapUp() {
 }
 
 func (r *Rank) closeFeed() error {
-	if r.feed.Close(); r.files == nil {
+	r.feed.Close()
+	if r.files == nil {
 		return nil
 	}
 	warnings, err := r.files.Close()

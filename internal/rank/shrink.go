@@ -60,7 +60,8 @@ func (c *Comm) agree(s *shrinking) {
 	defer func() { r.Unreserve(id, s.err) }()
 	call.Fail(r.awaitVerdicts())
 	ranks := coll.Survivors(call, r.awaitDeath)
-	if s.err = call.End(); s.err == nil {
+	s.err = call.End()
+	if s.err == nil {
 		s.survivors = c.derive(id, ranks)
 	}
 	s.done = true

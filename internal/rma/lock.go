@@ -83,7 +83,8 @@ func (s *Site) Acquire(ctx context.Context, to SiteAddress, shared bool) (ticket
 	}
 	service.send(to, kind, ticket)
 	r.answer(service.process.Engine.Await(ctx, &r.Counter, r))
-	if err = r.TakeErr(); err == nil && s.interrupted {
+	err = r.TakeErr()
+	if err == nil && s.interrupted {
 		err = btl.ErrClosed
 	}
 	if err != nil {

@@ -38,7 +38,8 @@ func TestClosedSiteRefusesWaitersAndLatecomers(t *testing.T) {
 	go func() {
 		for closed := false; !closed; {
 			s.process.Engine.Lock()
-			if closed = len(target.claims) == 2; closed {
+			closed = len(target.claims) == 2
+			if closed {
 				target.Close()
 			}
 			s.process.Engine.Unlock()

@@ -134,7 +134,8 @@ func FuzzServe(f *testing.F) {
 		f.Add(l.message(k, read, 8, 16, words(8, 16)))
 	}
 	f.Fuzz(func(t *testing.T, msg []byte) {
-		if msg = slices.Clone(msg); len(msg) >= requestSize {
+		msg = slices.Clone(msg)
+		if len(msg) >= requestSize {
 			binary.LittleEndian.PutUint64(msg[16:], l.remote.Region)
 		}
 		before := slices.Clone(l.words)

@@ -63,7 +63,8 @@ func (b *Batch) Records() iter.Seq[Record] {
 			var f [fields]int64
 			for i := range f {
 				var n int
-				if f[i], n = binary.Varint(data); n <= 0 {
+				f[i], n = binary.Varint(data)
+				if n <= 0 {
 					return
 				}
 				data = data[n:]

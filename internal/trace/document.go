@@ -63,7 +63,8 @@ func (d *document) flush(provisional []byte) {
 		provisional = nil
 	}
 	text := d.text
-	switch d.text = d.text[:0]; {
+	d.text = d.text[:0]
+	switch {
 	case d.err != nil:
 	case d.regular:
 		d.overwrite(text, append(provisional, trailer...))

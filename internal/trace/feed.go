@@ -125,7 +125,8 @@ func (f *Feed) flush(endProfile bool) (sent bool) {
 	if f.recorder != nil {
 		s.Trace = f.recorder.Take()
 	}
-	if sent = f.send != nil && (s.Trace != nil || s.Profile != nil); sent {
+	sent = f.send != nil && (s.Trace != nil || s.Profile != nil)
+	if sent {
 		f.send(s)
 	}
 	return sent

@@ -149,14 +149,16 @@ func (f *Files) write(p Process, s Sample) {
 	a, profile := f.heard[p], filepath.Join(f.profileDir, p.file)
 	if a == nil {
 		a = new(account)
-		if f.heard[p] = a; f.profileDir != "" {
+		f.heard[p] = a
+		if f.profileDir != "" {
 			os.Remove(profile) // an earlier job's must not pass for this one's
 		}
 	}
 	if s.Trace != nil && f.timeline != nil {
 		f.writeTrace(p, s.Trace)
 	}
-	if a.noProfile = cmp.Or(a.noProfile, s.NoProfile); s.Profile != nil && f.profileDir != "" {
+	a.noProfile = cmp.Or(a.noProfile, s.NoProfile)
+	if s.Profile != nil && f.profileDir != "" {
 		a.profiled = true
 		if err := os.WriteFile(profile, s.Profile, 0o666); err != nil && f.err == nil {
 			f.err = fmt.Errorf("cannot write a CPU profile: %w", err)
@@ -200,7 +202,8 @@ func (f *Files) Flush() {
 
 // Close completes the files. It returns what they lack, and the first error in writing them.
 func (f *Files) Close() (warnings []string, err error) {
-	if f.tasks.End(io.EOF); f.timeline != nil {
+	f.tasks.End(io.EOF)
+	if f.timeline != nil {
 		f.timeline.Hurry()
 	}
 	<-f.done

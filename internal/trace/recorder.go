@@ -131,7 +131,8 @@ func (r *Recorder) lane() int64 {
 // End ends the span.
 func (s *Span) End() {
 	r := s.r
-	if s.ended, r.current = true, s.parent; s.parent != nil && s.parent.ended {
+	s.ended, r.current = true, s.parent
+	if s.parent != nil && s.parent.ended {
 		r.current = nil
 	}
 	if s.silent {
@@ -150,7 +151,8 @@ func (r *Recorder) add(record *Record) {
 		r.next.Dropped++
 		return
 	}
-	if r.next.add(record); before < r.room/2 && r.next.size() >= r.room/2 {
+	r.next.add(record)
+	if before < r.room/2 && r.next.size() >= r.room/2 {
 		select {
 		case r.Filling <- struct{}{}:
 		default:

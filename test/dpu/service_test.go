@@ -97,7 +97,8 @@ func TestMpitestTakesAnAddress(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if err = errors.Join(w.Append(ctx, []int{world.Rank()}, 2), w.Fence(ctx)); world.Rank() == 2 {
+		err = errors.Join(w.Append(ctx, []int{world.Rank()}, 2), w.Fence(ctx))
+		if world.Rank() == 2 {
 			assert.ElementsMatch(t, []int{0, 1, 2}, w.Appended())
 		}
 		return errors.Join(err, w.Close(ctx))

@@ -85,7 +85,8 @@ func violations(t *testing.T, module fs.FS) (found []string) {
 	o, used := readOrder(t, module), map[int]bool{}
 	for dir, imports := range readImports(t, module) {
 		place := o.place(dir)
-		if used[place] = true; place < 0 {
+		used[place] = true
+		if place < 0 {
 			found = append(found, dir+" has no place")
 		}
 		for _, imported := range imports {

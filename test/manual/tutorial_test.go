@@ -47,7 +47,8 @@ func TestTutorial(t *testing.T) {
 	var last string
 	unbuilt := false
 	for _, b := range readPage(t, tutorial).blocks {
-		switch unbuilt = b.language == "go"; b.language {
+		unbuilt = b.language == "go"
+		switch b.language {
 		case "go":
 			require.Regexp(t, `^\w+\.go$`, b.after, "line %d: the text before a Go block names its file", b.line)
 			s.save(b.after, b.text)

@@ -184,7 +184,8 @@ func (m *model) addAccess(from, to int) {
 	if open := m.open[from][to]; open != "" && (open != family || family == put) {
 		m.add(from, call{kind: flush, peer: to})
 	}
-	if m.open[from][to] = family; family == get {
+	m.open[from][to] = family
+	if family == get {
 		m.open[from][to] = ""
 	}
 	// Most accesses are near the start, so that they meet.

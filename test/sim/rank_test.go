@@ -139,7 +139,8 @@ func (r *rank) run() {
 		return err
 	})
 	r.do("open the worker", collective, func() (err error) {
-		if r.worker, err = r.world.Worker(ctx); err == nil {
+		r.worker, err = r.world.Worker(ctx)
+		if err == nil {
 			r.arena = make([]int, 30*r.ranks*stripe)
 			err = dpu.Map(ctx, r.worker, r.arena)
 		}

@@ -29,7 +29,8 @@ func TestSimulation(t *testing.T) {
 	steps, deaths := 0, 0
 	for seed := range *seeds {
 		if d := run(t, seed, newScript); d != nil {
-			if steps += d.steps; d.died {
+			steps += d.steps
+			if d.died {
 				deaths++
 			}
 		}

@@ -109,9 +109,11 @@ func (j *job) killOne(limit time.Duration) error {
 func (j *job) awaitEnd(limit time.Duration) error {
 	for start, empty := time.Now(), 0; empty < 2; time.Sleep(5 * time.Millisecond) {
 		left := j.processes()
-		if empty++; len(left) > 0 {
+		empty++
+		if len(left) > 0 {
 			empty = 0
-			if j.ending = time.Since(start); j.ending > limit {
+			j.ending = time.Since(start)
+			if j.ending > limit {
 				return fmt.Errorf("after %v there were still: %v", limit, left)
 			}
 		}

@@ -28,7 +28,8 @@ func eachLoan(t *testing.T, prepare func(*testing.T) func(ctx context.Context, w
 			if err == nil && world.Rank() == 1 {
 				err = w.Put(ctx, []byte{1}, 0, 0)
 			}
-			if err = errors.Join(err, w.Fence(ctx)); err == nil {
+			err = errors.Join(err, w.Fence(ctx))
+			if err == nil {
 				body(ctx, world, w)
 			}
 			return err

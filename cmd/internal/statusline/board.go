@@ -85,7 +85,8 @@ func (t *Task) End() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	t.timer.Stop()
-	if b.tasks = slices.DeleteFunc(b.tasks, func(other *Task) bool { return other == t }); len(b.tasks) == 0 {
+	b.tasks = slices.DeleteFunc(b.tasks, func(other *Task) bool { return other == t })
+	if len(b.tasks) == 0 {
 		b.line.Clear()
 	}
 }

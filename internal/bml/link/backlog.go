@@ -53,14 +53,16 @@ func (q *backlog) front() (btl.Tag, []byte) {
 
 // pop drops the oldest message, which has n bytes.
 func (q *backlog) pop(n int) {
-	if q.head += backlogHeader + n; q.head == len((*q.chunks.Front()).Bytes) {
+	q.head += backlogHeader + n
+	if q.head == len((*q.chunks.Front()).Bytes) {
 		q.dropChunk()
 	}
 }
 
 func (q *backlog) dropChunk() {
 	q.chunks.Pop().Free()
-	if q.head = 0; q.chunks.Len() == 0 {
+	q.head = 0
+	if q.chunks.Len() == 0 {
 		q.last = nil
 	}
 }

@@ -43,7 +43,8 @@ func (s *Set) pump() int {
 		l := s.busy[i]
 		moved += l.pumpMessages()
 		moved += l.pumpTransfers()
-		if l.listed = !l.Idle() || l.transfers.Len() > 0; l.listed {
+		l.listed = !l.Idle() || l.transfers.Len() > 0
+		if l.listed {
 			s.busy[kept] = l
 			kept++
 		}

@@ -14,7 +14,8 @@ type Counter struct {
 
 // Add announces n more operations, or with a negative n withdraws some.
 func (c *Counter) Add(n int) {
-	if c.pending += n; c.pending == 0 {
+	c.pending += n
+	if c.pending == 0 {
 		c.signal.Broadcast()
 	}
 }

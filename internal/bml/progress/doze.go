@@ -28,18 +28,21 @@ func (r *rivalry) lost(took, t time.Duration) {
 	if t-took-r.lastTurn > rivalGap {
 		r.turns = 0
 	}
-	if r.turns, r.lastTurn = r.turns+1, t; r.turns == rivalYields {
+	r.turns, r.lastTurn = r.turns+1, t
+	if r.turns == rivalYields {
 		r.turns, r.dozeUntil = 0, t+dozeFor
 	}
 }
 
 // doze waits in the kernel if it can, and reports whether it did. With Cooperative, others need the P.
 func (e *Engine) doze(t time.Duration) bool {
-	if e.dozing = false; t >= e.dozeUntil || e.policy.Doze == nil || e.policy.Cooperative {
+	e.dozing = false
+	if t >= e.dozeUntil || e.policy.Doze == nil || e.policy.Cooperative {
 		return false
 	}
 	d, ok := e.policy.Doze()
-	if e.dozing = ok; ok {
+	e.dozing = ok
+	if ok {
 		e.Unlock()
 		d.Wait()
 		e.Lock()

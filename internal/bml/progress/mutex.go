@@ -66,7 +66,8 @@ func (m *mutex) contend() {
 			m.giveWay()
 			continue
 		}
-		if m.asleep.Store(true); m.spin() {
+		m.asleep.Store(true)
+		if m.spin() {
 			break
 		}
 		m.nap.Reset(lockNap)

@@ -17,7 +17,8 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 		e.wokeAt(now(), e.policy.Spin)
 	}
 	e.disarm()
-	if e.polls++; e.polls%waitsPerCheck == 0 {
+	e.polls++
+	if e.polls%waitsPerCheck == 0 {
 		e.postponeTick()
 	}
 	var quietSince time.Duration
@@ -86,7 +87,8 @@ func (e *Engine) arm() bool {
 	// Arming may complete operations, and their completions must not poll.
 	e.armed, e.stepping = true, true
 	quiet := e.src.Arm()
-	if e.stepping = false; !quiet {
+	e.stepping = false
+	if !quiet {
 		e.disarm()
 		e.src.Push()
 	}

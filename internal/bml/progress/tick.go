@@ -35,7 +35,8 @@ func (t *ticker) scheduleTick() {
 //go:noinline
 func (e *Engine) startHolding() {
 	e.holding.Store(true)
-	if e.heldLately = true; !e.ticking || e.lazy {
+	e.heldLately = true
+	if !e.ticking || e.lazy {
 		e.set(now(), tick)
 	}
 }

@@ -58,7 +58,8 @@ func nthCore(n int) int {
 	}
 	core := -1
 	for n %= allowed.Count(); n >= 0; {
-		if core++; allowed.IsSet(core) {
+		core++
+		if allowed.IsSet(core) {
 			n--
 		}
 	}

@@ -47,7 +47,8 @@ func (c *Client) Do(ctx context.Context, cmd wire.Command, late func(id uint64))
 	answered.Add(1)
 	waiting := true
 	c.Start(cmd, func(n wire.Notification, err error) {
-		if id = n.ID; !waiting && err == nil && late != nil {
+		id = n.ID
+		if !waiting && err == nil && late != nil {
 			late(id)
 		}
 		answered.Complete(err)

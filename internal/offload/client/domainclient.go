@@ -111,7 +111,8 @@ func (c *DomainClient) Close(ctx context.Context) error {
 // destroy starts removing the client, unless that is under way, and has gone count it.
 func (c *DomainClient) destroy(gone *progress.Counter) {
 	gone.Add(1)
-	if c.gone = append(c.gone, gone); c.closed {
+	c.gone = append(c.gone, gone)
+	if c.closed {
 		return
 	}
 	c.closed = true

@@ -42,7 +42,8 @@ func (in *Initiator) openPlain(owner btl.PeerID, workerAddress []byte, client ui
 }
 
 func (s *Stream) closePlain() {
-	if s.users--; s.users == 0 {
+	s.users--
+	if s.users == 0 {
 		delete(s.in.plain, plainKey{s.worker.ID, s.target.Client})
 		s.Close()
 	}

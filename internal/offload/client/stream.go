@@ -86,11 +86,13 @@ func (s *Stream) send(req *wire.Request, first, second []byte) {
 func (s *Stream) begin(req *wire.Request, payload int) []byte {
 	header := req.Op.HeaderSize()
 	size := header + payload
-	if req.Client, req.Stream = s.target.Client, s.number; s.number != 0 {
+	req.Client, req.Stream = s.target.Client, s.number
+	if s.number != 0 {
 		req.Tail = s.target.Tail
 	}
 	req.Flags, s.once = req.Flags|s.always|s.once, 0
-	if s.uncredited += size + requestCost; s.uncredited >= creditEvery && req.Op != wire.Flush {
+	s.uncredited += size + requestCost
+	if s.uncredited >= creditEvery && req.Op != wire.Flush {
 		req.Flags |= wire.WantCredit
 		s.uncredited = 0
 		s.creditsDue++
@@ -105,7 +107,8 @@ func (s *Stream) begin(req *wire.Request, payload int) []byte {
 
 // issued notes that a flush has something to do.
 func (s *Stream) issued() {
-	if s.dirty = true; s.onIssue != nil {
+	s.dirty = true
+	if s.onIssue != nil {
 		s.onIssue()
 	}
 }

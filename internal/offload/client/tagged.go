@@ -44,7 +44,8 @@ func (d *Domain) Map(ctx context.Context, b []byte) error {
 	answered := new(progress.Counter)
 	answered.Add(1)
 	d.command(&cmd, func(n wire.TagNotification, err error) {
-		if m.id = n.Mapping; err != nil {
+		m.id = n.Mapping
+		if err != nil {
 			d.drop(m)
 		} else if !wanted {
 			d.unmap(m, func(error) {})
@@ -135,7 +136,8 @@ func (d *Domain) Receive(b []byte, tag, mask, context uint64) (*Request, error) 
 	if err := cmp.Or(d.Err(), d.describe(&r.cmd, b)); err != nil {
 		return nil, err
 	}
-	if r.start(b); d.lost != nil {
+	r.start(b)
+	if d.lost != nil {
 		r.cancel(d.lost)
 	}
 	return r, nil

@@ -52,7 +52,8 @@ func (s *session) appendPack(l *log, req *wire.Request, room int) (done bool, er
 		l.wait(s)
 		return false, nil
 	default:
-		if count, size = wire.Fitting(lengths, room); count == int(req.Count) {
+		count, size = wire.Fitting(lengths, room)
+		if count == int(req.Count) {
 			return true, fmt.Errorf("%w: a pack's lengths fall short of its data", btl.ErrProtocol)
 		}
 	}

@@ -165,7 +165,8 @@ func (l *log) ordered() bool {
 func (l *log) Complete(err error) {
 	l.p.enter()
 	defer l.p.leave()
-	if l.err, l.pending = cmp.Or(l.err, err), l.pending-1; l.pending > 0 {
+	l.err, l.pending = cmp.Or(l.err, err), l.pending-1
+	if l.pending > 0 {
 		return
 	}
 	switch {
@@ -204,7 +205,8 @@ func (l *log) rest(err error) {
 		l.answerRewind(err)
 	default:
 		l.published = l.end
-		if l.flying.finish(err); err != nil {
+		l.flying.finish(err)
+		if err != nil {
 			l.staged.finish(err)
 		}
 	}

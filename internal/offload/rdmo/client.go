@@ -68,7 +68,8 @@ func (c *client) destroyQueue(id uint64) error {
 		return wire.ErrUnknownQueue
 	}
 	delete(c.queues, id)
-	if c.admitted[initiator]--; c.admitted[initiator] == 0 {
+	c.admitted[initiator]--
+	if c.admitted[initiator] == 0 {
 		delete(c.admitted, initiator)
 	}
 	return nil

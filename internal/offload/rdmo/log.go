@@ -54,7 +54,8 @@ func (p *plugin) log(c *client, tail wire.Tail, arrival uint64) (l *log, at plac
 	if at.data, err = p.region(c, tail.DataKey, arrival); err != nil {
 		return nil, at, err
 	}
-	if l = c.logs[tail.Address]; l != nil && l.pointer == at.pointer {
+	l = c.logs[tail.Address]
+	if l != nil && l.pointer == at.pointer {
 		return l, at, nil
 	}
 	if _, err = at.pointer.Offset(tail.Address, 8); err != nil {
@@ -76,7 +77,8 @@ func (p *plugin) log(c *client, tail wire.Tail, arrival uint64) (l *log, at plac
 
 func (l *log) bind(at place) {
 	if at.pointer != l.pointer {
-		if l.word, l.loadErr = nil, nil; at.pointer.Mapped != nil {
+		l.word, l.loadErr = nil, nil
+		if at.pointer.Mapped != nil {
 			l.word = raw.Word64(at.pointer.Mapped[l.address-at.pointer.Base:])
 		}
 	}
@@ -142,7 +144,8 @@ func (l *log) write(s *session, bytes []byte) error {
 	case len(bytes) == 0:
 	case l.word != nil && l.data.Mapped != nil && l.idle():
 		copy(l.data.Mapped[l.next-l.data.Base:], bytes)
-		if l.next += uint64(len(bytes)); !l.word.CompareAndSwap(l.published, l.next) {
+		l.next += uint64(len(bytes))
+		if !l.word.CompareAndSwap(l.published, l.next) {
 			return wire.ErrTailMoved
 		}
 		l.published = l.next

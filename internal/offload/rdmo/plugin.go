@@ -78,7 +78,8 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 	case cmd.Type == wire.RegionRegister:
 		n.ID, err = p.register(c, &cmd)
 	default:
-		if err = p.startSlowCommand(c, &cmd, func(err error) { answer(call, n, err) }); err == nil {
+		err = p.startSlowCommand(c, &cmd, func(err error) { answer(call, n, err) })
+		if err == nil {
 			return
 		}
 	}

@@ -214,7 +214,8 @@ func (s *session) admit() (*client, error) {
 func (s *session) flush(id uint64) {
 	s.count("flush", 1, 0)
 	reply := wire.Reply{Kind: wire.StreamFlushed, ID: id, Stored: s.stored, Dropped: s.dropped}
-	if s.stored, s.dropped = 0, 0; s.stream == 0 {
+	s.stored, s.dropped = 0, 0
+	if s.stream == 0 {
 		reply.Kind = wire.Flushed
 	}
 	s.reply(reply)

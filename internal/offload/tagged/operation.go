@@ -40,7 +40,8 @@ func (m *mailbox) startOperation(call worker.Call, cmd *wire.TagCommand, n *wire
 	if cmd.Type == wire.TagSend && (cmd.Worker > math.MaxInt32 || m.p.Process.AddressOf(btl.PeerID(cmd.Worker)) == nil) {
 		return fmt.Errorf("worker %d is %w", cmd.Worker, btl.ErrUnreachable)
 	}
-	if m.operations[call.Request] = op; op.mapping != nil {
+	m.operations[call.Request] = op
+	if op.mapping != nil {
 		op.mapping.users++
 	}
 	if cmd.Type == wire.TagSend {

@@ -68,7 +68,8 @@ func (t *Transfer) take() (p piece, ok bool) {
 		if t.next < wire.Pieces(t.Size) {
 			t.fail(t.w.Process.Peer(t.Peer).Err())
 		}
-		if t.lanes--; t.lanes == 0 {
+		t.lanes--
+		if t.lanes == 0 {
 			t.Done(t.err)
 		}
 		return p, false
@@ -92,7 +93,8 @@ func (t *Transfer) fail(err error) { t.err = cmp.Or(t.err, err) }
 // then returns the completion that ends a piece and has its lane go on.
 func (t *Transfer) then(p piece, step func()) progress.CompletionFunc {
 	return func(err error) {
-		if t.fail(err); p.staged != nil {
+		t.fail(err)
+		if p.staged != nil {
 			p.staged.Free()
 		}
 		step()
@@ -108,7 +110,8 @@ func (t *Transfer) sendNext() {
 		t.send(p)
 	default:
 		t.Get(p.bytes, p.offset, progress.CompletionFunc(func(err error) {
-			if t.fail(err); err != nil {
+			t.fail(err)
+			if err != nil {
 				p.bytes = nil // an empty piece tells the receiver
 			}
 			t.send(p)

@@ -40,7 +40,8 @@ func (t *Table[T]) Get(id uint64) (v T, ok bool) {
 
 // Remove forgets id and returns what it named.
 func (t *Table[T]) Remove(id uint64) (v T, ok bool) {
-	if v, ok = t.Get(id); ok {
+	v, ok = t.Get(id)
+	if ok {
 		t.slots[uint32(id)] = slot[T]{generation: uint32(id>>32) + 1}
 		t.free = append(t.free, uint32(id))
 	}

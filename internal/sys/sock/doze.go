@@ -8,7 +8,8 @@ type Doze [2]unix.PollFd
 
 // With returns d waiting also for input on fd and, if output is set, for room.
 func (d Doze) With(fd FD, output bool) Doze {
-	if d[1] = (unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}); output {
+	d[1] = (unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
+	if output {
 		d[1].Events |= unix.POLLOUT
 	}
 	return d

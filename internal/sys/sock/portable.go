@@ -67,7 +67,8 @@ func (s *Set) sleep(wake func()) {
 	pipe := unix.PollFd{Fd: int32(s.pipeOut.Fd()), Events: unix.POLLIN}
 	for fds := []unix.PollFd{pipe}; ; {
 		s.mu.Lock()
-		if fds = fds[:1]; s.armed {
+		fds = fds[:1]
+		if s.armed {
 			fds = append(fds, s.fds...)
 		}
 		s.mu.Unlock()

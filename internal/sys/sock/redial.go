@@ -44,7 +44,8 @@ func CallUnix(ctx context.Context, address string, greet func(*net.UnixConn) err
 		began := time.Now()
 		conn, err := new(net.Dialer).DialUnix(ctx, "unix", nil, &net.UnixAddr{Net: "unix", Name: address})
 		if err == nil {
-			if err = greet(conn); err == nil {
+			err = greet(conn)
+			if err == nil {
 				return nil
 			}
 			conn.Close()

@@ -83,7 +83,8 @@ func Watching(conn *net.TCPConn, timeout time.Duration) (*Watched, error) {
 	err := conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: t.quiet, Interval: t.probe, Count: min(int(timeout/t.probe)+5, 127)})
 	rc, rawErr := conn.SyscallConn()
 	var fd FD
-	if err = cmp.Or(err, rawErr); err == nil {
+	err = cmp.Or(err, rawErr)
+	if err == nil {
 		err = rc.Control(func(raw uintptr) { fd = FD(raw) })
 	}
 	if err != nil {

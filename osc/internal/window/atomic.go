@@ -108,7 +108,8 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op d
 		return w.updateByNIC(ctx, u, v, old, 1, rank, off, nil)
 	}
 	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
-		if u.Apply((*mapped)[at:][:len(v)], v, old); m.stillMapped(mapped) {
+		u.Apply((*mapped)[at:][:len(v)], v, old)
+		if m.stillMapped(mapped) {
 			return nil
 		}
 	}
@@ -132,7 +133,8 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op d
 		result = slices.Clone(old)
 	}
 	t.fetchAccumulate(c, u, at, v, result)
-	if err = c.wait(ctx); err == nil {
+	err = c.wait(ctx)
+	if err == nil {
 		copy(old, result)
 	}
 	return t.fetched(err)
@@ -169,7 +171,8 @@ func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, of
 		return w.updateByNIC(ctx, u, src, old, n, rank, off, nil)
 	}
 	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
-		if u.Apply((*mapped)[at:][:len(old)], src, old); m.stillMapped(mapped) {
+		u.Apply((*mapped)[at:][:len(old)], src, old)
+		if m.stillMapped(mapped) {
 			return nil
 		}
 	}
@@ -265,7 +268,8 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 	c := t.begin()
 	defer c.end()
 	w.rank.Updates.CompareSwap(t.remote, at, datatype.Bits(expected), datatype.Bits(next), c.bytes[:size], c.next())
-	if err = c.wait(ctx); err == nil {
+	err = c.wait(ctx)
+	if err == nil {
 		copy(found, c.bytes[:])
 	}
 	return t.fetched(err)

@@ -80,7 +80,8 @@ func (c *consumer) deliver(frames []byte) (count uint64, err error) {
 				return count, err
 			}
 		}
-		if frames = frames[size:]; record == nil {
+		frames = frames[size:]
+		if record == nil {
 			continue
 		}
 		if err := c.consume(record); err != nil {

@@ -56,7 +56,8 @@ func (t *target) startFlush() flush {
 func (f *flush) waitDirect(ctx context.Context) (err error) {
 	t := f.t
 	if f.call != nil {
-		if err = f.call.confirm(ctx); err == nil {
+		err = f.call.confirm(ctx)
+		if err == nil {
 			t.puts.confirmed, t.updates.confirmed = max(t.puts.confirmed, f.puts), max(t.updates.confirmed, f.updates)
 		}
 	}
@@ -100,7 +101,8 @@ func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 	if f.streamed {
 		report, streamErr := t.stream.AwaitFlush(ctx, f.ticket)
 		t.lose(cmp.Or(report.Err, t.stream.Lost()))
-		if err = cmp.Or(err, streamErr); err == nil && t.failure == nil {
+		err = cmp.Or(err, streamErr)
+		if err == nil && t.failure == nil {
 			t.confirmScatters(f.scatters)
 		}
 		if report.Dropped > 0 {
@@ -196,7 +198,8 @@ func (w *Window) flushEach(ctx context.Context, targets []*target) (drops []Drop
 	w.rank.Engine.Push()
 	for i := range flushes {
 		var err error
-		if drops, err = flushes[i].wait(ctx, drops); err != nil && first == nil {
+		drops, err = flushes[i].wait(ctx, drops)
+		if err != nil && first == nil {
 			first = fmt.Errorf("rank %d: %w", flushes[i].t.rank, err)
 		}
 	}

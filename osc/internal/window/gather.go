@@ -19,7 +19,8 @@ func (t *target) inBatches(ctx context.Context, count, batch int, start func(c *
 	c := t.begin()
 	defer c.end()
 	for i := range count {
-		if start(c, i); (i+1)%batch == 0 || i+1 == count {
+		start(c, i)
+		if (i+1)%batch == 0 || i+1 == count {
 			if err := c.wait(ctx); err != nil {
 				return err
 			}
@@ -39,7 +40,8 @@ func (w *Window) Gather(ctx context.Context, dst []byte, n, rank int, offs []int
 	}
 	u := w.typ.Update(datatype.NoOp)
 	if mapped := m.updatable(); mapped != nil && progress.Err(ctx) == nil {
-		if u.Gather(*mapped, dst, offs); m.stillMapped(mapped) {
+		u.Gather(*mapped, dst, offs)
+		if m.stillMapped(mapped) {
 			return nil
 		}
 	}

@@ -79,7 +79,8 @@ func (w *Window) reachesAll(transport *bml.Transport, peers []btl.PeerID) bool {
 
 // reachByNIC is reach for an update.
 func (w *Window) reachByNIC(ctx context.Context, rank int) (t *target, err error) {
-	if t, err = w.reach(ctx, rank); err == nil && t.atomics == nil && t.m.Len > 0 {
+	t, err = w.reach(ctx, rank)
+	if err == nil && t.atomics == nil && t.m.Len > 0 {
 		t.atomics, err = w.rank.Process.UnpackAtomics(w.nic.transport, t.peer, t.m.key)
 	}
 	return t, err
@@ -107,7 +108,8 @@ func (w *Window) updateByNIC(ctx context.Context, u datatype.Update, src, old []
 			if offs != nil {
 				index = offs[first+i]
 			}
-			if e.at, e.operand, e.guess, e.settled = index*u.Size, 0, 0, false; u.Op != datatype.NoOp {
+			e.at, e.operand, e.guess, e.settled = index*u.Size, 0, 0, false
+			if u.Op != datatype.NoOp {
 				e.operand = datatype.Bits(src[(first+i)*u.Size:][:u.Size])
 			}
 		}
@@ -138,7 +140,8 @@ func (r *round) apply(ctx context.Context, c *call, u datatype.Update, count int
 	for left := count; left > 0; {
 		for i := range count {
 			if e := &r[i]; !e.settled {
-				if a.Operand = e.operand; !native {
+				a.Operand = e.operand
+				if !native {
 					a.Op, a.Compare, a.Operand = btl.AtomicCompareSwap, e.guess, combined(u, e.guess, e.operand)
 				}
 				c.atomicByNIC(a, e.at, &e.found)
@@ -185,7 +188,8 @@ func (w *Window) compareSwapByNIC(ctx context.Context, expected, next, found []b
 	defer c.end()
 	a := btl.Atomic{Op: btl.AtomicCompareSwap, Width: uint8(len(found)), Compare: datatype.Bits(expected), Operand: datatype.Bits(next)}
 	c.atomicByNIC(a, at, &c.word)
-	if err = c.wait(ctx); err == nil {
+	err = c.wait(ctx)
+	if err == nil {
 		datatype.PutBits(found, c.word)
 	}
 	return err

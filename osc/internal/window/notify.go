@@ -46,7 +46,8 @@ func (w *Window) PutNotify(ctx context.Context, src []byte, n, rank, off, tag in
 	defer w.counts.Put(count)
 	*count = n
 	r, err := w.comm.Messages().Send(w.comm.Members()[rank], envelope, raw.BytesOf(count))
-	if w.rank.Engine.Push(); r != nil {
+	w.rank.Engine.Push()
+	if r != nil {
 		_, err = r.Wait(ctx, r.Generation())
 	}
 	return drops, err

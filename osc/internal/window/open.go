@@ -56,7 +56,8 @@ func (d *description) bytes() []byte {
 
 func (d *description) parse(b []byte) error {
 	n, err := binary.Decode(b, binary.LittleEndian, &d.summary)
-	if b = b[n:]; err != nil || int(d.KeyLen)+int(d.AddressLen) > len(b) {
+	b = b[n:]
+	if err != nil || int(d.KeyLen)+int(d.AddressLen) > len(b) {
 		return fmt.Errorf("%w: bad description of a window", btl.ErrProtocol)
 	}
 	d.key, d.workerAddress, d.note = b[:d.KeyLen], b[d.KeyLen:][:d.AddressLen], b[d.KeyLen:][d.AddressLen:]

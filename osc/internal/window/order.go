@@ -77,7 +77,8 @@ func (t *target) awaitScatters(ctx context.Context) error {
 	}
 	issued := t.scatters.issued
 	err := t.stream.AwaitApplied(ctx, t.stream.StartFlush())
-	if err = cmp.Or(err, t.failure); err == nil {
+	err = cmp.Or(err, t.failure)
+	if err == nil {
 		t.confirmScatters(issued)
 	}
 	return err

@@ -57,7 +57,8 @@ func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
 	}
 	q.pushers++
 	err = q.send(o, record, func(n int) ([]byte, error) { return o.stream.Reserve(ctx, n) })
-	if q.pushers--; q.closing {
+	q.pushers--
+	if q.closing {
 		q.announce()
 	}
 	return err

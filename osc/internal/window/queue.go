@@ -134,7 +134,8 @@ func (q *Queue) drain(ctx context.Context, name string) error {
 	_, before, err := q.round(ctx, name)
 	for err == nil {
 		var pushed, consumed uint64
-		if pushed, consumed, err = q.round(ctx, name); pushed == before {
+		pushed, consumed, err = q.round(ctx, name)
+		if pushed == before {
 			break
 		}
 		before = consumed

@@ -191,14 +191,16 @@ func (c *call) wait(ctx context.Context) error {
 
 func (c *call) end() {
 	t := c.t
-	if t.leave(); c.Done() {
+	t.leave()
+	if c.Done() {
 		t.w.calls.Put(c)
 	}
 }
 
 // leave ends what counted itself in t.calls.
 func (t *target) leave() {
-	if t.calls--; t.w.state != open {
+	t.calls--
+	if t.w.state != open {
 		t.finished.Broadcast()
 		if t.w.state == closed {
 			t.close()

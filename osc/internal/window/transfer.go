@@ -23,7 +23,8 @@ func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
 func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
 	m := w.at(rank)
 	if part := m.quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
-		if raw.Copy(dst, (*part)[off*w.typ.Size:][:len(dst)]); m.stillMapped(part) {
+		raw.Copy(dst, (*part)[off*w.typ.Size:][:len(dst)])
+		if m.stillMapped(part) {
 			return nil
 		}
 	}

@@ -134,7 +134,8 @@ func (w *Window) lockOpen() error {
 	if w == nil {
 		return errNil
 	}
-	if w.rank.Engine.Lock(); w.state != open {
+	w.rank.Engine.Lock()
+	if w.state != open {
 		w.rank.Engine.Unlock()
 		return btl.ErrClosed
 	}

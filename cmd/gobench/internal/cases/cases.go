@@ -79,7 +79,8 @@ func Parse(text string) (Case, error) {
 		return c, fmt.Errorf("case %q: %s takes no number", text, name)
 	}
 	var err error
-	if c.param, err = strconv.Atoi(number); err != nil || c.param < 1 || c.param > k.maxParam {
+	c.param, err = strconv.Atoi(number)
+	if err != nil || c.param < 1 || c.param > k.maxParam {
 		return c, fmt.Errorf("case %q: want a number from 1 to %d", text, k.maxParam)
 	}
 	return c, nil

@@ -81,7 +81,8 @@ func TestSkippedWorkFailsTheCheck(t *testing.T) {
 					return err
 				}
 				w.run = nothing
-				if err = r.batch(w, 1, new(tally)); errors.Is(err, errWrong) {
+				err = r.batch(w, 1, new(tally))
+				if errors.Is(err, errWrong) {
 					caught.Store(true)
 					return nil
 				}

@@ -63,7 +63,8 @@ func (g *randomAccess) check(steps int) error {
 	for rank := range 2 {
 		v := g.firstUpdate(rank)
 		for range steps * burst {
-			if v = nextUpdate(v); owner(v) == g.me {
+			v = nextUpdate(v)
+			if owner(v) == g.me {
 				table[v%tableWords] ^= v
 			}
 		}

@@ -110,7 +110,8 @@ func scatter(r *rank, _ int) (*workload, error) {
 			for i := range values {
 				values[i] = first + uint64(i)
 			}
-			if err = win.Scatter(r.ctx, values, target, block(s), mpi.Replace); err == nil {
+			err = win.Scatter(r.ctx, values, target, block(s), mpi.Replace)
+			if err == nil {
 				err = win.Flush(r.ctx, target)
 			}
 		}

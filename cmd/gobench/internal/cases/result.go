@@ -53,7 +53,8 @@ func ParseResult(line string) (r Result, ok bool) {
 	if len(words) == 0 {
 		return r, false
 	}
-	if r.Case, ok = strings.CutPrefix(words[0], caseKey); !ok {
+	r.Case, ok = strings.CutPrefix(words[0], caseKey)
+	if !ok {
 		return Result{}, false
 	}
 	for _, word := range words[1:] {

@@ -30,7 +30,8 @@ func put(r *rank, size int) (*workload, error) {
 	}
 	w.run = func(steps int) (err error) {
 		for s := 0; s < steps && err == nil; s++ {
-			if err = win.Put(r.ctx, buf, target, 0); err == nil {
+			err = win.Put(r.ctx, buf, target, 0)
+			if err == nil {
 				err = win.Flush(r.ctx, target)
 			}
 		}

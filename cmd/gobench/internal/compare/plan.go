@@ -193,7 +193,8 @@ func (s *session) ourCommand(ctx context.Context, r row, net *network) ([]string
 		words = append(words, "--btl", "self,ucx", "--dpu", "off", "-x", ucxSharedMemory, "-x", ucxLoopback)
 	case r.placement == workerRemote:
 		var w *remoteWorker
-		if w, err = s.remoteWorker(ctx, net); err == nil {
+		w, err = s.remoteWorker(ctx, net)
+		if err == nil {
 			words, args = append(words, w.flags...), append(args, "-worker-pid", strconv.Itoa(w.cmd.Process.Pid))
 		}
 	case r.placement != "":

@@ -60,7 +60,8 @@ func (s *session) startService(ctx context.Context, words []string) (cmd *exec.C
 	var lastLine string
 	cmd.Stderr = &lineWriter{handle: func(line string) {
 		s.progress.trace(line)
-		if lastLine = line; strings.Contains(line, "msg=listening") {
+		lastLine = line
+		if strings.Contains(line, "msg=listening") {
 			announce()
 		}
 	}}

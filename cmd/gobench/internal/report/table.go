@@ -116,7 +116,8 @@ func (c Contest) Verdict() (ratio, target, met string) {
 		target = Times(c.Target)
 	}
 	if r, known := c.Ratio(); known {
-		if ratio = Times(r); c.Target > 0 {
+		ratio = Times(r)
+		if c.Target > 0 {
 			met = YesOrNo(r >= c.Target)
 		}
 	}

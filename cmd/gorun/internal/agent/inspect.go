@@ -27,11 +27,13 @@ func (a *agent) sampleTaken(number int) {
 // afterWrapUp calls end, which may kill the ranks, once they have sent their traces and profiles or had time to.
 // No rank is ended before all have, or its peers would fail by it first.
 func (a *agent) afterWrapUp(end func()) {
-	if a.afterWrap = append(a.afterWrap, end); len(a.afterWrap) > 1 {
+	a.afterWrap = append(a.afterWrap, end)
+	if len(a.afterWrap) > 1 {
 		return
 	}
 	for _, r := range a.ranks {
-		if r.wrapping = a.plan.Inspect.Any() && r.welcomed && !r.hungUp; r.wrapping {
+		r.wrapping = a.plan.Inspect.Any() && r.welcomed && !r.hungUp
+		if r.wrapping {
 			r.conn.Send(boot.WrapUp{})
 		}
 	}

@@ -85,7 +85,8 @@ func (a *agent) command(ctx context.Context, app proto.App) (proc.Command, error
 	if app.Program.Search {
 		c.Args[0] = app.Program.Name
 	}
-	if c.Dir, err = a.directory(app); c.Dir != "" {
+	c.Dir, err = a.directory(app)
+	if c.Dir != "" {
 		c.Env = overlay(c.Env, "PWD="+c.Dir)
 	}
 	return c, err

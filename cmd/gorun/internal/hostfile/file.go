@@ -95,7 +95,8 @@ func parseLine(line string) (Host, error) {
 			return h, err
 		}
 	}
-	if h.Slots = cmp.Or(h.Slots, h.MaxSlots); h.MaxSlots > 0 && h.Slots > h.MaxSlots {
+	h.Slots = cmp.Or(h.Slots, h.MaxSlots)
+	if h.MaxSlots > 0 && h.Slots > h.MaxSlots {
 		return h, fmt.Errorf("slots=%d exceeds max_slots=%d", h.Slots, h.MaxSlots)
 	}
 	return h, nil
@@ -112,7 +113,8 @@ func (h *Host) set(key, value string) (err error) {
 		h.MaxSlots, err = parseCount(key, value)
 	case "user", "username":
 		repeated = h.User != ""
-		if h.User = value; !validUser(value) {
+		h.User = value
+		if !validUser(value) {
 			err = fmt.Errorf("%q is not a user name", value)
 		}
 	case "dpu":

@@ -48,7 +48,8 @@ func (h Host) Login() string {
 func ParseList(text string) ([]Host, error) {
 	var hosts list
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item == "" {
+		item = strings.TrimSpace(item)
+		if item == "" {
 			continue
 		}
 		h, err := parseHost(item)
@@ -67,7 +68,8 @@ func ParseList(text string) ([]Host, error) {
 func parseHost(text string) (h Host, err error) {
 	rest := text
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
-		if h.User, rest = rest[:at], rest[at+1:]; !validUser(h.User) {
+		h.User, rest = rest[:at], rest[at+1:]
+		if !validUser(h.User) {
 			return h, fmt.Errorf("%q is not a user name", h.User)
 		}
 	}
@@ -77,7 +79,8 @@ func parseHost(text string) (h Host, err error) {
 	case strings.HasPrefix(rest, "["):
 		var closed bool
 		h.Name, rest, closed = strings.Cut(rest[1:], "]")
-		if slots, counted = strings.CutPrefix(rest, ":"); !closed || !counted && rest != "" || !strings.Contains(h.Name, ":") {
+		slots, counted = strings.CutPrefix(rest, ":")
+		if !closed || !counted && rest != "" || !strings.Contains(h.Name, ":") {
 			return h, fmt.Errorf("%q: want [IPV6-ADDRESS] or [IPV6-ADDRESS]:SLOTS", text)
 		}
 	case strings.Count(rest, ":") > 1:
@@ -157,7 +160,8 @@ func (l *list) add(h Host) error {
 	if old.MaxSlots > 0 || h.MaxSlots > 0 {
 		old.MaxSlots = cmp.Or(old.MaxSlots, oldSlots) + cmp.Or(h.MaxSlots, newSlots)
 	}
-	if old.Slots = oldSlots + newSlots; old.Slots > MaxRanks {
+	old.Slots = oldSlots + newSlots
+	if old.Slots > MaxRanks {
 		return fmt.Errorf("host %s has more than %d slots", h.Name, MaxRanks)
 	}
 	return nil

@@ -36,7 +36,8 @@ func (j *job) record(f *fault) {
 	j.faults = append(j.faults, f)
 	switch {
 	case f.after == boot.NoTrouble:
-		if j.causeKnown = true; j.doomed {
+		j.causeKnown = true
+		if j.doomed {
 			j.terminate()
 		}
 	case f.after == boot.PeerError && j.keepGoing:

@@ -54,7 +54,8 @@ func listTransports(out io.Writer, values settings.Values) error {
 	if lacks("ucx") {
 		fmt.Fprintf(w, "ucx\t%s\t-\t-\t-\tno: not built into this gorun\n", reaches[btl.AnyHost])
 		var found bool
-		if advice, found = ucxAdvice(); !found && buildTags(values) != nil {
+		advice, found = ucxAdvice()
+		if !found && buildTags(values) != nil {
 			err = cmp.Or(err, errors.New("transport ucx cannot be built here"))
 		}
 	}

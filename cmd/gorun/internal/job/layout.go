@@ -131,7 +131,8 @@ func (l *layout) place() ([]*host, error) {
 		slots := 0
 		for i := range p.entries {
 			entry := &p.entries[i]
-			if entry.Slots = cmp.Or(entry.Slots, l.byKey[entry.Key()].cpus); entry.Slots == 0 {
+			entry.Slots = cmp.Or(entry.Slots, l.byKey[entry.Key()].cpus)
+			if entry.Slots == 0 {
 				entry.Slots = proc.CPUs()
 			}
 			slots += entry.Slots

@@ -154,7 +154,8 @@ func (a *app) export(s string) error {
 
 func text(p *string) func(string) error {
 	return func(s string) error {
-		if *p = s; s == "" {
+		*p = s
+		if s == "" {
 			return errors.New("it is empty")
 		}
 		return nil
@@ -163,7 +164,8 @@ func text(p *string) func(string) error {
 
 func count(p *int) func(string) error {
 	return func(s string) (err error) {
-		if *p, err = strconv.Atoi(s); err != nil || *p < 1 || *p > hostfile.MaxRanks {
+		*p, err = strconv.Atoi(s)
+		if err != nil || *p < 1 || *p > hostfile.MaxRanks {
 			return fmt.Errorf("want a number from 1 to %d", hostfile.MaxRanks)
 		}
 		return nil
@@ -172,7 +174,8 @@ func count(p *int) func(string) error {
 
 func either(p *bool, on, off string) func(string) error {
 	return func(s string) error {
-		if *p = strings.EqualFold(s, on); !*p && !strings.EqualFold(s, off) {
+		*p = strings.EqualFold(s, on)
+		if !*p && !strings.EqualFold(s, off) {
 			return fmt.Errorf("want %s or %s", on, off)
 		}
 		return nil
@@ -184,7 +187,8 @@ func duration(p *time.Duration) func(string) error {
 		if _, err := strconv.ParseFloat(s, 64); err == nil {
 			s += "s"
 		}
-		if *p, err = time.ParseDuration(s); err != nil || *p < 0 {
+		*p, err = time.ParseDuration(s)
+		if err != nil || *p < 0 {
 			return errors.New("want seconds, or a duration such as 30s or 5m")
 		}
 		return nil

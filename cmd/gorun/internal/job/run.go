@@ -41,7 +41,8 @@ func run(o *options) error {
 	if err := s.prepare(ctx); err != nil {
 		return err
 	}
-	if stopWatching(); ctx.Err() != nil {
+	stopWatching()
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return newJob(s.layout, s.byRank).run(signals, deadline)

@@ -64,7 +64,8 @@ func newSetup(ctx context.Context, o *options) (*setup, error) {
 func (s *setup) addApp(ctx context.Context, a app) (err error) {
 	t := proto.App{Env: s.environ(a), DirRequired: a.wdir != ""}
 	values := settings.FromEnviron(t.Env)
-	if s.warnOfMisspelt(values); s.values == nil {
+	s.warnOfMisspelt(values)
+	if s.values == nil {
 		s.values = values
 	}
 	// gorun writes these files itself, and no program that a rank starts is to write over them.
@@ -73,7 +74,8 @@ func (s *setup) addApp(ctx context.Context, a app) (err error) {
 			t.Env = append(t.Env, name+"=")
 		}
 	}
-	if t.Dir, err = filepath.Abs(a.wdir); err != nil && t.DirRequired {
+	t.Dir, err = filepath.Abs(a.wdir)
+	if err != nil && t.DirRequired {
 		return err
 	}
 	source, args, err := program.Resolve(ctx, a.command, buildTags(values))

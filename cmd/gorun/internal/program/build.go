@@ -39,7 +39,8 @@ func filesRecipe(command, tags []string) (r *recipe, args []string) {
 		path, _ := filepath.Abs(args[0])
 		r.targets = append(r.targets, path)
 	}
-	if dir = filepath.Dir(r.targets[0]); inModule(dir) {
+	dir = filepath.Dir(r.targets[0])
+	if inModule(dir) {
 		r.dir = dir
 	}
 	return r, args

@@ -96,7 +96,8 @@ func exitOnFailure(ctx context.Context, world *mpi.Comm) error {
 func appendUntilFailure(ctx context.Context, world *mpi.Comm) error {
 	w, err := osc.Allocate[int](ctx, world, 1)
 	for first := true; err == nil || errors.Is(err, osc.ErrFull); first = false {
-		if err = w.Append(ctx, []int{1}, world.Size()-1); err == nil {
+		err = w.Append(ctx, []int{1}, world.Size()-1)
+		if err == nil {
 			err = w.Flush(ctx, world.Size()-1)
 		}
 		if first {
@@ -127,7 +128,8 @@ func shrink(ctx context.Context, world *mpi.Comm) error {
 func printSurvivors(ctx context.Context, world *mpi.Comm, err error) error {
 	var members []int
 	for c := world; errors.Is(err, mpi.ErrPeerFailed); {
-		if c, err = c.Shrink(ctx); err == nil {
+		c, err = c.Shrink(ctx)
+		if err == nil {
 			members = make([]int, c.Size())
 			err = mpi.Allgather(ctx, c, []int{world.Rank()}, members)
 		}

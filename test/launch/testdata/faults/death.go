@@ -119,7 +119,8 @@ func dieWithLock(ctx context.Context, world *mpi.Comm) error {
 		must(w.Lock(ctx, 0, osc.Exclusive))
 	}
 	must(world.Barrier(ctx))
-	if rollCall(ctx, world); world.Rank() == victim {
+	rollCall(ctx, world)
+	if world.Rank() == victim {
 		dieSoon(world)
 		select {}
 	}
@@ -159,9 +160,11 @@ func countRecords(log []int, origins int) []int {
 func dieInAppend(ctx context.Context, world *mpi.Comm) error {
 	const each = 50
 	w := get(osc.Allocate[int](ctx, world, 16<<20))
-	if rollCall(ctx, world); world.Rank() == victim {
+	rollCall(ctx, world)
+	if world.Rank() == victim {
 		for i := range 1500 {
-			if must(w.Append(ctx, record(victim, i), 0)); i == 9 {
+			must(w.Append(ctx, record(victim, i), 0))
+			if i == 9 {
 				must(w.Flush(ctx, 0))
 				dieSoon(world)
 			}
@@ -169,7 +172,8 @@ func dieInAppend(ctx context.Context, world *mpi.Comm) error {
 		select {} // rather than fill the log
 	}
 	for i := range each {
-		if must(w.Append(ctx, record(world.Rank(), i), 0)); i == each/2 {
+		must(w.Append(ctx, record(world.Rank(), i), 0))
+		if i == each/2 {
 			awaitDeath(ctx, world)
 		}
 	}
@@ -183,7 +187,8 @@ func dieInAppend(ctx context.Context, world *mpi.Comm) error {
 }
 
 func exitUnclosed(ctx context.Context, world *mpi.Comm) error {
-	if rollCall(ctx, world); world.Rank() == victim {
+	rollCall(ctx, world)
+	if world.Rank() == victim {
 		os.Exit(0)
 	}
 	mourn("Barrier", world.Barrier(ctx))

@@ -46,7 +46,8 @@ func main() {
 	l.Watch(p)
 	for _, step := range os.Args[1:] {
 		if rank, own, ok := strings.Cut(step, ":"); ok {
-			if step = own; rank != strconv.Itoa(l.Job().Rank) {
+			step = own
+			if rank != strconv.Itoa(l.Job().Rank) {
 				continue
 			}
 		}
