@@ -23,7 +23,7 @@ func (c *Comm) Worker(ctx context.Context) (*dpu.Worker, error) {
 
 	call := c.core().Begin(ctx, coll.Signature{Name: "Worker"})
 	if descriptions := coll.Exchange(call, domain.Description()); call.OK() {
-		call.Fail(domain.Meet(ctx, c.core().Members(), descriptions))
+		call.Fail(domain.Join(ctx, c.core().Members(), descriptions))
 	}
 	coll.Barrier(call)
 	if err := call.End(); err != nil {

@@ -85,7 +85,7 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	secret := boot.NewSecret()
 	var workerAddress []byte
 	if placement := j.values[settings.DPU]; placement == settings.DPULocal || placement == offload.Simulated {
-		worker, startErr := offload.Start(offload.Spec{
+		worker, startErr := offload.StartStandalone(offload.Spec{
 			Secret: secret, Ranks: n, Host: boot.InProcessHost, LocalSize: n, InProcess: true, Settings: j.values,
 			Remote: placement == offload.Simulated,
 		})

@@ -123,11 +123,11 @@ func serveOne() error {
 	if err != nil {
 		return fmt.Errorf("--%s is for ranks to use: %w", offload.OneJobFlag, err)
 	}
-	return offload.Serve(conn)
+	return offload.ServeSession(conn)
 }
 
 func printStatus(w io.Writer, address string, values settings.Values) error {
-	jobs, err := offload.Status(context.Background(), address, values)
+	jobs, err := offload.ServiceStatus(context.Background(), address, values)
 	if err != nil {
 		return err
 	}

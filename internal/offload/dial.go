@@ -13,11 +13,11 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// statusTimeout bounds Status. Dial has no such bound, because a service that is stopped is waited for.
+// statusTimeout bounds ServiceStatus. Dial has no such bound, because a service that is stopped is waited for.
 const statusTimeout = 30 * time.Second
 
-// IsAddress reports whether a value of the DPU setting stands for a godpu service.
-func IsAddress(placement string) bool {
+// IsService reports whether a value of the DPU setting stands for a godpu service.
+func IsService(placement string) bool {
 	return placement != "" && placement != settings.DPULocal && placement != settings.DPUOff
 }
 
@@ -44,7 +44,7 @@ func Dial(ctx context.Context, address string, spec Spec) (*Session, error) {
 	spec.Host, spec.MultiHost = address, spec.MultiHost || OffHost(address)
 	var session *Session
 	err := call(ctx, address, spec.ServiceSecret, spec.Settings, func(conn net.Conn) (err error) {
-		session, err = Open(conn, spec)
+		session, err = OpenSession(conn, spec)
 		return err
 	})
 	if err != nil {
@@ -53,8 +53,8 @@ func Dial(ctx context.Context, address string, spec Spec) (*Session, error) {
 	return session, nil
 }
 
-// Status asks the godpu at an address what it is doing.
-func Status(ctx context.Context, address string, values settings.Values) (jobs []JobStatus, err error) {
+// ServiceStatus asks the godpu at an address what it is doing.
+func ServiceStatus(ctx context.Context, address string, values settings.Values) (jobs []JobStatus, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer within %v", statusTimeout))
 	defer cancel()
 	err = call(ctx, address, nil, values, func(conn net.Conn) error {

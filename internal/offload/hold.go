@@ -23,13 +23,13 @@ type Session struct {
 	err    error
 }
 
-// Open has the worker at the other end of conn serve a job. On failure it closes conn.
-func Open(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
+// OpenSession has the worker at the other end of conn serve a job. On failure it closes conn.
+func OpenSession(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
 	s := &Session{channel: newChannel(conn), ended: make(chan struct{})}
 	r, err := s.ask(request{Spec: spec})
 	var ahead int64
 	if err == nil && spec.Inspect.Trace {
-		ahead, err = trace.Ahead(s.readClock)
+		ahead, err = trace.ClockAhead(s.readClock)
 	}
 	if err != nil {
 		conn.Close()

@@ -43,16 +43,16 @@ const Simulated = "remote"
 // ErrNoTransport means that ranks would have no way to reach the worker.
 var ErrNoTransport = errors.New("no allowed transport reaches the DPU worker")
 
-// A Worker is a running worker with transports of its own.
-type Worker struct {
+// A Standalone is a running worker with transports of its own.
+type Standalone struct {
 	worker *worker.Worker
 	// serving ends, with the cause, when the worker can serve no more.
 	serving context.Context
 	feed    *trace.Feed
 }
 
-// Start starts a worker in this process.
-func Start(spec Spec) (*Worker, error) {
+// StartStandalone starts a worker in this process.
+func StartStandalone(spec Spec) (*Standalone, error) {
 	if spec.Remote {
 		spec.Settings = withTransports(spec.Settings, func(f btl.Factory) bool { return f.Reach != btl.SameHost })
 	}
@@ -79,17 +79,17 @@ func Start(spec Spec) (*Worker, error) {
 			stop(err)
 		}
 	})
-	w := &Worker{NewWorker(process, messages, rma.NewUpdater(process)), serving, feed}
+	w := &Standalone{InstallWorker(process, messages, rma.NewUpdater(process)), serving, feed}
 	w.worker.Remote = spec.Remote
 	process.Start(nil)
 	return w, nil
 }
 
 // Address returns what ranks need in order to reach the worker.
-func (w *Worker) Address() []byte { return w.worker.Process.Address() }
+func (w *Standalone) Address() []byte { return w.worker.Process.Address() }
 
 // Report returns the worker's counters so far.
-func (w *Worker) Report() trace.Stats {
+func (w *Standalone) Report() trace.Stats {
 	process := w.worker.Process
 	process.Engine.Lock()
 	defer process.Engine.Unlock()
@@ -97,7 +97,7 @@ func (w *Worker) Report() trace.Stats {
 }
 
 // Held returns the numbers of things that the worker holds for its job, by their names.
-func (w *Worker) Held() map[string]int {
+func (w *Standalone) Held() map[string]int {
 	process := w.worker.Process
 	process.Engine.Lock()
 	defer process.Engine.Unlock()
@@ -105,7 +105,7 @@ func (w *Worker) Held() map[string]int {
 }
 
 // Close stops the worker and frees all that the job held.
-func (w *Worker) Close() error {
+func (w *Standalone) Close() error {
 	defer w.feed.Close()
 	return w.worker.Process.Close()
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// NewWorker installs a worker with every plugin on a process that has not started.
-func NewWorker(process *bml.Process, messages *pml.Layer, updates *rma.Updater) *worker.Worker {
+// InstallWorker installs a worker with every plugin on a process that has not started.
+func InstallWorker(process *bml.Process, messages *pml.Layer, updates *rma.Updater) *worker.Worker {
 	w := worker.New(process, messages, updates)
 	rdmo.Install(w)
 	tagged.Install(w)

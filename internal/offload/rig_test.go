@@ -34,7 +34,7 @@ const patience = 30 * time.Second
 // The worker maps the regions that have a handle. For the others it needs the host, which a test can stall.
 type rig struct {
 	t          *testing.T
-	worker     *offload.Worker
+	worker     *offload.Standalone
 	host, a, b *process
 }
 
@@ -57,7 +57,7 @@ type process struct {
 
 func newRig(t *testing.T) *rig {
 	values := settings.Values{settings.BTL: "tcp"}
-	worker, err := offload.Start(offload.Spec{Ranks: 3, Host: "here", InProcess: true, Settings: values})
+	worker, err := offload.StartStandalone(offload.Spec{Ranks: 3, Host: "here", InProcess: true, Settings: values})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, worker.Close()) })
 	var all [3]*process

@@ -37,7 +37,7 @@ type Service struct {
 
 type job struct {
 	JobStatus
-	worker *Worker
+	worker *Standalone
 }
 
 // A JobStatus describes one of a service's jobs.
@@ -137,7 +137,7 @@ func (s *Service) runJob(c *channel, from string, spec Spec) (err error) {
 	if spec, err = confine(spec, s.own); err != nil {
 		return err
 	}
-	w, err := Start(spec)
+	w, err := StartStandalone(spec)
 	if err != nil {
 		return err
 	}

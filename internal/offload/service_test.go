@@ -65,7 +65,7 @@ func TestJobsComeAndGo(t *testing.T) {
 		sessions = append(sessions, session)
 	}
 	assert.NotEqual(t, sessions[0].Address(), sessions[1].Address())
-	jobs, err := Status(t.Context(), s.Address(), secretFile(t, testSecret))
+	jobs, err := ServiceStatus(t.Context(), s.Address(), secretFile(t, testSecret))
 	require.NoError(t, err)
 	require.Len(t, jobs, 3)
 	assert.Equal(t, []int{3, 2}, []int{jobs[2].Number, jobs[2].Ranks})
@@ -117,7 +117,7 @@ func TestOnlyTheSecretsHoldersAreServed(t *testing.T) {
 	config.VerifyConnection = nil
 	conn, err := tls.Dial("tcp", s.Address(), config)
 	require.NoError(t, err)
-	_, err = Open(conn, spec)
+	_, err = OpenSession(conn, spec)
 	assert.Error(t, err)
 	assert.Empty(t, s.Jobs())
 }

@@ -109,7 +109,7 @@ func (c *channel) refuse(err error) error {
 }
 
 // attend stays with a started worker until its job ends. Its error says why that was not in good order.
-func (c *channel) attend(w *Worker) error {
+func (c *channel) attend(w *Standalone) error {
 	// Ranks would wait for ever for a worker that has failed but stays connected.
 	defer context.AfterFunc(w.serving, func() { c.conn.Close() })()
 	err := c.send(reply{Address: w.Address()})
@@ -137,14 +137,14 @@ func (c *channel) attend(w *Worker) error {
 	return cmp.Or(context.Cause(w.serving), err)
 }
 
-// Serve runs a worker for the launcher at the other end of conn, until that ends the job.
-func Serve(conn io.ReadWriteCloser) error {
+// ServeSession runs a worker for the launcher at the other end of conn, until that ends the job.
+func ServeSession(conn io.ReadWriteCloser) error {
 	defer conn.Close()
 	c := newChannel(conn)
 	req, err := c.readRequest()
-	var w *Worker
+	var w *Standalone
 	if err == nil {
-		w, err = Start(req.Spec)
+		w, err = StartStandalone(req.Spec)
 	}
 	if err != nil {
 		if c.refuse(err) == nil {

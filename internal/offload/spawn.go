@@ -35,7 +35,7 @@ func Spawn(spec Spec) (*Session, error) {
 		conn.Close()
 		return nil, fmt.Errorf("start a local DPU worker: %w", err)
 	}
-	return Open(&child{conn, cmd}, spec)
+	return OpenSession(&child{conn, cmd}, spec)
 }
 
 func socketPair() (ours, theirs *os.File, err error) {

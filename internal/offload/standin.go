@@ -17,7 +17,7 @@ func StandIn() {
 	}
 	conn, err := net.FileConn(os.Stdin)
 	if err == nil {
-		err = Serve(conn)
+		err = ServeSession(conn)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, StandInMark+":", err)

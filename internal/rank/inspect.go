@@ -53,7 +53,7 @@ func (r *Rank) startFeed(job boot.Job, values settings.Values) error {
 			r.gorun.Deliver(s)
 		}
 		if own.Any() {
-			r.files.Add(trace.Rank(job.Rank, job.Host), s, r.feed.Taken)
+			r.files.Add(trace.RankSource(job.Rank, job.Host), s, r.feed.Taken)
 		}
 	})
 	return nil

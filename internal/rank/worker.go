@@ -63,7 +63,7 @@ func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Process.Settings,
 		Inspect: r.files.Wants(),
 		Sampled: func(s trace.Sample, taken func()) {
-			r.files.Add(trace.Worker(job.Size+job.Rank, job.Host), s, taken)
+			r.files.Add(trace.WorkerSource(job.Size+job.Rank, job.Host), s, taken)
 		},
 	}
 	wish := r.Process.Settings[settings.DPU]
@@ -110,6 +110,6 @@ func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
 	case job.LocalRank == 0:
 		slog.Warn("no allowed transport reaches the DPU worker: ranks execute appends and scatters themselves", "host", job.Host)
 	}
-	r.worker = offload.NewWorker(r.Process, r.Messages, r.Updates)
+	r.worker = offload.InstallWorker(r.Process, r.Messages, r.Updates)
 	return r.Process.Self, nil
 }

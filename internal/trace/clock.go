@@ -28,9 +28,9 @@ var clock = sync.OnceValues(func() (epoch time.Time, reading int64) {
 	return epoch, reading
 })
 
-// Ahead returns how far another process's Now, which ask fetches, is ahead of this one's.
+// ClockAhead returns how far another process's Now, which ask fetches, is ahead of this one's.
 // It errs by at most half the shortest round trip, and not at all if the two share a clock.
-func Ahead(ask func() (int64, error)) (int64, error) {
+func ClockAhead(ask func() (int64, error)) (int64, error) {
 	const rounds = 16
 	least, most := int64(math.MinInt64), int64(math.MaxInt64)
 	for range rounds {

@@ -15,22 +15,22 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// A Process is where samples come from.
-type Process struct {
+// A Source is where samples come from.
+type Source struct {
 	// id is its peer id, and file the name of its profile.
 	id         int
 	name, file string
 	isRank     bool
 }
 
-// Rank returns a rank's process.
-func Rank(rank int, host string) Process {
-	return Process{rank, fmt.Sprintf("rank %d on %s", rank, host), fmt.Sprintf("rank-%d.pprof", rank), true}
+// RankSource returns a rank's process.
+func RankSource(rank int, host string) Source {
+	return Source{rank, fmt.Sprintf("rank %d on %s", rank, host), fmt.Sprintf("rank-%d.pprof", rank), true}
 }
 
-// Worker returns the process of the worker that serves a host.
-func Worker(id int, host string) Process {
-	return Process{id, "worker of " + host, "worker-" + strings.ReplaceAll(host, "/", "_") + ".pprof", false}
+// WorkerSource returns the process of the worker that serves a host.
+func WorkerSource(id int, host string) Source {
+	return Source{id, "worker of " + host, "worker-" + strings.ReplaceAll(host, "/", "_") + ".pprof", false}
 }
 
 // Files writes samples, in the background so that a slow disk holds up nothing else.
@@ -47,7 +47,7 @@ type Files struct {
 
 	tasks *pool.Inbox[func()]
 	done  chan struct{}
-	heard map[Process]*account
+	heard map[Source]*account
 	err   error
 }
 
@@ -64,7 +64,7 @@ type Paths struct{ Trace, ProfileDir string }
 // OpenFiles checks that the files can be written. origin is the reading of Now at which
 // the timeline starts, and traceLimit the most bytes that it may take.
 func OpenFiles(paths Paths, traceLimit int, origin int64, mortal bool) (f *Files, err error) {
-	f = &Files{traceLimit: traceLimit, mortal: mortal, tasks: pool.NewInbox[func()](), done: make(chan struct{}), heard: map[Process]*account{}}
+	f = &Files{traceLimit: traceLimit, mortal: mortal, tasks: pool.NewInbox[func()](), done: make(chan struct{}), heard: map[Source]*account{}}
 	if paths.ProfileDir != "" {
 		if f.profileDir, err = claimDir(paths.ProfileDir); err != nil {
 			return nil, fmt.Errorf("cannot write CPU profiles to %s: %w", paths.ProfileDir, err)
@@ -138,14 +138,14 @@ func (f *Files) Wants() Wants {
 }
 
 // Add writes what is wanted of a sample, and then calls taken.
-func (f *Files) Add(p Process, s Sample, taken func()) {
+func (f *Files) Add(p Source, s Sample, taken func()) {
 	f.tasks.Add(func() {
 		f.write(p, s)
 		taken()
 	})
 }
 
-func (f *Files) write(p Process, s Sample) {
+func (f *Files) write(p Source, s Sample) {
 	a, profile := f.heard[p], filepath.Join(f.profileDir, p.file)
 	if a == nil {
 		a = new(account)
@@ -166,7 +166,7 @@ func (f *Files) write(p Process, s Sample) {
 	}
 }
 
-func (f *Files) writeTrace(p Process, b *Batch) {
+func (f *Files) writeTrace(p Source, b *Batch) {
 	wasFull := f.timeline.Full()
 	f.timeline.Add(p.id, p.name, b)
 	if f.mortal {
@@ -181,7 +181,7 @@ func (f *Files) writeTrace(p Process, b *Batch) {
 }
 
 // Ended notes in the timeline how a process has ended.
-func (f *Files) Ended(p Process, how string) {
+func (f *Files) Ended(p Source, how string) {
 	if f.Wants().Trace {
 		f.tasks.Add(func() { f.timeline.End(p.id, how) })
 	}
@@ -216,13 +216,13 @@ func (f *Files) Close() (warnings []string, err error) {
 }
 
 func (f *Files) gaps() (warnings []string) {
-	processes := slices.SortedFunc(maps.Keys(f.heard), func(a, b Process) int { return a.id - b.id })
+	processes := slices.SortedFunc(maps.Keys(f.heard), func(a, b Source) int { return a.id - b.id })
 	if len(processes) == 0 || !processes[0].isRank {
 		return []string{"nothing was traced or profiled: no rank got as far as Init"}
 	}
 	var dropped int64
-	var droppers []Process
-	unprofiled := map[string][]Process{}
+	var droppers []Source
+	unprofiled := map[string][]Source{}
 	for _, p := range processes {
 		a := f.heard[p]
 		if a.dropped > 0 {
@@ -242,7 +242,7 @@ func (f *Files) gaps() (warnings []string) {
 	return warnings
 }
 
-func list(processes []Process) string {
+func list(processes []Source) string {
 	if len(processes) == 1 {
 		return processes[0].name
 	}

@@ -59,7 +59,7 @@ func TestARecorderKeepsToItsRoom(t *testing.T) {
 func TestAheadErrsByLessThanARoundTrip(t *testing.T) {
 	for _, skew := range []int64{0, int64(time.Hour), -int64(time.Hour)} {
 		start := Now()
-		ahead, err := Ahead(func() (int64, error) { return Now() + skew, nil })
+		ahead, err := ClockAhead(func() (int64, error) { return Now() + skew, nil })
 		require.NoError(t, err)
 		assert.InDelta(t, skew, ahead, float64(min(Now()-start, max(skew, -skew))))
 	}

@@ -74,7 +74,7 @@ func simulate(t *testing.T, seed uint64, newProgram func(*driver) program) *driv
 		if d.worker == "remote" {
 			spec.Host = "address"
 		}
-		worker, err := offload.Start(spec)
+		worker, err := offload.StartStandalone(spec)
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, worker.Close()) }()
 		address = worker.Address()

@@ -40,7 +40,7 @@ type member struct {
 	mailbox      uint64
 }
 
-// NewDomain returns a domain that is usable after Meet. It calls forget once it has been closed.
+// NewDomain returns a domain that is usable after Join. It calls forget once it has been closed.
 func NewDomain(port *Port, initiator *Initiator, forget func()) *Domain {
 	return &Domain{
 		process: port.process, port: port, initiator: initiator, mailbox: port.newID(), forget: forget,
@@ -51,7 +51,7 @@ func NewDomain(port *Port, initiator *Initiator, forget func()) *Domain {
 // Process returns the process whose lock the other methods need.
 func (d *Domain) Process() *bml.Process { return d.process }
 
-// Description returns what the other members need for Meet.
+// Description returns what the other members need for Join.
 func (d *Domain) Description() []byte {
 	return append(binary.LittleEndian.AppendUint64(nil, d.mailbox), d.WorkerAddress()...)
 }
@@ -59,9 +59,9 @@ func (d *Domain) Description() []byte {
 // WorkerAddress returns the address of this rank's worker.
 func (d *Domain) WorkerAddress() []byte { return d.process.AddressOf(d.port.Worker) }
 
-// Meet takes in the members' descriptions, and returns once this rank's worker knows theirs.
+// Join takes in the members' descriptions, and returns once this rank's worker knows theirs.
 // Nobody may send before all have met.
-func (d *Domain) Meet(ctx context.Context, ranks []btl.PeerID, descriptions [][]byte) error {
+func (d *Domain) Join(ctx context.Context, ranks []btl.PeerID, descriptions [][]byte) error {
 	for i, description := range descriptions {
 		if len(description) < 8 {
 			return fmt.Errorf("%w: bad description of a worker", btl.ErrProtocol)

@@ -16,7 +16,7 @@ func ServeWorker() error {
 	if err != nil {
 		return err
 	}
-	return offload.Serve(conn)
+	return offload.ServeSession(conn)
 }
 
 // openSession returns the session with this host's worker, or nil for --dpu off.
@@ -32,7 +32,7 @@ func (a *agent) openSession(ctx context.Context, values settings.Values, local i
 	case settings.DPUOff:
 		return nil, nil
 	case settings.DPULocal, "":
-		return offload.Open(local, spec)
+		return offload.OpenSession(local, spec)
 	}
 	return offload.Dial(ctx, plan.DPU, spec)
 }

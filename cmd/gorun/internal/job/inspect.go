@@ -24,7 +24,7 @@ func openFiles(values settings.Values) (*trace.Files, error) {
 
 // compareClocks finds how far a prepared host's clock is ahead of gorun's.
 func (h *host) compareClocks(ctx context.Context) (err error) {
-	h.ahead, err = trace.Ahead(func() (int64, error) {
+	h.ahead, err = trace.ClockAhead(func() (int64, error) {
 		h.agent.Send(proto.Clock{})
 		m, err := h.agent.Receive(ctx)
 		if err != nil {
@@ -41,9 +41,9 @@ func (h *host) compareClocks(ctx context.Context) (err error) {
 
 // sampled takes a sample from one of a host's ranks, or from proto.Worker.
 func (j *job) sampled(h *host, rank int, s trace.Sample) {
-	p := trace.Rank(rank, h.Name)
+	p := trace.RankSource(rank, h.Name)
 	if rank == proto.Worker {
-		p = trace.Worker(len(j.ranks)+h.index, h.Name)
+		p = trace.WorkerSource(len(j.ranks)+h.index, h.Name)
 	}
 	if s.Trace != nil {
 		s.Trace.Ahead += h.ahead
@@ -53,7 +53,7 @@ func (j *job) sampled(h *host, rank int, s trace.Sample) {
 
 func (j *job) profiled(h *host, m proto.Profile) {
 	taken := proto.ProfileTaken{Size: len(m.Data)}
-	j.inspected.Add(trace.Rank(m.Rank, h.Name), trace.Sample{Profile: m.Data}, func() { h.agent.Send(taken) })
+	j.inspected.Add(trace.RankSource(m.Rank, h.Name), trace.Sample{Profile: m.Data}, func() { h.agent.Send(taken) })
 }
 
 // closeFiles fails an otherwise good job whose trace or profiles could not be written.

@@ -39,7 +39,7 @@ func (j *job) peerName(peer int) string {
 		return j.ranks[peer].String()
 	}
 	h := j.hostOf(peer)
-	if offload.IsAddress(h.worker) {
+	if offload.IsService(h.worker) {
 		return fmt.Sprintf("the DPU worker at %s, of host %s", h.worker, h.Name)
 	}
 	return "the DPU worker on host " + h.Name

@@ -136,7 +136,7 @@ func (j *job) exited(r *rank, exit proto.Exit) {
 // ended records the end of a rank's process, and stops the agents after the last.
 func (j *job) ended(r *rank, status string) {
 	r.status = status
-	j.inspected.Ended(trace.Rank(r.number, r.host.Name), status)
+	j.inspected.Ended(trace.RankSource(r.number, r.host.Name), status)
 	j.running--
 	j.checkInquiry()
 	if j.running == 0 {

@@ -215,7 +215,7 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.bind,
 		DPU: h.worker, CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
 	}
-	if offload.IsAddress(plan.DPU) {
+	if offload.IsService(plan.DPU) {
 		if plan.DPUSecret, err = offload.SecretFor(plan.DPU, s.values); err != nil {
 			return plan, err
 		}
