@@ -52,8 +52,8 @@ type Launcher interface {
 type Supervisor interface {
 	// Warn has a warning printed, once however many ranks have it.
 	Warn(text string)
-	// Witness makes sure that the launcher knows of trouble that the application is about to be told of.
-	Witness(t Trouble)
+	// ReportTrouble makes sure that the launcher knows of trouble that the application is about to be told of.
+	ReportTrouble(t Trouble)
 	// Connected reports whether the launcher would still print the reason of an Abort.
 	Connected() bool
 	// Attach lets the launcher pace a feed, and wrap it up before it ends the rank.

@@ -38,8 +38,8 @@ func Detect(ctx context.Context) (Launcher, error) {
 	return l, nil
 }
 
-// strangers lists variables in which launchers give the number of ranks, with what to do about each.
-var strangers = []struct{ size, advice string }{
+// sizeVariables lists variables in which launchers give the number of ranks, with what to do about each.
+var sizeVariables = []struct{ size, advice string }{
 	{settings.JobSize, "a wrapper must pass " + settings.Agent + " on"},
 	{"OMPI_COMM_WORLD_SIZE", "a wrapper must pass the PMIX_ variables on"},
 	{"SLURM_STEP_NUM_TASKS", "use srun --mpi=pmi2, or srun --mpi=pmix and the build tag pmix"},
@@ -50,7 +50,7 @@ var strangers = []struct{ size, advice string }{
 
 // checkAlone keeps N processes of one job from running as N worlds of one.
 func checkAlone() error {
-	for _, s := range strangers {
+	for _, s := range sizeVariables {
 		if n, err := envInt(s.size); err == nil && n > 1 {
 			return fmt.Errorf("started by a launcher (%s=%d) that offers no way to reach the other ranks: %s", s.size, n, s.advice)
 		}

@@ -17,8 +17,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// lastWords bounds the wait for a final message to reach the launcher.
-const lastWords = 2 * time.Second
+// flushTimeout bounds the wait for a final message to reach the launcher.
+const flushTimeout = 2 * time.Second
 
 // A gorunClient is a rank's line to gorun, through the agent on its host.
 type gorunClient struct {
@@ -29,8 +29,8 @@ type gorunClient struct {
 	feed           atomic.Pointer[trace.Feed]
 	joined, closed atomic.Bool
 	// leaving says that Finish has returned, so that the transports are about to close.
-	leaving   atomic.Bool
-	witnessed [PeerLost + 1]sync.Once
+	leaving     atomic.Bool
+	troubleSeen [PeerLost + 1]sync.Once
 	// exchanged closes once addresses or exchangeErr is set.
 	exchanged, finished chan struct{}
 	addresses           [][]byte
@@ -81,7 +81,7 @@ func (c *gorunClient) listen() {
 		m, err := c.conn.Receive(context.Background())
 		if err != nil {
 			if !c.closed.Load() {
-				orphaned(c.job.Rank, "gorun", err)
+				exitOrphaned(c.job.Rank, "gorun", err)
 			}
 			return
 		}
@@ -108,15 +108,15 @@ func (c *gorunClient) listen() {
 				c.feed.Load().WrapUp()
 				c.conn.Send(WrappedUp{})
 			}()
-		case Inquiry:
+		case Describe:
 			// A stuck rank may hold a lock that Describe needs, and must still notice gorun's death.
 			go func() { c.conn.Send(Description{Serial: m.Serial, Text: c.describe()}) }()
 		}
 	}
 }
 
-// orphaned ends a rank whose launcher has died, since nobody else is left to do it.
-func orphaned(rank int, launcher string, cause error) {
+// exitOrphaned ends a rank whose launcher has died, since nobody else is left to do it.
+func exitOrphaned(rank int, launcher string, cause error) {
 	// Standard error may be a full pipe that nobody reads any more.
 	time.AfterFunc(time.Second, func() { os.Exit(1) })
 	fmt.Fprintf(os.Stderr, "mpi: rank %d lost its connection to %s (%v) and exits\n", rank, launcher, cause)
@@ -159,26 +159,26 @@ func (c *gorunClient) Lost(peer int, cause error) {
 	}
 }
 
-func (c *gorunClient) Witness(t Trouble) {
+func (c *gorunClient) ReportTrouble(t Trouble) {
 	if t == NoTrouble {
 		return
 	}
-	c.witnessed[t].Do(func() {
-		c.conn.Send(Witnessed{Trouble: t})
-		c.conn.Flush(lastWords)
+	c.troubleSeen[t].Do(func() {
+		c.conn.Send(TroubleSeen{Trouble: t})
+		c.conn.Flush(flushTimeout)
 	})
 }
 
 func (c *gorunClient) Abort(f Failure) {
 	c.conn.Send(f)
-	c.conn.Flush(lastWords)
+	c.conn.Flush(flushTimeout)
 }
 
 func (c *gorunClient) Warn(text string)        { c.conn.Send(Warning{Text: text}) }
 func (c *gorunClient) Connected() bool         { return !c.closed.Load() }
 func (c *gorunClient) Attach(feed *trace.Feed) { c.feed.Store(feed) }
 func (c *gorunClient) Deliver(s trace.Sample)  { c.conn.Send(Sample{Sample: s}) }
-func (c *gorunClient) Flush()                  { c.conn.Flush(lastWords) }
+func (c *gorunClient) Flush()                  { c.conn.Flush(flushTimeout) }
 
 func (c *gorunClient) Close(report *trace.Stats) error {
 	c.closed.Store(true)
@@ -186,7 +186,7 @@ func (c *gorunClient) Close(report *trace.Stats) error {
 		c.conn.Send(Counters{Report: *report})
 	}
 	c.conn.Close()
-	c.conn.Flush(lastWords)
+	c.conn.Flush(flushTimeout)
 	return nil
 }
 

@@ -23,9 +23,9 @@ type (
 	}
 	// Alive answers Probe.
 	Alive Probe
-	// Witnessed precedes the first error of its kind that the application gets.
-	Witnessed struct{ Trouble Trouble }
-	// Description answers Inquiry.
+	// TroubleSeen precedes the first error of its kind that the application gets.
+	TroubleSeen struct{ Trouble Trouble }
+	// Description answers Describe.
 	Description struct {
 		Serial int
 		Text   string
@@ -53,8 +53,8 @@ type (
 	Finished struct{}
 	// A Probe asks the peer that a rank has lost whether it still serves its transports.
 	Probe struct{ Reporter, Peer int }
-	// Inquiry asks what the rank is waiting for.
-	Inquiry struct{ Serial int }
+	// Describe asks what the rank is waiting for.
+	Describe struct{ Serial int }
 	// SampleTaken says that a sample has been written.
 	SampleTaken struct{}
 	// WrapUp asks for the trace and the profile of a rank that is about to be ended.
@@ -68,6 +68,6 @@ type (
 
 func init() {
 	control.Register(Hello{}, Address{}, Finishing{}, Description{}, Counters{}, Failure{}, Warning{}, Sample{}, WrappedUp{},
-		Welcome{}, Addresses{}, Finished{}, Inquiry{}, PeerFailed{}, SampleTaken{}, WrapUp{},
-		Loss{}, Alive{}, Witnessed{}, Probe{})
+		Welcome{}, Addresses{}, Finished{}, Describe{}, PeerFailed{}, SampleTaken{}, WrapUp{},
+		Loss{}, Alive{}, TroubleSeen{}, Probe{})
 }

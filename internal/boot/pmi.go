@@ -10,18 +10,18 @@ import (
 )
 
 func connectPMI(ctx context.Context) (Launcher, error) {
-	c, err := pmi.Connect(ctx, func(rank int, cause error) { orphaned(rank, "the PMI launcher", cause) })
+	c, err := pmi.Connect(ctx, func(rank int, cause error) { exitOrphaned(rank, "the PMI launcher", cause) })
 	if err != nil {
 		return nil, err
 	}
-	var calls []rollCall
+	var checks []livenessCheck
 	if startedBySrun() {
-		calls = slurmRollCalls()
+		checks = slurmChecks()
 	} else if c.Size > 1 {
 		c.Guard()
-		calls = hydraRollCalls()
+		checks = hydraChecks()
 	}
-	return overStore(ctx, c, c.Rank, calls, func() (Job, error) { return placeByHostname(ctx, c) })
+	return newStoreLauncher(ctx, c, c.Rank, checks, func() (Job, error) { return placeByHostname(ctx, c) })
 }
 
 func placeByHostname(ctx context.Context, c *pmi.Client) (Job, error) {

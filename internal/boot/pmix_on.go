@@ -17,16 +17,16 @@ func connectPMIx(ctx context.Context) (Launcher, error) {
 	}
 	job := Job{Rank: c.Rank, Size: c.Size, LocalRank: c.LocalRank, LocalSize: c.LocalSize, Host: nodeName(c.Node)}
 	if startedBySrun() {
-		return overStore(ctx, c, c.Rank, slurmRollCalls(), func() (Job, error) { return job, awaitArrivals(ctx, c) })
+		return newStoreLauncher(ctx, c, c.Rank, slurmChecks(), func() (Job, error) { return job, awaitArrivals(ctx, c) })
 	}
-	return overStore(ctx, c, c.Rank, []rollCall{pmixRollCall(c)}, func() (Job, error) { return job, nil })
+	return newStoreLauncher(ctx, c, c.Rank, []livenessCheck{pmixCheck(c)}, func() (Job, error) { return job, nil })
 }
 
-// pmixRollCall asks the launcher's daemon on this host.
-func pmixRollCall(c *pmix.Client) rollCall {
-	return rollCall{
-		period: 2 * time.Second, turn: c.LocalRank, turns: c.LocalSize, patience: moment,
-		look: func(ctx context.Context) error {
+// pmixCheck asks the launcher's daemon on this host.
+func pmixCheck(c *pmix.Client) livenessCheck {
+	return livenessCheck{
+		period: 2 * time.Second, turn: c.LocalRank, turns: c.LocalSize, startDelay: shortStartDelay,
+		find: func(ctx context.Context) error {
 			if rank, found := c.Ended(ctx); found {
 				return fmt.Errorf("rank %d ended before or during Init", rank)
 			}

@@ -21,24 +21,24 @@ func startedBySrun() bool {
 
 func slurmLocalSize() int { return strings.Count(os.Getenv("SLURM_GTIDS"), ",") + 1 }
 
-func slurmRollCalls() []rollCall {
-	var calls []rollCall
+func slurmChecks() []livenessCheck {
+	var checks []livenessCheck
 	if stepd := ancestor("slurmstepd"); stepd != 0 {
-		calls = append(calls, localRollCall(stepd, envNumber("SLURM_LOCALID"), slurmLocalSize()))
+		checks = append(checks, localCheck(stepd, envNumber("SLURM_LOCALID"), slurmLocalSize()))
 	}
 	if envNumber("SLURM_STEP_NUM_NODES") > 1 {
-		calls = append(calls, slurmHostsRollCall())
+		checks = append(checks, slurmHostsCheck())
 	}
-	return calls
+	return checks
 }
 
-// slurmHostsRollCall asks Slurm for hosts on which all ranks have ended, so that none is left to count the others.
-func slurmHostsRollCall() rollCall {
+// slurmHostsCheck asks Slurm for hosts on which all ranks have ended, so that none is left to count the others.
+func slurmHostsCheck() livenessCheck {
 	step, hosts := os.Getenv("SLURM_JOB_ID")+"."+os.Getenv("SLURM_STEP_ID"), envNumber("SLURM_STEP_NUM_NODES")
-	return rollCall{
+	return livenessCheck{
 		period: 5 * time.Second, turn: envNumber("SLURM_LOCALID")*hosts + envNumber("SLURM_NODEID"), turns: hosts * slurmLocalSize(),
-		patience: slurmLaunchLimit,
-		look: func(ctx context.Context) error {
+		startDelay: slurmLaunchLimit,
+		find: func(ctx context.Context) error {
 			// A host without the step is only mentioned in the log.
 			log, _ := exec.CommandContext(ctx, "sstat", "-vv", "--noheader", "--format=jobid", "--jobs="+step).CombinedOutput()
 			if bytes.Contains(log, []byte("has already completed")) {

@@ -31,21 +31,21 @@ type storeLauncher struct {
 	store                    store
 	job                      Job
 	joined, finished, closed atomic.Bool
-	calls                    []rollCall
-	endRollCall              func()
+	checks                   []livenessCheck
+	stopChecks               func()
 }
 
-// overStore joins the job as the given rank. place waits for the other ranks, and says where this one is among them.
-func overStore(ctx context.Context, s store, rank int, calls []rollCall, place func() (Job, error)) (_ Launcher, err error) {
-	l := &storeLauncher{store: s, calls: calls, endRollCall: callRoll(s, rank, calls)}
+// newStoreLauncher joins the job as the given rank. place waits for the other ranks, and says where this one is among them.
+func newStoreLauncher(ctx context.Context, s store, rank int, checks []livenessCheck, place func() (Job, error)) (_ Launcher, err error) {
+	l := &storeLauncher{store: s, checks: checks, stopChecks: startChecks(s, rank, checks)}
 	l.job, err = place()
 	if err == nil {
 		l.job.MultiHost = l.job.LocalSize < l.job.Size
 		err = l.shareSecret(ctx)
 	}
 	if err != nil {
-		l.endRollCall()
-		err = explain(ctx, calls, err)
+		l.stopChecks()
+		err = explain(ctx, checks, err)
 		endJob(s, rank, err) // the others would wait in Init for ever
 		return nil, err
 	}
@@ -110,9 +110,9 @@ func (l *storeLauncher) Exchange(ctx context.Context, address []byte) ([][]byte,
 		return nil, errExchangedTwice
 	}
 	addresses, err := gather(ctx, l.store, l.job.Size, keyAddress, address)
-	l.endRollCall()
+	l.stopChecks()
 	if err != nil {
-		return nil, explain(ctx, l.calls, err)
+		return nil, explain(ctx, l.checks, err)
 	}
 	return addresses, nil
 }
@@ -144,7 +144,7 @@ func endJob(s store, rank int, cause error) {
 
 func abort(s store, rank, status int) {
 	// Hydra drops whatever output it has not read when the abort arrives.
-	for deadline := time.Now().Add(lastWords); outputUnread() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(flushTimeout); outputUnread() && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 	s.Abort(status, fmt.Sprintf("rank %d failed", rank))
@@ -154,6 +154,6 @@ func (l *storeLauncher) Close(*trace.Stats) error {
 	if l.closed.Swap(true) {
 		return nil
 	}
-	l.endRollCall()
+	l.stopChecks()
 	return l.store.Close(l.finished.Load())
 }

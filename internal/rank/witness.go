@@ -37,7 +37,7 @@ func (r *Rank) witness(err error) {
 		w.own = err
 	}
 	w.mu.Unlock()
-	r.gorun.Witness(trouble)
+	r.gorun.ReportTrouble(trouble)
 }
 
 // predates reports whether cause is an error from before any trouble, which it may well have brought about.

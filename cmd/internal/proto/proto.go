@@ -60,7 +60,7 @@ type App struct {
 type Rank struct{ Rank, App int }
 
 // Setting up: Ready, Plan, then Want and its Chunks for each file that the agent
-// lacks, Prepared or Trouble, and Start.
+// lacks, Prepared or ExitError, and Start.
 type (
 	// Ready is the agent's greeting.
 	Ready struct{ Version, CPUs int }
@@ -116,8 +116,8 @@ func (p Plan) PathOf(sum string) string {
 type (
 	// Broadcast goes to each of the host's ranks, also those that connect later.
 	Broadcast struct{ Message any }
-	// Inquire asks for a boot.Description from every running rank.
-	Inquire struct{ Serial int }
+	// Describe asks for a boot.Description from every running rank.
+	Describe struct{ Serial int }
 	// Input is for rank 0's standard input, which an empty one closes. InputTaken answers it.
 	Input struct{ Data []byte }
 	// OutputTaken answers an Output.
@@ -176,16 +176,16 @@ type (
 	Exit struct {
 		Rank   int
 		Status Status
-		// Prompted says that the rank was still at work when Terminate came.
-		Prompted bool
-		// Lingering says that the rank has hung up but its process, probably a
+		// Terminated says that the rank was still at work when Terminate came.
+		Terminated bool
+		// StillRunning says that the rank has hung up but its process, probably a
 		// wrapper, runs on. Another Exit follows.
-		Lingering bool
+		StillRunning bool
 	}
 	// Warning is for the user.
 	Warning struct{ Text string }
-	// Trouble is a failure of something other than a rank. It ends the job.
-	Trouble struct {
+	// ExitError is a failure of something other than a rank. It ends the job.
+	ExitError struct {
 		Code int
 		Text string
 	}
@@ -193,11 +193,11 @@ type (
 	Done struct{ Worker trace.Stats }
 )
 
-func (t Trouble) Error() string { return t.Text }
+func (t ExitError) Error() string { return t.Text }
 
 func init() {
 	control.Register(Ready{}, KeepAlive{}, Plan{}, Want{}, Chunk{}, Prepared{}, Start{},
-		Broadcast{}, Inquire{}, Input{}, OutputTaken{}, Signal{}, Terminate{}, Kill{}, Stop{},
-		FromRank{}, Output{}, InputTaken{}, Leaving{}, Exit{}, Warning{}, Trouble{}, Done{},
+		Broadcast{}, Describe{}, Input{}, OutputTaken{}, Signal{}, Terminate{}, Kill{}, Stop{},
+		FromRank{}, Output{}, InputTaken{}, Leaving{}, Exit{}, Warning{}, ExitError{}, Done{},
 		Clock{}, SampleTaken{}, WorkerSample{}, LateFailure{}, Probe{}, Evict{}, Profile{}, ProfileTaken{})
 }

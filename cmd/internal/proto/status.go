@@ -50,14 +50,14 @@ func (s Status) String() string {
 	return fmt.Sprintf("exited with status %d", s.Code)
 }
 
-// Troublef returns a Trouble with the given exit status.
-func Troublef(code int, format string, args ...any) Trouble {
-	return Trouble{Code: code, Text: fmt.Sprintf(format, args...)}
+// Errorf returns a ExitError with the given exit status.
+func Errorf(code int, format string, args ...any) ExitError {
+	return ExitError{Code: code, Text: fmt.Sprintf(format, args...)}
 }
 
-// AsTrouble returns err's text, with the exit status of the Trouble that it wraps, if any.
-func AsTrouble(err error) Trouble {
-	t := Trouble{Code: StatusFailed}
+// AsExitError returns err's text, with the exit status of the ExitError that it wraps, if any.
+func AsExitError(err error) ExitError {
+	t := ExitError{Code: StatusFailed}
 	errors.As(err, &t)
 	t.Text = err.Error()
 	return t

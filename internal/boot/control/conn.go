@@ -34,7 +34,7 @@ type Conn struct {
 	inbox, outbox *pool.Inbox[any]
 	written       chan struct{} // closed when the writer has stopped
 	heard         atomic.Bool   // bytes arrived since the last look
-	excused       atomic.Bool   // the peer announced a pause
+	peerPaused    atomic.Bool   // the peer announced a pause
 	paused        atomic.Bool   // this end did
 }
 
@@ -71,18 +71,18 @@ func (c *Conn) Flush(limit time.Duration) {
 // Close hangs up once the queued messages have been written. It does not wait for that.
 func (c *Conn) Close() { c.outbox.End(io.EOF) }
 
-// Patience returns the silence that a cut shorter than timeout can cause on a TCP connection that
+// MaxSilence returns the silence that a cut shorter than timeout can cause on a TCP connection that
 // is not ours to watch, such as ssh's. The kernel doubles the pause between retransmissions, up to
 // two minutes, so the first one after a cut may come as long after it as the cut has lasted.
-func Patience(timeout time.Duration) time.Duration { return timeout + min(timeout, 2*time.Minute) }
+func MaxSilence(timeout time.Duration) time.Duration { return timeout + min(timeout, 2*time.Minute) }
 
-// KeepAlive sends heartbeats, and breaks the connection if the peer is silent for the Patience of timeout.
+// KeepAlive sends heartbeats, and breaks the connection if the peer is silent for the MaxSilence of timeout.
 func (c *Conn) KeepAlive(timeout time.Duration) {
 	// Counting ticks, not time, keeps a process that was itself stopped from blaming its peer.
 	const ticks = 24
-	patience := Patience(timeout)
+	limit := MaxSilence(timeout)
 	go func() {
-		ticker := time.NewTicker(max(patience/ticks, time.Millisecond))
+		ticker := time.NewTicker(max(limit/ticks, time.Millisecond))
 		defer ticker.Stop()
 		for silent := 0; silent <= ticks; silent++ {
 			select {
@@ -91,11 +91,11 @@ func (c *Conn) KeepAlive(timeout time.Duration) {
 				return
 			}
 			c.Send(heartbeat{Pause: c.paused.Load()})
-			if c.heard.Swap(false) || c.excused.Load() {
+			if c.heard.Swap(false) || c.peerPaused.Load() {
 				silent = 0
 			}
 		}
-		c.inbox.End(fmt.Errorf("no answer for %v", patience))
+		c.inbox.End(fmt.Errorf("no answer for %v", limit))
 	}()
 }
 
@@ -106,7 +106,7 @@ func (c *Conn) Pause(on bool) {
 }
 
 func (c *Conn) read(r io.Reader) {
-	dec := gob.NewDecoder(notingReader{r, &c.heard})
+	dec := gob.NewDecoder(activityReader{r, &c.heard})
 	for {
 		var m any
 		if err := dec.Decode(&m); err != nil {
@@ -114,7 +114,7 @@ func (c *Conn) read(r io.Reader) {
 			return
 		}
 		if beat, ok := m.(heartbeat); ok {
-			c.excused.Store(beat.Pause)
+			c.peerPaused.Store(beat.Pause)
 		} else {
 			c.inbox.Add(m)
 		}
@@ -140,13 +140,13 @@ func (c *Conn) write(w io.WriteCloser) {
 	}
 }
 
-// A notingReader counts any byte as a sign of life, so a long message on a slow line is not silence.
-type notingReader struct {
+// A activityReader counts any byte as a sign of life, so a long message on a slow line is not silence.
+type activityReader struct {
 	io.Reader
 	heard *atomic.Bool
 }
 
-func (r notingReader) Read(p []byte) (int, error) {
+func (r activityReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	r.heard.Store(true)
 	return n, err

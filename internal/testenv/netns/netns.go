@@ -45,8 +45,8 @@ type Host struct {
 	Addr netip.Addr
 	Home string
 
-	holder *exec.Cmd
-	leash  io.Closer // the holder's input
+	holder      *exec.Cmd
+	holderInput io.Closer // the holder's input
 }
 
 // New makes a cluster, which needs root, util-linux and iproute2.
@@ -112,7 +112,7 @@ func (h *Host) hold(script string, args ...string) (err error) {
 	cmd := exec.Command("unshare", append([]string{"--net", "--uts", "--mount", "sh", "-c", script, "sh"}, args...)...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
-	if h.leash, err = cmd.StdinPipe(); err != nil {
+	if h.holderInput, err = cmd.StdinPipe(); err != nil {
 		return err
 	}
 	stdout, err := cmd.StdoutPipe()
@@ -171,7 +171,7 @@ func (c *Cluster) Mend(h *Host) error {
 func (c *Cluster) Close() {
 	for _, h := range append(slices.Clip(c.Hosts), c.hub) {
 		if h != nil && h.holder != nil {
-			h.leash.Close()
+			h.holderInput.Close()
 			_ = h.holder.Wait()
 		}
 	}

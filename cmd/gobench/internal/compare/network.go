@@ -55,7 +55,7 @@ func (s *session) place(r row) (net *network, enter []string, err error) {
 func pickCPUs() (cpus [3]string, err error) {
 	cores, err := proc.Cores()
 	if err != nil || len(cores) < 2 {
-		return cpus, lack{errors.New("tcp and allreduce-8 need Linux and two cores")}
+		return cpus, unavailableError{errors.New("tcp and allreduce-8 need Linux and two cores")}
 	}
 	for i := range cpus {
 		cpus[i] = strconv.Itoa(cores[min(i, len(cores)-1)][0])
@@ -76,7 +76,7 @@ done
 
 func newNetwork(hosts int, dir string) (n *network, err error) {
 	if os.Geteuid() != 0 {
-		return nil, lack{errors.New("the tcp setting needs root, to make network namespaces")}
+		return nil, unavailableError{errors.New("the tcp setting needs root, to make network namespaces")}
 	}
 	n = &network{rsh: filepath.Join(dir, "rsh"+strconv.Itoa(hosts))}
 	if n.cpus, err = pickCPUs(); err != nil {
@@ -88,7 +88,7 @@ func newNetwork(hosts int, dir string) (n *network, err error) {
 		n.Cluster, err = netns.New(originHost, targetHost, workerHost)
 	}
 	if err != nil {
-		return nil, lack{fmt.Errorf("the tcp setting needs network namespaces: %w", err)}
+		return nil, unavailableError{fmt.Errorf("the tcp setting needs network namespaces: %w", err)}
 	}
 	script := fmt.Appendf(nil, confiningRsh, originHost, n.cpus[0], n.cpus[1])
 	if err := errors.Join(os.Symlink(n.Rsh, n.rsh+"-plain"), os.WriteFile(n.rsh, script, 0o700)); err != nil {

@@ -46,8 +46,8 @@ type line struct {
 	byPeer [][]*entry
 }
 
-// A lack is something that the machine does not have. It leaves rows out without failing the run.
-type lack struct{ error }
+// A unavailableError is something that the machine does not have. It leaves rows out without failing the run.
+type unavailableError struct{ error }
 
 // plan builds and starts what the rows need.
 func (s *session) plan(ctx context.Context, rows []row) (lines []*line, err error) {
@@ -58,7 +58,7 @@ func (s *session) plan(ctx context.Context, rows []row) (lines []*line, err erro
 	}
 	for _, r := range rows {
 		l, err := s.planLine(ctx, r)
-		if _, lacking := errors.AsType[lack](err); lacking {
+		if _, unavailable := errors.AsType[unavailableError](err); unavailable {
 			s.note("Rows left out: %v.", err)
 			continue
 		} else if err != nil {
@@ -112,7 +112,7 @@ func (s *session) build(ctx context.Context, p program) (path string, err error)
 	s.progress.show("building %s %s", p.pkg, p.tags)
 	path = filepath.Join(s.dir, filepath.Base(p.pkg)+p.tags)
 	if p == gobenchUCX && exec.CommandContext(ctx, "pkg-config", "--exists", "ucx").Run() != nil {
-		err = lack{errors.New("the ucx setting needs UCX (libucx-dev) and pkg-config")}
+		err = unavailableError{errors.New("the ucx setting needs UCX (libucx-dev) and pkg-config")}
 	} else {
 		err = p.build(ctx, path)
 	}
@@ -142,8 +142,8 @@ func (s *session) planLine(ctx context.Context, r row) (*line, error) {
 	}
 	l := &line{row: r, ours: s.way(us, string(r.placement), r, slices.Concat(enter, words)).entry(r.ours)}
 	// The twin's own alarm is for ranks that outlive their launcher.
-	patience := strconv.Itoa(int(math.Ceil(s.patience(r.kind).Seconds())) + 1)
-	args := []string{fmt.Sprint(s.measuringTime(r.kind).Seconds()), patience}
+	caseTimeout := strconv.Itoa(int(math.Ceil(s.caseTimeout(r.kind).Seconds())) + 1)
+	args := []string{fmt.Sprint(s.measuringTime(r.kind).Seconds()), caseTimeout}
 	for _, p := range s.peers {
 		var entries []*entry
 		for _, t := range p.tunings(r) {
@@ -164,8 +164,8 @@ func (s *session) measuringTime(k jobKind) time.Duration {
 	return s.Time
 }
 
-// patience is how long a job may go without finishing a case. The longest, idle, takes 5 times Time.
-func (s *session) patience(k jobKind) time.Duration {
+// caseTimeout is how long a job may go without finishing a case. The longest, idle, takes 5 times Time.
+func (s *session) caseTimeout(k jobKind) time.Duration {
 	if k == wordcountJob {
 		return 20 * s.Timeout
 	}

@@ -50,7 +50,7 @@ func (s *session) runWay(ctx context.Context, w *way, pending []*entry) []*entry
 		s.runWordcount(ctx, pending[0])
 		return pending[1:]
 	case startupJob:
-		j := s.runJob(ctx, append(slices.Clip(w.words), startupCase), s.patience(w.kind), func(string) bool { return false })
+		j := s.runJob(ctx, append(slices.Clip(w.words), startupCase), s.caseTimeout(w.kind), func(string) bool { return false })
 		pending[0].record(cases.Result{Ops: 1, Seconds: j.wall.Seconds()}, j.failure)
 		return nil
 	}
@@ -63,7 +63,7 @@ func (s *session) runCases(ctx context.Context, w *way, pending []*entry) []*ent
 		words = append(words, e.spec)
 	}
 	started, done := false, 0
-	j := s.runJob(ctx, words, s.patience(w.kind), func(line string) bool {
+	j := s.runJob(ctx, words, s.caseTimeout(w.kind), func(line string) bool {
 		result, ok := cases.ParseResult(line)
 		switch {
 		case ok && result.Case == startupCase:

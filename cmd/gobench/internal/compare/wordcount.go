@@ -74,7 +74,7 @@ func (s *session) runWordcount(ctx context.Context, e *entry) {
 	var copies, got int
 	_, _ = fmt.Sscanf(e.spec, "wordcount:%d", &copies) // the rows are our own
 	words := slices.Concat(e.way.words, slices.Repeat([]string{s.corpus.path}, copies))
-	j := s.runJob(ctx, words, s.patience(wordcountJob), func(line string) bool {
+	j := s.runJob(ctx, words, s.caseTimeout(wordcountJob), func(line string) bool {
 		if rest, ok := strings.CutPrefix(line, "words="); ok {
 			number, _, _ := strings.Cut(rest, " ")
 			got, _ = strconv.Atoi(number)

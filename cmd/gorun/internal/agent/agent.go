@@ -23,9 +23,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
-// patience bounds the waits for what should follow at once, such as a process's
+// shortWait bounds the waits for what should follow at once, such as a process's
 // exit after its hanging up, or the end of its output after its exit.
-const patience = time.Second
+const shortWait = time.Second
 
 // An agent's fields belong to the goroutine in run. Others reach them through post.
 type agent struct {
@@ -53,9 +53,9 @@ type agent struct {
 
 	adopting bool
 	// signalled says that gorun is ending the job, and will send Kill in due course.
-	signalled, terminated bool
-	killed                chan struct{}
-	done                  bool
+	signalled, terminating bool
+	killed                 chan struct{}
+	done                   bool
 }
 
 // Main serves the gorun at the other end of standard input and output, and returns an exit status.
@@ -79,9 +79,9 @@ func Main() int {
 		err = a.serve(ctx, listener)
 	}
 	if err != nil {
-		a.gorun.Send(proto.AsTrouble(err))
+		a.gorun.Send(proto.AsExitError(err))
 		a.sweep()
-		a.gorun.Flush(patience)
+		a.gorun.Flush(shortWait)
 		return proto.StatusFailed
 	}
 	return 0
@@ -124,7 +124,7 @@ func (a *agent) run(ctx context.Context) error {
 		case a.done && err != nil:
 			return nil
 		case ctx.Err() != nil:
-			return proto.Troublef(proto.StatusFailed, "the agent on host %s was told to stop: %v", a.plan.Host, context.Cause(ctx))
+			return proto.Errorf(proto.StatusFailed, "the agent on host %s was told to stop: %v", a.plan.Host, context.Cause(ctx))
 		case err != nil:
 			return err
 		}
@@ -145,16 +145,16 @@ func (a *agent) listen() {
 			a.events.End(err)
 			return
 		}
-		a.post(func() { a.obey(m) })
+		a.post(func() { a.fromGorun(m) })
 	}
 }
 
-func (a *agent) obey(m any) {
+func (a *agent) fromGorun(m any) {
 	switch m := m.(type) {
 	case proto.Broadcast:
 		a.broadcast(m.Message)
-	case proto.Inquire:
-		a.inquire(m.Serial)
+	case proto.Describe:
+		a.describeRanks(m.Serial)
 	case proto.Input:
 		a.input.Add(m.Data)
 	case proto.OutputTaken:
@@ -183,14 +183,14 @@ func (a *agent) stop() {
 	// Children of a wrapper script may still be writing, or handling the signal that ended it.
 	var limit <-chan time.Time
 	if !a.signalled {
-		limit = time.After(patience)
+		limit = time.After(shortWait)
 	}
 	drained := make(chan struct{})
 	go func() {
 		a.pumps.Wait()
 		close(drained)
 	}()
-	a.worker.dismiss()
+	a.worker.expectExit()
 	go func() {
 		report := a.closeWorker()
 		select {
@@ -211,14 +211,14 @@ func (a *agent) stop() {
 
 // sweep kills every descendant.
 func (a *agent) sweep() {
-	a.worker.dismiss()
+	a.worker.expectExit()
 	if more := a.reap(); more || !a.adopting {
 		proc.Sweep(os.Getpid())
 		a.reap()
 	}
 	a.swept.Store(true)
 	for _, pipe := range a.pipes {
-		_ = pipe.SetReadDeadline(time.Now().Add(patience))
+		_ = pipe.SetReadDeadline(time.Now().Add(shortWait))
 	}
 }
 

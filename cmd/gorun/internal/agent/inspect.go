@@ -37,7 +37,7 @@ func (a *agent) afterWrapUp(end func()) {
 			r.conn.Send(boot.WrapUp{})
 		}
 	}
-	a.after(patience, a.endWrapUp)
+	a.after(shortWait, a.endWrapUp)
 	a.checkWrapUp()
 }
 

@@ -144,7 +144,7 @@ func (a *agent) cannotRun(name string, err error) error {
 		code = proto.StatusNotFound
 		err = errors.New("not found")
 	}
-	return proto.Troublef(code, "cannot run %s on host %s: %v", name, a.plan.Host, err)
+	return proto.Errorf(code, "cannot run %s on host %s: %v", name, a.plan.Host, err)
 }
 
 func (a *agent) fetch(ctx context.Context, p proto.Program) (string, error) {

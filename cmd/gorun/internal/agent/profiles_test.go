@@ -47,7 +47,7 @@ func TestProfilesWaitInTheAgentForGorunsDisk(t *testing.T) {
 		assert.Equal(t, next+len(profiles) == local, done)
 		for _, p := range profiles {
 			assert.Equal(t, []int{next, size}, []int{p.Rank, len(p.Data)})
-			a.obey(proto.ProfileTaken{Size: len(p.Data)})
+			a.fromGorun(proto.ProfileTaken{Size: len(p.Data)})
 			next++
 		}
 	}

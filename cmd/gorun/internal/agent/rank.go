@@ -27,7 +27,7 @@ type rank struct {
 	program int
 
 	welcomed, aborted, hungUp bool
-	prompted, reported        bool
+	terminated, reported      bool
 	// wrapping says that the rank has yet to answer boot.WrapUp.
 	wrapping bool
 }
@@ -56,7 +56,7 @@ func (a *agent) startRanks(p prepared, address string) error {
 		}
 		pid, err := a.startRank(planned.Rank, c, null)
 		if errors.Is(err, fs.ErrNotExist) {
-			return proto.Troublef(proto.StatusNotFound, "cannot run %s on host %s: its interpreter or dynamic loader was not found",
+			return proto.Errorf(proto.StatusNotFound, "cannot run %s on host %s: its interpreter or dynamic loader was not found",
 				a.plan.Apps[planned.App].Program.Name, a.plan.Host)
 		} else if err != nil {
 			return a.cannotRun(a.plan.Apps[planned.App].Program.Name, err)
@@ -84,7 +84,7 @@ func (a *agent) exited(r *rank, status proto.Status) {
 	r.status = &status
 	if status.Code != 0 && !a.signalled {
 		// The job may go on, but not what a failed wrapper script leaves behind.
-		a.after(patience, func() { proc.SignalGroup(r.pid, syscall.SIGKILL) })
+		a.after(shortWait, func() { proc.SignalGroup(r.pid, syscall.SIGKILL) })
 	}
 	if r.conn == nil || r.hungUp {
 		a.report(r)
@@ -92,7 +92,7 @@ func (a *agent) exited(r *rank, status proto.Status) {
 	}
 	// The rank's last messages are still on their way.
 	a.gorun.Send(proto.Leaving{Rank: r.number})
-	a.after(patience, func() { a.report(r) })
+	a.after(shortWait, func() { a.report(r) })
 }
 
 // hungUp handles the end of a rank's connection.
@@ -104,7 +104,7 @@ func (a *agent) hungUp(r *rank) {
 		a.report(r)
 	case !a.released:
 		a.gorun.Send(proto.Leaving{Rank: r.number})
-		a.after(patience, func() { a.report(r) })
+		a.after(shortWait, func() { a.report(r) })
 	}
 }
 
@@ -112,7 +112,7 @@ func (a *agent) report(r *rank) {
 	if r.reported {
 		return
 	}
-	exit := proto.Exit{Rank: r.number, Prompted: r.prompted, Lingering: r.status == nil}
+	exit := proto.Exit{Rank: r.number, Terminated: r.terminated, StillRunning: r.status == nil}
 	if r.status != nil {
 		exit.Status, r.reported = *r.status, true
 	}
@@ -141,15 +141,15 @@ func (a *agent) signal(sig syscall.Signal) {
 // its way out is left alone, so that its own status and last words are kept.
 func (a *agent) terminate() {
 	a.reap()
-	a.signalled, a.terminated = true, true
+	a.signalled, a.terminating = true, true
 	// All are judged before any is signalled, since one rank's end brings on others.
 	for _, r := range a.ranks {
 		leaving := r.aborted || proc.Exiting(r.program) || !a.released && (r.hungUp || r.sock != nil && peerClosed(r.sock))
-		r.prompted = r.status == nil && !leaving
+		r.terminated = r.status == nil && !leaving
 	}
 	a.afterWrapUp(func() {
 		for _, r := range a.ranks {
-			if r.prompted && r.status == nil {
+			if r.terminated && r.status == nil {
 				proc.SignalGroup(r.pid, syscall.SIGTERM)
 				proc.SignalGroup(r.pid, syscall.SIGCONT)
 			}
@@ -166,12 +166,12 @@ func (a *agent) kill() {
 	}
 	a.reap()
 	for _, r := range a.ranks {
-		if r.status == nil && a.terminated && !r.prompted && !proc.Exiting(r.program) {
+		if r.status == nil && a.terminating && !r.terminated && !proc.Exiting(r.program) {
 			// Its end was its own doing, but the status that is to come will not be.
 			if r.hungUp {
 				a.report(r)
 			}
-			r.prompted = true
+			r.terminated = true
 		}
 		r.kill()
 	}

@@ -21,7 +21,7 @@ func (a *agent) accept(l *net.UnixListener) {
 		caller, err := lobby.Accept(l, ownUserOnly)
 		if err != nil {
 			if !errors.Is(err, net.ErrClosed) {
-				a.gorun.Send(proto.Troublef(proto.StatusFailed, "the agent on host %s cannot admit its ranks: %v", a.plan.Host, err))
+				a.gorun.Send(proto.Errorf(proto.StatusFailed, "the agent on host %s cannot admit its ranks: %v", a.plan.Host, err))
 			}
 			return
 		}
@@ -84,7 +84,7 @@ func (a *agent) admit(hello boot.Hello, sock *net.UnixConn, conn *control.Conn) 
 
 // welcome tells a rank about its job, once it has connected and the worker's address is known.
 func (a *agent) welcome(r *rank) {
-	if r.conn == nil || !a.worker.settled {
+	if r.conn == nil || !a.worker.addressKnown {
 		return
 	}
 	r.welcomed = true
@@ -115,7 +115,7 @@ func (a *agent) fromRank(r *rank, m any) {
 		a.gorun.Send(proto.FromRank{Rank: r.number, Message: m})
 		return
 	case boot.Failure:
-		if r.prompted {
+		if r.terminated {
 			a.gorun.Send(proto.LateFailure{Rank: r.number, Failure: m})
 			return
 		}
@@ -136,8 +136,8 @@ func (a *agent) broadcast(m any) {
 	}
 }
 
-// inquire asks the ranks what they wait for, and answers for those that cannot be asked.
-func (a *agent) inquire(serial int) {
+// describeRanks asks the ranks what they wait for, and answers for those that cannot be asked.
+func (a *agent) describeRanks(serial int) {
 	for _, r := range a.ranks {
 		var text string
 		switch {
@@ -148,7 +148,7 @@ func (a *agent) inquire(serial int) {
 		case !r.welcomed:
 			text = "waiting in Init for the DPU worker to start"
 		default:
-			r.conn.Send(boot.Inquiry{Serial: serial})
+			r.conn.Send(boot.Describe{Serial: serial})
 			continue
 		}
 		a.fromRank(r, boot.Description{Serial: serial, Text: text})

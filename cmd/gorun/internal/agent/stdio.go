@@ -46,7 +46,7 @@ func (a *agent) pump(rank int, stream proto.Stream, pipe *os.File) {
 	for wrote := false; ; wrote = true {
 		// A process that escaped the sweep could hold the pipe open for ever.
 		if a.swept.Load() {
-			_ = pipe.SetReadDeadline(time.Now().Add(patience))
+			_ = pipe.SetReadDeadline(time.Now().Add(shortWait))
 		}
 		n, _ := pipe.Read(buf)
 		if n > 0 || wrote {

@@ -25,11 +25,11 @@ type worker struct {
 	opened chan *offload.Session
 	// session is the same, for the event loop.
 	session *offload.Session
-	// settled says that address is final. It stays nil for a host without a worker.
-	settled bool
-	address []byte
-	// dismissed says that the job is done with the worker, and excused that it was alive then.
-	dismissed, excused bool
+	// addressKnown says that address is final. It stays nil for a host without a worker.
+	addressKnown bool
+	address      []byte
+	// unneeded says that the job is done with the worker, and exitExpected that it was alive then.
+	unneeded, exitExpected bool
 	// taken answers its samples.
 	taken func()
 }
@@ -57,7 +57,7 @@ func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
 // watchRemoteWorker fails the job if a worker that has no process here goes away.
 func (a *agent) watchRemoteWorker(s *offload.Session) {
 	if err := s.Lost(); err != nil {
-		a.gorun.Send(proto.Troublef(proto.StatusFailed, "lost the DPU worker at %s, of host %s: %v", a.plan.DPU, a.plan.Host, err))
+		a.gorun.Send(proto.Errorf(proto.StatusFailed, "lost the DPU worker at %s, of host %s: %v", a.plan.DPU, a.plan.Host, err))
 	}
 }
 
@@ -90,12 +90,12 @@ func (a *agent) workerOpened(session *offload.Session, err error) {
 	case errors.Is(err, offload.ErrNoTransport) && a.plan.DPU == "":
 		a.gorun.Send(proto.Warning{Text: "no allowed transport reaches the DPU worker; continuing with --dpu off"})
 	case err != nil:
-		a.gorun.Send(proto.Troublef(proto.StatusFailed, "cannot start the DPU worker for host %s: %v", a.plan.Host, err))
+		a.gorun.Send(proto.Errorf(proto.StatusFailed, "cannot start the DPU worker for host %s: %v", a.plan.Host, err))
 		return
 	case session != nil:
 		a.worker.address = session.Address()
 	}
-	a.worker.settled = true
+	a.worker.addressKnown = true
 	a.checkWorker()
 	for _, r := range a.ranks {
 		a.welcome(r)
@@ -107,17 +107,17 @@ func (a *agent) workerExited(status proto.Status) {
 	a.checkWorker()
 }
 
-// dismiss makes the worker's end no failure, unless it has begun already.
-func (w *worker) dismiss() {
-	if !w.dismissed {
-		w.dismissed, w.excused = true, !proc.Exiting(w.pid)
+// expectExit makes the worker's end no failure, unless it has begun already.
+func (w *worker) expectExit() {
+	if !w.unneeded {
+		w.unneeded, w.exitExpected = true, !proc.Exiting(w.pid)
 	}
 }
 
 // checkWorker fails the job if a worker that ranks rely on has died.
 func (a *agent) checkWorker() {
-	if w := &a.worker; w.status != nil && w.address != nil && !w.excused {
-		a.gorun.Send(proto.Troublef(max(w.status.Code, proto.StatusFailed), "the DPU worker on host %s %v", a.plan.Host, w.status))
+	if w := &a.worker; w.status != nil && w.address != nil && !w.exitExpected {
+		a.gorun.Send(proto.Errorf(max(w.status.Code, proto.StatusFailed), "the DPU worker on host %s %v", a.plan.Host, w.status))
 	}
 }
 
@@ -140,7 +140,7 @@ func (a *agent) closeWorker() trace.Stats {
 	case report := <-closed:
 		return report
 	case <-killed:
-	case <-time.After(2 * patience):
+	case <-time.After(2 * shortWait):
 	}
 	return trace.Stats{}
 }

@@ -15,11 +15,11 @@ type abort struct {
 
 // otherErrors lists, once each, the errors that the last words do not tell. It leaves
 // out those that only follow from another's failure, unless they are what ended the job.
-func (j *job) otherErrors(lastWords string) string {
+func (j *job) otherErrors(finalMessage string) string {
 	var reasons []string
 	ranks := map[string][]*rank{}
 	for _, a := range j.aborts {
-		if strings.HasSuffix(lastWords, " failed: "+a.Reason) || a.Follows != boot.NoTrouble && (!j.keepGoing || len(reasons) > 0) {
+		if strings.HasSuffix(finalMessage, " failed: "+a.Reason) || a.Follows != boot.NoTrouble && (!j.keepGoing || len(reasons) > 0) {
 			continue
 		}
 		if ranks[a.Reason] == nil {

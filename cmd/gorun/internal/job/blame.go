@@ -15,7 +15,7 @@ const causeWait = time.Second
 
 // A fault is a failure that gorun did not bring about.
 type fault struct {
-	proto.Trouble
+	proto.ExitError
 	// since is when its first sign arrived.
 	since time.Time
 	// after is the worst that the library had told the rank of others before it failed. Order of
@@ -37,7 +37,7 @@ func (j *job) record(f *fault) {
 	switch {
 	case f.after == boot.NoTrouble:
 		j.causeKnown = true
-		if j.doomed {
+		if j.failing {
 			j.terminate()
 		}
 	case f.after == boot.PeerError && j.keepGoing:
@@ -50,15 +50,15 @@ func (j *job) record(f *fault) {
 	}
 }
 
-// doom ends the job for a failure. If that follows from another, the other gets time to happen and to be told.
-func (j *job) doom() {
+// failJob ends the job for a failure. If that follows from another, the other gets time to happen and to be told.
+func (j *job) failJob() {
 	switch {
 	case j.causeKnown:
 		j.terminate()
-	case !j.doomed:
+	case !j.failing:
 		j.after(causeWait, j.terminate)
 	}
-	j.doomed = true
+	j.failing = true
 }
 
 // blamed returns the failure that the job's status and last words are for, or nil.

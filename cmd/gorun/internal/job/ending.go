@@ -10,9 +10,9 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 )
 
-// lastChance is how long a stuck agent, or a reader that takes no output, may
+// stopTimeout is how long a stuck agent, or a reader that takes no output, may
 // hold up a gorun that has been told to stop.
-const lastChance = 2 * time.Second
+const stopTimeout = 2 * time.Second
 
 // terminate asks the ranks to end, because the job has failed.
 func (j *job) terminate() {
@@ -29,18 +29,18 @@ func (j *job) startGrace() {
 
 func (j *job) timeUp() {
 	if j.running > 0 && !j.ending {
-		j.overrule(j.timedOut())
-		j.inquire(j.terminate)
+		j.setOutcome(j.timedOut())
+		j.describeRanks(j.terminate)
 	}
 	if j.running > 0 {
-		j.giveUpAfter(inquiryWait+j.grace+lastChance, j.timedOut())
+		j.giveUpAfter(describeTimeout+j.grace+stopTimeout, j.timedOut())
 	}
 }
 
 func (j *job) signalled(sig syscall.Signal) {
 	switch sig {
 	case syscall.SIGQUIT:
-		j.inquire(nil)
+		j.describeRanks(nil)
 	case syscall.SIGTSTP:
 		j.suspend()
 	case syscall.SIGCONT:
@@ -61,24 +61,24 @@ func (j *job) forward(sig syscall.Signal) { j.sendAll(proto.Signal{Name: unix.Si
 func (j *job) interrupt(sig syscall.Signal) {
 	if j.ending && sig == syscall.SIGINT {
 		j.sendAll(proto.Kill{})
-		j.giveUpAfter(lastChance, interrupted(sig))
+		j.giveUpAfter(stopTimeout, interrupted(sig))
 		return
 	}
 	j.forward(sig)
 	if !j.ending {
 		j.startGrace()
 	}
-	j.giveUpAfter(j.grace+lastChance, interrupted(sig))
+	j.giveUpAfter(j.grace+stopTimeout, interrupted(sig))
 }
 
 // giveUpAfter ends run after d, even if output is still undelivered, which is then a failure.
-func (j *job) giveUpAfter(d time.Duration, why proto.Trouble) {
+func (j *job) giveUpAfter(d time.Duration, why proto.ExitError) {
 	j.after(d, func() {
 		if j.outcome().Code == 0 {
-			j.verdict = &why
+			j.ownOutcome = &why
 		}
 		j.conclude()
-		j.after(lastChance/10, func() { j.events.End(proto.Trouble{Code: j.outcome().Code}) })
+		j.after(stopTimeout/10, func() { j.events.End(proto.ExitError{Code: j.outcome().Code}) })
 	})
 }
 

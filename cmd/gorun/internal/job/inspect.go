@@ -30,8 +30,8 @@ func (h *host) compareClocks(ctx context.Context) (err error) {
 		if err != nil {
 			return 0, fmt.Errorf("lost host %s: %w", h.Name, h.agent.Lost(err))
 		}
-		if trouble, failed := m.(proto.Trouble); failed {
-			return 0, trouble
+		if exit, failed := m.(proto.ExitError); failed {
+			return 0, exit
 		}
 		clock, _ := m.(proto.Clock)
 		return clock.Now, nil
@@ -67,7 +67,7 @@ func (j *job) closeFiles() {
 	}
 	switch {
 	case err != nil && j.outcome().Code == 0:
-		j.verdict = &proto.Trouble{Code: proto.StatusFailed, Text: err.Error()}
+		j.ownOutcome = &proto.ExitError{Code: proto.StatusFailed, Text: err.Error()}
 	case err != nil:
 		j.warn(err.Error())
 	}

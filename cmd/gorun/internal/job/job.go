@@ -25,18 +25,18 @@ type job struct {
 
 	ranks []*rank
 	// running counts the ranks whose process has not ended.
-	running int
-	meeting meeting
-	inquiry inquiry
-	tally   tally
+	running      int
+	barriers     barriers
+	descriptions descriptions
+	tally        tally
 
 	links  links
 	faults []*fault
 	aborts []abort
-	// verdict, if set, is why gorun itself ended the job.
-	verdict *proto.Trouble
-	// causeKnown says that one of the faults follows from no other, and doomed that one of them ends the job.
-	causeKnown, doomed bool
+	// ownOutcome, if set, is why gorun itself ended the job.
+	ownOutcome *proto.ExitError
+	// causeKnown says that one of the faults follows from no other, and failing that one of them ends the job.
+	causeKnown, failing bool
 	// ending says that the ranks have been asked to end, and will be killed after the grace period.
 	ending bool
 	// concluded says that the last words are on their way.
@@ -46,7 +46,7 @@ type job struct {
 func newJob(l *layout, byRank []*host) *job {
 	j := &job{
 		layout: l, events: pool.NewInbox[func()](), input: make(chan struct{}, inputWindow),
-		running: len(byRank), meeting: meeting{addresses: make([][]byte, len(byRank))},
+		running: len(byRank), barriers: barriers{addresses: make([][]byte, len(byRank))},
 		tally: tally{traffic: traffic{ranks: len(byRank)}},
 	}
 	for number, h := range byRank {
@@ -59,7 +59,7 @@ func newJob(l *layout, byRank []*host) *job {
 	return j
 }
 
-// run starts the ranks and returns, as a Trouble without text, the job's exit status.
+// run starts the ranks and returns, as an ExitError without text, the job's exit status.
 func (j *job) run(signals chan os.Signal, deadline time.Time) error {
 	j.sendAll(proto.Start{})
 	for _, h := range j.hosts {
@@ -136,9 +136,9 @@ func (j *job) fromAgent(h *host, m any) {
 		j.exited(j.ranks[m.Rank], m)
 	case proto.Warning:
 		j.warn(m.Text)
-	case proto.Trouble:
-		j.record(&fault{Trouble: m, since: time.Now()})
-		j.doom()
+	case proto.ExitError:
+		j.record(&fault{ExitError: m, since: time.Now()})
+		j.failJob()
 	case proto.Done:
 		j.tally.addWorker(h, m.Worker)
 		j.hostDone(h)
@@ -165,7 +165,7 @@ func (j *job) warn(text string) {
 
 // lost handles the end of an agent that had not finished, and so of its ranks.
 func (j *job) lost(h *host, since time.Time, cause error) {
-	f := &fault{Trouble: proto.Troublef(proto.StatusFailed, "lost host %s: %v", h.Name, cause), since: since}
+	f := &fault{ExitError: proto.Errorf(proto.StatusFailed, "lost host %s: %v", h.Name, cause), since: since}
 	j.record(f)
 	for _, planned := range h.ranks {
 		if r := j.ranks[planned.Rank]; r.status == "" {
@@ -177,7 +177,7 @@ func (j *job) lost(h *host, since time.Time, cause error) {
 			j.ended(r, "was lost with its host")
 		}
 	}
-	j.settleWorkerLosses(h)
+	j.closeWorkerLossReports(h)
 	j.hostDone(h)
 }
 
@@ -190,30 +190,30 @@ func (j *job) hostDone(h *host) {
 
 // cannotPrint ends a job whose output would be lost.
 func (j *job) cannotPrint(err error) {
-	verdict := proto.Troublef(proto.StatusFailed, "cannot pass on the ranks' output: %v", err)
+	outcome := proto.Errorf(proto.StatusFailed, "cannot pass on the ranks' output: %v", err)
 	if errors.Is(err, syscall.EPIPE) {
-		verdict = proto.Trouble{Code: proto.KilledBy(syscall.SIGPIPE).Code} // silently, as in any pipeline
+		outcome = proto.ExitError{Code: proto.KilledBy(syscall.SIGPIPE).Code} // silently, as in any pipeline
 	}
-	j.overrule(verdict)
+	j.setOutcome(outcome)
 	j.terminate()
 }
 
-// overrule gives the job its outcome, unless something else is already ending it.
-func (j *job) overrule(verdict proto.Trouble) {
-	if j.verdict == nil && !j.ending {
-		j.verdict = &verdict
+// setOutcome gives the job its outcome, unless something else is already ending it.
+func (j *job) setOutcome(outcome proto.ExitError) {
+	if j.ownOutcome == nil && !j.ending {
+		j.ownOutcome = &outcome
 	}
 }
 
 // outcome returns the exit status and the last words.
-func (j *job) outcome() proto.Trouble {
-	if j.verdict != nil {
-		return *j.verdict
+func (j *job) outcome() proto.ExitError {
+	if j.ownOutcome != nil {
+		return *j.ownOutcome
 	}
 	if f := j.blamed(); f != nil {
-		return f.Trouble
+		return f.ExitError
 	}
-	return proto.Trouble{}
+	return proto.ExitError{}
 }
 
 // conclude completes the files, prints the counters and the last words, and ends run.
@@ -227,6 +227,6 @@ func (j *job) conclude() {
 	}
 	j.closeFiles()
 	outcome := j.outcome()
-	j.printer.Note(j.otherErrors(outcome.Text) + lastWords(outcome.Text))
-	j.printer.Flush(func() { j.events.End(proto.Trouble{Code: outcome.Code}) })
+	j.printer.Note(j.otherErrors(outcome.Text) + finalMessage(outcome.Text))
+	j.printer.Flush(func() { j.events.End(proto.ExitError{Code: outcome.Code}) })
 }

@@ -110,8 +110,8 @@ func (l *layout) wanted(p *hostPool) int {
 	return n
 }
 
-// uncounted returns the other machines whose number of cores placement depends on.
-func (l *layout) uncounted() []*host {
+// hostsWithoutSlots returns the other machines whose number of cores placement depends on.
+func (l *layout) hostsWithoutSlots() []*host {
 	var hosts []*host
 	for _, p := range l.pools {
 		for _, entry := range p.entries {
@@ -139,11 +139,11 @@ func (l *layout) place() ([]*host, error) {
 		}
 		n := cmp.Or(l.wanted(p), slots)
 		if n > hostfile.MaxRanks {
-			return nil, proto.Troublef(proto.StatusUsage, "%d ranks are more than the limit of %d", n, hostfile.MaxRanks)
+			return nil, proto.Errorf(proto.StatusUsage, "%d ranks are more than the limit of %d", n, hostfile.MaxRanks)
 		}
 		placed, err := hostfile.Place(p.entries, n, l.byNode)
 		if err != nil {
-			return nil, proto.Troublef(proto.StatusUsage, "%v", err)
+			return nil, proto.Errorf(proto.StatusUsage, "%v", err)
 		}
 		for _, i := range p.apps {
 			if len(p.apps) > 1 {
@@ -167,7 +167,7 @@ func (l *layout) place() ([]*host, error) {
 
 func dryRun(o *options) error {
 	l := newLayout(o)
-	if hosts := l.uncounted(); len(hosts) > 0 {
+	if hosts := l.hostsWithoutSlots(); len(hosts) > 0 {
 		warn("--dry-run contacts no host, and assumes that those without a number of slots, such as %s, have %d cores like this one",
 			hosts[0].Name, proc.CPUs())
 	}

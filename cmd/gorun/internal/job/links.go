@@ -67,12 +67,12 @@ func (j *job) lossReported(r *rank, m boot.Loss) {
 		return
 	}
 	h := j.hostOf(m.Peer)
-	if h == nil || j.ending || r.fault != nil || j.needless(r, m.Peer) {
+	if h == nil || j.ending || r.fault != nil || j.linkUnneeded(r, m.Peer) {
 		return
 	}
 	l := loss{reporter: r, peer: m.Peer, cause: m.Cause, since: time.Now()}
 	if j.links.firstLoss == nil {
-		j.links.firstLoss = &fault{Trouble: proto.Troublef(proto.StatusFailed, "%v lost %s: %s", r, j.peerName(l.peer), l.cause)}
+		j.links.firstLoss = &fault{ExitError: proto.Errorf(proto.StatusFailed, "%v lost %s: %s", r, j.peerName(l.peer), l.cause)}
 	}
 	probe := proto.Probe{Rank: proto.Worker, Probe: boot.Probe{Reporter: r.number, Peer: l.peer}}
 	if l.peer < len(j.ranks) {
@@ -89,8 +89,8 @@ func (j *job) lossReported(r *rank, m boot.Loss) {
 	h.agent.Send(probe)
 }
 
-// needless reports whether both ends of a link are done with it.
-func (j *job) needless(r *rank, peer int) bool {
+// linkUnneeded reports whether both ends of a link are done with it.
+func (j *job) linkUnneeded(r *rank, peer int) bool {
 	return r.finished && (peer >= len(j.ranks) || j.ranks[peer].finished)
 }
 
@@ -100,8 +100,8 @@ func (j *job) answered(m boot.Alive) {
 	}
 }
 
-// settleLosses closes the reports about a rank that has failed or gone.
-func (j *job) settleLosses(r *rank) {
+// closeLossReports closes the reports about a rank that has failed or gone.
+func (j *job) closeLossReports(r *rank) {
 	if len(j.links.open[r.number]) > 0 {
 		delete(j.links.open, r.number)
 		j.announceDeparture(r)
@@ -109,8 +109,8 @@ func (j *job) settleLosses(r *rank) {
 	}
 }
 
-// settleWorkerLosses closes the reports about the worker of a lost host, which nobody is left to answer.
-func (j *job) settleWorkerLosses(h *host) {
+// closeWorkerLossReports closes the reports about the worker of a lost host, which nobody is left to answer.
+func (j *job) closeWorkerLossReports(h *host) {
 	if len(j.links.open[j.workerOf(h)]) > 0 {
 		delete(j.links.open, j.workerOf(h))
 		j.announceWorker(h)
@@ -139,7 +139,7 @@ func (j *job) linkBroke(l loss) {
 	if l.peer < len(j.ranks) {
 		ends = append(ends, j.ranks[l.peer])
 	}
-	atWork := j.keepGoing && !j.doomed && !j.ending
+	canEvict := j.keepGoing && !j.failing && !j.ending
 	for _, r := range ends {
 		if r.evicted {
 			return
@@ -147,16 +147,16 @@ func (j *job) linkBroke(l loss) {
 		if r.gone {
 			j.announceDeparture(r)
 		}
-		atWork = atWork && r.fault == nil && !r.gone
+		canEvict = canEvict && r.fault == nil && !r.gone
 	}
-	f := &fault{since: l.since, Trouble: proto.Troublef(proto.StatusFailed, "the link from %v to %s broke: %s", l.reporter, j.peerName(l.peer), l.cause)}
+	f := &fault{since: l.since, ExitError: proto.Errorf(proto.StatusFailed, "the link from %v to %s broke: %s", l.reporter, j.peerName(l.peer), l.cause)}
 	j.record(f)
 	switch {
 	case !j.keepGoing:
-		j.doom()
-	case atWork && len(ends) == 1:
+		j.failJob()
+	case canEvict && len(ends) == 1:
 		j.evict(l.reporter, f) // a job cannot do without a worker
-	case atWork:
+	case canEvict:
 		j.evict(j.links.choose(ends[0], ends[1]), f)
 	}
 }

@@ -35,7 +35,7 @@ func Main(args []string) int {
 		fmt.Fprint(os.Stderr, usage)
 		return proto.StatusUsage
 	case err != nil:
-		return finish(proto.Troublef(proto.StatusUsage, "%v (see gorun --help)", err))
+		return finish(proto.Errorf(proto.StatusUsage, "%v (see gorun --help)", err))
 	case o.help:
 		fmt.Print(usage)
 		return 0
@@ -55,13 +55,13 @@ func finish(err error) int {
 	if err == nil {
 		return 0
 	}
-	trouble := proto.AsTrouble(err)
-	fmt.Fprint(os.Stderr, lastWords(trouble.Text))
-	return trouble.Code
+	exit := proto.AsExitError(err)
+	fmt.Fprint(os.Stderr, finalMessage(exit.Text))
+	return exit.Code
 }
 
-// lastWords lays out a message so that its first line, which names the culprit, comes last.
-func lastWords(text string) string {
+// finalMessage lays out a message so that its first line, which names the culprit, comes last.
+func finalMessage(text string) string {
 	if text == "" {
 		return ""
 	}

@@ -15,24 +15,24 @@ type rank struct {
 	host   *host
 	// joined and finished say that the rank has called Exchange and Finish.
 	joined, finished bool
-	// excused says that Finish does not wait for the rank, which has called it or failed.
-	excused bool
+	// atFinish says that Finish does not wait for the rank, which has called it or failed.
+	atFinish bool
 	// leaving is when the first sign of the rank's end arrived.
 	leaving time.Time
 	// status says how the process ended. It is empty while that runs.
 	status string
 	// gone says that the process has ended or hung up, and announced that the other ranks have been told.
 	gone, announced bool
-	// witnessed is the worst that its errors have told it of other processes.
-	witnessed boot.Trouble
-	fault     *fault
-	evicted   bool
+	// troubleSeen is the worst that its errors have told it of other processes.
+	troubleSeen boot.Trouble
+	fault       *fault
+	evicted     bool
 }
 
-// A meeting is the state of the two calls in which all ranks wait for each other.
-type meeting struct {
-	addresses       [][]byte
-	joined, excused int
+// A barriers is the state of the two calls in which all ranks wait for each other.
+type barriers struct {
+	addresses        [][]byte
+	joined, atFinish int
 	// absent lists the ranks that left content, but without joining.
 	absent []*rank
 	// broken says that a rank has failed, so the addresses would be of no use.
@@ -55,13 +55,13 @@ func (j *job) fromRank(r *rank, m any) {
 		j.join(r, m.Data)
 	case boot.Finishing:
 		r.finished = true
-		j.excuse(r)
+		j.countAtFinish(r)
 	case boot.Failure:
 		j.aborted(r, m)
 	case boot.Loss:
 		j.lossReported(r, m)
-	case boot.Witnessed:
-		r.witnessed = max(r.witnessed, m.Trouble)
+	case boot.TroubleSeen:
+		r.troubleSeen = max(r.troubleSeen, m.Trouble)
 	case boot.Description:
 		j.described(r, m)
 	case boot.Warning:
@@ -75,39 +75,39 @@ func (j *job) fromRank(r *rank, m any) {
 
 func (j *job) join(r *rank, address []byte) {
 	r.joined = true
-	j.meeting.addresses[r.number] = address
-	j.meeting.joined++
+	j.barriers.addresses[r.number] = address
+	j.barriers.joined++
 	j.failAbsent()
-	if j.meeting.joined == len(j.ranks) && !j.meeting.broken {
-		j.sendAll(proto.Broadcast{Message: boot.Addresses{All: j.meeting.addresses}})
+	if j.barriers.joined == len(j.ranks) && !j.barriers.broken {
+		j.sendAll(proto.Broadcast{Message: boot.Addresses{All: j.barriers.addresses}})
 	}
 }
 
 // failAbsent fails the ranks that left without joining, once another waits for them.
 func (j *job) failAbsent() {
-	if j.meeting.joined == 0 {
+	if j.barriers.joined == 0 {
 		return
 	}
-	for _, r := range j.meeting.absent {
+	for _, r := range j.barriers.absent {
 		j.fail(r, proto.StatusFailed, "ended without completing Init, in which other ranks wait for it")
 	}
-	j.meeting.absent = nil
+	j.barriers.absent = nil
 }
 
-func (j *job) excuse(r *rank) {
-	if r.excused {
+func (j *job) countAtFinish(r *rank) {
+	if r.atFinish {
 		return
 	}
-	r.excused = true
-	j.meeting.excused++
+	r.atFinish = true
+	j.barriers.atFinish++
 	j.release()
 }
 
-// release lets the ranks go once all are excused, and no lost link is left that could fail the job.
+// release lets the ranks go once all are atFinish, and no lost link is left that could fail the job.
 func (j *job) release() {
-	terminated := j.doomed && j.ending
-	if !j.meeting.released && !terminated && j.meeting.excused == len(j.ranks) && len(j.links.open) == 0 {
-		j.meeting.released = true
+	terminated := j.failing && j.ending
+	if !j.barriers.released && !terminated && j.barriers.atFinish == len(j.ranks) && len(j.links.open) == 0 {
+		j.barriers.released = true
 		j.sendAll(proto.Broadcast{Message: boot.Finished{}})
 	}
 }
@@ -118,17 +118,17 @@ func (j *job) exited(r *rank, exit proto.Exit) {
 	switch {
 	case r.evicted:
 		j.failed(r)
-	case exit.Prompted:
+	case exit.Terminated:
 	case exit.Status.Code != 0:
 		j.fail(r, exit.Status.Code, exit.Status.String())
 	case !r.joined:
-		j.meeting.absent = append(j.meeting.absent, r)
+		j.barriers.absent = append(j.barriers.absent, r)
 		j.failAbsent()
 	case !r.finished:
 		j.fail(r, proto.StatusFailed, "ended without calling Close")
 	}
-	j.settleLosses(r)
-	if !exit.Lingering {
+	j.closeLossReports(r)
+	if !exit.StillRunning {
 		j.ended(r, exit.Status.String())
 	}
 }
@@ -138,7 +138,7 @@ func (j *job) ended(r *rank, status string) {
 	r.status = status
 	j.inspected.Ended(trace.RankSource(r.number, r.host.Name), status)
 	j.running--
-	j.checkInquiry()
+	j.checkDescriptions()
 	if j.running == 0 {
 		j.sendAll(proto.Stop{})
 	}
@@ -149,36 +149,36 @@ func (j *job) fail(r *rank, code int, what string) {
 	if r.fault != nil {
 		return
 	}
-	r.fault = &fault{Trouble: proto.Troublef(code, "%v %s", r, what), since: r.leaving, after: r.witnessed}
+	r.fault = &fault{ExitError: proto.Errorf(code, "%v %s", r, what), since: r.leaving, after: r.troubleSeen}
 	j.record(r.fault)
 	j.failed(r)
 }
 
 // failed ends the job or, with --keep-going, tells the other ranks.
 func (j *job) failed(r *rank) {
-	j.meeting.broken = true
+	j.barriers.broken = true
 	if j.keepGoing {
-		if !j.ending && !j.doomed {
+		if !j.ending && !j.failing {
 			j.warn(r.fault.Text + "; the other ranks go on")
 		}
 		j.announce(r, r.fault.Text)
-		j.excuse(r)
+		j.countAtFinish(r)
 	} else {
 		j.endFor(r)
 	}
-	j.settleLosses(r)
+	j.closeLossReports(r)
 }
 
 // endFor ends the job for a rank's failure.
 func (j *job) endFor(r *rank) {
-	j.doom()
+	j.failJob()
 	// The cause may be a rank that panics or returns an error, and waits for this one in a deferred Close.
-	j.excuse(r)
+	j.countAtFinish(r)
 }
 
 // announce tells the other ranks, once, that a rank has ended.
 func (j *job) announce(r *rank, cause string) {
-	if !r.announced && !j.meeting.released {
+	if !r.announced && !j.barriers.released {
 		r.announced = true
 		j.sendAll(proto.Broadcast{Message: boot.PeerFailed{Rank: r.number, Cause: cause}})
 	}
@@ -191,12 +191,12 @@ func (j *job) aborted(r *rank, f boot.Failure) {
 		return
 	}
 	r.noticeLeaving()
-	r.fault = &fault{Trouble: proto.Troublef(f.Status(), "%v failed: %s", r, f.Reason), since: r.leaving}
+	r.fault = &fault{ExitError: proto.Errorf(f.Status(), "%v failed: %s", r, f.Reason), since: r.leaving}
 	if !f.Predates {
-		r.fault.after = max(r.witnessed, f.Follows)
+		r.fault.after = max(r.troubleSeen, f.Follows)
 	}
 	j.record(r.fault)
-	j.meeting.broken = true
+	j.barriers.broken = true
 	j.endFor(r)
-	j.settleLosses(r)
+	j.closeLossReports(r)
 }

@@ -48,13 +48,13 @@ func run(o *options) error {
 	return newJob(s.layout, s.byRank).run(signals, deadline)
 }
 
-func (o *options) timedOut() proto.Trouble {
-	return proto.Troublef(proto.StatusTimeout, "timed out after %v", o.timeout)
+func (o *options) timedOut() proto.ExitError {
+	return proto.Errorf(proto.StatusTimeout, "timed out after %v", o.timeout)
 }
 
-func interrupted(sig syscall.Signal) proto.Trouble {
+func interrupted(sig syscall.Signal) proto.ExitError {
 	status := proto.KilledBy(sig)
-	return proto.Troublef(status.Code, "interrupted by %s", status.Signal)
+	return proto.Errorf(status.Code, "interrupted by %s", status.Signal)
 }
 
 // interruptible returns a context that a signal ends, for the time before there are ranks to pass it to.

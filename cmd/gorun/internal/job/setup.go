@@ -89,7 +89,7 @@ func (s *setup) chooseWorker() {
 	own, _ := debug.ReadBuildInfo()
 	switch tags := buildTags(s.values); {
 	case program.HasTag(own, "ucx"):
-	case (tags != nil || len(s.hosts) > 1) && s.sources[0].StandsIn("ucx"):
+	case (tags != nil || len(s.hosts) > 1) && s.sources[0].CanBeWorker("ucx"):
 		s.worker = s.sources[0]
 	case tags != nil:
 		s.worker = s.sources[0].Gorun(tags)
@@ -121,7 +121,7 @@ func (s *setup) chooseShell() error {
 
 // prepare places the ranks and readies an agent on each host that has any.
 func (s *setup) prepare(ctx context.Context) (err error) {
-	if err := each(ctx, s.uncounted(), s.connect); err != nil {
+	if err := each(ctx, s.hostsWithoutSlots(), s.connect); err != nil {
 		return err
 	}
 	if s.byRank, err = s.place(); err != nil {
@@ -197,7 +197,7 @@ func (s *setup) prepareHost(ctx context.Context, h *host) error {
 			}
 		case proto.Warning:
 			warn("%s", m.Text)
-		case proto.Trouble:
+		case proto.ExitError:
 			return m
 		case proto.Prepared:
 			if plan.Inspect.Trace {

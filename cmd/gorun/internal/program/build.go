@@ -98,7 +98,7 @@ func (r *recipe) build(ctx context.Context, name string, platform Platform) (p p
 		return p, fmt.Errorf("cannot build %s for %s: %w", name, platform, err)
 	}
 	if info, err := os.Stat(out); err != nil || info.Mode()&0o100 == 0 {
-		return p, proto.Troublef(proto.StatusNotExecutable, "%s is not a main package", name)
+		return p, proto.Errorf(proto.StatusNotExecutable, "%s is not a main package", name)
 	}
 	p.Name = name
 	if p.Sum, err = cache.SumFile(out); err != nil {

@@ -109,7 +109,7 @@ func (s *Source) describe(platform Platform) (p proto.Program, err error) {
 	case s.search:
 		p.Path = ""
 	default:
-		err = proto.Troublef(proto.StatusNotExecutable,
+		err = proto.Errorf(proto.StatusNotExecutable,
 			"%s is built for %s, not %s: name its Go package instead, and gorun builds it for each host", s.name, builtFor, platform)
 	}
 	return p, err

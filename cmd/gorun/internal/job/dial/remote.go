@@ -55,7 +55,7 @@ func (s Shell) Dial(ctx context.Context, login string) (*Agent, error) {
 	}
 	stop := context.AfterFunc(ctx, func() { proc.SignalGroup(c.pid, syscall.SIGKILL) })
 	defer stop()
-	talk := conversation{c, bufio.NewReader(c.stdout), control.Patience(s.Timeout)}
+	talk := conversation{c, bufio.NewReader(c.stdout), control.MaxSilence(s.Timeout)}
 	platform, err := s.install(ctx, talk, login)
 	if err != nil {
 		if errors.Is(err, os.ErrDeadlineExceeded) {

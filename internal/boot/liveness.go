@@ -8,27 +8,27 @@ import (
 	"time"
 )
 
-// A rollCall looks for ranks that have ended while this one is in Init. The ranks have no
+// A livenessCheck looks for ranks that have ended while this one is in Init. The ranks have no
 // connections to each other yet, and most launchers would let them wait in a barrier for ever.
-type rollCall struct {
+type livenessCheck struct {
 	// period is the time between two looks by any of the ranks, of which this one takes number turn in every turns.
 	period      time.Duration
 	turn, turns int
-	// look returns who is absent, or nil if nobody is or it cannot tell.
-	look func(ctx context.Context) error
-	// patience returns how long a rank may be absent because it has yet to be started.
-	patience func(ctx context.Context) time.Duration
+	// find returns who is absent, or nil if nobody is or it cannot tell.
+	find func(ctx context.Context) error
+	// startDelay returns how long a rank may be absent because it has yet to be started.
+	startDelay func(ctx context.Context) time.Duration
 	// cheap says that all ranks may look at once.
 	cheap bool
 }
 
 // run returns who is absent, or nil once ctx has ended.
-func (c rollCall) run(ctx context.Context) error {
+func (c livenessCheck) run(ctx context.Context) error {
 	for wait := c.turn + 1; sleep(ctx, time.Duration(wait)*c.period); wait = c.turns {
-		if c.look(ctx) == nil || !sleep(ctx, c.patience(ctx)) {
+		if c.find(ctx) == nil || !sleep(ctx, c.startDelay(ctx)) {
 			continue
 		}
-		if err := c.look(ctx); err != nil && ctx.Err() == nil {
+		if err := c.find(ctx); err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
@@ -45,10 +45,10 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// callRoll ends the job if a rank is found to have ended before stop is called.
-func callRoll(s store, rank int, calls []rollCall) (stop func()) {
+// startChecks ends the job if a rank is found to have ended before stop is called.
+func startChecks(s store, rank int, checks []livenessCheck) (stop func()) {
 	ctx, stop := context.WithCancel(context.Background())
-	for _, c := range calls {
+	for _, c := range checks {
 		go func() {
 			if err := c.run(ctx); err != nil {
 				endJob(s, rank, err)
@@ -60,30 +60,30 @@ func callRoll(s store, rank int, calls []rollCall) (stop func()) {
 
 // explain adds who is absent to an error of the store. A death fails a PMIx fence under Slurm, with a status that names no cause.
 // The process may not have ended yet, and may be on another host, so a rank that finds nobody gives the others time to.
-func explain(ctx context.Context, calls []rollCall, err error) error {
-	i := slices.IndexFunc(calls, func(c rollCall) bool { return c.cheap })
+func explain(ctx context.Context, checks []livenessCheck, err error) error {
+	i := slices.IndexFunc(checks, func(c livenessCheck) bool { return c.cheap })
 	if i < 0 {
 		return err
 	}
 	for range 4 {
-		if absent := calls[i].look(ctx); absent != nil {
+		if absent := checks[i].find(ctx); absent != nil {
 			return fmt.Errorf("%w: %w", absent, err)
 		}
-		if !sleep(ctx, calls[i].period) {
+		if !sleep(ctx, checks[i].period) {
 			break
 		}
 	}
 	return err
 }
 
-// moment is the patience for a launcher that reports only real ends, or forks all of a host's ranks at once.
-func moment(context.Context) time.Duration { return time.Second }
+// shortStartDelay is the startDelay for a launcher that reports only real ends, or forks all of a host's ranks at once.
+func shortStartDelay(context.Context) time.Duration { return time.Second }
 
-// localRollCall counts the children of the launcher's daemon on this host.
-func localRollCall(daemon, localRank, localSize int) rollCall {
-	return rollCall{
-		period: 500 * time.Millisecond, turn: localRank, turns: max(localSize, 1), patience: moment, cheap: true,
-		look: func(context.Context) error {
+// localCheck counts the children of the launcher's daemon on this host.
+func localCheck(daemon, localRank, localSize int) livenessCheck {
+	return livenessCheck{
+		period: 500 * time.Millisecond, turn: localRank, turns: max(localSize, 1), startDelay: shortStartDelay, cheap: true,
+		find: func(context.Context) error {
 			// This rank is one of them, so a count of none says only that /proc hides them.
 			if living := livingChildren(daemon); living > 0 && living < localSize {
 				host, _ := os.Hostname()
@@ -94,13 +94,13 @@ func localRollCall(daemon, localRank, localSize int) rollCall {
 	}
 }
 
-// hydraRollCalls returns none under another launcher.
-func hydraRollCalls() []rollCall {
+// hydraChecks returns none under another launcher.
+func hydraChecks() []livenessCheck {
 	proxy := ancestor("hydra_pmi_proxy")
 	if proxy == 0 {
 		return nil
 	}
-	return []rollCall{localRollCall(proxy, envNumber("MPI_LOCALRANKID"), envNumber("MPI_LOCALNRANKS"))}
+	return []livenessCheck{localCheck(proxy, envNumber("MPI_LOCALRANKID"), envNumber("MPI_LOCALNRANKS"))}
 }
 
 // envNumber returns 0 for a variable that is not a number.

@@ -18,8 +18,8 @@ func HasTag(info *debug.BuildInfo, tag string) bool {
 	})
 }
 
-// StandsIn reports whether s is an executable, built with the given tag, that can run as the DPU worker.
-func (s *Source) StandsIn(tag string) bool {
+// CanBeWorker reports whether s is an executable, built with the given tag, that can run as the DPU worker.
+func (s *Source) CanBeWorker(tag string) bool {
 	// Opening a pipe could block.
 	if file, err := os.Stat(s.path); s.recipe != nil || err != nil || !file.Mode().IsRegular() {
 		return false
