@@ -14,7 +14,7 @@ var errInterrupted = errors.New("the application's function did not return")
 // turn, and so does one that a panic unwinds, so that the other ranks hear of the failure.
 func (c *Comm) collective(ctx context.Context, sig *coll.Signature, misuse error, run func(*coll.Call)) (err error) {
 	if !c.valid() {
-		return opError(sig.String(), errNilComm)
+		return wrap.Op(sig.String(), errNilComm)
 	}
 	rank := c.core().Owner()
 	rank.Engine.Lock()
@@ -27,7 +27,7 @@ func (c *Comm) collective(ctx context.Context, sig *coll.Signature, misuse error
 		err = call.End()
 		rank.Engine.Unlock()
 		if err != nil {
-			err = opError(sig.String(), err)
+			err = wrap.Op(sig.String(), err)
 		}
 	}()
 	if misuse != nil {

@@ -57,19 +57,19 @@ func (c *Comm) Barrier(ctx context.Context) error {
 // until every rank has closed the world, and leaves the job.
 func (c *Comm) Close(ctx context.Context) error {
 	if !c.valid() {
-		return opError("Close", errNilComm)
+		return wrap.Op("Close", errNilComm)
 	}
 	rank := c.core().Owner()
 	if c.core().IsWorld() {
 		if ctx == nil {
-			return opError("Close", progress.ErrNilContext)
+			return wrap.Op("Close", progress.ErrNilContext)
 		}
-		return opError("Close", rank.Finish(ctx))
+		return wrap.Op("Close", rank.Finish(ctx))
 	}
 	rank.Engine.Lock()
 	defer rank.Engine.Unlock()
 	if !c.core().Free() {
-		return opError("Close", ErrClosed)
+		return wrap.Op("Close", ErrClosed)
 	}
 	return nil
 }
@@ -112,11 +112,11 @@ func (c *Comm) SplitByHost(ctx context.Context) (part *Comm, err error) {
 // a rank at all, gorun needs --keep-going.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	if !c.valid() {
-		return nil, opError("Shrink", errNilComm)
+		return nil, wrap.Op("Shrink", errNilComm)
 	}
 	rank := c.core().Owner()
 	rank.Engine.Lock()
 	defer rank.Engine.Unlock()
 	survivors, err := c.core().Shrink(ctx)
-	return (*Comm)(survivors), opError("Shrink", err)
+	return (*Comm)(survivors), wrap.Op("Shrink", err)
 }

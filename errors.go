@@ -2,10 +2,9 @@ package mpi
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/rank/witness"
+	"github.com/gorun-hpc/mpi/internal/rank/operror"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -32,25 +31,20 @@ var (
 	errNilFunc = errors.New("nil function")
 )
 
-// opError names the operation in an error. It passes nil through.
-func opError(op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return witness.Error(fmt.Errorf("mpi: %s: %w", op, err))
-}
+// wrap names the package and the operation in every error that the application gets.
+const wrap operror.Prefix = "mpi"
 
-// peerError is opError for an operation, such as "Send to", that has a peer.
+// peerError is wrap.Rank for a peer that may be AnySource. It is small enough to be inlined.
 func peerError(op string, rank int, err error) error {
 	if err == nil {
-		return nil // kept apart from the rest, so that this test is inlined
+		return nil
 	}
 	return namePeer(op, rank, err)
 }
 
 func namePeer(op string, rank int, err error) error {
 	if rank == AnySource {
-		return opError(op+" any rank", err)
+		return wrap.Op(op+" any rank", err)
 	}
-	return opError(fmt.Sprintf("%s rank %d", op, rank), err)
+	return wrap.Rank(op, rank, err)
 }

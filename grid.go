@@ -131,7 +131,7 @@ func (g *Grid) CoordsOf(rank int) []int {
 // RankAt returns the rank at the given coordinates, which wrap around in periodic dimensions. Beyond any other edge lies NoRank.
 func (g *Grid) RankAt(coords ...int) (int, error) {
 	if err := first(g.check(), checkLen("coords", len(coords), len(g.Dims()))); err != nil {
-		return NoRank, opError("RankAt", err)
+		return NoRank, wrap.Op("RankAt", err)
 	}
 	rank := 0
 	for dim, x := range coords {
@@ -164,7 +164,7 @@ func (g *Grid) Shift(dim, by int) (src, dst int, err error) {
 		err = fmt.Errorf("no dimension %d in a grid of %d", dim, len(g.dims))
 	}
 	if err != nil {
-		return NoRank, NoRank, opError("Shift", err)
+		return NoRank, NoRank, wrap.Op("Shift", err)
 	}
 	stride := 1
 	for _, extent := range g.dims[dim+1:] {
@@ -184,7 +184,7 @@ func (g *Grid) Shift(dim, by int) (src, dst int, err error) {
 // its rows or its columns, and returns this rank's. It is collective.
 func (g *Grid) Sub(ctx context.Context, keep ...bool) (*Grid, error) {
 	if err := g.check(); err != nil {
-		return nil, opError("Sub", err)
+		return nil, wrap.Op("Sub", err)
 	}
 	sub, color := &Grid{}, 0
 	err := checkLen("keep", len(keep), len(g.dims))

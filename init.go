@@ -16,14 +16,14 @@ import (
 // launcher that is a world of one. The rank leaves by closing the world.
 func Init(ctx context.Context, opts ...Option) (*Comm, error) {
 	if ctx == nil {
-		return nil, opError("Init", progress.ErrNilContext)
+		return nil, wrap.Op("Init", progress.ErrNilContext)
 	}
 	launcher, err := boot.Detect(ctx)
 	if err != nil {
-		return nil, opError("Init", err)
+		return nil, wrap.Op("Init", err)
 	}
 	world, err := rank.Start(ctx, launcher, configure(opts).settings)
-	return (*Comm)(world), opError("Init", err)
+	return (*Comm)(world), wrap.Op("Init", err)
 }
 
 // Run is Init, main and Close. If any of them fails it prints the error and ends
@@ -37,7 +37,7 @@ func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
 	}
 	defer world.core().Owner().WrapUp() // for a panic
 	if main == nil {
-		err = opError("Run", errNilFunc)
+		err = wrap.Op("Run", errNilFunc)
 	} else if err = main(ctx, world); err == nil {
 		// main may have closed the world itself.
 		err = world.Close(ctx)

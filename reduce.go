@@ -23,7 +23,7 @@ func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op) error
 	err = c.core().Group().Allreduce(ctx, t, datatype.Op(op), len(send), out, in)
 	rank.Engine.Unlock()
 	if err != nil {
-		return opError(coll.KindAllreduce.String(), err)
+		return wrap.Op(coll.KindAllreduce.String(), err)
 	}
 	return nil
 }

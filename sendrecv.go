@@ -26,7 +26,7 @@ var errSendFailed = errors.New("the send has failed")
 func Sendrecv[T any](ctx context.Context, c *Comm, send []T, dst, sendTag int, recv []T, src, recvTag int) (Status, error) {
 	t, err := datatype.Of[T]()
 	if err != nil {
-		return noStatus, opError("Sendrecv", err)
+		return noStatus, wrap.Op("Sendrecv", err)
 	}
 	out, in := raw.Bytes(send), raw.Bytes(recv)
 	if src == NoRank {

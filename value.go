@@ -43,7 +43,7 @@ func BcastValue[T any](ctx context.Context, c *Comm, v T, root int) (T, error) {
 		return v, err
 	}
 	v, err = decode[T](c, data)
-	return v, opError(sig.String(), err)
+	return v, wrap.Op(sig.String(), err)
 }
 
 // GatherValue returns every rank's v, in rank order, at the root, and nil elsewhere.
@@ -98,7 +98,7 @@ func collectValues[T any](ctx context.Context, c *Comm, sig *coll.Signature, mis
 	values := make([]T, len(blobs))
 	for i, blob := range blobs {
 		if values[i], err = decode[T](c, blob); err != nil {
-			return nil, opError(sig.String(), err)
+			return nil, wrap.Op(sig.String(), err)
 		}
 	}
 	return values, nil

@@ -29,7 +29,7 @@ func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err
 		defer rank.Engine.Unlock()
 		rank.Engine.Release()
 		if index, err = awaitAny(ctx, rank, reqs); err != nil {
-			return -1, Status{}, opError("WaitAny", err)
+			return -1, Status{}, wrap.Op("WaitAny", err)
 		}
 	}
 	r := reqs[index]

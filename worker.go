@@ -12,7 +12,7 @@ import (
 // It is collective, and each call makes a space of tagged messages of its own.
 func (c *Comm) Worker(ctx context.Context) (*dpu.Worker, error) {
 	if !c.valid() {
-		return nil, opError("Worker", errNilComm)
+		return nil, wrap.Op("Worker", errNilComm)
 	}
 	rank := c.core().Owner()
 	rank.Engine.Lock()
@@ -28,7 +28,7 @@ func (c *Comm) Worker(ctx context.Context) (*dpu.Worker, error) {
 	coll.Barrier(call)
 	if err := call.End(); err != nil {
 		rank.Forget(domain)
-		return nil, opError("Worker", err)
+		return nil, wrap.Op("Worker", err)
 	}
 	return (*dpu.Worker)(domain), nil
 }

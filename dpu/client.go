@@ -34,16 +34,16 @@ func (w *Worker) NewClient(ctx context.Context) (*Client, error) {
 		return err
 	})
 	if err != nil {
-		return nil, opError("NewClient", err)
+		return nil, wrap.Op("NewClient", err)
 	}
 	return c, nil
 }
 
 func (c *Client) locked(op string, f func() error) error {
 	if c == nil {
-		return opError(op, errNil)
+		return wrap.Op(op, errNil)
 	}
-	return opError(op, c.w.locked(func(*client.Domain) error { return f() }))
+	return wrap.Op(op, c.w.locked(func(*client.Domain) error { return f() }))
 }
 
 // ID returns the number by which initiators name the client. It is 0 if c is nil.
@@ -72,7 +72,7 @@ func (c *Client) DestroyQueue(ctx context.Context, q Queue) error {
 // Register lets the client's initiators write to buf.
 func Register[T any](ctx context.Context, c *Client, buf []T) (Region, error) {
 	if _, err := datatype.Of[T](); err != nil {
-		return Region{}, opError("Register", err)
+		return Region{}, wrap.Op("Register", err)
 	}
 	var r Region
 	err := c.locked("Register", func() error {

@@ -44,16 +44,16 @@ func (w *Worker) Connect(rank int, client uint64) (*Conn, error) {
 		return err
 	})
 	if err != nil {
-		return nil, rankError("Connect to", rank, err)
+		return nil, wrap.Rank("Connect to", rank, err)
 	}
 	return c, nil
 }
 
 func (c *Conn) locked(op string, flags Flags, f func() error) error {
 	if c == nil {
-		return opError(op+" a rank", errNil)
+		return wrap.Op(op+" a rank", errNil)
 	}
-	return rankError(op, c.rank, c.w.locked(func(d *offload.Domain) error {
+	return wrap.Rank(op, c.rank, c.w.locked(func(d *offload.Domain) error {
 		if flags&^Fence != 0 {
 			return fmt.Errorf("unknown flags %#x", uint8(flags))
 		}

@@ -2,11 +2,10 @@ package dpu
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/rank/witness"
+	"github.com/gorun-hpc/mpi/internal/rank/operror"
 )
 
 // The errors that callers may want to tell apart, with errors.Is, beside those of package mpi.
@@ -25,18 +24,5 @@ var (
 
 var errNil = errors.New("nil or zero value")
 
-// opError names the operation in an error. It passes nil through.
-func opError(op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return witness.Error(fmt.Errorf("dpu: %s: %w", op, err))
-}
-
-// rankError is opError for an operation, such as "Append to", that has a peer.
-func rankError(op string, rank int, err error) error {
-	if err == nil {
-		return nil
-	}
-	return opError(fmt.Sprintf("%s rank %d", op, rank), err)
-}
+// wrap names the package and the operation in every error that the application gets.
+const wrap operror.Prefix = "dpu"

@@ -11,12 +11,12 @@ import (
 // Map lets the worker send from and receive into any part of buf by itself.
 // A buffer that is not mapped travels inline, and may have 16 KiB at most.
 func Map[T any](ctx context.Context, w *Worker, buf []T) error {
-	return opError("Map", withBytes(w, buf, func(d *client.Domain, b []byte) error { return d.Map(ctx, b) }))
+	return wrap.Op("Map", withBytes(w, buf, func(d *client.Domain, b []byte) error { return d.Map(ctx, b) }))
 }
 
 // Unmap undoes Map of the same slice. It waits for the messages that use it.
 func Unmap[T any](ctx context.Context, w *Worker, buf []T) error {
-	return opError("Unmap", withBytes(w, buf, func(d *client.Domain, b []byte) error { return d.Unmap(ctx, b) }))
+	return wrap.Op("Unmap", withBytes(w, buf, func(d *client.Domain, b []byte) error { return d.Unmap(ctx, b) }))
 }
 
 // A Request is a send or a receive that the worker is carrying out. Errors surface in Wait.
@@ -95,7 +95,7 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 		})
 	}
 	if r.elementSize == 0 {
-		return Status{Context: n.Context}, rankError("Isend to", r.rank, err)
+		return Status{Context: n.Context}, wrap.Rank("Isend to", r.rank, err)
 	}
-	return Status{n.Context, n.Tag, int(n.Count) / r.elementSize}, opError("Irecv", err)
+	return Status{n.Context, n.Tag, int(n.Count) / r.elementSize}, wrap.Op("Irecv", err)
 }

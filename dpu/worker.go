@@ -68,7 +68,7 @@ func Allocate[T any](w *Worker, n int) ([]T, error) {
 		})
 	}
 	if err != nil {
-		return nil, opError("Allocate", err)
+		return nil, wrap.Op("Allocate", err)
 	}
 	return raw.Slice[T](b), nil
 }
@@ -77,5 +77,5 @@ func Allocate[T any](w *Worker, n int) ([]T, error) {
 // waits until the worker has let go of all memory. It is not collective.
 // Even if ctx ends, registered memory is not touched afterwards, unless the error is mpi.ErrMemoryInUse.
 func (w *Worker) Close(ctx context.Context) error {
-	return opError("Close", w.locked(func(d *client.Domain) error { return d.Close(ctx) }))
+	return wrap.Op("Close", w.locked(func(d *client.Domain) error { return d.Close(ctx) }))
 }

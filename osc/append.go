@@ -13,13 +13,13 @@ import (
 // One origin's appends keep their order. One that does not fit is dropped, and so is all
 // that this rank appends there until its next flush, which returns a *FullError.
 func (w *Window[T]) Append(ctx context.Context, src []T, rank int) error {
-	return rankError("Append to", rank, w.inner().Append(ctx, raw.Bytes(src), rank))
+	return wrap.Rank("Append to", rank, w.inner().Append(ctx, raw.Bytes(src), rank))
 }
 
 // Scatter has the DPU worker combine src[i] into element offs[i] of a rank's window, in order.
 // It first waits for this rank's unflushed calls of Accumulate to that rank, and later updates wait for it.
 func (w *Window[T]) Scatter(ctx context.Context, src []T, rank int, offs []int, op mpi.Op) error {
-	return rankError("Scatter to", rank, w.inner().Scatter(ctx, raw.Bytes(src), len(src), rank, offs, datatype.Op(op)))
+	return wrap.Rank("Scatter to", rank, w.inner().Scatter(ctx, raw.Bytes(src), len(src), rank, offs, datatype.Op(op)))
 }
 
 // Appended returns this rank's window up to its tail. It holds whole records only.
@@ -32,10 +32,10 @@ func (w *Window[T]) Appended() []T {
 
 // WaitAppended sleeps until len(w.Appended()) is at least n. An n beyond the window's size is ErrRange.
 func (w *Window[T]) WaitAppended(ctx context.Context, n int) error {
-	return opError("WaitAppended", w.inner().WaitAppended(ctx, n))
+	return wrap.Op("WaitAppended", w.inner().WaitAppended(ctx, n))
 }
 
 // ResetAppended moves this rank's tail back to 0. Call it between two fences.
 func (w *Window[T]) ResetAppended(ctx context.Context) error {
-	return opError("ResetAppended", w.inner().ResetAppended(ctx))
+	return wrap.Op("ResetAppended", w.inner().ResetAppended(ctx))
 }

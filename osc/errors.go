@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/rank/witness"
+	"github.com/gorun-hpc/mpi/internal/rank/operror"
 	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
@@ -36,23 +36,5 @@ func (e *FullError) Error() string {
 // Is makes a FullError match ErrFull.
 func (e *FullError) Is(target error) bool { return target == ErrFull }
 
-// opError names the operation in an error. It passes nil through.
-func opError(op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return witness.Error(fmt.Errorf("osc: %s: %w", op, err))
-}
-
-// rankError is opError for an operation, such as "Put to", that has a target.
-func rankError(op string, rank int, err error) error {
-	if err == nil {
-		return nil // kept apart from the rest, so that this test is inlined
-	}
-	return nameRank(op, rank, err)
-}
-
-//go:noinline
-func nameRank(op string, rank int, err error) error {
-	return opError(fmt.Sprintf("%s rank %d", op, rank), err)
-}
+// wrap names the package and the operation in every error that the application gets.
+const wrap operror.Prefix = "osc"

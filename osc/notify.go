@@ -10,7 +10,7 @@ import (
 // PutNotify is Put and Flush, and then leaves the target a notification with a tag, which
 // must not be negative. It notifies even after a *FullError.
 func (w *Window[T]) PutNotify(ctx context.Context, src []T, rank, off, tag int) error {
-	return rankError("PutNotify to", rank, fullErrors(w.inner().PutNotify(ctx, raw.Bytes(src), len(src), rank, off, tag)))
+	return wrap.Rank("PutNotify to", rank, fullErrors(w.inner().PutNotify(ctx, raw.Bytes(src), len(src), rank, off, tag)))
 }
 
 // WaitNotify takes one notification, matching as mpi.Recv does: src may be mpi.AnySource, and tag mpi.AnyTag.
@@ -19,7 +19,7 @@ func (w *Window[T]) WaitNotify(ctx context.Context, src, tag int) (mpi.Status, e
 	n, err := w.inner().WaitNotify(ctx, src, tag)
 	status := mpi.Status{Source: n.Source, Tag: n.Tag, Count: n.Count}
 	if src == mpi.AnySource {
-		return status, opError("WaitNotify from any rank", err)
+		return status, wrap.Op("WaitNotify from any rank", err)
 	}
-	return status, rankError("WaitNotify from", src, err)
+	return status, wrap.Rank("WaitNotify from", src, err)
 }

@@ -28,7 +28,7 @@ var errInConsumer = errors.New("a consumer must not wait for its queue: it may o
 // If it fails or panics, this rank drops all later records, and Drain fails on every rank.
 func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T], record []T) error, opts ...Option) (*Queue[T], error) {
 	if c.Size() == 0 {
-		return nil, opError("NewQueue", errNilComm)
+		return nil, wrap.Op("NewQueue", errNilComm)
 	}
 	o := configure[T](window.Options{QueueSize: window.DefaultQueueSize}, opts)
 	if consume == nil {
@@ -36,7 +36,7 @@ func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T],
 	}
 	q, err := window.OpenQueue(ctx, (*rank.Comm)(c), o)
 	if err != nil {
-		return nil, opError("NewQueue", err)
+		return nil, wrap.Op("NewQueue", err)
 	}
 	handle := &Queue[T]{q, true}
 	q.Start(func(record []byte) error { return consume(handle, raw.Slice[T](record)) })
@@ -54,15 +54,15 @@ func (q *Queue[T]) inner() *window.Queue {
 // One rank's pushes to another are consumed in order. After an error the record is not consumed.
 func (q *Queue[T]) Push(ctx context.Context, record []T, rank int) error {
 	if q != nil && q.inConsumer {
-		return rankError("Push to", rank, errInConsumer)
+		return wrap.Rank("Push to", rank, errInConsumer)
 	}
-	return rankError("Push to", rank, q.inner().Push(ctx, raw.Bytes(record), rank))
+	return wrap.Rank("Push to", rank, q.inner().Push(ctx, raw.Bytes(record), rank))
 }
 
 // Emit is Push for consumers. It never waits, so two full queues cannot deadlock: what finds no room
 // stays on this rank, without bound, until there is some. Emitted records keep their order among themselves.
 func (q *Queue[T]) Emit(record []T, rank int) error {
-	return rankError("Emit to", rank, q.inner().Emit(raw.Bytes(record), rank))
+	return wrap.Rank("Emit to", rank, q.inner().Emit(raw.Bytes(record), rank))
 }
 
 // Drain returns once every rank has called it and all records, emitted ones included, have been consumed.
@@ -72,16 +72,16 @@ func (q *Queue[T]) Emit(record []T, rank int) error {
 // put a barrier between that reading and the next pushes.
 func (q *Queue[T]) Drain(ctx context.Context) error {
 	if q != nil && q.inConsumer {
-		return opError("Drain", errInConsumer)
+		return wrap.Op("Drain", errInConsumer)
 	}
-	return opError("Drain", q.inner().Drain(ctx))
+	return wrap.Op("Drain", q.inner().Drain(ctx))
 }
 
 // Close is a last Drain, after which the queue is gone whatever the error. It is collective.
 // It fails after a Drain that has failed, since records may then be lost.
 func (q *Queue[T]) Close(ctx context.Context) error {
 	if q != nil && q.inConsumer {
-		return opError("Close", errInConsumer)
+		return wrap.Op("Close", errInConsumer)
 	}
-	return opError("Close", q.inner().Close(ctx))
+	return wrap.Op("Close", q.inner().Close(ctx))
 }

@@ -34,7 +34,7 @@ func (r Request) Wait(ctx context.Context) error {
 	if r.err == nil {
 		r.err = r.inner.Wait(ctx)
 	}
-	return rankError(r.op, r.rank, r.err)
+	return wrap.Rank(r.op, r.rank, r.err)
 }
 
 // Test reports, without waiting, whether the operation has finished. Wait must still follow, and then returns at once.

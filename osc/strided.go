@@ -18,10 +18,10 @@ type Strides struct {
 
 // PutStrided is a Put of each block: the i-th goes from src[i*s.Local:] to the offset off+i*s.Remote.
 func (w *Window[T]) PutStrided(ctx context.Context, src []T, rank, off int, s Strides) error {
-	return rankError("PutStrided to", rank, w.inner().PutStrided(ctx, raw.Bytes(src), len(src), rank, off, window.Strides(s)))
+	return wrap.Rank("PutStrided to", rank, w.inner().PutStrided(ctx, raw.Bytes(src), len(src), rank, off, window.Strides(s)))
 }
 
 // GetStrided is a Get of each block: the i-th goes from the offset off+i*s.Remote to dst[i*s.Local:].
 func (w *Window[T]) GetStrided(ctx context.Context, dst []T, rank, off int, s Strides) error {
-	return rankError("GetStrided from", rank, w.inner().GetStrided(ctx, raw.Bytes(dst), len(dst), rank, off, window.Strides(s)))
+	return wrap.Rank("GetStrided from", rank, w.inner().GetStrided(ctx, raw.Bytes(dst), len(dst), rank, off, window.Strides(s)))
 }

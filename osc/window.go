@@ -22,14 +22,14 @@ type Window[T any] struct {
 // Ranks on one host map each other's memory, so this is the faster kind of window.
 func Allocate[T any](ctx context.Context, c *mpi.Comm, n int, opts ...Option) (*Window[T], error) {
 	w, err := open[T](ctx, c, window.Options{Len: n}, opts)
-	return w, opError("Allocate", err)
+	return w, wrap.Op("Allocate", err)
 }
 
 // Create returns a window over buf, which the caller keeps. It is collective, like Allocate.
 // Once it has failed, or Close has returned, nothing touches buf, unless the error is [mpi.ErrMemoryInUse].
 func Create[T any](ctx context.Context, c *mpi.Comm, buf []T, opts ...Option) (*Window[T], error) {
 	w, err := open[T](ctx, c, window.Options{Len: len(buf), Borrow: true, Memory: raw.Bytes(buf)}, opts)
-	return w, opError("Create", err)
+	return w, wrap.Op("Create", err)
 }
 
 func open[T any](ctx context.Context, c *mpi.Comm, o window.Options, opts []Option) (*Window[T], error) {
@@ -66,7 +66,7 @@ func (w *Window[T]) Local() []T {
 func (w *Window[T]) View(rank int) ([]T, error) {
 	b, err := w.inner().View(rank)
 	if err != nil || b == nil {
-		return nil, rankError("View of", rank, err)
+		return nil, wrap.Rank("View of", rank, err)
 	}
 	return raw.Slice[T](b), nil
 }
@@ -76,12 +76,12 @@ func (w *Window[T]) Len(rank int) int { return w.inner().Len(rank) }
 
 // Put copies src to a rank's window, from the offset off on.
 func (w *Window[T]) Put(ctx context.Context, src []T, rank, off int) error {
-	return rankError("Put to", rank, w.inner().Put(ctx, raw.Bytes(src), len(src), rank, off))
+	return wrap.Rank("Put to", rank, w.inner().Put(ctx, raw.Bytes(src), len(src), rank, off))
 }
 
 // Get fills dst from a rank's window, from the offset off on.
 func (w *Window[T]) Get(ctx context.Context, dst []T, rank, off int) error {
-	return rankError("Get from", rank, w.inner().Get(ctx, raw.Bytes(dst), len(dst), rank, off))
+	return wrap.Rank("Get from", rank, w.inner().Get(ctx, raw.Bytes(dst), len(dst), rank, off))
 }
 
 // Flush returns once all that this rank has issued to a rank has been applied.
@@ -90,23 +90,23 @@ func (w *Window[T]) Flush(ctx context.Context, rank int) error {
 	if w.inner().FlushMapped(rank) {
 		return nil
 	}
-	return rankError("Flush to", rank, fullErrors(w.inner().Flush(ctx, rank)))
+	return wrap.Rank("Flush to", rank, fullErrors(w.inner().Flush(ctx, rank)))
 }
 
 // FlushAll is Flush for every rank. Several errors are joined, as by errors.Join.
 func (w *Window[T]) FlushAll(ctx context.Context) error {
-	return opError("FlushAll", fullErrors(w.inner().FlushAll(ctx)))
+	return wrap.Op("FlushAll", fullErrors(w.inner().FlushAll(ctx)))
 }
 
 // Fence is FlushAll and then a barrier, which it completes even after a *FullError. It is collective.
 func (w *Window[T]) Fence(ctx context.Context) error {
-	return opError("Fence", fullErrors(w.inner().Fence(ctx)))
+	return wrap.Op("Fence", fullErrors(w.inner().Fence(ctx)))
 }
 
 // Close is a last Fence, after which the window is gone whatever the error. It is collective.
 // It releases the locks that this rank still holds. Nil means that all operations from and to this rank have been applied.
 func (w *Window[T]) Close(ctx context.Context) error {
-	return opError("Close", fullErrors(w.inner().Close(ctx)))
+	return wrap.Op("Close", fullErrors(w.inner().Close(ctx)))
 }
 
 // fullErrors turns a flush's result into one error.

@@ -13,7 +13,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
-	"github.com/gorun-hpc/mpi/internal/rank/witness"
+	"github.com/gorun-hpc/mpi/internal/rank/operror"
 	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -84,7 +84,7 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 	}
 	launcher.Watch(r)
 	if r.gorun != nil {
-		witness.Observe(r.witness)
+		operror.Observe(r.witness)
 	}
 	if r.session != nil {
 		go r.watchWorker()
