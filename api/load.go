@@ -27,7 +27,7 @@ func load(dir string) (module string, public []*types.Package, err error) {
 	}
 	var paths []string
 	for p := range packages.Postorder(all) {
-		if slices.Contains(all, p) && p.Name != "main" && len(p.GoFiles) > 0 && !isInternal(p.PkgPath) {
+		if slices.Contains(all, p) && p.Name != "main" && len(p.GoFiles) > 0 && isStable(p) {
 			paths = append(paths, p.PkgPath)
 		}
 	}
@@ -46,4 +46,8 @@ func load(dir string) (module string, public []*types.Package, err error) {
 	return all[0].Module.Path, public, nil
 }
 
-func isInternal(path string) bool { return strings.Contains(path+"/", "/internal/") }
+// isStable reports whether later releases keep a package's names. pml can be imported, and says that its names may change.
+func isStable(p *packages.Package) bool {
+	dir := strings.TrimPrefix(p.PkgPath, p.Module.Path) + "/"
+	return !strings.Contains(dir, "/internal/") && !strings.HasPrefix(dir, "/test/") && dir != "/pml/"
+}

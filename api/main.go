@@ -44,7 +44,7 @@ func run(o options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	now := describe(module, public)
+	now := describe(public)
 	recorded, err := readRecord(o.record, module)
 	if err != nil {
 		return err

@@ -15,20 +15,19 @@ var library = map[string]string{
 	"go.mod": "module example.com/lib\ngo 1.26\n",
 	"lib.go": `package lib
 		import "context"
-		import "example.com/lib/internal/rank"
-		type Comm = core.Comm
-		const Any, Half = -1, 0.5
-		func Send[T any](ctx context.Context, c *Comm, buf []T) error { return nil }
-		func Probe() {}`,
-	"internal/rank/core.go": `package core
 		type Comm struct { Name string; base; rank int }
 		type base struct{}
 		func (base) Size() int { return 0 }
 		func (c *Comm) Rank() int { return 0 }
 		func (c *Comm) Stats() stats { return stats{} }
 		type stats struct{ Sent int }
-		func Helper() {}`,
-	"ucx/ucx.go": "//go:build ucx\npackage ucx\nfunc Open() {}",
+		const Any, Half = -1, 0.5
+		func Send[T any](ctx context.Context, c *Comm, buf []T) error { return nil }
+		func Probe() {}
+		func helper() {}`,
+	"internal/rank/rank.go": "package rank\nfunc Hidden() {}",
+	"pml/pml.go":            "package pml\nfunc Unstable() {}",
+	"ucx/ucx.go":            "//go:build ucx\npackage ucx\nfunc Open() {}",
 }
 
 // edited writes the library with some text replaced, and returns its directory.
@@ -66,8 +65,10 @@ func TestChanges(t *testing.T) {
 		{"[T any]", "[T comparable]", errIncompatible, "Send: changed"},
 		{"0.5", "0.25", errIncompatible, "Half: value changed"},
 		{"Open", "Dial", errIncompatible, "Open: removed"},
-		{"func Helper", "func (*Comm) Helper", errUnrecorded, "(*Comm).Helper: added"},
-		{"func Helper() {}", "", nil, ""},
+		{"func helper", "func (*Comm) Helper", errUnrecorded, "(*Comm).Helper: added"},
+		{"func helper() {}", "", nil, ""},
+		{"Hidden", "Moved", nil, ""},
+		{"Unstable", "Renamed", nil, ""},
 		{"stats", "counters", nil, ""},
 		{"buf", "data", nil, ""},
 	} {
