@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -106,6 +107,27 @@ func violations(t *testing.T, module fs.FS) (found []string) {
 
 func TestImportsPointDown(t *testing.T) {
 	assert.Empty(t, violations(t, os.DirFS("../..")), "see the table in "+page)
+}
+
+// The tree shows the architecture only as long as it is narrow, and each folder says what it is for.
+func TestInternalHasFewFoldersThatEachStateTheirJob(t *testing.T) {
+	const internal = "../../internal"
+	folders, err := os.ReadDir(internal)
+	require.NoError(t, err)
+	assert.LessOrEqual(t, len(folders), 14)
+	for _, folder := range folders {
+		names, err := filepath.Glob(filepath.Join(internal, folder.Name(), "*.go"))
+		require.NoError(t, err)
+		var comments []string
+		for _, name := range names {
+			file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.PackageClauseOnly|parser.ParseComments)
+			require.NoError(t, err)
+			if strings.HasPrefix(file.Doc.Text(), "Package "+folder.Name()+" ") {
+				comments = append(comments, name)
+			}
+		}
+		assert.Len(t, comments, 1, "package comments of %s", folder.Name())
+	}
 }
 
 func TestViolationsAreFound(t *testing.T) {
