@@ -35,7 +35,7 @@ func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	defer world.core().Owner().WrapUp() // for a panic
+	defer world.core().Owner().SaveTrace() // for a panic
 	if main == nil {
 		err = wrap.Op("Run", errNilFunc)
 	} else if err = main(ctx, world); err == nil {

@@ -22,7 +22,7 @@ func (c *Comm) quickPeer(t *datatype.Type, rank, tag int) btl.PeerID {
 }
 
 func (c *Comm) envelope(typ datatype.Scalars, tag int) pml.Envelope {
-	return pml.Envelope{Source: int32(c.core().Rank()), Tag: uint64(tag), Note: uint64(typ)}
+	return pml.Envelope{Source: int32(c.core().Rank()), Tag: uint64(tag), Signature: uint64(typ)}
 }
 
 func (c *Comm) quickSend(ctx context.Context, data []byte, typeID uintptr, dst, tag int) bool {
@@ -85,7 +85,7 @@ func (c *Comm) quickRecv(ctx context.Context, buf []byte, typeID uintptr, elemSi
 	r := c.core().Messages().Receive(peer, pml.Pattern{Source: int32(src), Tag: uint64(tag), Type: t.Scalars}, buf)
 	full := Status{Source: src, Tag: tag, Count: len(buf) / elemSize}
 	generation := r.Generation()
-	if r.WaitOnce(ctx) && r.Discard(generation) {
+	if r.WaitOnce(ctx) && r.FreeIfFilled(generation) {
 		engine.Unlock()
 		return full, true, nil
 	}

@@ -156,7 +156,7 @@ func reducer[T any](sig *coll.Signature, f function[T], apply datatype.Kernel) (
 	case err != nil:
 		return coll.Reducer{}, err
 	case f != nil:
-		return coll.Reducer{Kernel: apply, Unit: t.Size, Foreign: true}, nil
+		return coll.Reducer{Kernel: apply, Unit: t.Size, UserDefined: true}, nil
 	case sig.Name != "":
 		return coll.Reducer{}, errNilFunc
 	}

@@ -32,7 +32,7 @@ const (
 	syncSend  = -1
 )
 
-func (c call) wrap(err error) error {
+func (c call) nameError(err error) error {
 	switch c.elemSize {
 	case plainSend:
 		return peerError("Isend to", int(c.peer), err)
@@ -46,8 +46,8 @@ func failedRequest(op string, peer int, err error) Request {
 	return Request{pending: pml.Failed(peerError(op, peer, err))}
 }
 
-// refusal returns the error of a request that never started.
-func (r Request) refusal() (err error) {
+// startError returns the error of a request that never started.
+func (r Request) startError() (err error) {
 	if r.pending != nil {
 		_, err = r.pending.Result()
 	}
@@ -58,16 +58,16 @@ func (r Request) refusal() (err error) {
 // If ctx ends before the message is matched, the operation is cancelled.
 func (r Request) Wait(ctx context.Context) (Status, error) {
 	if r.rank == nil {
-		return noStatus, r.refusal()
+		return noStatus, r.startError()
 	}
 	r.rank.Engine.Lock()
 	defer r.rank.Engine.Unlock()
 	r.rank.Engine.Release()
-	return r.settle(ctx)
+	return r.waitLocked(ctx)
 }
 
-// settle is Wait under the lock.
-func (r Request) settle(ctx context.Context) (status Status, err error) {
+// waitLocked is Wait under the lock.
+func (r Request) waitLocked(ctx context.Context) (status Status, err error) {
 	if r.pending == nil {
 		return Status{}, nil
 	}
@@ -76,7 +76,7 @@ func (r Request) settle(ctx context.Context) (status Status, err error) {
 		status, err = statusOf(s, int(r.call.elemSize), err)
 	}
 	if err != nil {
-		err = r.call.wrap(err)
+		err = r.call.nameError(err)
 	}
 	return status, err
 }
@@ -116,9 +116,9 @@ func WaitAll(ctx context.Context, reqs ...Request) error {
 		}
 		var err error
 		if r.rank == nil {
-			err = r.refusal()
-		} else if r.pending != nil && !r.pending.Discard(r.generation) {
-			_, err = r.settle(ctx)
+			err = r.startError()
+		} else if r.pending != nil && !r.pending.FreeIfFilled(r.generation) {
+			_, err = r.waitLocked(ctx)
 		}
 		if failure == nil {
 			failure = err

@@ -35,9 +35,9 @@ func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err
 	r := reqs[index]
 	reqs[index] = Request{}
 	if r.rank == nil {
-		return index, noStatus, r.refusal()
+		return index, noStatus, r.startError()
 	}
-	status, err = r.settle(ctx)
+	status, err = r.waitLocked(ctx)
 	return index, status, err
 }
 

@@ -23,14 +23,14 @@ type awaited struct {
 // happens in the context, and reports whether sink took the message; if not, the caller receives it as usual.
 func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size int, sink Sink) bool {
 	a := &c.awaited
-	if a.sink != nil || !c.calm() || c.layer.process.Lost(from) != nil || c.gone != nil {
+	if a.sink != nil || !c.nothingQueued() || c.layer.process.Lost(from) != nil || c.closedBy != nil {
 		return false
 	}
-	if !c.listed {
-		c.list()
+	if !c.sweepDue {
+		c.scheduleSweep()
 	}
 	// Copying e as a whole would stall until the message just sent has left the core.
-	a.Source, a.Tag, a.Note = e.Source, e.Tag, e.Note
+	a.Source, a.Tag, a.Signature = e.Source, e.Tag, e.Signature
 	a.context, a.peer, a.size, a.sink, a.taken = c, from, size, sink, false
 	_ = c.layer.process.Engine.Wait(ctx, &c.arrived, a) // the usual receive meets the same error
 	a.sink = nil
@@ -38,15 +38,15 @@ func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size i
 	return a.taken
 }
 
-// calm reports whether a message can be taken without overtaking another, or a receive, or a revocation.
-func (c *Context) calm() bool {
-	return c.arrival.first == nil && c.fresh.first == nil && c.exact.count == 0 && c.wild.first == nil && c.revoked == nil
+// nothingQueued reports whether a message can be taken without overtaking another, or a receive, or a revocation.
+func (c *Context) nothingQueued() bool {
+	return c.arrivalOrder.first == nil && c.posted.first == nil && c.exact.count == 0 && c.wild.first == nil && c.revoked == nil
 }
 
 // offerAwaited reports whether an eager message was the awaited one.
 func (c *Context) offerAwaited(from btl.PeerID, e Envelope, data []byte) bool {
 	a := &c.awaited
-	if a.taken || a.Tag != e.Tag || a.Source != e.Source || a.Note != e.Note || a.size != len(data) || !c.calm() {
+	if a.taken || a.Tag != e.Tag || a.Source != e.Source || a.Signature != e.Signature || a.size != len(data) || !c.nothingQueued() {
 		return false
 	}
 	a.taken = true

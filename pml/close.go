@@ -26,13 +26,13 @@ const (
 // closing is what a context knows about closing, here and at its peers.
 type closing struct {
 	closed bool
-	// listed says that the next sweep will look at the context's receives.
-	listed bool
+	// sweepDue says that the next sweep will look at the context's receives.
+	sweepDue bool
 	// watchers are told when the context closes here, and watched have been asked to do so.
 	watchers []btl.PeerID
 	watched  map[btl.PeerID]bool
-	// gone has the error for each peer that is known to have closed the context.
-	gone map[btl.PeerID]error
+	// closedBy has the error for each peer that is known to have closed the context.
+	closedBy map[btl.PeerID]error
 }
 
 // Close fails what is unmatched, and all later calls, with btl.ErrClosed. So do the peers' sends
@@ -47,7 +47,7 @@ func (c *Context) Close() {
 	for _, peer := range c.watchers {
 		c.reportClosed(peer)
 	}
-	c.matcher, c.screen, c.closing = matcher{}, nil, closing{closed: true, listed: true}
+	c.matcher, c.screen, c.closing = matcher{}, nil, closing{closed: true, sweepDue: true}
 	l.last = nil
 	if c.failure == nil {
 		delete(l.contexts, c.id)
@@ -85,42 +85,42 @@ func (c *Context) reportClosed(to btl.PeerID) {
 	c.layer.control(to, notice)
 }
 
-// A goneError says that a peer has closed a context.
-type goneError struct {
+// A peerClosedError says that a peer has closed a context.
+type peerClosedError struct {
 	peer     string
 	finished bool
 }
 
-func (e *goneError) Error() string {
+func (e *peerClosedError) Error() string {
 	if e.finished {
 		return fmt.Sprintf("%s has finished: it has returned from its main function or closed the world", e.peer)
 	}
 	return fmt.Sprintf("%s has closed the communicator", e.peer)
 }
 
-func (e *goneError) Is(target error) bool { return target == btl.ErrClosed }
+func (e *peerClosedError) Is(target error) bool { return target == btl.ErrClosed }
 
-// Gone reports whether err says that a peer has closed a context.
-func Gone(err error) bool {
-	_, ok := errors.AsType[*goneError](err)
+// ClosedByPeer reports whether err says that a peer has closed a context.
+func ClosedByPeer(err error) bool {
+	_, ok := errors.AsType[*peerClosedError](err)
 	return ok
 }
 
 func (l *Layer) handleClosed(from btl.PeerID, notice *control) {
 	c := l.contexts[notice.to]
-	if c == nil || c.closed || c.gone[from] != nil {
+	if c == nil || c.closed || c.closedBy[from] != nil {
 		return
 	}
-	if c.gone == nil {
-		c.gone = map[btl.PeerID]error{}
+	if c.closedBy == nil {
+		c.closedBy = map[btl.PeerID]error{}
 	}
-	err := &goneError{l.process.Name(from), notice.kind == closedByFinish}
-	c.gone[from] = err
+	err := &peerClosedError{l.process.Name(from), notice.kind == closedByFinish}
+	c.closedBy[from] = err
 	c.failReceives(func(r *Request) bool { return r.peer == from }, err)
 }
 
 func (l *Layer) handleWatch(from btl.PeerID, id uint64) {
-	if c := l.addressed(id); c.closed {
+	if c := l.contextFor(id); c.closed {
 		c.reportClosed(from)
 	} else {
 		c.watchers = append(c.watchers, from)
@@ -139,54 +139,54 @@ func (c *Context) watch(peer btl.PeerID) {
 	c.layer.control(peer, control{kind: watch, to: c.id})
 }
 
-// list has the next sweep look at the context's receives.
-func (c *Context) list() {
+// scheduleSweep has the next sweep look at the context's receives.
+func (c *Context) scheduleSweep() {
 	l := c.layer
-	if c.listed || l.stopped {
+	if c.sweepDue || l.stopped {
 		return
 	}
-	c.listed = true
+	c.sweepDue = true
 	if !closable(c.id) {
 		return
 	}
-	if len(l.listed) == 0 {
+	if len(l.toSweep) == 0 {
 		l.sweeper.Reset(watchAfter)
 	}
-	l.listed = append(l.listed, c.id)
+	l.toSweep = append(l.toSweep, c.id)
 }
 
 // sweep watches the sources of the receives that are waiting. It takes the lock.
 func (l *Layer) sweep() {
 	l.process.Engine.Lock()
 	defer l.process.Engine.Unlock()
-	ids := l.listed
-	l.listed = nil
+	ids := l.toSweep
+	l.toSweep = nil
 	for _, id := range ids {
 		c := l.contexts[id]
 		if c == nil || c.closed || l.stopped {
 			continue
 		}
-		c.listed = false
+		c.sweepDue = false
 		for _, peer := range c.unwatched() {
 			c.watch(peer)
 		}
 	}
-	if l.listed == nil {
-		l.listed = ids[:0]
+	if l.toSweep == nil {
+		l.toSweep = ids[:0]
 	}
 }
 
 func (c *Context) unwatched() (peers []btl.PeerID) {
-	note := func(peer btl.PeerID) {
+	add := func(peer btl.PeerID) {
 		if peer != NoPeer && !c.watched[peer] {
 			peers = append(peers, peer)
 		}
 	}
-	for r := range c.posted {
-		note(r.peer)
+	for r := range c.allPosted {
+		add(r.peer)
 	}
 	if c.awaited.sink != nil {
-		note(c.awaited.peer)
+		add(c.awaited.peer)
 	}
 	return peers
 }

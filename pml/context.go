@@ -28,8 +28,8 @@ type Context struct {
 	memberLost error
 	// screen, if not nil, sees every arriving message before it is matched.
 	screen func(Envelope)
-	// nudged is the latest nudge that came before there was a screen.
-	nudged *Envelope
+	// uncheckedSignature is the latest nudge that came before there was a screen.
+	uncheckedSignature *Envelope
 	// failure is the revocation from the tag failedFrom, which outlasts Close.
 	failure    error
 	failedFrom uint64
@@ -49,8 +49,8 @@ func (l *Layer) Context(id uint64) *Context {
 // ID returns what Context was given.
 func (c *Context) ID() uint64 { return c.id }
 
-// addressed returns the context that a peer's message names, or a stand-in if that has been closed.
-func (l *Layer) addressed(id uint64) *Context {
+// contextFor returns the context that a peer's message names, or a stand-in if that has been closed.
+func (l *Layer) contextFor(id uint64) *Context {
 	if c := l.last; c != nil && c.id == id {
 		return c
 	}
@@ -69,14 +69,14 @@ func (l *Layer) findContext(id uint64) *Context {
 // Screen shows f the messages that have come early, and each later one before it is matched. f may revoke.
 func (c *Context) Screen(f func(Envelope)) {
 	c.screen = f
-	var early []Envelope
-	if c.nudged != nil {
-		early = append(early, *c.nudged)
+	var unexpected []Envelope
+	if c.uncheckedSignature != nil {
+		unexpected = append(unexpected, *c.uncheckedSignature)
 	}
-	for _, m := range c.arrival.appendTo(nil, byAge) {
-		early = append(early, m.Envelope)
+	for _, m := range c.arrivalOrder.appendTo(nil, byAge) {
+		unexpected = append(unexpected, m.Envelope)
 	}
-	for _, e := range early {
+	for _, e := range unexpected {
 		f(e)
 	}
 }
@@ -89,8 +89,8 @@ func (c *Context) arriving(e Envelope) *Request {
 	return c.takeReceive(e)
 }
 
-// Refusal returns why a message with the given tag cannot be sent or received, if it cannot.
-func (c *Context) Refusal(tag uint64) error {
+// Revoked returns why a message with the given tag cannot be sent or received, if it cannot.
+func (c *Context) Revoked(tag uint64) error {
 	if c.revoked != nil && tag >= c.revokedFrom {
 		return c.revoked
 	}
@@ -100,7 +100,7 @@ func (c *Context) Refusal(tag uint64) error {
 // Revoke makes every unmatched message with a tag of at least from fail with err,
 // now and later, on this process.
 func (c *Context) Revoke(from uint64, err error) {
-	if c.Refusal(from) != nil {
+	if c.Revoked(from) != nil {
 		return
 	}
 	c.revoked, c.revokedFrom = err, from
@@ -109,7 +109,7 @@ func (c *Context) Revoke(from uint64, err error) {
 	}
 	affected := func(r *Request) bool { return r.Tag >= from }
 	c.failReceives(affected, err)
-	c.dropEarly(affected)
+	c.dropUnexpected(affected)
 	if c.closed && c.layer.finished {
 		return
 	}
@@ -160,7 +160,7 @@ func (l *Layer) handleRevoke(_ btl.PeerID, msg []byte) error {
 		return malformed("revocation", msg)
 	}
 	err := &relayedError{string(msg[revokeSize+1:]), msg[revokeSize]}
-	l.addressed(binary.LittleEndian.Uint64(msg)).Revoke(binary.LittleEndian.Uint64(msg[8:]), err)
+	l.contextFor(binary.LittleEndian.Uint64(msg)).Revoke(binary.LittleEndian.Uint64(msg[8:]), err)
 	return nil
 }
 
@@ -173,7 +173,7 @@ func (c *Context) MemberLost(err error) {
 }
 
 func (c *Context) failReceives(affected func(*Request) bool, err error) {
-	for _, r := range slices.Collect(c.posted) {
+	for _, r := range slices.Collect(c.allPosted) {
 		// A completion may have freed a later request, and reused it elsewhere.
 		if r.state == posted && r.context == c && affected(r) {
 			c.unpost(r)
@@ -183,11 +183,11 @@ func (c *Context) failReceives(affected func(*Request) bool, err error) {
 	c.arrived.Broadcast()
 }
 
-func (c *Context) dropEarly(affected func(*Request) bool) {
-	for _, m := range c.arrival.appendTo(nil, byAge) {
+func (c *Context) dropUnexpected(affected func(*Request) bool) {
+	for _, m := range c.arrivalOrder.appendTo(nil, byAge) {
 		if affected(m) {
-			c.removeEarly(m)
-			c.layer.refuse(m)
+			c.removeUnexpected(m)
+			c.layer.reject(m)
 		}
 	}
 }
@@ -196,12 +196,12 @@ func (c *Context) dropEarly(affected func(*Request) bool) {
 func (l *Layer) Unmatched(limit int) []string {
 	var lines []string
 	for _, c := range l.contexts {
-		early := c.arrival.appendTo(nil, byAge)
-		for _, m := range early[:min(len(early), limit)] {
+		unexpected := c.arrivalOrder.appendTo(nil, byAge)
+		for _, m := range unexpected[:min(len(unexpected), limit)] {
 			lines = append(lines, fmt.Sprintf("%d bytes from %s with tag %d on %s", m.size, l.process.Name(m.peer), m.Tag, c))
 		}
-		if len(early) > limit {
-			lines = append(lines, fmt.Sprintf("%d more on %s", len(early)-limit, c))
+		if len(unexpected) > limit {
+			lines = append(lines, fmt.Sprintf("%d more on %s", len(unexpected)-limit, c))
 		}
 	}
 	return lines

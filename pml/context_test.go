@@ -30,10 +30,10 @@ func TestANudgeThatComesBeforeTheScreenIsKeptForIt(t *testing.T) {
 	l := loneLayer(t)
 	c, sent := l.Context(1), []Envelope{{1, 2, 3}, {4, 5, 6}}
 	var seen []Envelope
-	c.Nudge(0, sent[0])
+	c.SendSignature(0, sent[0])
 	l.process.Engine.CatchUp()
 	c.Screen(func(e Envelope) { seen = append(seen, e) })
-	c.Nudge(0, sent[1])
+	c.SendSignature(0, sent[1])
 	l.process.Engine.CatchUp()
 	assert.Equal(t, sent, seen)
 	assert.Empty(t, l.Unmatched(1))

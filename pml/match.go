@@ -137,7 +137,7 @@ func (p Pattern) matches(e Envelope) bool {
 
 // checkType lets an empty message pass, which has no scalars to compare.
 func checkType(want datatype.Scalars, e Envelope, size int) error {
-	if sent := datatype.Scalars(e.Note); size > 0 && !want.Matches(sent) {
+	if sent := datatype.Scalars(e.Signature); size > 0 && !want.Matches(sent) {
 		return fmt.Errorf("%w: %v was sent to a buffer of %v", ErrType, sent, want)
 	}
 	return nil
@@ -147,22 +147,22 @@ func checkType(want datatype.Scalars, e Envelope, size int) error {
 type matcher struct {
 	// A posted receive starts in fresh. Messages mostly come in the order of their receives, and take
 	// them from there. Otherwise all are filed in exact or in wild, with a number that orders the two.
-	fresh    fifo
+	posted   fifo
 	exact    table
 	wild     list
 	receives uint64
 	// An early message, one that no receive was posted for, is in both of these.
-	early   table
-	arrival list
+	unexpected   table
+	arrivalOrder list
 }
 
-func (m *matcher) post(r *Request) { m.fresh.push(r) }
+func (m *matcher) post(r *Request) { m.posted.push(r) }
 
-func (m *matcher) fileFresh() {
-	for m.fresh.first != nil {
-		r := m.fresh.pop()
+func (m *matcher) indexPosted() {
+	for m.posted.first != nil {
+		r := m.posted.pop()
 		m.receives++
-		r.number = m.receives
+		r.sequence = m.receives
 		if r.pattern().exact() {
 			m.exact.push(r)
 		} else {
@@ -172,7 +172,7 @@ func (m *matcher) fileFresh() {
 }
 
 func (m *matcher) unpost(r *Request) {
-	m.fileFresh()
+	m.indexPosted()
 	if r.pattern().exact() {
 		m.exact.remove(r)
 	} else {
@@ -182,22 +182,22 @@ func (m *matcher) unpost(r *Request) {
 
 // takeReceive removes and returns the oldest receive that accepts a message.
 func (m *matcher) takeReceive(e Envelope) *Request {
-	if m.nextTakes(e) {
-		return m.fresh.pop()
+	if m.oldestMatches(e) {
+		return m.posted.pop()
 	}
 	return m.search(e)
 }
 
-// nextTakes reports whether the oldest receive of all is fresh, and accepts a message.
-func (m *matcher) nextTakes(e Envelope) bool {
-	r := m.fresh.first
+// oldestMatches reports whether the oldest receive of all is fresh, and accepts a message.
+func (m *matcher) oldestMatches(e Envelope) bool {
+	r := m.posted.first
 	return r != nil && m.exact.count == 0 && m.wild.first == nil && r.pattern().matches(e)
 }
 
 func (m *matcher) search(e Envelope) *Request {
-	m.fileFresh()
+	m.indexPosted()
 	found := m.exact.find(e.Source, e.Tag)
-	for r := m.wild.first; r != nil && (found == nil || r.number < found.number); r = r.links[byKey].next {
+	for r := m.wild.first; r != nil && (found == nil || r.sequence < found.sequence); r = r.links[byKey].next {
 		if r.pattern().matches(e) {
 			m.wild.remove(r, byKey)
 			return r
@@ -209,35 +209,35 @@ func (m *matcher) search(e Envelope) *Request {
 	return found
 }
 
-func (m *matcher) addEarly(r *Request) {
-	m.early.push(r)
-	m.arrival.push(r, byAge)
+func (m *matcher) addUnexpected(r *Request) {
+	m.unexpected.push(r)
+	m.arrivalOrder.push(r, byAge)
 }
 
-func (m *matcher) removeEarly(r *Request) {
-	m.early.remove(r)
-	m.arrival.remove(r, byAge)
+func (m *matcher) removeUnexpected(r *Request) {
+	m.unexpected.remove(r)
+	m.arrivalOrder.remove(r, byAge)
 }
 
-// findEarly returns the oldest early message that a pattern accepts.
-func (m *matcher) findEarly(p Pattern) *Request {
+// findUnexpected returns the oldest early message that a pattern accepts.
+func (m *matcher) findUnexpected(p Pattern) *Request {
 	if p.exact() {
-		return m.early.find(p.Source, p.Tag)
+		return m.unexpected.find(p.Source, p.Tag)
 	}
-	r := m.arrival.first
+	r := m.arrivalOrder.first
 	for r != nil && !p.matches(r.Envelope) {
 		r = r.links[byAge].next
 	}
 	return r
 }
 
-// posted yields every posted receive.
-func (m *matcher) posted(yield func(*Request) bool) {
+// allPosted yields every posted receive.
+func (m *matcher) allPosted(yield func(*Request) bool) {
 	more := m.wild.each(yield)
 	for i := 0; more && i < len(m.exact.buckets); i++ {
 		more = m.exact.buckets[i].each(yield)
 	}
-	for r := m.fresh.first; more && r != nil; r = r.next {
+	for r := m.posted.first; more && r != nil; r = r.next {
 		more = yield(r)
 	}
 }

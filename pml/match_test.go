@@ -14,7 +14,7 @@ func TestMatcherAgreesWithLinearSearch(t *testing.T) {
 	for seed := range uint64(50) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var m matcher
-		var receives, early []*Request
+		var receives, unexpected []*Request
 		takeFirst := func(list *[]*Request, fits func(*Request) bool) *Request {
 			i := slices.IndexFunc(*list, fits)
 			if i < 0 {
@@ -31,18 +31,18 @@ func TestMatcherAgreesWithLinearSearch(t *testing.T) {
 				want := takeFirst(&receives, func(recv *Request) bool { return recv.pattern().matches(r.Envelope) })
 				require.Same(t, want, m.takeReceive(r.Envelope), "seed %d", seed)
 				if want == nil {
-					early = append(early, r)
-					m.addEarly(r)
+					unexpected = append(unexpected, r)
+					m.addUnexpected(r)
 				}
 			case action < 8:
 				r.ignore = []uint64{0, 0, 0, 0, 1, math.MaxUint64}[random.IntN(6)]
 				if random.IntN(6) == 0 {
 					r.Source = AnySource
 				}
-				want := takeFirst(&early, func(msg *Request) bool { return r.pattern().matches(msg.Envelope) })
-				require.Same(t, want, m.findEarly(r.pattern()), "seed %d", seed)
+				want := takeFirst(&unexpected, func(msg *Request) bool { return r.pattern().matches(msg.Envelope) })
+				require.Same(t, want, m.findUnexpected(r.pattern()), "seed %d", seed)
 				if want != nil {
-					m.removeEarly(want)
+					m.removeUnexpected(want)
 				} else {
 					receives = append(receives, r)
 					m.post(r)
@@ -52,7 +52,7 @@ func TestMatcherAgreesWithLinearSearch(t *testing.T) {
 				m.unpost(takeFirst(&receives, func(recv *Request) bool { return recv == cancelled }))
 			}
 		}
-		require.Len(t, slices.Collect(m.posted), len(receives))
+		require.Len(t, slices.Collect(m.allPosted), len(receives))
 	}
 }
 

@@ -37,8 +37,8 @@ type Layer struct {
 	transfers pool.Table[*Request]
 	requests  pool.Pool[Request]
 
-	// listed has the contexts in which a receive has been posted since the last sweep, which sweeper starts.
-	listed  []uint64
+	// toSweep has the contexts in which a receive has been posted since the last sweep, which sweeper starts.
+	toSweep []uint64
 	sweeper *time.Timer
 	// failed has the contexts that are kept after Close, oldest first.
 	failed pool.Queue[uint64]
@@ -79,8 +79,8 @@ type peer struct {
 	sent         [protocolCount]*trace.Count
 }
 
-// known returns nil for a peer that has not been met.
-func (l *Layer) known(id btl.PeerID) *peer {
+// knownPeer returns nil for a peer that has not been met.
+func (l *Layer) knownPeer(id btl.PeerID) *peer {
 	if uint(id) < uint(len(l.peers)) {
 		return l.peers[id]
 	}
@@ -88,7 +88,7 @@ func (l *Layer) known(id btl.PeerID) *peer {
 }
 
 func (l *Layer) peer(id btl.PeerID) *peer {
-	if p := l.known(id); p != nil {
+	if p := l.knownPeer(id); p != nil {
 		return p
 	}
 	return l.newPeer(id)
@@ -108,7 +108,7 @@ func (l *Layer) newPeer(id btl.PeerID) *peer {
 
 // connected returns a peer with its link.
 func (l *Layer) connected(id btl.PeerID) *peer {
-	if p := l.known(id); p != nil && p.link != nil {
+	if p := l.knownPeer(id); p != nil && p.link != nil {
 		return p
 	}
 	return l.connect(id)
@@ -131,18 +131,18 @@ func eagerCost(size int) int { return messageOverhead + pool.BufferCost(size) }
 
 // credit returns an eager message's cost to its sender, a batch at a time.
 func (l *Layer) credit(from btl.PeerID, size int) {
-	if p := l.peer(from); l.owe(p, size) {
-		l.repay(p)
+	if p := l.peer(from); l.accrueCredit(p, size) {
+		l.returnCredit(p)
 	}
 }
 
-// owe reports whether a batch is due.
-func (l *Layer) owe(p *peer, size int) bool {
+// accrueCredit reports whether a batch is due.
+func (l *Layer) accrueCredit(p *peer, size int) bool {
 	p.owed += eagerCost(size)
 	return p.owed > l.budget/4
 }
 
-func (l *Layer) repay(p *peer) {
+func (l *Layer) returnCredit(p *peer) {
 	owed := p.owed
 	p.owed = 0
 	l.control(p.id, control{kind: grantCredit, length: owed})
@@ -162,6 +162,6 @@ func (l *Layer) peerFailed(id btl.PeerID, err error) {
 	for _, c := range l.contexts {
 		c.failReceives(lost, err)
 		// An early eager message is whole and can still be received; an announced one cannot.
-		c.dropEarly(func(m *Request) bool { return lost(m) && m.remoteID != 0 })
+		c.dropUnexpected(func(m *Request) bool { return lost(m) && m.remoteID != 0 })
 	}
 }

@@ -15,7 +15,7 @@ import (
 func (c *Context) Receive(from btl.PeerID, p Pattern, buf []byte) *Request {
 	r := c.newRequest(from)
 	r.buf = buf
-	if c.arrival.first != nil || c.revoked != nil || c.memberLost != nil || c.gone != nil || !c.listed || c.layer.process.AnyLost() {
+	if c.arrivalOrder.first != nil || c.revoked != nil || c.memberLost != nil || c.closedBy != nil || !c.sweepDue || c.layer.process.AnyLost() {
 		c.start(r, p)
 		return r
 	}
@@ -45,26 +45,26 @@ func (c *Context) ReceiveThrough(from btl.PeerID, p Pattern, buf []byte, sink Si
 
 func (c *Context) start(r *Request, p Pattern) {
 	r.Envelope, r.ignore, r.want = Envelope{Source: p.Source, Tag: p.Tag}, p.Ignore, p.Type
-	if m := c.findEarly(p); m != nil {
-		c.removeEarly(m)
+	if m := c.findUnexpected(p); m != nil {
+		c.removeUnexpected(m)
 		if m.remoteID == 0 {
 			r.takeEager(m.peer, m.Envelope, m.held.Bytes)
 		} else {
 			r.takeAnnounced(m.peer, m.Envelope, m.size, m.remoteID, m.held.Bytes)
 		}
 		m.Free()
-	} else if err := cmp.Or(c.hopeless(r.peer, p), c.gone[r.peer]); err != nil {
+	} else if err := cmp.Or(c.receiveError(r.peer, p), c.closedBy[r.peer]); err != nil {
 		r.finish(err)
 	} else {
 		r.state = posted
 		c.post(r)
-		c.list()
+		c.scheduleSweep()
 	}
 }
 
-// hopeless returns the failure after which no further message can match a pattern, if there is one.
-func (c *Context) hopeless(from btl.PeerID, p Pattern) error {
-	if err := c.Refusal(p.Tag); err != nil {
+// receiveError returns the failure after which no further message can match a pattern, if there is one.
+func (c *Context) receiveError(from btl.PeerID, p Pattern) error {
+	if err := c.Revoked(p.Tag); err != nil {
 		return err
 	}
 	if p.Source == AnySource && c.memberLost != nil {
@@ -75,13 +75,13 @@ func (c *Context) hopeless(from btl.PeerID, p Pattern) error {
 
 // Peek describes the message that a receive would take now, if there is one.
 func (c *Context) Peek(from btl.PeerID, p Pattern) (Status, bool, error) {
-	if m := c.findEarly(p); m != nil {
+	if m := c.findUnexpected(p); m != nil {
 		if err := checkType(p.Type, m.Envelope, m.size); err != nil {
 			return Status{m.Source, m.Tag, m.size, 0}, true, err
 		}
 		return Status{m.Source, m.Tag, m.size, m.size}, true, nil
 	}
-	return Status{}, false, c.hopeless(from, p)
+	return Status{}, false, c.receiveError(from, p)
 }
 
 // Probe waits until Peek finds a message.
@@ -91,7 +91,7 @@ func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status
 		if status, found, err := c.Peek(from, p); found || err != nil {
 			return status, err
 		}
-		if err := c.gone[from]; err != nil {
+		if err := c.closedBy[from]; err != nil {
 			return Status{}, err
 		}
 		c.watch(from)
@@ -128,21 +128,21 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 		return malformed("message", msg)
 	}
 	id, e := parseEnvelope(msg)
-	c, data := l.addressed(id), msg[envelopeSize:]
+	c, data := l.contextFor(id), msg[envelopeSize:]
 	if c.awaited.sink != nil && c.offerAwaited(from, e, data) {
 		return nil
 	}
 	if c.screen != nil {
 		c.screen(e)
 	}
-	r := c.fresh.first
-	if c.nextTakes(e) {
-		c.fresh.pop()
+	r := c.posted.first
+	if c.oldestMatches(e) {
+		c.posted.pop()
 	} else if r = c.search(e); r == nil {
-		c.keep(from, e, len(data), 0, data)
+		c.keepUnexpected(from, e, len(data), 0, data)
 		return nil
 	}
-	if len(data) > len(r.buf) || r.want != datatype.Scalars(e.Note) && r.want != 0 || r.allocate != nil || r.sink != nil || r.notify != nil {
+	if len(data) > len(r.buf) || r.want != datatype.Scalars(e.Signature) && r.want != 0 || r.allocate != nil || r.sink != nil || r.notify != nil {
 		r.takeEager(from, e, data)
 		return nil
 	}
@@ -155,10 +155,10 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	}
 	r.signal.Broadcast()
 	l.Completed.Broadcast()
-	if p := l.known(from); p == nil {
+	if p := l.knownPeer(from); p == nil {
 		l.credit(from, len(data))
-	} else if l.owe(p, len(data)) {
-		l.repay(p)
+	} else if l.accrueCredit(p, len(data)) {
+		l.returnCredit(p)
 	}
 	return nil
 }
@@ -175,30 +175,30 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 	if l.process.Lost(from) != nil {
 		return nil
 	}
-	c, key := l.addressed(id), msg[readySize:]
+	c, key := l.contextFor(id), msg[readySize:]
 	if r := c.arriving(e); r != nil {
 		r.takeAnnounced(from, e, size, remoteID, key)
 	} else {
-		c.keep(from, e, size, remoteID, key)
+		c.keepUnexpected(from, e, size, remoteID, key)
 	}
 	return nil
 }
 
-// keep files an early message. held is its data or, with a remoteID, its key.
-func (c *Context) keep(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte) {
+// keepUnexpected files an early message. held is its data or, with a remoteID, its key.
+func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte) {
 	m := c.newRequest(from)
 	m.Envelope, m.size, m.remoteID = e, size, remoteID
-	if c.Refusal(e.Tag) != nil {
-		c.layer.refuse(m)
+	if c.Revoked(e.Tag) != nil {
+		c.layer.reject(m)
 		return
 	}
 	m.held = pool.Clone(held)
-	c.addEarly(m)
+	c.addUnexpected(m)
 	c.arrived.Broadcast()
 }
 
-// refuse discards an early message and releases its sender.
-func (l *Layer) refuse(m *Request) {
+// reject discards an early message and releases its sender.
+func (l *Layer) reject(m *Request) {
 	switch c := m.context; {
 	case c.closed:
 		c.reportClosed(m.peer)

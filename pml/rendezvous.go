@@ -17,8 +17,8 @@ import (
 const putPiece = 8 << 20
 
 var (
-	errRefused = errors.New("the receiver's communicator is closed or has failed")
-	errAborted = errors.New("the transfer failed on the other side")
+	errRejected = errors.New("the receiver's communicator is closed or has failed")
+	errAborted  = errors.New("the transfer failed on the other side")
 )
 
 // rendezvous is the state of a request that moves its data after matching.
@@ -28,7 +28,7 @@ type rendezvous struct {
 	how          protocol
 	// length is what the two sides agreed to move, and moved how much of it has arrived.
 	length, moved int
-	exposed       btl.Registration
+	registered    btl.Registration
 	remote        *amrdma.Remote
 	// busy says that the transport holds buf, for a get, a put or a stream.
 	busy, flushing bool
@@ -36,19 +36,19 @@ type rendezvous struct {
 	cancelled, failure error
 }
 
-// expose registers the buffer for the peer's get or put, and returns its key or nil.
-func (r *Request) expose(p *peer, buf []byte) []byte {
-	exposed, err := p.link.Transport.Register(btl.Memory{Bytes: buf})
+// register registers the buffer for the peer's get or put, and returns its key or nil.
+func (r *Request) register(p *peer, buf []byte) []byte {
+	registered, err := p.link.Transport.Register(btl.Memory{Bytes: buf})
 	if err != nil {
 		return nil
 	}
-	r.exposed = exposed
-	return exposed.Key()
+	r.registered = registered
+	return registered.Key()
 }
 
-// reach resolves the peer's buffer and reports whether to use it: where the
+// resolveRemote resolves the peer's buffer and reports whether to use it: where the
 // operation turns out to be emulated, plain messages are better unless it is forced.
-func (r *Request) reach(p *peer, how protocol, key []byte) bool {
+func (r *Request) resolveRemote(p *peer, how protocol, key []byte) bool {
 	if len(key) == 0 || p.link.Err() != nil {
 		return false
 	}
@@ -71,7 +71,7 @@ func (r *Request) announce(p *peer) {
 	r.state, r.id = announced, r.layer.transfers.Add(r)
 	var key []byte
 	if r.layer.prefers(byGet, p, r.size) {
-		key = r.expose(p, r.buf)
+		key = r.register(p, r.buf)
 	}
 	b := p.link.Begin(readySize + len(key))
 	putEnvelope(b, r.context.id, r.Envelope)
@@ -92,14 +92,14 @@ func (r *Request) takeAnnounced(from btl.PeerID, e Envelope, size int, remoteID 
 		r.end(p.link.Err())
 	case r.length == 0:
 		r.acknowledge()
-	case r.reach(p, byGet, key):
+	case r.resolveRemote(p, byGet, key):
 		r.busy = true
 		r.remote.Get(r.buf[:r.length], 0, (*transfer)(r))
 		l.process.Engine.Push()
 	default:
 		ready := control{kind: readyToReceive, to: remoteID, from: r.id, length: r.length}
 		if l.prefers(byPut, p, r.length) {
-			ready.key = r.expose(p, r.buf[:r.length])
+			ready.key = r.register(p, r.buf[:r.length])
 		}
 		l.control(from, ready)
 	}
@@ -115,7 +115,7 @@ func (r *Request) acknowledge() {
 func (r *Request) transmit(c *control) {
 	p := r.layer.connected(r.peer)
 	r.state, r.remoteID, r.length, r.busy = moving, c.from, c.length, true
-	if r.reach(p, byPut, c.key) {
+	if r.resolveRemote(p, byPut, c.key) {
 		p.sent[byPut].Add(1, r.length)
 		r.remote.Put(r.nextPiece(), 0, (*transfer)(r))
 		return
@@ -189,26 +189,26 @@ func (r *Request) abandon(err error) {
 
 func (r *Request) end(err error) {
 	r.layer.transfers.Remove(r.id)
-	exposed, remote := r.exposed, r.remote
+	registered, remote := r.registered, r.remote
 	r.rendezvous = rendezvous{}
 	if remote != nil {
 		remote.Close()
 	}
 	switch {
-	case exposed == nil:
+	case registered == nil:
 		r.finish(err)
 	case err == nil:
-		exposed.Close()
+		registered.Close()
 		r.finish(nil)
 	default:
-		r.reclaim(exposed.(btl.Revoker), err)
+		r.reclaim(registered.(btl.Revoker), err)
 	}
 }
 
 // reclaim fails the request once its buffer is out of the peer's reach. A peer that has been given up may be in mid-copy.
-func (r *Request) reclaim(exposed btl.Revoker, cause error) {
+func (r *Request) reclaim(registered btl.Revoker, cause error) {
 	r.state = moving // which Cancel leaves alone
-	exposed.Revoke(progress.CompletionFunc(func(inUse error) {
+	registered.Revoke(progress.CompletionFunc(func(inUse error) {
 		if inUse != nil {
 			cause = errors.Join(cause, inUse)
 		}
@@ -233,10 +233,10 @@ func (l *Layer) handleWithdraw(from btl.PeerID, c *control) error {
 	if context == nil {
 		return nil
 	}
-	for m := context.early.find(e.Source, e.Tag); m != nil; m = m.links[byKey].next {
+	for m := context.unexpected.find(e.Source, e.Tag); m != nil; m = m.links[byKey].next {
 		if m.peer == from && m.remoteID == c.from {
-			context.removeEarly(m)
-			l.refuse(m)
+			context.removeUnexpected(m)
+			l.reject(m)
 			break
 		}
 	}
@@ -261,8 +261,8 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 		p := l.peer(from)
 		p.credit += min(c.length, l.budget-p.credit)
 		return nil
-	case nudge:
-		return l.handleNudge(c.key)
+	case signatureOnly:
+		return l.handleSignature(c.key)
 	case watch:
 		l.handleWatch(from, c.to)
 		return nil
@@ -291,7 +291,7 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 		l.connected(from).sent[how].Add(1, c.length)
 		r.end(nil)
 	case c.kind == withdrawn:
-		r.end(cmp.Or(r.cancelled, r.context.gone[from], r.context.Refusal(r.Tag), errRefused))
+		r.end(cmp.Or(r.cancelled, r.context.closedBy[from], r.context.Revoked(r.Tag), errRejected))
 	default:
 		return malformed("control message", msg)
 	}

@@ -18,8 +18,8 @@ var ErrTruncated = errors.New("message truncated")
 // ErrType means that a message had another element type than the buffer that was to receive it.
 var ErrType = errors.New("wrong element type")
 
-// ErrSpent means that a request has been waited for already.
-var ErrSpent = errors.New("request already waited for")
+// errSpent means that a request has been waited for already.
+var errSpent = errors.New("request already waited for")
 
 type state uint8
 
@@ -71,8 +71,8 @@ type Request struct {
 	// held is an early message's data, or the key of an announced one.
 	held *pool.Buffer
 
-	links  [2]links
-	number uint64
+	links    [2]links
+	sequence uint64
 	rendezvous
 }
 
@@ -179,7 +179,7 @@ func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
 		}
 	}
 	if r.generation != generation {
-		return Status{}, ErrSpent
+		return Status{}, errSpent
 	}
 	status, err := r.Result()
 	if r.state == delivered {
@@ -190,13 +190,13 @@ func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
 	return status, err
 }
 
-// WaitOnce is the usual start of Wait, which follows it unless Discard succeeds. It reports whether to try that.
+// WaitOnce is the usual start of Wait, which follows it unless FreeIfFilled succeeds. It reports whether to try that.
 func (r *Request) WaitOnce(ctx context.Context) bool {
 	return r.Done() || r.layer.trace == nil && r.layer.process.Engine.Wait(ctx, &r.signal, r) == nil
 }
 
-// Discard frees the request of the given generation, and reports so, if it has filled its whole buffer without an error.
-func (r *Request) Discard(generation uint64) bool {
+// FreeIfFilled frees the request of the given generation, and reports so, if it has filled its whole buffer without an error.
+func (r *Request) FreeIfFilled(generation uint64) bool {
 	if r.generation != generation || r.state != delivered || r.size != len(r.buf) || r.layer.trace != nil {
 		return false
 	}

@@ -39,8 +39,8 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 // TrySend is Send for a message that the transport takes at once, and reports whether it did.
 func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
 	l := c.layer
-	p, cost := l.known(to), eagerCost(len(data))
-	if p == nil || p.link == nil || len(data) > p.maxEager || cost > p.credit || c.revoked != nil || c.gone != nil || l.trace != nil {
+	p, cost := l.knownPeer(to), eagerCost(len(data))
+	if p == nil || p.link == nil || len(data) > p.maxEager || cost > p.credit || c.revoked != nil || c.closedBy != nil || l.trace != nil {
 		return false
 	}
 	ep := p.link.Direct()
@@ -85,5 +85,5 @@ func (c *Context) sendable(p *peer, tag uint64) error {
 	if err := p.link.Err(); err != nil {
 		return err
 	}
-	return cmp.Or(c.Refusal(tag), c.gone[p.id])
+	return cmp.Or(c.Revoked(tag), c.closedBy[p.id])
 }

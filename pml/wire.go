@@ -23,22 +23,22 @@ type Envelope struct {
 	// Source is the sender's rank in the context.
 	Source int32
 	Tag    uint64
-	// Note travels with the message and plays no part in matching: the elements' Scalars, or a collective's signature.
-	Note uint64
+	// Signature travels with the message and plays no part in matching: the elements' Scalars, or a collective's signature.
+	Signature uint64
 }
 
 func putEnvelope(b []byte, context uint64, e Envelope) {
 	_ = b[envelopeSize-1]
 	binary.LittleEndian.PutUint64(b, context)
 	binary.LittleEndian.PutUint64(b[8:], e.Tag)
-	binary.LittleEndian.PutUint64(b[16:], e.Note)
+	binary.LittleEndian.PutUint64(b[16:], e.Signature)
 	binary.LittleEndian.PutUint32(b[24:], uint32(e.Source))
 }
 
 func parseEnvelope(b []byte) (context uint64, e Envelope) {
 	_ = b[envelopeSize-1]
 	le := binary.LittleEndian
-	return le.Uint64(b), Envelope{Tag: le.Uint64(b[8:]), Note: le.Uint64(b[16:]), Source: int32(le.Uint32(b[24:]))}
+	return le.Uint64(b), Envelope{Tag: le.Uint64(b[8:]), Signature: le.Uint64(b[16:]), Source: int32(le.Uint32(b[24:]))}
 }
 
 type controlKind uint8
@@ -56,7 +56,7 @@ const (
 	// abort ends a transfer that the other side cannot finish.
 	abort
 	grantCredit
-	nudge
+	signatureOnly
 	// watch asks to be told when the context in the field to is closed, and the other two tell.
 	watch
 	closed

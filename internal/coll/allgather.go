@@ -10,7 +10,7 @@ func Allgather(c *Call, send []byte, recv Blocks) {
 		// Equal blocks keep every link busy from the start.
 		ring(c, maxSegment, recv)
 	default:
-		c.greet()
+		c.pingNeighbour()
 		ring(c, max(c.chainSegment(total), minSegment), recv)
 	}
 }

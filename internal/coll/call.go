@@ -13,11 +13,11 @@ import (
 // later step into nothing, so an algorithm reads as its happy path.
 type Call struct {
 	*Group
-	ctx  context.Context
-	sig  Signature
-	note note
-	tag  uint64
-	err  error
+	ctx       context.Context
+	sig       Signature
+	signature packedSignature
+	tag       uint64
+	err       error
 
 	span    *trace.Span
 	pending []transfer
@@ -86,9 +86,9 @@ func (c *Call) ReceiveInto(from int, allocate func(size int) []byte) {
 	}
 }
 
-// ask sends data to a member, and reports whether sink took its answer, of the
+// sendAndAwait sends data to a member, and reports whether sink took its answer, of the
 // same size, by the short way. If not, the answer has yet to be received.
-func (c *Call) ask(rank int, data []byte, sink pml.Sink) bool {
+func (c *Call) sendAndAwait(rank int, data []byte, sink pml.Sink) bool {
 	peer, e := c.Members[rank], c.envelope()
 	if c.err != nil || !c.Context.TrySend(peer, e, data) {
 		c.Send(rank, data)
@@ -101,7 +101,7 @@ func (c *Call) ask(rank int, data []byte, sink pml.Sink) bool {
 }
 
 func (c *Call) envelope() pml.Envelope {
-	return pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Note: uint64(c.note)}
+	return pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Signature: uint64(c.signature)}
 }
 
 func (c *Call) pattern(from int) pml.Pattern { return pml.Pattern{Source: int32(from), Tag: c.tag} }
@@ -148,9 +148,9 @@ func (c *Call) wrongLength(sender, sent, expected int) error {
 		sender, c.Rank, sent/unit, name, expected/unit)
 }
 
-// greet starts an empty message round the ring, for an algorithm in which
+// pingNeighbour starts an empty message round the ring, for an algorithm in which
 // a member that disagrees might otherwise wait without ever being sent anything.
-func (c *Call) greet() {
+func (c *Call) pingNeighbour() {
 	c.Send(c.after(1), nil)
 	c.Receive(c.after(-1), nil)
 }

@@ -3,8 +3,8 @@ package coll
 // SetTeams has the group form the given number of teams, whatever its layout.
 func (g *Group) SetTeams(count int) { g.formed = newTeams(len(g.Members), g.Rank, count) }
 
-// SetApart has the group act as if its members were on several hosts.
-func (g *Group) SetApart() { g.teams().apart = true }
+// SetMultiHost has the group act as if its members were on several hosts.
+func (g *Group) SetMultiHost() { g.teams().multiHost = true }
 
 var TeamCount = teamCount
 

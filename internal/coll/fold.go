@@ -32,7 +32,7 @@ func (c *Call) swap(r Reducer, to int, out []byte, f *fold, spare []byte) {
 	size := r.piece()
 	c.sendPieces(to, out, size)
 	// Nothing may be stored in dst while a send has it on loan.
-	onArrival := !r.Foreign && len(c.pending) == 0 && len(f.dst) > 0
+	onArrival := !r.UserDefined && len(c.pending) == 0 && len(f.dst) > 0
 	count := 0
 	for at := 0; (at < len(f.dst) || count == 0) && c.err == nil; at, count = at+size, count+1 {
 		end := min(at+size, len(f.dst))
@@ -77,17 +77,17 @@ func (c *Call) sendPieces(to int, data []byte, size int) {
 	c.Send(to, data)
 }
 
-// suit returns r with the pieces that suit blocks of up to n bytes, where n is the same on every member.
+// withPieceSize returns r with the pieces that suit blocks of up to n bytes, where n is the same on every member.
 // Pieces have no effect on the order of operations.
-func (c *Call) suit(r Reducer, n int) Reducer {
-	r.wide = n >= widePiece && !r.Foreign && c.teams().apart
+func (c *Call) withPieceSize(r Reducer, n int) Reducer {
+	r.wide = n >= widePiece && !r.UserDefined && c.teams().multiHost
 	return r
 }
 
 // piece returns the size of a reduction's messages, in whole units.
 func (r Reducer) piece() int {
 	switch {
-	case r.Foreign:
+	case r.UserDefined:
 		return wholeUnits(reducePiece, r.Unit)
 	case r.wide:
 		return widePiece
@@ -98,7 +98,7 @@ func (r Reducer) piece() int {
 
 // segment returns the size of the pieces that are under way at once.
 func (r Reducer) segment() int {
-	if !r.Foreign {
+	if !r.UserDefined {
 		return segmentPieces * r.piece()
 	}
 	return min(wholeUnits(reduceSegment, r.piece()), segmentPieces*r.piece())

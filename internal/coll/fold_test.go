@@ -19,7 +19,7 @@ func TestHostsDoNotChangeALargeSum(t *testing.T) {
 	const piece = coll.WidePiece / 8
 	for size, transports := range map[int]string{2: "self,tcp", 3: "self,sm", 4: "self,tcp"} {
 		mpitest.Run(t, size, func(ctx context.Context, world *mpi.Comm) error {
-			apart := altered(ctx, t, world, (*coll.Group).SetApart)
+			multiHost := altered(ctx, t, world, (*coll.Group).SetMultiHost)
 			random := rand.New(rand.NewPCG(1, uint64(world.Rank())))
 			// Only the first share reaches a piece; then only the first goes beyond a segment.
 			for _, n := range []int{size*(piece-1) + 1, size*4*piece + 1} {
@@ -29,12 +29,12 @@ func TestHostsDoNotChangeALargeSum(t *testing.T) {
 				}
 				require.NoError(t, mpi.Allreduce(ctx, world, send, want, mpi.Sum))
 
-				require.NoError(t, mpi.Reduce(ctx, apart, send, got, mpi.Sum, 1))
+				require.NoError(t, mpi.Reduce(ctx, multiHost, send, got, mpi.Sum, 1))
 				assert.True(t, world.Rank() != 1 || slices.Equal(want, got), "Reduce of %d", n)
 				clear(got)
-				require.NoError(t, mpi.Allreduce(ctx, apart, send, got, mpi.Sum))
+				require.NoError(t, mpi.Allreduce(ctx, multiHost, send, got, mpi.Sum))
 				assert.True(t, slices.Equal(want, got), "Allreduce of %d", n)
-				require.NoError(t, mpi.Allreduce(ctx, apart, send, send, mpi.Sum))
+				require.NoError(t, mpi.Allreduce(ctx, multiHost, send, send, mpi.Sum))
 				assert.True(t, slices.Equal(want, send), "Allreduce of %d in place", n)
 			}
 			return nil

@@ -4,7 +4,7 @@ package coll
 func Gather(c *Call, send, recv []byte, root int) {
 	size := len(send)
 	if !c.small(size * c.Size()) {
-		c.greet()
+		c.pingNeighbour()
 		Gatherv(c, send, func(rank int) []byte { return recv[rank*size:][:size] }, root)
 		return
 	}

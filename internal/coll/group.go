@@ -36,10 +36,10 @@ type Group struct {
 	active *Call
 	// ahead has the first claim heard on each collective that has not begun here.
 	ahead map[uint64]claim
-	// told says that the others have been sent a revocation of the tag toldFrom.
-	told     bool
-	toldFrom uint64
-	calls    pool.Pool[Call]
+	// revocationSent says that the others have been sent a revocation of the tag revocationFrom.
+	revocationSent bool
+	revocationFrom uint64
+	calls          pool.Pool[Call]
 }
 
 // Announced marks a failure that every member hears of by itself, so that none need pass it on.
@@ -54,30 +54,30 @@ func (g *Group) Open() { g.Context.Screen(g.screen) }
 // screen checks a message's signature as it arrives. To check on receipt would be too
 // late: members that disagree run different algorithms, and may never receive from each other.
 func (g *Group) screen(e pml.Envelope) {
-	theirs := claim{int(e.Source), note(e.Note)}
+	theirs := claim{int(e.Source), packedSignature(e.Signature)}
 	c := g.active
 	if c != nil && c.tag != e.Tag {
 		c = nil
 	}
 	switch {
-	case c != nil && c.note == theirs.note, g.Context.Refusal(e.Tag) != nil:
+	case c != nil && c.signature == theirs.signature, g.Context.Revoked(e.Tag) != nil:
 	case c != nil:
-		g.revoke(e.Tag, disagreement(claim{g.Rank, c.note}, theirs))
+		g.revoke(e.Tag, disagreement(claim{g.Rank, c.signature}, theirs))
 	case e.Tag < g.next:
 		g.revoke(e.Tag, fmt.Errorf("ranks %d and %d disagree on an earlier collective, which was %v on rank %[2]d",
-			g.Rank, theirs.rank, theirs.note.kind()))
+			g.Rank, theirs.rank, theirs.signature.kind()))
 	default:
-		g.hearAhead(e.Tag, theirs)
+		g.recordAhead(e.Tag, theirs)
 	}
 }
 
-func (g *Group) hearAhead(tag uint64, theirs claim) {
+func (g *Group) recordAhead(tag uint64, theirs claim) {
 	if g.ahead == nil {
 		g.ahead = map[uint64]claim{}
 	}
 	if first, heard := g.ahead[tag]; !heard {
 		g.ahead[tag] = theirs
-	} else if first.note != theirs.note {
+	} else if first.signature != theirs.signature {
 		g.revoke(tag, disagreement(first, theirs))
 	}
 }
@@ -85,7 +85,7 @@ func (g *Group) hearAhead(tag uint64, theirs claim) {
 // Begin starts this member's next collective. Every Begin is followed by End, even for a call that is misused.
 func (g *Group) Begin(ctx context.Context, sig Signature) *Call {
 	c := g.calls.Get()
-	c.sig, c.note = sig, sig.note()
+	c.sig, c.signature = sig, sig.pack()
 	g.begin(ctx, c)
 	return c
 }
@@ -102,13 +102,13 @@ func (g *Group) begin(ctx context.Context, c *Call) {
 	if r := g.Process.Engine.Trace; r != nil {
 		c.span = r.Begin(c.event())
 	}
-	c.err = g.Context.Refusal(c.tag)
+	c.err = g.Context.Revoked(c.tag)
 	if c.err == nil && !progress.Endless(ctx) {
 		c.err = progress.Err(ctx)
 	}
 	if len(g.ahead) > 0 {
-		if first, heard := g.ahead[c.tag]; heard && first.note != c.note {
-			c.Fail(disagreement(claim{g.Rank, c.note}, first))
+		if first, heard := g.ahead[c.tag]; heard && first.signature != c.signature {
+			c.Fail(disagreement(claim{g.Rank, c.signature}, first))
 		}
 		delete(g.ahead, c.tag)
 	}
@@ -117,7 +117,7 @@ func (g *Group) begin(ctx context.Context, c *Call) {
 // refuseConcurrent fails the active call and a second one. Another member may have begun the two in the opposite order.
 func (g *Group) refuseConcurrent(second *Call) {
 	first := g.active
-	if g.Context.Refusal(first.tag) != nil {
+	if g.Context.Revoked(first.tag) != nil {
 		return
 	}
 	err := fmt.Errorf("rank %d began %v while %v was under way on the same communicator: give each goroutine a Dup of its own",
@@ -133,7 +133,7 @@ func (c *Call) End() error {
 	}
 	err := c.err
 	if err != nil {
-		c.spread()
+		c.propagateFailure()
 	}
 	if c.active == c {
 		c.active = nil
@@ -150,8 +150,8 @@ func (c *Call) End() error {
 	return err
 }
 
-func (c *Call) spread() {
-	cause := c.Context.Refusal(c.tag)
+func (c *Call) propagateFailure() {
+	cause := c.Context.Revoked(c.tag)
 	if cause == nil {
 		cause = fmt.Errorf("%v failed on rank %d, and with it the communicator's collectives: %w", &c.sig, c.Rank, c.err)
 	}
@@ -163,15 +163,15 @@ func (g *Group) revoke(tag uint64, cause error) {
 	g.Context.Revoke(tag, cause)
 	_, announced := errors.AsType[Announced](cause)
 	if !announced && !pml.Relayed(cause) && !g.Context.Closed() {
-		g.tell(tag, cause)
+		g.revokeAtOthers(tag, cause)
 	}
 }
 
-func (g *Group) tell(tag uint64, cause error) {
-	if g.told && g.toldFrom <= tag {
+func (g *Group) revokeAtOthers(tag uint64, cause error) {
+	if g.revocationSent && g.revocationFrom <= tag {
 		return
 	}
-	g.told, g.toldFrom = true, tag
+	g.revocationSent, g.revocationFrom = true, tag
 	for rank, member := range g.Members {
 		if rank != g.Rank {
 			g.Context.RevokeAt(member, tag, cause)
@@ -181,11 +181,11 @@ func (g *Group) tell(tag uint64, cause error) {
 
 // Close fails pending and later calls. The other members hear of a pending one, which they could not finish.
 func (g *Group) Close() {
-	if c := g.active; c != nil && g.Context.Refusal(c.tag) == nil {
-		g.tell(c.tag, fmt.Errorf("%w: rank %d closed the communicator during %v", btl.ErrClosed, g.Rank, &c.sig))
+	if c := g.active; c != nil && g.Context.Revoked(c.tag) == nil {
+		g.revokeAtOthers(c.tag, fmt.Errorf("%w: rank %d closed the communicator during %v", btl.ErrClosed, g.Rank, &c.sig))
 	}
 	g.Context.Close()
 }
 
 // Broken returns why the next collective would fail at once, or nil.
-func (g *Group) Broken() error { return g.Context.Refusal(g.next) }
+func (g *Group) Broken() error { return g.Context.Revoked(g.next) }

@@ -74,8 +74,8 @@ type Reducer struct {
 	Kernel datatype.Kernel
 	// Unit is the size in bytes of what the kernel cannot take in parts.
 	Unit int
-	// Foreign says that the kernel calls the application, which never runs under the lock.
-	Foreign bool
+	// UserDefined says that the kernel calls the application, which never runs under the lock.
+	UserDefined bool
 	// wide says that the data goes in pieces of widePiece.
 	wide bool
 }
@@ -89,7 +89,7 @@ func Builtin(t *datatype.Type, op datatype.Op) Reducer {
 func (c *Call) combine(r Reducer, dst, left, right []byte) {
 	switch {
 	case c.err != nil:
-	case r.Foreign || len(dst) >= unlockFrom:
+	case r.UserDefined || len(dst) >= unlockFrom:
 		c.Unlocked(func() { r.Kernel(dst, left, right) })
 	default:
 		r.Kernel(dst, left, right)

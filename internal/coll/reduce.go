@@ -12,11 +12,11 @@ func (g *Group) Allreduce(ctx context.Context, t *datatype.Type, op datatype.Op,
 	c := g.calls.Get()
 	if s := &c.sig; s.Kind != KindAllreduce || s.Type != t || s.Op != op || s.Len != n {
 		*s = Signature{Kind: KindAllreduce, Type: t, Op: op, Len: n}
-		c.note = s.note()
+		c.signature = s.pack()
 	}
 	g.begin(ctx, c)
 	if teams := &g.formed; teams.alone && len(send) <= min(reducePiece, smallTotal) {
-		teams.doubleShort(c, send, recv)
+		teams.recursiveDoublingSmall(c, send, recv)
 	} else if c.OK() {
 		Allreduce(c, Builtin(t, op), send, recv)
 	}
@@ -52,7 +52,7 @@ func Reduce(c *Call, r Reducer, send, recv []byte, root int) {
 		return
 	}
 	in := func(rank int) []byte { return Share(send, r.Unit, c.Size(), rank) }
-	r = c.suit(r, len(in(0)))
+	r = c.withPieceSize(r, len(in(0)))
 	p := newPairwise(c, r, len(in(0)))
 	result := c.borrow(p.segment)
 	for offset := 0; offset < len(in(0)) && c.OK(); offset += p.segment {
@@ -109,7 +109,7 @@ func ReduceScatter(c *Call, r Reducer, send Blocks, recv []byte) {
 
 func reduceScatterPairwise(c *Call, r Reducer, send Blocks, recv []byte) {
 	_, largest := c.measure(send)
-	r = c.suit(r, largest)
+	r = c.withPieceSize(r, largest)
 	p := newPairwise(c, r, largest)
 	for offset := 0; offset < largest && c.OK(); offset += p.segment {
 		p.reduce(c, r, send, offset, part(recv, offset, p.segment))

@@ -81,21 +81,21 @@ func (s *Signature) String() string {
 
 // A note is a signature in the 64 bits that every message has for it.
 // A value too large for its field travels as a digest.
-type note uint64
+type packedSignature uint64
 
 // The fields' positions. Each reaches up to the next.
 const (
-	kindShift = 0
-	opShift   = 5
-	typeShift = 9
-	rootShift = 25
-	lenShift  = 39
-	noteBits  = 64
+	kindShift     = 0
+	opShift       = 5
+	typeShift     = 9
+	rootShift     = 25
+	lenShift      = 39
+	signatureBits = 64
 )
 
 const (
 	// digestedLen is set in a length that is a digest.
-	digestedLen = 1 << (noteBits - lenShift - 1)
+	digestedLen = 1 << (signatureBits - lenShift - 1)
 	// digestedType is set in the type field of an array or struct. That of a scalar holds its kind.
 	digestedType = 1 << (rootShift - typeShift - 1)
 	rootLimit    = 1 << (lenShift - rootShift)
@@ -106,7 +106,7 @@ func Digest(digest, n int) int {
 	return int((uint64(digest)<<32+uint64(n)+1)*0x9e3779b97f4a7c15>>(lenShift+1)) | digestedLen
 }
 
-func (s *Signature) note() note {
+func (s *Signature) pack() packedSignature {
 	var typ uint64
 	switch t := s.Type; {
 	case t != nil && t.Kind != datatype.Opaque && t.Size == t.Kind.Size():
@@ -121,22 +121,22 @@ func (s *Signature) note() note {
 	if length >= digestedLen {
 		length = Digest(0, length)
 	}
-	return note(uint64(s.Kind)<<kindShift | uint64(s.Op)%(1<<(typeShift-opShift))<<opShift | typ<<typeShift |
+	return packedSignature(uint64(s.Kind)<<kindShift | uint64(s.Op)%(1<<(typeShift-opShift))<<opShift | typ<<typeShift |
 		uint64(s.Root)%rootLimit<<rootShift | uint64(length)<<lenShift)
 }
 
-func (n note) field(from, to int) int { return int(n >> from & (1<<(to-from) - 1)) }
+func (n packedSignature) field(from, to int) int { return int(n >> from & (1<<(to-from) - 1)) }
 
-func (n note) kind() Kind { return Kind(n.field(kindShift, opShift)) }
+func (n packedSignature) kind() Kind { return Kind(n.field(kindShift, opShift)) }
 
-func (n note) op() string {
+func (n packedSignature) op() string {
 	if op := datatype.Op(n.field(opShift, typeShift)); op != 0 {
 		return op.String()
 	}
 	return "a function"
 }
 
-func (n note) elementType() string {
+func (n packedSignature) elementType() string {
 	typ := n.field(typeShift, rootShift)
 	if typ < digestedType {
 		return datatype.Kind(typ).String()
@@ -144,10 +144,10 @@ func (n note) elementType() string {
 	return fmt.Sprintf("an array or struct of layout %04x", typ)
 }
 
-func (n note) root() string { return strconv.Itoa(n.field(rootShift, lenShift)) }
+func (n packedSignature) root() string { return strconv.Itoa(n.field(rootShift, lenShift)) }
 
-func (n note) length() string {
-	if length := n.field(lenShift, noteBits); length < digestedLen {
+func (n packedSignature) length() string {
+	if length := n.field(lenShift, signatureBits); length < digestedLen {
 		return strconv.Itoa(length)
 	}
 	return fmt.Sprintf("%d or more", digestedLen)
@@ -155,8 +155,8 @@ func (n note) length() string {
 
 // A claim is the signature that one member gave a collective.
 type claim struct {
-	rank int
-	note note
+	rank      int
+	signature packedSignature
 }
 
 // A typeError is pml.ErrType in other words.
@@ -169,26 +169,26 @@ func disagreement(a, b claim) error {
 	if a.rank > b.rank {
 		a, b = b, a
 	}
-	differ := func(what string, show func(note) string) error {
+	differ := func(what string, show func(packedSignature) string) error {
 		text := fmt.Sprintf("ranks %d and %d disagree on %s", a.rank, b.rank, what)
-		if show == nil || show(a.note) == show(b.note) {
+		if show == nil || show(a.signature) == show(b.signature) {
 			return errors.New(text)
 		}
-		return fmt.Errorf("%s: %s against %s", text, show(a.note), show(b.note))
+		return fmt.Errorf("%s: %s against %s", text, show(a.signature), show(b.signature))
 	}
-	switch diff, kind := a.note^b.note, a.note.kind(); {
+	switch diff, kind := a.signature^b.signature, a.signature.kind(); {
 	case diff.kind() != 0 || kind == Named:
-		return differ("which collective comes next", func(n note) string { return n.kind().String() })
+		return differ("which collective comes next", func(n packedSignature) string { return n.kind().String() })
 	case diff.field(typeShift, rootShift) != 0:
-		return typeError{differ("the element type", note.elementType)}
+		return typeError{differ("the element type", packedSignature.elementType)}
 	case diff.field(opShift, typeShift) != 0:
-		return differ("the operation", note.op)
+		return differ("the operation", packedSignature.op)
 	case diff.field(rootShift, lenShift) != 0:
-		return differ("the root", note.root)
+		return differ("the root", packedSignature.root)
 	case kind == KindGrid || kind == KindSubgrid:
 		return differ("the dimensions", nil)
 	case kind == KindAllgatherv || kind == KindReduceScatterv:
 		return differ("the blocks' lengths", nil)
 	}
-	return differ("the length", note.length)
+	return differ("the length", packedSignature.length)
 }

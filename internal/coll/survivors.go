@@ -8,7 +8,7 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-var errGivenUp = errors.New("the other ranks have given this one up")
+var errExcluded = errors.New("the other ranks have given this one up")
 
 // An agreement is a call that outlives members.
 type agreement struct {
@@ -26,21 +26,21 @@ type agreement struct {
 func Survivors(call *Call, awaitDeath func(btl.PeerID) error) (ranks []int) {
 	c := agreement{call, awaitDeath}
 	var view []byte // 1 for each member that is taken to be alive
-	greetings := c.offer(nil)
+	hellos := c.sendToOthers(nil)
 	for rank := range c.Members {
 		var alive byte
-		if rank == c.Rank || c.hear(rank, nil) {
+		if rank == c.Rank || c.receiveFrom(rank, nil) {
 			alive = 1
 		}
 		view = append(view, alive)
 	}
-	c.settle(greetings)
+	c.finishSends(hellos)
 
 	theirs := make([]byte, len(view))
 	for rank := range c.Members {
 		if rank == c.Rank {
-			c.settle(c.offer(view))
-		} else if c.hear(rank, theirs) {
+			c.finishSends(c.sendToOthers(view))
+		} else if c.receiveFrom(rank, theirs) {
 			copy(view, theirs)
 		}
 	}
@@ -51,13 +51,13 @@ func Survivors(call *Call, awaitDeath func(btl.PeerID) error) (ranks []int) {
 	}
 	c.Fail(c.Process.Lost(c.Members[c.Rank]))
 	if !slices.Contains(ranks, c.Rank) {
-		c.Fail(errGivenUp)
+		c.Fail(errExcluded)
 	}
 	return ranks
 }
 
-// offer starts sending data to every other member, and returns each one's request, if it has one.
-func (c agreement) offer(data []byte) []*pml.Request {
+// sendToOthers starts sending data to every other member, and returns each one's request, if it has one.
+func (c agreement) sendToOthers(data []byte) []*pml.Request {
 	requests := make([]*pml.Request, c.Size())
 	for rank, member := range c.Members {
 		if rank != c.Rank && c.OK() {
@@ -70,7 +70,7 @@ func (c agreement) offer(data []byte) []*pml.Request {
 	return requests
 }
 
-func (c agreement) settle(requests []*pml.Request) {
+func (c agreement) finishSends(requests []*pml.Request) {
 	for rank, r := range requests {
 		if r != nil {
 			_, err := c.finish(r)
@@ -79,8 +79,8 @@ func (c agreement) settle(requests []*pml.Request) {
 	}
 }
 
-// hear receives from a member, and reports whether it lived to send.
-func (c agreement) hear(from int, buf []byte) bool {
+// receiveFrom receives from a member, and reports whether it lived to send.
+func (c agreement) receiveFrom(from int, buf []byte) bool {
 	if !c.OK() {
 		return false
 	}

@@ -18,8 +18,8 @@ type teams struct {
 	seat, first, leader int
 	// alone says that this member is a team by itself, among others.
 	alone bool
-	// apart says that the members are on several hosts.
-	apart bool
+	// multiHost says that the members are on several hosts.
+	multiHost bool
 }
 
 // newTeams forms as many teams as there are seats or, if that is less, the power of two that reaches count.
@@ -67,7 +67,7 @@ func (g *Group) formTeams() {
 		count = teamCount(size, layout)
 	}
 	g.formed = newTeams(size, g.Rank, count)
-	g.formed.apart = layout.Runs > 1
+	g.formed.multiHost = layout.Runs > 1
 }
 
 // allreduceTeams is Allreduce for small data, or for two members.
@@ -77,12 +77,12 @@ func allreduceTeams(c *Call, r Reducer, send, recv []byte) {
 	case c.Size() == 1:
 		c.copy(recv, send)
 	case c.Rank != t.leader:
-		t.follow(c, send, recv)
+		t.sendToLeader(c, send, recv)
 	case t.alone:
-		t.double(c, r, send, recv)
+		t.recursiveDoubling(c, r, send, recv)
 	default:
 		t.gather(c, r, send, recv)
-		t.double(c, r, recv, recv)
+		t.recursiveDoubling(c, r, recv, recv)
 		for rank := t.first; rank < t.leader; rank++ {
 			c.Send(rank, recv)
 		}
@@ -90,11 +90,11 @@ func allreduceTeams(c *Call, r Reducer, send, recv []byte) {
 	}
 }
 
-// follow may receive while send, which may be recv, is still lent: no result comes before the leader has it all.
-func (t *teams) follow(c *Call, send, recv []byte) {
+// sendToLeader may receive while send, which may be recv, is still lent: no result comes before the leader has it all.
+func (t *teams) sendToLeader(c *Call, send, recv []byte) {
 	p := &c.pieces[0]
 	p.kernel, p.dst, p.theirsFirst = keepLeft, recv, true
-	if !c.ask(t.leader, send, p) {
+	if !c.sendAndAwait(t.leader, send, p) {
 		p.dst = nil
 		c.Receive(t.leader, recv)
 		c.Wait()
@@ -103,9 +103,9 @@ func (t *teams) follow(c *Call, send, recv []byte) {
 
 func keepLeft(dst, left, _ []byte) { copy(dst, left) }
 
-// collect waits for the receives from the rest of the team. The leader has sent nothing yet, so before it
+// awaitTeam waits for the receives from the rest of the team. The leader has sent nothing yet, so before it
 // sleeps it nudges those that are missing: one that disagrees might otherwise wait without ever being told.
-func (t *teams) collect(c *Call) {
+func (t *teams) awaitTeam(c *Call) {
 	missing := c.pending
 	done := func() bool {
 		for len(missing) > 0 && missing[0].request.Done() {
@@ -116,7 +116,7 @@ func (t *teams) collect(c *Call) {
 	if c.OK() && !c.Context.Linger(c.ctx, done, &c.sig) {
 		for i, p := range c.pending {
 			if !p.request.Done() {
-				c.Context.Nudge(c.Members[t.first+i], c.envelope())
+				c.Context.SendSignature(c.Members[t.first+i], c.envelope())
 			}
 		}
 	}
@@ -135,7 +135,7 @@ func (t *teams) gather(c *Call, r Reducer, send, recv []byte) {
 	for rank := t.first; rank < t.leader; rank++ {
 		c.Receive(rank, held(rank))
 	}
-	t.collect(c)
+	t.awaitTeam(c)
 	// A node's result takes the place of its first member's data.
 	merge := func(left, right int) { c.combine(r, held(left), held(left), held(right)) }
 	end := t.seat + t.width
@@ -152,9 +152,9 @@ func (t *teams) gather(c *Call, r Reducer, send, recv []byte) {
 	c.copy(recv, held(t.first))
 }
 
-// double swaps partial results between leaders 1, 2, 4, ... teams apart.
-func (t *teams) double(c *Call, r Reducer, mine, recv []byte) {
-	r = c.suit(r, len(mine))
+// recursiveDoubling swaps partial results between leaders 1, 2, 4, ... teams apart.
+func (t *teams) recursiveDoubling(c *Call, r Reducer, mine, recv []byte) {
+	r = c.withPieceSize(r, len(mine))
 	segment := r.segment()
 	spare := c.borrow(min(segment, len(mine)))
 	for distance := t.width; distance < t.seats; distance *= 2 {
@@ -167,13 +167,13 @@ func (t *teams) double(c *Call, r Reducer, mine, recv []byte) {
 	}
 }
 
-// doubleShort is double for one piece and the signature's operation. It sends the same messages, and takes them with less work.
-func (t *teams) doubleShort(c *Call, mine, recv []byte) {
+// recursiveDoublingSmall is double for one piece and the signature's operation. It sends the same messages, and takes them with less work.
+func (t *teams) recursiveDoublingSmall(c *Call, mine, recv []byte) {
 	for distance := t.width; distance < t.seats; distance *= 2 {
 		partner := t.leaderAt(t.seat ^ distance)
 		p := &c.pieces[0]
 		p.kernel, p.dst, p.mine, p.theirsFirst = c.sig.Type.KernelFor(c.sig.Op, len(mine)), recv, mine, partner < c.Rank
-		if !c.ask(partner, mine, p) {
+		if !c.sendAndAwait(partner, mine, p) {
 			theirs := c.borrow(len(mine))
 			c.Receive(partner, theirs)
 			if c.Wait() {

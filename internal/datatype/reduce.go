@@ -108,9 +108,9 @@ func xor[N anyInteger](dst, left, right []byte) {
 	}
 }
 
-// partner returns what to combine with l. Of two NaNs the left one wins, where
+// rightOperand returns what to combine with l. Of two NaNs the left one wins, where
 // the processor would go by an order of operands that is the compiler's choice.
-func partner[F anyFloat](l, r F) F {
+func rightOperand[F anyFloat](l, r F) F {
 	if isNaN(l) {
 		return l
 	}
@@ -122,14 +122,14 @@ func isNaN[F anyFloat](f F) bool { return f != f } //nolint:gocritic // math.IsN
 func floatSum[F anyFloat](dst, left, right []byte) {
 	d, l, r := Operands[F](dst, left, right)
 	for i := range d {
-		d[i] = l[i] + partner(l[i], r[i])
+		d[i] = l[i] + rightOperand(l[i], r[i])
 	}
 }
 
 func floatProduct[F anyFloat](dst, left, right []byte) {
 	d, l, r := Operands[F](dst, left, right)
 	for i := range d {
-		d[i] = l[i] * partner(l[i], r[i])
+		d[i] = l[i] * rightOperand(l[i], r[i])
 	}
 }
 
@@ -138,7 +138,7 @@ func floatProduct[F anyFloat](dst, left, right []byte) {
 func floatLeast[F anyFloat](dst, left, right []byte) {
 	d, l, r := Operands[F](dst, left, right)
 	for i := range d {
-		if a, b := l[i], partner(l[i], r[i]); isNaN(b) {
+		if a, b := l[i], rightOperand(l[i], r[i]); isNaN(b) {
 			d[i] = a + b
 		} else {
 			d[i] = min(a, b)
@@ -149,7 +149,7 @@ func floatLeast[F anyFloat](dst, left, right []byte) {
 func floatGreatest[F anyFloat](dst, left, right []byte) {
 	d, l, r := Operands[F](dst, left, right)
 	for i := range d {
-		if a, b := l[i], partner(l[i], r[i]); isNaN(b) {
+		if a, b := l[i], rightOperand(l[i], r[i]); isNaN(b) {
 			d[i] = a + b
 		} else {
 			d[i] = max(a, b)

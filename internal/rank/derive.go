@@ -11,26 +11,26 @@ import (
 )
 
 // A wish is one rank's part in a split.
-type wish struct{ color, key int }
+type splitArgs struct{ color, key int }
 
 // Split returns the communicator of the ranks with this one's color, or nil if that is negative or call fails.
 func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
 	id := c.rank.Reserve(call)
 	defer func() { c.rank.Unreserve(id, call.Err()) }()
-	wishes := make([]wish, len(c.Members()))
-	wishes[c.Rank()] = wish{color, key}
-	block := func(rank int) []byte { return raw.BytesOf(&wishes[rank]) }
+	all := make([]splitArgs, len(c.Members()))
+	all[c.Rank()] = splitArgs{color, key}
+	block := func(rank int) []byte { return raw.BytesOf(&all[rank]) }
 	coll.Allgather(call, block(c.Rank()), block)
 	if !call.Wait() || color < 0 {
 		return nil
 	}
 	var ranks []int
-	for rank, w := range wishes {
+	for rank, w := range all {
 		if w.color == color {
 			ranks = append(ranks, rank)
 		}
 	}
-	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(wishes[a].key, wishes[b].key) })
+	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(all[a].key, all[b].key) })
 	return c.derive(id, ranks)
 }
 

@@ -98,8 +98,8 @@ func (r *Rank) beginUnlocked(name string) (end func()) {
 	}
 }
 
-// WrapUp saves the trace and the profile of a rank that is about to die. It needs no lock.
-func (r *Rank) WrapUp() {
+// SaveTrace saves the trace and the profile of a rank that is about to die. It needs no lock.
+func (r *Rank) SaveTrace() {
 	r.feed.WrapUp()
 	r.files.Flush()
 	if r.feed != nil && r.gorun != nil {

@@ -15,7 +15,7 @@ import (
 // Only the launcher can tell a death from a broken link, after which gorun ends one of the two processes.
 // Under other launchers no verdict comes, and neighbours ends the job.
 type losses struct {
-	unsettled map[btl.PeerID]struct{}
+	unconfirmed map[btl.PeerID]struct{}
 	// worker is the first loss of a worker for which nobody will end this rank or the job.
 	worker error
 }
@@ -23,7 +23,7 @@ type losses struct {
 // linkLost is the process's OnLoss.
 func (r *Rank) linkLost(peer btl.PeerID, cause error) {
 	if int(peer) < r.Process.Ranks || r.gorun != nil && !ownWorker(r.launcher.Job(), r.Process.Settings) {
-		r.losses.unsettled[peer] = struct{}{}
+		r.losses.unconfirmed[peer] = struct{}{}
 		r.launcher.Lost(int(peer), cause)
 	} else if r.losses.worker == nil {
 		// It must not be ErrPeerFailed, which programs answer with another Shrink.
@@ -37,14 +37,14 @@ func (r *Rank) RankFailed(rank int, cause error) {
 	defer r.Engine.Unlock()
 	r.Engine.CatchUp() // its last messages may have arrived
 	r.Process.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
-	delete(r.losses.unsettled, btl.PeerID(rank))
+	delete(r.losses.unconfirmed, btl.PeerID(rank))
 	r.Process.Room.Broadcast()
 	r.Engine.Push()
 }
 
-// awaitVerdicts waits until every peer that this rank has lost is known to have ended.
-func (r *Rank) awaitVerdicts() error {
-	for len(r.losses.unsettled) > 0 && r.Process.Lost(r.Process.Self) == nil {
+// awaitConfirmedLosses waits until every peer that this rank has lost is known to have ended.
+func (r *Rank) awaitConfirmedLosses() error {
+	for len(r.losses.unconfirmed) > 0 && r.Process.Lost(r.Process.Self) == nil {
 		if err := r.Engine.Wait(context.Background(), &r.Process.Room, progress.Label("the launcher's verdict on a lost link")); err != nil {
 			return err
 		}
@@ -59,5 +59,5 @@ func (r *Rank) awaitDeath(peer btl.PeerID) error {
 			return err
 		}
 	}
-	return r.awaitVerdicts()
+	return r.awaitConfirmedLosses()
 }

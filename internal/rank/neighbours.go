@@ -19,8 +19,8 @@ import (
 const (
 	// neighboursContext is the pml context of the last barrier. No communicator has this id.
 	neighboursContext = 1 << 61
-	// launcherFirst lets a launcher that notices a death end the job itself, with the dead rank's status.
-	launcherFirst = time.Second
+	// launcherGrace lets a launcher that notices a death end the job itself, with the dead rank's status.
+	launcherGrace = time.Second
 )
 
 // neighbours does what only gorun can be relied on for: it ends the job when a rank is lost,
@@ -34,9 +34,9 @@ type neighbours struct {
 	linkTimeout      time.Duration
 	// leaving says that all ranks have finished, so that any of them may hang up.
 	leaving bool
-	// verdict is set at the first loss, and ends the job unless this rank has closed by then.
-	verdict *time.Timer
-	ending  sync.Once
+	// abortTimer is set at the first loss, and ends the job unless this rank has closed by then.
+	abortTimer *time.Timer
+	ending     sync.Once
 }
 
 // unsupervised reports whether there are other ranks, and a launcher that may overlook their end.
@@ -63,7 +63,7 @@ func (r *Rank) meetNeighbours() (err error) {
 	r.neighbours = n
 	r.Process.OnFailure(n.lost)
 	for _, peer := range slices.Concat(n.parent, n.children) {
-		n.messages.Nudge(peer, pml.Envelope{}) // some transports connect only for a message
+		n.messages.SendSignature(peer, pml.Envelope{}) // some transports connect only for a message
 		if err := r.Process.Lost(peer); err != nil {
 			n.lost(peer, err)
 		}
@@ -90,14 +90,14 @@ func treeOf(rank, size btl.PeerID) (parent, children []btl.PeerID) {
 
 func (n *neighbours) lost(peer btl.PeerID, err error) {
 	switch {
-	case peer == bml.Everyone && errors.Is(err, btl.ErrClosed) && n.leaving && n.verdict != nil:
-		n.verdict.Stop()
-	case peer == bml.Everyone || int(peer) >= n.rank.Process.Ranks || n.verdict != nil:
+	case peer == bml.Everyone && errors.Is(err, btl.ErrClosed) && n.leaving && n.abortTimer != nil:
+		n.abortTimer.Stop()
+	case peer == bml.Everyone || int(peer) >= n.rank.Process.Ranks || n.abortTimer != nil:
 	case n.leaving:
 		// If the peer has passed the launcher's barrier, this rank is about to. If it has died, nobody will.
-		n.verdict = time.AfterFunc(n.linkTimeout, func() { n.endJob(err) })
+		n.abortTimer = time.AfterFunc(n.linkTimeout, func() { n.endJob(err) })
 	default:
-		n.verdict = time.AfterFunc(launcherFirst, func() { n.endJob(err) })
+		n.abortTimer = time.AfterFunc(launcherGrace, func() { n.endJob(err) })
 	}
 }
 
@@ -108,7 +108,7 @@ func (n *neighbours) endJob(cause error) {
 // endJob prints the cause, and has the launcher of an unsupervised rank kill the job. It needs no lock.
 func (r *Rank) endJob(cause error) {
 	fmt.Fprintf(os.Stderr, "mpi: rank %d ends the job: %v\n", r.launcher.Job().Rank, cause)
-	r.WrapUp()
+	r.SaveTrace()
 	r.launcher.Abort(boot.Failure{Code: 1, Reason: cause.Error(), Follows: TroubleOf(cause)})
 }
 
@@ -125,26 +125,26 @@ func (n *neighbours) awaitAll(ctx context.Context) error {
 	n.rank.Engine.Unlock()
 	if errors.Is(err, btl.ErrPeerFailed) {
 		// To return now would make this rank hang up, and its other neighbours blame it.
-		time.Sleep(launcherFirst)
+		time.Sleep(launcherGrace)
 		n.endJob(err)
 	}
 	return err
 }
 
 func (n *neighbours) barrier(ctx context.Context) error {
-	if err := n.hear(ctx, n.children); err != nil {
+	if err := n.receiveFrom(ctx, n.children); err != nil {
 		return err
 	}
-	if err := n.tell(ctx, n.parent); err != nil {
+	if err := n.sendTo(ctx, n.parent); err != nil {
 		return err
 	}
-	if err := n.hear(ctx, n.parent); err != nil {
+	if err := n.receiveFrom(ctx, n.parent); err != nil {
 		return err
 	}
-	return n.tell(ctx, n.children)
+	return n.sendTo(ctx, n.children)
 }
 
-func (n *neighbours) hear(ctx context.Context, peers []btl.PeerID) error {
+func (n *neighbours) receiveFrom(ctx context.Context, peers []btl.PeerID) error {
 	for _, peer := range peers {
 		r := n.messages.Receive(peer, pml.Pattern{Source: int32(peer)}, nil)
 		if _, err := r.Wait(ctx, r.Generation()); err != nil {
@@ -154,7 +154,7 @@ func (n *neighbours) hear(ctx context.Context, peers []btl.PeerID) error {
 	return nil
 }
 
-func (n *neighbours) tell(ctx context.Context, peers []btl.PeerID) error {
+func (n *neighbours) sendTo(ctx context.Context, peers []btl.PeerID) error {
 	for _, peer := range peers {
 		r, err := n.messages.Send(peer, pml.Envelope{Source: int32(n.rank.Process.Self)}, nil)
 		n.rank.Engine.Push()

@@ -45,14 +45,14 @@ type Rank struct {
 	// worker is the rank's own, with --dpu off.
 	worker *worker.Worker
 	// session holds the host's worker, on its first rank, where the launcher provides none.
-	session   *offload.Session
-	world     *Comm
-	self      *Comm
-	comms     map[*Comm]struct{}
-	resources map[Resource]struct{}
-	losses    losses
-	witnessed witnessed
-	closing   atomic.Bool
+	session      *offload.Session
+	world        *Comm
+	self         *Comm
+	comms        map[*Comm]struct{}
+	resources    map[Resource]struct{}
+	losses       losses
+	errorHistory errorHistory
+	closing      atomic.Bool
 }
 
 // A Resource holds memory that must go when the rank closes, if it has not gone before.
@@ -84,7 +84,7 @@ func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) 
 	}
 	launcher.Watch(r)
 	if r.gorun != nil {
-		operror.Observe(r.witness)
+		operror.Observe(r.observeError)
 	}
 	if r.session != nil {
 		go r.watchWorker()
@@ -130,7 +130,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	r.Port = client.NewPort(r.Process, workerID)
 	r.Logs, r.Initiator = client.NewLogs(r.Port), client.NewInitiator(r.Process, r.Messages)
 	r.Process.OnFailure(r.peerFailed)
-	r.Process.OnLoss, r.losses.unsettled = r.linkLost, map[btl.PeerID]struct{}{}
+	r.Process.OnLoss, r.losses.unconfirmed = r.linkLost, map[btl.PeerID]struct{}{}
 
 	members := make([]btl.PeerID, job.Size)
 	for i := range members {
@@ -153,9 +153,9 @@ func (r *Rank) Supervised() bool { return r.gorun != nil && r.gorun.Connected() 
 // Abort has the launcher end the job, and closes this rank. It takes the lock.
 func (r *Rank) Abort(code int, cause error) {
 	if !r.Supervised() {
-		r.WrapUp() // other launchers kill the rank at once
+		r.SaveTrace() // other launchers kill the rank at once
 	}
-	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Follows: TroubleOf(cause), Predates: r.witnessed.predates(cause)})
+	r.launcher.Abort(boot.Failure{Code: code, Reason: cause.Error(), Follows: TroubleOf(cause), Predates: r.errorHistory.predates(cause)})
 	if !r.closing.Swap(true) {
 		_ = r.shutDown() // cause is what matters
 	}

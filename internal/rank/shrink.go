@@ -58,7 +58,7 @@ func (c *Comm) agree(s *shrinking) {
 	call := c.recovery.Begin(context.Background(), coll.Signature{Kind: coll.KindShrink})
 	id := r.Reserve(call)
 	defer func() { r.Unreserve(id, s.err) }()
-	call.Fail(r.awaitVerdicts())
+	call.Fail(r.awaitConfirmedLosses())
 	ranks := coll.Survivors(call, r.awaitDeath)
 	s.err = call.End()
 	if s.err == nil {

@@ -16,8 +16,8 @@ import (
 
 // ownWorker reports whether the ranks have to find their worker themselves, because the launcher provides none.
 func ownWorker(job boot.Job, values settings.Values) bool {
-	wish := values[settings.DPU]
-	return job.Worker == nil && wish != "" && wish != settings.DPUOff
+	placement := values[settings.DPU]
+	return job.Worker == nil && placement != "" && placement != settings.DPUOff
 }
 
 // exchange swaps addresses with the other ranks. It sets job.Worker if this host's first rank has found the worker.
@@ -66,15 +66,15 @@ func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 			r.files.Add(trace.WorkerSource(job.Size+job.Rank, job.Host), s, taken)
 		},
 	}
-	wish := r.Process.Settings[settings.DPU]
-	if wish == settings.DPULocal {
+	placement := r.Process.Settings[settings.DPU]
+	if placement == settings.DPULocal {
 		r.session, err = offload.Spawn(spec)
 	} else {
 		name, _ := os.Hostname()
-		r.session, err = offload.Dial(ctx, offload.AddressFor(wish, name), spec)
+		r.session, err = offload.Dial(ctx, offload.AddressFor(placement, name), spec)
 	}
 	if err != nil {
-		return fmt.Errorf("%s=%s: %w", settings.DPU, wish, err)
+		return fmt.Errorf("%s=%s: %w", settings.DPU, placement, err)
 	}
 	return nil
 }
@@ -98,15 +98,15 @@ func (r *Rank) closeWorker() {
 
 // placeWorker returns the peer that will execute the appends and scatters to this rank.
 func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
-	wish := r.Process.Settings[settings.DPU]
+	placement := r.Process.Settings[settings.DPU]
 	switch {
-	case wish == settings.DPUOff || (wish == "" && job.Worker == nil):
+	case placement == settings.DPUOff || (placement == "" && job.Worker == nil):
 	case job.Worker == nil:
-		return 0, fmt.Errorf("%s=%s: this host's first rank has no DPU worker; give all its ranks the same setting", settings.DPU, wish)
+		return 0, fmt.Errorf("%s=%s: this host's first rank has no DPU worker; give all its ranks the same setting", settings.DPU, placement)
 	case r.Process.Shares(job.Worker, r.Process.JobReach()):
 		return r.Process.Introduce(job.Worker)
-	case wish != "":
-		return 0, fmt.Errorf("%s=%s: no allowed transport reaches the DPU worker", settings.DPU, wish)
+	case placement != "":
+		return 0, fmt.Errorf("%s=%s: no allowed transport reaches the DPU worker", settings.DPU, placement)
 	case job.LocalRank == 0:
 		slog.Warn("no allowed transport reaches the DPU worker: ranks execute appends and scatters themselves", "host", job.Host)
 	}

@@ -71,7 +71,7 @@ func (p *plugin) mailbox(call worker.Call) (*mailbox, error) {
 	if !wire.Owns(call.From, call.Client) {
 		return nil, wire.ErrUnknownClient
 	}
-	if err := p.Messages.Context(wire.MailboxContext(call.Client)).Refusal(0); err != nil {
+	if err := p.Messages.Context(wire.MailboxContext(call.Client)).Revoked(0); err != nil {
 		return nil, err
 	}
 	m := p.mailboxes[call.Client]

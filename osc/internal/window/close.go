@@ -43,14 +43,14 @@ func (w *Window) lastFence(ctx context.Context) ([]Drop, error) {
 	if !broken && !pml.Relayed(err) || errors.Is(err, btl.ErrPeerFailed) {
 		return drops, err
 	}
-	more, err := w.fence(ctx, w.comm.Spare(), closingCall)
+	more, err := w.fence(ctx, w.comm.Recovery(), closingCall)
 	return append(drops, more...), err
 }
 
 // desert tells the other ranks that this one gives the window up, by failing the spare group.
 // If another rank's failure is the cause, that rank has told them.
 func (w *Window) desert(during string, cause error) {
-	call := w.comm.Spare().Begin(context.Background(), coll.Signature{Name: during})
+	call := w.comm.Recovery().Begin(context.Background(), coll.Signature{Name: during})
 	call.Fail(cause)
 	_ = call.End() // cause is the error to tell
 }
@@ -58,7 +58,7 @@ func (w *Window) desert(during string, cause error) {
 // watchDesertion ends the waits that name no rank once any rank has deserted, as a death does.
 // A receive that nothing matches is what hears the spare group fail.
 func (w *Window) watchDesertion() {
-	r := w.comm.Spare().Context.Receive(w.rank.Process.Self, pml.Pattern{Source: int32(w.comm.Rank()), Tag: math.MaxUint64}, nil)
+	r := w.comm.Recovery().Context.Receive(w.rank.Process.Self, pml.Pattern{Source: int32(w.comm.Rank()), Tag: math.MaxUint64}, nil)
 	r.Notify(progress.CompletionFunc(func(err error) {
 		r.Free()
 		if w.state == open && pml.Relayed(err) {
