@@ -60,7 +60,7 @@ func (a *awaited) String() string {
 	return (&Request{Envelope: a.Envelope, layer: a.context.layer, context: a.context, peer: a.peer}).String()
 }
 
-// Linger is progress.Engine.Linger for a condition on requests.
+// Linger is progress.Engine.PollUntil for a condition on requests.
 func (c *Context) Linger(ctx context.Context, done func() bool, what fmt.Stringer) bool {
-	return c.layer.process.Engine.Linger(ctx, &c.layer.Completed, done, what)
+	return c.layer.process.Engine.PollUntil(ctx, &c.layer.Completed, done, what)
 }

@@ -27,7 +27,7 @@ func (p *patience) Err() error {
 // Linger polls until done, which only a broadcast of s makes true, and reports whether it got there.
 // It gives up where Wait would sleep, or after maxLinger. It is for a waiter that many others are waiting for:
 // once those that share its core have had their turn, it keeps the core a little for the rest.
-func (e *Engine) Linger(ctx context.Context, s *Signal, done func() bool, what fmt.Stringer) bool {
+func (e *Engine) PollUntil(ctx context.Context, s *Signal, done func() bool, what fmt.Stringer) bool {
 	if e.Trace != nil {
 		defer e.Trace.Wait(what).End()
 	}

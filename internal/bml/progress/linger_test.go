@@ -20,7 +20,7 @@ func TestLingerEndsThoughTheTransportsNeverFallQuiet(t *testing.T) {
 		e := New(Policy{Spin: time.Hour})
 		e.src = scripted{poll: poll, arm: func() bool { return true }}
 		e.Lock()
-		assert.False(t, e.Linger(ctx, &s, func() bool { return ctx.Err() != nil }, Label("")), name)
+		assert.False(t, e.PollUntil(ctx, &s, func() bool { return ctx.Err() != nil }, Label("")), name)
 		e.Unlock()
 		e.Stop()
 		cancel()
