@@ -2,6 +2,7 @@ package osc
 
 import (
 	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/osc/internal/queue"
 	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
@@ -9,7 +10,8 @@ import (
 type Option func(*config)
 
 type config struct {
-	window window.Options
+	window    window.Options
+	queueSize int
 }
 
 // NICAtomics lets Accumulate, GetAccumulate, FetchOp, CompareSwap and Scatter use the network's own
@@ -20,16 +22,16 @@ func NICAtomics() Option { return func(c *config) { c.window.NICAtomics = true }
 
 // QueueSize sets how many bytes of records this rank's queue holds. The default is 4 MiB, and the least 256 bytes.
 // A record may be larger than that. Windows ignore the option.
-func QueueSize(bytes int) Option { return func(c *config) { c.window.QueueSize = bytes } }
+func QueueSize(bytes int) Option { return func(c *config) { c.queueSize = bytes } }
 
 // configure completes base with the element type and the options.
-func configure[T any](base window.Options, opts []Option) window.Options {
-	c := config{base}
+func configure[T any](base window.Options, opts []Option) config {
+	c := config{window: base, queueSize: queue.DefaultSize}
 	c.window.Type, c.window.Invalid = datatype.Of[T]()
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&c)
 		}
 	}
-	return c.window
+	return c
 }

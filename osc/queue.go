@@ -7,6 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/osc/internal/queue"
 	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
@@ -14,7 +15,7 @@ import (
 // any rank. They travel as appends do, through the target's DPU worker, but in bounded memory.
 // Its methods are safe from any goroutine.
 type Queue[T any] struct {
-	q *window.Queue
+	q *queue.Queue
 	// inConsumer marks the consumer's handle, on which a call that waits for consumers could wait for itself.
 	inConsumer bool
 }
@@ -30,11 +31,11 @@ func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T],
 	if c.Size() == 0 {
 		return nil, wrap.Op("NewQueue", errNilComm)
 	}
-	o := configure[T](window.Options{QueueSize: window.DefaultQueueSize}, opts)
+	o := configure[T](window.Options{}, opts)
 	if consume == nil {
-		o.Invalid = errors.New("nil consumer")
+		o.window.Invalid = errors.New("nil consumer")
 	}
-	q, err := window.OpenQueue(ctx, (*rank.Comm)(c), o)
+	q, err := queue.Open(ctx, (*rank.Comm)(c), o.window, o.queueSize)
 	if err != nil {
 		return nil, wrap.Op("NewQueue", err)
 	}
@@ -43,7 +44,7 @@ func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T],
 	return &Queue[T]{q: q}, nil
 }
 
-func (q *Queue[T]) inner() *window.Queue {
+func (q *Queue[T]) inner() *queue.Queue {
 	if q == nil {
 		return nil
 	}

@@ -36,7 +36,7 @@ func open[T any](ctx context.Context, c *mpi.Comm, o window.Options, opts []Opti
 	if c.Size() == 0 {
 		return nil, errNilComm
 	}
-	w, err := window.Open(ctx, (*rank.Comm)(c), configure[T](o, opts))
+	w, err := window.Open(ctx, (*rank.Comm)(c), configure[T](o, opts).window)
 	if err != nil {
 		return nil, err
 	}

@@ -107,13 +107,13 @@ func (w *Window) retireSegment() {
 	if w.segment != nil {
 		w.segment.CloseFile()
 		w.retiring = w.segment
-		w.retireUnlessLent()
+		w.retireUnlessReading()
 	}
 }
 
-// retireUnlessLent does not put zeros in the place of a record that a queue's consumer is reading. That calls it again.
-func (w *Window) retireUnlessLent() {
-	if w.retiring != nil && !w.lent {
+// retireUnlessReading does not put zeros in the place of a record that a queue's consumer is reading. That calls it again.
+func (w *Window) retireUnlessReading() {
+	if w.retiring != nil && !w.reading {
 		w.retiring.Retire()
 		w.retiring = nil
 	}

@@ -24,8 +24,6 @@ type Options struct {
 	// With Borrow set the part is Memory, and otherwise it is allocated.
 	Borrow bool
 	Memory []byte
-	// QueueSize is for OpenQueue, in bytes.
-	QueueSize int
 	// NICAtomics asks for a nic.
 	NICAtomics bool
 }

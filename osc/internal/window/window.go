@@ -38,11 +38,11 @@ type Window struct {
 	local []byte
 	// segment backs local, unless that is the caller's or empty.
 	segment *shm.Segment
-	// retiring is the segment while its retirement waits for lent.
+	// retiring is the segment while its retirement waits for reading.
 	retiring *shm.Segment
-	// lent says that a queue's consumer is reading local, without the lock.
-	lent bool
-	fate fate
+	// reading says that a queue's consumer is reading local, without the lock.
+	reading bool
+	fate    fate
 	// ownPart is the part of the target that is this rank, if it has been addressed.
 	ownPart *[]byte
 	region  *bml.Region

@@ -1,4 +1,4 @@
-package window
+package queue
 
 import (
 	"context"
@@ -11,43 +11,43 @@ import (
 type consumer struct {
 	*Queue
 	consume func(record []byte) error
-	large   assembly
+	large   partialRecords
 	arrived chan error
 }
 
 // Start has consume called for each record that arrives. The goroutine ends when the window or the rank closes.
 func (q *Queue) Start(consume func(record []byte) error) {
-	c := &consumer{Queue: q, consume: consume, large: assembly{}, arrived: make(chan error, 1)}
+	c := &consumer{Queue: q, consume: consume, large: partialRecords{}, arrived: make(chan error, 1)}
 	go c.run()
 }
 
 func (c *consumer) run() {
-	c.w.rank.Engine.Lock()
+	c.engine.Lock()
 	var err error
-	for err == nil && c.w.state != closed {
-		switch end := min(c.w.log.Len(), len(c.w.local)); {
+	for err == nil && !c.window.IsClosed() {
+		end := min(c.window.Log.Len(), c.size)
+		switch {
 		case end > c.read:
-			c.batch(end)
-		case c.read > len(c.w.local)/2:
-			// A pack is at most half the window, so none waits for room until now.
+			c.consumeBatch(end)
+		case c.read > c.size/2:
+			// A pack takes at most half the window, so none has had to wait for room before this point.
 			err = c.rewind()
 		default:
 			err = c.sleep()
 		}
 	}
-	if c.w.state == open {
+	if c.window.IsOpen() {
 		c.fail(err)
 	}
 	c.asleep = true
-	c.announce()
-	c.w.rank.Engine.Unlock()
+	c.wakeWaiters()
+	c.engine.Unlock()
 }
 
-// batch consumes the frames up to end, without the lock.
-func (c *consumer) batch(end int) {
-	frames := c.w.Local()[c.read:end]
-	c.w.lent = true
-	c.w.rank.Engine.Unlock()
+// consumeBatch consumes the frames up to end, without the lock.
+func (c *consumer) consumeBatch(end int) {
+	frames := c.window.BeginRead()[c.read:end]
+	c.engine.Unlock()
 	var count uint64
 	err := errExited
 	defer func() {
@@ -55,20 +55,20 @@ func (c *consumer) batch(end int) {
 		if p := recover(); p != nil {
 			err, exited = fmt.Errorf("the consumer panicked: %v\n%s", p, debug.Stack()), false
 		}
-		c.w.rank.Engine.Lock()
-		c.read, c.w.lent, c.consumed = end, false, c.consumed+count
-		c.w.retireUnlessLent()
+		c.engine.Lock()
+		c.read, c.consumed = end, c.consumed+count
+		c.window.EndRead()
 		c.fail(err)
-		c.announce()
+		c.wakeWaiters()
 		if exited {
-			c.w.rank.Engine.Unlock()
+			c.engine.Unlock()
 			go c.run()
 		}
 	}()
 	count, err = c.deliver(frames)
 }
 
-// errExited stands for a call of runtime.Goexit, as by t.FailNow.
+// errExited is the result of a consumer that has called runtime.Goexit, as t.FailNow does.
 var errExited = errors.New("the consumer ended its goroutine")
 
 func (c *consumer) deliver(frames []byte) (count uint64, err error) {
@@ -93,28 +93,28 @@ func (c *consumer) deliver(frames []byte) (count uint64, err error) {
 }
 
 func (c *consumer) rewind() error {
-	rewound, err := c.w.log.RewindFrom(context.Background(), c.read)
+	rewound, err := c.window.Log.RewindFrom(context.Background(), c.read)
 	if rewound {
 		c.read = 0
 	}
 	return err
 }
 
-// sleep waits for more frames. Polling for them would take the lock from this rank's pushers, and send their packs half empty.
+// sleep waits for more frames. It does not poll, because a poller would keep the lock from this rank's senders and
+// would send their packs half empty.
 func (c *consumer) sleep() error {
-	rank := c.w.rank
-	c.w.log.Notify(c.read+1, func(err error) { c.arrived <- err })
+	c.window.Log.Notify(c.read+1, func(err error) { c.arrived <- err })
 	if c.emitted {
 		c.emitted = false
-		rank.Engine.Release()
+		c.engine.Release()
 	}
-	rank.Engine.Push()
+	c.engine.Push()
 	c.asleep = true
-	c.announce()
-	rank.Engine.Unlock()
-	rank.Engine.Wake()
+	c.wakeWaiters()
+	c.engine.Unlock()
+	c.engine.Wake()
 	err := <-c.arrived
-	rank.Engine.Lock()
+	c.engine.Lock()
 	c.asleep = false
 	return err
 }

@@ -1,4 +1,4 @@
-package window
+package queue
 
 import (
 	"encoding/binary"
@@ -7,8 +7,8 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 )
 
-// A queue's window holds frames. Each starts with a little-endian 32-bit word, which has
-// the kind in its low byte and the body's length above. Word and body are each padded.
+// A queue's window holds frames. Each starts with a little-endian 32-bit word, which has the kind in its low byte and
+// the body's length in the others. The word and the body are each padded to the queue's alignment.
 type frameKind uint8
 
 const (
@@ -20,7 +20,8 @@ const (
 	abandonFrame
 )
 
-// partHeader holds a record's id (its origin, and a number that the origin gave it) and then its size.
+// partHeader is the size of a part's header. That holds the record's id, which is its origin and a number that the
+// origin gave it, and then the record's size.
 const partHeader = 16
 
 // A framing is the alignment of a queue's frames and of their bodies: 4 or 8.
@@ -33,7 +34,7 @@ func framingFor(elemSize int) framing {
 	return 4
 }
 
-// size returns that of a frame whose body has n bytes.
+// size returns the size of a frame whose body has n bytes.
 func (f framing) size(n int) int { return (n + 2*int(f) - 1) & -int(f) }
 
 // maxBody returns the longest body in a frame of at most size bytes.
@@ -45,7 +46,7 @@ func (f framing) begin(frame []byte, kind frameKind, n int) []byte {
 	return frame[f:]
 }
 
-// parse reads the frame at the start of b. Its kind is 0 if b holds no whole one.
+// parse reads the frame at the start of b. It returns the kind 0 if b does not hold a complete frame.
 func (f framing) parse(b []byte) (kind frameKind, body []byte) {
 	if len(b) < int(f) {
 		return 0, nil
@@ -60,11 +61,11 @@ func (f framing) parse(b []byte) (kind frameKind, body []byte) {
 
 var errBadFrame = fmt.Errorf("%w: damaged record in a queue", btl.ErrProtocol)
 
-// An assembly holds the large records that have begun to arrive, by id.
-type assembly map[uint64][]byte
+// partialRecords holds the large records that have begun to arrive, by id.
+type partialRecords map[uint64][]byte
 
-// add takes any frame but a whole one, and returns the record that it completes, if any.
-func (a assembly) add(kind frameKind, body []byte) ([]byte, error) {
+// add takes a partFrame or an abandonFrame, and returns the record that it completes, if any.
+func (a partialRecords) add(kind frameKind, body []byte) ([]byte, error) {
 	if kind != partFrame && kind != abandonFrame || len(body) < partHeader {
 		return nil, errBadFrame
 	}

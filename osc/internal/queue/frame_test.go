@@ -1,4 +1,4 @@
-package window
+package queue
 
 import (
 	"encoding/binary"
@@ -26,7 +26,7 @@ func TestFramesAreAlignedAndNeverReadBeyondTheirEnd(t *testing.T) {
 }
 
 func TestAssemblyKeepsRecordsApart(t *testing.T) {
-	a := assembly{}
+	a := partialRecords{}
 	add := func(kind frameKind, id, size uint64, part string) (string, error) {
 		le := binary.LittleEndian
 		record, err := a.add(kind, append(le.AppendUint64(le.AppendUint64(nil, id), size), part...))
