@@ -2,7 +2,6 @@ package pml
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -58,9 +57,4 @@ func (c *Context) offerAwaited(from btl.PeerID, e Envelope, data []byte) bool {
 
 func (a *awaited) String() string {
 	return (&Request{Envelope: a.Envelope, layer: a.context.layer, context: a.context, peer: a.peer}).String()
-}
-
-// Linger is progress.Engine.PollUntil for a condition on requests.
-func (c *Context) Linger(ctx context.Context, done func() bool, what fmt.Stringer) bool {
-	return c.layer.process.Engine.PollUntil(ctx, &c.layer.Completed, done, what)
 }

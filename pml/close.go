@@ -47,7 +47,7 @@ func (c *Context) Close() {
 	for _, peer := range c.watchers {
 		c.reportClosed(peer)
 	}
-	c.matcher, c.screen, c.closing = matcher{}, nil, closing{closed: true, sweepDue: true}
+	c.matcher, c.checker, c.closing = matcher{}, nil, closing{closed: true, sweepDue: true}
 	l.last = nil
 	if c.failure == nil {
 		delete(l.contexts, c.id)

@@ -26,8 +26,8 @@ type Context struct {
 	revokedFrom uint64
 	// memberLost, if not nil, fails the receives from AnySource that would have to wait.
 	memberLost error
-	// screen, if not nil, sees every arriving message before it is matched.
-	screen func(Envelope)
+	// checker, if not nil, sees every arriving message before it is matched.
+	checker SignatureChecker
 	// uncheckedSignature is the latest nudge that came before there was a screen.
 	uncheckedSignature *Envelope
 	// failure is the revocation from the tag failedFrom, which outlasts Close.
@@ -49,6 +49,9 @@ func (l *Layer) Context(id uint64) *Context {
 // ID returns what Context was given.
 func (c *Context) ID() uint64 { return c.id }
 
+// Completed returns the signal that is broadcast whenever a request of the context's layer completes.
+func (c *Context) Completed() *progress.Signal { return &c.layer.Completed }
+
 // contextFor returns the context that a peer's message names, or a stand-in if that has been closed.
 func (l *Layer) contextFor(id uint64) *Context {
 	if c := l.last; c != nil && c.id == id {
@@ -66,25 +69,10 @@ func (l *Layer) findContext(id uint64) *Context {
 	return l.last
 }
 
-// Screen shows f the messages that have come early, and each later one before it is matched. f may revoke.
-func (c *Context) Screen(f func(Envelope)) {
-	c.screen = f
-	var unexpected []Envelope
-	if c.uncheckedSignature != nil {
-		unexpected = append(unexpected, *c.uncheckedSignature)
-	}
-	for _, m := range c.arrivalOrder.appendTo(nil, byAge) {
-		unexpected = append(unexpected, m.Envelope)
-	}
-	for _, e := range unexpected {
-		f(e)
-	}
-}
-
 // arriving returns the receive, if there is one, that takes a message that has just come.
 func (c *Context) arriving(e Envelope) *Request {
-	if c.screen != nil {
-		c.screen(e)
+	if c.checker != nil {
+		c.checker.CheckSignature(e)
 	}
 	return c.takeReceive(e)
 }

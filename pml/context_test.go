@@ -26,15 +26,19 @@ func TestRevokingSparesARequestThatACompletionReusedElsewhere(t *testing.T) {
 	assert.False(t, reused.Done())
 }
 
-func TestANudgeThatComesBeforeTheScreenIsKeptForIt(t *testing.T) {
+type envelopeLog []Envelope
+
+func (l *envelopeLog) CheckSignature(e Envelope) { *l = append(*l, e) }
+
+func TestASignatureThatComesBeforeTheCheckerIsKeptForIt(t *testing.T) {
 	l := loneLayer(t)
 	c, sent := l.Context(1), []Envelope{{1, 2, 3}, {4, 5, 6}}
-	var seen []Envelope
+	var seen envelopeLog
 	c.SendSignature(0, sent[0])
 	l.process.Engine.CatchUp()
-	c.Screen(func(e Envelope) { seen = append(seen, e) })
+	c.SetChecker(&seen)
 	c.SendSignature(0, sent[1])
 	l.process.Engine.CatchUp()
-	assert.Equal(t, sent, seen)
+	assert.Equal(t, envelopeLog(sent), seen)
 	assert.Empty(t, l.Unmatched(1))
 }

@@ -132,8 +132,8 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	if c.awaited.sink != nil && c.offerAwaited(from, e, data) {
 		return nil
 	}
-	if c.screen != nil {
-		c.screen(e)
+	if c.checker != nil {
+		c.checker.CheckSignature(e)
 	}
 	r := c.posted.first
 	if c.oldestMatches(e) {

@@ -1,10 +1,31 @@
 package pml
 
-import (
-	"github.com/gorun-hpc/mpi/btl"
-)
+import "github.com/gorun-hpc/mpi/btl"
 
-// SendSignature shows an envelope to the screen of the context on a peer. No receive matches it.
+// A SignatureChecker sees the envelope of each message as it arrives, before the message is matched.
+// Collectives use one to find ranks that disagree, since those may never post a receive for each other's messages.
+type SignatureChecker interface {
+	// CheckSignature runs in a message handler, so it must not wait. It may revoke the context.
+	CheckSignature(e Envelope)
+}
+
+// SetChecker installs the context's checker, and shows it what has arrived so far.
+func (c *Context) SetChecker(checker SignatureChecker) {
+	c.checker = checker
+	// The envelopes are copied first, because a checker that revokes frees the unexpected messages.
+	var arrived []Envelope
+	if c.uncheckedSignature != nil {
+		arrived = append(arrived, *c.uncheckedSignature)
+	}
+	for _, m := range c.arrivalOrder.appendTo(nil, byAge) {
+		arrived = append(arrived, m.Envelope)
+	}
+	for _, e := range arrived {
+		checker.CheckSignature(e)
+	}
+}
+
+// SendSignature shows an envelope to the checker of the context on a peer. It carries no data, and no receive matches it.
 func (c *Context) SendSignature(to btl.PeerID, e Envelope) {
 	var envelope [envelopeSize]byte
 	putEnvelope(envelope[:], c.id, e)
@@ -16,8 +37,8 @@ func (l *Layer) handleSignature(envelope []byte) error {
 		return malformed("nudge", envelope)
 	}
 	id, e := parseEnvelope(envelope)
-	if c := l.contextFor(id); c.screen != nil {
-		c.screen(e)
+	if c := l.contextFor(id); c.checker != nil {
+		c.checker.CheckSignature(e)
 	} else {
 		c.uncheckedSignature = &Envelope{e.Source, e.Tag, e.Signature}
 	}

@@ -49,11 +49,11 @@ func (a Announced) Error() string { return a.Err.Error() }
 func (a Announced) Unwrap() error { return a.Err }
 
 // Open starts checking the group's messages. The exported fields must be set.
-func (g *Group) Open() { g.Context.Screen(g.screen) }
+func (g *Group) Open() { g.Context.SetChecker(g) }
 
-// screen checks a message's signature as it arrives. To check on receipt would be too
-// late: members that disagree run different algorithms, and may never receive from each other.
-func (g *Group) screen(e pml.Envelope) {
+// CheckSignature implements pml.SignatureChecker. A check at the time of receiving would come too late, because members
+// that disagree run different algorithms and may never receive from each other.
+func (g *Group) CheckSignature(e pml.Envelope) {
 	theirs := claim{int(e.Source), packedSignature(e.Signature)}
 	c := g.active
 	if c != nil && c.tag != e.Tag {

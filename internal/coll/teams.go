@@ -113,7 +113,7 @@ func (t *teams) awaitTeam(c *Call) {
 		}
 		return len(missing) == 0
 	}
-	if c.OK() && !c.Context.Linger(c.ctx, done, &c.sig) {
+	if c.OK() && !c.Process.Engine.PollUntil(c.ctx, c.Context.Completed(), done, &c.sig) {
 		for i, p := range c.pending {
 			if !p.request.Done() {
 				c.Context.SendSignature(c.Members[t.first+i], c.envelope())
