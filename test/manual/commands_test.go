@@ -18,7 +18,9 @@ func TestHelpAndVersion(t *testing.T) {
 	entries, err := fs.ReadDir(tree(t), "cmd")
 	require.NoError(t, err)
 	for _, entry := range entries {
-		commands = append(commands, entry.Name())
+		if entry.Name() != "internal" {
+			commands = append(commands, entry.Name())
+		}
 	}
 	for _, command := range commands {
 		t.Run(command, func(t *testing.T) {

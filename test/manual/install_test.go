@@ -113,7 +113,10 @@ func TestInstallFromAnArchive(t *testing.T) {
 
 	t.Run("contents", func(t *testing.T) {
 		for arch, runner := range map[string]string{"amd64": "", "arm64": testenv.Program(t, "qemu-aarch64-static", "qemu-user-static")} {
-			for _, name := range []string{"LICENSE", "README.md", tutorial, "licenses/go/LICENSE", "licenses/golang.org/x/sys/LICENSE"} {
+			for _, name := range []string{
+				"LICENSE", "README.md", tutorial, "licenses/go/LICENSE", "licenses/golang.org/x/sys/LICENSE",
+				"licenses/codeberg.org/go-fonts/liberation/LICENSE-SIL", "licenses/github.com/golang/freetype/licenses/ftl.txt",
+			} {
 				assert.FileExists(t, filepath.Join(unpacked(arch), name))
 			}
 			for _, name := range commands {
@@ -128,6 +131,13 @@ func TestInstallFromAnArchive(t *testing.T) {
 		other := s.elsewhere(t, "TZ=Asia/Tokyo", "GOAMD64=v2")
 		assert.Equal(t, sums, other.run(`umask 077; git clone -q "$REPO" .; echo 'package main; broken' >cmd/gorun/untracked.go
 			GOAMD64=v1 go build -o release ./.ci/release; ./release`))
+	})
+
+	t.Run("a new module", func(t *testing.T) {
+		module := s.elsewhere(t, "MPI="+unpacked("amd64"))
+		module.save("main.go", readmeProgram(t))
+		assertReadmeProgramRan(t, module.run(`go mod init example.com/demo; go mod edit -replace "github.com/gorun-hpc/mpi=$MPI"
+			go mod tidy; "$MPI/bin/gorun" -n 2 .`))
 	})
 
 	t.Run("without Go", func(t *testing.T) {

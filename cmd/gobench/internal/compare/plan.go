@@ -94,23 +94,23 @@ func (s *session) buildPeers(ctx context.Context) error {
 	return err
 }
 
-// A program is one of the module's commands, with its build tags.
-type program struct{ pkg, tags string }
+// A program is one of the module's commands, with the name of its executable and its build tags.
+type program struct{ file, pkg, tags string }
 
 var (
-	gorun      = program{pkg: "cmd/gorun"}
-	godpu      = program{pkg: "cmd/godpu"}
-	gobench    = program{pkg: "cmd/gobench"}
-	gobenchUCX = program{pkg: "cmd/gobench", tags: "ucx"}
-	wordcount  = program{pkg: "examples/wordcount"}
+	gorun      = program{file: "gorun", pkg: "cmd/gorun"}
+	godpu      = program{file: "godpu", pkg: "cmd/godpu"}
+	gobench    = program{file: "gobench", pkg: "cmd/gobench", tags: "casesonly"}
+	gobenchUCX = program{file: "gobenchucx", pkg: "cmd/gobench", tags: "casesonly,ucx"}
+	wordcount  = program{file: "wordcount", pkg: "examples/wordcount"}
 )
 
 func (s *session) build(ctx context.Context, p program) (path string, err error) {
 	if built, ok := s.programs[p]; ok {
 		return built.value, built.err
 	}
-	s.progress.show("building %s %s", p.pkg, p.tags)
-	path = filepath.Join(s.dir, filepath.Base(p.pkg)+p.tags)
+	s.progress.show("building %s", p.file)
+	path = filepath.Join(s.dir, p.file)
 	if p == gobenchUCX && exec.CommandContext(ctx, "pkg-config", "--exists", "ucx").Run() != nil {
 		err = unavailableError{errors.New("the ucx setting needs UCX (libucx-dev) and pkg-config")}
 	} else {

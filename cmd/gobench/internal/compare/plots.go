@@ -34,7 +34,7 @@ func (s *session) plot(w *sweep) error {
 		title := fmt.Sprintf("%s on %s: %s", w.name, w.setting, view.name)
 		plot := report.Plot{Title: title, Unit: view.unit, Linear: view.linear, Series: s.series(w.lines, view.figure)}
 		path := filepath.Join(s.Plots, fmt.Sprintf("%s-%s-%s.svg", w.name, w.setting, view.name))
-		if err := os.WriteFile(path, []byte(plot.SVG()), 0o666); err != nil {
+		if err := plot.Save(path); err != nil {
 			return err
 		}
 		w.plots = append(w.plots, plotFile{view.name, path})

@@ -83,7 +83,7 @@ func TestCompareOnOneHost(t *testing.T) {
 	assert.NotEqual(t, "0 %", rows["scatter shm"][3], "the worker's process is found")
 	plot, err := os.ReadFile(filepath.Join(o.Plots, "pingpong-shm-bandwidth.svg"))
 	require.NoError(t, err)
-	assert.Equal(t, 2, strings.Count(string(plot), "<polyline"))
+	assert.Equal(t, 2, strings.Count(string(plot), "stroke-width:1.5")/2, "each contestant has a line and its sample in the legend")
 }
 
 func TestCompareAcrossHosts(t *testing.T) {

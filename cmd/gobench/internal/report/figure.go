@@ -1,10 +1,12 @@
-// Package report turns measurements into Markdown tables and SVG plots.
+// Package report turns the measurements of package compare into Markdown tables and SVG plots.
 package report
 
 import (
 	"math"
 	"slices"
 	"strconv"
+
+	"golang.org/x/perf/benchmath"
 )
 
 // A Unit is a kind of figure.
@@ -31,7 +33,7 @@ var (
 // Format writes a figure with at most three significant digits.
 func (u Unit) Format(v float64) string {
 	s := u.scales[len(u.scales)-1]
-	// The margin sends 999.9 ns to 1 µs.
+	// The margin makes a figure that rounds up take the next scale, so 999.9 ns is written as 1 µs.
 	if i := slices.IndexFunc(u.scales, func(s scale) bool { return v >= 0.9995*s.size }); i >= 0 {
 		s = u.scales[i]
 	}
@@ -56,8 +58,9 @@ func (u Unit) Ratio(a, b float64) float64 {
 
 // Median returns the median of one or more values.
 func Median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	const confidence = 0.95 // only the interval depends on it, and the reports show none
+	sample := benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds)
+	return benchmath.AssumeNothing.Summary(sample, confidence).Center
 }
 
 // Times writes a ratio. It rounds down, so that a ratio never seems to reach a target that it misses.

@@ -2,6 +2,10 @@ package report
 
 import (
 	"encoding/xml"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,23 +59,55 @@ func TestTable(t *testing.T) {
 	assert.Equal(t, "2 s (also hung)", Cell{[]float64{2}, "hung"}.Format(Time))
 }
 
-func TestPlot(t *testing.T) {
-	plot := Plot{Title: "a < b", Unit: Time, Series: []Series{
-		{Name: "x & y", Points: []Point{{1, 1e-6}, {16, 1e-5}, {256, 1e-4}}}, {Name: "failed"},
-	}}
+// drawn saves a plot, and returns its texts and the paths of its first series.
+func drawn(t *testing.T, plot Plot) (texts, paths []string) {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "plot.svg")
+	require.NoError(t, plot.Save(file))
+	data, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.NotRegexp(t, `NaN|Inf\b`, string(data))
 	var svg struct {
-		Texts []string `xml:"text"`
-		Lines []struct {
-			Points string `xml:"points,attr"`
-		} `xml:"polyline"`
+		Texts []string `xml:"g>text"`
+		Paths []struct {
+			Data  string `xml:"d,attr"`
+			Style string `xml:"style,attr"`
+		} `xml:"g>path"`
 	}
-	require.NoError(t, xml.Unmarshal([]byte(plot.SVG()), &svg))
-	assert.Equal(t, []string{"a < b", "1 B", "16 B", "256 B", "1 µs", "10 µs", "100 µs", "■ x & y", "■ failed"}, svg.Texts)
-	assert.Equal(t, "72.0,310.0 304.0,183.0 536.0,56.0", svg.Lines[0].Points, "corner to corner")
-	assert.NotContains(t, Plot{Unit: Time}.SVG(), "NaN")
+	require.NoError(t, xml.Unmarshal(data, &svg))
+	for _, path := range svg.Paths {
+		if strings.Contains(path.Style, "stroke:#0072B2") {
+			paths = append(paths, path.Data)
+		}
+	}
+	return svg.Texts, paths
 }
 
-func TestLinearAxisHasRoundTicks(t *testing.T) {
-	assert.Equal(t, []float64{0, 2e9, 4e9, 6e9, 8e9, 10e9}, newLinearAxis(8.1e9, 0, 1).ticks())
-	assert.Equal(t, []float64{0, 50, 100, 150, 200}, newLinearAxis(200, 0, 1).ticks())
+func TestPlotWithLogarithmicAxes(t *testing.T) {
+	texts, paths := drawn(t, Plot{Title: "a < b", Unit: Time, Series: []Series{
+		{Name: "x & y", Points: []Point{{1, 1e-6}, {16, 1e-5}, {256, 1e-4}}}, {Name: "failed"},
+	}})
+	assert.Equal(t, []string{"a < b", "1 B", "16 B", "256 B", "1 µs", "10 µs", "100 µs", "x & y", "failed"}, texts)
+	require.NotEmpty(t, paths)
+	var x, y [3]float64
+	_, err := fmt.Sscanf(paths[0], "M%f,%fL%f,%fL%f,%f", &x[0], &y[0], &x[1], &y[1], &x[2], &y[2])
+	require.NoError(t, err)
+	assert.InDelta(t, (x[0]+x[2])/2, x[1], 0.1, "equal factors take equal distances")
+	assert.InDelta(t, (y[0]+y[2])/2, y[1], 0.1)
+}
+
+func TestLinearAxisStartsAtZeroAndHasUnits(t *testing.T) {
+	texts, _ := drawn(t, Plot{Unit: Bandwidth, Linear: true, Series: []Series{{Name: "x", Points: []Point{{1, 7e9}, {16, 10e9}}}}})
+	assert.Subset(t, texts, []string{"0", "5 GB/s", "10 GB/s"})
+}
+
+func TestPlotOfFewPoints(t *testing.T) {
+	for _, linear := range []bool{false, true} {
+		for _, points := range [][]Point{nil, {{1, 1e-6}}} {
+			texts, _ := drawn(t, Plot{Unit: Time, Linear: linear, Series: []Series{{Name: "x", Points: points}}})
+			assert.Subset(t, texts, []string{"1 B", "16 B", "x"})
+		}
+	}
+	zero := Plot{Unit: Time, Series: []Series{{Name: "x", Points: []Point{{1, 0}}}}}
+	assert.ErrorContains(t, zero.Save(filepath.Join(t.TempDir(), "plot.svg")), "not positive")
 }

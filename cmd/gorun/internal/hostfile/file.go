@@ -1,14 +1,14 @@
 package hostfile
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxFile bounds a hostfile's size.
@@ -24,7 +24,8 @@ func Read(path string) ([]Host, error) {
 	return Parse(path, f)
 }
 
-// Parse reads a hostfile's content. Errors start with name and the line's number.
+// Parse reads a hostfile's content, which is UTF-8, or UTF-16 with a byte-order mark.
+// Errors start with name and the line's number.
 func Parse(name string, r io.Reader) ([]Host, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxFile+1))
 	if err != nil {
@@ -33,9 +34,13 @@ func Parse(name string, r io.Reader) ([]Host, error) {
 	if len(data) > maxFile {
 		return nil, fmt.Errorf("%s: larger than %d MiB, so hardly a hostfile", name, maxFile>>20)
 	}
+	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
 	var hosts list
 	number := 0
-	for line := range strings.Lines(decode(data)) {
+	for line := range strings.Lines(lineEnds.Replace(text)) {
 		number++
 		line, _, _ = strings.Cut(line, "#")
 		if strings.TrimSpace(line) == "" {
@@ -56,26 +61,8 @@ func Parse(name string, r io.Reader) ([]Host, error) {
 	return all, nil
 }
 
-// decode returns UTF-8 with "\n" line ends, whatever editor saved the file.
-func decode(data []byte) string {
-	text := string(data)
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	}
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		text = string(utf16.Decode(units))
-	}
-	// Joining files with cat leaves byte-order marks in the middle.
-	return strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(text)
-}
+// lineEnds makes every line end in "\n", and drops the byte-order marks that joining files with cat leaves in the middle.
+var lineEnds = strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n")
 
 // parseLine reads a host and its KEY=VALUE settings, with any spaces around "=".
 func parseLine(line string) (Host, error) {

@@ -20,6 +20,8 @@ func TestSpellingsOfOneFile(t *testing.T) {
 		"a\nb.example.org:1\nA\n",
 		"a cpu=1\n\ufeffb.example.org\u00a0count=1\na:1\n",
 		"\xff\xfe" + strings.Join(strings.Split("a:2\r\nb.example.org:1\r\n", ""), "\x00") + "\x00",
+		"\xfe\xff\x00" + strings.Join(strings.Split("a:2\nb.example.org:1\n", ""), "\x00"),
+		"# caf\xe9, in Latin-1\na:2\nb.example.org:1\n",
 	} {
 		hosts, err := parse(text)
 		require.NoError(t, err, "%q", text)
