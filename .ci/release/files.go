@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -36,7 +37,23 @@ func copyLicences(stage string) error {
 	}
 	for line := range strings.SplitSeq(list, "\n") {
 		name, dir, _ := strings.Cut(line, " ")
-		if err := copyFile(filepath.Join(dir, "LICENSE"), filepath.Join(stage, "licenses", name, "LICENSE")); err != nil {
+		if err := copyNotices(dir, filepath.Join(stage, "licenses", name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyNotices copies a module's licence files, of which it must have at least one.
+func copyNotices(module, to string) error {
+	// These fail only for a bad pattern.
+	names, _ := fs.Glob(os.DirFS(module), "LICENSE*")
+	more, _ := fs.Glob(os.DirFS(module), "licenses/*")
+	if len(names) == 0 {
+		return fmt.Errorf("%s has no LICENSE file", module)
+	}
+	for _, name := range append(names, more...) {
+		if err := copyFile(filepath.Join(module, name), filepath.Join(to, name)); err != nil {
 			return err
 		}
 	}
