@@ -1,4 +1,4 @@
-// Godpu is the DPU worker as a service, for a BlueField or any other machine. See docs/dpu.md.
+// Godpu runs the DPU worker of internal/offload as a service, on a BlueField or any other machine. See docs/dpu.md.
 package main
 
 import (

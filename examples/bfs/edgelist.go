@@ -17,7 +17,8 @@ func file(path string, directed bool) source {
 	return func(add func(from, to uint64) error) (err error) {
 		f := os.Stdin
 		if path != "-" {
-			if f, err = os.Open(path); err != nil {
+			f, err = os.Open(path)
+			if err != nil {
 				return err
 			}
 			defer f.Close()

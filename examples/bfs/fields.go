@@ -42,7 +42,8 @@ func cutVertex(text string) (v uint64, separator byte, rest string, err error) {
 	if end < len(text) && text[end] >= utf8.RuneSelf && grouped.MatchString(text) {
 		return 0, 0, "", fmt.Errorf("%.40q may be one number or two: write vertices in plain digits", grouped.FindString(text))
 	}
-	if v, err = parseVertex(text[:end]); err != nil {
+	v, err = parseVertex(text[:end])
+	if err != nil {
 		return 0, 0, "", err
 	}
 	rest = strings.TrimSpace(text[end:])

@@ -67,7 +67,8 @@ func simulate(ctx context.Context, world *mpi.Comm, size, steps int) (plate []fl
 		}
 		t.step()
 	}
-	if plate, err = t.collect(ctx); err != nil {
+	plate, err = t.collect(ctx)
+	if err != nil {
 		return nil, err
 	}
 	return plate, errors.Join(t.window.Close(ctx), grid.Close(ctx))

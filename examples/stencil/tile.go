@@ -28,13 +28,16 @@ func newTile(ctx context.Context, grid *mpi.Grid, size int) (t *tile, err error)
 	t = &tile{grid: grid, size: size, height: (size + dims[0] - 1) / dims[0], width: (size + dims[1] - 1) / dims[1]}
 	t.stride = t.width + 2
 	t.next = (t.height + 2) * t.stride
-	if t.up, t.down, err = grid.Shift(0, 1); err != nil {
+	t.up, t.down, err = grid.Shift(0, 1)
+	if err != nil {
 		return nil, err
 	}
-	if t.left, t.right, err = grid.Shift(1, 1); err != nil {
+	t.left, t.right, err = grid.Shift(1, 1)
+	if err != nil {
 		return nil, err
 	}
-	if t.window, err = osc.Allocate[float64](ctx, grid.Comm, 2*t.next); err != nil {
+	t.window, err = osc.Allocate[float64](ctx, grid.Comm, 2*t.next)
+	if err != nil {
 		return nil, err
 	}
 	top, left, rows, columns := t.extent(grid.Rank())

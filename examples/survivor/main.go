@@ -75,7 +75,8 @@ func work(ctx context.Context, c *mpi.Comm, t *tally, below int, beforeRound fun
 	if err := mpi.Allreduce(ctx, c, furthest, furthest, mpi.Max); err != nil {
 		return err
 	}
-	for *t = (tally{furthest[0], furthest[1]}); t.Next < below; {
+	*t = tally{furthest[0], furthest[1]}
+	for t.Next < below {
 		beforeRound(*t)
 		n := min(roundSize, below-t.Next)
 		found := []int{countPrimes(t.Next+n*c.Rank()/c.Size(), t.Next+n*(c.Rank()+1)/c.Size())}

@@ -57,7 +57,8 @@ func open(cfg btl.Config) (btl.Module, error) {
 		return nil, err
 	}
 	m := &module{cfg: cfg, endpoints: map[btl.PeerID]*endpoint{}, inbox: make(chan message, queued)}
-	if m.listener, err = net.Listen("unix", filepath.Join(dir, "s")); err != nil {
+	m.listener, err = net.Listen("unix", filepath.Join(dir, "s"))
+	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
@@ -144,7 +145,8 @@ func (m *module) write(to btl.Peer, outbox <-chan message) error {
 	}
 	context.AfterFunc(m.ctx, func() { conn.Close() })
 	out := gob.NewEncoder(conn)
-	for err = out.Encode(greeting{m.cfg.Self, m.proof(m.cfg.Self, to.Address)}); err == nil; {
+	err = out.Encode(greeting{m.cfg.Self, m.proof(m.cfg.Self, to.Address)})
+	for err == nil {
 		select {
 		case msg := <-outbox:
 			m.cfg.Wake() // there is room again

@@ -80,7 +80,8 @@ func (in input) walkDir(dir string, visit func(path string, size int64) error) e
 			err = in.walkDir(path, visit)
 		case entry.Type().IsRegular() && strings.HasSuffix(path, in.suffix):
 			var info fs.FileInfo
-			if info, err = entry.Info(); err != nil {
+			info, err = entry.Info()
+			if err != nil {
 				return unreadable(path, err)
 			}
 			err = visit(path, info.Size())
@@ -105,7 +106,7 @@ func goSources() (string, error) {
 }
 
 // open is os.Open, except that it does not wait for ever on a pipe to which nobody writes.
-func open(path string, patience time.Duration) (*os.File, error) {
+func open(path string, timeout time.Duration) (*os.File, error) {
 	info, err := os.Stat(path)
 	if err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
 		return os.Open(path)
@@ -125,8 +126,8 @@ func open(path string, patience time.Duration) (*os.File, error) {
 	select {
 	case err := <-opened:
 		return file, err
-	case <-time.After(patience):
-		return nil, fmt.Errorf("no process opened this FIFO for writing within %v", patience)
+	case <-time.After(timeout):
+		return nil, fmt.Errorf("no process opened this FIFO for writing within %v", timeout)
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 const (
 	blockSize = 64 << 10
 	// maxWord turns endless input such as /dev/zero into an error.
-	maxWord      = 1 << 30
-	fifoPatience = 10 * time.Second
+	maxWord     = 1 << 30
+	fifoTimeout = 10 * time.Second
 )
 
 var isSpace = [256]bool{' ': true, '\t': true, '\n': true, '\v': true, '\f': true, '\r': true}
@@ -37,7 +37,7 @@ func (s *splitter) read(p piece) error {
 	if p.path == stdin {
 		return s.split(os.Stdin, p)
 	}
-	file, err := open(p.path, fifoPatience)
+	file, err := open(p.path, fifoTimeout)
 	if err != nil {
 		return unreadable(p.path, err)
 	}

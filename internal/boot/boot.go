@@ -1,5 +1,6 @@
-// Package boot connects a rank to whatever started it. The launcher tells the
-// rank who it is, carries the one exchange of addresses, and ends the job.
+// Package boot connects a rank to its launcher, which tells the rank who it is, carries the one exchange of addresses,
+// and ends the job. Package rank above it sees only the Launcher interface. Below it, control talks to gorun's agent,
+// and pmi and pmix talk to other launchers.
 package boot
 
 import (
@@ -36,8 +37,8 @@ type Launcher interface {
 	Exchange(ctx context.Context, address []byte) ([][]byte, error)
 	// Watch has the launcher's events delivered to o, earlier ones included.
 	Watch(o Observer)
-	// Finish returns once every rank has called it or failed. Until then the
-	// rank keeps serving its transports, so nobody hangs up on a peer still at work.
+	// Finish returns once every rank has called it or failed. Until then the rank keeps serving its transports,
+	// because its peers may still need it.
 	Finish(ctx context.Context) error
 	// Lost reports that a transport has lost a peer, which may be alive. It does not block.
 	// A launcher that sends events then announces the peer's end, or ends this rank or the job.
@@ -52,11 +53,12 @@ type Launcher interface {
 type Supervisor interface {
 	// Warn has a warning printed, once however many ranks have it.
 	Warn(text string)
-	// ReportTrouble makes sure that the launcher knows of trouble that the application is about to be told of.
+	// ReportTrouble tells the launcher that the application is about to get an error that another process caused. The
+	// launcher needs that to blame the right rank.
 	ReportTrouble(t Trouble)
 	// Connected reports whether the launcher would still print the reason of an Abort.
 	Connected() bool
-	// Attach lets the launcher pace a feed, and wrap it up before it ends the rank.
+	// Attach gives the launcher a feed, whose samples it acknowledges and which it flushes before it ends the rank.
 	Attach(feed *trace.Feed)
 	// Deliver hands over one of that feed's samples.
 	Deliver(s trace.Sample)
@@ -79,20 +81,21 @@ type Failure struct {
 	// Code is the exit status that the job should have.
 	Code   int
 	Reason string
-	// Follows is what Reason tells of other processes, whose failure the launcher should report in its place.
+	// Follows says whether Reason was caused by another process, whose failure the launcher should then report
+	// instead.
 	Follows Trouble
-	// Predates says that Reason is older than any trouble that the rank has witnessed.
+	// Predates says that Reason is older than any trouble that the rank has seen.
 	Predates bool
 }
 
-// A Trouble is what an error tells of other processes. The higher it is,
-// the surer it is that a rank that fails after that error was not the first.
+// A Trouble says how far an error was caused by other processes. The higher it is, the less likely it is that a rank
+// that fails after such an error was the first to fail.
 type Trouble int
 
 // The kinds of trouble.
 const (
 	NoTrouble Trouble = iota
-	// PeerError is another rank's error, or its closing of a communicator. It may outlive either.
+	// PeerError is another rank's error, or its closing of a communicator. That rank may keep running.
 	PeerError
 	// PeerLost is the end of another process, or of the link to it.
 	PeerLost

@@ -48,7 +48,8 @@ func dialGorun(ctx context.Context, address string) (Launcher, error) {
 			return err
 		}
 		c.conn = control.New(conn, conn)
-		if c.job, err = greet(ctx, c.conn, rank); err != nil {
+		c.job, err = greet(ctx, c.conn, rank)
+		if err != nil {
 			c.conn.Close()
 		}
 		return err

@@ -8,21 +8,22 @@ import (
 	"time"
 )
 
-// A livenessCheck looks for ranks that have ended while this one is in Init. The ranks have no
-// connections to each other yet, and most launchers would let them wait in a barrier for ever.
+// A livenessCheck looks for ranks that have ended while this one is in Init. The ranks have no connections to each
+// other yet, and most launchers would let them wait in a barrier for ever.
 type livenessCheck struct {
-	// period is the time between two looks by any of the ranks, of which this one takes number turn in every turns.
+	// The ranks take turns, so that only one of them checks in each period. There are turns of them, and this rank is
+	// number turn.
 	period      time.Duration
 	turn, turns int
-	// find returns who is absent, or nil if nobody is or it cannot tell.
+	// find returns an error that says which ranks are missing, or nil if none is or it cannot tell.
 	find func(ctx context.Context) error
-	// startDelay returns how long a rank may be absent because it has yet to be started.
+	// startDelay returns how long a rank may be missing only because it has yet to be started.
 	startDelay func(ctx context.Context) time.Duration
-	// cheap says that all ranks may look at once.
+	// cheap says that all ranks may check at once.
 	cheap bool
 }
 
-// run returns who is absent, or nil once ctx has ended.
+// run returns find's error once ranks have been missing for longer than startDelay, or nil once ctx has ended.
 func (c livenessCheck) run(ctx context.Context) error {
 	for wait := c.turn + 1; sleep(ctx, time.Duration(wait)*c.period); wait = c.turns {
 		if c.find(ctx) == nil || !sleep(ctx, c.startDelay(ctx)) {
@@ -58,8 +59,9 @@ func startChecks(s store, rank int, checks []livenessCheck) (stop func()) {
 	return stop
 }
 
-// explain adds who is absent to an error of the store. A death fails a PMIx fence under Slurm, with a status that names no cause.
-// The process may not have ended yet, and may be on another host, so a rank that finds nobody gives the others time to.
+// explain adds the missing ranks to an error of the store. Under Slurm a death fails a PMIx fence with a status that
+// names no cause. The process may not have ended yet, or may be on another host, so a rank that finds none missing
+// checks a few more times. That also gives the other ranks time to report it.
 func explain(ctx context.Context, checks []livenessCheck, err error) error {
 	i := slices.IndexFunc(checks, func(c livenessCheck) bool { return c.cheap })
 	if i < 0 {
@@ -84,7 +86,7 @@ func localCheck(daemon, localRank, localSize int) livenessCheck {
 	return livenessCheck{
 		period: 500 * time.Millisecond, turn: localRank, turns: max(localSize, 1), startDelay: shortStartDelay, cheap: true,
 		find: func(context.Context) error {
-			// This rank is one of them, so a count of none says only that /proc hides them.
+			// This rank is itself one of the children, so a count of zero means only that /proc hides them.
 			if living := livingChildren(daemon); living > 0 && living < localSize {
 				host, _ := os.Hostname()
 				return fmt.Errorf("%d of the %d ranks on host %s ended before or during Init", localSize-living, localSize, host)

@@ -5,8 +5,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// Version changes whenever a program and a gorun from either side of the change cannot work together.
-const Version = 3
+// Version changes whenever a program and a gorun from either side of the change cannot work together. That includes
+// renaming a message, since its type's name is sent with it.
+const Version = 4
 
 // What a rank sends to gorun. A Failure is such a message too.
 type (

@@ -64,7 +64,8 @@ func findNodes(ctx context.Context, s store, job Job) ([]uint32, error) {
 		}
 		table = binary.BigEndian.AppendUint32(table, numbers[string(host)])
 	}
-	if table, err = broadcast(ctx, s, job.Rank, keyNodes, table); err != nil {
+	table, err = broadcast(ctx, s, job.Rank, keyNodes, table)
+	if err != nil {
 		return nil, err
 	}
 	nodes := make([]uint32, job.Size)

@@ -35,8 +35,9 @@ func pmixCheck(c *pmix.Client) livenessCheck {
 	}
 }
 
-// awaitArrivals returns once every rank has called it. Slurm fails a fence that lasts longer than PMIxTimeout,
-// and a fence cannot be tried again, but a get can. So each rank of a tree publishes a key once its children have.
+// awaitArrivals is a barrier without a time limit. Slurm fails a fence that lasts longer than PMIxTimeout, and a fence
+// cannot be tried again, but a get can. So the ranks form a tree, each publishes a key once its children have, and all
+// wait for the root's key.
 func awaitArrivals(ctx context.Context, c *pmix.Client) error {
 	const key, fanIn = "gompi-arrived", 16
 	for child := c.Rank*fanIn + 1; child <= (c.Rank+1)*fanIn && child < c.Size; child++ {

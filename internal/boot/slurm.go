@@ -32,14 +32,14 @@ func slurmChecks() []livenessCheck {
 	return checks
 }
 
-// slurmHostsCheck asks Slurm for hosts on which all ranks have ended, so that none is left to count the others.
+// slurmHostsCheck asks Slurm for hosts on which all ranks have ended, since no rank is left there to notice.
 func slurmHostsCheck() livenessCheck {
 	step, hosts := os.Getenv("SLURM_JOB_ID")+"."+os.Getenv("SLURM_STEP_ID"), envNumber("SLURM_STEP_NUM_NODES")
 	return livenessCheck{
 		period: 5 * time.Second, turn: envNumber("SLURM_LOCALID")*hosts + envNumber("SLURM_NODEID"), turns: hosts * slurmLocalSize(),
 		startDelay: slurmLaunchLimit,
 		find: func(ctx context.Context) error {
-			// A host without the step is only mentioned in the log.
+			// sstat mentions a host on which the step has ended only in its verbose log.
 			log, _ := exec.CommandContext(ctx, "sstat", "-vv", "--noheader", "--format=jobid", "--jobs="+step).CombinedOutput()
 			if bytes.Contains(log, []byte("has already completed")) {
 				return errors.New("all ranks on one of the hosts ended before or during Init")

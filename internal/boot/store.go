@@ -35,7 +35,8 @@ type storeLauncher struct {
 	stopChecks               func()
 }
 
-// newStoreLauncher joins the job as the given rank. place waits for the other ranks, and says where this one is among them.
+// newStoreLauncher joins the job as the given rank. place waits for the other ranks, and says where this one is among
+// them.
 func newStoreLauncher(ctx context.Context, s store, rank int, checks []livenessCheck, place func() (Job, error)) (_ Launcher, err error) {
 	l := &storeLauncher{store: s, checks: checks, stopChecks: startChecks(s, rank, checks)}
 	l.job, err = place()
@@ -96,7 +97,8 @@ func gather(ctx context.Context, s store, n int, key string, value []byte) ([][]
 	all := make([][]byte, n)
 	for rank := range all {
 		var err error
-		if all[rank], err = s.Get(ctx, rank, key); err != nil {
+		all[rank], err = s.Get(ctx, rank, key)
+		if err != nil {
 			return nil, fmt.Errorf("get %s of rank %d: %w", key, rank, err)
 		}
 	}

@@ -38,7 +38,7 @@ type Setting struct {
 	Name string
 	// Default says what applies under gorun while it is unset.
 	Default string
-	// check is nil where only the setting's user can tell.
+	// check is nil where only the code that uses the setting can validate it.
 	check func(v Values, name string) error
 }
 
@@ -98,8 +98,8 @@ func (v Values) Misspelt() (warnings []string) {
 	return warnings
 }
 
-// remoteness ranks the settings for a name: by distance, but first those that it
-// merely shortens or lengthens, so that GORUN_TIMEOUT leads to GORUN_LINK_TIMEOUT.
+// remoteness says how unlike a setting a name is. It is the edit distance, with a penalty unless the two are close or
+// one contains the other, so that GORUN_TIMEOUT leads to GORUN_LINK_TIMEOUT.
 func remoteness(name, setting string) int {
 	const shortest, unrelated = 3, 1 << 10
 	a, b := strings.TrimPrefix(strings.ToUpper(name), Prefix), strings.TrimPrefix(setting, Prefix)

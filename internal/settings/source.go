@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Source returns the root of the module's source, for building its commands there with GOWORK=off.
-// A module that only imports the library may be unable to: go get leaves their dependencies out of its go.sum.
+// Source returns the root of the module's source, for building its commands there with GOWORK=off. A module that only
+// imports the library may be unable to build them, because go get leaves their dependencies out of its go.sum.
 //
 // It prefers the copy that the module in dir uses, then the release archive that the running
 // command came in, then the copy that go install left in the module cache.

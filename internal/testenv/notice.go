@@ -20,7 +20,7 @@ func notice(reason string) {
 		return
 	}
 	for _, path := range []string{fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), "/dev/tty"} {
-		// In a file, the go command would write over the line.
+		// In a regular file, the go command would overwrite the line.
 		if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
 			continue
 		}

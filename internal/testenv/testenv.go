@@ -1,4 +1,5 @@
-// Package testenv lets tests state what they need from the machine.
+// Package testenv lets tests state what they need from the machine. The packages below it give tests hosts (netns),
+// jobs of real processes (realjob) and jobs in one process (testjob).
 package testenv
 
 import (

@@ -66,7 +66,7 @@ func TestAWrapperCannotHideItsProgramsDeath(t *testing.T) {
 
 func TestKeepGoing(t *testing.T) {
 	everywhere(t, func(t *testing.T, launch func(...string) *job) {
-		launch("--keep-going", probe, "join", "1:exit=4", "mourn", "finish").ends(4).prints("0 mourns 1", "2 mourns 1").lastSays("rank 1")
+		launch("--keep-going", probe, "join", "1:exit=4", "await-failure", "finish").ends(4).prints("0 heard of 1", "2 heard of 1").lastSays("rank 1")
 		launch("--keep-going", probe, "join", "1:abort=5", "sleep").ends(5)
 		j := launch("--keep-going", probe, "1:exit=4", "join").ends(4).lastSays("rank 1")
 		assert.Equal(t, 2, strings.Count(j.stderr.String(), "rank 1 failed"), "both survivors' Init names it")

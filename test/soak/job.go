@@ -50,7 +50,8 @@ func newJob(random *rand.Rand, gorun, program string) *job {
 }
 
 func (j *job) run(dir string, limit time.Duration) (err error) {
-	if j.tmp, err = os.MkdirTemp(dir, ""); err != nil {
+	j.tmp, err = os.MkdirTemp(dir, "")
+	if err != nil {
 		return err
 	}
 	cmd := exec.Command(j.command[0], j.command[1:]...)

@@ -17,7 +17,7 @@ const (
 	// A working job goes through rounds for ever. A closing one makes one, and
 	// then rank 0 keeps the others waiting in Close. Neither can succeed.
 	working, closing = "working", "closing"
-	// wrong marks what no death excuses.
+	// wrong marks an error that no other rank's death explains.
 	wrong = "WRONG"
 )
 
@@ -34,7 +34,7 @@ func runRank(kind string) {
 		if errors.Is(err, mpi.ErrClosed) && errors.Is(world.Barrier(ctx), mpi.ErrPeerFailed) {
 			return nil
 		}
-		// A survivor that leaves content must not make the job a success.
+		// The job must fail even if the survivors exit with status 0.
 		if err == nil || errors.Is(err, mpi.ErrPeerFailed) {
 			return nil
 		}
@@ -67,7 +67,7 @@ func round(ctx context.Context, world *mpi.Comm) error {
 			return err
 		}
 		err := w.Get(ctx, count, rank, counter)
-		if err = errors.Join(err, w.Put(ctx, []int{count[0] + 1}, rank, counter), w.Unlock(ctx, rank)); err != nil {
+		if err := errors.Join(err, w.Put(ctx, []int{count[0] + 1}, rank, counter), w.Unlock(ctx, rank)); err != nil {
 			return err
 		}
 	}

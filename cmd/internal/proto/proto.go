@@ -1,5 +1,5 @@
-// Package proto defines what gorun and its agents say to each other.
-// Both are built from the same source, so only Ready carries a version.
+// Package proto defines the messages between gorun and its agents, which travel over internal/boot/control. Both are
+// built from the same source, so only Ready carries a version.
 package proto
 
 import (
@@ -18,7 +18,7 @@ const (
 )
 
 // Version changes with the messages below.
-const Version = 3
+const Version = 4
 
 // Worker stands in place of a rank's number in the DPU worker's output.
 const Worker = -1
@@ -165,7 +165,8 @@ type (
 		Rank int
 		Data []byte
 	}
-	// LateFailure is that of a rank that was at work when Terminate came. It is told, but not blamed.
+	// LateFailure is the failure of a rank that was still at work when Terminate came. gorun prints it, but does not
+	// blame it.
 	LateFailure struct {
 		Rank    int
 		Failure boot.Failure
@@ -178,13 +179,14 @@ type (
 		Status Status
 		// Terminated says that the rank was still at work when Terminate came.
 		Terminated bool
-		// StillRunning says that the rank has hung up but its process, probably a
-		// wrapper, runs on. Another Exit follows.
+		// StillRunning says that the rank has hung up but its process, probably a wrapper, runs on. Another Exit
+		// follows.
 		StillRunning bool
 	}
 	// Warning is for the user.
 	Warning struct{ Text string }
-	// ExitError is a failure of something other than a rank. It ends the job.
+	// An ExitError is a message with the exit status that gorun should have. An agent sends one for a failure of
+	// something other than a rank, which ends the job.
 	ExitError struct {
 		Code int
 		Text string

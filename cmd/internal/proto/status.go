@@ -50,7 +50,7 @@ func (s Status) String() string {
 	return fmt.Sprintf("exited with status %d", s.Code)
 }
 
-// Errorf returns a ExitError with the given exit status.
+// Errorf returns an ExitError with the given exit status.
 func Errorf(code int, format string, args ...any) ExitError {
 	return ExitError{Code: code, Text: fmt.Sprintf(format, args...)}
 }

@@ -14,7 +14,8 @@ const (
 	refresh = 100 * time.Millisecond
 )
 
-// A Board shows the oldest of the tasks under way, once it has lasted. Its methods are safe from any goroutine.
+// A Board shows the oldest of the tasks under way, once that has run for half a second. Its methods are safe from any
+// goroutine.
 type Board struct {
 	mu    sync.Mutex
 	line  *Line

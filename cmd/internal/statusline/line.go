@@ -1,4 +1,5 @@
-// Package statusline keeps one line of progress up to date on a terminal, and writes nothing elsewhere.
+// Package statusline keeps one line of progress up to date on a terminal, for gorun and gobench. It shows no progress
+// in a file or a pipe.
 package statusline
 
 import (

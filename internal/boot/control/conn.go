@@ -1,5 +1,5 @@
-// Package control carries messages between the processes that run a job: gorun,
-// its agents and the ranks. Both ends belong to one user and trust each other.
+// Package control carries the messages of packages boot and proto between the processes that run a job: gorun, its
+// agents and the ranks. Both ends belong to one user and trust each other.
 //
 // Sending never blocks, so an order to stop cannot get stuck behind data.
 // Whoever sends in bulk must therefore wait for acknowledgements.
@@ -24,7 +24,7 @@ func Register(messages ...any) {
 	}
 }
 
-// A heartbeat shows that its sender lives. Pause excuses it until the next one.
+// A heartbeat shows that its sender is alive. With Pause set, any silence until the next one is expected.
 type heartbeat struct{ Pause bool }
 
 func init() { Register(heartbeat{}) }
@@ -71,12 +71,12 @@ func (c *Conn) Flush(limit time.Duration) {
 // Close hangs up once the queued messages have been written. It does not wait for that.
 func (c *Conn) Close() { c.outbox.End(io.EOF) }
 
-// MaxSilence returns the silence that a cut shorter than timeout can cause on a TCP connection that
-// is not ours to watch, such as ssh's. The kernel doubles the pause between retransmissions, up to
-// two minutes, so the first one after a cut may come as long after it as the cut has lasted.
+// MaxSilence returns how long a TCP connection that we cannot configure, such as ssh's, may be silent because of a cut
+// shorter than timeout. The kernel doubles the pause between retransmissions, up to two minutes, so the first one
+// after a cut may come as long after it as the cut has lasted.
 func MaxSilence(timeout time.Duration) time.Duration { return timeout + min(timeout, 2*time.Minute) }
 
-// KeepAlive sends heartbeats, and breaks the connection if the peer is silent for the MaxSilence of timeout.
+// KeepAlive sends heartbeats, and breaks the connection if the peer is silent for MaxSilence(timeout).
 func (c *Conn) KeepAlive(timeout time.Duration) {
 	// Counting ticks, not time, keeps a process that was itself stopped from blaming its peer.
 	const ticks = 24
@@ -140,7 +140,7 @@ func (c *Conn) write(w io.WriteCloser) {
 	}
 }
 
-// A activityReader counts any byte as a sign of life, so a long message on a slow line is not silence.
+// An activityReader counts any byte as a sign of life, so that a long message on a slow link is not taken for silence.
 type activityReader struct {
 	io.Reader
 	heard *atomic.Bool

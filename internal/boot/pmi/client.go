@@ -1,4 +1,4 @@
-// Package pmi is a client for PMI-1, the line protocol of Hydra's mpiexec and of srun --mpi=pmi2.
+// Package pmi is package boot's client for PMI-1, the line protocol of Hydra's mpiexec and of srun --mpi=pmi2.
 package pmi
 
 import (
@@ -96,10 +96,12 @@ func (c *Client) introduce(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.Size, err = id.number("size", maxRanks); err != nil {
+	c.Size, err = id.number("size", maxRanks)
+	if err != nil {
 		return err
 	}
-	if c.Rank, err = id.number("rank", c.Size-1); err != nil {
+	c.Rank, err = id.number("rank", c.Size-1)
+	if err != nil {
 		return err
 	}
 	if _, err := c.call(ctx, "init pmi_version=1 pmi_subversion=1", "response_to_init"); err != nil {

@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// guardScript takes the rank's number. Its input ends without a line if the rank dies.
-// Hydra drops output that it has not read when the abort arrives.
+// guardScript takes the rank's number. If the rank dies, the script's input ends without a line. It sleeps before it
+// aborts, because Hydra drops output that it has not read when the abort arrives.
 const guardScript = `read -r line && exit
 echo "mpi: rank $1 ended or left before the end of Close" >&2
 sleep 1

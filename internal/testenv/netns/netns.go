@@ -57,7 +57,8 @@ func New(names ...string) (_ *Cluster, err error) {
 			c.Close()
 		}
 	}()
-	if c.dir, err = os.MkdirTemp("", "netns-"); err != nil {
+	c.dir, err = os.MkdirTemp("", "netns-")
+	if err != nil {
 		return nil, err
 	}
 	addr, hostsFile := Subnet.Addr(), "127.0.0.1 localhost\n::1 localhost\n"
@@ -112,7 +113,8 @@ func (h *Host) hold(script string, args ...string) (err error) {
 	cmd := exec.Command("unshare", append([]string{"--net", "--uts", "--mount", "sh", "-c", script, "sh"}, args...)...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
-	if h.holderInput, err = cmd.StdinPipe(); err != nil {
+	h.holderInput, err = cmd.StdinPipe()
+	if err != nil {
 		return err
 	}
 	stdout, err := cmd.StdoutPipe()

@@ -1,5 +1,5 @@
-// Package cases is the work that gobench times. It uses the library through its
-// public API alone, and cmd/gobench/twin does the same work in C.
+// Package cases is the work that gobench's ranks time. It uses the library through its public API alone, and
+// cmd/gobench/twin does the same work in C.
 package cases
 
 import (

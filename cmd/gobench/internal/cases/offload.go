@@ -53,8 +53,8 @@ func appendRecords(r *rank, _ int) (*workload, error) {
 	return w, err
 }
 
-// checkEvery spaces the packs that are checked, counting back from the last. Reading them all takes as
-// long as the batch did, and the next would then time a sleeping job's waking more than its rate.
+// checkEvery is the distance between the packs that are checked, counting back from the last. Reading them all would
+// take as long as the batch did. The job would fall asleep meanwhile, and the next batch would mostly time its waking.
 const checkEvery = 64
 
 func checkLog(log []byte, steps int, key uint64) error {

@@ -21,5 +21,5 @@ func ownCPU() time.Duration {
 func cpuOf(int) time.Duration { return 0 }
 func localWorker() int        { return 0 }
 
-// resident settles for the peak.
+// resident returns the peak size, since getrusage does not report the current one.
 func resident() (bytes int, err error) { return int(ownUsage().Maxrss), nil }

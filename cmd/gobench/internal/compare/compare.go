@@ -1,5 +1,5 @@
-// Package compare runs the library's benchmarks and their C twin on other MPIs,
-// in turns, and reports the ratios.
+// Package compare is gobench compare. It runs package cases under gorun and the C twin under other MPIs, in turns, and
+// has package report present the ratios.
 package compare
 
 import (
@@ -72,7 +72,8 @@ func Run(ctx context.Context, o Options, out io.Writer, log *os.File) error {
 		Options: o, progress: newProgress(log, o.Verbose),
 		programs: map[program]outcome[string]{}, networks: map[int]outcome[*network]{},
 	}
-	if s.dir, err = os.MkdirTemp("", "gobench-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "gobench-")
+	if err != nil {
 		return err
 	}
 	defer s.close()

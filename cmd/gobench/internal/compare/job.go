@@ -53,12 +53,12 @@ func command(ctx context.Context, words []string) *exec.Cmd {
 }
 
 // runJob runs a launcher and hands each line of its output to accept. It ends the
-// job when caseTimeout passes without a line for which accept returns true.
-func (s *session) runJob(ctx context.Context, words []string, caseTimeout time.Duration, accept func(line string) bool) (j job) {
+// job when timeout passes without a line for which accept returns true.
+func (s *session) runJob(ctx context.Context, words []string, timeout time.Duration, accept func(line string) bool) (j job) {
 	s.progress.trace("+ " + shellWords(words))
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(caseTimeout, func() { cancel(errHung) })
+	watchdog := time.AfterFunc(timeout, func() { cancel(errHung) })
 	defer watchdog.Stop()
 
 	var stderr, chatter bytes.Buffer
@@ -67,7 +67,7 @@ func (s *session) runJob(ctx context.Context, words []string, caseTimeout time.D
 	cmd.Stdout = &lineWriter{handle: func(line string) {
 		s.progress.trace(line)
 		if accept(line) {
-			watchdog.Reset(caseTimeout)
+			watchdog.Reset(timeout)
 		} else {
 			fmt.Fprintln(&chatter, line)
 		}
@@ -90,7 +90,7 @@ func (s *session) runJob(ctx context.Context, words []string, caseTimeout time.D
 	}
 	j.failure = &failure{detail: excerpt(err.Error() + ": " + stderr.String() + chatter.String())}
 	if errors.Is(context.Cause(ctx), errHung) {
-		j.failure = &failure{hung: true, detail: "no result within " + caseTimeout.String()}
+		j.failure = &failure{hung: true, detail: "no result within " + timeout.String()}
 	}
 	return j
 }

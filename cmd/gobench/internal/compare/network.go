@@ -79,7 +79,8 @@ func newNetwork(hosts int, dir string) (n *network, err error) {
 		return nil, unavailableError{errors.New("the tcp setting needs root, to make network namespaces")}
 	}
 	n = &network{rsh: filepath.Join(dir, "rsh"+strconv.Itoa(hosts))}
-	if n.cpus, err = pickCPUs(); err != nil {
+	n.cpus, err = pickCPUs()
+	if err != nil {
 		return nil, err
 	}
 	if hosts == 2 {

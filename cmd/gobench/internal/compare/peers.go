@@ -48,15 +48,18 @@ func findPeer(ctx context.Context, prefix string) (p *peer, err error) {
 	p = new(peer)
 	var bin string
 	if prefix != "" {
-		if p.prefix, err = filepath.Abs(prefix); err != nil {
+		p.prefix, err = filepath.Abs(prefix)
+		if err != nil {
 			return nil, err
 		}
 		bin = filepath.Join(p.prefix, "bin")
 	}
-	if p.mpicc, err = exec.LookPath(filepath.Join(bin, "mpicc")); err != nil {
+	p.mpicc, err = exec.LookPath(filepath.Join(bin, "mpicc"))
+	if err != nil {
 		return nil, err
 	}
-	if p.mpirun, err = exec.LookPath(filepath.Join(bin, "mpirun")); err != nil {
+	p.mpirun, err = exec.LookPath(filepath.Join(bin, "mpirun"))
+	if err != nil {
 		return nil, err
 	}
 	banner, err := output(exec.CommandContext(ctx, p.mpirun, "--version"))

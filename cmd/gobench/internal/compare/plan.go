@@ -16,7 +16,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
-// us is the library's name among the contestants.
+// us is the library's name in tables and plots.
 const us = "ours"
 
 // A way is a command that starts a job, with the cases to run in it.
@@ -46,7 +46,7 @@ type line struct {
 	byPeer [][]*entry
 }
 
-// A unavailableError is something that the machine does not have. It leaves rows out without failing the run.
+// An unavailableError names something that the machine does not have. It leaves rows out without failing the run.
 type unavailableError struct{ error }
 
 // plan builds and starts what the rows need.
@@ -61,7 +61,8 @@ func (s *session) plan(ctx context.Context, rows []row) (lines []*line, err erro
 		if _, unavailable := errors.AsType[unavailableError](err); unavailable {
 			s.note("Rows left out: %v.", err)
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		lines = append(lines, l)
@@ -142,8 +143,8 @@ func (s *session) planLine(ctx context.Context, r row) (*line, error) {
 	}
 	l := &line{row: r, ours: s.way(us, string(r.placement), r, slices.Concat(enter, words)).entry(r.ours)}
 	// The twin's own alarm is for ranks that outlive their launcher.
-	caseTimeout := strconv.Itoa(int(math.Ceil(s.caseTimeout(r.kind).Seconds())) + 1)
-	args := []string{fmt.Sprint(s.measuringTime(r.kind).Seconds()), caseTimeout}
+	alarm := strconv.Itoa(int(math.Ceil(s.caseTimeout(r.kind).Seconds())) + 1)
+	args := []string{fmt.Sprint(s.measuringTime(r.kind).Seconds()), alarm}
 	for _, p := range s.peers {
 		var entries []*entry
 		for _, t := range p.tunings(r) {

@@ -13,7 +13,8 @@ import (
 const startupCase = "startup"
 
 func (s *session) runRounds(ctx context.Context, lines []*line) {
-	// Rivals run next to each other, so that the machine's moods affect them alike.
+	// The implementations that are compared run next to each other, so that changes in the machine's speed affect them
+	// alike.
 	slices.SortStableFunc(s.ways, func(a, b *way) int {
 		return cmp.Or(cmp.Compare(a.setting, b.setting), cmp.Compare(a.kind, b.kind))
 	})

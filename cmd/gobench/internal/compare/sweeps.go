@@ -82,7 +82,8 @@ func (w *sweep) summary() []string {
 			ratios = append(ratios, ratio)
 		}
 		if c.Ours.Failure != "" || known && ratio < c.Target {
-			// A size that misses in the best rounds too is slow; another has met the machine's noise.
+			// A size that also misses the target in the best rounds is really slow. Any other miss is the machine's
+			// noise.
 			best, _ := c.BestRounds().Ratio()
 			missed = append(missed, fmt.Sprintf("%s (%s)", size, cmp.Or(c.Ours.Failure, report.Times(ratio)+", "+report.Times(best))))
 		}

@@ -39,7 +39,7 @@ var colours = []color.RGBA{
 func (p Plot) Save(path string) error {
 	chart := plot.New()
 	chart.Title.Text = p.Title
-	chart.Legend.Top, chart.Legend.Left = true, true
+	chart.Legend.Top, chart.Legend.Left, chart.Legend.Padding = true, true, vg.Points(2)
 	for _, style := range []*text.Style{&chart.Title.TextStyle, &chart.Legend.TextStyle, &chart.X.Tick.Label, &chart.Y.Tick.Label} {
 		style.Font.Variant = "Sans"
 	}

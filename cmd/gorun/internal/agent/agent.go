@@ -1,5 +1,6 @@
-// Package agent runs one host's part of a job: it starts the ranks and the DPU
-// worker, relays between them and gorun, and leaves no process behind.
+// Package agent runs one host's part of a job: it starts the ranks and the DPU worker, relays messages between them
+// and gorun, and leaves no process behind. It speaks package proto to package job above it, and package boot's
+// messages to the ranks below it.
 //
 // An agent leads a session of its own. If gorun dies, the agent sweeps that
 // session; if the agent dies, the process that started it does.
@@ -23,8 +24,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
-// shortWait bounds the waits for what should follow at once, such as a process's
-// exit after its hanging up, or the end of its output after its exit.
+// shortWait bounds the waits for what should follow at once, such as a process's exit after it has closed its
+// connection, or the end of its output after its exit.
 const shortWait = time.Second
 
 // An agent's fields belong to the goroutine in run. Others reach them through post.
@@ -47,12 +48,14 @@ type agent struct {
 	pumps   sync.WaitGroup
 	swept   atomic.Bool
 
-	// afterWrap holds what waits for the ranks to wrap up.
+	// afterWrap holds the functions to call once the ranks have sent their traces and profiles.
 	afterWrap []func()
 	profiles  profiles
 
+	// adopting says that the kernel makes the agent the parent of its orphaned descendants.
 	adopting bool
 	// signalled says that gorun is ending the job, and will send Kill in due course.
+	// terminating says that the reason is a failure.
 	signalled, terminating bool
 	killed                 chan struct{}
 	done                   bool
@@ -60,7 +63,8 @@ type agent struct {
 
 // Main serves the gorun at the other end of standard input and output, and returns an exit status.
 func Main() int {
-	// Handling a signal also gives the ranks its default action, had it been ignored.
+	// If gorun was started with one of these signals ignored, handling it here gives the ranks its default action
+	// back.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -72,7 +76,8 @@ func Main() int {
 	for s := range a.credits {
 		a.credits[s] = make(chan struct{}, outputWindow)
 	}
-	// The socket outlives the ranks, and the cause goes ahead of their ends, or they would get the blame.
+	// If the agent fails, it reports the cause before it kills the ranks or closes their socket. Otherwise gorun would
+	// blame the ranks.
 	listener, cleanup, err := control.Listen()
 	if err == nil {
 		defer cleanup()

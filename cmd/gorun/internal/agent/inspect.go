@@ -24,8 +24,8 @@ func (a *agent) sampleTaken(number int) {
 	}
 }
 
-// afterWrapUp calls end, which may kill the ranks, once they have sent their traces and profiles or had time to.
-// No rank is ended before all have, or its peers would fail by it first.
+// afterWrapUp calls end, which may kill the ranks, once they have sent their traces and profiles or shortWait has
+// passed. It waits for all of them, because killing one early would make its peers fail.
 func (a *agent) afterWrapUp(end func()) {
 	a.afterWrap = append(a.afterWrap, end)
 	if len(a.afterWrap) > 1 {

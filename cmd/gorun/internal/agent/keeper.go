@@ -20,7 +20,7 @@ func Command() (*exec.Cmd, error) {
 	return &exec.Cmd{Path: self, Args: []string{"gorun", proto.ModeAgent}, Stderr: os.Stderr, SysProcAttr: proc.NewSession()}, nil
 }
 
-// Wait waits for an agent and, if that had no chance to, kills what it started.
+// Wait waits for an agent. If the agent failed or was killed, Wait kills the processes that it started.
 func Wait(cmd *exec.Cmd) error {
 	err := cmd.Wait()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {

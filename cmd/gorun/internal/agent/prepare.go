@@ -31,19 +31,22 @@ type prepared struct {
 
 // prepare receives the plan and checks all that can fail before any rank on any host starts.
 func (a *agent) prepare(ctx context.Context) (p prepared, err error) {
-	if a.plan, err = expect[proto.Plan](ctx, a.gorun); err != nil {
+	a.plan, err = expect[proto.Plan](ctx, a.gorun)
+	if err != nil {
 		return p, err
 	}
 	p.commands = map[int]proc.Command{}
 	for _, r := range a.plan.Ranks {
 		if _, seen := p.commands[r.App]; !seen {
-			if p.commands[r.App], err = a.command(ctx, a.plan.Apps[r.App]); err != nil {
+			p.commands[r.App], err = a.command(ctx, a.plan.Apps[r.App])
+			if err != nil {
 				return p, err
 			}
 		}
 	}
 	if a.plan.Bind {
-		if p.cores, err = proc.Cores(); err != nil {
+		p.cores, err = proc.Cores()
+		if err != nil {
 			return p, fmt.Errorf("--bind-to core on host %s: %w", a.plan.Host, err)
 		}
 	}
@@ -78,7 +81,8 @@ func expect[T any](ctx context.Context, gorun *control.Conn) (T, error) {
 func (a *agent) command(ctx context.Context, app proto.App) (proc.Command, error) {
 	c := proc.Command{Env: overlay(os.Environ(), app.Env...)}
 	var err error
-	if c.Path, err = a.locate(ctx, app.Program, lookup(c.Env, "PATH")); err != nil {
+	c.Path, err = a.locate(ctx, app.Program, lookup(c.Env, "PATH"))
+	if err != nil {
 		return c, err
 	}
 	c.Args = append([]string{c.Path}, app.Args...)

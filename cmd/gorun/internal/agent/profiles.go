@@ -5,7 +5,8 @@ import "github.com/gorun-hpc/mpi/cmd/internal/proto"
 // jobProfiles is how many bytes of profiles gorun may have to hold, besides one from each host.
 const jobProfiles = 256 << 20
 
-// profiles holds the ranks' CPU profiles back. They all come at the job's end, and gorun writes one at a time.
+// profiles queues the ranks' CPU profiles. They all arrive at the job's end and gorun writes one at a time, so sending
+// them at once could exhaust its memory.
 type profiles struct {
 	waiting []proto.Profile
 	// unwritten counts the bytes that gorun has yet to take.

@@ -27,7 +27,8 @@ type rank struct {
 	program int
 
 	welcomed, aborted, hungUp bool
-	terminated, reported      bool
+	// terminated says that the agent ended the rank, and reported that gorun has been sent its exit status.
+	terminated, reported bool
 	// wrapping says that the rank has yet to answer boot.WrapUp.
 	wrapping bool
 }
@@ -58,7 +59,8 @@ func (a *agent) startRanks(p prepared, address string) error {
 		if errors.Is(err, fs.ErrNotExist) {
 			return proto.Errorf(proto.StatusNotFound, "cannot run %s on host %s: its interpreter or dynamic loader was not found",
 				a.plan.Apps[planned.App].Program.Name, a.plan.Host)
-		} else if err != nil {
+		}
+		if err != nil {
 			return a.cannotRun(a.plan.Apps[planned.App].Program.Name, err)
 		}
 		a.ranks = append(a.ranks, &rank{number: planned.Rank, local: local, pid: pid})
@@ -71,7 +73,8 @@ func pair(name string, value int) string { return fmt.Sprintf("%s=%d", name, val
 func (a *agent) startRank(number int, c proc.Command, null *os.File) (pid int, err error) {
 	stdin := null
 	if number == 0 {
-		if stdin, err = a.inputPipe(); err != nil {
+		stdin, err = a.inputPipe()
+		if err != nil {
 			return 0, err
 		}
 		defer stdin.Close()
@@ -83,7 +86,7 @@ func (a *agent) startRank(number int, c proc.Command, null *os.File) (pid int, e
 func (a *agent) exited(r *rank, status proto.Status) {
 	r.status = &status
 	if status.Code != 0 && !a.signalled {
-		// The job may go on, but not what a failed wrapper script leaves behind.
+		// The job may go on, but the processes that a failed wrapper script has left behind must not.
 		a.after(shortWait, func() { proc.SignalGroup(r.pid, syscall.SIGKILL) })
 	}
 	if r.conn == nil || r.hungUp {
@@ -137,12 +140,12 @@ func (a *agent) signal(sig syscall.Signal) {
 	}
 }
 
-// terminate asks the ranks that are still at work to end. One that is already on
-// its way out is left alone, so that its own status and last words are kept.
+// terminate asks the ranks that are still at work to end. A rank that is already exiting is left alone, so that its
+// own exit status and error message are kept.
 func (a *agent) terminate() {
 	a.reap()
 	a.signalled, a.terminating = true, true
-	// All are judged before any is signalled, since one rank's end brings on others.
+	// Every rank's state is recorded before any is signalled, because one rank's end makes others fail.
 	for _, r := range a.ranks {
 		leaving := r.aborted || proc.Exiting(r.program) || !a.released && (r.hungUp || r.sock != nil && peerClosed(r.sock))
 		r.terminated = r.status == nil && !leaving
@@ -167,7 +170,8 @@ func (a *agent) kill() {
 	a.reap()
 	for _, r := range a.ranks {
 		if r.status == nil && a.terminating && !r.terminated && !proc.Exiting(r.program) {
-			// Its end was its own doing, but the status that is to come will not be.
+			// The rank began to exit by itself, but its exit status will now come from this kill. If it has hung up,
+			// that is reported first, as its own failure.
 			if r.hungUp {
 				a.report(r)
 			}

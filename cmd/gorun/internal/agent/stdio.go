@@ -15,7 +15,7 @@ import (
 const (
 	outputWindow     = 16
 	minRead, maxRead = 1 << 10, 64 << 10
-	// For each stream, gorun may have to hold jobOutput bytes, and an agent's buffers take hostOutput.
+	// For each stream, gorun holds at most jobOutput bytes, and the buffers of one agent take at most hostOutput.
 	jobOutput, hostOutput = 32 << 20, 8 << 20
 )
 
@@ -75,7 +75,7 @@ func (a *agent) inputPipe() (*os.File, error) {
 			if len(data) == 0 {
 				return
 			}
-			// With no reader left, the missing answer stops gorun from reading on.
+			// If rank 0 has closed its input, gorun gets no InputTaken and so stops reading.
 			if _, err := w.Write(data); err != nil {
 				return
 			}

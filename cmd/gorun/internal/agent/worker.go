@@ -25,12 +25,13 @@ type worker struct {
 	opened chan *offload.Session
 	// session is the same, for the event loop.
 	session *offload.Session
-	// addressKnown says that address is final. It stays nil for a host without a worker.
+	// addressKnown says that address is final. On a host without a worker, address stays nil.
 	addressKnown bool
 	address      []byte
-	// unneeded says that the job is done with the worker, and exitExpected that it was alive then.
+	// unneeded says that the job is done with the worker. exitExpected says that the worker was still alive at that
+	// moment, so that its exit is no failure.
 	unneeded, exitExpected bool
-	// taken answers its samples.
+	// taken acknowledges its latest sample.
 	taken func()
 }
 
@@ -40,7 +41,8 @@ func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
 	env := p.commands[a.plan.Ranks[0].App].Env
 	var conn io.ReadWriteCloser
 	if a.plan.DPU == "" || a.plan.DPU == settings.DPULocal {
-		if conn, err = a.spawnWorker(p.workerPath, env); err != nil {
+		conn, err = a.spawnWorker(p.workerPath, env)
+		if err != nil {
 			return fmt.Errorf("start the DPU worker on host %s: %w", a.plan.Host, err)
 		}
 	}
@@ -61,8 +63,8 @@ func (a *agent) watchRemoteWorker(s *offload.Session) {
 	}
 }
 
-// workerSlack calms Go's monitor thread, which after every sleep of the process wakes every
-// 20 µs for some milliseconds, each time on a core that a rank or the worker is using.
+// workerSlack is the worker's timer slack. After every sleep of the process, Go's monitor thread wakes every 20 µs for
+// some milliseconds, and each time takes a core from a rank or the worker. The slack makes that rarer.
 const workerSlack = time.Millisecond
 
 func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, error) {
@@ -77,7 +79,8 @@ func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, erro
 	defer ours.Close()
 	defer theirs.Close()
 	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: overlay(env, "GOMAXPROCS=2"), TimerSlack: workerSlack}
-	if a.worker.pid, err = a.start(proto.Worker, c, theirs); err != nil {
+	a.worker.pid, err = a.start(proto.Worker, c, theirs)
+	if err != nil {
 		return nil, err
 	}
 	return net.FileConn(ours)
@@ -107,7 +110,7 @@ func (a *agent) workerExited(status proto.Status) {
 	a.checkWorker()
 }
 
-// expectExit makes the worker's end no failure, unless it has begun already.
+// expectExit records that the worker may now exit. If it is exiting already, that still counts as a failure.
 func (w *worker) expectExit() {
 	if !w.unneeded {
 		w.unneeded, w.exitExpected = true, !proc.Exiting(w.pid)
@@ -134,7 +137,7 @@ func (a *agent) closeWorker() trace.Stats {
 	}()
 	killed := a.killed
 	if a.plan.Inspect.Any() {
-		killed = nil // the end of its trace is worth a moment
+		killed = nil // wait for the rest of its trace even after Kill
 	}
 	select {
 	case report := <-closed:

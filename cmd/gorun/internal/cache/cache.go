@@ -1,6 +1,5 @@
-// Package cache keeps the executables that gorun builds or ships, by content.
-// An entry is a directory, named by the content's sum, that holds the file
-// under its own name, so that ps shows that name.
+// Package cache stores executables by content: those that package program builds, and those that an agent receives. An
+// entry is a directory named by the content's checksum. The file in it keeps its own name, so that ps shows that name.
 package cache
 
 import (
@@ -120,8 +119,8 @@ func (c Cache) Get(sum, name string, fetch func(io.Writer) error) (string, error
 	if got, err := SumFile(tmp.Name()); err != nil || got != sum {
 		return "", errors.Join(fmt.Errorf("%s changed while it was being copied", name), err)
 	}
-	// Hosts that share a home directory race to get here, and over NFS a rename
-	// would pull the file from under the winner's running ranks.
+	// Hosts that share a home directory may all store the file at once. A link keeps the first copy, whereas over NFS
+	// a rename would remove the file that another host is already running.
 	if err := os.Link(tmp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return path, os.Rename(tmp.Name(), path)
 	}

@@ -1,4 +1,4 @@
-// Package hostfile reads lists of hosts, in Open MPI's and MPICH's dialects, and places ranks on them.
+// Package hostfile reads lists of hosts, in Open MPI's and MPICH's dialects, and places ranks on them for package job.
 package hostfile
 
 import (
@@ -97,7 +97,7 @@ func parseHost(text string) (h Host, err error) {
 	return h, err
 }
 
-// checkName admits only what no shell or ssh could take for anything but a host.
+// checkName accepts only names that neither a shell nor ssh could take for an option or a command.
 func checkName(name string) error {
 	switch {
 	case strings.HasPrefix(name, "-"):

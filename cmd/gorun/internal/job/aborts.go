@@ -13,8 +13,8 @@ type abort struct {
 	boot.Failure
 }
 
-// otherErrors lists, once each, the errors that the last words do not tell. It leaves
-// out those that only follow from another's failure, unless they are what ended the job.
+// otherErrors lists, once each, the ranks' errors that the final message does not mention. It leaves out those that
+// only follow from another rank's failure, unless they are what ended the job.
 func (j *job) otherErrors(finalMessage string) string {
 	var reasons []string
 	ranks := map[string][]*rank{}

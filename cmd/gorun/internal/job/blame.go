@@ -9,8 +9,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/boot"
 )
 
-// causeWait is how long a job outlives a failure whose cause has not been reported. A rank that has
-// passed on an error may or may not fail by it. A death is blamed however late its news comes.
+// causeWait is how long gorun waits for the cause of a secondary failure before it ends the job. The wait needs a
+// limit because a rank that has passed an error to its peers may never fail itself. A death gets the blame even if it
+// is reported later than this.
 const causeWait = time.Second
 
 // A fault is a failure that gorun did not bring about.
@@ -18,12 +19,13 @@ type fault struct {
 	proto.ExitError
 	// since is when its first sign arrived.
 	since time.Time
-	// after is the worst that the library had told the rank of others before it failed. Order of
-	// arrival cannot tell cause from effect: ranks hear of a death directly, and gorun through an agent.
+	// after is the worst trouble with other processes that the rank had seen before it failed. The order of arrival
+	// cannot tell cause from effect, because ranks notice a death directly and gorun only through an agent.
 	after boot.Trouble
 }
 
-// culprit returns the earliest of the failures that owe least to others, or nil if there is none.
+// culprit returns the failure that is most likely the cause of the others, or nil if there is none. Among equally
+// likely ones it takes the earliest.
 func culprit(faults []*fault) *fault {
 	if len(faults) == 0 {
 		return nil
@@ -31,7 +33,7 @@ func culprit(faults []*fault) *fault {
 	return slices.MinFunc(faults, func(a, b *fault) int { return cmp.Or(cmp.Compare(a.after, b.after), a.since.Compare(b.since)) })
 }
 
-// record adds a failure. One that may be a cause ends a job that was waiting for that.
+// record adds a failure. If the job was only waiting for a cause and this may be one, it ends the job.
 func (j *job) record(f *fault) {
 	j.faults = append(j.faults, f)
 	switch {
@@ -41,7 +43,8 @@ func (j *job) record(f *fault) {
 			j.terminate()
 		}
 	case f.after == boot.PeerError && j.keepGoing:
-		// The rank that passed the error on has outlived it, and its later failure is another matter.
+		// If the rank that passed the error on is still running after causeWait, this failure counts as the cause,
+		// whatever happens to that rank later.
 		j.after(causeWait, func() {
 			if !j.ending && !j.causeKnown {
 				f.after, j.causeKnown = boot.NoTrouble, true
@@ -50,7 +53,8 @@ func (j *job) record(f *fault) {
 	}
 }
 
-// failJob ends the job for a failure. If that follows from another, the other gets time to happen and to be told.
+// failJob ends the job because of a failure. If no cause is known yet, it first waits causeWait for one to be
+// reported.
 func (j *job) failJob() {
 	switch {
 	case j.causeKnown:
@@ -61,11 +65,11 @@ func (j *job) failJob() {
 	j.failing = true
 }
 
-// blamed returns the failure that the job's status and last words are for, or nil.
+// blamed returns the failure that decides the job's exit status and final message, or nil.
 func (j *job) blamed() *fault {
 	f := culprit(j.faults)
 	if f != nil && f.after == boot.PeerLost && j.links.firstLoss != nil {
-		return j.links.firstLoss // nobody died first
+		return j.links.firstLoss // no process died first, so the broken link is the cause
 	}
 	return f
 }

@@ -12,10 +12,10 @@ import (
 // describeTimeout is how long a rank has to say what it is waiting for.
 const describeTimeout = 2 * time.Second
 
-// An descriptions collects what the ranks are waiting for.
+// descriptions collects what the ranks are waiting for.
 type descriptions struct {
 	serial int
-	// answers is nil unless an descriptions is under way.
+	// answers is nil unless the ranks are being asked.
 	answers map[*rank]string
 	then    func()
 }

@@ -71,7 +71,7 @@ func (j *job) interrupt(sig syscall.Signal) {
 	j.giveUpAfter(j.grace+stopTimeout, interrupted(sig))
 }
 
-// giveUpAfter ends run after d, even if output is still undelivered, which is then a failure.
+// giveUpAfter ends run after d even if some output is still undelivered. A job that had succeeded then fails with why.
 func (j *job) giveUpAfter(d time.Duration, why proto.ExitError) {
 	j.after(d, func() {
 		if j.outcome().Code == 0 {

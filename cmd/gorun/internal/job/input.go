@@ -50,7 +50,8 @@ func awaitForeground(stdin *os.File) {
 			if group, err := unix.IoctlGetInt(int(fd), unix.TIOCGPGRP); err != nil || group == syscall.Getpgrp() {
 				return
 			}
-			// The input is the shell's, and nothing announces a move to the foreground.
+			// gorun is in the background, so the input belongs to the shell. No signal announces a move to the
+			// foreground, which is why this polls.
 			time.Sleep(100 * time.Millisecond)
 		}
 	})

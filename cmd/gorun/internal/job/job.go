@@ -35,11 +35,11 @@ type job struct {
 	aborts []abort
 	// ownOutcome, if set, is why gorun itself ended the job.
 	ownOutcome *proto.ExitError
-	// causeKnown says that one of the faults follows from no other, and failing that one of them ends the job.
+	// causeKnown says that one of the faults follows from no other. failing says that one of them ends the job.
 	causeKnown, failing bool
 	// ending says that the ranks have been asked to end, and will be killed after the grace period.
 	ending bool
-	// concluded says that the last words are on their way.
+	// concluded says that the final message has been queued for printing.
 	concluded bool
 }
 
@@ -100,7 +100,7 @@ func (j *job) listen(h *host) {
 	for {
 		m, err := h.agent.Receive(context.Background())
 		if err != nil {
-			// Finding the cause takes time, so the loss takes its place among the failures first.
+			// Finding the cause can take a second, so the time that orders this among the failures is recorded first.
 			var since time.Time
 			j.post(func() { since = time.Now() })
 			err = h.agent.Lost(err)
@@ -205,7 +205,7 @@ func (j *job) setOutcome(outcome proto.ExitError) {
 	}
 }
 
-// outcome returns the exit status and the last words.
+// outcome returns the exit status and the final message.
 func (j *job) outcome() proto.ExitError {
 	if j.ownOutcome != nil {
 		return *j.ownOutcome
@@ -216,7 +216,7 @@ func (j *job) outcome() proto.ExitError {
 	return proto.ExitError{}
 }
 
-// conclude completes the files, prints the counters and the last words, and ends run.
+// conclude completes the files, prints the counters and the final message, and ends run.
 func (j *job) conclude() {
 	if j.concluded {
 		return

@@ -27,7 +27,7 @@ type host struct {
 	ranks []proto.Rank
 
 	agent *dial.Agent
-	// index counts the hosts that have ranks.
+	// index numbers the host among those that have ranks.
 	index int
 	// worker is where its DPU worker runs, as in its plan.
 	worker string
@@ -110,7 +110,7 @@ func (l *layout) wanted(p *hostPool) int {
 	return n
 }
 
-// hostsWithoutSlots returns the other machines whose number of cores placement depends on.
+// hostsWithoutSlots returns the remote hosts that have no number of slots. Placement needs their number of cores.
 func (l *layout) hostsWithoutSlots() []*host {
 	var hosts []*host
 	for _, p := range l.pools {

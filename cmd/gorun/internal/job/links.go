@@ -10,9 +10,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload"
 )
 
-// A rank cannot tell a peer's death from a broken link, so it reports the loss, and gorun asks the peer.
-// The link is broken if the peer answers, or has reported the same loss. One end then has to go,
-// so that the others can take every loss for a death.
+// A rank cannot tell a peer's death from a broken link, so it reports the loss, and gorun asks the peer. The link is
+// broken if the peer answers, or has reported the same loss. With --keep-going gorun then evicts one end, so that the
+// remaining ranks can treat every loss as a death.
 
 // A loss is a rank's report that it has lost a peer.
 type loss struct {
@@ -27,7 +27,7 @@ type loss struct {
 type links struct {
 	// open holds the losses whose peer has neither answered nor ended, by peer and reporter.
 	open map[int]map[int]loss
-	// firstLoss stands in for a cause that is never established.
+	// firstLoss is blamed if no other cause is ever found.
 	firstLoss *fault
 	// The numbers of broken links that each rank and host has been an end of.
 	byRank map[*rank]int
@@ -126,7 +126,8 @@ func (j *job) announceWorker(h *host) {
 	}
 }
 
-// announceDeparture tells of a rank that has given up waiting in Close. That is no failure, but those who lost it wait for a verdict.
+// announceDeparture announces a rank that has stopped waiting in Close and left. That is no failure, but the ranks
+// that have lost it are waiting to hear what happened.
 func (j *job) announceDeparture(r *rank) {
 	if r.fault == nil && r.finished {
 		j.announce(r, fmt.Sprintf("%v has left the job", r))
@@ -168,8 +169,8 @@ func (j *job) evict(r *rank, f *fault) {
 	r.host.agent.Send(proto.Evict{Rank: r.number})
 }
 
-// choose counts a broken link, and returns the end to evict. It takes the one with the worse
-// record, so that a rank or a host that is cut off cannot have all the others evicted.
+// choose counts a broken link, and returns the end to evict: the one whose rank, or else whose host, has had more
+// broken links. That way a rank or a host that is cut off cannot have all the others evicted.
 func (l *links) choose(a, b *rank) *rank {
 	if l.byRank == nil {
 		l.byRank, l.byHost = map[*rank]int{}, map[*host]int{}

@@ -1,5 +1,6 @@
-// Package job is gorun: it places ranks on hosts, starts an agent on each
-// host, and sees the job through to one exit status.
+// Package job is gorun's coordinator: it places ranks on hosts, starts an agent on each host, and turns the agents'
+// reports into one exit status. It uses hostfile for placement, program for builds, dial to reach the agents, and
+// output to print.
 package job
 
 import (

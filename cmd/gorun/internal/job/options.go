@@ -38,7 +38,7 @@ type options struct {
 	badValue error
 }
 
-// An app is one program of the command line. The first one's flags are the defaults of the others, but for n.
+// An app is one program of the command line. The first app's flags, except for -n, are the defaults of the others.
 type app struct {
 	command []string
 	// n is 0 if not given.

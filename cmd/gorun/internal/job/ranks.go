@@ -15,7 +15,7 @@ type rank struct {
 	host   *host
 	// joined and finished say that the rank has called Exchange and Finish.
 	joined, finished bool
-	// atFinish says that Finish does not wait for the rank, which has called it or failed.
+	// atFinish says that the rank counts as arrived at the final barrier, because it has called Finish or failed.
 	atFinish bool
 	// leaving is when the first sign of the rank's end arrived.
 	leaving time.Time
@@ -23,17 +23,17 @@ type rank struct {
 	status string
 	// gone says that the process has ended or hung up, and announced that the other ranks have been told.
 	gone, announced bool
-	// troubleSeen is the worst that its errors have told it of other processes.
+	// troubleSeen is the worst trouble with other processes that its errors have shown it.
 	troubleSeen boot.Trouble
 	fault       *fault
 	evicted     bool
 }
 
-// A barriers is the state of the two calls in which all ranks wait for each other.
+// barriers is the state of Exchange and Finish, the two calls in which all ranks wait for each other.
 type barriers struct {
 	addresses        [][]byte
 	joined, atFinish int
-	// absent lists the ranks that left content, but without joining.
+	// absent lists the ranks that exited with status 0 without joining.
 	absent []*rank
 	// broken says that a rank has failed, so the addresses would be of no use.
 	broken bool
@@ -103,7 +103,8 @@ func (j *job) countAtFinish(r *rank) {
 	j.release()
 }
 
-// release lets the ranks go once all are atFinish, and no lost link is left that could fail the job.
+// release ends the final barrier once all ranks have arrived, and no report of a lost link is open that could still
+// fail the job.
 func (j *job) release() {
 	terminated := j.failing && j.ending
 	if !j.barriers.released && !terminated && j.barriers.atFinish == len(j.ranks) && len(j.links.open) == 0 {

@@ -10,14 +10,14 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 )
 
-// run runs the job. Its error carries the exit status, and what is left to say.
+// run runs the job. Its error carries the exit status, and any message that has yet to be printed.
 func run(o *options) error {
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	// A closed pipe is to show as a write error.
+	// With SIGPIPE handled, a closed pipe shows as a write error and does not kill gorun.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	ctx, stopWatching := interruptible(signals)

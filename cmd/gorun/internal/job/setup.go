@@ -47,7 +47,8 @@ func newSetup(ctx context.Context, o *options) (*setup, error) {
 		}
 	}
 	var err error
-	if s.inspected, err = openFiles(s.values); err != nil {
+	s.inspected, err = openFiles(s.values)
+	if err != nil {
 		return nil, err
 	}
 	s.chooseWorker()
@@ -68,7 +69,7 @@ func (s *setup) addApp(ctx context.Context, a app) (err error) {
 	if s.values == nil {
 		s.values = values
 	}
-	// gorun writes these files itself, and no program that a rank starts is to write over them.
+	// gorun writes these files itself. Clearing the settings keeps a program that a rank starts from overwriting them.
 	for _, name := range []string{settings.Trace, settings.CPUProfile} {
 		if s.values[name] != "" {
 			t.Env = append(t.Env, name+"=")
@@ -124,7 +125,8 @@ func (s *setup) prepare(ctx context.Context) (err error) {
 	if err := each(ctx, s.hostsWithoutSlots(), s.connect); err != nil {
 		return err
 	}
-	if s.byRank, err = s.place(); err != nil {
+	s.byRank, err = s.place()
+	if err != nil {
 		return err
 	}
 	s.hosts = slices.DeleteFunc(s.hosts, func(h *host) bool {
@@ -216,7 +218,8 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		DPU: h.worker, CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
 	}
 	if offload.IsService(plan.DPU) {
-		if plan.DPUSecret, err = offload.SecretFor(plan.DPU, s.values); err != nil {
+		plan.DPUSecret, err = offload.SecretFor(plan.DPU, s.values)
+		if err != nil {
 			return plan, err
 		}
 	}
@@ -224,7 +227,8 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		if !slices.ContainsFunc(h.ranks, func(r proto.Rank) bool { return r.App == i }) {
 			continue
 		}
-		if t.Program, err = h.program(ctx, s.sources[i]); err != nil {
+		t.Program, err = h.program(ctx, s.sources[i])
+		if err != nil {
 			return plan, err
 		}
 		if plan.DPU != "" {
@@ -233,7 +237,7 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		plan.Apps[i] = t
 	}
 	if s.worker != nil && (plan.DPU == "" || plan.DPU == settings.DPULocal) {
-		// Failing that, the plain worker finds out whether another allowed transport reaches it.
+		// If this fails, the plain worker runs, and finds out whether another allowed transport reaches it.
 		if p, err := h.program(ctx, s.worker); err == nil {
 			plan.WorkerProgram = &p
 		} else if ctx.Err() == nil {
@@ -255,7 +259,8 @@ func (s *setup) ship(h *host, path string, task *statusline.Task) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.files[path] == nil {
-		if s.files[path], err = os.ReadFile(path); err != nil {
+		s.files[path], err = os.ReadFile(path)
+		if err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,8 @@ type tally struct {
 
 type counts map[labels]trace.Count
 
-// labels tell rows apart. Workers sort by order, and issued rows have neither.
+// labels identify a row. Rows of executed operations have a worker and sort by order. Rows of issued ones have
+// neither.
 type labels struct {
 	order                      int
 	worker, transport, op, how string

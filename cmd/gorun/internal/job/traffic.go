@@ -108,7 +108,7 @@ func cell(c trace.Count) string {
 	return brief(c.Ops, 1000, "", "k", "M", "G", "T") + "/" + brief(c.Bytes, 1024, "B", "KiB", "MiB", "GiB", "TiB")
 }
 
-// brief is exact up to five digits, and beyond that has about three.
+// brief writes numbers of up to five digits exactly, and rounds larger ones to about three digits and a unit.
 func brief(n int64, base float64, units ...string) string {
 	if n < 100_000 {
 		return strconv.FormatInt(n, 10) + units[0]

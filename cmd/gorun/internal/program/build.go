@@ -26,7 +26,7 @@ type recipe struct {
 	// dir is where to run it, which picks the module. Empty means here.
 	dir           string
 	targets, tags []string
-	// own says to build in this module's source instead, in the version that dir uses.
+	// own says to build in the source of gorun's module instead, at the version that dir uses.
 	own bool
 }
 
@@ -101,7 +101,8 @@ func (r *recipe) build(ctx context.Context, name string, platform Platform) (p p
 		return p, proto.Errorf(proto.StatusNotExecutable, "%s is not a main package", name)
 	}
 	p.Name = name
-	if p.Sum, err = cache.SumFile(out); err != nil {
+	p.Sum, err = cache.SumFile(out)
+	if err != nil {
 		return p, err
 	}
 	base := strings.TrimSuffix(filepath.Base(filepath.Join(r.dir, r.targets[0])), ".go")
@@ -118,7 +119,8 @@ func (r *recipe) run(ctx context.Context, out string, platform Platform, task *s
 	cmd.Dir = r.dir
 	if r.own {
 		var err error
-		if cmd.Dir, err = settings.Source(ctx, r.dir); err != nil {
+		cmd.Dir, err = settings.Source(ctx, r.dir)
+		if err != nil {
 			return err
 		}
 		cmd.Env = append(cmd.Environ(), "GOWORK=off")
@@ -159,7 +161,7 @@ func lock(ctx context.Context, path string) (unlock func(), err error) {
 	locked := make(chan struct{})
 	go func(fd int) {
 		defer close(locked)
-		// Some network file systems have no locks, and are still better than no build.
+		// Other errors are ignored: some network file systems have no locks, and the build should still work there.
 		for err := error(syscall.EINTR); errors.Is(err, syscall.EINTR); {
 			err = syscall.Flock(fd, syscall.LOCK_EX)
 		}

@@ -1,4 +1,5 @@
-// Package program turns what the user typed into an executable for each kind of host.
+// Package program turns what the user typed into an executable for each platform, which package job then sends to the
+// agents. It keeps its builds in package cache.
 package program
 
 import (
@@ -53,7 +54,8 @@ func Resolve(ctx context.Context, command, tags []string) (*Source, []string, er
 		return s, args, nil
 	}
 	var err error
-	if s.path, err = filepath.Abs(name); err != nil {
+	s.path, err = filepath.Abs(name)
+	if err != nil {
 		return nil, nil, err
 	}
 	info, err := os.Stat(name)

@@ -31,8 +31,8 @@ func dieSoon(world *mpi.Comm) {
 	}
 }
 
-// mourn checks that an operation failed because of the victim, and says so.
-func mourn(op string, err error) {
+// failsByVictim checks that an operation failed with an error that names the victim.
+func failsByVictim(op string, err error) {
 	check(errors.Is(err, mpi.ErrPeerFailed) && strings.Contains(err.Error(), fmt.Sprint("rank ", victim)), "%s returned: %v", op, err)
 }
 
@@ -48,33 +48,33 @@ func repeat(f func() error) error {
 // awaitDeath returns once this rank knows of the victim's death.
 func awaitDeath(ctx context.Context, world *mpi.Comm) {
 	_, err := mpi.Recv(ctx, world, []int{0}, victim, 999)
-	mourn("Recv", err)
+	failsByVictim("Recv", err)
 }
 
 func dieInCollective(ctx context.Context, world *mpi.Comm) error {
 	w := get(osc.Allocate[int](ctx, world, 1))
 	must(world.Barrier(ctx))
 	// Once a message from each is here, nobody can still be in the calls above.
-	rollCall(ctx, world)
+	holdVictim(ctx, world)
 	dieSoon(world)
 	sums, one := make([]int, 20_000), []int{1}
-	mourn("Allreduce", repeat(func() error { return mpi.Allreduce(ctx, world, sums, sums, mpi.Sum) }))
+	failsByVictim("Allreduce", repeat(func() error { return mpi.Allreduce(ctx, world, sums, sums, mpi.Sum) }))
 	awaitDeath(ctx, world)
-	mourn("Barrier", world.Barrier(ctx))
-	mourn("Bcast", mpi.Bcast(ctx, world, one, 0))
-	mourn("Send", mpi.Send(ctx, world, one, victim, 0))
-	mourn("Put", w.Put(ctx, one, victim, 0))
-	mourn("Get", w.Get(ctx, one, victim, 0))
-	mourn("Append", errors.Join(w.Append(ctx, one, victim), w.Flush(ctx, victim)))
-	mourn("Lock", w.Lock(ctx, victim, osc.Exclusive))
-	mourn("Fence", w.Fence(ctx))
+	failsByVictim("Barrier", world.Barrier(ctx))
+	failsByVictim("Bcast", mpi.Bcast(ctx, world, one, 0))
+	failsByVictim("Send", mpi.Send(ctx, world, one, victim, 0))
+	failsByVictim("Put", w.Put(ctx, one, victim, 0))
+	failsByVictim("Get", w.Get(ctx, one, victim, 0))
+	failsByVictim("Append", errors.Join(w.Append(ctx, one, victim), w.Flush(ctx, victim)))
+	failsByVictim("Lock", w.Lock(ctx, victim, osc.Exclusive))
+	failsByVictim("Fence", w.Fence(ctx))
 	_, err := w.FetchOp(ctx, 1, victim, 0, mpi.Sum)
-	mourn("FetchOp", err)
+	failsByVictim("FetchOp", err)
 	return greetSurvivors(ctx, world)
 }
 
-// rollCall holds the victim back until every other rank has come here.
-func rollCall(ctx context.Context, world *mpi.Comm) {
+// holdVictim holds the victim back until every other rank has come here.
+func holdVictim(ctx context.Context, world *mpi.Comm) {
 	if world.Rank() != victim {
 		must(mpi.Send(ctx, world, []int{}, victim, 998))
 		return
@@ -97,9 +97,9 @@ func greetSurvivors(ctx context.Context, world *mpi.Comm) error {
 
 func dieInTransfer(ctx context.Context, world *mpi.Comm) error {
 	buf := make([]byte, 4<<20)
-	rollCall(ctx, world)
+	holdVictim(ctx, world)
 	dieSoon(world)
-	mourn("a transfer", repeat(func() error {
+	failsByVictim("a transfer", repeat(func() error {
 		switch world.Rank() {
 		case 0:
 			return mpi.Send(ctx, world, buf, victim, 0)
@@ -119,7 +119,7 @@ func dieWithLock(ctx context.Context, world *mpi.Comm) error {
 		must(w.Lock(ctx, 0, osc.Exclusive))
 	}
 	must(world.Barrier(ctx))
-	rollCall(ctx, world)
+	holdVictim(ctx, world)
 	if world.Rank() == victim {
 		dieSoon(world)
 		select {}
@@ -160,7 +160,7 @@ func countRecords(log []int, origins int) []int {
 func dieInAppend(ctx context.Context, world *mpi.Comm) error {
 	const each = 50
 	w := get(osc.Allocate[int](ctx, world, 16<<20))
-	rollCall(ctx, world)
+	holdVictim(ctx, world)
 	if world.Rank() == victim {
 		for i := range 1500 {
 			must(w.Append(ctx, record(victim, i), 0))
@@ -187,11 +187,11 @@ func dieInAppend(ctx context.Context, world *mpi.Comm) error {
 }
 
 func exitUnclosed(ctx context.Context, world *mpi.Comm) error {
-	rollCall(ctx, world)
+	holdVictim(ctx, world)
 	if world.Rank() == victim {
 		os.Exit(0)
 	}
-	mourn("Barrier", world.Barrier(ctx))
+	failsByVictim("Barrier", world.Barrier(ctx))
 	return nil
 }
 

@@ -89,8 +89,8 @@ func (p probe) do(ctx context.Context, step string) error {
 		fmt.Println("ready", job.Rank, os.Getpid())
 	case "sleep":
 		time.Sleep(time.Minute)
-	case "mourn":
-		fmt.Println(job.Rank, "mourns", <-p.failed)
+	case "await-failure":
+		fmt.Println(job.Rank, "heard of", <-p.failed)
 	case "exit":
 		os.Exit(n)
 	case "abort", "complain":

@@ -1,4 +1,4 @@
-// Package dial starts an agent on a host and connects to it.
+// Package dial starts an agent for package job, on this host or through ssh, and connects to it.
 package dial
 
 import (
@@ -120,7 +120,8 @@ func (c *child) wait() bool {
 	}
 }
 
-// explain ends the child. If err only says that it went away, what it printed or its status says more.
+// explain ends the child. If err says only that the connection closed, it returns what the child printed, or its exit
+// status, as the better explanation.
 func (c *child) explain(err error) error {
 	byItself := c.wait()
 	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, syscall.EPIPE) {

@@ -24,7 +24,7 @@ import (
 //go:embed bootstrap.sh
 var bootstrap string
 
-// marker starts the script's lines, which a chatty login script may precede.
+// marker starts each of the script's lines, to tell them from what a login script prints.
 const marker = "gorun-bootstrap "
 
 // A Shell reaches other hosts.
@@ -42,7 +42,8 @@ type Shell struct {
 // Dial starts an agent on the host that login names.
 func (s Shell) Dial(ctx context.Context, login string) (*Agent, error) {
 	cmd := exec.Command(s.Command[0], slices.Concat(s.Command[1:], []string{login, "sh"})...)
-	// Ctrl-C must not cut the line over which it is to be forwarded. If gorun dies, ssh sees the end of its input.
+	// ssh gets its own session so that Ctrl-C does not kill the connection that is to forward it. If gorun dies, ssh
+	// sees the end of its input.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	c, err := start(cmd, func(cmd *exec.Cmd) error {
 		if err := cmd.Wait(); err != nil {

@@ -8,9 +8,11 @@ import (
 	"slices"
 )
 
-// limits bounds the unfinished lines of one sink. A line that is beyond them is printed in parts, between which others may come.
+// limits bounds the unfinished lines of one sink. A line that exceeds them is printed in parts, and other lines may
+// come between the parts.
 type limits struct {
-	// line is for each line, memory for all together, and disk and files for those that memory has no room for.
+	// line bounds the bytes of one line, and memory those of all lines in memory. disk and files bound the temporary
+	// files for the rest.
 	line, memory, disk, files int
 }
 
@@ -52,8 +54,8 @@ func (h *held) extend(src Source, data []byte) (excess []Source) {
 	return nil
 }
 
-// makeRoom starts with the longest lines, so that a rank's short ones do not suffer for another's.
-// It frees half the memory, so that sorting is rare.
+// makeRoom spills the longest lines first, so that one rank's long lines do not cause another's short ones to be
+// split. It frees half the memory, so that sorting is rare.
 func (h *held) makeRoom() (excess []Source) {
 	longestFirst := slices.SortedFunc(maps.Keys(h.lines), func(a, b Source) int {
 		return cmp.Compare(cap(h.lines[b].text), cap(h.lines[a].text))

@@ -1,4 +1,4 @@
-// Package output merges what many processes write into whole lines.
+// Package output prints the ranks' output for package job, merged so that lines stay whole.
 package output
 
 import (
@@ -23,7 +23,7 @@ type Source struct {
 	Stream     proto.Stream
 	// Tag goes before each line.
 	Tag string
-	// Eager has unfinished lines printed at once, for a source that has no rivals.
+	// Eager has unfinished lines printed at once. It suits the only rank of a job.
 	Eager bool
 }
 
