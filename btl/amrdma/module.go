@@ -30,7 +30,9 @@ type Module struct {
 	lookup     func(btl.PeerID) (btl.Peer, bool)
 	wake       func()
 
+	// The library sends its own messages through these links too, and finds them through linkOwner.
 	links *link.Set
+	linkOwner
 	peers map[btl.PeerID]*peer
 	// anyAbandoned spares puts a look at peers until one has been lost.
 	anyAbandoned bool
@@ -46,6 +48,8 @@ type Module struct {
 	servicePool pool.Pool[service]
 }
 
+type linkOwner = link.Owner
+
 type peer struct {
 	btl.Peer
 	link *link.Link
@@ -60,6 +64,7 @@ func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
 		return nil, errors.New("amrdma: Open needs a Factory with Open, and a Config with Router, Lookup, Fail and Wake")
 	}
 	m := &Module{lookup: cfg.Lookup, wake: cfg.Wake, links: link.NewSet(cfg.Wake), peers: map[btl.PeerID]*peer{}}
+	m.linkOwner = link.Own(m.links)
 	report := cfg.Fail
 	cfg.Fail = func(id btl.PeerID, cause error) {
 		report(id, cause)
@@ -134,7 +139,7 @@ func (m *Module) peer(id btl.PeerID) *peer {
 	if ep, err := m.Connect(p.Peer); err != nil {
 		p.link = link.Failed(err)
 	} else {
-		p.link = m.links.New(ep, m.nativeCaps.MaxMessage)
+		p.link = m.links.To(id, ep, m.nativeCaps.MaxMessage)
 	}
 	m.peers[id] = p
 	return p

@@ -127,7 +127,7 @@ func (r *Remote) Put(src []byte, offset int, done btl.Completion) {
 }
 
 func (r *Remote) putByMessages(src []byte, offset int, done btl.Completion) {
-	t := link.Transfer{Tag: tags.EmulatedPut, ID: r.region, Offset: uint64(offset), Data: src, Followed: true}
+	t := link.Transfer{Class: link.OneSided, Tag: tags.EmulatedPut, ID: r.region, Offset: uint64(offset), Data: src, Followed: true}
 	if !r.remoteCompletion {
 		t.Done = done
 	}
@@ -152,7 +152,7 @@ func (r *Remote) Flush(done btl.Completion) {
 
 func (r *Remote) flushMessages(done btl.Completion) {
 	if !r.refuse(nil, done) {
-		r.peer.link.Stream(link.Transfer{Tag: tags.EmulatedFlush, ID: r.start(operation{done: done}), Offset: r.region})
+		r.peer.link.Stream(link.Transfer{Class: link.OneSided, Tag: tags.EmulatedFlush, ID: r.start(operation{done: done}), Offset: r.region})
 	}
 }
 

@@ -75,7 +75,7 @@ func (m *Module) serve(from btl.PeerID, msg []byte) error {
 			s := m.newService(p, req.op)
 			s.source, _ = m.regions.Get(req.region)
 			s.source.lent++
-			p.link.Stream(link.Transfer{Tag: tags.EmulatedGetData, ID: req.op, Data: data, Done: s})
+			p.link.Stream(link.Transfer{Class: link.OneSided, Tag: tags.EmulatedGetData, ID: req.op, Data: data, Done: s})
 		}
 	case kindPutByGet, kindGetByPut:
 		m.serveReversed(p, &req)

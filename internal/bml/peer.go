@@ -71,7 +71,8 @@ func (proc *Process) connect(id btl.PeerID) (*Peer, error) {
 			return nil, fmt.Errorf("connect to %s over %s: %w", proc.Name(id), t.Name, err)
 		}
 		proc.activate(t)
-		return &Peer{Link: proc.links.New(ep, t.Caps().MaxMessage), Peer: c.peer(i), Transport: t, index: i}, nil
+		l := link.SetOf(t.Module).To(id, ep, t.Caps().MaxMessage)
+		return &Peer{Link: l, Peer: c.peer(i), Transport: t, index: i}, nil
 	}
 	return nil, fmt.Errorf("%s on host %s is %w by the allowed transports (%s)", proc.Name(id), c.Host, btl.ErrUnreachable, strings.Join(tried, ", "))
 }

@@ -49,7 +49,6 @@ type Process struct {
 	active    []*Transport
 	stirred   atomic.Bool
 	armed     bool
-	links     *link.Set
 	address   []byte
 	peers     map[btl.PeerID]*Peer
 	addresses map[btl.PeerID][]byte
@@ -107,7 +106,6 @@ func Open(cfg Config) (*Process, error) {
 		policy.Seating = proc.seating
 	}
 	proc.Engine = progress.New(policy)
-	proc.links = link.NewSet(proc.Engine.Wake)
 	for _, c := range choices {
 		if err := proc.open(c); err != nil {
 			return nil, errors.Join(fmt.Errorf("open transport %s: %w", c.Name, err), proc.closeTransports())
@@ -149,6 +147,7 @@ func (proc *Process) open(c choice) error {
 	if importer, ok := t.Module.Module.(interface{ ImportMemory() }); ok && !proc.isRank(proc.Self) {
 		importer.ImportMemory()
 	}
+	link.SetOf(t.Module).OnMove = proc.Room.Broadcast
 	t.cpu = t.Explicit(amrdma.ExplicitOptions{})
 	proc.transports = append(proc.transports, t)
 	t.dormant = true

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
@@ -178,4 +179,24 @@ func TestDeviceMemoryIsRefusedByName(t *testing.T) {
 	assert.ErrorIs(t, err, btl.ErrMemoryKind)
 	assert.ErrorContains(t, err, "ROCm memory")
 	assert.Zero(t, n.regions.Len())
+}
+
+// A window relies on this to keep its updates in order, since some are messages and some are atomics.
+func TestAnEmulatedAtomicComesAfterQueuedMessages(t *testing.T) {
+	const tag btl.Tag = 0x80
+	processes := startJob(t, "tcp", "tcp")
+	origin, owner := processes[0], processes[1]
+	received := make([]uint64, 1)
+	r := unpack(t, origin, owner, raw.Bytes(received))
+	var sent, old uint64
+	require.NoError(t, await(t, origin, func(done btl.Completion) {
+		locked(owner, func() {
+			owner.Handle(tag, func(btl.PeerID, []byte) error { received[0]++; return nil })
+			for ; r.Peer.Idle(); sent++ {
+				r.Peer.Send(tag, make([]byte, r.Peer.MaxMessage()))
+			}
+			r.Atomic(addOne, 0, &old, done)
+		})
+	}))
+	assert.Equal(t, sent, old)
 }

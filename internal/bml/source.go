@@ -45,10 +45,6 @@ func (s *source) Poll() int {
 	for _, t := range s.active {
 		count += t.Poll()
 	}
-	if moved := s.links.Pump(); moved > 0 {
-		s.Room.Broadcast()
-		count += moved
-	}
 	return count
 }
 
@@ -59,10 +55,6 @@ func (s *source) Push() {
 }
 
 func (s *source) Arm() bool {
-	if !s.links.Arm() {
-		s.Room.Broadcast()
-		return false
-	}
 	s.armed = true
 	for _, t := range s.active {
 		if !t.Arm() {
@@ -74,7 +66,6 @@ func (s *source) Arm() bool {
 
 func (s *source) Disarm() {
 	s.armed = false
-	s.links.Disarm()
 	for _, t := range s.active {
 		t.Disarm()
 	}

@@ -1,8 +1,9 @@
-// Package link puts a queue in front of an endpoint, so that the layers above,
-// and their message handlers most of all, never have to handle "no room".
+// Package link puts a queue in front of a btl.Endpoint, so that the layers above, and their message handlers most of
+// all, never have to handle "no room". An endpoint has one link, which amrdma and the layers above bml share, so all
+// their messages to a peer arrive in the order in which they were sent.
 //
-// Messages that find no room are copied, so their senders must bound them, by
-// credits or by waiting for Idle. Bulk transfers are never copied: they wait.
+// Messages that find no room are copied, so their senders must bound them, by credits or by waiting for Idle. Bulk
+// transfers are never copied: they wait.
 package link
 
 import (
@@ -19,10 +20,12 @@ type Link struct {
 	err    error
 
 	backlog backlog
-	// building is where the tag goes of a message that Begin has put in the backlog.
+	// building points at the tag of the message that Begin has put in the backlog, until End fills it in.
 	building  *byte
-	transfers pool.Queue[Transfer]
-	listed    bool
+	transfers [classes]pool.Queue[Transfer]
+	// oneSidedDue says that messages have taken all the room since a one-sided transfer last had some.
+	oneSidedDue bool
+	listed      bool
 }
 
 // MaxMessage returns the size of the largest message.
@@ -81,6 +84,29 @@ func (l *Link) Send(tag btl.Tag, msg []byte) {
 	l.End(tag)
 }
 
+// pump gives the transport what it has room for, and returns the number of messages and pieces moved.
+func (l *Link) pump() int {
+	pieces := 0
+	// Without a turn of their own, puts would wait for as long as a flood of messages lasts.
+	if l.oneSidedDue {
+		pieces = l.pumpTransfers(OneSided)
+		l.oneSidedDue = pieces == 0
+	}
+	messages := l.pumpMessages()
+	if !l.Idle() {
+		l.oneSidedDue = l.oneSidedDue || messages > 0
+		return messages + pieces
+	}
+	l.oneSidedDue = false
+	pieces += l.pumpTransfers(OneSided)
+	return messages + pieces + l.pumpTransfers(Rendezvous)
+}
+
+// waiting reports whether anything is left for pump.
+func (l *Link) waiting() bool {
+	return !l.Idle() || l.transfers[OneSided].Len() > 0 || l.transfers[Rendezvous].Len() > 0
+}
+
 // pumpMessages moves waiting messages to the transport and returns their number.
 func (l *Link) pumpMessages() int {
 	moved := 0
@@ -104,7 +130,9 @@ func (l *Link) Fail(cause error) {
 	}
 	l.err = cause
 	l.backlog.clear()
-	for l.transfers.Len() > 0 {
-		l.transfers.Pop().complete(cause)
+	for class := range l.transfers {
+		for q := &l.transfers[class]; q.Len() > 0; {
+			q.Pop().complete(cause)
+		}
 	}
 }

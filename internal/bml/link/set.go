@@ -2,20 +2,45 @@ package link
 
 import "github.com/gorun-hpc/mpi/btl"
 
-// A Set makes links and drives those that have something waiting.
+// A Set holds the links of one transport, and drives those that have something waiting.
 type Set struct {
+	// OnMove, if not nil, is called whenever something that was waiting has moved on.
+	OnMove func()
+
 	wake  func()
+	links map[btl.PeerID]*Link
 	busy  []*Link
 	armed bool
 }
 
 // NewSet returns a set that calls wake when, between Arm and Disarm, it needs to be pumped.
-func NewSet(wake func()) *Set { return &Set{wake: wake} }
+func NewSet(wake func()) *Set { return &Set{wake: wake, links: map[btl.PeerID]*Link{}} }
 
-// New returns a link over ep, whose messages hold at most maxMessage bytes.
-func (s *Set) New(ep btl.Endpoint, maxMessage int) *Link {
-	pieces, _ := ep.(btl.PieceSender)
-	return &Link{ep: ep, pieces: pieces, set: s, max: min(maxMessage, 1<<20)}
+// An Owner is embedded by the module that drives a Set. It lets SetOf find the set,
+// and adds nothing to the module's exported API.
+type Owner struct{ set *Set }
+
+// Own returns the Owner of s.
+func Own(s *Set) Owner { return Owner{s} }
+
+func (o Owner) ownedSet() *Set { return o.set }
+
+// A Module is a transport's module that embeds an Owner.
+type Module interface{ ownedSet() *Set }
+
+// SetOf returns the links of a module.
+func SetOf(m Module) *Set { return m.ownedSet() }
+
+// To returns the link to a peer, the same one each time. ep is the peer's endpoint,
+// whose messages hold at most maxMessage bytes.
+func (s *Set) To(peer btl.PeerID, ep btl.Endpoint, maxMessage int) *Link {
+	l := s.links[peer]
+	if l == nil {
+		pieces, _ := ep.(btl.PieceSender)
+		l = &Link{ep: ep, pieces: pieces, set: s, max: min(maxMessage, 1<<20)}
+		s.links[peer] = l
+	}
+	return l
 }
 
 func (s *Set) list(l *Link) {
@@ -41,19 +66,22 @@ func (s *Set) pump() int {
 	// Completions may list more links, so the length is read anew each time.
 	for i := 0; i < len(s.busy); i++ {
 		l := s.busy[i]
-		moved += l.pumpMessages()
-		moved += l.pumpTransfers()
-		l.listed = !l.Idle() || l.transfers.Len() > 0
+		moved += l.pump()
+		l.listed = l.waiting()
 		if l.listed {
 			s.busy[kept] = l
 			kept++
 		}
 	}
 	s.busy = s.busy[:kept]
+	if moved > 0 && s.OnMove != nil {
+		s.OnMove()
+	}
 	return moved
 }
 
-// Arm reports whether all that waits is waiting for a transport, which will then ask for a poll.
+// Arm prepares for a time without pumping, and returns false if something could still be moved. What waits then is
+// waiting for room, which the transport announces by itself.
 func (s *Set) Arm() bool {
 	s.armed = s.Pump() == 0
 	return s.armed

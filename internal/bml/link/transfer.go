@@ -2,10 +2,10 @@ package link
 
 import "github.com/gorun-hpc/mpi/btl"
 
-// A Transfer is bulk data to be sent as pieces (see btl.Placer). Transfers keep
-// their order and never overtake a message, but messages overtake them, so a
-// large one holds nothing else up.
+// A Transfer is bulk data to be sent as pieces (see btl.Placer). The transfers of one class keep their order.
+// Messages overtake them, so a large one does not hold small traffic up.
 type Transfer struct {
+	Class      Class
 	Tag        btl.Tag
 	ID, Offset uint64
 	// Data is lent until Done completes. Empty data makes one empty piece.
@@ -15,6 +15,17 @@ type Transfer struct {
 	// Done, which may be nil, completes when the transport has taken the last piece.
 	Done btl.Completion
 }
+
+// A Class is a queue of transfers. There are two, so that a put does not wait for the end of a large send.
+type Class uint8
+
+const (
+	// Rendezvous is the data of tagged messages. It never overtakes a message.
+	Rendezvous Class = iota
+	// OneSided is amrdma's puts, flushes and gets, which promise no order with messages.
+	OneSided
+	classes
+)
 
 func (t Transfer) complete(err error) {
 	if t.Done != nil {
@@ -35,25 +46,26 @@ func (l *Link) Stream(t Transfer) {
 		t.complete(l.err)
 		return
 	}
-	if l.transfers.Len() == 0 && l.Idle() {
+	q := &l.transfers[t.Class]
+	if q.Len() == 0 && l.Idle() {
 		if _, finished := l.advance(&t); finished {
 			t.complete(nil)
 			return
 		}
 	}
-	l.transfers.Push(t)
+	q.Push(t)
 	l.set.list(l)
 }
 
-// Cancel withdraws the unfinished transfers that would complete done, and returns their number.
+// Cancel withdraws the unfinished one-sided transfers that would complete done, and returns their number.
 func (l *Link) Cancel(done btl.Completion) int {
-	return l.transfers.DeleteFunc(func(t Transfer) bool { return t.Done == done })
+	return l.transfers[OneSided].DeleteFunc(func(t Transfer) bool { return t.Done == done })
 }
 
-// Truncate drops the rest of the data of each unfinished transfer whose completion
+// Truncate drops the rest of the data of each unfinished one-sided transfer whose completion
 // cut accepts. The transfer still takes its turn, as an empty piece, and then completes.
 func (l *Link) Truncate(cut func(done btl.Completion) bool) {
-	waiting := l.transfers.Items()
+	waiting := l.transfers[OneSided].Items()
 	for i := range waiting {
 		if cut(waiting[i].Done) {
 			waiting[i].Data = nil
@@ -61,16 +73,16 @@ func (l *Link) Truncate(cut func(done btl.Completion) bool) {
 	}
 }
 
-// pumpTransfers continues the waiting transfers and returns the number of pieces sent.
-func (l *Link) pumpTransfers() int {
-	total := 0
-	for n := l.transfers.Len(); n > 0 && l.transfers.Len() > 0 && l.Idle(); n-- {
-		pieces, finished := l.advance(l.transfers.Front())
+// pumpTransfers continues the waiting transfers of a class and returns the number of pieces sent.
+func (l *Link) pumpTransfers(class Class) int {
+	q, total := &l.transfers[class], 0
+	for n := q.Len(); n > 0 && q.Len() > 0 && (class == OneSided || l.Idle()); n-- {
+		pieces, finished := l.advance(q.Front())
 		total += pieces
 		if !finished {
 			break
 		}
-		l.transfers.Pop().complete(nil)
+		q.Pop().complete(nil)
 	}
 	return total
 }

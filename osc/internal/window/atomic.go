@@ -14,9 +14,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// Unless the window has a nic, every update is made by a CPU on the owner's host: this one's if the part is mapped, and
-// otherwise the owner's. Each call returns only when its request is in the transport, or has
-// been answered, which keeps one origin's updates in order whichever protocol they use.
+// Unless the window uses a NIC's atomics, every update is made by a CPU on the owner's host: this process's if the
+// part is mapped, and otherwise the owner's. All requests to the owner travel over one link, which keeps one
+// origin's updates in order whichever protocol they use.
 
 // updateSpan is span for an update by op.
 func (w *Window) updateSpan(rank, off, n int, op datatype.Op) (*member, error) {
@@ -76,7 +76,7 @@ func (t *target) applyMapped(u datatype.Update, at int, src, old []byte) bool {
 
 func (t *target) perMessage(u datatype.Update) int { return rma.MaxUpdate(t.remote) / u.Size * u.Size }
 
-// awaitRoom waits until the transport has taken what is queued for t.
+// awaitRoom waits until the transport has taken what is queued for t, which bounds the copies that the link holds.
 func (t *target) awaitRoom(ctx context.Context) error {
 	for !t.remote.Peer.Idle() {
 		if err := t.w.rank.Engine.Wait(ctx, &t.w.rank.Process.Room, t); err != nil {
@@ -208,27 +208,19 @@ var wordOps = [...]btl.AtomicOp{
 
 func (t *target) aligned(at, size int) bool { return (t.remote.Base+uint64(at))%uint64(size) == 0 }
 
-// atomic performs one of the transport's atomics.
+// atomic has the owner's CPU perform a word-sized atomic on a part that is not mapped.
 func (t *target) atomic(ctx context.Context, a btl.Atomic, at int, old []byte) error {
 	c := t.begin()
-	// Another goroutine's update may be queued on the other link, and this one's earlier updates behind it.
-	if err := t.awaitRoom(ctx); err != nil {
-		c.end()
-		return err
-	}
+	defer c.end()
 	t.remote.Atomic(a, at, &c.word, c.next())
 	if err := t.w.rank.Engine.Await(ctx, &c.Counter, t); err != nil {
-		// No flush travels on this link, so only the answer tells when the atomic has been applied.
-		t.abandoned.Add(1)
-		t.touch()
-		c.abandon(func(error) { t.abandoned.Add(-1) })
-		return err
+		c.Add(-t.remote.Cancel(&c.Counter))
+		return t.fetched(err)
 	}
 	err := c.TakeErr()
 	if err == nil {
 		datatype.PutBits(old, c.word)
 	}
-	c.end()
 	return err
 }
 
@@ -256,7 +248,7 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 		return err
 	case size > 8 || size&(size-1) != 0 || !t.aligned(at, size):
 		return fmt.Errorf("%s is not an aligned word of 1, 2, 4 or 8 bytes", w.typ.Name)
-	case size >= 4:
+	case size >= 4 && t.remote.Mapped == nil:
 		a := btl.Atomic{Op: btl.AtomicCompareSwap, Width: uint8(size), Compare: datatype.Bits(expected), Operand: datatype.Bits(next)}
 		return t.atomic(ctx, a, at, found)
 	}

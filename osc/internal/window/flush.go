@@ -64,9 +64,6 @@ func (f *flush) waitDirect(ctx context.Context) (err error) {
 	if err == nil && t.oldest != nil {
 		err = t.awaitTransfers(ctx, f.lastTransfer)
 	}
-	if err == nil {
-		err = t.w.rank.Engine.Await(ctx, &t.abandoned, t)
-	}
 	return err
 }
 
@@ -117,7 +114,7 @@ func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 }
 
 func (t *target) settled() bool {
-	return !t.puts.open() && !t.updates.open() && t.oldest == nil && t.abandoned.Done() && t.failure == nil &&
+	return !t.puts.open() && !t.updates.open() && t.oldest == nil && t.failure == nil &&
 		(t.stream == nil || t.stream.Settled())
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/bml/progress"
 )
 
 // One origin's updates apply in the order of the calls. Scatters go through the worker and all others go directly, so
@@ -16,8 +15,6 @@ type order struct {
 	scatters epoch
 	// lastUpdate is the number, among the target's updates, of the latest one that has a place in the order.
 	lastUpdate uint64
-	// abandoned counts the atomics whose calls were cancelled, until they have been answered.
-	abandoned progress.Counter
 }
 
 // updatable returns the part if an update may be applied to it now, without the lock.
@@ -59,7 +56,7 @@ func (t *target) fetched(err error) error {
 // reachInOrder is reach for a direct update.
 func (w *Window) reachInOrder(ctx context.Context, rank int) (*target, error) {
 	t, err := w.reach(ctx, rank)
-	if err != nil || !t.scatters.open() && t.abandoned.Done() {
+	if err != nil || !t.scatters.open() {
 		return t, err
 	}
 	t.calls++
@@ -67,7 +64,7 @@ func (w *Window) reachInOrder(ctx context.Context, rank int) (*target, error) {
 	if err := t.awaitScatters(ctx); err != nil {
 		return nil, err
 	}
-	return t, t.awaitAbandoned(ctx)
+	return t, t.checkOpen()
 }
 
 // awaitScatters leaves the report on appends to the next flush.
@@ -84,14 +81,12 @@ func (t *target) awaitScatters(ctx context.Context) error {
 	return err
 }
 
-func (t *target) updatesUnderWay() bool {
-	return t.updates.confirmed < t.lastUpdate || !t.abandoned.Done()
-}
+func (t *target) updatesUnderWay() bool { return t.updates.confirmed < t.lastUpdate }
 
 // awaitUpdates waits until the direct updates so far have been applied. The caller counts in t.calls.
 func (t *target) awaitUpdates(ctx context.Context) error {
 	if t.updates.confirmed >= t.lastUpdate {
-		return t.awaitAbandoned(ctx)
+		return t.checkOpen()
 	}
 	c, issued := t.begin(), t.updates.issued
 	t.w.rank.Updates.Flush(t.remote, c.next())
@@ -99,16 +94,15 @@ func (t *target) awaitUpdates(ctx context.Context) error {
 		return err
 	}
 	t.updates.confirmed = max(t.updates.confirmed, issued)
-	return t.awaitAbandoned(ctx)
+	return t.checkOpen()
 }
 
-// awaitAbandoned also fails if the window has closed while the caller waited.
-func (t *target) awaitAbandoned(ctx context.Context) error {
-	err := t.w.rank.Engine.Await(ctx, &t.abandoned, t)
-	if err == nil && t.w.state == closed {
+// checkOpen fails if the window has closed while the caller waited.
+func (t *target) checkOpen() error {
+	if t.w.state == closed {
 		return btl.ErrClosed
 	}
-	return err
+	return nil
 }
 
 // abandon ends a call whose context has ended, without waiting for its operations. They must use no buffer of the caller's.

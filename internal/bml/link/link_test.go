@@ -1,0 +1,66 @@
+package link
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// A meteredEndpoint takes as many messages as it has room for, and records their tags.
+type meteredEndpoint struct {
+	room int
+	sent []btl.Tag
+}
+
+func (e *meteredEndpoint) Reserve(n int) []byte {
+	if e.room == 0 {
+		return nil
+	}
+	e.room--
+	return make([]byte, n)
+}
+
+func (e *meteredEndpoint) Commit(tag btl.Tag) { e.sent = append(e.sent, tag) }
+
+const (
+	message btl.Tag = iota
+	put
+	send
+)
+
+// trickle lets n messages through, one at a time, and returns their tags.
+func trickle(n int, queue func(*Link)) []btl.Tag {
+	ep, s := new(meteredEndpoint), NewSet(func() {})
+	queue(s.To(0, ep, btl.MinMessage))
+	for range n {
+		ep.room = 1
+		s.Pump()
+	}
+	return ep.sent
+}
+
+func TestAPutDoesNotWaitForALargeSend(t *testing.T) {
+	assert.Equal(t, []btl.Tag{put, send}, trickle(2, func(l *Link) {
+		l.Stream(Transfer{Tag: send, Data: make([]byte, 8*btl.MinMessage)})
+		l.Stream(Transfer{Class: OneSided, Tag: put})
+	}))
+}
+
+func TestMessagesAndPutsTakeTurns(t *testing.T) {
+	assert.Equal(t, []btl.Tag{message, put, message, put}, trickle(4, func(l *Link) {
+		for range 8 {
+			l.Send(message, nil)
+			l.Stream(Transfer{Class: OneSided, Tag: put})
+		}
+	}))
+}
+
+func TestRendezvousDataNeverOvertakesAMessage(t *testing.T) {
+	assert.Equal(t, []btl.Tag{message, message, send}, trickle(3, func(l *Link) {
+		l.Send(message, nil)
+		l.Send(message, nil)
+		l.Stream(Transfer{Tag: send})
+	}))
+}
