@@ -18,7 +18,7 @@ type Client struct {
 type Region struct {
 	// Key names the region to the worker.
 	Key uint64
-	// Address is that of the region's first byte in its owner's memory, and Size is in bytes.
+	// Address is the address of the region's first byte in its owner's memory, and Size is in bytes.
 	Address uint64
 	Size    int
 }

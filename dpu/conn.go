@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	offload "github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 )
 
@@ -13,19 +13,22 @@ import (
 type Conn struct {
 	w    *Worker
 	rank int
-	conn *offload.Conn
+	conn *client.Conn
 }
 
 // Flags modify a request.
 type Flags uint8
 
 // Fence holds a request, and those behind it, until the earlier ones have taken effect.
-const Fence = Flags(wire.Fence)
+const Fence Flags = 1
+
+// Flags go on the wire as they are, so this fails to compile unless the two constants agree.
+var _ = [1]struct{}{}[Fence-Flags(wire.Fence)]
 
 // A Tail is an aligned uint64 in the client's memory that holds the address of the next free byte.
 // Its owner sets it, to a Region's Address at first, and may do so again whenever no append is under way.
 type Tail struct {
-	// Address is the tail's own. It lies in the region PointerKey, and points into the region DataKey.
+	// Address is where the tail itself lies, in the region PointerKey. The tail points into the region DataKey.
 	Address, PointerKey, DataKey uint64
 }
 
@@ -37,10 +40,13 @@ type Write struct {
 }
 
 // Connect returns the connection to a rank's client. It does not wait, and lasts until w is closed.
-func (w *Worker) Connect(rank int, client uint64) (*Conn, error) {
+func (w *Worker) Connect(rank int, client uint64) (*Conn, error) { return w.connect(rank, client) }
+
+// connect is apart from Connect, whose parameter hides package client.
+func (w *Worker) connect(rank int, id uint64) (*Conn, error) {
 	c := &Conn{w: w, rank: rank}
-	err := w.locked(func(d *offload.Domain) (err error) {
-		c.conn, err = d.Connect(rank, client)
+	err := w.locked(func(d *client.Domain) (err error) {
+		c.conn, err = d.Connect(rank, id)
 		return err
 	})
 	if err != nil {
@@ -53,7 +59,7 @@ func (c *Conn) locked(op string, flags Flags, f func() error) error {
 	if c == nil {
 		return wrap.Op(op+" a rank", errNil)
 	}
-	return wrap.Rank(op, c.rank, c.w.locked(func(d *offload.Domain) error {
+	return wrap.Rank(op, c.rank, c.w.locked(func(d *client.Domain) error {
 		if flags&^Fence != 0 {
 			return fmt.Errorf("unknown flags %#x", uint8(flags))
 		}
@@ -69,7 +75,7 @@ func (c *Conn) Append(ctx context.Context, data []byte, tail Tail, flags Flags) 
 	return c.locked("Append to", flags, func() error { return c.conn.Append(ctx, wire.Tail(tail), data, wire.Flags(flags)) })
 }
 
-// Scatter makes all of the writes or none. They may take 32 KiB, counting 24 bytes for each beside its data.
+// Scatter makes all of the writes or none. Together they may take 32 KiB, where each counts as its data plus 24 bytes.
 func (c *Conn) Scatter(ctx context.Context, writes []Write, flags Flags) error {
 	return c.locked("Scatter to", flags, func() error {
 		return c.conn.Scatter(ctx, len(writes), func(i int) wire.IOV { return wire.IOV(writes[i]) }, wire.Flags(flags))

@@ -13,7 +13,7 @@ import (
 )
 
 func TestAnotherConnsFlushHidesNoRefusal(t *testing.T) {
-	everywhere(t, 1, func(r rank) {
+	everywhere(t, 1, func(r member) {
 		log := newTarget(r, 8, true)
 		other, err := r.w.Connect(0, log.Client)
 		r.ok(err)

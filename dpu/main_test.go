@@ -14,8 +14,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A rank is one member of a test's job.
-type rank struct {
+// A member is one rank of a test's job.
+type member struct {
 	*testing.T
 	ctx   context.Context
 	world *mpi.Comm
@@ -24,30 +24,30 @@ type rank struct {
 }
 
 // everywhere runs f on n ranks with each transport and placement. All must give the same results.
-func everywhere(t *testing.T, n int, f func(r rank)) {
+func everywhere(t *testing.T, n int, f func(r member)) {
 	t.Helper()
 	testjob.Each(t, testjob.Placements(), n, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 		w, err := world.Worker(ctx)
 		if err != nil {
 			return err
 		}
-		f(rank{t, ctx, world, w, world.Rank()})
+		f(member{t, ctx, world, w, world.Rank()})
 		return world.Barrier(ctx)
 	})
 }
 
-func (r rank) ok(err error) {
+func (r member) ok(err error) {
 	r.Helper()
 	require.NoError(r, err)
 }
 
-func (r rank) barrier() {
+func (r member) barrier() {
 	r.Helper()
 	r.ok(r.world.Barrier(r.ctx))
 }
 
 // buffer returns memory that a local worker can map, or else memory of the heap.
-func buffer[T any](r rank, n int, allocated bool) []T {
+func buffer[T any](r member, n int, allocated bool) []T {
 	if !allocated {
 		return make([]T, n)
 	}

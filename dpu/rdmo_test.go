@@ -32,7 +32,7 @@ type handles struct {
 	Data   dpu.Region
 }
 
-func newTarget(r rank, size int, allocated bool) *target {
+func newTarget(r member, size int, allocated bool) *target {
 	t := new(target)
 	shared := make([]handles, 1)
 	var err error
@@ -68,7 +68,7 @@ func (t *target) write(offset int, text string) dpu.Write {
 
 func TestAppendsOfManyGoroutinesKeepTheirOrder(t *testing.T) {
 	const ranks, writers, each = 3, 3, 500
-	everywhere(t, ranks, func(r rank) {
+	everywhere(t, ranks, func(r member) {
 		for _, allocated := range []bool{false, true} {
 			log := newTarget(r, ranks*writers*each*3, allocated)
 			var all sync.WaitGroup
@@ -101,7 +101,7 @@ func TestAppendsOfEverySize(t *testing.T) {
 		records = append(records, pattern(i, size))
 	}
 	want := bytes.Join(records, nil)
-	everywhere(t, 2, func(r rank) {
+	everywhere(t, 2, func(r member) {
 		for _, allocated := range []bool{false, true} {
 			log := newTarget(r, len(want), allocated)
 			if r.me == 1 {
@@ -123,7 +123,7 @@ func TestAppendsOfEverySize(t *testing.T) {
 }
 
 func TestAFenceOrdersAScatterAfterAnAppend(t *testing.T) {
-	everywhere(t, 2, func(r rank) {
+	everywhere(t, 2, func(r member) {
 		log := newTarget(r, 12, false)
 		if r.me == 1 {
 			r.ok(log.conn.Append(r.ctx, []byte("aaaa"), log.Tail, 0))
@@ -139,7 +139,7 @@ func TestAFenceOrdersAScatterAfterAnAppend(t *testing.T) {
 }
 
 func TestFlushReportsRefusals(t *testing.T) {
-	everywhere(t, 2, func(r rank) {
+	everywhere(t, 2, func(r member) {
 		log := newTarget(r, 8, true)
 		scatter := func(conn *dpu.Conn, offset int) error {
 			r.ok(conn.Scatter(r.ctx, []dpu.Write{log.write(offset, "ab")}, 0))
@@ -174,7 +174,7 @@ func TestFlushReportsRefusals(t *testing.T) {
 }
 
 func TestAWorkerThatHasNeverHeardOfARankRefusesIt(t *testing.T) {
-	everywhere(t, 2, func(r rank) {
+	everywhere(t, 2, func(r member) {
 		conn, err := r.w.Connect(1-r.me, 12345)
 		r.ok(err)
 		assert.ErrorIs(r, conn.Flush(r.ctx), dpu.ErrUnknownClient)
@@ -182,7 +182,7 @@ func TestAWorkerThatHasNeverHeardOfARankRefusesIt(t *testing.T) {
 }
 
 func TestMisuseIsAnError(t *testing.T) {
-	everywhere(t, 1, func(r rank) {
+	everywhere(t, 1, func(r member) {
 		log := newTarget(r, 8, true)
 		_, err := r.w.Connect(1, log.Client)
 		assert.EqualError(r, err, "dpu: Connect to rank 1: no such rank in a communicator of 1")

@@ -39,7 +39,7 @@ type Status struct {
 	Count int
 }
 
-// noRank is mpi.NoRank, which this package lies below.
+// noRank is mpi.NoRank. This package cannot import mpi, which imports it.
 const noRank = -1
 
 // Isend has the worker send buf to a rank. Messages from one rank to another are matched in order.
@@ -81,10 +81,11 @@ func (r Request) Test() bool {
 	return done
 }
 
-// Wait returns the request's result, as often as it is called. After mpi.ErrTruncated the buffer holds the message's start.
+// Wait returns the request's result, and may be called repeatedly. After mpi.ErrTruncated the buffer holds the start of
+// the message.
 //
-// If ctx ends before the message has been matched, the request is cancelled and consumes
-// nothing. Afterwards Wait goes on, and returns the real result.
+// If ctx ends before the message has been matched, the request is cancelled and consumes nothing. If it ends after the
+// match, Wait keeps waiting and returns the real result.
 func (r Request) Wait(ctx context.Context) (Status, error) {
 	var n wire.TagNotification
 	err := r.err

@@ -12,12 +12,12 @@ import (
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/dpu"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
-	mpirank "github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/rank"
 )
 
 const exact = math.MaxUint64
 
-func (r rank) wait(req dpu.Request) dpu.Status {
+func (r member) wait(req dpu.Request) dpu.Status {
 	r.Helper()
 	status, err := req.Wait(r.ctx)
 	r.ok(err)
@@ -25,7 +25,7 @@ func (r rank) wait(req dpu.Request) dpu.Status {
 }
 
 // mapped returns a mapped buffer of n bytes.
-func (r rank) mapped(n int, allocated bool) []byte {
+func (r member) mapped(n int, allocated bool) []byte {
 	buf := buffer[byte](r, n, allocated)
 	r.ok(dpu.Map(r.ctx, r.w, buf))
 	return buf
@@ -35,7 +35,7 @@ func (r rank) mapped(n int, allocated bool) []byte {
 // never reports a receive that completes at once, and reports such a mapped send as failed.
 func TestMessagesBetweenEveryKindOfBuffer(t *testing.T) {
 	const large = 2<<20 + 3
-	everywhere(t, 2, func(r rank) {
+	everywhere(t, 2, func(r member) {
 		kinds := [][]byte{make([]byte, 16<<10), r.mapped(large+1, false)[1:], r.mapped(large+1, true)[1:]}
 		for pair := range 9 {
 			from, to := kinds[pair/3], kinds[pair%3]
@@ -66,7 +66,7 @@ func TestMessagesBetweenEveryKindOfBuffer(t *testing.T) {
 }
 
 func TestMasksCoverAllBitsAndMessagesKeepTheirOrder(t *testing.T) {
-	everywhere(t, 1, func(r rank) {
+	everywhere(t, 1, func(r member) {
 		mapped := buffer[int64](r, 1, false)
 		r.ok(dpu.Map(r.ctx, r.w, mapped))
 		mapped[0] = 2
@@ -89,7 +89,7 @@ func TestMasksCoverAllBitsAndMessagesKeepTheirOrder(t *testing.T) {
 }
 
 func TestTruncationFailsOnlyTheReceiver(t *testing.T) {
-	everywhere(t, 1, func(r rank) {
+	everywhere(t, 1, func(r member) {
 		large, medium := r.mapped(3<<20, false), r.mapped(1<<20+9, false)
 		copy(large, pattern(1, len(large)))
 		for _, c := range []struct{ from, to []byte }{{large, medium[:1<<20+8]}, {large, make([]byte, 3)}, {pattern(1, 9), medium[:4]}, {large, nil}} {
@@ -106,7 +106,7 @@ func TestTruncationFailsOnlyTheReceiver(t *testing.T) {
 
 // Upstream's worker blocks in an inline send, so this would deadlock it.
 func TestInlineSendsDoNotBlockTheWorker(t *testing.T) {
-	everywhere(t, 2, func(r rank) {
+	everywhere(t, 2, func(r member) {
 		var sends []dpu.Request
 		buf := make([]byte, 16<<10)
 		for i := range 700 { // more than the workers will buffer
@@ -125,7 +125,7 @@ func TestInlineSendsDoNotBlockTheWorker(t *testing.T) {
 }
 
 func TestCancellationConsumesNothing(t *testing.T) {
-	everywhere(t, 1, func(r rank) {
+	everywhere(t, 1, func(r member) {
 		buf := r.mapped(8, false)
 		for _, start := range []func() dpu.Request{
 			func() dpu.Request { return dpu.Irecv(r.w, buf, 1, exact, 0) },
@@ -147,7 +147,7 @@ func TestCancellationConsumesNothing(t *testing.T) {
 }
 
 func TestUnmapWaitsForItsMessages(t *testing.T) {
-	everywhere(t, 1, func(r rank) {
+	everywhere(t, 1, func(r member) {
 		buf := r.mapped(32<<10, false)
 		receive := dpu.Irecv(r.w, buf, 1, exact, 0)
 		ctx, cancel := context.WithTimeout(r.ctx, 10*time.Millisecond)
@@ -165,7 +165,7 @@ func TestUnmapWaitsForItsMessages(t *testing.T) {
 }
 
 func TestEachWorkerValueHasItsOwnMessages(t *testing.T) {
-	everywhere(t, 2, func(r rank) {
+	everywhere(t, 2, func(r member) {
 		reversed, err := r.world.Split(r.ctx, 0, -r.me)
 		r.ok(err)
 		other, err := reversed.Worker(r.ctx)
@@ -181,7 +181,7 @@ func TestEachWorkerValueHasItsOwnMessages(t *testing.T) {
 }
 
 func TestCloseFailsUnmatchedMessages(t *testing.T) {
-	everywhere(t, 2, func(r rank) {
+	everywhere(t, 2, func(r member) {
 		var req dpu.Request
 		if r.me == 0 {
 			req = dpu.Isend(r.w, r.mapped(8, true), 1, 1, 0)
@@ -198,13 +198,13 @@ func TestCloseFailsUnmatchedMessages(t *testing.T) {
 }
 
 func TestAMembersDeathFailsWhatWaitsForIt(t *testing.T) {
-	everywhere(t, 2, func(r rank) {
+	everywhere(t, 2, func(r member) {
 		if r.me == 1 {
 			return
 		}
 		receive := dpu.Irecv(r.w, make([]byte, 1), 0, 0, 0)
 		send := dpu.Isend(r.w, r.mapped(8, false), 1, 1, 0)
-		owner := (*mpirank.Comm)(r.world).Owner()
+		owner := (*rank.Comm)(r.world).Owner()
 		owner.Engine.Lock() // only the domain is told, so that the job can still end in good order
 		(*client.Domain)(r.w).PeerFailed(1, mpi.ErrPeerFailed)
 		owner.Engine.Unlock()

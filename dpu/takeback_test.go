@@ -13,13 +13,13 @@ import (
 // Rank 0 cancels a call that takes its memory back, while its worker has appends to store there.
 func TestNothingLandsAfterACancelledCall(t *testing.T) {
 	const size, records = 8 << 20, 16
-	for name, takeBack := range map[string]func(rank, *target) error{
-		"Deregister":   func(_ rank, log *target) error { return log.client.Deregister(cancelled(), log.Data) },
-		"Client.Close": func(_ rank, log *target) error { return log.client.Close(cancelled()) },
-		"Worker.Close": func(r rank, _ *target) error { return r.w.Close(cancelled()) },
+	for name, takeBack := range map[string]func(member, *target) error{
+		"Deregister":   func(_ member, log *target) error { return log.client.Deregister(cancelled(), log.Data) },
+		"Client.Close": func(_ member, log *target) error { return log.client.Close(cancelled()) },
+		"Worker.Close": func(r member, _ *target) error { return r.w.Close(cancelled()) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			everywhere(t, 2, func(r rank) {
+			everywhere(t, 2, func(r member) {
 				log := newTarget(r, size, false)
 				if r.me == 1 {
 					record := make([]byte, size/records)

@@ -11,9 +11,12 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// A Worker is a rank's hold on its own DPU worker, and its way to those of a communicator's other ranks.
-// It comes from mpi's Comm.Worker, and must not be copied.
-type Worker client.Domain
+// A Worker is a rank's connection to its own DPU worker, and through that to the workers of a communicator's other
+// ranks. It comes from mpi's Comm.Worker, and must not be copied.
+type Worker domain
+
+// domain keeps an internal type out of Worker's declaration. Package mpi converts a *client.Domain to a *Worker.
+type domain client.Domain
 
 // locked calls f under the rank's lock.
 func (w *Worker) locked(f func(*client.Domain) error) error {
@@ -26,7 +29,7 @@ func (w *Worker) locked(f func(*client.Domain) error) error {
 	return f(d)
 }
 
-// withBytes is locked for a function of a buffer's memory.
+// withBytes checks the element type, and calls f with buf's memory under the rank's lock.
 func withBytes[T any](w *Worker, buf []T, f func(*client.Domain, []byte) error) error {
 	if _, err := datatype.Of[T](); err != nil {
 		return err

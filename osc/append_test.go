@@ -26,7 +26,7 @@ func framed(origin, i int) []int32 {
 }
 
 // checkLog requires that a log holds whole records, which go on from those that next counts for each origin.
-func checkLog(r rank, log []int32, next []int) {
+func checkLog(r member, log []int32, next []int) {
 	for len(log) > 0 {
 		origin := int(log[1])
 		want := framed(origin, next[origin])
@@ -40,7 +40,7 @@ func checkLog(r rank, log []int32, next []int) {
 func TestAppendsArriveOnceInOrderAndWhole(t *testing.T) {
 	const perOrigin, size = 40, 25000
 	for _, n := range rankCounts {
-		each(t, setupsFor(n), n, func(r rank) {
+		each(t, setupsFor(n), n, func(r member) {
 			w := open[int32](r, size)
 			targets := slices.Compact([]int{0, r.n - 1})
 			sent, next, pending := make([]int, r.n), make([]int, r.n), []int{1}
@@ -78,7 +78,7 @@ func TestAppendsArriveOnceInOrderAndWhole(t *testing.T) {
 }
 
 func TestFullWindowDropsUntilTheNextFlush(t *testing.T) {
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		w := open[int](r, 4)
 		to := r.next()
 		r.must(errors.Join(w.Append(r.ctx, []int{1, 2}, to), w.Append(r.ctx, []int{3, 4, 5}, to), w.Append(r.ctx, []int{6}, to)))
@@ -110,9 +110,9 @@ func TestFullWindowDropsUntilTheNextFlush(t *testing.T) {
 }
 
 func TestCancelledFlushLeavesItsReportToTheNext(t *testing.T) {
-	eachJob(t, tcp(), 2, func(*testing.T) func(rank) {
+	eachJob(t, tcp(), 2, func(*testing.T) func(member) {
 		pause := newPause()
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 2)
 			if r.me == 1 {
 				pause.undergo(r)
@@ -133,7 +133,7 @@ func TestCancelledFlushLeavesItsReportToTheNext(t *testing.T) {
 
 func TestWaitAppended(t *testing.T) {
 	const large = 300000
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		w := open[int32](r, large+2)
 		record := slices.Repeat([]int32{1, 2, 3}, large/3)
 		for range 2 {
@@ -168,7 +168,7 @@ func TestWaitAppended(t *testing.T) {
 // A worker that has to put them holds full packs back for more, but not for ever.
 func TestFullPacksArriveWithoutAFlush(t *testing.T) {
 	const records, size = 3, 12 << 10
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		w := open[byte](r, records*size)
 		for i := range byte(records) {
 			record := slices.Repeat([]byte{i}, size)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gorun-hpc/mpi"
-	mpirank "github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/osc"
 )
@@ -18,23 +18,23 @@ import (
 // Rank 0's Close fails while a rank, perhaps rank 0 itself, keeps writing to its slice.
 func TestNothingWritesToTheSliceAfterAFailedClose(t *testing.T) {
 	const size = 2 << 20
-	put := func(r rank, w *osc.Window[byte], src []byte) error { return w.Put(r.ctx, src, 0, 0) }
+	put := func(r member, w *osc.Window[byte], src []byte) error { return w.Put(r.ctx, src, 0, 0) }
 	for name, c := range map[string]struct {
 		writer int
 		setups []setup
-		write  func(rank, *osc.Window[byte], []byte) error
+		write  func(member, *osc.Window[byte], []byte) error
 	}{
 		"Put":         {1, setupsOf(testjob.Transports()...), put},
 		"Put to self": {0, tcp()[1:], put},
-		"Append": {1, setupsOf(testjob.Placements()...), func(r rank, w *osc.Window[byte], src []byte) error {
+		"Append": {1, setupsOf(testjob.Placements()...), func(r member, w *osc.Window[byte], src []byte) error {
 			return w.Append(r.ctx, src[:size/8], 0)
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachJob(t, c.setups, 2, func(*testing.T) func(rank) {
+			eachJob(t, c.setups, 2, func(*testing.T) func(member) {
 				begun, ended := make(chan struct{}), make(chan struct{})
 				var closed atomic.Bool
-				return func(r rank) {
+				return func(r member) {
 					w := open[byte](r, size)
 					local := w.Local()
 					r.barrier()
@@ -72,9 +72,9 @@ func TestNothingWritesToTheSliceAfterAFailedClose(t *testing.T) {
 }
 
 func TestAFailedCloseWithdrawsItsRequests(t *testing.T) {
-	eachJob(t, tcp(), 2, func(*testing.T) func(rank) {
+	eachJob(t, tcp(), 2, func(*testing.T) func(member) {
 		pause := newPause()
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 1)
 			w.Local()[0] = 7
 			r.must(w.Fence(r.ctx))
@@ -98,7 +98,7 @@ func TestAFailedCloseWithdrawsItsRequests(t *testing.T) {
 
 func TestCloseFailsEverywhereIfOneRankCancelsIt(t *testing.T) {
 	for _, early := range []bool{true, false} {
-		each(t, directSetups(), 3, func(r rank) {
+		each(t, directSetups(), 3, func(r member) {
 			w := open[int](r, 1)
 			r.barrier()
 			var closing <-chan error
@@ -125,7 +125,7 @@ func TestCloseFailsEverywhereIfOneRankCancelsIt(t *testing.T) {
 }
 
 func TestCloseAfterAFailedFenceWaitsForEveryRank(t *testing.T) {
-	each(t, setupsOf(testjob.Transports()...), 3, func(r rank) {
+	each(t, setupsOf(testjob.Transports()...), 3, func(r member) {
 		r.create = true // the slice has to outlast the window
 		w := open[int](r, 1)
 		local := w.Local()
@@ -150,7 +150,7 @@ func TestCloseAfterAFailedFenceWaitsForEveryRank(t *testing.T) {
 }
 
 // halfOpen makes a constructor succeed on rank 0, and be cancelled on rank 1 after that has sent its part.
-func halfOpen(r rank, opened chan struct{}, construct func(parent *mpi.Comm) error) {
+func halfOpen(r member, opened chan struct{}, construct func(parent *mpi.Comm) error) {
 	parent, err := r.world.Dup(r.ctx)
 	r.must(err)
 	if r.me == 0 {
@@ -166,15 +166,15 @@ func halfOpen(r rank, opened chan struct{}, construct func(parent *mpi.Comm) err
 	opened <- struct{}{}
 	<-opened
 	// A context that ended now would race with rank 0's part, which has arrived.
-	(*mpirank.Comm)(parent).Group().Context.Revoke(0, context.Canceled)
+	(*rank.Comm)(parent).Group().Context.Revoke(0, context.Canceled)
 	resume()
 	assert.ErrorIs(r, <-result, context.Canceled)
 }
 
 func TestNothingHangsOnAWindowThatARankLacks(t *testing.T) {
-	eachJob(t, directSetups(), 2, func(*testing.T) func(rank) {
+	eachJob(t, directSetups(), 2, func(*testing.T) func(member) {
 		opened := make(chan struct{})
-		return func(r rank) {
+		return func(r member) {
 			var w *osc.Window[int]
 			halfOpen(r, opened, func(parent *mpi.Comm) (err error) {
 				if r.create {
@@ -201,9 +201,9 @@ func TestNothingHangsOnAWindowThatARankLacks(t *testing.T) {
 }
 
 func TestNothingHangsOnAQueueThatARankLacks(t *testing.T) {
-	eachJob(t, placements(), 2, func(*testing.T) func(rank) {
+	eachJob(t, placements(), 2, func(*testing.T) func(member) {
 		opened := make(chan struct{})
-		return func(r rank) {
+		return func(r member) {
 			var q *osc.Queue[int]
 			halfOpen(r, opened, func(parent *mpi.Comm) (err error) {
 				q, err = osc.NewQueue(r.ctx, parent, func(*osc.Queue[int], []int) error { return nil }, osc.QueueSize(1024))

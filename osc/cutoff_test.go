@@ -15,9 +15,9 @@ func TestCloseFailsIfAPutFoundTheWindowGone(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only a single copy fails without a message from its target")
 	}
-	eachJob(t, setupsOf(testjob.Transports()[1])[1:], 2, func(*testing.T) func(rank) {
+	eachJob(t, setupsOf(testjob.Transports()[1])[1:], 2, func(*testing.T) func(member) {
 		stalled, closed := make(chan struct{}), make(chan struct{})
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 1)
 			r.must(w.Fence(r.ctx))
 			if r.me == 0 {

@@ -13,9 +13,9 @@ import (
 
 // Rank 0 hears of the holder's death before its worker does, and before the holder's last scatter has arrived there.
 func TestADeadHoldersScatterDoesNotLandUnderTheNextHolder(t *testing.T) {
-	eachJob(t, setupsOf(testjob.Placements()[1:3]...), 2, func(*testing.T) func(rank) {
+	eachJob(t, setupsOf(testjob.Placements()[1:3]...), 2, func(*testing.T) func(member) {
 		locked, scattered, checked := make(chan struct{}), make(chan struct{}), make(chan struct{})
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 1)
 			if r.me == 1 {
 				r.must(w.Lock(r.ctx, 0, osc.Exclusive))
@@ -28,7 +28,7 @@ func TestADeadHoldersScatterDoesNotLandUnderTheNextHolder(t *testing.T) {
 			}
 			defer close(checked)
 			r.hear(1)
-			r.core().RankFailed(1, errors.New("killed"))
+			r.owner().RankFailed(1, errors.New("killed"))
 			r.must(w.Lock(r.ctx, 0, osc.Exclusive))
 			close(locked)
 			<-scattered

@@ -9,6 +9,9 @@
 //
 // A [Queue] streams records through the same worker to a consumer on each rank, in bounded memory.
 //
+// Windows and queues are made from a communicator of package mpi. This package gives them their element types, and its
+// internal packages window and queue implement them.
+//
 // Offsets and lengths count elements. As a target, mpi.NoRank makes a call do nothing.
 // docs/windows.md has the memory model.
 package osc

@@ -19,7 +19,7 @@ import (
 type holdings struct{ addresses, descriptors, objects int }
 
 // measure is collective. Its result is rank 0's.
-func (r rank) measure() (h holdings) {
+func (r member) measure() (h holdings) {
 	r.barrier()
 	defer r.barrier()
 	if r.me != 0 {
@@ -38,7 +38,7 @@ func (r rank) measure() (h holdings) {
 }
 
 // useEveryPath reaches each other rank directly and through its worker.
-func useEveryPath(r rank, w *osc.Window[byte]) {
+func useEveryPath(r member, w *osc.Window[byte]) {
 	for to := range r.n {
 		one := []byte{1}
 		r.must(errors.Join(w.Put(r.ctx, one, to, 8+r.me), w.Append(r.ctx, one, to), w.Accumulate(r.ctx, one, to, 16, mpi.Sum)))
@@ -47,7 +47,7 @@ func useEveryPath(r rank, w *osc.Window[byte]) {
 
 func TestClosedWindowsGiveTheirAddressesBack(t *testing.T) {
 	const windows, size = 20, 512 << 20
-	each(t, placements()[3:], 2, func(r rank) {
+	each(t, placements()[3:], 2, func(r member) {
 		before := r.measure()
 		for range windows {
 			w := open[byte](r, size)
@@ -62,7 +62,7 @@ func TestClosedWindowsGiveTheirAddressesBack(t *testing.T) {
 func TestClosedWindowsKeepNothing(t *testing.T) {
 	const windows = 150
 	transports := testjob.Transports()
-	each(t, append(placements()[4:5], setup{transports[0], true}), 2, func(r rank) {
+	each(t, append(placements()[4:5], setup{transports[0], true}), 2, func(r member) {
 		cycle := func(n int) {
 			for range n {
 				w := open[byte](r, 32)
@@ -83,7 +83,7 @@ func TestClosedWindowsKeepNothing(t *testing.T) {
 
 func TestKeptSlicesNeitherFaultNorAlias(t *testing.T) {
 	const size = 512 << 20 // so that every Close collects
-	each(t, placements()[3:4], 2, func(r rank) {
+	each(t, placements()[3:4], 2, func(r member) {
 		var kept [][]byte
 		for round := range 6 {
 			w := open[byte](r, size)
@@ -113,7 +113,7 @@ func TestKeptSlicesNeitherFaultNorAlias(t *testing.T) {
 // An operation that bypasses the lock may still be copying when Close gives addresses back.
 func TestMappedOperationsOutlastClose(t *testing.T) {
 	const size = 8 << 20
-	each(t, placements()[3:4], 2, func(r rank) {
+	each(t, placements()[3:4], 2, func(r member) {
 		buf := make([]byte, size)
 		for _, op := range []func(w *osc.Window[byte], to int) error{
 			func(w *osc.Window[byte], to int) error { return w.Put(r.ctx, buf, to, 0) },

@@ -19,7 +19,7 @@ import (
 )
 
 func TestWindowsOnSubCommunicators(t *testing.T) {
-	each(t, setupsFor(5), 5, func(r rank) {
+	each(t, setupsFor(5), 5, func(r member) {
 		// Reversed, so that no rank has its number in the world.
 		half, err := r.world.Split(r.ctx, r.me%2, -r.me)
 		r.must(err)
@@ -51,7 +51,7 @@ func TestWindowsOnSubCommunicators(t *testing.T) {
 func TestFiveHundredWindows(t *testing.T) {
 	transports := testjob.Transports()
 	fastest := transports[len(transports)-1].With("dpu=local", mpitest.DPU(settings.DPULocal))
-	each(t, []setup{{transports[0], true}, {fastest, false}}, 2, func(r rank) {
+	each(t, []setup{{transports[0], true}, {fastest, false}}, 2, func(r member) {
 		windows := make([]*osc.Window[int], 500)
 		for i := range windows {
 			windows[i] = open[int](r, 2)
@@ -73,7 +73,7 @@ func TestPutAndGetBeyondTwoGiB(t *testing.T) {
 	testenv.Memory(t, 5)
 	const n, off = 1<<28 + 12345, 3
 	value := func(i int) uint64 { return uint64(i)*0x9e3779b97f4a7c15 + 1 }
-	check := func(r rank, got []uint64) {
+	check := func(r member, got []uint64) {
 		for i, v := range got {
 			if v != value(i) {
 				require.Equal(r, value(i), v, "element %d", i)
@@ -81,7 +81,7 @@ func TestPutAndGetBeyondTwoGiB(t *testing.T) {
 		}
 	}
 	// Over TCP the data passes through the most hands.
-	each(t, tcp()[:1], 2, func(r rank) {
+	each(t, tcp()[:1], 2, func(r member) {
 		w := open[uint64](r, r.me*(off+n))
 		if r.me == 1 {
 			r.must(w.Fence(r.ctx))
@@ -114,7 +114,7 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 		t.Skip("the race detector makes sync.Pool drop its buffers: run without -race")
 	}
 	const runs = 40
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		w := open[int64](r, 1024)
 		var err error
 		buf, offs, column := make([]int64, 2), []int{9, 3}, osc.Strides{Count: 2, Len: 1, Local: 1, Remote: 8}

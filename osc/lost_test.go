@@ -18,7 +18,7 @@ import (
 // These tests are about calls that synchronise while work is lost. Package sim tries many more interleavings.
 
 // sleeps reports whether a goroutine of this rank is asleep in the library.
-func (r rank) sleeps() bool { return strings.Contains(r.core().Describe(), "waits") }
+func (r member) sleeps() bool { return strings.Contains(r.owner().Describe(), "waits") }
 
 // withoutWorker has the target serve appends itself, so that a pause holds them up.
 func withoutWorker() []setup {
@@ -27,9 +27,9 @@ func withoutWorker() []setup {
 
 // Rank 0 gets the news that a launcher would bring.
 func TestFlushAllFailsWhenATargetHasDied(t *testing.T) {
-	eachJob(t, directSetups(), 2, func(*testing.T) func(rank) {
+	eachJob(t, directSetups(), 2, func(*testing.T) func(member) {
 		pause := newPause()
-		return func(r rank) {
+		return func(r member) {
 			put, get, unused := open[int](r, 1), open[int](r, 1), open[int](r, 1)
 			if r.me == 1 {
 				pause.undergo(r)
@@ -40,7 +40,7 @@ func TestFlushAllFailsWhenATargetHasDied(t *testing.T) {
 			pause.begin(r)
 			r.must(put.Put(r.ctx, []int{1}, 1, 0))
 			get.Iget([]int{0}, 1, 0)
-			r.core().RankFailed(1, errors.New("killed"))
+			r.owner().RankFailed(1, errors.New("killed"))
 			for range 2 {
 				assert.ErrorIs(r, put.FlushAll(r.ctx), mpi.ErrPeerFailed)
 				assert.ErrorIs(r, get.FlushAll(r.ctx), mpi.ErrPeerFailed)
@@ -51,9 +51,9 @@ func TestFlushAllFailsWhenATargetHasDied(t *testing.T) {
 }
 
 func TestEveryFlushUnderWayHearsOfADrop(t *testing.T) {
-	eachJob(t, withoutWorker(), 2, func(*testing.T) func(rank) {
+	eachJob(t, withoutWorker(), 2, func(*testing.T) func(member) {
 		pause := newPause()
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 1)
 			if r.me == 1 {
 				pause.undergo(r)
@@ -72,7 +72,7 @@ func TestEveryFlushUnderWayHearsOfADrop(t *testing.T) {
 }
 
 func TestEveryFlushFailsAfterARefusal(t *testing.T) {
-	each(t, setupsOf(testjob.Placements()...), 2, func(r rank) {
+	each(t, setupsOf(testjob.Placements()...), 2, func(r member) {
 		w := open[int](r, 1)
 		if r.me == 1 {
 			assert.Error(r, w.Close(cancelled()))
@@ -90,7 +90,7 @@ func TestEveryFlushFailsAfterARefusal(t *testing.T) {
 }
 
 func TestADropIsReportedAfterItsWindowHasClosed(t *testing.T) {
-	each(t, withoutWorker(), 2, func(r rank) {
+	each(t, withoutWorker(), 2, func(r member) {
 		w := open[int](r, 1)
 		if r.me == 0 {
 			r.must(errors.Join(w.Append(r.ctx, []int{1}, 1), w.Append(r.ctx, []int{2}, 1)))
@@ -111,17 +111,17 @@ func TestADropIsReportedAfterItsWindowHasClosed(t *testing.T) {
 
 // Rank 0 gets the news that a launcher would bring.
 func TestCompleteTellsTheLivingTargets(t *testing.T) {
-	eachJob(t, tcp(), 3, func(*testing.T) func(rank) {
+	eachJob(t, tcp(), 3, func(*testing.T) func(member) {
 		var done sync.WaitGroup
 		done.Add(3)
-		return func(r rank) {
+		return func(r member) {
 			defer done.Wait()
 			defer done.Done()
 			w := open[int](r, 1)
 			switch r.me {
 			case 0:
 				r.must(errors.Join(w.Start(r.ctx, 1, 2), w.Put(r.ctx, []int{7}, 1, 0), w.Put(r.ctx, []int{7}, 2, 0)))
-				r.core().RankFailed(2, errors.New("killed"))
+				r.owner().RankFailed(2, errors.New("killed"))
 				assert.ErrorIs(r, w.Complete(r.ctx), mpi.ErrPeerFailed)
 			case 1:
 				r.must(errors.Join(w.Post(r.ctx, 0), w.Wait(r.ctx)))
@@ -134,13 +134,13 @@ func TestCompleteTellsTheLivingTargets(t *testing.T) {
 }
 
 func TestNobodyWaitsForARankThatHasLeftTheWindow(t *testing.T) {
-	for name, leave := range map[string]func(r rank, w *osc.Window[int]){
-		"Close":           func(r rank, w *osc.Window[int]) { r.must(w.Close(r.ctx)) },
-		"cancelled Close": func(r rank, w *osc.Window[int]) { assert.Error(r, w.Close(cancelled())) },
-		"return":          func(rank, *osc.Window[int]) {},
+	for name, leave := range map[string]func(r member, w *osc.Window[int]){
+		"Close":           func(r member, w *osc.Window[int]) { r.must(w.Close(r.ctx)) },
+		"cancelled Close": func(r member, w *osc.Window[int]) { assert.Error(r, w.Close(cancelled())) },
+		"return":          func(member, *osc.Window[int]) {},
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, tcp()[:1], 2, func(r rank) {
+			each(t, tcp()[:1], 2, func(r member) {
 				w := open[int](r, 1)
 				if r.me == 1 {
 					r.must(errors.Join(w.Lock(r.ctx, 0, osc.Exclusive), w.Scatter(r.ctx, []int{7}, 0, []int{0}, mpi.Sum)))
@@ -163,7 +163,7 @@ func TestNobodyWaitsForARankThatHasLeftTheWindow(t *testing.T) {
 }
 
 func TestACancelledResetErasesNoLaterAppends(t *testing.T) {
-	each(t, placements(), 1, func(r rank) {
+	each(t, placements(), 1, func(r member) {
 		w := open[int](r, 2)
 		r.must(errors.Join(w.Append(r.ctx, []int{1}, 0), w.Fence(r.ctx)))
 		assert.Error(r, w.ResetAppended(cancelled()))
@@ -175,9 +175,9 @@ func TestACancelledResetErasesNoLaterAppends(t *testing.T) {
 
 // The news of a death can overtake the rank's last writes, which would then land under the next holder of its lock.
 func TestALostRanksLateWritesAreDropped(t *testing.T) {
-	eachJob(t, tcp(), 2, func(*testing.T) func(rank) {
+	eachJob(t, tcp(), 2, func(*testing.T) func(member) {
 		announced, checked := make(chan struct{}), make(chan struct{})
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 2)
 			r.barrier()
 			if r.me == 1 {
@@ -188,7 +188,7 @@ func TestALostRanksLateWritesAreDropped(t *testing.T) {
 				return
 			}
 			defer close(checked)
-			r.core().RankFailed(1, errors.New("killed"))
+			r.owner().RankFailed(1, errors.New("killed"))
 			close(announced)
 			r.until(func() bool { return second(mpi.Recv[byte](r.ctx, r.world, nil, 1, 0)) == nil })
 			assert.Equal(r, []int{0, 0}, w.Local())

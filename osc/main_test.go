@@ -13,7 +13,7 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/offload"
-	mpirank "github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
@@ -78,8 +78,8 @@ func placements() (all []setup) {
 // directSetups is for tests in which the worker has no part.
 func directSetups() []setup { return setupsOf(testjob.Transports()...) }
 
-// A rank is what a test's body gets.
-type rank struct {
+// A member is what a test's body gets.
+type member struct {
 	*testing.T
 	ctx    context.Context
 	world  *mpi.Comm
@@ -88,49 +88,49 @@ type rank struct {
 }
 
 // eachJob runs a job for each setup. The ranks of one job share what prepare makes for them.
-func eachJob(t *testing.T, setups []setup, n int, prepare func(t *testing.T) func(r rank)) {
+func eachJob(t *testing.T, setups []setup, n int, prepare func(t *testing.T) func(r member)) {
 	t.Helper()
 	for _, s := range setups {
 		t.Run(fmt.Sprintf("%s,n=%d", s.Name, n), func(t *testing.T) {
 			body := prepare(t)
 			mpitest.Run(t, n, func(ctx context.Context, world *mpi.Comm) error {
-				body(rank{t, ctx, world, world.Rank(), n, s.create})
+				body(member{t, ctx, world, world.Rank(), n, s.create})
 				return nil
 			}, s.Options...)
 		})
 	}
 }
 
-func each(t *testing.T, setups []setup, n int, body func(r rank)) {
+func each(t *testing.T, setups []setup, n int, body func(r member)) {
 	t.Helper()
-	eachJob(t, setups, n, func(*testing.T) func(rank) { return body })
+	eachJob(t, setups, n, func(*testing.T) func(member) { return body })
 }
 
-func (r rank) must(err error) {
+func (r member) must(err error) {
 	r.Helper()
 	require.NoError(r, err, "rank %d", r.me)
 }
 
-func (r rank) barrier() {
+func (r member) barrier() {
 	r.Helper()
 	r.must(r.world.Barrier(r.ctx))
 }
 
-func (r rank) next() int     { return (r.me + 1) % r.n }
-func (r rank) previous() int { return (r.me + r.n - 1) % r.n }
+func (r member) next() int     { return (r.me + 1) % r.n }
+func (r member) previous() int { return (r.me + r.n - 1) % r.n }
 
 // tell and hear order two ranks by a message.
-func (r rank) tell(to int) { r.must(mpi.Send[byte](r.ctx, r.world, nil, to, 0)) }
+func (r member) tell(to int) { r.must(mpi.Send[byte](r.ctx, r.world, nil, to, 0)) }
 
-func (r rank) hear(from int) {
+func (r member) hear(from int) {
 	_, err := mpi.Recv[byte](r.ctx, r.world, nil, from, 0)
 	r.must(err)
 }
 
-func (r rank) core() *mpirank.Rank { return (*mpirank.Comm)(r.world).Owner() }
+func (r member) owner() *rank.Rank { return (*rank.Comm)(r.world).Owner() }
 
 // until waits for a condition without calling the library's waits.
-func (r rank) until(done func() bool) {
+func (r member) until(done func() bool) {
 	r.Helper()
 	for !done() {
 		r.must(r.ctx.Err())
@@ -139,8 +139,8 @@ func (r rank) until(done func() bool) {
 }
 
 // blocked starts f, and returns once one more goroutine of this rank sleeps waiting for what.
-func (r rank) blocked(what string, f func() error) <-chan error {
-	sleepers := func() int { return strings.Count(r.core().Describe(), what) }
+func (r member) blocked(what string, f func() error) <-chan error {
+	sleepers := func() int { return strings.Count(r.owner().Describe(), what) }
 	before, result := sleepers(), make(chan error, 1)
 	go func() { result <- f() }()
 	r.until(func() bool { return sleepers() > before || len(result) > 0 })
@@ -149,9 +149,9 @@ func (r rank) blocked(what string, f func() error) <-chan error {
 }
 
 // stall keeps this rank from serving anything until the function returned is called.
-func (r rank) stall() (resume func()) {
-	r.core().Engine.Lock()
-	return r.core().Engine.Unlock
+func (r member) stall() (resume func()) {
+	r.owner().Engine.Lock()
+	return r.owner().Engine.Unlock
 }
 
 // A pause is a time, which rank 0 begins and ends, in which rank 1 is stalled.
@@ -159,7 +159,7 @@ type pause struct{ begun, ended chan struct{} }
 
 func newPause() pause { return pause{make(chan struct{}), make(chan struct{})} }
 
-func (p pause) begin(r rank) {
+func (p pause) begin(r member) {
 	r.tell(1)
 	<-p.begun
 }
@@ -167,14 +167,14 @@ func (p pause) begin(r rank) {
 func (p pause) end() { close(p.ended) }
 
 // undergo is rank 1's part.
-func (p pause) undergo(r rank) {
+func (p pause) undergo(r member) {
 	r.hear(0)
 	defer r.stall()()
 	close(p.begun)
 	<-p.ended
 }
 
-func open[T any](r rank, n int) *osc.Window[T] {
+func open[T any](r member, n int) *osc.Window[T] {
 	r.Helper()
 	var w *osc.Window[T]
 	var err error

@@ -21,7 +21,7 @@ const (
 // A program is one origin's random operations. It runs once against the model alone,
 // and then on its rank against the window as well.
 type program struct {
-	rank
+	member
 	rng *rand.Rand
 	// w is nil in the first run.
 	w      *osc.Window[int64]
@@ -252,9 +252,9 @@ func (p *program) run(count int) {
 	}
 }
 
-func newProgram(r rank, seed uint64, origin int, common [][]int64) *program {
+func newProgram(r member, seed uint64, origin int, common [][]int64) *program {
 	return &program{
-		rank: r, rng: rand.New(rand.NewPCG(seed, uint64(origin))), origin: origin, base: origin * zoneLen,
+		member: r, rng: rand.New(rand.NewPCG(seed, uint64(origin))), origin: origin, base: origin * zoneLen,
 		model: zones(r.n, zoneLen), common: common, unflushed: make([]order, r.n),
 	}
 }
@@ -264,17 +264,17 @@ func zones(count, n int) [][]int64 { return slices.Collect(slices.Chunk(make([]i
 func TestOperationsAgainstASerialModel(t *testing.T) {
 	var seed uint64
 	for _, n := range rankCounts {
-		eachJob(t, setupsFor(n), n, func(t *testing.T) func(rank) {
+		eachJob(t, setupsFor(n), n, func(t *testing.T) func(member) {
 			seed++
 			want, common, count := make([][]int64, n), zones(n, commonLen), 40+200/n
 			for origin := range n {
-				p := newProgram(rank{T: t, n: n}, seed, origin, common)
+				p := newProgram(member{T: t, n: n}, seed, origin, common)
 				p.run(count)
 				for target := range n {
 					want[target] = append(want[target], p.model[target]...)
 				}
 			}
-			return func(r rank) {
+			return func(r member) {
 				p := newProgram(r, seed, r.me, zones(n, commonLen))
 				p.w = open[int64](r, n*zoneLen+commonLen)
 				p.run(count)

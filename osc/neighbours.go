@@ -4,8 +4,8 @@ import "context"
 
 // Post tells the origins, without waiting, that this rank's part is ready for them. Wait must follow.
 //
-// Post, Start, Complete and Wait are a Fence among neighbours only. In their lists
-// of ranks, mpi.NoRank and repeats are ignored. One that is cancelled may be called again.
+// Post, Start, Complete and Wait synchronise as a Fence does, but only among the ranks that they name. In their lists
+// of ranks, mpi.NoRank and repeats are ignored. A call that was cancelled may be made again.
 func (w *Window[T]) Post(ctx context.Context, origins ...int) error {
 	return wrap.Op("Post", w.inner().Post(ctx, origins))
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestUpdatesComeAfterAScatter(t *testing.T) {
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		w, got := open[int](r, 1), []int{0}
 		value := 0
 		for to := range r.n * r.me {
@@ -47,9 +47,9 @@ func TestUpdatesComeAfterAScatter(t *testing.T) {
 
 // The target is stalled, so a worker that maps its window could apply the scatter first.
 func TestAScatterComesAfterAnAccumulate(t *testing.T) {
-	eachJob(t, everySetup(), 2, func(*testing.T) func(rank) {
+	eachJob(t, everySetup(), 2, func(*testing.T) func(member) {
 		pause := newPause()
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 1)
 			if r.me == 1 {
 				pause.undergo(r)
@@ -72,7 +72,7 @@ func TestAScatterComesAfterAnAccumulate(t *testing.T) {
 
 func TestGatherOfLargeElementsComesAfterAnAccumulate(t *testing.T) {
 	type large [1000]int
-	each(t, directSetups(), 2, func(r rank) {
+	each(t, directSetups(), 2, func(r member) {
 		w, got := open[large](r, 1), make([]large, 1)
 		for i := range 20 * r.me {
 			r.must(errors.Join(w.Accumulate(r.ctx, []large{{999: 1}}, 0, 0, mpi.Sum), w.Gather(r.ctx, got, 0, []int{0})))
@@ -84,9 +84,9 @@ func TestGatherOfLargeElementsComesAfterAnAccumulate(t *testing.T) {
 
 // The target is stalled, so a call that waited for it would hang.
 func TestUpdatesThatAreNotMixedDoNotWait(t *testing.T) {
-	eachJob(t, tcp(), 2, func(*testing.T) func(rank) {
+	eachJob(t, tcp(), 2, func(*testing.T) func(member) {
 		pause := newPause()
-		return func(r rank) {
+		return func(r member) {
 			scattered, accumulated := open[int](r, 4), open[int](r, 4)
 			one := []int{1}
 			if r.me == 1 {
@@ -110,7 +110,7 @@ func TestUpdatesThatAreNotMixedDoNotWait(t *testing.T) {
 }
 
 func TestWaitingForAScatterLeavesDropsToTheFlush(t *testing.T) {
-	each(t, tcp(), 1, func(r rank) {
+	each(t, tcp(), 1, func(r member) {
 		w := open[int](r, 1)
 		r.must(errors.Join(w.Append(r.ctx, []int{1, 2}, 0), w.Scatter(r.ctx, []int{1}, 0, []int{0}, mpi.Sum)))
 		r.must(second(w.FetchOp(r.ctx, 1, 0, 0, mpi.Sum)))

@@ -16,7 +16,8 @@ import (
 // Its methods are safe from any goroutine.
 type Queue[T any] struct {
 	q *queue.Queue
-	// inConsumer marks the consumer's handle, on which a call that waits for consumers could wait for itself.
+	// inConsumer marks the handle that the consumer gets. Calls that wait for consumers fail on it, because they could
+	// deadlock.
 	inConsumer bool
 }
 
@@ -24,9 +25,9 @@ var errInConsumer = errors.New("a consumer must not wait for its queue: it may o
 
 // NewQueue returns a queue with a consumer on each rank of c. It is collective, and if it fails on any rank it fails on all.
 //
-// consume is called for each record that comes to this rank, one at a time, on a goroutine of its own,
-// perhaps before NewQueue has returned. The record is lent to it until it returns, and q serves it for Emit.
-// If it fails or panics, this rank drops all later records, and Drain fails on every rank.
+// consume is called for each record that comes to this rank, one at a time, on a goroutine of its own, perhaps before
+// NewQueue has returned. The record is valid only until consume returns, and q is for calling Emit. If consume fails or
+// panics, this rank drops all later records, and Drain fails on every rank.
 func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T], record []T) error, opts ...Option) (*Queue[T], error) {
 	if c.Size() == 0 {
 		return nil, wrap.Op("NewQueue", errNilComm)

@@ -167,7 +167,7 @@ func TestFailedConsumerFailsDrainEverywhere(t *testing.T) {
 // The consumer is held up, so the pusher must come to a halt long before it has sent all.
 func TestFullQueueMakesPushWait(t *testing.T) {
 	const recordSize, tooMuch = 1000, 4 << 20
-	each(t, placements(), 1, func(r rank) {
+	each(t, placements(), 1, func(r member) {
 		gate := make(chan struct{})
 		var sizes []int
 		q, err := osc.NewQueue(r.ctx, r.world, func(_ *osc.Queue[byte], record []byte) error {
@@ -201,7 +201,7 @@ func TestFullQueueMakesPushWait(t *testing.T) {
 }
 
 func TestCancelledDrain(t *testing.T) {
-	each(t, placements(), 3, func(r rank) {
+	each(t, placements(), 3, func(r member) {
 		q, err := osc.NewQueue(r.ctx, r.world, func(q *osc.Queue[int], record []int) error { return q.Emit(record, r.next()) })
 		r.must(err)
 		r.must(q.Push(r.ctx, []int{1}, r.next()))
@@ -215,7 +215,7 @@ func TestCancelledDrain(t *testing.T) {
 }
 
 func TestCloseReportsAFailureThatDrainHasNot(t *testing.T) {
-	each(t, placements(), 2, func(r rank) {
+	each(t, placements(), 2, func(r member) {
 		q, err := osc.NewQueue(r.ctx, r.world, func(*osc.Queue[int], []int) error { return errors.New("no thanks") })
 		r.must(err)
 		r.must(q.Push(r.ctx, nil, 0))
@@ -224,7 +224,7 @@ func TestCloseReportsAFailureThatDrainHasNot(t *testing.T) {
 }
 
 func TestQueueThatCannotBeUsed(t *testing.T) {
-	each(t, placements(), 2, func(r rank) {
+	each(t, placements(), 2, func(r member) {
 		consume := func(*osc.Queue[int], []int) error { return nil }
 		calls := func(q *osc.Queue[int]) []error {
 			return []error{q.Push(r.ctx, nil, 0), q.Emit(nil, 0), q.Drain(r.ctx), q.Close(r.ctx)}
@@ -249,9 +249,9 @@ func TestQueueThatCannotBeUsed(t *testing.T) {
 
 // Rank 0 gets the news that a launcher would bring, while it waits for a consumer that is stuck.
 func TestDeadRankFailsPushAndDrain(t *testing.T) {
-	eachJob(t, placements(), 2, func(*testing.T) func(rank) {
+	eachJob(t, placements(), 2, func(*testing.T) func(member) {
 		done := make(chan struct{})
-		return func(r rank) {
+		return func(r member) {
 			q, err := osc.NewQueue(r.ctx, r.world, func(*osc.Queue[byte], []byte) error { <-done; return nil }, osc.QueueSize(64<<10))
 			r.must(err)
 			if r.me == 1 {
@@ -263,7 +263,7 @@ func TestDeadRankFailsPushAndDrain(t *testing.T) {
 			r.hear(1)
 			r.must(q.Push(r.ctx, nil, 1))
 			push := r.blocked("to take appends", func() error { return q.Push(r.ctx, make([]byte, 4<<20), 1) })
-			r.core().RankFailed(1, errors.New("killed"))
+			r.owner().RankFailed(1, errors.New("killed"))
 			assert.ErrorIs(r, <-push, mpi.ErrPeerFailed)
 			assert.ErrorIs(r, q.Drain(r.ctx), mpi.ErrPeerFailed)
 			assert.ErrorIs(r, q.Close(r.ctx), mpi.ErrPeerFailed)

@@ -9,7 +9,7 @@ import (
 )
 
 func TestARecordOutlastsACancelledClose(t *testing.T) {
-	each(t, placements(), 1, func(r rank) {
+	each(t, placements(), 1, func(r member) {
 		lent, closed, seen := make(chan struct{}), make(chan struct{}), make(chan int)
 		q, err := osc.NewQueue(r.ctx, r.world, func(_ *osc.Queue[int], record []int) error {
 			close(lent)
@@ -30,7 +30,7 @@ func TestARecordOutlastsACancelledClose(t *testing.T) {
 
 // Rank 1 could push more after its Drain, which rank 0 would never consume.
 func TestCloseDoesNotPassForADrain(t *testing.T) {
-	each(t, tcp()[:1], 2, func(r rank) {
+	each(t, tcp()[:1], 2, func(r member) {
 		q, err := osc.NewQueue(r.ctx, r.world, func(*osc.Queue[int], []int) error { return nil })
 		r.must(err)
 		if r.me == 1 {

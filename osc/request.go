@@ -9,7 +9,8 @@ import (
 
 // A Request is a put or get in progress. It is a small value, to be waited for once. The zero Request has finished.
 //
-// A flush finishes the requests to its target too, and fails if one of them has. Only Wait tells of one that could not start.
+// A flush also finishes the requests to its target, and fails if one of them has failed. An error that kept a request
+// from starting is reported only by Wait.
 type Request struct {
 	inner window.Request
 	err   error

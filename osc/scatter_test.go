@@ -12,7 +12,7 @@ import (
 
 // Short scatters wait in a pack, and long ones mostly do not.
 func TestShortAndLongScattersKeepTheirOrder(t *testing.T) {
-	each(t, placements(), 2, func(r rank) {
+	each(t, placements(), 2, func(r member) {
 		const size = 4000
 		w, want, random := open[int](r, size), make([]int, size), rand.New(rand.NewPCG(1, 1))
 		for _, n := range []int{3, 9000, 255, 256, 1, 513, 7} {

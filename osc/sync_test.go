@@ -21,7 +21,7 @@ const aLock = "the lock of a window"
 func TestLockGuardsACounter(t *testing.T) {
 	for _, n := range rankCounts {
 		rounds := 16 / n
-		each(t, directSetups(), n, func(r rank) {
+		each(t, directSetups(), n, func(r member) {
 			w := open[int](r, 1)
 			count := []int{0}
 			for i := range rounds * n {
@@ -42,7 +42,7 @@ func TestLockGuardsACounter(t *testing.T) {
 // A reader that comes after a waiting writer must not pass it, though the holder is a reader too.
 func TestLockIsGrantedInOrderOfArrival(t *testing.T) {
 	modes := []osc.LockMode{osc.Exclusive, osc.Shared, osc.Exclusive, osc.Shared}
-	each(t, directSetups(), 2, func(r rank) {
+	each(t, directSetups(), 2, func(r member) {
 		w := open[int](r, 1)
 		if r.me == 1 {
 			r.must(w.Lock(r.ctx, 0, osc.Shared))
@@ -69,7 +69,7 @@ func TestLockIsGrantedInOrderOfArrival(t *testing.T) {
 }
 
 func TestCancelledLockIsWithdrawn(t *testing.T) {
-	each(t, directSetups(), 2, func(r rank) {
+	each(t, directSetups(), 2, func(r member) {
 		w := open[int](r, 1)
 		if r.me == 0 {
 			r.must(w.Lock(r.ctx, 1, osc.Shared))
@@ -93,7 +93,7 @@ func TestCancelledLockIsWithdrawn(t *testing.T) {
 
 func TestCancelledUnlockPassesTheLockOnAfterItsUpdates(t *testing.T) {
 	const n = 50000
-	each(t, everySetup(), 3, func(r rank) {
+	each(t, everySetup(), 3, func(r member) {
 		w := open[int](r, 1)
 		switch r.me {
 		case 1:
@@ -121,7 +121,7 @@ func TestCancelledUnlockPassesTheLockOnAfterItsUpdates(t *testing.T) {
 }
 
 func TestCloseEndsLocksAndWaits(t *testing.T) {
-	each(t, directSetups(), 2, func(r rank) {
+	each(t, directSetups(), 2, func(r member) {
 		w := open[int](r, 1)
 		if r.me == 1 {
 			r.hear(0)
@@ -149,9 +149,9 @@ func TestCloseEndsLocksAndWaits(t *testing.T) {
 
 // Rank 0 gets the news that a launcher would bring.
 func TestDeadRankLosesItsLocksAndFailsItsWaiters(t *testing.T) {
-	eachJob(t, directSetups(), 2, func(*testing.T) func(rank) {
+	eachJob(t, directSetups(), 2, func(*testing.T) func(member) {
 		locked, done := make(chan struct{}), make(chan struct{})
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 1)
 			if r.me == 1 {
 				r.must(errors.Join(w.Lock(r.ctx, 0, osc.Exclusive), w.Lock(r.ctx, 1, osc.Exclusive)))
@@ -169,7 +169,7 @@ func TestDeadRankLosesItsLocksAndFailsItsWaiters(t *testing.T) {
 				r.blocked("to call Complete", func() error { return w.Wait(r.ctx) }),
 				r.blocked("WaitNotify", func() error { return second(w.WaitNotify(r.ctx, mpi.AnySource, 0)) }),
 			}
-			r.core().RankFailed(1, errors.New("killed"))
+			r.owner().RankFailed(1, errors.New("killed"))
 			r.must(<-own)
 			for _, result := range doomed {
 				assert.ErrorIs(r, <-result, mpi.ErrPeerFailed)
@@ -185,7 +185,7 @@ func TestDeadRankLosesItsLocksAndFailsItsWaiters(t *testing.T) {
 
 func TestNeighboursSynchronise(t *testing.T) {
 	for _, n := range rankCounts {
-		each(t, directSetups(), n, func(r rank) {
+		each(t, directSetups(), n, func(r member) {
 			w := open[int](r, 2)
 			for step := range 10 {
 				r.must(w.Post(r.ctx, r.previous(), mpi.NoRank, r.next()))
@@ -202,7 +202,7 @@ func TestNeighboursSynchronise(t *testing.T) {
 }
 
 func TestCancelledStartAndWaitTakeNothing(t *testing.T) {
-	each(t, directSetups(), 2, func(r rank) {
+	each(t, directSetups(), 2, func(r member) {
 		w := open[int](r, 1)
 		giveUp := func(what string, f func(context.Context) error) {
 			ctx, cancel := context.WithCancel(r.ctx)
@@ -229,7 +229,7 @@ func TestCancelledStartAndWaitTakeNothing(t *testing.T) {
 }
 
 func TestMisusedSynchronisation(t *testing.T) {
-	each(t, tcp()[:1], 2, func(r rank) {
+	each(t, tcp()[:1], 2, func(r member) {
 		w := open[int](r, 1)
 		assert.ErrorContains(r, w.Lock(r.ctx, 0, 0), "neither Exclusive nor Shared")
 		assert.EqualError(r, w.Unlock(r.ctx, 1), "osc: Unlock on rank 1: this rank does not hold the lock")
@@ -252,7 +252,7 @@ func TestMisusedSynchronisation(t *testing.T) {
 
 func TestNotificationCoversEarlierUpdates(t *testing.T) {
 	for _, n := range rankCounts {
-		each(t, directSetups(), n, func(r rank) {
+		each(t, directSetups(), n, func(r member) {
 			w := open[int](r, 4*n)
 			for to := range n {
 				r.must(w.Scatter(r.ctx, []int{-r.me}, to, []int{4 * r.me}, mpi.Replace))
@@ -279,10 +279,10 @@ func TestNotificationCoversEarlierUpdates(t *testing.T) {
 }
 
 func TestTargetServesWithoutCallingTheLibrary(t *testing.T) {
-	eachJob(t, everySetup(), 2, func(*testing.T) func(rank) {
+	eachJob(t, everySetup(), 2, func(*testing.T) func(member) {
 		var served sync.WaitGroup
 		served.Add(1)
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 8)
 			if r.me == 0 {
 				assert.NoError(r, w.Lock(r.ctx, 1, osc.Exclusive))
@@ -301,7 +301,7 @@ func TestTargetServesWithoutCallingTheLibrary(t *testing.T) {
 func TestNotificationsWaitForRoomAndKeepTheirOrder(t *testing.T) {
 	const count = 3000
 	small := setup{Config: testjob.Transports()[0].With("small-buffer", mpitest.Setting(settings.Buffer, "64KiB"))}
-	each(t, []setup{small}, 1, func(r rank) {
+	each(t, []setup{small}, 1, func(r member) {
 		w := open[int](r, 1)
 		sender := r.blocked("PutNotify", func() (err error) {
 			for tag := 0; tag < count && err == nil; tag++ {

@@ -39,7 +39,7 @@ func orderedModels[T ordered]() models[T] {
 	return m
 }
 
-func checkInteger[T integer](r rank) {
+func checkInteger[T integer](r member) {
 	m := orderedModels[T]()
 	m[mpi.And], m[mpi.Or], m[mpi.Xor] = func(a, b T) T { return a & b }, func(a, b T) T { return a | b }, func(a, b T) T { return a ^ b }
 	// The top bit tells a signed comparison from an unsigned one.
@@ -48,7 +48,7 @@ func checkInteger[T integer](r rank) {
 }
 
 // checkType applies each operation, by each call, to the elements a with the operands b. Other operations must be refused.
-func checkType[T comparable](r rank, m models[T], a, b []T) {
+func checkType[T comparable](r member, m models[T], a, b []T) {
 	n, to := len(a), r.next()
 	w := open[T](r, 4*n)
 	offs, got := make([]int, n), make([]T, n)
@@ -95,8 +95,8 @@ func checkType[T comparable](r rank, m models[T], a, b []T) {
 }
 
 func TestEveryNumericType(t *testing.T) {
-	each(t, everySetup(), 2, func(r rank) {
-		for _, check := range []func(rank){
+	each(t, everySetup(), 2, func(r member) {
+		for _, check := range []func(member){
 			checkInteger[int], checkInteger[int8], checkInteger[int16], checkInteger[int32], checkInteger[int64], checkInteger[uintptr],
 			checkInteger[uint], checkInteger[uint8], checkInteger[uint16], checkInteger[uint32], checkInteger[uint64],
 		} {
@@ -123,7 +123,7 @@ func TestOtherTypes(t *testing.T) {
 		}
 		return p
 	}
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		logic := anyModels[bool]()
 		logic[mpi.And], logic[mpi.Or], logic[mpi.Xor] = func(a, b bool) bool { return a && b }, func(a, b bool) bool { return a || b }, func(a, b bool) bool { return a != b }
 		checkType(r, logic, []bool{true, false, true, false}, []bool{true, true, false, false})
@@ -141,7 +141,7 @@ func TestOtherTypes(t *testing.T) {
 }
 
 // checkContendedSum has every rank add to the same neighbouring elements by every call at once.
-func checkContendedSum[T number](r rank, one T) {
+func checkContendedSum[T number](r member, one T) {
 	const rounds = 20
 	w := open[T](r, 5)
 	ones, offs := []T{one, one, one}, []int{1, 2, 3}
@@ -171,7 +171,7 @@ func checkContendedSum[T number](r rank, one T) {
 }
 
 func TestUpdatesAreAtomicAgainstEachOther(t *testing.T) {
-	each(t, everySetup(), 3, func(r rank) {
+	each(t, everySetup(), 3, func(r member) {
 		checkContendedSum[int8](r, 3)
 		checkContendedSum[uint16](r, 999)
 		checkContendedSum[int32](r, -1)

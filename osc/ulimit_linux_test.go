@@ -27,7 +27,7 @@ func TestDroppedSlicesMakeRoomUnderAnAddressLimit(t *testing.T) {
 		require.NoError(t, err, "%s", output)
 		return
 	}
-	each(t, placements()[4:5], 2, func(r rank) {
+	each(t, placements()[4:5], 2, func(r member) {
 		if limit := uint64(r.measure().addresses + room); r.me == 0 {
 			r.must(unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: limit, Max: limit}))
 		}

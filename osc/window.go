@@ -51,9 +51,9 @@ func (w *Window[T]) inner() *window.Window {
 	return w.w
 }
 
-// Local returns this rank's part of the window. To see others' updates in it takes
-// a fence, a lock, a notification, or their flush followed by a message.
-// The slice never faults: after Close, that of an allocated window reads as zeros.
+// Local returns this rank's part of the window. Other ranks' updates are visible in it after a fence, a lock, a
+// notification, or their flush followed by a message. The slice never faults: after Close, that of an allocated window
+// reads as zeros.
 func (w *Window[T]) Local() []T {
 	if w.inner() == nil {
 		return nil
@@ -61,8 +61,8 @@ func (w *Window[T]) Local() []T {
 	return raw.Slice[T](w.w.Local())
 }
 
-// View returns a rank's part of the window for plain loads and stores, under the same rules as Local.
-// That takes an allocated window, a rank on this host, and the transport sm; otherwise the error is ErrNotMapped.
+// View returns a rank's part of the window for plain loads and stores, under the same rules as Local. It needs an
+// allocated window, a rank on this host, and the transport sm; otherwise the error is ErrNotMapped.
 func (w *Window[T]) View(rank int) ([]T, error) {
 	b, err := w.inner().View(rank)
 	if err != nil || b == nil {

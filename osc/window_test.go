@@ -72,7 +72,7 @@ func allCalls(ctx context.Context, w *osc.Window[int], to int) map[string]func()
 }
 
 func TestOutOfRangeWritesNothing(t *testing.T) {
-	each(t, directSetups(), 2, func(r rank) {
+	each(t, directSetups(), 2, func(r member) {
 		w := open[int](r, 4+4*r.me)
 		to := r.next()
 		size := w.Len(to)
@@ -105,7 +105,7 @@ func TestOutOfRangeWritesNothing(t *testing.T) {
 }
 
 func TestCallsThatDoNothing(t *testing.T) {
-	each(t, everySetup(), 3, func(r rank) {
+	each(t, everySetup(), 3, func(r member) {
 		w := open[int](r, 2*r.me)
 		for to := range r.n {
 			for name, call := range rankCalls(r.ctx, w, to, w.Len(to), 0) {
@@ -132,7 +132,7 @@ func TestCallsThatDoNothing(t *testing.T) {
 }
 
 func TestErrorsNameTheOperationAndTheRank(t *testing.T) {
-	each(t, tcp()[:1], 1, func(r rank) {
+	each(t, tcp()[:1], 1, func(r member) {
 		w := open[int](r, 1)
 		for name, call := range rankCalls(r.ctx, w, 7, 0, 1) {
 			assert.Regexp(r, "^osc: "+name+" (to|from|on) rank 7: no such rank", call())
@@ -150,7 +150,7 @@ func TestErrorsNameTheOperationAndTheRank(t *testing.T) {
 }
 
 func TestCreationFailsOnAllRanksOrNone(t *testing.T) {
-	each(t, directSetups(), 3, func(r rank) {
+	each(t, directSetups(), 3, func(r member) {
 		for _, c := range []struct {
 			want string
 			odd  func() error
@@ -179,7 +179,7 @@ func TestCreationFailsOnAllRanksOrNone(t *testing.T) {
 }
 
 func TestView(t *testing.T) {
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		w := open[int](r, 3)
 		own, err := w.View(r.me)
 		r.must(err)
@@ -200,7 +200,7 @@ func TestView(t *testing.T) {
 }
 
 func TestAfterClose(t *testing.T) {
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		w := open[int](r, 2)
 		r.must(errors.Join(w.Append(r.ctx, []int{7}, r.next()), w.Fence(r.ctx)))
 		local, appended := w.Local(), w.Appended()
@@ -221,7 +221,7 @@ func TestAfterClose(t *testing.T) {
 }
 
 func TestClosingTheWorldClosesItsWindows(t *testing.T) {
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		w := open[int](r, 1)
 		r.must(errors.Join(w.Put(r.ctx, []int{1}, r.next(), 0), w.Fence(r.ctx)))
 		r.must(r.world.Close(r.ctx))
@@ -234,7 +234,7 @@ func TestClosingTheWorldClosesItsWindows(t *testing.T) {
 }
 
 func TestCloseWhileOthersUseTheWindow(t *testing.T) {
-	each(t, everySetup(), 2, func(r rank) {
+	each(t, everySetup(), 2, func(r member) {
 		w := open[int](r, 16)
 		var users sync.WaitGroup
 		var started atomic.Int64
@@ -262,7 +262,7 @@ func TestCloseWhileOthersUseTheWindow(t *testing.T) {
 }
 
 func TestCloseAfterAFailedFence(t *testing.T) {
-	each(t, everySetup(), 3, func(r rank) {
+	each(t, everySetup(), 3, func(r member) {
 		w, other := open[int](r, 4), open[int](r, 1)
 		r.must(errors.Join(w.Put(r.ctx, []int{1}, r.next(), 3), w.Append(r.ctx, []int{1}, r.next())))
 		r.barrier()
@@ -279,9 +279,9 @@ func TestCloseAfterAFailedFence(t *testing.T) {
 }
 
 func TestACancelledCloseGivesTheSliceBack(t *testing.T) {
-	eachJob(t, placements(), 2, func(*testing.T) func(rank) {
+	eachJob(t, placements(), 2, func(*testing.T) func(member) {
 		closed, put := make(chan struct{}), make(chan struct{})
-		return func(r rank) {
+		return func(r member) {
 			buf := make([]int, 1)
 			w, err := osc.Create(r.ctx, r.world, buf)
 			r.must(errors.Join(err, w.Get(r.ctx, make([]int, 1), 1, 0)))
@@ -305,9 +305,9 @@ func TestACancelledCloseGivesTheSliceBack(t *testing.T) {
 }
 
 func TestRequests(t *testing.T) {
-	eachJob(t, tcp(), 2, func(*testing.T) func(rank) {
+	eachJob(t, tcp(), 2, func(*testing.T) func(member) {
 		pause := newPause()
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 2)
 			copy(w.Local(), []int{5, 6})
 			r.must(w.Fence(r.ctx))
@@ -337,9 +337,9 @@ func TestRequests(t *testing.T) {
 }
 
 func TestIssuedWorkGoesOutByItself(t *testing.T) {
-	eachJob(t, everySetup(), 2, func(*testing.T) func(rank) {
+	eachJob(t, everySetup(), 2, func(*testing.T) func(member) {
 		seen := make(chan struct{})
-		return func(r rank) {
+		return func(r member) {
 			w := open[int](r, 8)
 			one := []int{1}
 			for i, issue := range []func() error{

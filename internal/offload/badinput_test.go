@@ -92,8 +92,8 @@ func (p *process) mapForTags(reg *region) uint64 {
 
 func TestBadTagCommandsAreRefused(t *testing.T) {
 	eachMapping(t, func(t *testing.T, r *rig, mapped bool) {
-		reg := r.host.expose(64, mapped)
-		id := r.host.mapForTags(reg)
+		reg := r.client.expose(64, mapped)
+		id := r.client.mapForTags(reg)
 		for name, c := range map[string]struct {
 			cmd  wire.TagCommand
 			want error
@@ -109,16 +109,16 @@ func TestBadTagCommandsAreRefused(t *testing.T) {
 			"unknown type":            {wire.TagCommand{Type: 9}, wire.ErrUnknownOperation},
 		} {
 			c.cmd.Context = 11
-			body, err := r.host.tagCommand(c.cmd).wait()
+			body, err := r.client.tagCommand(c.cmd).wait()
 			assert.ErrorIs(t, err, c.want, name)
 			n, err := wire.ParseTagNotification(body)
 			require.NoError(t, err)
 			assert.Equal(t, []any{c.cmd.Type, uint64(11)}, []any{n.Type, n.Context}, name)
 		}
 		unmap := wire.TagCommand{Type: wire.MemoryUnmap, Mapping: id}
-		assert.ErrorIs(t, r.a.command(wire.PluginTag, wire.OwnID(r.host.Self, 1), unmap.Append(nil)).status(), wire.ErrUnknownClient)
+		assert.ErrorIs(t, r.a.command(wire.PluginTag, wire.OwnID(r.client.Self, 1), unmap.Append(nil)).status(), wire.ErrUnknownClient)
 		assert.Equal(t, make([]byte, 64+guard), reg.bytes())
-		assert.NoError(t, r.host.tagCommand(unmap).status())
+		assert.NoError(t, r.client.tagCommand(unmap).status())
 	})
 }
 
@@ -141,7 +141,7 @@ func rebase(msg []byte, l *log) []byte {
 }
 
 // FuzzHandlers sends two requests and two commands. Nothing outside the regions may
-// change, all must be freed and answered when the host leaves, and the worker must go on serving.
+// change, all must be freed and answered when the client leaves, and the worker must go on serving.
 func FuzzHandlers(f *testing.F) {
 	const first, second = 1 << 32, 1<<32 | 1 // the keys that a new worker gives out
 	seed := &log{Tail: wire.Tail{Address: tailBase, PointerKey: first, DataKey: second}, data: &region{base: dataBase, key: second}}
@@ -173,10 +173,10 @@ func FuzzHandlers(f *testing.F) {
 		r.a.do(func() { r.a.flushes = 1 << 50 })
 		r.a.flushStream(wire.MaxStream - 1)
 		answers := []*answer{
-			r.host.tagCommand(wire.TagCommand{Type: wire.TagReceive, Mapping: r.host.mapForTags(l.data), Buffer: l.data.base + 8, Count: 56}),
-			r.host.command(wire.PluginTag, wire.OwnID(0, 1), rebase(tagCommand, l)),
-			r.host.command(wire.PluginRDMO, clientID, rebase(command, l)),
-			r.host.tagCommand(wire.TagCommand{Type: wire.MailboxClose}),
+			r.client.tagCommand(wire.TagCommand{Type: wire.TagReceive, Mapping: r.client.mapForTags(l.data), Buffer: l.data.base + 8, Count: 56}),
+			r.client.command(wire.PluginTag, wire.OwnID(0, 1), rebase(tagCommand, l)),
+			r.client.command(wire.PluginRDMO, clientID, rebase(command, l)),
+			r.client.tagCommand(wire.TagCommand{Type: wire.MailboxClose}),
 			r.start(wire.Command{Type: wire.ClientDestroy}),
 		}
 		for _, a := range answers {

@@ -15,9 +15,9 @@ const (
 	maxHostName = 300
 )
 
-// confine returns the spec by which a service runs a job. All settings are the
-// service's own, except that the job may narrow the transports and ask for encryption.
-// What it has recorded goes back over the session, and into no file here.
+// confine returns the spec by which a service runs a job. The service's own settings apply, except that the job may
+// narrow the transports and ask for encryption. Traces and profiles go back over the session, so that a job cannot make
+// the service write a file.
 func confine(job Spec, own settings.Values) (Spec, error) {
 	if job.Ranks < 1 || job.Ranks > maxRanks || job.Index < 0 || job.Index >= job.Ranks || len(job.Host) > maxHostName {
 		return Spec{}, fmt.Errorf("no job has %d ranks and a host %.64q with the number %d", job.Ranks, job.Host, job.Index)
@@ -57,8 +57,8 @@ func withTransports(values settings.Values, keep func(btl.Factory) bool) setting
 	return narrowed
 }
 
-// narrow takes the transports that keep refuses out of a value of the BTL setting. It keeps
-// the value's form, because naming a transport is not the same as leaving the choice open.
+// narrow removes the transports that keep refuses from a value of the BTL setting. A list of exclusions stays one,
+// because naming a transport is not the same as leaving the choice open.
 func narrow(setting string, keep func(btl.Factory) bool) string {
 	_, exclude := parseTransports(setting)
 	var names []string

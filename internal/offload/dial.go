@@ -13,7 +13,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// statusTimeout bounds ServiceStatus. Dial has no such bound, because a service that is stopped is waited for.
+// statusTimeout bounds ServiceStatus. Dial has no such bound, so that a job waits for a service that has been
+// suspended.
 const statusTimeout = 30 * time.Second
 
 // IsService reports whether a value of the DPU setting stands for a godpu service.
@@ -66,7 +67,8 @@ func ServiceStatus(ctx context.Context, address string, values settings.Values) 
 	return jobs, err
 }
 
-// call connects to a service, and hands the connection to talk, again if the service drops it unproven.
+// call connects to a service and hands the connection to talk. It tries again if the service drops the connection
+// before this side has proved that it knows the secret.
 func call(ctx context.Context, address string, secret []byte, values settings.Values, talk func(net.Conn) error) (err error) {
 	if secret == nil {
 		if secret, err = SecretFor(address, values); err != nil {

@@ -1,6 +1,9 @@
 // Package offload runs a DPU worker, which executes appends, scatters and tagged messages in place of their target rank.
 //
-// It assembles the worker from a frame (package worker) and plugins (rdmo and tagged), and runs it for the
-// length of a job: inside a rank, as a process of its own, or in the service godpu.
-// Ranks talk to it through package client, in the formats of package wire.
+// It assembles the worker from package worker and the plugins rdmo and tagged, and runs it for the length of a job.
+// InstallWorker puts one inside a rank. A Standalone has transports of its own, and runs in a process of its own or in
+// a Service, which is godpu. Launchers start and stop it over a Session.
+//
+// Ranks talk to the worker through package client, in the formats of package wire. The worker communicates as a rank
+// does, through packages pml, rma and bml.
 package offload

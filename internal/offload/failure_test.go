@@ -17,14 +17,14 @@ import (
 func TestALargeAppendThatIsRefusedLaterFreesTheLog(t *testing.T) {
 	r := newRig(t)
 	l := r.newLog(64, true, false)
-	r.host.stall()
+	r.client.stall()
 	r.b.send(l.append("b"))
 	r.b.sync()
 	r.a.send(r.a.announce(l, 1, []byte("large"))) // which waits to have the log to itself
 	r.a.sync()
 	destroyed := r.start(wire.Command{Type: wire.QueueDestroy, ID: 0})
 	r.holds("queues", 1)
-	r.host.resume()
+	r.client.resume()
 	require.NoError(t, destroyed.status())
 	r.b.send(l.append("c"))
 	assert.Empty(t, r.b.flush())
@@ -46,17 +46,17 @@ func TestAnInitiatorsDeathInALargeAppendPublishesNothing(t *testing.T) {
 	})
 }
 
-func TestAHostsDeathFreesWhatItHeldAndIsReported(t *testing.T) {
+func TestAClientsDeathFreesWhatItHeldAndIsReported(t *testing.T) {
 	r := newRig(t)
 	l := r.newLog(64, false, false)
-	r.host.mapForTags(l.data)
-	r.host.tagCommand(wire.TagCommand{Type: wire.TagReceive})
+	r.client.mapForTags(l.data)
+	r.client.tagCommand(wire.TagCommand{Type: wire.TagReceive})
 	r.holds("tagged operations", 1)
-	r.host.stall()
+	r.client.stall()
 	r.a.send(l.append("a"), fenced(l.append("b")))
 	r.a.sync()
-	r.host.Fail(workerID, btl.ErrClosed)
-	r.host.die()
+	r.client.Fail(workerID, btl.ErrClosed)
+	r.client.die()
 	r.holds("clients", 0)
 	assert.Equal(t, []error{btl.ErrPeerFailed, btl.ErrPeerFailed, btl.ErrPeerFailed}, r.a.flush())
 	assert.Empty(t, r.worker.Held())
@@ -65,11 +65,11 @@ func TestAHostsDeathFreesWhatItHeldAndIsReported(t *testing.T) {
 func TestARewindWaitsForTheBatchInFlight(t *testing.T) {
 	r := newRig(t)
 	l := r.newLog(64, true, false)
-	r.host.stall()
+	r.client.stall()
 	r.a.send(l.append("abc"))
 	r.a.sync()
 	rewound := r.start(wire.Command{Type: wire.TailRewind, Tail: l.Tail, Target: l.data.base, OnlyFrom: true, From: l.data.base + 3})
-	r.host.resume()
+	r.client.resume()
 	require.NoError(t, rewound.status())
 	assert.Zero(t, l.len())
 	assert.ErrorIs(t, r.start(wire.Command{Type: wire.TailRewind, Tail: l.Tail, Target: l.data.base, OnlyFrom: true, From: 1}).status(), wire.ErrBusy)
@@ -80,12 +80,12 @@ func TestOneTailThroughTwoRegistrations(t *testing.T) {
 	l := r.newLog(64, false, false)
 	alias := *l
 	alias.PointerKey = r.must(wire.Command{Type: wire.RegionRegister, Base: l.pointer.base, Length: 16, Key: l.pointer.Key})
-	r.host.stall()
+	r.client.stall()
 	r.a.send(l.append("a"))
 	r.b.send(alias.append("b"))
 	r.a.sync()
 	r.b.sync()
-	r.host.resume()
+	r.client.resume()
 	assert.Empty(t, append(r.a.flush(), r.b.flush()...))
 	assert.Contains(t, []string{"ab", "ba"}, l.String())
 }
@@ -94,7 +94,7 @@ func TestAFloodIsRefusedRatherThanQueued(t *testing.T) {
 	r := newRig(t)
 	const size, count = 60 << 10, 600
 	l := r.newLog(size*count, false, false)
-	r.host.stall()
+	r.client.stall()
 	request := l.append(strings.Repeat("x", size))
 	for range count {
 		r.a.send(request)
@@ -102,7 +102,7 @@ func TestAFloodIsRefusedRatherThanQueued(t *testing.T) {
 	r.a.sync()
 	queued := r.worker.Held()["queued requests"]
 	assert.LessOrEqual(t, queued*size, 32<<20)
-	r.host.resume()
+	r.client.resume()
 	refusals := r.a.flush()
 	assert.Len(t, refusals, count-queued)
 	assert.ErrorIs(t, refusals[0], wire.ErrBusy)

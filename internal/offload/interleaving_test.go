@@ -20,7 +20,7 @@ type writer struct {
 	sent   []string
 }
 
-// TestRandomInterleavings mixes every kind of append, fences and scatters on two logs, while the host comes
+// TestRandomInterleavings mixes every kind of append, fences and scatters on two logs, while the client comes
 // and goes, and deregisters at the end without a flush. Every record must land once, whole and in its writer's order.
 func TestRandomInterleavings(t *testing.T) {
 	for seed := range uint64(24) {
@@ -32,11 +32,11 @@ func TestRandomInterleavings(t *testing.T) {
 			for step := range 200 {
 				switch i := random.IntN(len(writers)); random.IntN(12) {
 				case 0:
-					if !r.host.stalled {
-						r.host.stall()
+					if !r.client.stalled {
+						r.client.stall()
 					}
 				case 1:
-					r.host.resume()
+					r.client.resume()
 				case 2:
 					writers[i].sync()
 				case 3:
@@ -49,7 +49,7 @@ func TestRandomInterleavings(t *testing.T) {
 			r.a.sync()
 			r.b.sync()
 			destroyed := r.start(wire.Command{Type: wire.ClientDestroy})
-			r.host.resume()
+			r.client.resume()
 			require.NoError(t, destroyed.status())
 			assert.Empty(t, r.worker.Held())
 

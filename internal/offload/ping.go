@@ -2,14 +2,13 @@ package offload
 
 import "sync"
 
-// pings holds what waits for the worker's answers, oldest first.
+// pings holds the callbacks of the pings that have not been answered, oldest first.
 type pings struct {
 	mu      sync.Mutex
 	waiting []func()
 }
 
-// Ping has answered called once the worker has shown that it is still alive, and never if it is not.
-// answered must not block.
+// Ping calls answered once the worker has shown that it is still alive, which may be never. answered must not block.
 func (s *Session) Ping(answered func()) {
 	s.pings.mu.Lock()
 	s.pings.waiting = append(s.pings.waiting, answered)

@@ -30,12 +30,12 @@ func TestMain(m *testing.M) {
 // patience bounds waits for what must happen.
 const patience = 30 * time.Second
 
-// A rig is a worker, a host and two initiators, which speak to it in raw messages over TCP.
-// The worker maps the regions that have a handle. For the others it needs the host, which a test can stall.
+// A rig is a worker, a client and two initiators, which speak to it in raw messages over TCP.
+// The worker maps the regions that have a handle. For the others it needs the client, which a test can stall.
 type rig struct {
-	t          *testing.T
-	worker     *offload.Standalone
-	host, a, b *process
+	t            *testing.T
+	worker       *offload.Standalone
+	client, a, b *process
 }
 
 const (
@@ -65,7 +65,7 @@ func newRig(t *testing.T) *rig {
 		all[i] = newProcess(t, btl.PeerID(i), values, worker.Address())
 	}
 	r := &rig{t, worker, all[0], all[1], all[2]}
-	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.host.Address()})
+	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.client.Address()})
 	r.must(wire.Command{Type: wire.QueueCreate, Address: r.a.Address()})
 	r.must(wire.Command{Type: wire.QueueCreate, Address: r.b.Address()})
 	// A stalled process could not finish connecting.
@@ -168,10 +168,10 @@ func (a *answer) status() error {
 }
 
 func (r *rig) start(cmd wire.Command) *answer {
-	return r.host.command(wire.PluginRDMO, clientID, cmd.Append(nil))
+	return r.client.command(wire.PluginRDMO, clientID, cmd.Append(nil))
 }
 
-// must has the host issue a command, and returns the id in its notification.
+// must has the client issue a command, and returns the id in its notification.
 func (r *rig) must(cmd wire.Command) uint64 {
 	r.t.Helper()
 	body, err := r.start(cmd).wait()
@@ -211,7 +211,7 @@ func (p *process) expose(size int, mapped bool) *region {
 }
 
 func (r *rig) register(size int, mapped bool) *region {
-	reg := r.host.expose(size, mapped)
+	reg := r.client.expose(size, mapped)
 	reg.key = r.must(client.RegisterCommand(reg.Region))
 	return reg
 }
@@ -327,7 +327,7 @@ func (p *process) announce(l *log, tag uint64, record []byte) wire.Request {
 	return wire.Request{Op: wire.LargeAppend, Tail: l.Tail, Count: tag, Payload: raw.BytesOf(&size)}
 }
 
-// eachMapping runs f with a worker that maps the host's memory, and with one that does not.
+// eachMapping runs f with a worker that maps the client's memory, and with one that does not.
 func eachMapping(t *testing.T, f func(t *testing.T, r *rig, mapped bool)) {
 	t.Run("mapped", func(t *testing.T) { f(t, newRig(t), true) })
 	t.Run("unmapped", func(t *testing.T) { f(t, newRig(t), false) })

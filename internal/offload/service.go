@@ -66,7 +66,7 @@ func Listen(ctx context.Context, address string, own settings.Values, log *slog.
 		return nil, err
 	}
 	var config net.ListenConfig
-	config.SetMultipathTCP(false) // which hides the state that a watch looks at
+	config.SetMultipathTCP(false) // Multipath TCP hides the connection state that sock.Watching reads
 	if s.listener, err = config.Listen(ctx, "tcp", address); err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (s *Service) answer(ctx context.Context, conn *sock.Caller) {
 	switch {
 	case err != nil:
 	case req.Status:
-		_ = c.send(reply{Jobs: s.Jobs()}) // only the caller is any the worse
+		_ = c.send(reply{Jobs: s.Jobs()}) // a failure affects only the caller, who sees it too
 	default:
 		err = s.runJob(c, from, req.Spec)
 	}
@@ -148,7 +148,7 @@ func (s *Service) runJob(c *channel, from string, spec Spec) (err error) {
 	s.mu.Unlock()
 	s.log.Info("job started", "job", number, "from", from, "ranks", spec.Ranks)
 
-	if err = errors.Join(c.attend(w), w.Close()); err != nil {
+	if err := errors.Join(c.serveJob(w), w.Close()); err != nil {
 		s.log.Warn("job cut off", "job", number, "error", err)
 	}
 	s.mu.Lock()

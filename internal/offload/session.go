@@ -1,157 +1,115 @@
 package offload
 
 import (
-	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// A session is a stream of JSON values each way: a request and its reply, and
-// then orders and notices, up to stop and the counters. Hanging up stops the worker too.
+// A Session is a launcher's connection to a worker. The worker serves the job for as long as it lasts.
+type Session struct {
+	*channel
+	address []byte
+	closing atomic.Bool
+	pings   pings
 
-// version changes with these messages.
-const version = 2
-
-type request struct {
-	Version int
-	// Status asks a service for its jobs, in place of starting one.
-	Status bool
-	Spec   Spec
+	// ended is closed once report or err is set.
+	ended  chan struct{}
+	report trace.Stats
+	err    error
 }
 
-type reply struct {
-	Address     []byte
-	Jobs        []JobStatus
-	Err         string
-	NoTransport bool
-}
-
-type order string
-
-const (
-	tellTime order = "time"
-	// sendSample allows the next sample. The last ones come without it.
-	sendSample order = "sample"
-	stop       order = "stop"
-)
-
-// A notice has one of its fields.
-type notice struct {
-	Now    int64         `json:",omitempty"`
-	Sample *trace.Sample `json:",omitempty"`
-	Report *trace.Stats  `json:",omitempty"`
-}
-
-// maxValue bounds what one side reads from the other at a time.
-const maxValue = 32 << 20
-
-// A channel has one receiver, and any number of senders.
-type channel struct {
-	conn    io.Closer
-	limit   io.LimitedReader
-	in      *json.Decoder
-	sending sync.Mutex
-	out     *json.Encoder
-}
-
-func newChannel(conn io.ReadWriteCloser) *channel {
-	c := &channel{conn: conn, limit: io.LimitedReader{R: conn}, out: json.NewEncoder(conn)}
-	c.in = json.NewDecoder(&c.limit)
-	return c
-}
-
-func (c *channel) send(v any) error {
-	c.sending.Lock()
-	defer c.sending.Unlock()
-	return c.out.Encode(v)
-}
-
-func (c *channel) receive(v any) error {
-	c.limit.N = maxValue
-	return c.in.Decode(v)
-}
-
-func (c *channel) ask(req request) (r reply, err error) {
-	req.Version = version
-	err = c.send(req)
-	if err == nil {
-		err = c.receive(&r)
-	}
-	switch {
-	case err != nil:
-		return r, fmt.Errorf("talk to the DPU worker: %w", err)
-	case r.NoTransport:
-		return r, ErrNoTransport
-	case r.Err != "":
-		return r, errors.New(r.Err)
-	}
-	return r, nil
-}
-
-func (c *channel) readRequest() (req request, err error) {
-	if err := c.receive(&req); err != nil {
-		return req, fmt.Errorf("read the job's description: %w", err)
-	}
-	if req.Version != version {
-		return req, fmt.Errorf("the worker speaks protocol version %d and its caller %d: build both from the same release", version, req.Version)
-	}
-	return req, nil
-}
-
-func (c *channel) refuse(err error) error {
-	return c.send(reply{Err: err.Error(), NoTransport: errors.Is(err, ErrNoTransport)})
-}
-
-// attend stays with a started worker until its job ends. Its error says why that was not in good order.
-func (c *channel) attend(w *Standalone) error {
-	// Ranks would wait for ever for a worker that has failed but stays connected.
-	defer context.AfterFunc(w.serving, func() { c.conn.Close() })()
-	err := c.send(reply{Address: w.Address()})
-	for connected := false; err == nil; {
-		var o order
-		err = c.receive(&o)
-		switch {
-		case err != nil:
-		case o == tellTime:
-			err = c.send(notice{Now: trace.Now()})
-		case o == sendSample && connected:
-			w.feed.Taken()
-		case o == sendSample:
-			connected = true
-			w.feed.Connect(func(s trace.Sample) { _ = c.send(notice{Sample: &s}) }) // receive fails too
-		case o == stop:
-			w.feed.WrapUp()
-			report := w.Report()
-			return c.send(notice{Report: &report})
-		default:
-			err = fmt.Errorf("unknown order %.32q", o)
-		}
-	}
-	c.conn.Close() // a sample may be stuck in it
-	return cmp.Or(context.Cause(w.serving), err)
-}
-
-// ServeSession runs a worker for the launcher at the other end of conn, until that ends the job.
-func ServeSession(conn io.ReadWriteCloser) error {
-	defer conn.Close()
-	c := newChannel(conn)
-	req, err := c.readRequest()
-	var w *Standalone
-	if err == nil {
-		w, err = StartStandalone(req.Spec)
+// OpenSession has the worker at the other end of conn serve a job. On failure it closes conn.
+func OpenSession(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
+	s := &Session{channel: newChannel(conn), ended: make(chan struct{})}
+	r, err := s.ask(request{Spec: spec})
+	var ahead int64
+	if err == nil && spec.Inspect.Trace {
+		ahead, err = trace.ClockAhead(s.readClock)
 	}
 	if err != nil {
-		if c.refuse(err) == nil {
-			return nil // the launcher reports it
-		}
-		return err
+		conn.Close()
+		return nil, err
 	}
-	_ = c.attend(w) // a launcher that has gone has its own story to tell
-	return errors.Join(context.Cause(w.serving), w.Close())
+	s.address = r.Address
+	if spec.Inspect.Any() {
+		s.askForSample()
+	}
+	go func() {
+		s.err = s.listen(spec, ahead)
+		if errors.Is(s.err, io.EOF) || errors.Is(s.err, io.ErrUnexpectedEOF) {
+			s.err = errors.New("it has stopped")
+		}
+		close(s.ended)
+	}()
+	return s, nil
 }
+
+func (s *Session) readClock() (int64, error) {
+	var n notice
+	err := s.send(tellTime)
+	if err == nil {
+		err = s.receive(&n)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("talk to the DPU worker: %w", err)
+	}
+	return n.Now, nil
+}
+
+func (s *Session) askForSample() { _ = s.send(sendSample) } // if this fails, so does the reading
+
+// listen reads the worker's notices up to its counters, which come last.
+func (s *Session) listen(spec Spec, ahead int64) error {
+	for {
+		var n notice
+		switch err := s.receive(&n); {
+		case err != nil:
+			return err
+		case n.Report != nil:
+			s.report = *n.Report
+			return nil
+		case n.Now != 0:
+			s.pings.answer()
+		case n.Sample != nil && spec.Inspect.Any():
+			if n.Sample.Trace != nil {
+				n.Sample.Trace.Ahead = ahead
+			}
+			spec.Sampled(*n.Sample, s.askForSample)
+		}
+	}
+}
+
+// Address returns the worker's address, for the ranks of its host.
+func (s *Session) Address() []byte { return s.address }
+
+// Lost waits until the session has ended. It returns why, or nil if that was by Close.
+func (s *Session) Lost() error {
+	<-s.ended
+	if s.closing.Load() {
+		return nil
+	}
+	return s.err
+}
+
+// Close ends the job on the worker and returns its counters.
+func (s *Session) Close() (trace.Stats, error) {
+	s.closing.Store(true)
+	// A worker that does not answer must not keep its job from ending.
+	giveUp := time.AfterFunc(closeTimeout, func() { s.conn.Close() })
+	_ = s.send(stop) // if this fails, so does the reading
+	<-s.ended
+	if giveUp.Stop() {
+		s.conn.Close()
+	}
+	if s.err != nil {
+		return trace.Stats{}, fmt.Errorf("talk to the DPU worker: %w", s.err)
+	}
+	return s.report, nil
+}
+
+const closeTimeout = 5 * time.Second

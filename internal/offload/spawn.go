@@ -50,7 +50,7 @@ func socketPair() (ours, theirs *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "worker"), os.NewFile(uintptr(fds[1]), "rank"), nil
 }
 
-// A child is the connection to a process that has nothing left to do once it is closed.
+// A child is the connection to a spawned godpu. Closing it also ends the process, which has nothing left to do.
 type child struct {
 	net.Conn
 	cmd *exec.Cmd

@@ -7,7 +7,8 @@ import (
 	"slices"
 )
 
-// StandInMark is in every executable that calls StandIn, which is how gorun knows one.
+// StandInMark is a string in every executable that calls StandIn. gorun looks for it to learn whether a program can
+// serve as its own worker.
 const StandInMark = "gorun: the program that stands in as DPU worker"
 
 // StandIn turns this process into a local worker, and does not return, if gorun has started it as one.

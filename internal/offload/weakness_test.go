@@ -58,7 +58,7 @@ func TestATailIsPublishedWithoutAFlush(t *testing.T) {
 	})
 }
 
-func TestTheHostsWriteToAnIdleTailIsSeen(t *testing.T) {
+func TestTheClientsWriteToAnIdleTailIsSeen(t *testing.T) {
 	eachMapping(t, func(t *testing.T, r *rig, mapped bool) {
 		l := r.newLog(16, mapped, mapped)
 		// A watch has the worker fetch the tail, or else comes while the append is under way. There is no flush.
@@ -75,14 +75,14 @@ func TestTheHostsWriteToAnIdleTailIsSeen(t *testing.T) {
 	})
 }
 
-func TestTheHostsWriteToABusyTailIsNotOverwritten(t *testing.T) {
+func TestTheClientsWriteToABusyTailIsNotOverwritten(t *testing.T) {
 	r := newRig(t)
 	l := r.newLog(16, true, false)
-	r.host.stall()
+	r.client.stall()
 	r.a.send(l.append("abc"))
 	r.a.sync()
 	l.set(9)
-	r.host.resume()
+	r.client.resume()
 	assert.Equal(t, []error{wire.ErrTailMoved}, r.a.flush())
 	assert.Equal(t, 9, l.len())
 }
@@ -90,11 +90,11 @@ func TestTheHostsWriteToABusyTailIsNotOverwritten(t *testing.T) {
 func TestATailIsPublishedOnlyAfterItsData(t *testing.T) {
 	r := newRig(t)
 	l := r.newLog(16, true, false)
-	r.host.stall()
+	r.client.stall()
 	r.a.send(l.append("abc"))
 	r.a.sync()
 	assert.Zero(t, l.len())
-	r.host.resume()
+	r.client.resume()
 	l.reaches(t, 3)
 	assert.Equal(t, "abc", l.String())
 }
@@ -115,8 +115,8 @@ func (r *rig) closing(reg *region) {
 func TestDeregistrationWaitsForRequestsInFlight(t *testing.T) {
 	r := newRig(t)
 	l, other := r.newLog(16, false, false), r.register(8, true)
-	r.host.stall()
-	// The append needs the host. The scatter does not, but is queued behind it.
+	r.client.stall()
+	// The append needs the client. The scatter does not, but is queued behind it.
 	r.a.send(l.append("abc"), fenced(scatter(other.write(0, "late"))))
 	r.a.sync()
 	var answers []*answer
@@ -126,7 +126,7 @@ func TestDeregistrationWaitsForRequestsInFlight(t *testing.T) {
 	r.closing(other)
 	r.holds("regions", 3)
 
-	r.host.resume()
+	r.client.resume()
 	for _, a := range answers {
 		require.NoError(t, a.status())
 	}
@@ -166,13 +166,13 @@ func (r *rig) executed(op string) (ops int64) {
 func TestAppendsReleasedByAFenceGetSlotsOfTheirOwn(t *testing.T) {
 	r := newRig(t)
 	l, other := r.newLog(64, false, false), r.register(8, false)
-	r.host.stall()
+	r.client.stall()
 	for name, p := range map[string]*process{"a": r.a, "b": r.b} {
 		p.send(scatter(other.write(0, name)), fenced(l.append(name+"1 ")), l.append(name+"2 "), fenced(l.append(name+"3 ")))
 		p.sync()
 	}
 	r.holds("queued requests", 6)
-	r.host.resume()
+	r.client.resume()
 	assert.Empty(t, append(r.a.flush(), r.b.flush()...))
 	assert.ElementsMatch(t, []string{"a1", "a2", "a3", "b1", "b2", "b3"}, strings.Fields(l.String()))
 	assert.Regexp(t, "a1.*a2.*a3", l.String())
@@ -219,18 +219,18 @@ func TestAnInitiatorReachesOnlyTheClientsThatAdmitIt(t *testing.T) {
 	r.a.send(scatter(reg.write(0, "x")), direct)
 	assert.Equal(t, []error{wire.ErrUnknownRegion, wire.ErrNotAdmitted}, r.a.flush())
 	assert.Equal(t, make([]byte, 8+guard), reg.bytes())
-	// Nor can a host give commands for another's client.
-	assert.ErrorIs(t, r.host.command(wire.PluginRDMO, 8, new(wire.Command{Type: wire.ClientDestroy}).Append(nil)).status(), wire.ErrUnknownClient)
+	// Nor can a process give commands for another process's client.
+	assert.ErrorIs(t, r.client.command(wire.PluginRDMO, 8, new(wire.Command{Type: wire.ClientDestroy}).Append(nil)).status(), wire.ErrUnknownClient)
 }
 
 func TestEveryFailedCommandIsAnswered(t *testing.T) {
 	r := newRig(t)
-	good := client.RegisterCommand(r.host.expose(8, false).Region)
+	good := client.RegisterCommand(r.client.expose(8, false).Region)
 	for _, c := range []struct {
 		cmd  wire.Command
 		want error
 	}{
-		{wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.host.Address()}, wire.ErrClientExists},
+		{wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.client.Address()}, wire.ErrClientExists},
 		{wire.Command{Type: wire.ClientInit, ID: 9, Address: r.a.Address()}, btl.ErrProtocol},
 		{wire.Command{Type: wire.QueueCreate, Address: []byte("nonsense")}, btl.ErrProtocol},
 		{wire.Command{Type: wire.QueueDestroy, ID: 2}, wire.ErrUnknownQueue},
@@ -248,8 +248,8 @@ func TestEveryFailedCommandIsAnswered(t *testing.T) {
 		assert.Equal(t, c.cmd.Type, n.Type)
 		assert.Contains(t, string(n.Blob), c.want.Error())
 	}
-	assert.ErrorIs(t, r.host.command(wire.PluginRDMO, clientID, good.Append(nil)[:20]).status(), btl.ErrProtocol)
-	assert.ErrorIs(t, r.host.command(99, clientID, nil).status(), wire.ErrUnknownOperation)
+	assert.ErrorIs(t, r.client.command(wire.PluginRDMO, clientID, good.Append(nil)[:20]).status(), btl.ErrProtocol)
+	assert.ErrorIs(t, r.client.command(99, clientID, nil).status(), wire.ErrUnknownOperation)
 }
 
 func TestAClientCanBeRemoved(t *testing.T) {
@@ -259,5 +259,5 @@ func TestAClientCanBeRemoved(t *testing.T) {
 	assert.Empty(t, r.worker.Held())
 	r.a.send(l.append("x"))
 	assert.Equal(t, []error{wire.ErrUnknownClient, wire.ErrUnknownClient}, r.a.flush())
-	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.host.Address()})
+	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.client.Address()})
 }

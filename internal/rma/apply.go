@@ -9,10 +9,10 @@ import (
 	"github.com/gorun-hpc/mpi/internal/datatype"
 )
 
-// serve applies a request. Origins check what they send, so one that is invalid
-// for any reason but a revoked key breaks the protocol.
+// serve applies a request at its target. Origins check what they send, so a request that is invalid for any reason but
+// a revoked key is a protocol error.
 func (s *Updater) serve(from btl.PeerID, msg []byte) error {
-	req, err := parseRequest(msg)
+	req, err := parseUpdate(msg)
 	// A lost peer's locks have been passed on, so its late updates would land under the next holder.
 	if err != nil || s.process.Lost(from) != nil {
 		return err
@@ -39,7 +39,7 @@ func (s *Updater) serve(from btl.PeerID, msg []byte) error {
 	return err
 }
 
-func (s *Updater) serveRange(from btl.PeerID, req *request, region []byte) error {
+func (s *Updater) serveRange(from btl.PeerID, req *updateRequest, region []byte) error {
 	if err := btl.CheckRange(req.offset, req.length, len(region)); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (s *Updater) serveRange(from btl.PeerID, req *request, region []byte) error
 	return nil
 }
 
-func (s *Updater) serveGather(from btl.PeerID, req *request, region []byte) error {
+func (s *Updater) serveGather(from btl.PeerID, req *updateRequest, region []byte) error {
 	peer := s.process.Peer(from)
 	if peer.Err() != nil {
 		return nil
@@ -94,7 +94,7 @@ func (s *Updater) serveGather(from btl.PeerID, req *request, region []byte) erro
 }
 
 // fits reports whether a request's data and type suit the memory that it names.
-func (req *request) fits(mem []byte) bool {
+func (req *updateRequest) fits(mem []byte) bool {
 	if req.kind == compareSwap {
 		return len(req.data) == 16 && len(mem) > 0 && datatype.Word(mem, len(mem))
 	}

@@ -20,7 +20,7 @@ func (s *Site) grant() {
 	for s.holders < len(s.claims) && (s.holders == 0 || s.claims[0].shared && s.claims[s.holders].shared) {
 		c := s.claims[s.holders]
 		s.holders++
-		s.service.send(SiteAddress{Peer: c.peer}, granted, c.ticket)
+		s.syncer.send(SiteAddress{Peer: c.peer}, granted, c.ticket)
 	}
 }
 
@@ -28,6 +28,7 @@ func (s *Site) heldBy(peer btl.PeerID) bool {
 	return slices.ContainsFunc(s.claims[:s.holders], func(c claim) bool { return c.peer == peer })
 }
 
+// drop removes the affected claims, whether granted or not, and passes the lock on.
 func (s *Site) drop(affected func(claim) bool) {
 	for _, c := range s.claims[:s.holders] {
 		if affected(c) {
@@ -46,7 +47,7 @@ type lockRequest struct {
 }
 
 func (r *lockRequest) String() string {
-	return "the lock of a window on " + r.site.service.process.Name(r.to.Peer)
+	return "the lock of a window on " + r.site.syncer.process.Name(r.to.Peer)
 }
 
 func (r *lockRequest) answer(err error) {
@@ -55,7 +56,7 @@ func (r *lockRequest) answer(err error) {
 	}
 }
 
-func (s *Syncer) settle(from btl.PeerID, kind SyncKind, ticket uint64) {
+func (s *Syncer) handleAnswer(from btl.PeerID, kind SyncKind, ticket uint64) {
 	r, ok := s.requests.Get(ticket)
 	switch {
 	case !ok || r.to.Peer != from: // withdrawn, and its release is on the way
@@ -69,20 +70,20 @@ func (s *Syncer) settle(from btl.PeerID, kind SyncKind, ticket uint64) {
 // Acquire waits for another site's lock, or this one's, and returns the ticket to release it with.
 // After an error the lock is not held.
 func (s *Site) Acquire(ctx context.Context, to SiteAddress, shared bool) (ticket uint64, err error) {
-	service := s.service
-	if err := service.process.Peer(to.Peer).Err(); err != nil {
+	syncer := s.syncer
+	if err := syncer.process.Peer(to.Peer).Err(); err != nil {
 		return 0, err
 	}
-	r := service.spare.Get()
+	r := syncer.spare.Get()
 	r.site, r.to = s, to
 	r.Add(1)
-	ticket = service.requests.Add(r)
+	ticket = syncer.requests.Add(r)
 	kind := lockExclusive
 	if shared {
 		kind = lockShared
 	}
-	service.send(to, kind, ticket)
-	r.answer(service.process.Engine.Await(ctx, &r.Counter, r))
+	syncer.send(to, kind, ticket)
+	r.answer(syncer.process.Engine.Await(ctx, &r.Counter, r))
 	err = r.TakeErr()
 	if err == nil && s.interrupted {
 		err = btl.ErrClosed
@@ -90,11 +91,11 @@ func (s *Site) Acquire(ctx context.Context, to SiteAddress, shared bool) (ticket
 	if err != nil {
 		s.Release(to, ticket)
 	}
-	service.requests.Remove(ticket)
+	syncer.requests.Remove(ticket)
 	r.site = nil
-	service.spare.Put(r)
+	syncer.spare.Put(r)
 	return ticket, err
 }
 
 // Release gives a lock up.
-func (s *Site) Release(to SiteAddress, ticket uint64) { s.service.send(to, release, ticket) }
+func (s *Site) Release(to SiteAddress, ticket uint64) { s.syncer.send(to, release, ticket) }

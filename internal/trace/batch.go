@@ -5,7 +5,7 @@ import (
 	"iter"
 )
 
-// A Batch is what a process has recorded since the one before.
+// A Batch is what a process has recorded since its previous batch.
 type Batch struct {
 	// Data holds the records, as varints that may index Strings.
 	Data    []byte
@@ -16,12 +16,13 @@ type Batch struct {
 	Dropped int64
 	// Taken is when the batch was made.
 	Taken int64
-	// Ahead is how far the batch's clock is ahead of its holder's. Whoever takes it from another host adds to it.
+	// Ahead is how far the clock of the recording process is ahead of that of the process that now has the batch.
+	// Whoever receives a batch from another host adds the difference between their clocks.
 	Ahead int64
 }
 
-// fields counts a record's varints.
-const fields = 8
+// recordFields is the number of varints in a record.
+const recordFields = 8
 
 // An encoder fills a batch. A record takes about 12 bytes.
 type encoder struct {
@@ -35,7 +36,7 @@ type encoder struct {
 func (e *encoder) size() int { return len(e.Data) + e.stringBytes }
 
 func (e *encoder) add(r *Record) {
-	for _, n := range [fields]int64{e.intern(r.Name), e.intern(r.Detail), r.Peer, r.Tag, r.Bytes, r.Start - e.lastStart, r.Duration, r.Lane} {
+	for _, n := range [recordFields]int64{e.intern(r.Name), e.intern(r.Detail), r.Peer, r.Tag, r.Bytes, r.Start - e.lastStart, r.Duration, r.Lane} {
 		e.Data = binary.AppendVarint(e.Data, n)
 	}
 	e.lastStart = r.Start
@@ -55,12 +56,12 @@ func (e *encoder) intern(s string) int64 {
 	return i
 }
 
-// Records yields the records in the order of their ends, up to any that is malformed.
+// Records yields the records in the order in which they ended. It stops at one that is malformed.
 func (b *Batch) Records() iter.Seq[Record] {
 	return func(yield func(Record) bool) {
 		var start int64
 		for data := b.Data; ; {
-			var f [fields]int64
+			var f [recordFields]int64
 			for i := range f {
 				var n int
 				f[i], n = binary.Varint(data)

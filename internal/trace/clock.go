@@ -8,13 +8,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Now returns the host's monotonic clock in nanoseconds. All its processes read the same.
+// Now returns the host's monotonic clock in nanoseconds. It is the same clock for all processes on the host.
 func Now() int64 {
 	epoch, reading := clock()
 	return reading + int64(time.Since(epoch))
 }
 
-// clock ties Go's cheap clock, whose zero differs by process, to the system's, by the tightest of a few readings.
+// clock returns a reading of Go's monotonic clock and the system's reading at that moment. Go's clock is cheaper to
+// read, but its zero differs between processes. Of a few tries, the one that took the least time is used.
 var clock = sync.OnceValues(func() (epoch time.Time, reading int64) {
 	tightest := time.Duration(math.MaxInt64)
 	for range 8 {
@@ -28,8 +29,8 @@ var clock = sync.OnceValues(func() (epoch time.Time, reading int64) {
 	return epoch, reading
 })
 
-// ClockAhead returns how far another process's Now, which ask fetches, is ahead of this one's.
-// It errs by at most half the shortest round trip, and not at all if the two share a clock.
+// ClockAhead returns how far another process's Now, which ask fetches, is ahead of this one's. The error is at most
+// half the shortest round trip, and the result is exactly zero if the two share a clock.
 func ClockAhead(ask func() (int64, error)) (int64, error) {
 	const rounds = 16
 	least, most := int64(math.MinInt64), int64(math.MaxInt64)

@@ -22,24 +22,24 @@ type StatsRow struct {
 	Count
 }
 
-// A Stats is what one process counted. Rows with equal labels add up.
+// Stats is what one process counted. Rows with equal labels add up.
 type Stats struct {
 	// Issued lists what the process started.
 	Issued []StatsRow
 	// Executed lists what its DPU worker did for others. A rank has such rows only with --dpu off.
 	Executed []StatsRow
-	// Flows has what a rank issued once more, by target.
+	// Flows has the same operations as Issued, broken down by target.
 	Flows []Flow `json:",omitempty"`
 }
 
-// A Counters hands out counters by their labels. Its zero value is empty.
+// Counters hands out counters by their labels. Its zero value is empty.
 type Counters struct {
-	counts map[key]*Count
-	// rows has the few counters that are not kept by peer, where a scan beats a hash.
+	counts map[peerCounter]*Count
+	// rows has the counters that are not kept by peer. There are so few that a scan is faster than a map.
 	rows []*StatsRow
 }
 
-type key struct {
+type peerCounter struct {
 	peer               int
 	transport, op, how string
 }
@@ -56,13 +56,13 @@ func (t *Counters) Counter(transport, op, how string) *Count {
 	return &r.Count
 }
 
-// To is Counter for the operations whose target is one peer.
+// To is like Counter, but counts only the operations whose target is the given peer.
 func (t *Counters) To(peer int, transport, op, how string) *Count {
-	k := key{peer, transport, op, how}
+	k := peerCounter{peer, transport, op, how}
 	c := t.counts[k]
 	if c == nil {
 		if t.counts == nil {
-			t.counts = map[key]*Count{}
+			t.counts = map[peerCounter]*Count{}
 		}
 		c = new(Count)
 		t.counts[k] = c

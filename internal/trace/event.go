@@ -29,5 +29,5 @@ type Record struct {
 	Lane int64
 }
 
-// workerLane has the requests that a worker executes.
+// workerLane is the lane of the requests that a worker executes.
 const workerLane = -1

@@ -16,15 +16,16 @@ func (w Wants) Any() bool { return w != Wants{} }
 // A Sample is the next part of what a process has recorded.
 type Sample struct {
 	Trace *Batch
-	// Profile comes once, whole. Or else NoProfile says why not.
+	// Profile is the complete CPU profile, and is sent once. If there will be none, NoProfile says why.
 	Profile   []byte
 	NoProfile string
 }
 
 const (
-	// period is how much of a trace is lost when its process is killed.
-	period = 50 * time.Millisecond
-	// A process's room for events is its share of jobRoom, within limits. That bounds what gorun holds, too.
+	// samplePeriod is the time between samples, and so how much of a trace is lost when its process is killed.
+	samplePeriod = 50 * time.Millisecond
+	// A process may buffer its share of jobRoom bytes of events, but between minRoom and maxRoom. That also bounds what
+	// gorun has to hold.
 	jobRoom          = 256 << 20
 	minRoom, maxRoom = 2 << 10, 8 << 20
 )
@@ -70,7 +71,8 @@ func (f *Feed) Recorder() *Recorder {
 	return f.recorder
 }
 
-// Connect has the samples given to send, each once Taken has answered the one before. It is called once.
+// Connect starts passing samples to send. The next sample is sent only once Taken has acknowledged the previous one.
+// Connect is called once.
 func (f *Feed) Connect(send func(Sample)) {
 	if f == nil {
 		return
@@ -78,7 +80,7 @@ func (f *Feed) Connect(send func(Sample)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.send = send
-	send(Sample{NoProfile: f.noProfile}) // so that the process is missed if it sends no more
+	send(Sample{NoProfile: f.noProfile}) // tells the writer that the process exists, so that it can report a missing profile
 	if f.recorder != nil {
 		f.pumping.Go(f.pump)
 	}
@@ -95,9 +97,10 @@ func (f *Feed) Taken() {
 }
 
 func (f *Feed) pump() {
-	ticker := time.NewTicker(period)
+	ticker := time.NewTicker(samplePeriod)
 	defer ticker.Stop()
-	for sent := true; ; sent = f.flush(false) {
+	sent := true
+	for {
 		if sent {
 			select {
 			case <-f.taken:
@@ -111,6 +114,7 @@ func (f *Feed) pump() {
 		case <-f.closing:
 			return
 		}
+		sent = f.flush(false)
 	}
 }
 
@@ -132,14 +136,15 @@ func (f *Feed) flush(endProfile bool) (sent bool) {
 	return sent
 }
 
-// WrapUp ends the profile and sends all there is, because the process may be about to die. The trace goes on.
+// WrapUp ends the profile and sends everything recorded so far, because the process may be about to die. Tracing
+// continues.
 func (f *Feed) WrapUp() {
 	if f != nil {
 		f.flush(true)
 	}
 }
 
-// Close is WrapUp for good. It is called once.
+// Close is like WrapUp, but sends nothing afterwards. It is called once.
 func (f *Feed) Close() {
 	if f == nil {
 		return

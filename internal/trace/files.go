@@ -15,7 +15,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// A Source is where samples come from.
+// A Source is a process that sends samples.
 type Source struct {
 	// id is its peer id, and file the name of its profile.
 	id         int
@@ -23,12 +23,12 @@ type Source struct {
 	isRank     bool
 }
 
-// RankSource returns a rank's process.
+// RankSource returns the source that is a rank.
 func RankSource(rank int, host string) Source {
 	return Source{rank, fmt.Sprintf("rank %d on %s", rank, host), fmt.Sprintf("rank-%d.pprof", rank), true}
 }
 
-// WorkerSource returns the process of the worker that serves a host.
+// WorkerSource returns the source that is the DPU worker of a host.
 func WorkerSource(id int, host string) Source {
 	return Source{id, "worker of " + host, "worker-" + strings.ReplaceAll(host, "/", "_") + ".pprof", false}
 }
@@ -42,17 +42,18 @@ type Files struct {
 	timeline   *Timeline
 	traceLimit int
 	profileDir string
-	// mortal says that the writer is a rank, which may be killed before Close.
-	mortal bool
+	// checkpoint keeps the open spans in the file at all times. A rank that writes its own trace needs that, because it
+	// may be killed before Close.
+	checkpoint bool
 
-	tasks *pool.Inbox[func()]
-	done  chan struct{}
-	heard map[Source]*account
-	err   error
+	tasks   *pool.Inbox[func()]
+	done    chan struct{}
+	sources map[Source]*received
+	err     error
 }
 
-// An account is what has come from one process.
-type account struct {
+// received sums up what has come from one source.
+type received struct {
 	dropped   int64
 	profiled  bool
 	noProfile string
@@ -63,10 +64,10 @@ type Paths struct{ Trace, ProfileDir string }
 
 // OpenFiles checks that the files can be written. origin is the reading of Now at which
 // the timeline starts, and traceLimit the most bytes that it may take.
-func OpenFiles(paths Paths, traceLimit int, origin int64, mortal bool) (f *Files, err error) {
-	f = &Files{traceLimit: traceLimit, mortal: mortal, tasks: pool.NewInbox[func()](), done: make(chan struct{}), heard: map[Source]*account{}}
+func OpenFiles(paths Paths, traceLimit int, origin int64, checkpoint bool) (f *Files, err error) {
+	f = &Files{traceLimit: traceLimit, checkpoint: checkpoint, tasks: pool.NewInbox[func()](), done: make(chan struct{}), sources: map[Source]*received{}}
 	if paths.ProfileDir != "" {
-		if f.profileDir, err = claimDir(paths.ProfileDir); err != nil {
+		if f.profileDir, err = writableDir(paths.ProfileDir); err != nil {
 			return nil, fmt.Errorf("cannot write CPU profiles to %s: %w", paths.ProfileDir, err)
 		}
 	}
@@ -88,8 +89,9 @@ func OpenFiles(paths Paths, traceLimit int, origin int64, mortal bool) (f *Files
 	return f, nil
 }
 
-// claimDir returns an absolute path, since a program may change its directory.
-func claimDir(dir string) (string, error) {
+// writableDir creates a directory and checks that it can be written. It returns the absolute path, because the program
+// may change its working directory.
+func writableDir(dir string) (string, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return "", err
 	}
@@ -103,7 +105,7 @@ func claimDir(dir string) (string, error) {
 }
 
 func createTimeline(path string, origin int64, limit int) (*Timeline, error) {
-	// Whoever takes --trace for a switch gives it the program's name.
+	// A user who takes --trace for a flag without a value passes the program's name as the path.
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && isProgram(path) {
 		return nil, fmt.Errorf("%s is a program, and is left as it is: name a file such as trace.json", path)
 	}
@@ -146,10 +148,10 @@ func (f *Files) Add(p Source, s Sample, taken func()) {
 }
 
 func (f *Files) write(p Source, s Sample) {
-	a, profile := f.heard[p], filepath.Join(f.profileDir, p.file)
+	a, profile := f.sources[p], filepath.Join(f.profileDir, p.file)
 	if a == nil {
-		a = new(account)
-		f.heard[p] = a
+		a = new(received)
+		f.sources[p] = a
 		if f.profileDir != "" {
 			os.Remove(profile) // an earlier job's must not pass for this one's
 		}
@@ -169,12 +171,12 @@ func (f *Files) write(p Source, s Sample) {
 func (f *Files) writeTrace(p Source, b *Batch) {
 	wasFull := f.timeline.Full()
 	f.timeline.Add(p.id, p.name, b)
-	if f.mortal {
+	if f.checkpoint {
 		f.timeline.Checkpoint()
 	}
 	switch {
 	case !f.timeline.Full():
-		f.heard[p].dropped += b.Dropped
+		f.sources[p].dropped += b.Dropped
 	case !wasFull:
 		f.Warn(fmt.Sprintf("the trace is full at %d MiB and takes no more events: trace a shorter run, or raise %s", f.traceLimit>>20, settings.TraceLimit))
 	}
@@ -200,11 +202,11 @@ func (f *Files) Flush() {
 	}
 }
 
-// Close completes the files. It returns what they lack, and the first error in writing them.
+// Close completes the files. It returns warnings about what they lack, and the first error in writing them.
 func (f *Files) Close() (warnings []string, err error) {
 	f.tasks.End(io.EOF)
 	if f.timeline != nil {
-		f.timeline.Hurry()
+		f.timeline.SetDeadline()
 	}
 	<-f.done
 	if f.timeline != nil {
@@ -216,17 +218,17 @@ func (f *Files) Close() (warnings []string, err error) {
 }
 
 func (f *Files) gaps() (warnings []string) {
-	processes := slices.SortedFunc(maps.Keys(f.heard), func(a, b Source) int { return a.id - b.id })
+	processes := slices.SortedFunc(maps.Keys(f.sources), func(a, b Source) int { return a.id - b.id })
 	if len(processes) == 0 || !processes[0].isRank {
 		return []string{"nothing was traced or profiled: no rank got as far as Init"}
 	}
 	var dropped int64
-	var droppers []Source
+	var dropping []Source
 	unprofiled := map[string][]Source{}
 	for _, p := range processes {
-		a := f.heard[p]
+		a := f.sources[p]
 		if a.dropped > 0 {
-			dropped, droppers = dropped+a.dropped, append(droppers, p)
+			dropped, dropping = dropped+a.dropped, append(dropping, p)
 		}
 		if !a.profiled && f.profileDir != "" {
 			why := cmp.Or(a.noProfile, "the process ended before it could send one")
@@ -234,15 +236,15 @@ func (f *Files) gaps() (warnings []string) {
 		}
 	}
 	if dropped > 0 {
-		warnings = append(warnings, fmt.Sprintf("%d events of %s were dropped from the trace: they came faster than they could be written", dropped, list(droppers)))
+		warnings = append(warnings, fmt.Sprintf("%d events of %s were dropped from the trace: they came faster than they could be written", dropped, nameSources(dropping)))
 	}
 	for _, why := range slices.Sorted(maps.Keys(unprofiled)) {
-		warnings = append(warnings, fmt.Sprintf("no CPU profile of %s: %s", list(unprofiled[why]), why))
+		warnings = append(warnings, fmt.Sprintf("no CPU profile of %s: %s", nameSources(unprofiled[why]), why))
 	}
 	return warnings
 }
 
-func list(processes []Source) string {
+func nameSources(processes []Source) string {
 	if len(processes) == 1 {
 		return processes[0].name
 	}

@@ -9,10 +9,10 @@ import (
 
 // A Recorder collects one process's events. Where tracing is off it is nil, and callers test for that.
 //
-// Those who record hold the process's lock, so the span that began last belongs to the running
-// goroutine, until that gives the lock up in a Wait. This is how spans come to nest.
+// Callers hold the process's lock. The span that began last therefore belongs to the running goroutine, until that
+// gives the lock up in a wait. The recorder uses this to nest spans without knowing the goroutine.
 type Recorder struct {
-	// Filling receives when half the room is used.
+	// Filling gets a value when half the room has been used.
 	Filling chan struct{}
 	// CallName, if set, names the application's call that a stack belongs to.
 	CallName func(callers []uintptr) string
@@ -40,7 +40,7 @@ type Span struct {
 	begun  Record
 	r      *Recorder
 	parent *Span
-	// A silent span only keeps its parent's place.
+	// A silent span is not recorded. It only makes its parent the current span again when it ends.
 	silent, ended bool
 }
 
@@ -69,10 +69,11 @@ func (r *Recorder) BeginUnlocked(e Event) *Span {
 	return s
 }
 
-// A Peered wait is for one peer.
+// Peered is implemented by the description of a wait that is for one peer.
 type Peered interface{ TracePeer() int64 }
 
-// Wait is BeginUnlocked for a wait, which is named after the application's call. Within another span it records nothing.
+// Wait is like BeginUnlocked for a wait, and names the span after the application's call. Within another span it
+// records nothing.
 func (r *Recorder) Wait(what fmt.Stringer) *Span {
 	if parent := r.current; parent != nil {
 		r.current = nil
@@ -98,7 +99,7 @@ func (r *Recorder) callName() string {
 	return r.names[callers]
 }
 
-// Mark records an event that takes no time to speak of.
+// Mark records an event without a duration.
 func (r *Recorder) Mark(e Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

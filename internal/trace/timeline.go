@@ -12,12 +12,12 @@ import (
 
 // A Timeline writes batches in Chrome's trace format, one event a line. It is for one goroutine.
 type Timeline struct {
-	out *document
+	out *jsonFile
 	// origin is the reading of Now that becomes time zero.
 	origin    int64
 	processes map[int]*process
 	quoted    map[string][]byte
-	// reserve is the end of the file, which is kept for saying where and how each process ended.
+	// reserve is the number of bytes at the end of the file that are kept for saying where and how each process ended.
 	reserve int64
 	full    bool
 }
@@ -25,14 +25,14 @@ type Timeline struct {
 type process struct {
 	id    int
 	lanes map[int64]bool
-	// open is from the latest batch, which was taken at latest. Both are in the timeline's time.
+	// open lists the open spans of the latest batch, and latest is when that was taken. Both count from the origin.
 	open   []Record
 	latest int64
 }
 
 // NewTimeline starts a timeline in an empty file, which it takes over and keeps within limit bytes.
 func NewTimeline(f *os.File, origin, limit int64) (*Timeline, error) {
-	t := &Timeline{out: newDocument(f, limit), reserve: limit / 16, origin: origin, processes: map[int]*process{}, quoted: map[string][]byte{}}
+	t := &Timeline{out: newJSONFile(f, limit), reserve: limit / 16, origin: origin, processes: map[int]*process{}, quoted: map[string][]byte{}}
 	t.out.flush(nil)
 	return t, t.out.err
 }
@@ -96,8 +96,8 @@ func (t *Timeline) Checkpoint() {
 	t.out.flush(text)
 }
 
-// Hurry makes writes to a pipe fail from now on if nobody reads it. It is safe from any goroutine.
-func (t *Timeline) Hurry() { t.out.hurry() }
+// SetDeadline makes writes to a pipe fail from now on if nobody reads it. It is safe from any goroutine.
+func (t *Timeline) SetDeadline() { t.out.setDeadline() }
 
 // Close completes the file, and returns the first error in writing it.
 func (t *Timeline) Close() error {
@@ -134,7 +134,7 @@ func (t *Timeline) nameLane(p *process, lane int64) {
 	t.out.add(`{"ph":"M","name":"thread_name","pid":%d,"tid":%d,"args":{"name":%s}}`, p.id, thread(lane), t.quote(name))
 }
 
-// appendSpan does without fmt, because its speed decides how many events are dropped.
+// appendSpan avoids fmt, because events are dropped when they come faster than it writes them.
 func (t *Timeline) appendSpan(b []byte, id int, r *Record, unfinished bool) []byte {
 	b = append(append(b, `{"ph":"X","name":`...), t.quote(r.Name)...)
 	b = strconv.AppendInt(append(b, `,"pid":`...), int64(id), 10)

@@ -76,11 +76,11 @@ func TestTheFileIsWholeAfterEveryWrite(t *testing.T) {
 		Ts       float64
 	}
 	spans := func() []span {
-		var document struct{ TraceEvents []span }
+		var jsonFile struct{ TraceEvents []span }
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
-		require.NoError(t, json.Unmarshal(text, &document), "%s", text)
-		return slices.DeleteFunc(document.TraceEvents, func(s span) bool { return s.Ph != "X" })
+		require.NoError(t, json.Unmarshal(text, &jsonFile), "%s", text)
+		return slices.DeleteFunc(jsonFile.TraceEvents, func(s span) bool { return s.Ph != "X" })
 	}
 	assert.Empty(t, spans())
 

@@ -22,8 +22,8 @@ type actor struct {
 	cancel context.CancelFunc
 	on     *object
 	peer   int
-	// excused, if not nil, reports whether the call's counterpart has failed for good, so that it may wait for ever.
-	excused func() bool
+	// mayHang, if not nil, reports whether the call's counterpart has failed for good, so that it may wait for ever.
+	mayHang func() bool
 	// cancelled says that the latest call's context has ended.
 	cancelled bool
 }
@@ -87,13 +87,13 @@ func (a *actor) retry(what string, on *object, peer int, f func(context.Context)
 	for {
 		a.next(what, on, peer)
 		err := a.call(f)
-		if !a.cancelled || !errors.Is(err, context.Canceled) || a.isExcused() {
+		if !a.cancelled || !errors.Is(err, context.Canceled) || a.hangsLegally() {
 			return err
 		}
 	}
 }
 
-func (a *actor) isExcused() bool { return a.excused != nil && a.excused() }
+func (a *actor) hangsLegally() bool { return a.mayHang != nil && a.mayHang() }
 
 func (a *actor) mayCancel() bool { return a.peer != collective || a.on.fragile }
 

@@ -175,14 +175,14 @@ func (m *member) spawn(f func(*actor)) {
 	}()
 }
 
-// settled implements program. The actors whose calls have returned check them, before anything more is delivered.
-func (j *disruption) settled() {
+// afterStep implements program. The actors whose calls have returned check them, before anything more is delivered.
+func (j *disruption) afterStep() {
 	for _, a := range j.actorsIn(returned) {
 		a.resume()
 	}
 }
 
-// unstick implements program. It lets the library's own timeouts pass, or else ends a wait that has an excuse.
+// unstick implements program. It lets the library's own timeouts pass, or else ends a wait that is allowed to hang.
 func (j *disruption) unstick() bool {
 	waiting := j.actorsIn(calling)
 	j.tick(5 * time.Second)
@@ -190,7 +190,7 @@ func (j *disruption) unstick() bool {
 		return true
 	}
 	for _, a := range waiting {
-		if !a.cancelled && a.isExcused() {
+		if !a.cancelled && a.hangsLegally() {
 			a.interrupt()
 			return true
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/offload"
-	mpirank "github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/rank"
 )
 
 // A driver makes every decision of one job.
@@ -43,9 +43,9 @@ type program interface {
 	run(rank int, world *mpi.Comm)
 	// addSteps offers the calls that ranks are ready to make.
 	addSteps(add func(weight int, step func()))
-	// disturb may come before any step, and settled comes after each.
+	// disturb may come before any step, and afterStep comes after each.
 	disturb()
-	settled()
+	afterStep()
 	// unstick is called when no step changes anything, and reports whether the job can go on.
 	unstick() bool
 	// mortal reports whether a process may be killed now.
@@ -72,7 +72,7 @@ func simulate(t *testing.T, seed uint64, newProgram func(*driver) program) *driv
 	if d.worker != "off" {
 		spec := offload.Spec{Secret: secret, Ranks: d.ranks, Host: boot.InProcessHost, InProcess: true, Settings: d.settings}
 		if d.worker == "remote" {
-			spec.Host = "address"
+			spec.Host = "dpu"
 		}
 		worker, err := offload.StartStandalone(spec)
 		require.NoError(t, err)
@@ -91,7 +91,7 @@ func (d *driver) start() {
 	for id := range d.ranks {
 		go func() {
 			defer func() { d.ended[id] = true }()
-			world, err := mpirank.Start(ctx, patient{d.group.Launcher(id)}, d.settings)
+			world, err := rank.Start(ctx, patient{d.group.Launcher(id)}, d.settings)
 			if assert.NoError(d.t, err) {
 				d.worlds[id] = (*mpi.Comm)(world)
 				d.program.run(id, d.worlds[id])
@@ -107,7 +107,7 @@ func (d *driver) stop() {
 	d.program.stop()
 	for _, world := range d.worlds {
 		if world != nil {
-			(*mpirank.Comm)(world).Owner().Abort(1, errors.New("the simulation has ended"))
+			(*rank.Comm)(world).Owner().Abort(1, errors.New("the simulation has ended"))
 		}
 	}
 }
@@ -119,7 +119,7 @@ func (d *driver) drive() {
 	for idle := 0; !d.t.Failed() && d.anyLiving(); d.steps++ {
 		if idle == 0 {
 			d.program.disturb()
-			d.settle()
+			d.runUntilBlocked()
 		}
 		steps := d.possibleSteps()
 		switch {
@@ -143,7 +143,7 @@ func (d *driver) drive() {
 			}
 			d.tick(time.Millisecond)
 		}
-		d.settle()
+		d.runUntilBlocked()
 	}
 }
 
@@ -151,18 +151,18 @@ func (d *driver) tick(length time.Duration) {
 	d.note("tick")
 	d.net.ticks.Add(1)
 	time.Sleep(length)
-	d.settle()
+	d.runUntilBlocked()
 }
 
-// settle lets the processes act on a step, one after another.
-func (d *driver) settle() {
+// runUntilBlocked lets the processes act on a step, one after another.
+func (d *driver) runUntilBlocked() {
 	synctest.Wait()
 	for _, m := range d.net.modules {
 		if m.rouse() {
 			synctest.Wait()
 		}
 	}
-	d.program.settled()
+	d.program.afterStep()
 }
 
 // living is for a rank, or for the worker, whose number follows theirs.
@@ -244,7 +244,7 @@ func (d *driver) kill() {
 func (d *driver) announce() {
 	d.note("the launcher tells")
 	d.announced = true
-	(*mpirank.Comm)(d.worlds[d.victim]).Owner().Abort(1, errors.New("killed"))
+	(*rank.Comm)(d.worlds[d.victim]).Owner().Abort(1, errors.New("killed"))
 	synctest.Wait()
 	for _, m := range d.net.modules[:d.ranks] {
 		if !m.dead && !m.closed && len(m.inbox) > 0 {

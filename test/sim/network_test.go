@@ -59,7 +59,7 @@ type link struct {
 	capacity         int
 
 	reserved []byte
-	// queue[:pushed] may be delivered. The rest lingers, as it may until Push.
+	// queue[:pushed] may be delivered. The rest is held back, as a transport may do until Push.
 	queue  []message
 	pushed int
 	// jammed makes Reserve say "try again", and refused says that it has.

@@ -255,16 +255,16 @@ func (a *actor) notify(phase int) {
 	w, left, right := a.windows[a.data], a.left(), a.right()
 	a.notified[phase] = a.issued.clone()
 	// Without a buffer for notifications, every rank of the ring waits here for the next.
-	a.excused = func() bool { return a.settings[settings.Buffer] == "0" }
+	a.mayHang = func() bool { return a.settings[settings.Buffer] == "0" }
 	err := a.retry("put and notify", a.data, right, func(ctx context.Context) error { return w.PutNotify(ctx, nil, right, 0, phase) })
 	a.unnotified[a.id] = a.unnotified[a.id] || err != nil
 
-	a.excused = func() bool { return a.unnotified[left] && !a.data.closed[left] }
+	a.mayHang = func() bool { return a.unnotified[left] && !a.data.closed[left] }
 	err = a.retry("wait for a notification", a.data, left, func(ctx context.Context) error {
 		_, err := w.WaitNotify(ctx, left, phase)
 		return err
 	})
-	a.excused = nil
+	a.mayHang = nil
 	if err == nil {
 		a.checkKept(a.members[left].notified[phase], a.data, a.id)
 	}

@@ -15,13 +15,13 @@ import (
 // A script is the program in which the ranks follow the plan, and nothing is cancelled.
 type script struct {
 	*driver
-	all []*rank
+	all []*scriptedRank
 }
 
 func newScript(d *driver) program {
 	s := &script{driver: d}
 	for id := range d.ranks {
-		s.all = append(s.all, &rank{script: s, id: id, unreceived: make([][]call, d.ranks), turn: make(chan struct{})})
+		s.all = append(s.all, &scriptedRank{script: s, id: id, unreceived: make([][]call, d.ranks), turn: make(chan struct{})})
 	}
 	return s
 }
@@ -33,7 +33,7 @@ func (s *script) run(id int, world *mpi.Comm) {
 
 func (s *script) addSteps(add func(int, func())) {
 	for _, r := range s.all {
-		ahead := slices.ContainsFunc(s.all, func(o *rank) bool { return s.living(o.id) && o.meetings < r.meetings })
+		ahead := slices.ContainsFunc(s.all, func(o *scriptedRank) bool { return s.living(o.id) && o.meetings < r.meetings })
 		if s.living(r.id) && r.waiting && !ahead {
 			add(often, func() {
 				s.note("rank %d goes on: %s", r.id, r.doing)
@@ -45,7 +45,7 @@ func (s *script) addSteps(add func(int, func())) {
 }
 
 func (*script) disturb()        {}
-func (*script) settled()        {}
+func (*script) afterStep()      {}
 func (*script) unstick() bool   { return false }
 func (*script) mortal(int) bool { return true }
 
@@ -55,8 +55,8 @@ func (s *script) stop() {
 	}
 }
 
-// A rank makes its planned calls, each when the driver says so, and checks them.
-type rank struct {
+// A scriptedRank makes its planned calls, each when the driver says so, and checks them.
+type scriptedRank struct {
 	*script
 	id        int
 	world     *mpi.Comm
@@ -88,7 +88,7 @@ var ctx = context.Background()
 
 // do makes one call, and reports whether it succeeded and its results can be trusted.
 // It may fail only if it involves a rank that has died.
-func (r *rank) do(what kind, peer int, f func() error) bool {
+func (r *scriptedRank) do(what kind, peer int, f func() error) bool {
 	r.doing = fmt.Sprintf("%s with peer %d", what, peer)
 	r.pause()
 	err := f()
@@ -103,7 +103,7 @@ func (r *rank) do(what kind, peer int, f func() error) bool {
 	return err == nil && (!doomed || peer == collective || what == receive || what == increment)
 }
 
-func (r *rank) pause() {
+func (r *scriptedRank) pause() {
 	r.waiting = true
 	if _, open := <-r.turn; !open {
 		runtime.Goexit()
@@ -111,17 +111,17 @@ func (r *rank) pause() {
 }
 
 // meet is a barrier outside the library, which works after a death too.
-func (r *rank) meet() {
+func (r *scriptedRank) meet() {
 	r.meetings++
 	r.pause()
 }
 
-func (r *rank) failf(format string, args ...any) {
+func (r *scriptedRank) failf(format string, args ...any) {
 	r.t.Errorf("rank %d, %s: %s", r.id, r.doing, fmt.Sprintf(format, args...))
 	runtime.Goexit()
 }
 
-func (r *rank) run() {
+func (r *scriptedRank) run() {
 	r.do("open", collective, func() (err error) {
 		if r.borrowed {
 			r.data, err = osc.Create(ctx, r.world, make([]int, r.windowSize()))
@@ -147,7 +147,7 @@ func (r *rank) run() {
 		return err
 	})
 	r.meet()
-	if !slices.ContainsFunc(r.all, func(o *rank) bool { return o.id != r.victim && (o.data == nil || o.log == nil) }) {
+	if !slices.ContainsFunc(r.all, func(o *scriptedRank) bool { return o.id != r.victim && (o.data == nil || o.log == nil) }) {
 		for i := range r.rounds {
 			r.play(&r.rounds[i])
 		}
@@ -157,7 +157,7 @@ func (r *rank) run() {
 	r.do("finish", collective, func() error { return r.world.Close(ctx) })
 }
 
-func (r *rank) play(round *round) {
+func (r *scriptedRank) play(round *round) {
 	for _, c := range round.calls[r.id] {
 		switch c.kind {
 		case increment:
@@ -168,7 +168,7 @@ func (r *rank) play(round *round) {
 			r.access(c)
 		}
 	}
-	r.settle(round.sent[r.id])
+	r.waitAndCheck(round.sent[r.id])
 	// Without a victim the fences have to do this by themselves.
 	for to := 0; r.victim != nobody && to < r.ranks; to++ {
 		r.do(flush, to, func() error { return r.data.Flush(ctx, to) })
@@ -190,7 +190,7 @@ func (r *rank) play(round *round) {
 	r.meet()
 }
 
-func (r *rank) post(c call, offloaded bool) {
+func (r *scriptedRank) post(c call, offloaded bool) {
 	if c.kind == receive {
 		c.data = make([]int, stripe)
 	}
@@ -208,7 +208,7 @@ func (r *rank) post(c call, offloaded bool) {
 }
 
 // offload gives a message to the worker, with the source in the tag's second byte. Some small ones travel inline.
-func (r *rank) offload(c call) request {
+func (r *scriptedRank) offload(c call) request {
 	if slot := len(r.requests); slot%2 == 0 || len(c.data) > 100 {
 		c.data = append(r.arena[slot*stripe:][:0], c.data...)
 	}
@@ -231,7 +231,7 @@ func (r *rank) offload(c call) request {
 	}, c}
 }
 
-func (r *rank) access(c call) {
+func (r *scriptedRank) access(c call) {
 	buf := slices.Clone(c.data)
 	var got []int
 	ok := r.do(c.kind, c.peer, func() (err error) {
@@ -264,7 +264,7 @@ func (r *rank) access(c call) {
 	}
 }
 
-func (r *rank) increment(c call) {
+func (r *scriptedRank) increment(c call) {
 	if !r.do(increment, c.peer, func() error { return r.data.Lock(ctx, c.peer, osc.Exclusive) }) {
 		return
 	}
@@ -274,8 +274,8 @@ func (r *rank) increment(c call) {
 	r.do(increment, c.peer, func() error { return r.data.Unlock(ctx, c.peer) })
 }
 
-// settle waits for the round's requests. Each receive must hold the oldest message of its source that it accepts.
-func (r *rank) settle(sent [][]call) {
+// waitAndCheck waits for the round's requests. Each receive must hold the oldest message of its source that it accepts.
+func (r *scriptedRank) waitAndCheck(sent [][]call) {
 	left := r.unreceived
 	for from := range sent {
 		left[from] = append(left[from], sent[from]...)
@@ -303,7 +303,7 @@ func (r *rank) settle(sent [][]call) {
 }
 
 // checkData compares the window with the model: all of it, or else the survivors' part.
-func (r *rank) checkData(round *round, all bool) {
+func (r *scriptedRank) checkData(round *round, all bool) {
 	for i, want := range round.windows[r.id] {
 		got := r.data.Local()[i]
 		switch {
@@ -317,7 +317,7 @@ func (r *rank) checkData(round *round, all bool) {
 }
 
 // checkLog wants whole records, in each origin's order, and none missing unless a dead rank's.
-func (r *rank) checkLog(round *round, all bool) {
+func (r *scriptedRank) checkLog(round *round, all bool) {
 	counts := make([]int, r.ranks)
 	for log := r.log.Appended(); len(log) > 0; {
 		origin := min(uint(log[0]>>32), uint(r.ranks-1))

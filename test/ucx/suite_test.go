@@ -109,7 +109,7 @@ func TestForeignInitiator(t *testing.T) {
 			t.Setenv("UCX_MM_ERROR_HANDLING", "y")
 		}
 		for _, worker := range []string{"local", "off"} {
-			stdout, _ := realjob.Run(t, gorun("-n", "1", "--dpu", worker, built("host"), built("initiator")), 0)
+			stdout, _ := realjob.Run(t, gorun("-n", "1", "--dpu", worker, built("client"), built("initiator")), 0)
 			assert.Contains(t, stdout, "appended=1048585 intact=true table=.odd......even..\n", worker)
 		}
 	})

@@ -31,7 +31,7 @@ func (s *Stream) MaxPacked() int { return min(s.packSize-wire.LengthSize, 1<<16-
 // for the caller to fill before it lets go of the lock. Otherwise it returns nil.
 func (s *Stream) TryReserve(n int) []byte { return s.appends.Reserve(n) }
 
-// Reserve is TryReserve that opens another pack if need be, after waiting for credit.
+// Reserve is like TryReserve, but opens another pack if need be, after waiting for credit.
 func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 	for {
 		if record := s.TryReserve(n); record != nil {
@@ -52,7 +52,7 @@ func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 	}
 }
 
-// ReserveNow is Reserve that returns nil where that would wait.
+// ReserveNow is like Reserve, but returns nil instead of waiting.
 func (s *Stream) ReserveNow(n int) ([]byte, error) {
 	if record := s.TryReserve(n); record != nil {
 		return record, nil
@@ -100,7 +100,8 @@ func (s *Stream) appendLarge(ctx context.Context, req *wire.Request, record []by
 		s.send(req, size[:], nil)
 		s.hold()
 	}
-	// The worker takes all the pieces or none, by whether the first is still there.
+	// The worker takes all the pieces if the first has not been cancelled, and otherwise none. So only the wait for the
+	// first piece may be cut short.
 	for _, piece := range pieces {
 		if err != nil {
 			piece.Cancel(err)

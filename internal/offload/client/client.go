@@ -17,10 +17,11 @@ type Client struct {
 	ID   uint64
 }
 
-// Client returns the client with the given id, which no other host of this worker may use. Its first command is ClientInit.
+// Client returns the client with the given id, which no other rank of this worker may use. Its first command has to be
+// ClientInit.
 func (p *Port) Client(id uint64) *Client { return &Client{p, id} }
 
-// A refusal is a worker's error, in its own words.
+// A refusal is an error that a worker has reported, with the worker's own text.
 type refusal struct {
 	text  string
 	cause error
@@ -58,7 +59,7 @@ func (c *Client) Do(ctx context.Context, cmd wire.Command, late func(id uint64))
 	return id, err
 }
 
-// InitCommand returns the command that makes this host a client.
+// InitCommand returns the command that makes the client known to the worker.
 func (c *Client) InitCommand() wire.Command {
 	return wire.Command{Type: wire.ClientInit, ID: c.ID, Address: c.port.process.Address()}
 }

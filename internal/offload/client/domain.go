@@ -15,15 +15,15 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
-// A Domain is one rank's part in a group whose workers know each other. Package
-// dpu's Worker has the same underlying type, which is why every field is unexported.
+// A Domain is one rank's part in a group of ranks whose workers know each other. dpu.Worker has the same underlying
+// type, so an exported field here would become public.
 type Domain struct {
 	process   *bml.Process
 	port      *Port
 	initiator *Initiator
 	mailbox   uint64
 	members   []member
-	// lost is the failure of the first member, or member's worker, to be lost.
+	// lost is the error of the first member, or member's worker, that has failed.
 	lost   error
 	closed bool
 	forget func()
@@ -59,8 +59,8 @@ func (d *Domain) Description() []byte {
 // WorkerAddress returns the address of this rank's worker.
 func (d *Domain) WorkerAddress() []byte { return d.process.AddressOf(d.port.Worker) }
 
-// Join takes in the members' descriptions, and returns once this rank's worker knows theirs.
-// Nobody may send before all have met.
+// Join records the members' descriptions, and returns once this rank's worker knows their workers. No member may send
+// before all have joined.
 func (d *Domain) Join(ctx context.Context, ranks []btl.PeerID, descriptions [][]byte) error {
 	for i, description := range descriptions {
 		if len(description) < 8 {
@@ -73,7 +73,7 @@ func (d *Domain) Join(ctx context.Context, ranks []btl.PeerID, descriptions [][]
 		d.members = append(d.members, member{ranks[i], worker, binary.LittleEndian.Uint64(description)})
 		d.port.introduce(worker)
 	}
-	// Commands keep their order, so the answer to this one stands for them all.
+	// Commands are executed in order, so the answer to this one confirms the introductions above.
 	answered := new(progress.Counter)
 	answered.Add(1)
 	d.port.Send(wire.Introduction, 0, d.process.Address(), func(_ []byte, err error) { answered.Complete(err) })
@@ -103,7 +103,7 @@ func (d *Domain) AddressOf(rank int) []byte {
 	return d.process.AddressOf(d.members[rank].rank)
 }
 
-// Connect returns a use of the plain stream to a member's client.
+// Connect returns a connection to a member's client, over the plain stream to it.
 func (d *Domain) Connect(rank int, client uint64) (*Conn, error) {
 	m, err := d.member(rank)
 	if err != nil {
@@ -146,7 +146,8 @@ func (d *Domain) expose(b []byte) (*bml.Region, error) {
 	return d.process.Register(memory)
 }
 
-// PeerFailed implements core.Resource. Any receive may have been meant for the lost member's message.
+// PeerFailed implements rank.Resource. It cancels the sends to a failed member, and all receives, because any of them
+// may have been waiting for that member's message.
 func (d *Domain) PeerFailed(peer btl.PeerID, err error) {
 	if !slices.ContainsFunc(d.members, func(m member) bool { return m.needs(peer) }) {
 		return
@@ -180,7 +181,8 @@ func (d *Domain) Close(ctx context.Context) error {
 	released.Add(1)
 	d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(_ wire.TagNotification, err error) { released.Complete(err) })
 	err := cmp.Or(d.port.awaitRelease(ctx, clients, regions), d.port.await(ctx, released))
-	// Otherwise the memory may still be in use, and goes with the rank.
+	// Unless the worker has confirmed both, it may still be using the memory, which is then freed only when the rank
+	// closes.
 	if released.Done() && clients.Done() {
 		d.Discard()
 		d.forget()
@@ -188,14 +190,14 @@ func (d *Domain) Close(ctx context.Context) error {
 	return err
 }
 
-// Finish implements core.Resource. It closes the mailbox, so that no send waits for a receive that cannot come.
+// Finish implements rank.Resource. It closes the mailbox, so that no send waits for a receive that cannot come.
 func (d *Domain) Finish() {
 	if !d.closed {
 		d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(wire.TagNotification, error) {})
 	}
 }
 
-// Discard implements core.Resource.
+// Discard implements rank.Resource.
 func (d *Domain) Discard() {
 	d.closed = true
 	for _, m := range d.mappings {

@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
@@ -16,7 +18,7 @@ type DomainClient struct {
 	// regions has the registered regions by the worker's handle.
 	regions map[uint64]*bml.Region
 	closed  bool
-	// gone is done once the worker has forgotten a closed client.
+	// gone lists the counters to complete once the worker has forgotten a closed client.
 	gone []*progress.Counter
 }
 
@@ -37,7 +39,7 @@ func (d *Domain) NewClient(ctx context.Context) (*DomainClient, error) {
 // ID returns the client's id.
 func (c *DomainClient) ID() uint64 { return c.client.ID }
 
-// CreateQueue admits the owner of an address.
+// CreateQueue admits the initiator with the given address.
 func (c *DomainClient) CreateQueue(ctx context.Context, address []byte) (uint64, error) {
 	if c.closed {
 		return 0, btl.ErrClosed
@@ -108,7 +110,7 @@ func (c *DomainClient) Close(ctx context.Context) error {
 	return c.client.port.awaitRelease(ctx, gone, regions)
 }
 
-// destroy starts removing the client, unless that is under way, and has gone count it.
+// destroy starts removing the client, unless that is under way. gone counts the removal until the worker confirms it.
 func (c *DomainClient) destroy(gone *progress.Counter) {
 	gone.Add(1)
 	c.gone = append(c.gone, gone)
@@ -126,4 +128,8 @@ func (c *DomainClient) destroy(gone *progress.Counter) {
 			gone.Complete(err)
 		}
 	})
+}
+
+func (c *DomainClient) appendRegions(list []*bml.Region) []*bml.Region {
+	return slices.AppendSeq(list, maps.Values(c.regions))
 }

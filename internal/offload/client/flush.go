@@ -18,7 +18,7 @@ type Report struct {
 // A Ticket stands for what was issued before a flush.
 type Ticket struct {
 	flush uint64
-	// losses is the stream's count when the flush began.
+	// losses is the value of Stream.losses when the flush began.
 	losses uint64
 }
 
@@ -59,7 +59,7 @@ func (s *Stream) await(ctx context.Context, ticket Ticket) error {
 	return nil
 }
 
-// AwaitApplied is AwaitFlush that leaves the report to the next flush. It fails if a request was refused.
+// AwaitApplied is like AwaitFlush, but leaves the report to the next flush. It fails if a request was refused.
 func (s *Stream) AwaitApplied(ctx context.Context, ticket Ticket) error {
 	err := s.await(ctx, ticket)
 	return cmp.Or(err, s.report.Err)
@@ -67,7 +67,7 @@ func (s *Stream) AwaitApplied(ctx context.Context, ticket Ticket) error {
 
 // AwaitAnswer waits until nothing that preceded the ticket can still take effect, even if the stream is closed meanwhile.
 func (s *Stream) AwaitAnswer(ticket Ticket) {
-	for !s.bereaved && s.flushesDone < ticket.flush {
+	for !s.peerFailed && s.flushesDone < ticket.flush {
 		if s.in.process.Engine.Wait(context.Background(), &s.replied, s) != nil {
 			return
 		}

@@ -26,7 +26,7 @@ func NewInitiator(process *bml.Process, messages *pml.Layer) *Initiator {
 	process.OnFailure(func(peer btl.PeerID, err error) {
 		for _, s := range in.streams {
 			if peer == bml.Everyone || peer == s.worker.ID || peer == s.owner {
-				s.bereaved = true
+				s.peerFailed = true
 				s.fail(err)
 			}
 		}
@@ -44,7 +44,7 @@ const (
 
 // StreamOptions adjusts a stream.
 type StreamOptions struct {
-	// OnIssue, if not nil, is called when there comes to be something for a flush to do.
+	// OnIssue, if not nil, is called when something is issued that a flush will have to wait for.
 	OnIssue func()
 	// WaitForRoom makes appends that do not fit wait for a rewind, instead of being dropped.
 	// Packs then hold at most this many bytes, and so must every record. Zero turns it off.
@@ -64,7 +64,8 @@ func (in *Initiator) Open(owner btl.PeerID, workerAddress []byte, target Target,
 	if err := in.process.Lost(owner); err != nil {
 		return nil, err
 	}
-	for in.lastStream++; in.lastStream > wire.MaxStream || in.streams[in.lastStream] != nil; {
+	in.lastStream++
+	for in.lastStream > wire.MaxStream || in.streams[in.lastStream] != nil {
 		in.lastStream = in.lastStream%(wire.MaxStream+1) + 1
 	}
 	s := &Stream{in: in, owner: owner, worker: worker, target: target, id: in.lastStream, number: in.lastStream, onIssue: opts.OnIssue}
@@ -82,8 +83,8 @@ func (in *Initiator) Open(owner btl.PeerID, workerAddress []byte, target Target,
 	return s, nil
 }
 
-// A long scatter leaves in parts, because the worker needs longer for it than the origin.
-// The local sizes suit transports without a system call per message.
+// A long scatter is sent in parts of these sizes, so that the worker, which takes longer over it than the origin, can
+// start early. The local sizes suit transports that need no system call for each message.
 const (
 	remoteScatter = 12 << 10
 	localPack     = 16<<10 - 64

@@ -25,11 +25,12 @@ type Log struct {
 	slot tailSlot
 	base uint64
 
-	// watches counts the watches sent. The latest is for the length watching, or has been answered if that is zero.
+	// watches counts the TailWatch commands sent. watching is the length that the latest waits for, or zero once it has
+	// been answered.
 	watches, watching int
 	moved             progress.Signal
 	err               error
-	// rewinds counts those that the worker has not answered. One whose call was cancelled is still executed.
+	// rewinds counts the rewinds that the worker has not answered. It executes one even if the call was cancelled.
 	rewinds progress.Counter
 }
 
@@ -93,8 +94,8 @@ func (l *Log) watch(n int) {
 	})
 }
 
-// Notify calls done once Len is at least n, or the log or its worker has gone.
-// It is for a log on which nobody calls Wait, and one call at a time.
+// Notify calls done once Len is at least n, or the log or its worker has gone. The worker keeps one watch for each log,
+// so Notify must not overlap with Wait or with another Notify.
 func (l *Log) Notify(n int, done func(error)) {
 	cmd := wire.Command{Type: wire.TailWatch, Tail: l.Tail, Target: l.base + uint64(n)}
 	l.logs.client.Start(cmd, func(_ wire.Notification, err error) { done(err) })
@@ -127,7 +128,7 @@ func (l *Log) Rewind(ctx context.Context) error {
 	return cmp.Or(err, result)
 }
 
-// AwaitRewinds waits until no Rewind can take effect any more, and so erase later appends.
+// AwaitRewinds waits until the worker has answered every Rewind. Until then, one could still erase later appends.
 func (l *Log) AwaitRewinds(ctx context.Context) error {
 	return l.logs.client.port.await(ctx, &l.rewinds)
 }

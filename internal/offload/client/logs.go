@@ -46,7 +46,7 @@ func NewLogs(port *Port) *Logs {
 	return &Logs{client: port.Client(uint64(port.process.Self)), process: port.process, admitted: map[btl.PeerID]uint64{}}
 }
 
-// admit lets the initiators in, initialising the client first if need be.
+// admit lets the initiators append and scatter. It initialises the client first if need be.
 func (ls *Logs) admit(ctx context.Context, initiators []btl.PeerID) error {
 	answered := func(_ wire.Notification, err error) {
 		ls.err = cmp.Or(ls.err, err)
@@ -71,8 +71,9 @@ func (ls *Logs) admit(ctx context.Context, initiators []btl.PeerID) error {
 	return cmp.Or(ls.client.port.await(ctx, &ls.setup), ls.err)
 }
 
-// Expel has the worker refuse an initiator of an open log for good, and calls done once none of its scatters can land.
-// Those that the worker has forwarded to this rank arrive ahead of its answer, and a repeat is answered in its turn.
+// Expel has the worker refuse an initiator from now on, and calls done once none of its scatters can still be applied.
+// The worker's answer shows that, because the scatters that it has forwarded to this rank arrive first. A repeated call
+// is answered in order too.
 func (ls *Logs) Expel(initiator btl.PeerID, done func()) {
 	ls.client.Start(wire.Command{Type: wire.QueueDestroy, ID: ls.admitted[initiator]}, func(wire.Notification, error) { done() })
 }

@@ -1,7 +1,3 @@
-// Package client is a rank's side of DPU offload: it configures its own worker with
-// commands, and sends appends and scatters to the workers of others.
-//
-// Everything here runs under the process's lock.
 package client
 
 import (
@@ -64,7 +60,7 @@ func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer 
 	return envelope.Request
 }
 
-// introduce has the worker know a peer by the time of the next command.
+// introduce sends the worker a peer's address, unless it has that already. It arrives before the next command.
 func (p *Port) introduce(peer btl.PeerID) {
 	if !p.introduced[peer] {
 		p.introduced[peer] = true
@@ -72,7 +68,8 @@ func (p *Port) introduce(peer btl.PeerID) {
 	}
 }
 
-// introduce sends a worker an address. Its answer is for the request 0, which no call has.
+// introduce sends a worker an address. The answer is ignored, because it carries the request number 0, which no call
+// has.
 func introduce(worker *bml.Peer, address []byte) {
 	worker.Send(tags.WorkerCommand, append(wire.Envelope{Plugin: wire.Introduction}.Append(nil), address...))
 }

@@ -13,12 +13,12 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// A stream asks for credit after every creditEvery bytes, and stops when
-// maxCredits answers are due. That bounds what its worker has to queue.
+// A stream asks for credit after every creditEvery bytes, and stops sending while maxCredits of those requests are
+// unanswered. That bounds what its worker has to queue.
 const (
 	creditEvery = 128 << 10
 	maxCredits  = 4
-	// requestCost is charged for each request beside its bytes, for its place in that queue.
+	// requestCost is added to the bytes of each request, for the memory that its entry in that queue takes.
 	requestCost = 64
 )
 
@@ -28,18 +28,19 @@ type Stream struct {
 	owner  btl.PeerID
 	worker *bml.Peer
 	target Target
-	// id is this rank's name for the stream, and number the worker's: the same, or 0 for a plain stream.
+	// id identifies the stream in this rank, and number at the worker. They are equal, except that a plain stream's
+	// number is 0.
 	id, number uint32
-	// users counts who shares a plain stream.
+	// users counts the domains that share a plain stream.
 	users int
-	// err ends the stream. bereaved says that its worker or owner is lost, so that no reply is due.
-	err      error
-	bereaved bool
-	// always is set on every request, and once on the next.
+	// err ends the stream. peerFailed says that its worker or owner is lost, so that no reply is due.
+	err        error
+	peerFailed bool
+	// The flags in always are set on every request, and those in once only on the next.
 	always, once wire.Flags
 
 	packSize int
-	// directSize is the payload from which a scatter needs no pack.
+	// directSize is the payload from which a scatter is written straight into the transport, without a pack.
 	directSize int
 	appends    appendPack
 	scatters   scatterPack
@@ -54,7 +55,7 @@ type Stream struct {
 	flushesSent, flushesDone uint64
 	report                   Report
 	replied                  progress.Signal
-	// losses counts the reports of a drop or a refusal that flushes have taken, and lastLoss is the latest.
+	// losses counts the reports of a drop or a refusal that flushes have returned, and lastLoss is the latest of them.
 	losses   uint64
 	lastLoss Report
 
@@ -154,7 +155,7 @@ func (s *Stream) fail(err error) {
 
 // forgetIfDone drops a stream that has ended, once its last flush has been answered or never will be.
 func (s *Stream) forgetIfDone() {
-	if s.err != nil && (s.bereaved || s.flushesDone == s.flushesSent) && s.in.streams[s.id] == s {
+	if s.err != nil && (s.peerFailed || s.flushesDone == s.flushesSent) && s.in.streams[s.id] == s {
 		delete(s.in.streams, s.id)
 	}
 }

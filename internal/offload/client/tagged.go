@@ -17,7 +17,7 @@ import (
 // A mapping is memory that the worker has for tagged messages.
 type mapping struct {
 	region *bml.Region
-	// id is the worker's, and 0 while it is being mapped or unmapped.
+	// id is the worker's name for the mapping. It is 0 while the memory is being mapped or unmapped.
 	id uint64
 }
 
@@ -120,7 +120,8 @@ type Request struct {
 func (d *Domain) Send(b []byte, rank int, tag, context uint64) (*Request, error) {
 	m, err := d.member(rank)
 	r := &Request{domain: d, to: m, cmd: wire.TagCommand{Type: wire.TagSend, Context: context, Tag: tag, Worker: uint64(m.worker), Mailbox: m.mailbox}}
-	if err = cmp.Or(err, d.process.Lost(m.rank), d.describe(&r.cmd, b)); err != nil {
+	err = cmp.Or(err, d.process.Lost(m.rank), d.describe(&r.cmd, b))
+	if err != nil {
 		return nil, err
 	}
 	if r.cmd.Mapping == 0 {

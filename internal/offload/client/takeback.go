@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -12,9 +11,12 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 )
 
-// TakeBack puts regions out of everybody's reach after a failure, when the worker and others may still be using them.
-// released is done once the worker has let go, which matters if it maps a region, or lives in this rank: it then needs no key.
-// TakeBack waits for at most amrdma.RevokeTimeout, and returns cause, with btl.ErrMemoryInUse if that was not enough.
+// TakeBack revokes all access to regions after the failure cause, when the worker and other ranks may still be using
+// them. It waits for at most amrdma.RevokeTimeout, and returns cause, joined with btl.ErrMemoryInUse if that was not
+// enough.
+//
+// Revoking a key does not stop a worker that maps a region or that lives in this rank. In those cases TakeBack also
+// waits for released, which is done once the worker has stopped using the regions.
 func (p *Port) TakeBack(cause error, regions []*bml.Region, released *progress.Counter, mapped bool) error {
 	const others progress.Label = "other processes to let go of some memory"
 	ctx, cancel := context.WithTimeout(context.Background(), amrdma.RevokeTimeout)
@@ -42,8 +44,4 @@ func (p *Port) awaitRelease(ctx context.Context, released *progress.Counter, reg
 	}
 	mapped := slices.ContainsFunc(regions, func(r *bml.Region) bool { return r.Memory.File != nil })
 	return p.TakeBack(err, regions, released, mapped)
-}
-
-func (c *DomainClient) appendRegions(list []*bml.Region) []*bml.Region {
-	return slices.AppendSeq(list, maps.Values(c.regions))
 }

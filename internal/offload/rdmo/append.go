@@ -17,7 +17,7 @@ func (s *session) append(c *client, req *wire.Request, arrival uint64) (done boo
 	if ready, err := l.open(s, at, req.Op == wire.LargeAppend); !ready {
 		return err != nil, err
 	}
-	l.kept = s.stream != 0
+	l.keepCached = s.stream != 0
 	defer l.evict()
 	offset, err := at.data.Offset(l.next, 0)
 	if err != nil {
@@ -105,7 +105,8 @@ func (s *session) appendLarge(l *log, req *wire.Request, room int) error {
 	return nil
 }
 
-// discardLarge releases the sender of a record that has not been taken, whose first piece is therefore still there.
+// discardLarge receives and drops the pieces of a record that was not stored, so that its sender stops waiting. For a
+// record that was stored, the first piece is gone and it does nothing.
 func (s *session) discardLarge(req *wire.Request) {
 	size, _ := req.LargeSize()
 	for i := 0; i < wire.Pieces(size) && s.announced(req.Count+uint64(i)) >= 0; i++ {

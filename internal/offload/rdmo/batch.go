@@ -12,13 +12,14 @@ import (
 // maxStaged is the size of a gathered batch beyond which further appends wait.
 const maxStaged = 1 << 20
 
-// A pack of bulkPack bytes was sent because it was full, so more is likely to follow and can share its round trip.
+// A pack of bulkPack bytes or more was sent because it was full, so more are likely to follow. The log gathers up to
+// enoughGathered bytes of them, which then share one round trip.
 const (
 	bulkPack       = 8 << 10
 	enoughGathered = 256 << 10
 )
 
-// A batch is neighbouring appends that go to the host in one put.
+// A batch is neighbouring appends that go to the client in one put.
 type batch struct {
 	bytes []byte
 	// sessions lists who has a record in the batch. Each counts it as one outstanding operation.
@@ -29,15 +30,18 @@ type batch struct {
 type phase uint8
 
 const (
-	resting phase = iota
-	// gathering is waiting for more of a stream, until a flush, the next tick or enough of it.
+	noPhase phase = iota
+	// gathering waits for more appends, until there are enough, a flush comes or the engine ticks.
 	gathering
+	// loading fetches the tail.
 	loading
 	putting
 	flushing
-	// receiving is a large record's putting and flushing.
+	// receiving puts and flushes a large record.
 	receiving
+	// publishing advances the client's tail over the data.
 	publishing
+	// overwriting sets the client's tail for a rewind.
 	overwriting
 )
 
@@ -49,8 +53,8 @@ type batcher struct {
 	pending int
 	err     error
 
-	flying, staged batch
-	// end is the tail that the flying batch leads to.
+	inFlight, staged batch
+	// end is the tail's value after the batch in flight.
 	end uint64
 	// found receives the tail's previous value from an atomic operation.
 	found uint64
@@ -69,7 +73,7 @@ func (l *log) stage(s *session, n int) {
 	}
 }
 
-// gather has a log launched by the next Release.
+// gather has the next Release send a log's staged batch.
 func (p *plugin) gather(l *log) {
 	if !slices.Contains(p.gathering, l) {
 		p.gathering = append(p.gathering, l)
@@ -106,9 +110,9 @@ func (b *batch) join(s *session) {
 }
 
 func (l *log) launch() {
-	l.flying, l.staged, l.end = l.staged, l.flying, l.next
+	l.inFlight, l.staged, l.end = l.staged, l.inFlight, l.next
 	l.enter(putting, 1)
-	l.data.Put(l.flying.bytes, int(l.published-l.data.Base), l)
+	l.data.Put(l.inFlight.bytes, int(l.published-l.data.Base), l)
 	l.p.Process.Engine.Push()
 }
 
@@ -117,7 +121,7 @@ func (l *log) receive(s *session, tag uint64, size int) {
 	span := worker.Span{Memory: &l.data.Memory, Offset: int(l.next - l.data.Base), Len: size}
 	l.next += uint64(size)
 	l.end = l.next
-	l.flying.join(s)
+	l.inFlight.join(s)
 	l.enter(receiving, 1)
 	l.p.Receive(&worker.Transfer{Span: span, Peer: s.initiator, Context: wire.LargeContext, Tag: tag, Size: size, Done: l.Complete})
 }
@@ -150,8 +154,8 @@ func (l *log) atomic(a btl.Atomic) {
 	l.p.Process.Engine.Push()
 }
 
-// ordered reports whether an update of the tail cannot overtake a completed put of
-// the data. So it is when both are messages, which one endpoint delivers in order.
+// ordered reports whether an update of the tail cannot overtake a completed put of the data. That holds when both are
+// emulated by messages, because one endpoint delivers those in order.
 func (l *log) ordered() bool {
 	if l.data.Remote == nil || l.pointer.Remote == nil {
 		return false
@@ -171,9 +175,10 @@ func (l *log) Complete(err error) {
 	}
 	switch {
 	case l.err != nil:
-		l.rest(l.err)
+		l.endPhase(l.err)
 	case l.phase == putting && l.ordered():
-		// The flush only collects the put's errors. Coming last, it shares its read and its reply with the tail.
+		// Here the flush is needed only to collect the put's errors. It is sent right after the update of the tail, so
+		// that the client reads and answers both at once.
 		l.enter(publishing, 2)
 		l.publish()
 		l.data.Flush(l)
@@ -186,16 +191,16 @@ func (l *log) Complete(err error) {
 		l.enter(publishing, 1)
 		l.publish()
 	case l.phase == publishing && l.found != l.published:
-		l.rest(wire.ErrTailMoved)
+		l.endPhase(wire.ErrTailMoved)
 	default:
-		l.rest(nil)
+		l.endPhase(nil)
 	}
 }
 
-// rest ends what the log was doing, and starts the batch that has gathered meanwhile.
-func (l *log) rest(err error) {
+// endPhase ends what the log was doing, and starts the batch that has gathered meanwhile.
+func (l *log) endPhase(err error) {
 	ended := l.phase
-	l.phase, l.cached = resting, err == nil
+	l.phase, l.cached = noPhase, err == nil
 	l.hold(-1)
 	switch ended {
 	case loading:
@@ -205,7 +210,7 @@ func (l *log) rest(err error) {
 		l.answerRewind(err)
 	default:
 		l.published = l.end
-		l.flying.finish(err)
+		l.inFlight.finish(err)
 		if err != nil {
 			l.staged.finish(err)
 		}

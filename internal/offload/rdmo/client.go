@@ -9,7 +9,7 @@ import (
 
 type client struct {
 	id   uint64
-	host btl.PeerID
+	peer btl.PeerID
 	// queues maps each queue's id to its initiator, and admitted counts each initiator's queues.
 	queues    map[uint64]btl.PeerID
 	admitted  map[btl.PeerID]int
@@ -17,21 +17,21 @@ type client struct {
 	regions   int
 	// logs has the client's logs by their tail's address, whichever region it is named through.
 	logs map[uint64]*log
-	// lost is set when the host has died. The client stays, so that initiators learn why.
+	// lost is set when the client's process has died. The entry stays, so that initiators learn why they are refused.
 	lost error
 	// destroyed, once set, is called when the last region has gone.
 	destroyed func(error)
 }
 
-func (p *plugin) initClient(host btl.PeerID, cmd *wire.Command) error {
-	if err := p.IntroduceAs(host, cmd.Address); err != nil {
+func (p *plugin) initClient(peer btl.PeerID, cmd *wire.Command) error {
+	if err := p.IntroduceAs(peer, cmd.Address); err != nil {
 		return err
 	}
 	if p.clients[cmd.ID] != nil {
 		return wire.ErrClientExists
 	}
 	p.clients[cmd.ID] = &client{
-		id: cmd.ID, host: host, queues: map[uint64]btl.PeerID{}, admitted: map[btl.PeerID]int{}, logs: map[uint64]*log{},
+		id: cmd.ID, peer: peer, queues: map[uint64]btl.PeerID{}, admitted: map[btl.PeerID]int{}, logs: map[uint64]*log{},
 	}
 	return nil
 }

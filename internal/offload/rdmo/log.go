@@ -10,7 +10,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// A place is the regions of a tail and of its data.
+// A place is the region that holds a tail, and the region that the tail points into.
 type place struct {
 	pointer, data *region
 }
@@ -27,23 +27,23 @@ type log struct {
 	// word is the tail itself, if it is mapped.
 	word *atomic.Uint64
 
-	// While cached, next is the address that the next record gets, and published the tail that the host has.
+	// While cached, next is the address that the next record gets, and published the tail that the client has.
 	cached          bool
 	next, published uint64
-	// kept says that the latest append was a window's, whose host moves the tail by command only.
-	// Other hosts may write it whenever the log is idle, as they do upstream.
-	kept bool
-	// loadErr is why the tail could not be fetched, which no later try would change.
+	// keepCached says that the latest append was to a window, whose client moves the tail only by commands. Other
+	// clients may write to the tail whenever the log is idle, as the upstream protocol allows.
+	keepCached bool
+	// loadErr is why the tail could not be fetched. Trying again would not help.
 	loadErr error
 	batcher
 
 	// owner is the session that waits to have the log to itself, for a large record.
 	owner   *session
 	waiters []*session
-	control
+	tailCommands
 }
 
-// maxIdleLogs is the number of a client's logs beyond which those that hold nothing are forgotten.
+// maxIdleLogs is how many logs a client may gain before its unused ones are forgotten.
 const maxIdleLogs = 4096
 
 // log finds or makes the log that a request, which arrived at the given time, names.
@@ -85,13 +85,13 @@ func (l *log) bind(at place) {
 	l.place = at
 }
 
-func (l *log) idle() bool { return l.phase == resting }
+func (l *log) idle() bool { return l.phase == noPhase }
 
 func (l *log) unused() bool {
 	return l.idle() && l.owner == nil && len(l.waiters) == 0 && l.watcher == nil && l.rewinding == nil
 }
 
-// refresh makes next valid and reports so, or else starts fetching the tail.
+// refresh reports whether next is valid. If it is not, refresh starts fetching the tail.
 func (l *log) refresh() bool {
 	if l.word != nil && l.idle() {
 		l.published = l.word.Load()
@@ -127,7 +127,7 @@ func (l *log) wait(s *session) {
 	}
 }
 
-// changed has the waiting sessions try again, and the host's commands go on.
+// changed has the waiting sessions try again, and the client's commands go on.
 func (l *log) changed() {
 	l.checkWatcher()
 	l.tryRewind()
@@ -157,14 +157,14 @@ func (l *log) write(s *session, bytes []byte) error {
 	return nil
 }
 
-// evict forgets the tail of an idle log, unless it is kept, so that a change by the host is seen.
+// evict forgets the tail of an idle log, so that a change by the client is seen, unless keepCached is set.
 func (l *log) evict() {
-	if !l.kept && l.idle() {
+	if !l.keepCached && l.idle() {
 		l.cached = false
 	}
 }
 
-// hold counts the log in or out of its regions' users.
+// hold adds delta to the users of the log's regions, which keeps them registered while the log is busy.
 func (l *log) hold(delta int) {
 	l.pointer.users += delta
 	l.data.users += delta

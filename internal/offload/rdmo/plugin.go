@@ -1,9 +1,8 @@
-// Package rdmo is the worker's plugin for remote direct memory operations: it
-// executes the appends, scatters and flushes that initiators send for a host's memory.
+// Package rdmo is the worker's plugin for remote direct memory operations. It executes the appends, scatters and
+// flushes that initiators send for a client's memory. Package offload installs it, and it builds on package worker.
 //
-// A host becomes a client, admits initiators by creating a queue for each, and
-// registers regions. Requests are executed as they arrive unless something holds
-// them up, in which case their session queues them until it is resumed.
+// A client admits initiators by creating a queue for each, and registers regions. Requests are executed as they arrive.
+// If one has to wait, its session queues it and those behind it until the session is resumed.
 package rdmo
 
 import (
@@ -23,10 +22,11 @@ type plugin struct {
 	regions  pool.Table[*region]
 	sessions map[sessionKey]*session
 
-	// resumable lists the sessions to look at again; closing, the regions that wait to be deregistered.
+	// resumable lists the sessions to look at again, and closing the regions that wait to be deregistered.
 	resumable pool.Queue[*session]
 	closing   []*region
-	// loaded lists the logs that have just fetched their tail, which is good only for those who waited for it.
+	// loaded lists the logs that have just fetched their tail. The value is valid only for the requests that waited for
+	// it, so it is evicted once those have run.
 	loaded pool.Queue[*log]
 	// gathering lists the logs that may be in that phase, and held says that the engine will call Release.
 	gathering []*log
@@ -69,7 +69,7 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 	case err != nil:
 	case cmd.Type == wire.ClientInit:
 		n.ID, n.Blob, err = 0, p.Process.Address(), p.initClient(call.From, &cmd)
-	case c == nil || c.host != call.From || c.lost != nil || c.destroyed != nil:
+	case c == nil || c.peer != call.From || c.lost != nil || c.destroyed != nil:
 		err = wire.ErrUnknownClient
 	case cmd.Type == wire.QueueCreate:
 		n.ID, err = p.createQueue(c, cmd.Address)
@@ -86,10 +86,10 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 	answer(call, n, err)
 }
 
-// latest is the arrival of a command, which comes after every deregistration so far.
+// latest is the arrival time that a command uses, so that it counts as later than every deregistration so far.
 const latest = math.MaxUint64
 
-// startSlowCommand starts a command whose answer may have to wait. Unless it fails, it has done called.
+// startSlowCommand starts a command whose answer may have to wait. If it returns nil, done is called now or later.
 func (p *plugin) startSlowCommand(c *client, cmd *wire.Command, done func(error)) error {
 	switch cmd.Type {
 	case wire.ClientDestroy:
@@ -122,7 +122,7 @@ func (p *plugin) PeerFailed(peer btl.PeerID, err error) {
 		}
 	}
 	for _, c := range p.clients {
-		if c.lost == nil && (peer == bml.Everyone || c.host == peer) {
+		if c.lost == nil && (peer == bml.Everyone || c.peer == peer) {
 			c.lost, c.queues, c.admitted = err, nil, nil
 			p.deregisterAll(c)
 		}
@@ -148,12 +148,15 @@ func (p *plugin) enter() { p.depth++ }
 
 // leave resumes the sessions that can go on, and then ends the deregistrations that can.
 func (p *plugin) leave() {
-	for again := p.depth == 1; again; again = len(p.closing) > 0 && p.finishClosing() {
+	for p.depth == 1 {
 		for p.resumable.Len() > 0 {
 			p.resumable.Pop().drain()
 		}
 		for p.loaded.Len() > 0 {
 			p.loaded.Pop().evict()
+		}
+		if len(p.closing) == 0 || !p.finishClosing() {
+			break
 		}
 	}
 	p.depth--

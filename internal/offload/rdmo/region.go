@@ -20,7 +20,7 @@ type region struct {
 }
 
 func (p *plugin) register(c *client, cmd *wire.Command) (uint64, error) {
-	memory, err := p.Import(c.host, cmd.Base, cmd.Length, cmd.Key, cmd.Handle)
+	memory, err := p.Import(c.peer, cmd.Base, cmd.Length, cmd.Key, cmd.Handle)
 	if err != nil {
 		return 0, err
 	}
@@ -30,7 +30,8 @@ func (p *plugin) register(c *client, cmd *wire.Command) (uint64, error) {
 	return r.handle, nil
 }
 
-// region finds one of a client's regions. One being deregistered still serves what arrived before.
+// region finds one of a client's regions. A region that is being deregistered still serves the requests that arrived
+// before that.
 func (p *plugin) region(c *client, handle, arrival uint64) (*region, error) {
 	r, ok := p.regions.Get(handle)
 	if !ok || r.client != c || (r.closed != nil && arrival > r.closedAt) {
@@ -52,8 +53,9 @@ func (p *plugin) deregisterAll(c *client) {
 	}
 }
 
-// needed reports whether an operation uses a closing region, or an earlier request that may name it is queued.
-// One that waits for room does not count: only the host, which is waiting too, could make any.
+// needed reports whether an operation uses a closing region, or an earlier request that may name it is queued. A
+// request that waits for room does not count, because only the client could make room, and it is waiting for the
+// deregistration.
 func (p *plugin) needed(r *region) bool {
 	if r.users > 0 {
 		return true

@@ -8,23 +8,27 @@ import (
 	"github.com/gorun-hpc/mpi/internal/rma"
 )
 
-// maxOutstanding keeps a slow host from making the worker pile up what it forwards.
+// maxOutstanding keeps a slow client from making the worker pile up what it forwards.
 const maxOutstanding = 16
 
-// packedScatter applies entries to a mapped region. For any other it forwards them
-// to the host, because only a CPU with the memory at hand can make them atomic.
+// packedScatter applies entries to a mapped region. If the region is not mapped it forwards them to the client, because
+// only a CPU that maps the memory can update it atomically.
 func (s *session) packedScatter(c *client, req *wire.Request, arrival uint64) (done bool, err error) {
 	r, err := s.p.region(c, req.Tail.DataKey, arrival)
 	if err != nil {
 		return true, err
 	}
 	var count int
-	if r.Mapped != nil {
+	switch {
+	case r.Mapped != nil:
 		count, err = req.Update.Scatter(r.Mapped, req.Payload)
-	} else if s.outstanding >= maxOutstanding {
+	case s.outstanding >= maxOutstanding:
 		return false, nil
-	} else if count, err = req.Update.CheckEntries(req.Payload, r.Size); err == nil {
-		err = s.forward(r, req.Update, req.Payload)
+	default:
+		count, err = req.Update.CheckEntries(req.Payload, r.Size)
+		if err == nil {
+			err = s.forward(r, req.Update, req.Payload)
+		}
 	}
 	if err == nil {
 		s.count("scatter", count, count*req.Update.Size)

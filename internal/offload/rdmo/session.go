@@ -17,7 +17,7 @@ type sessionKey struct {
 	stream    uint32
 }
 
-// A session is one ordered sequence of requests. It exists only while it has something to remember.
+// A session is one ordered sequence of an initiator's requests. It exists only while it has state to keep.
 type session struct {
 	p *plugin
 	sessionKey
@@ -26,15 +26,15 @@ type session struct {
 	// queue holds the request that cannot go on yet, and those behind it. queuedBytes is their memory.
 	queue       pool.Queue[queued]
 	queuedBytes int
-	listed      bool
+	resumable   bool
 	// waitingFor is the log on whose list of waiters the session stands, and owned the log that it has claimed.
 	waitingFor, owned *log
 	wantsRoom         bool
 	// outstanding counts the operations that have started and not yet taken effect.
 	outstanding int
 
-	// stored and dropped count appends since the last flush, and full says that further ones are dropped.
-	// They matter only as long as counted, their region, is registered.
+	// stored and dropped count the appends since the last flush, and full says that further ones are dropped. They
+	// matter only while counted, the region that the appends went to, is registered.
 	stored, dropped int
 	full            bool
 	counted         *region
@@ -45,8 +45,8 @@ type queued struct {
 	arrival uint64
 }
 
-// maxQueued bounds the bytes that a session holds. Initiators that ask for credit stay far below it.
-// Flushes get a little more, so that they still follow the refusals of what did not fit.
+// maxQueued bounds the bytes that a session holds. Initiators that ask for credit stay far below it. Flushes may exceed
+// it by flushGrace, so that an initiator still gets the answer to its flush after its other requests were refused.
 const (
 	maxQueued  = 32 << 20
 	flushGrace = 1 << 20
@@ -69,7 +69,7 @@ func (p *plugin) handleRequest(from btl.PeerID, msg []byte) error {
 		s.queue.Push(queued{pool.Clone(msg), p.clock})
 		s.queuedBytes += pool.BufferCost(len(msg))
 	}
-	s.retire()
+	s.freeIfEmpty()
 	return nil
 }
 
@@ -83,26 +83,26 @@ func (p *plugin) session(key sessionKey) *session {
 	return s
 }
 
-// retire forgets a session that holds nothing.
-func (s *session) retire() {
+// freeIfEmpty forgets a session that holds nothing.
+func (s *session) freeIfEmpty() {
 	counting := s.counted != nil && (s.stored > 0 || s.dropped > 0 || s.full) && s.peer.Err() == nil
-	if s.queue.Len() == 0 && s.outstanding == 0 && !counting && !s.listed && s.waitingFor == nil {
+	if s.queue.Len() == 0 && s.outstanding == 0 && !counting && !s.resumable && s.waitingFor == nil {
 		delete(s.p.sessions, s.sessionKey)
 		s.stored, s.dropped, s.full, s.counted = 0, 0, false, nil
 		s.p.sessionPool.Put(s)
 	}
 }
 
-// resume has the session's queue looked at by the next run.
+// resume has the session's queue tried again when the plugin is next left.
 func (s *session) resume() {
-	if !s.listed {
-		s.listed = true
+	if !s.resumable {
+		s.resumable = true
 		s.p.resumable.Push(s)
 	}
 }
 
 func (s *session) drain() {
-	s.listed = false
+	s.resumable = false
 	for s.queue.Len() > 0 {
 		var req wire.Request
 		first := s.queue.Front()
@@ -112,7 +112,7 @@ func (s *session) drain() {
 		}
 		s.dequeue()
 	}
-	s.retire()
+	s.freeIfEmpty()
 }
 
 func (s *session) dequeue() {
@@ -126,12 +126,12 @@ func (s *session) abandon() {
 	for s.queue.Len() > 0 {
 		s.dequeue()
 	}
-	s.letGo()
+	s.releaseLogs()
 	s.resume()
 }
 
-// letGo ends the session's claims on logs, once its first request has been dealt with.
-func (s *session) letGo() {
+// releaseLogs ends the session's claims on logs, once its first request has been dealt with.
+func (s *session) releaseLogs() {
 	if l := s.waitingFor; l != nil {
 		s.waitingFor, s.wantsRoom = nil, false
 		l.waiters = slices.DeleteFunc(l.waiters, func(other *session) bool { return other == s })
@@ -175,13 +175,13 @@ func (s *session) execute(req *wire.Request, arrival uint64) bool {
 		done, err = s.append(c, req, arrival)
 	}
 	if done {
-		s.letGo()
+		s.releaseLogs()
 		s.conclude(req, err)
 	}
 	return done
 }
 
-// conclude sends what a request is owed even if it has failed, so that no initiator waits for ever.
+// conclude sends the replies that a request needs, even if it has failed, so that no initiator waits for ever.
 func (s *session) conclude(req *wire.Request, err error) {
 	if err != nil {
 		s.refuse(req.Op, err)

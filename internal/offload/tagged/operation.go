@@ -13,8 +13,8 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// headSize is that of a head's two words: the message's size, and the tag of its
-// transfer's first piece. Where that is 0, the data follows in the head.
+// headSize is the size of a head's two words: the size of the message, and the tag of its transfer's first piece. If
+// that tag is 0, the data follows in the head.
 const headSize = 16
 
 // An operation is a send or a receive.
@@ -88,7 +88,7 @@ func (op *operation) send(cmd *wire.TagCommand) {
 	}
 	op.await(request, func(_ pml.Status, err error) {
 		if err != nil && !errors.Is(err, wire.ErrCancelled) && !errors.Is(err, btl.ErrPeerFailed) {
-			err = btl.ErrClosed // the receiver refuses only for that reason
+			err = btl.ErrClosed // a receiver refuses a message only if its mailbox is closed
 		}
 		if err != nil || first == 0 {
 			finish(err)
@@ -107,7 +107,7 @@ func (op *operation) receive(cmd *wire.TagCommand) {
 	})
 	op.await(request, func(status pml.Status, err error) {
 		if err != nil {
-			op.finish(op.m.host, "", 0, err)
+			op.finish(op.m.peer, "", 0, err)
 			return
 		}
 		op.n.Tag = status.Tag

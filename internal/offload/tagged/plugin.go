@@ -1,8 +1,8 @@
-// Package tagged is the worker's plugin for tagged messages: workers match and
-// move them between themselves, while their hosts do something else.
+// Package tagged is the worker's plugin for tagged messages. Workers match and move the messages between themselves,
+// while their clients compute. Package offload installs it, and it builds on packages worker and pml.
 //
-// A host has mailboxes, each a pml context of its worker with the memory mapped for it.
-// A message is a head, which is matched in the mailbox, and then either inline data or a transfer.
+// A client has mailboxes. Each is a pml context of its worker, together with the memory that is mapped for it. A
+// message starts with a head, which is matched in the mailbox. Its data follows either inline or as a worker.Transfer.
 package tagged
 
 import (
@@ -25,7 +25,7 @@ type plugin struct {
 type mailbox struct {
 	p    *plugin
 	id   uint64
-	host btl.PeerID
+	peer btl.PeerID
 	// operations has the sends and receives under way, by the number of their command.
 	operations map[uint64]*operation
 	mappings   pool.Table[*mapping]
@@ -76,13 +76,13 @@ func (p *plugin) mailbox(call worker.Call) (*mailbox, error) {
 	}
 	m := p.mailboxes[call.Client]
 	if m == nil {
-		m = &mailbox{p: p, id: call.Client, host: call.From, operations: map[uint64]*operation{}}
+		m = &mailbox{p: p, id: call.Client, peer: call.From, operations: map[uint64]*operation{}}
 		p.mailboxes[m.id] = m
 	}
 	return m, nil
 }
 
-// start starts a command. Unless it fails, it has the command answered.
+// start starts a command. If it returns nil, the command is answered now or later.
 func (m *mailbox) start(call worker.Call, cmd *wire.TagCommand, n *wire.TagNotification) error {
 	done := func() { answer(call, n, nil) }
 	switch cmd.Type {
@@ -94,7 +94,7 @@ func (m *mailbox) start(call worker.Call, cmd *wire.TagCommand, n *wire.TagNotif
 		m.close(done)
 		return nil
 	case wire.MemoryMap:
-		memory, err := m.p.Import(m.host, cmd.Buffer, cmd.Count, cmd.Key, cmd.Handle)
+		memory, err := m.p.Import(m.peer, cmd.Buffer, cmd.Count, cmd.Key, cmd.Handle)
 		if err != nil {
 			return err
 		}
@@ -147,7 +147,7 @@ func (m *mailbox) closeIfDue() {
 
 func (p *plugin) PeerFailed(peer btl.PeerID, _ error) {
 	for _, m := range p.mailboxes {
-		if m.closed == nil && (peer == bml.Everyone || m.host == peer) {
+		if m.closed == nil && (peer == bml.Everyone || m.peer == peer) {
 			m.close(func() {})
 		}
 	}

@@ -41,7 +41,7 @@ type Command struct {
 	Type CommandType
 	// ID is the new client's id, the queue to destroy or the region to deregister.
 	ID uint64
-	// Address is the address of the host (ClientInit) or of an initiator (QueueCreate).
+	// Address is the address of the client (ClientInit) or of an initiator (QueueCreate).
 	Address []byte
 
 	// These describe the region to register. Handle, which is optional, lets the worker map it.

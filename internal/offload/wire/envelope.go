@@ -14,26 +14,26 @@ type PluginID uint32
 
 // The plugins.
 const (
-	// Introduction is no plugin, but the frame's own command: its body is an address for the worker to know.
+	// Introduction is handled by the worker itself, not by a plugin. Its body is an address that the worker is to know.
 	Introduction PluginID = iota
 	PluginRDMO
 	PluginTag
 )
 
-// OwnID returns the n-th of the ids, for clients and mailboxes, that belong to a host.
-func OwnID(host btl.PeerID, n uint32) uint64 { return (uint64(host)+1)<<32 | uint64(n) }
+// OwnID returns the n-th of the ids, for clients and mailboxes, that belong to a rank.
+func OwnID(owner btl.PeerID, n uint32) uint64 { return (uint64(owner)+1)<<32 | uint64(n) }
 
-// Owns reports whether an id is one of a host's.
-func Owns(host btl.PeerID, id uint64) bool { return id == OwnID(host, uint32(id)) }
+// Owns reports whether an id belongs to a rank.
+func Owns(owner btl.PeerID, id uint64) bool { return id == OwnID(owner, uint32(id)) }
 
 // EnvelopeSize is the size of an encoded Envelope.
 const EnvelopeSize = 24
 
 // An Envelope precedes every command, and is echoed before its notification.
 type Envelope struct {
-	// Request is the host's own number for the command.
+	// Request is the sender's own number for the command.
 	Request uint64
-	// Client is the client on whose behalf the host speaks.
+	// Client is the id of the client or mailbox that the command is for.
 	Client uint64
 	Plugin PluginID
 	// Status is set in the notification. After a failure, the notification's blob is the error's text.

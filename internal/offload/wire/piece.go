@@ -11,7 +11,8 @@ const (
 // MailboxContext returns the pml context in which a mailbox's messages are matched.
 func MailboxContext(mailbox uint64) uint64 { return 1<<63 | mailbox }
 
-// PieceSize is that of the pml messages into which bulk data is cut, so that a worker can pass it on piece by piece.
+// PieceSize is the size of the pml messages into which bulk data is cut, so that a worker can pass it on piece by
+// piece.
 const PieceSize = 1 << 20
 
 // Pieces returns the number of pieces in size bytes.

@@ -23,7 +23,8 @@ const (
 	PackedAppend Op = iota + 0x100
 	// PackedScatter carries entries for datatype.Update.Scatter.
 	PackedScatter
-	// LargeAppend follows the pieces of its one record, whose first has the tag Count. Its payload is the record's size.
+	// LargeAppend is sent after the pieces of its one record. Count is the tag of the first piece, and the payload is
+	// the record's size.
 	LargeAppend
 )
 

@@ -1,5 +1,3 @@
-// Package wire holds the byte layouts spoken between hosts, initiators and a DPU worker.
-// All numbers are little-endian; docs/dpu-protocol.md has the tables.
 package wire
 
 import (
@@ -19,7 +17,7 @@ var (
 	ErrClientExists     = errors.New("client id is taken")
 	ErrFull             = errors.New("no room to append")
 	ErrBusy             = errors.New("too much is under way")
-	ErrTailMoved        = errors.New("the host changed a tail while appends were under way")
+	ErrTailMoved        = errors.New("the client changed a tail while appends were under way")
 	ErrCancelled        = errors.New("cancelled")
 	errOther            = errors.New("the worker failed")
 )
@@ -27,7 +25,7 @@ var (
 // A Status is an error's number on the wire. Zero is success.
 type Status uint32
 
-// statuses only ever grows at its end.
+// statuses gives each error its number, so new errors go at the end.
 var statuses = [...]error{
 	nil, errOther, btl.ErrProtocol, btl.ErrRange, btl.ErrBadAtomic, btl.ErrPeerFailed, btl.ErrUnreachable,
 	btl.ErrKeyRevoked, btl.ErrKeyDamaged, btl.ErrKeyEndpoint, btl.ErrMemoryKind,

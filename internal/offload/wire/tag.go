@@ -42,15 +42,15 @@ type TagCommand struct {
 	Type TagType
 	// Context is echoed in the notification.
 	Context uint64
-	// Buffer and Count are a range of the host's addresses. Mapping is the
+	// Buffer and Count are a range of the client's addresses. Mapping is the
 	// mapping that holds it, or 0 for an inline buffer.
 	Buffer, Count, Mapping uint64
 	Tag, Mask              uint64
 	// Worker and Mailbox are a send's destination.
 	Worker, Mailbox uint64
-	// Request is the envelope's number of the command to cancel.
+	// Request is the number that the command to cancel had in its envelope.
 	Request uint64
-	// Key and Handle describe memory to map, as in Command. Data is an inline send's.
+	// Key and Handle describe memory to map, as in Command. Data is the message of an inline send.
 	Key, Handle, Data []byte
 }
 
@@ -135,7 +135,7 @@ type TagNotification struct {
 	Count, Tag uint64
 	// Status repeats the envelope's, as UCX numbers it.
 	Status int8
-	// Data is an inline receive's.
+	// Data is the message of an inline receive.
 	Data []byte
 }
 

@@ -10,26 +10,27 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
-// Access is the operations on a host's memory.
+// Access is the operations on a client's memory.
 type Access interface {
 	btl.Putter
 	btl.Getter
 	btl.Atomicer
 }
 
-// Memory is a host's region, mapped or behind a transport.
+// Memory is a client's region, mapped or behind a transport.
 type Memory struct {
 	Access
-	// Base is the region's address in the host.
+	// Base is the region's address in the client.
 	Base uint64
 	Size int
-	// Mapped is the region in this address space, or nil. Remote is nil if a handle gave that mapping.
+	// Mapped is the region in this address space, or nil. Remote is nil if the region was mapped by its handle.
 	Mapped []byte
 	Remote *bml.Remote
 }
 
-// Import opens length bytes at base in a host: by the handle where that can be mapped, and otherwise by the key.
-func (w *Worker) Import(host btl.PeerID, base, length uint64, packedKey, handle []byte) (Memory, error) {
+// Import opens length bytes at base in a client's memory. It maps them by the handle if it can, and otherwise reaches
+// them by the key.
+func (w *Worker) Import(owner btl.PeerID, base, length uint64, packedKey, handle []byte) (Memory, error) {
 	key, err := btl.UnpackKey(packedKey)
 	if err != nil {
 		return Memory{}, err
@@ -38,14 +39,14 @@ func (w *Worker) Import(host btl.PeerID, base, length uint64, packedKey, handle 
 		return Memory{}, fmt.Errorf("%w: the key is for %d bytes at %#x", btl.ErrRange, key.Size, key.Base)
 	}
 	m := Memory{Base: key.Base, Size: key.Size}
-	if !w.Remote && key.Owner == host && host != w.Process.Self && w.Process.Peer(host).Host == w.Process.Host {
+	if !w.Remote && key.Owner == owner && owner != w.Process.Self && w.Process.Peer(owner).Host == w.Process.Host {
 		m.Mapped, _ = shm.Import(handle, m.Size) // without a usable handle, the key serves
 	}
 	if m.Mapped != nil {
 		m.Access = direct.Region(m.Mapped)
 		return m, nil
 	}
-	if m.Remote, err = w.Process.Unpack(host, packedKey); err != nil {
+	if m.Remote, err = w.Process.Unpack(owner, packedKey); err != nil {
 		return Memory{}, err
 	}
 	m.Access, m.Mapped = m.Remote, m.Remote.Mapped
@@ -65,7 +66,7 @@ func (w *Worker) Store(m *Memory, src []byte, offset int, done btl.Completion) {
 	w.Process.Engine.Push()
 }
 
-// Offset turns n bytes at a host address into an offset, if they lie within the region.
+// Offset turns n bytes at a client address into an offset, if they lie within the region.
 func (m *Memory) Offset(address uint64, n int) (int, error) {
 	if address < m.Base || address-m.Base > uint64(m.Size) {
 		return 0, fmt.Errorf("%w: address %#x is outside the region", btl.ErrRange, address)

@@ -12,18 +12,18 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// lanes is how many pieces of a transfer are under way at once. Memory that is
-// not mapped takes a buffer for each, and no more however large the transfer.
+// lanes is how many pieces of a transfer are under way at once. For memory that is not mapped each lane needs a buffer,
+// so this also bounds the memory of a transfer.
 const lanes = 2
 
-// A Span is a range of a host's memory.
+// A Span is a range of a client's memory.
 type Span struct {
 	*Memory
 	Offset, Len int
 }
 
-// A Transfer moves a message between a span and a peer, in the pieces of wire.Piece.
-// Either side goes through all the pieces whatever fails, so that the other never waits for ever.
+// A Transfer moves a message between a span and a peer, in the pieces of wire.Piece. Each side goes through all the
+// pieces even after a failure, so that the other never waits for ever.
 type Transfer struct {
 	Span
 	Peer btl.PeerID
@@ -34,7 +34,8 @@ type Transfer struct {
 	// Done is called once: when the span is no longer needed, or holds the data.
 	Done func(error)
 
-	w           *Worker
+	w *Worker
+	// next is the index of the next piece, and lanes the number of lanes that have not ended.
 	next, lanes int
 	err         error
 }
@@ -57,7 +58,7 @@ func (t *Transfer) start(w *Worker, step func()) {
 type piece struct {
 	tag          uint64
 	offset, size int
-	// bytes is the part itself, or else lies in staged.
+	// bytes is the span's own memory if that is mapped, and otherwise lies in staged.
 	bytes  []byte
 	staged *pool.Buffer
 }
@@ -112,7 +113,7 @@ func (t *Transfer) sendNext() {
 		t.Get(p.bytes, p.offset, progress.CompletionFunc(func(err error) {
 			t.fail(err)
 			if err != nil {
-				p.bytes = nil // an empty piece tells the receiver
+				p.bytes = nil // an empty piece tells the receiver of the failure
 			}
 			t.send(p)
 			t.w.Process.Engine.Push()
@@ -153,7 +154,7 @@ func (t *Transfer) receiveNext() {
 		case p.staged == nil:
 			done(nil)
 		default:
-			// Flushing each piece keeps a slow host from falling behind.
+			// Flushing each piece keeps a slow client from falling behind.
 			t.w.Store(t.Memory, p.bytes, p.offset, done)
 		}
 	}))

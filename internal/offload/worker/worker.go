@@ -1,6 +1,7 @@
-// Package worker is the frame of a DPU worker: it takes hosts' commands and hands
-// them to plugins. It lives on a process of its own or, with --dpu off, on a rank's,
-// and everything in it runs under that process's lock.
+// Package worker is the core of a DPU worker. It passes clients' commands to the plugins (packages rdmo and tagged),
+// and gives those access to the clients' memory.
+//
+// It runs on a bml.Process of its own or, with --dpu off, on a rank's. Everything in it runs under that process's lock.
 package worker
 
 import (
@@ -105,11 +106,11 @@ type Call struct {
 
 // Answer sends the command's notification, with err as its status.
 func (c Call) Answer(err error, notification []byte) {
-	host := c.process.Peer(c.From)
-	if wire.EnvelopeSize+len(notification) > host.MaxMessage() {
+	client := c.process.Peer(c.From)
+	if wire.EnvelopeSize+len(notification) > client.MaxMessage() {
 		err, notification = btl.ErrRange, nil
 	}
 	c.Status = wire.StatusOf(err)
-	host.Send(tags.WorkerNotice, append(c.Append(nil), notification...))
+	client.Send(tags.WorkerNotice, append(c.Append(nil), notification...))
 	c.process.Engine.Push()
 }

@@ -30,13 +30,14 @@ func (w *Window) close(ctx context.Context) ([]Drop, error) {
 	w.awaitCalls(ctx)
 	drops, err := w.lastFence(ctx)
 	if err != nil {
-		w.desert(closingCall, err)
+		w.announceFailure(closingCall, err)
 	}
 	return drops, w.release(ctx, err)
 }
 
-// lastFence has to work after a failed Fence, which has broken the window's collectives. So it
-// tries again in the spare group, unless this rank's own part has failed or a rank is dead.
+// lastFence is the fence of Close. It has to work even after a failed Fence has broken the window's collectives, so in
+// that case it tries again in the spare group. It does not if this rank's own flush has failed or a rank is dead,
+// because a second try would fail too.
 func (w *Window) lastFence(ctx context.Context) ([]Drop, error) {
 	broken := w.comm.Broken() != nil
 	drops, err := w.fence(ctx, w.comm.Group(), closingCall)
@@ -47,17 +48,17 @@ func (w *Window) lastFence(ctx context.Context) ([]Drop, error) {
 	return append(drops, more...), err
 }
 
-// desert tells the other ranks that this one gives the window up, by failing the spare group.
-// If another rank's failure is the cause, that rank has told them.
-func (w *Window) desert(during string, cause error) {
+// announceFailure tells the other ranks that this one is giving the window up, by failing a call in the spare group. If
+// the cause is another rank's failure, that rank has told them already.
+func (w *Window) announceFailure(during string, cause error) {
 	call := w.comm.Recovery().Begin(context.Background(), coll.Signature{Name: during})
 	call.Fail(cause)
-	_ = call.End() // cause is the error to tell
+	_ = call.End() // the caller reports cause instead
 }
 
-// watchDesertion ends the waits that name no rank once any rank has deserted, as a death does.
-// A receive that nothing matches is what hears the spare group fail.
-func (w *Window) watchDesertion() {
+// watchForFailure arranges for another rank's announceFailure to end the waits that name no rank, as a rank's death
+// does. It posts a receive in the spare group that no message matches, so only the group's failure completes it.
+func (w *Window) watchForFailure() {
 	r := w.comm.Recovery().Context.Receive(w.rank.Process.Self, pml.Pattern{Source: int32(w.comm.Rank()), Tag: math.MaxUint64}, nil)
 	r.Notify(progress.CompletionFunc(func(err error) {
 		r.Free()
@@ -69,7 +70,8 @@ func (w *Window) watchDesertion() {
 	}))
 }
 
-// awaitCalls lets other goroutines' operations end, so that the last fence covers them. If ctx ends, that fence fails.
+// awaitCalls waits for other goroutines' operations to end, so that the last fence covers them. If ctx ends it just
+// returns, and that fence then fails.
 func (w *Window) awaitCalls(ctx context.Context) {
 	for i := range w.members {
 		for t := w.members[i].target; t != nil && t.calls > 0; {
@@ -90,9 +92,10 @@ func (w *Window) refuseMore() {
 	}
 }
 
-const lettingGo progress.Label = "its DPU worker to let go of a window"
+const workerRelease progress.Label = "its DPU worker to let go of a window"
 
-// release frees the window, and adds its own error to cause. With a nil cause, every rank has finished with the memory.
+// release frees the window, and adds its own error to cause. A nil cause says that every rank has finished with the
+// memory.
 func (w *Window) release(ctx context.Context, cause error) error {
 	w.closeTargets()
 	w.comm.Free()
@@ -109,7 +112,7 @@ func (w *Window) release(ctx context.Context, cause error) error {
 		w.log.Close(finish)
 	}
 	if cause == nil {
-		cause = w.rank.Engine.Await(ctx, released, lettingGo)
+		cause = w.rank.Engine.Await(ctx, released, workerRelease)
 	}
 	if cause == nil {
 		return nil
@@ -129,7 +132,7 @@ func (w *Window) closeTargets() {
 	}
 }
 
-// Discard implements core.Resource. Repeats do nothing.
+// Discard implements rank.Resource. Repeats do nothing.
 func (w *Window) Discard() {
 	w.closeTargets()
 	w.freeMemory()

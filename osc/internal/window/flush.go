@@ -20,10 +20,10 @@ type Drop struct {
 	Rank, Stored, Dropped int
 }
 
-// A flush is one target's part in flushing.
+// A flush is the flush of one target, while it is under way.
 type flush struct {
 	t *target
-	// call is nil if the direct path has nothing to confirm.
+	// call is nil if there are no puts or updates to confirm.
 	call                    *call
 	puts, updates, scatters uint64
 	lastTransfer            uint64
@@ -33,7 +33,7 @@ type flush struct {
 
 func (t *target) startFlush() flush {
 	if t.w.state == closed { // the rank has closed while the caller waited
-		t.lose(btl.ErrClosed)
+		t.recordFailure(btl.ErrClosed)
 		return flush{t: t}
 	}
 	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, scatters: t.scatters.issued, lastTransfer: t.w.lastTransfer, streamed: t.stream != nil}
@@ -52,7 +52,7 @@ func (t *target) startFlush() flush {
 	return f
 }
 
-// waitDirect waits for all but appends and scatters.
+// waitDirect waits for the operations that do not go through the worker, which are all but appends and scatters.
 func (f *flush) waitDirect(ctx context.Context) (err error) {
 	t := f.t
 	if f.call != nil {
@@ -67,7 +67,8 @@ func (f *flush) waitDirect(ctx context.Context) (err error) {
 	return err
 }
 
-// confirm is finish for a flush. That has no buffer, so once ctx has ended it does not wait for a transport that cannot withdraw it.
+// confirm is like finish, for a flush. A flush uses no buffer of the caller's, so once ctx has ended, confirm does not
+// wait for a transport that cannot withdraw it.
 func (c *call) confirm(ctx context.Context) error {
 	t := c.t
 	waitErr := t.w.rank.Engine.Await(ctx, &c.Counter, t)
@@ -75,29 +76,29 @@ func (c *call) confirm(ctx context.Context) error {
 		c.Add(-t.remote.Cancel(&c.Counter) - t.w.rank.Updates.Cancel(&c.Counter))
 	}
 	if !c.Done() {
-		c.abandon(t.lose)
+		c.abandon(t.recordFailure)
 		return waitErr
 	}
-	t.lose(c.TakeErr())
+	t.recordFailure(c.TakeErr())
 	c.end()
 	return cmp.Or(t.failure, waitErr)
 }
 
-// lose records that work was lost, unless err is nil. Transports and workers tell only one
-// flush, but another goroutine's flush, or a second try, must not succeed either.
-func (t *target) lose(err error) {
+// recordFailure records that work was lost, unless err is nil. A transport or a worker reports a loss to one flush
+// only, but another goroutine's flush, or a second try, must not succeed either.
+func (t *target) recordFailure(err error) {
 	if err != nil && t.failure == nil {
 		t.failure = err
 		t.touch()
 	}
 }
 
-// wait appends to drops if appends were dropped.
+// wait waits for the whole flush. If the target has dropped appends, it adds a Drop to drops.
 func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 	t, err := f.t, f.waitDirect(ctx)
 	if f.streamed {
 		report, streamErr := t.stream.AwaitFlush(ctx, f.ticket)
-		t.lose(cmp.Or(report.Err, t.stream.Lost()))
+		t.recordFailure(cmp.Or(report.Err, t.stream.Lost()))
 		err = cmp.Or(err, streamErr)
 		if err == nil && t.failure == nil {
 			t.confirmScatters(f.scatters)
@@ -172,7 +173,7 @@ func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
 	return drops, err
 }
 
-// touchLost has the next flush report the dead ranks that this one has addressed.
+// touchLost makes the next flush report the dead ranks that this rank has addressed.
 func (w *Window) touchLost() {
 	for i := range w.members {
 		if t := w.members[i].target; t != nil && w.rank.Process.Lost(t.peer) != nil {
@@ -181,7 +182,8 @@ func (w *Window) touchLost() {
 	}
 }
 
-// flushEach reads targets before it first waits.
+// flushEach flushes all the targets at once. It has finished reading targets before it first waits, so other goroutines
+// may change that list meanwhile.
 func (w *Window) flushEach(ctx context.Context, targets []*target) (drops []Drop, first error) {
 	if r := w.rank.Engine.Trace; r != nil {
 		defer r.Begin(trace.Named("FlushAll")).End()
@@ -214,7 +216,8 @@ func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
 	return w.fence(ctx, w.comm.Group(), "Fence")
 }
 
-// fence fails on every rank if a flush fails on one: the others must not take its updates for applied.
+// fence flushes and then runs a barrier in g. If a flush fails on one rank, fence fails on all, because the others must
+// not assume that its updates were applied.
 func (w *Window) fence(ctx context.Context, g *coll.Group, name string) ([]Drop, error) {
 	call := g.Begin(ctx, coll.Signature{Name: name})
 	drops, err := w.flushAll(ctx)
@@ -227,10 +230,12 @@ func (w *Window) fence(ctx context.Context, g *coll.Group, name string) ([]Drop,
 	return drops, call.End()
 }
 
-// failCollective fails call with the error of a flush, unless that is nil. A target closes its part early only after
-// a failure, such as a death. That is the better error, and a receive from the target ends with it.
+// failCollective fails call with the error of a flush, unless that is nil.
+//
+// If the flush failed because a target had closed its part early, the real cause is an earlier failure, such as a
+// rank's death. A receive from that target ends with that cause, so the call waits for one and reports it instead.
 func (w *Window) failCollective(call *coll.Call, err error) {
-	if i := slices.IndexFunc(w.touched, (*target).gone); err != nil && i >= 0 {
+	if i := slices.IndexFunc(w.touched, (*target).closedEarly); err != nil && i >= 0 {
 		for rank := w.touched[i].rank; call.OK(); call.Wait() {
 			call.ReceiveInto(rank, func(size int) []byte { return make([]byte, size) })
 		}
@@ -238,7 +243,7 @@ func (w *Window) failCollective(call *coll.Call, err error) {
 	call.Fail(err)
 }
 
-// gone reports whether work was lost because the target had closed its part.
-func (t *target) gone() bool {
+// closedEarly reports whether work was lost because the target had closed its part.
+func (t *target) closedEarly() bool {
 	return errors.Is(t.failure, btl.ErrKeyRevoked) || errors.Is(t.failure, wire.ErrUnknownRegion)
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/rma"
 )
 
-// One call has at most maxUnderWay operations under way, or maxCopiedUnderWay if a link may have to copy them.
+// One call has at most maxUnderWay operations under way. If the link may have to copy them, the limit is
+// maxCopiedUnderWay.
 const (
 	maxUnderWay       = 1024
 	maxCopiedUnderWay = 16
@@ -58,7 +59,7 @@ func (w *Window) Gather(ctx context.Context, dst []byte, n, rank int, offs []int
 	case u.Whole():
 		return t.gather(ctx, dst, func(i int) int { return offs[i] * u.Size })
 	}
-	// Elements this large are read by gets, which could overtake updates.
+	// Elements this large are read by gets. A get could overtake earlier updates, so those have to be applied first.
 	t.calls++
 	defer t.leave()
 	if err := t.awaitUpdates(ctx); err != nil {

@@ -23,15 +23,15 @@ type group struct {
 
 var errBusyGroup = errors.New("another goroutine is in such a call")
 
-// enter checks that a call may use g, which it expects to be open or not.
-func (w *Window) enter(ctx context.Context, g *group, wantOpen bool, otherwise string) error {
+// enter checks that a call may use g. If g.open is not wantOpen, it returns complaint as the error.
+func (w *Window) enter(ctx context.Context, g *group, wantOpen bool, complaint string) error {
 	switch {
 	case w.state != open:
 		return btl.ErrClosed
 	case g.busy:
 		return errBusyGroup
 	case g.open != wantOpen:
-		return errors.New(otherwise)
+		return errors.New(complaint)
 	}
 	return progress.Err(ctx)
 }
@@ -73,7 +73,7 @@ func (w *Window) await(ctx context.Context, g *group, kind rma.SyncKind) error {
 	return w.site.Await(ctx, kind, g.sites)
 }
 
-// Post tells some ranks that they may start.
+// Post tells the origins that this rank's part is ready for them.
 func (w *Window) Post(ctx context.Context, origins []int) error {
 	if w == nil {
 		return errNil
@@ -90,7 +90,7 @@ func (w *Window) Post(ctx context.Context, origins []int) error {
 	return w.signal(&w.exposure, rma.Posted)
 }
 
-// Start waits until some ranks have posted to this one.
+// Start waits until each of the targets has called Post with this rank.
 func (w *Window) Start(ctx context.Context, targets []int) error {
 	if w == nil {
 		return errNil
@@ -145,8 +145,7 @@ func (w *Window) Wait(ctx context.Context) error {
 	if err := w.enter(ctx, &w.exposure, true, "there has been no Post"); err != nil {
 		return err
 	}
-	err := w.await(ctx, &w.exposure, rma.Completed)
-	if err != nil {
+	if err := w.await(ctx, &w.exposure, rma.Completed); err != nil {
 		return err
 	}
 	w.exposure.open = false

@@ -27,7 +27,8 @@ func (w *Window) Lock(ctx context.Context, rank int, shared bool) error {
 
 func (w *Window) lock(ctx context.Context, rank int, shared bool) error {
 	t, err := w.target(rank)
-	if err = cmp.Or(err, progress.Err(ctx)); err != nil {
+	err = cmp.Or(err, progress.Err(ctx))
+	if err != nil {
 		return err
 	}
 	if r := w.rank.Engine.Trace; r != nil {
@@ -40,7 +41,8 @@ func (w *Window) lock(ctx context.Context, rank int, shared bool) error {
 	return err
 }
 
-// takeTicket returns any of the holds that this rank has: one exclusive, or several shared and alike.
+// takeTicket removes and returns one of this rank's holds on the lock. Any will do, because there is either one
+// exclusive hold or several shared ones.
 func (t *target) takeTicket() uint64 {
 	ticket := t.tickets[len(t.tickets)-1]
 	t.tickets = t.tickets[:len(t.tickets)-1]
@@ -70,8 +72,8 @@ func (w *Window) Unlock(ctx context.Context, rank int) ([]Drop, error) {
 	return drops, err
 }
 
-// release gives a hold up. The next holder must see this one's updates, so after a flush
-// that failed, as by cancellation, a goroutine waits for them first.
+// release gives up a hold on the lock. The next holder must see this rank's updates. So if the flush has failed, for
+// example by cancellation, a goroutine waits for the updates before it releases the lock.
 func (t *target) release(ticket uint64, flushed bool) {
 	w := t.w
 	if flushed || w.state == closed {
@@ -82,7 +84,7 @@ func (t *target) release(ticket uint64, flushed bool) {
 	go func() {
 		w.rank.Engine.Lock()
 		defer w.rank.Engine.Unlock()
-		// The next flush gives the report. With the target lost there is nothing to wait for.
+		// Errors are left for the next flush to report. If the target has failed, there is nothing to wait for.
 		_ = f.waitDirect(context.Background())
 		if f.streamed {
 			t.stream.AwaitAnswer(f.ticket)
@@ -91,8 +93,8 @@ func (t *target) release(ticket uint64, flushed bool) {
 	}()
 }
 
-// LockAll takes a shared lock on every rank. It goes in rank order, or else two
-// calls could each wait behind an exclusive claim that waits for the other.
+// LockAll takes a shared lock on every rank. It goes in rank order, because otherwise two calls could deadlock, each
+// queued behind an exclusive claim that waits for the other.
 func (w *Window) LockAll(ctx context.Context) error {
 	if w == nil {
 		return errNil
@@ -134,14 +136,16 @@ func (w *Window) UnlockAll(ctx context.Context) ([]Drop, error) {
 	return drops, err
 }
 
-// Finish implements core.Resource. The rank will neither signal nor unlock any more, so nobody must wait for that.
+// Finish implements rank.Resource. This rank will neither signal nor unlock any more, so Finish ends others' waits for
+// that.
 func (w *Window) Finish() {
 	w.site.Interrupt()
 	w.releaseLocks(false)
 	w.returnLeases()
 }
 
-// releaseLocks gives up what is still held at Close, so that ranks that wait for it can get there too.
+// releaseLocks gives up the locks that are still held at Close, so that the ranks that wait for them can reach Close
+// too.
 func (w *Window) releaseLocks(flushed bool) {
 	for i := range w.members {
 		for t := w.members[i].target; t != nil && len(t.tickets) > 0; {

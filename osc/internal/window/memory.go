@@ -9,17 +9,18 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
-// A closed window's mappings are retired at once, which frees their pages. Their addresses are given back once nothing can
-// use them: no peer, no worker, and no operation that bypasses the lock. For those of a slice that the application
-// has had, see shm.CreateLendable.
+// A closed window's mappings are retired at once: their pages are freed and replaced by zeros. Their addresses are
+// unmapped only once nothing can use them, which means no peer, no worker and no operation that bypasses the lock. If
+// the application has had a slice of them, shm.CreateLendable says what happens.
 
-// A fate says what becomes of the addresses of this rank's part. It changes at most once.
+// A fate says what becomes of the addresses of this rank's part: either Local hands them to the application, or Close
+// unmaps them. The two can race, so the fate is decided atomically, and only once.
 type fate struct{ atomic.Uint32 }
 
 const (
 	undecided uint32 = iota
 	handedOut
-	givenBack
+	unmapped
 )
 
 // choose decides the fate unless that has been done, and reports whether it is the one wanted.
@@ -60,7 +61,9 @@ func (w *Window) allocate(o Options) (memory btl.Memory, err error) {
 func (t *target) publish(mapped []byte) {
 	w := t.w
 	if t.peer == w.rank.Process.Self && w.segment == nil {
-		return // Close cannot wait for such an operation, and must not leave one at work on the caller's slice
+		// This is the caller's own slice, which nothing may touch after Close. Close can wait only for operations
+		// that take the lock.
+		return
 	}
 	t.part = &mapped
 	if t.peer == w.rank.Process.Self {
@@ -78,19 +81,19 @@ func (t *target) closeRemote() {
 	t.remote, t.part = nil, nil
 }
 
-// returnLeases lets go of the parts that are not mapped. Their owners close as soon as every rank has finished,
-// and would fail if this one were then slow to answer. A later operation reaches its target anew.
+// returnLeases closes the remote keys of the parts that are not mapped. Their owners close those parts as soon as every
+// rank has finished, and would fail if this rank were slow to answer then. A later operation opens the key again.
 func (w *Window) returnLeases() {
 	for i := range w.members {
 		if t := w.members[i].target; t != nil && t.part == nil && t.calls == 0 && !t.puts.open() && !t.updates.open() {
-			t.closeLanes()
+			t.closeRemotes()
 		}
 	}
 	w.rank.Engine.Push()
 }
 
-// takeBack puts this rank's part out of everybody's reach after the failure cause, and returns the error to tell.
-// released is done once the worker has let go. Retiring a segment cuts off those who map it.
+// takeBack revokes all access to this rank's part after the failure cause, and returns the error to report. released is
+// done once the worker has stopped using the part. Ranks that map it are cut off by retiring the segment.
 func (w *Window) takeBack(cause error, released *progress.Counter) error {
 	if w.region == nil {
 		return cause
@@ -111,7 +114,8 @@ func (w *Window) retireSegment() {
 	}
 }
 
-// retireUnlessReading does not put zeros in the place of a record that a queue's consumer is reading. That calls it again.
+// retireUnlessReading retires the segment, unless a queue's consumer is reading a record in it, which must not turn
+// into zeros. In that case Backing.EndRead calls it again.
 func (w *Window) retireUnlessReading() {
 	if w.retiring != nil && !w.reading {
 		w.retiring.Retire()
@@ -119,7 +123,7 @@ func (w *Window) retireUnlessReading() {
 	}
 }
 
-// freeMemory is for when the worker has let go. Repeats do nothing.
+// freeMemory frees this rank's part, once the worker has stopped using it. Repeats do nothing.
 func (w *Window) freeMemory() {
 	if w.region != nil {
 		w.region.Close()
@@ -130,10 +134,10 @@ func (w *Window) freeMemory() {
 	w.retireSegment()
 	segment, part := w.segment, w.ownPart
 	w.segment, w.ownPart = nil, nil
-	giveBack := func(inUse error) { segment.Free(part, inUse != nil || !w.fate.choose(givenBack)) }
+	unmap := func(inUse error) { segment.Free(part, inUse != nil || !w.fate.choose(unmapped)) }
 	if w.region == nil {
-		giveBack(nil)
+		unmap(nil)
 	} else {
-		w.region.Revoke(giveBack)
+		w.region.Revoke(unmap)
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// A nic makes all of a window's updates with one transport's own atomics, also those to
-// this rank and its neighbours: a network card's atomics are not atomic against a CPU's.
+// A nic makes all of a window's updates with one transport's own atomics. That includes updates to this rank and to
+// others on its host, because a network card's atomics are not atomic against a CPU's.
 type nic struct {
 	transport *bml.Transport
 	rounds    pool.Pool[round]
@@ -29,7 +29,7 @@ const roundSize = 64
 type round [roundSize]struct {
 	at                    int
 	operand, guess, found uint64
-	settled               bool
+	applied               bool
 }
 
 // agreeOnNIC sets w.nic on every rank or on none.
@@ -77,7 +77,7 @@ func (w *Window) reachesAll(transport *bml.Transport, peers []btl.PeerID) bool {
 	return true
 }
 
-// reachByNIC is reach for an update.
+// reachByNIC is like reach, and also opens the target's key for the NIC's atomics.
 func (w *Window) reachByNIC(ctx context.Context, rank int) (t *target, err error) {
 	t, err = w.reach(ctx, rank)
 	if err == nil && t.atomics == nil && t.m.Len > 0 {
@@ -86,8 +86,9 @@ func (w *Window) reachByNIC(ctx context.Context, rank int) (t *target, err error
 	return t, err
 }
 
-// updateByNIC combines n elements of src into those from off on, or into those at offs, and stores the previous
-// ones in old if that is not nil. It takes the lock. Returning only when all is applied keeps updates in order.
+// updateByNIC combines n elements of src into those from off on, or into those at offs, and stores the previous ones in
+// old if that is not nil. It takes the lock. It returns only when everything has been applied, which keeps updates in
+// order.
 func (w *Window) updateByNIC(ctx context.Context, u datatype.Update, src, old []byte, n, rank, off int, offs []int) error {
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()
@@ -108,7 +109,7 @@ func (w *Window) updateByNIC(ctx context.Context, u datatype.Update, src, old []
 			if offs != nil {
 				index = offs[first+i]
 			}
-			e.at, e.operand, e.guess, e.settled = index*u.Size, 0, 0, false
+			e.at, e.operand, e.guess, e.applied = index*u.Size, 0, 0, false
 			if u.Op != datatype.NoOp {
 				e.operand = datatype.Bits(src[(first+i)*u.Size:][:u.Size])
 			}
@@ -124,7 +125,8 @@ func (w *Window) updateByNIC(ctx context.Context, u datatype.Update, src, old []
 	return nil
 }
 
-// distinct returns how many leading offsets differ: the operations of one round are unordered.
+// distinct returns the length of the longest prefix of offs without a repeat. A round must not update an element twice,
+// because its operations are unordered.
 func distinct(offs []int) int {
 	for i, off := range offs {
 		if slices.Contains(offs[:i], off) {
@@ -139,7 +141,7 @@ func (r *round) apply(ctx context.Context, c *call, u datatype.Update, count int
 	a, native := c.t.wordAtomic(u, 0)
 	for left := count; left > 0; {
 		for i := range count {
-			if e := &r[i]; !e.settled {
+			if e := &r[i]; !e.applied {
 				a.Operand = e.operand
 				if !native {
 					a.Op, a.Compare, a.Operand = btl.AtomicCompareSwap, e.guess, combined(u, e.guess, e.operand)
@@ -151,8 +153,8 @@ func (r *round) apply(ctx context.Context, c *call, u datatype.Update, count int
 			return err
 		}
 		for i := range count {
-			if e := &r[i]; !e.settled && (native || e.found == e.guess) {
-				e.settled = true
+			if e := &r[i]; !e.applied && (native || e.found == e.guess) {
+				e.applied = true
 				left--
 			} else {
 				e.guess = e.found
@@ -176,7 +178,7 @@ func (c *call) atomicByNIC(a btl.Atomic, at int, old *uint64) {
 	c.t.atomics.Atomic(a, at, old, c.next())
 }
 
-// compareSwapByNIC takes the lock.
+// compareSwapByNIC is CompareSwap with the NIC's atomics. It takes the lock.
 func (w *Window) compareSwapByNIC(ctx context.Context, expected, next, found []byte, rank, at int) error {
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()

@@ -12,7 +12,8 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A notification is an empty message on the window's communicator, whose note is the number of elements put.
+// A notification is an ordinary message on the window's private communicator. It has the caller's tag, and its body is
+// one int: the number of elements put.
 
 // anySource and anyTag are those of package mpi.
 const (
@@ -27,7 +28,7 @@ type Notification struct {
 
 func badTag(tag int) error { return fmt.Errorf("tag %d is negative", tag) }
 
-// PutNotify is Put, Flush, and then a notification.
+// PutNotify puts, flushes, and then sends a notification.
 func (w *Window) PutNotify(ctx context.Context, src []byte, n, rank, off, tag int) ([]Drop, error) {
 	if tag < 0 {
 		return nil, badTag(tag)
@@ -62,7 +63,8 @@ func (w *Window) WaitNotify(ctx context.Context, source, tag int) (Notification,
 		return Notification{Source: noRank, Tag: anyTag}, nil
 	}
 	peer, pattern, err := w.pattern(source, tag)
-	if err = cmp.Or(err, progress.Err(ctx)); err != nil {
+	err = cmp.Or(err, progress.Err(ctx))
+	if err != nil {
 		return Notification{}, err
 	}
 	w.rank.Engine.Lock()

@@ -24,7 +24,7 @@ type Options struct {
 	// With Borrow set the part is Memory, and otherwise it is allocated.
 	Borrow bool
 	Memory []byte
-	// NICAtomics asks for a nic.
+	// NICAtomics asks for updates to use the network's own atomics.
 	NICAtomics bool
 }
 
@@ -32,24 +32,25 @@ type Options struct {
 type description struct {
 	summary
 	key, workerAddress []byte
-	// note is the name of the element type or, if Failed, the error.
-	note []byte
+	// text is the name of the element type or, if Failed, the error.
+	text []byte
 }
 
+// A summary is the part of a description that has a fixed size.
 type summary struct {
-	// Bereaved says that the failure was a peer's.
-	Failed, Bereaved, WantsNIC bool
-	Layout                     uint32
-	Len                        int64
-	Log                        client.Target
-	Site                       uint64
-	KeyLen, AddressLen         uint32
+	// PeerFailed says that the rank has failed because one of its peers did.
+	Failed, PeerFailed, WantsNIC bool
+	Layout                       uint32
+	Len                          int64
+	Log                          client.Target
+	Site                         uint64
+	KeyLen, AddressLen           uint32
 }
 
 func (d *description) bytes() []byte {
 	d.KeyLen, d.AddressLen = uint32(len(d.key)), uint32(len(d.workerAddress))
 	b, _ := binary.Append(nil, binary.LittleEndian, d.summary) // cannot fail for fixed-size fields
-	return append(append(append(b, d.key...), d.workerAddress...), d.note...)
+	return append(append(append(b, d.key...), d.workerAddress...), d.text...)
 }
 
 func (d *description) parse(b []byte) error {
@@ -58,14 +59,14 @@ func (d *description) parse(b []byte) error {
 	if err != nil || int(d.KeyLen)+int(d.AddressLen) > len(b) {
 		return fmt.Errorf("%w: bad description of a window", btl.ErrProtocol)
 	}
-	d.key, d.workerAddress, d.note = b[:d.KeyLen], b[d.KeyLen:][:d.AddressLen], b[d.KeyLen:][d.AddressLen:]
+	d.key, d.workerAddress, d.text = b[:d.KeyLen], b[d.KeyLen:][:d.AddressLen], b[d.KeyLen:][d.AddressLen:]
 	return nil
 }
 
 const openingCall = "opening a window"
 
-// Open creates a window. Every rank sets its part up first and then hears of the
-// others', so one exchange settles both success and that the window is ready.
+// Open creates a window. Every rank sets up its own part before the ranks exchange descriptions. That one exchange
+// therefore tells each rank both that all have succeeded and that all parts are ready.
 func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 	w := &Window{rank: parent.Owner(), engine: parent.Owner().Engine, typ: o.Type}
 	w.rank.Engine.Lock()
@@ -80,27 +81,27 @@ func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 	var ownErr error
 	if call.OK() {
 		if mine, ownErr = w.setUp(ctx, parent, o); ownErr != nil {
-			mine = description{summary: summary{Failed: true, Bereaved: errors.Is(ownErr, btl.ErrPeerFailed)}, note: []byte(ownErr.Error())}
+			mine = description{summary: summary{Failed: true, PeerFailed: errors.Is(ownErr, btl.ErrPeerFailed)}, text: []byte(ownErr.Error())}
 		}
 	}
 	blobs := coll.Exchange(call, mine.bytes())
-	// unshared is a failure that other ranks may not have had.
-	unshared := call.End()
-	err := cmp.Or(ownErr, unshared)
+	// localErr is a failure that the other ranks may not have seen, so they have to be told of it.
+	localErr := call.End()
+	err := cmp.Or(ownErr, localErr)
 	if err == nil {
-		err = w.meet(blobs, parent.Rank())
+		err = w.readDescriptions(blobs, parent.Rank())
 	}
 	if err == nil {
-		unshared = w.agreeOnNIC(ctx, parent)
-		err = unshared
+		localErr = w.agreeOnNIC(ctx, parent)
+		err = localErr
 	}
-	if unshared != nil {
-		w.desert(openingCall, unshared)
+	if localErr != nil {
+		w.announceFailure(openingCall, localErr)
 	}
 	if err != nil {
 		return nil, w.release(ctx, err)
 	}
-	w.watchDesertion()
+	w.watchForFailure()
 	return w, nil
 }
 
@@ -123,11 +124,11 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	}
 	return description{
 		summary: summary{WantsNIC: o.NICAtomics, Layout: o.Type.Layout, Len: int64(o.Len), Log: w.log.Target, Site: w.site.ID},
-		key:     w.region.Key, workerAddress: w.log.WorkerAddress(), note: []byte(o.Type.Name),
+		key:     w.region.Key, workerAddress: w.log.WorkerAddress(), text: []byte(o.Type.Name),
 	}, nil
 }
 
-// A setUpError is another rank's.
+// A setUpError is the error with which another rank has failed to set up its part.
 type setUpError struct {
 	text       string
 	peerFailed bool
@@ -137,8 +138,8 @@ func (e setUpError) Error() string { return e.text }
 
 func (e setUpError) Is(target error) bool { return e.peerFailed && target == btl.ErrPeerFailed }
 
-// meet takes in the ranks' descriptions.
-func (w *Window) meet(blobs [][]byte, self int) error {
+// readDescriptions fills w.members. It fails if any rank has failed, or if the element types differ.
+func (w *Window) readDescriptions(blobs [][]byte, self int) error {
 	w.members = make([]member, len(blobs))
 	var mismatch error
 	for rank, blob := range blobs {
@@ -147,10 +148,10 @@ func (w *Window) meet(blobs [][]byte, self int) error {
 			return err
 		}
 		if m.Failed {
-			return fmt.Errorf("on rank %d: %w", rank, setUpError{string(m.note), m.Bereaved})
+			return fmt.Errorf("on rank %d: %w", rank, setUpError{string(m.text), m.PeerFailed})
 		}
 		if m.Layout != w.typ.Layout && mismatch == nil {
-			mismatch = fmt.Errorf("ranks disagree on the element type: rank %d has %s, rank %d has %s", self, w.typ.Name, rank, m.note)
+			mismatch = fmt.Errorf("ranks disagree on the element type: rank %d has %s, rank %d has %s", self, w.typ.Name, rank, m.text)
 		}
 	}
 	return mismatch

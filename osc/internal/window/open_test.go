@@ -12,10 +12,10 @@ import (
 )
 
 func TestAnotherRanksLossOfItsWorkerIsAPeerFailure(t *testing.T) {
-	for _, bereaved := range []bool{true, false} {
-		theirs := description{summary: summary{Failed: true, Bereaved: bereaved}, note: []byte("the cause")}
-		err := (&Window{rank: &rank.Rank{Process: new(bml.Process)}}).meet([][]byte{theirs.bytes()}, 1)
+	for _, peerFailed := range []bool{true, false} {
+		theirs := description{summary: summary{Failed: true, PeerFailed: peerFailed}, text: []byte("the cause")}
+		err := (&Window{rank: &rank.Rank{Process: new(bml.Process)}}).readDescriptions([][]byte{theirs.bytes()}, 1)
 		assert.EqualError(t, err, "on rank 0: the cause")
-		assert.Equal(t, bereaved, errors.Is(err, btl.ErrPeerFailed))
+		assert.Equal(t, peerFailed, errors.Is(err, btl.ErrPeerFailed))
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 // An order is what a target has under way that a later update must not overtake.
 type order struct {
-	scatters epoch
+	scatters opCount
 	// lastUpdate is the number, among the target's updates, of the latest one that has a place in the order.
 	lastUpdate uint64
 }

@@ -11,7 +11,7 @@ import (
 type Request struct {
 	w        *Window
 	transfer *transfer
-	// number is the transfer's, until that has been waited for.
+	// number equals transfer.number until the request has been waited for, after which the transfer is reused.
 	number uint64
 }
 
@@ -74,7 +74,7 @@ func (t *target) beginTransfer() *transfer {
 	return x
 }
 
-// request returns the result at once if there is one.
+// request returns the transfer's Request or, if it has finished already, its result.
 func (x *transfer) request() (Request, error) {
 	if !x.pending {
 		return Request{}, x.free()
@@ -86,7 +86,7 @@ func (x *transfer) request() (Request, error) {
 
 // Complete implements btl.Completion.
 func (x *transfer) Complete(err error) {
-	x.t.lose(err) // the caller may flush instead of waiting
+	x.t.recordFailure(err) // the caller may flush instead of waiting
 	x.end(err)
 }
 
@@ -117,7 +117,7 @@ func (x *transfer) free() error {
 	return err
 }
 
-// awaitTransfers waits for those numbered up to last.
+// awaitTransfers waits for the transfers whose numbers are at most last.
 func (t *target) awaitTransfers(ctx context.Context, last uint64) error {
 	for t.oldest != nil && t.oldest.number <= last {
 		if err := t.w.rank.Engine.Wait(ctx, &t.finished, t); err != nil {

@@ -33,7 +33,7 @@ type blocks struct {
 func (b *blocks) local(i int) []byte { return b.buf[i*b.Local:][:b.Len] }
 func (b *blocks) remote(i int) int   { return b.at + i*b.Remote }
 
-// blocks is span for strides through buf, which holds n elements.
+// blocks checks strides against a rank's part and against buf, which holds n elements, and converts them to bytes.
 func (w *Window) blocks(buf []byte, n, rank, off int, s Strides) (*member, blocks, error) {
 	m, err := w.span(rank, off, 0)
 	switch {

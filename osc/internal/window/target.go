@@ -2,7 +2,6 @@ package window
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -12,7 +11,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 )
 
-// A target is a member that this rank has addressed. Its two paths are set up on first use.
+// A target is a member that this rank has addressed. Its remote and its stream are each opened on first use.
 type target struct {
 	w    *Window
 	m    *member
@@ -21,37 +20,39 @@ type target struct {
 
 	remote *bml.Remote
 	stream *client.Stream
-	// part is what m.mapped holds, for as long as remote is open. viewed says that the application has had it.
+	// part is the mapped memory that m.mapped points to, for as long as remote is open. viewed says that View has given
+	// it to the application.
 	part   *[]byte
 	viewed bool
-	// atomics is the lane of the window's nic.
+	// atomics reaches the part through the window's nic.
 	atomics *amrdma.Remote
-	// calls counts those under way. Close waits for them, and remote is closed only after the last.
+	// calls counts the calls under way on the target. Close waits for them, and remote is closed only after the last.
 	calls int
 	// oldest and newest are the ends of the list of pending transfers.
 	oldest, newest *transfer
 	// finished is broadcast when a transfer ends, and during Close when a call does.
 	finished progress.Signal
 
-	// tickets has one for each hold that this rank has on the target's lock.
+	// tickets has a ticket for each hold that this rank has on the target's lock.
 	tickets []uint64
 	shared  bool
 
-	puts, updates epoch
+	puts, updates opCount
 	touched       bool
 	order
 	// failure is why some work was lost. Every later flush returns it.
 	failure error
 }
 
-// An epoch counts the operations of one kind that have been issued, and that a flush has confirmed.
-type epoch struct {
+// An opCount counts the operations of one kind that have been issued, and that a flush has confirmed.
+type opCount struct {
 	issued, confirmed uint64
 }
 
-func (e *epoch) open() bool { return e.issued != e.confirmed }
+func (e *opCount) open() bool { return e.issued != e.confirmed }
 
-// target needs the lock, like all that follows.
+// target returns a rank's target, unless the window is closing. The caller holds the lock, as for all methods of a
+// target.
 func (w *Window) target(rank int) (*target, error) {
 	if w.state != open {
 		return nil, btl.ErrClosed
@@ -87,7 +88,8 @@ func (w *Window) reach(ctx context.Context, rank int) (*target, error) {
 	return t, progress.Err(ctx)
 }
 
-// PeerFailed implements core.Resource. A dead rank's pages are still there, but using them is an error.
+// PeerFailed implements rank.Resource. A dead rank's part is still mapped, so this turns off the fast path to it, and
+// the slow path reports the failure.
 func (w *Window) PeerFailed(peer btl.PeerID, err error) {
 	for i := range w.members {
 		if t := w.members[i].target; t != nil && (peer == bml.Everyone || t.peer == peer) {
@@ -110,7 +112,7 @@ func (t *target) touch() {
 	}
 }
 
-// withdrawTransfers ends those that a failed Close has left pending, as far as the transport allows.
+// withdrawTransfers cancels the transfers that a failed Close has left pending, as far as the transport allows.
 func (t *target) withdrawTransfers() {
 	for x := t.oldest; x != nil; {
 		newer := x.newer
@@ -126,12 +128,12 @@ func (t *target) close() {
 		t.stream.Close()
 	}
 	if t.calls == 0 {
-		t.closeLanes()
+		t.closeRemotes()
 	}
 }
 
-// closeLanes needs t.calls to be zero.
-func (t *target) closeLanes() {
+// closeRemotes closes the target's keys. No call may be under way.
+func (t *target) closeRemotes() {
 	if t.remote != nil {
 		t.closeRemote()
 	}
@@ -147,69 +149,3 @@ func (t *target) String() string {
 
 // TracePeer implements trace.Peered.
 func (t *target) TracePeer() int64 { return int64(t.peer) }
-
-// A call is the completion of the operations that one method starts on a target.
-type call struct {
-	progress.Counter
-	t *target
-	// word and bytes receive small results, so that the caller's variables can stay on its stack.
-	word  uint64
-	bytes [8]byte
-}
-
-func (t *target) begin() *call {
-	c := t.w.calls.Get()
-	c.t = t
-	t.calls++
-	return c
-}
-
-// next announces one more operation, and returns its completion.
-func (c *call) next() btl.Completion {
-	c.Add(1)
-	return &c.Counter
-}
-
-// wait waits for the operations. If ctx ends it withdraws what it can and waits for the rest,
-// so that no buffer is touched afterwards.
-func (c *call) wait(ctx context.Context) error {
-	rank := c.t.w.rank
-	err := rank.Engine.Await(ctx, &c.Counter, c.t)
-	if err != nil {
-		c.Add(-c.t.remote.Cancel(&c.Counter) - rank.Updates.Cancel(&c.Counter))
-		_ = rank.Engine.Await(context.Background(), &c.Counter, c.t) // fails only if the rank closes, which ends them too
-	}
-	opErr := c.TakeErr()
-	if opErr != nil && errors.Is(opErr, btl.ErrKeyRevoked) {
-		c.t.lose(opErr) // the target may have done its part of the last fence before it gave up
-	}
-	if err == nil {
-		return opErr
-	}
-	return err
-}
-
-func (c *call) end() {
-	t := c.t
-	t.leave()
-	if c.Done() {
-		t.w.calls.Put(c)
-	}
-}
-
-// leave ends what counted itself in t.calls.
-func (t *target) leave() {
-	t.calls--
-	if t.w.state != open {
-		t.finished.Broadcast()
-		if t.w.state == closed {
-			t.close()
-		}
-	}
-}
-
-// finish is wait and then end.
-func (c *call) finish(ctx context.Context) error {
-	defer c.end()
-	return c.wait(ctx)
-}

@@ -1,7 +1,12 @@
-// Package window implements one-sided windows on bytes. Package osc gives them their types.
+// Package window implements the one-sided windows of package osc on bytes. Package osc adds the element types, and
+// package queue builds its queues on a Backing.
 //
-// Exported methods take the rank's lock themselves, and fail on a nil window.
-// Operations on mapped memory need no lock at all.
+// An operation takes one of three paths. If the target's part is mapped into this process, it is a load or a store.
+// Otherwise puts and gets go through package bml, and updates and locks through package rma. Appends and scatters go to
+// the target's DPU worker, through package client.
+//
+// A Window's exported methods take the rank's lock themselves, and fail on a nil window. Operations on mapped memory
+// need no lock at all.
 package window
 
 import (
@@ -29,21 +34,22 @@ var errNil = errors.New("nil window")
 // A Window is one rank's view of a window.
 type Window struct {
 	rank *rank.Rank
-	// engine is the rank's, two loads nearer.
+	// engine is rank.Engine. Having it here saves Append a load.
 	engine *progress.Engine
 	// comm is private to the window.
 	comm *rank.Comm
 	typ  *datatype.Type
 
 	local []byte
-	// segment backs local, unless that is the caller's or empty.
+	// segment is the shared memory behind local. It is nil if local is the caller's slice, or empty.
 	segment *shm.Segment
-	// retiring is the segment while its retirement waits for reading.
+	// retiring is the segment while it waits to be retired, because reading is set.
 	retiring *shm.Segment
 	// reading says that a queue's consumer is reading local, without the lock.
 	reading bool
-	fate    fate
-	// ownPart is the part of the target that is this rank, if it has been addressed.
+	// fate says whether the application has had local.
+	fate fate
+	// ownPart is target.part for this rank itself, once it has been the target of an operation.
 	ownPart *[]byte
 	region  *bml.Region
 	log     *client.Log
@@ -82,8 +88,9 @@ const (
 // A member is what every rank knows of one rank's part.
 type member struct {
 	description
-	// mapped is the part in this address space, once known, while it may be used without the lock.
-	// Its user keeps the pointer alive until it has finished, or Close could unmap the part under it.
+	// mapped is the part in this address space. It is nil until the first operation has mapped the part, and whenever
+	// it may not be used without the lock. Its user has to keep the pointer alive until it has finished, or Close could
+	// unmap the part meanwhile.
 	mapped atomic.Pointer[[]byte]
 	// unflushed says that a flush has to take the lock.
 	unflushed atomic.Bool
@@ -94,7 +101,8 @@ type member struct {
 	appending *client.Stream
 }
 
-// stillMapped is for after a read without the lock. If it is false, Close may have put zeros in the part's place meanwhile.
+// stillMapped reports whether a read without the lock was valid. If it was not, Close may have replaced the part by
+// zeros during the read.
 func (m *member) stillMapped(part *[]byte) bool { return m.mapped.Load() == part }
 
 // ErrNotMapped means that a rank's part does not lie in this address space.
@@ -142,7 +150,7 @@ func (w *Window) lockOpen() error {
 	return nil
 }
 
-// member returns nil, and no error, for noRank.
+// member returns the member with a rank. For noRank it returns nil and no error.
 func (w *Window) member(rank int) (*member, error) {
 	if m := w.at(rank); m != nil {
 		return m, nil
@@ -150,7 +158,8 @@ func (w *Window) member(rank int) (*member, error) {
 	return nil, w.noMember(rank)
 }
 
-// at is member without the reason. It and quick are inlined into the fast paths, which leave all errors to the slow ones.
+// at is like member, but returns no error. It and quick are inlined into the fast paths, which leave all errors to the
+// slow paths.
 func (w *Window) at(rank int) *member {
 	if w == nil || uint(rank) >= uint(len(w.members)) {
 		return nil
@@ -158,7 +167,8 @@ func (w *Window) at(rank int) *member {
 	return &w.members[rank]
 }
 
-// quick returns the part of m, which may be nil, if n elements at an offset in it can be used without the lock.
+// quick returns m's mapped part if n elements at an offset in it can be used without the lock, and otherwise nil. m may
+// be nil.
 func (m *member) quick(off, n int) *[]byte {
 	if m == nil || off < 0 || n > int(m.Len)-off {
 		return nil
@@ -177,7 +187,7 @@ func (w *Window) noMember(rank int) error {
 	return err
 }
 
-// span is member for an access to n elements at an offset.
+// span is like member, and also checks that n elements at an offset lie within the member's part.
 func (w *Window) span(rank, off, n int) (*member, error) {
 	m, err := w.member(rank)
 	if m != nil && (off < 0 || n > int(m.Len)-off) {

@@ -2,7 +2,7 @@
 //
 // It writes its worker's address to standard output, behind a 64-bit length, and reads from standard
 // input a struct target and the DPU worker's address. Then it sends requests, and exits with status 0
-// if each got the reply that it should. The host checks its memory.
+// if each got the reply that it should. The client checks its memory.
 
 #include <stdint.h>
 #include <stdio.h>
@@ -135,7 +135,7 @@ int main(void) {
 	connect_to(&l, address);
 	connect_to(&stranger, address);
 
-	// A worker that the host has not admitted is not heard.
+	// A worker that the client has not admitted is not heard.
 	struct header append = {target.client, APPEND, 0, {target.tail_address, target.tail_key, target.data_key}};
 	ucp_request_param_t plain = {0};
 	request(stranger, append, 40, "stranger", 8);

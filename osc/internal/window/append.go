@@ -2,16 +2,14 @@ package window
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
-	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// stream returns a target whose stream is open. The caller leaves it.
+// stream returns a target whose stream is open. It counts the caller in t.calls, so the caller has to call t.leave.
 func (w *Window) stream(rank int) (*target, error) {
 	t, err := w.target(rank)
 	if err != nil {
@@ -35,8 +33,8 @@ func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 	return w.append(ctx, record, rank, false)
 }
 
-// append copies the record into the open pack. Every other way out is a last call,
-// so that it need keep nothing on the stack. checked says that ctx has not ended.
+// append is the fast path, which copies the record into the open pack. Every other case ends in a tail call, so that no
+// value has to be saved on the stack. checked says that ctx is known not to have ended.
 func (w *Window) append(ctx context.Context, record []byte, rank int, checked bool) error {
 	if !checked && !progress.Endless(ctx) {
 		return w.checkAndAppend(ctx, record, rank)
@@ -85,54 +83,6 @@ func (w *Window) appendSlowly(ctx context.Context, record []byte, rank int, lock
 	defer t.leave()
 	t.m.appending = t.stream
 	return t.stream.Append(ctx, record)
-}
-
-// Scatter has a rank's worker combine the n elements of src into the elements with the given offsets.
-func (w *Window) Scatter(ctx context.Context, src []byte, n, rank int, offs []int, op datatype.Op) error {
-	m, err := w.updateSpan(rank, 0, 0, op)
-	if m == nil {
-		return err
-	}
-	if err := m.checkOffsets(offs, n); err != nil {
-		return err
-	}
-	if err := progress.Err(ctx); err != nil {
-		return err
-	}
-	if w.nic != nil {
-		return w.updateByNIC(ctx, w.typ.Update(op), src, nil, n, rank, 0, offs)
-	}
-	w.rank.Engine.Lock()
-	defer w.rank.Engine.Unlock()
-	t, err := w.stream(rank)
-	if err != nil {
-		return err
-	}
-	defer t.leave()
-	if t.updatesUnderWay() {
-		if err := t.awaitUpdates(ctx); err != nil {
-			return err
-		}
-	}
-	err = t.stream.Scatter(ctx, w.typ.Update(op), src, offs)
-	t.issuedScatter() // only now, because a flush during the call has not covered all of it
-	return err
-}
-
-func (m *member) checkOffsets(offs []int, n int) error {
-	if n != len(offs) {
-		return fmt.Errorf("%d values for %d offsets", n, len(offs))
-	}
-	rest, size := offs, uint(m.Len)
-	for len(rest) >= 4 && uint(rest[0]) < size && uint(rest[1]) < size && uint(rest[2]) < size && uint(rest[3]) < size {
-		rest = rest[4:]
-	}
-	for _, off := range rest {
-		if uint(off) >= size {
-			return m.rangeError(off, 1)
-		}
-	}
-	return nil
 }
 
 // Appended returns this rank's part up to its tail.

@@ -11,10 +11,10 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-type kind uint8
+type updateKind uint8
 
 const (
-	accumulate kind = iota + 1
+	accumulate updateKind = iota + 1
 	fetchAccumulate
 	compareSwap
 	scatter
@@ -22,29 +22,30 @@ const (
 	gather
 )
 
-// docs/wire-formats.md has the layouts.
+// The sizes of the headers of a request and of its reply. docs/wire-formats.md has the layouts.
 const (
-	requestSize = 48
-	replySize   = 16
+	updateSize = 48
+	replySize  = 16
 )
 
-// A Updater is one process's end of the protocol. It runs under the process's lock.
+// An Updater is one process's end of the update protocol. It runs under the process's lock.
 type Updater struct {
 	process *bml.Process
 	pending pool.Table[pending]
 }
 
+// A pending is a request that waits for its reply.
 type pending struct {
 	peer   btl.PeerID
 	result []byte
 	done   btl.Completion
 }
 
-// NewUpdater installs the service on a process that has not started.
+// NewUpdater installs an Updater on a process that has not started.
 func NewUpdater(process *bml.Process) *Updater {
 	s := &Updater{process: process}
 	process.Handle(tags.UpdateRequest, s.serve)
-	process.Handle(tags.UpdateReply, s.settle)
+	process.Handle(tags.UpdateReply, s.handleReply)
 	process.OnFailure(func(peer btl.PeerID, err error) {
 		for id, p := range s.pending.All() {
 			if peer == bml.Everyone || p.peer == peer {
@@ -57,17 +58,17 @@ func NewUpdater(process *bml.Process) *Updater {
 }
 
 // MaxUpdate returns the most data that one call may carry to r, or ask of it.
-func MaxUpdate(r *bml.Remote) int { return r.Peer.MaxMessage() - requestSize }
+func MaxUpdate(r *bml.Remote) int { return r.Peer.MaxMessage() - updateSize }
 
-// Accumulate combines src into the region at offset. Only a later Flush confirms it.
-// The data is copied, so the caller waits for the link to be idle between calls.
+// Accumulate combines src into the region at offset. Only a later Flush confirms it. The link copies data that it
+// cannot send at once, so the caller should wait for it to be idle between calls.
 func (s *Updater) Accumulate(r *bml.Remote, u datatype.Update, offset int, src []byte) {
-	s.send(r, request{kind: accumulate, update: u, offset: offset, length: len(src), data: src}, nil, nil)
+	s.send(r, updateRequest{kind: accumulate, update: u, offset: offset, length: len(src), data: src}, nil, nil)
 }
 
-// FetchAccumulate is Accumulate that completes with the previous contents in old. Under NoOp, src may be nil.
+// FetchAccumulate is like Accumulate, and completes once old holds the previous contents. Under NoOp, src may be nil.
 func (s *Updater) FetchAccumulate(r *bml.Remote, u datatype.Update, offset int, src, old []byte, done btl.Completion) {
-	s.send(r, request{kind: fetchAccumulate, update: u, offset: offset, length: len(old), data: src}, old, done)
+	s.send(r, updateRequest{kind: fetchAccumulate, update: u, offset: offset, length: len(old), data: src}, old, done)
 }
 
 // CompareSwap replaces the word of len(old) bytes at offset with next if it holds expected.
@@ -76,27 +77,27 @@ func (s *Updater) CompareSwap(r *bml.Remote, offset int, expected, next uint64, 
 	binary.LittleEndian.PutUint64(operands[:], expected)
 	binary.LittleEndian.PutUint64(operands[8:], next)
 	u := datatype.Update{Op: datatype.Replace, Size: len(old)}
-	s.send(r, request{kind: compareSwap, update: u, offset: offset, length: len(old), data: operands[:]}, old, done)
+	s.send(r, updateRequest{kind: compareSwap, update: u, offset: offset, length: len(old), data: operands[:]}, old, done)
 }
 
 // Scatter applies a batch of entries (see datatype.Update.Scatter), which is copied.
 func (s *Updater) Scatter(r *bml.Remote, u datatype.Update, entries []byte, done btl.Completion) {
-	s.send(r, request{kind: scatter, update: u, data: entries}, nil, done)
+	s.send(r, updateRequest{kind: scatter, update: u, data: entries}, nil, done)
 }
 
-// Gather completes with the element at the byte offset at(i) as the i-th of dst. u.Op must be NoOp.
+// Gather reads the element at the byte offset at(i) into the i-th element of dst, for every i. u.Op must be NoOp.
 func (s *Updater) Gather(r *bml.Remote, u datatype.Update, dst []byte, at func(i int) int, done btl.Completion) {
 	offsets := pool.NewBuffer(len(dst) / u.Size * datatype.OffsetSize)
 	defer offsets.Free()
 	for i := range len(dst) / u.Size {
 		binary.LittleEndian.PutUint64(offsets.Bytes[i*datatype.OffsetSize:], uint64(at(i)))
 	}
-	s.send(r, request{kind: gather, update: u, length: len(dst), data: offsets.Bytes}, dst, done)
+	s.send(r, updateRequest{kind: gather, update: u, length: len(dst), data: offsets.Bytes}, dst, done)
 }
 
 // Flush completes when all earlier updates of r have been applied.
 func (s *Updater) Flush(r *bml.Remote, done btl.Completion) {
-	s.send(r, request{kind: flush, update: datatype.Update{Op: datatype.NoOp, Size: 1}}, nil, done)
+	s.send(r, updateRequest{kind: flush, update: datatype.Update{Op: datatype.NoOp, Size: 1}}, nil, done)
 }
 
 // Cancel withdraws the calls that would complete done, and returns their number. They may still be applied.
@@ -111,8 +112,8 @@ func (s *Updater) Cancel(done btl.Completion) int {
 	return count
 }
 
-type request struct {
-	kind   kind
+type updateRequest struct {
+	kind   updateKind
 	update datatype.Update
 	// id is zero if no reply is wanted.
 	id, region     uint64
@@ -120,7 +121,7 @@ type request struct {
 	data           []byte
 }
 
-func (s *Updater) send(r *bml.Remote, req request, result []byte, done btl.Completion) {
+func (s *Updater) send(r *bml.Remote, req updateRequest, result []byte, done btl.Completion) {
 	if done != nil {
 		if err := r.Peer.Err(); err != nil {
 			done.Complete(err)
@@ -128,23 +129,23 @@ func (s *Updater) send(r *bml.Remote, req request, result []byte, done btl.Compl
 		}
 		req.id = s.pending.Add(pending{r.Peer.ID, result, done})
 	}
-	b := r.Peer.Begin(requestSize + len(req.data))
+	b := r.Peer.Begin(updateSize + len(req.data))
 	for i, word := range [...]uint64{uint64(req.kind), req.id, r.Region, uint64(req.offset), uint64(req.length)} {
 		binary.LittleEndian.PutUint64(b[8*i:], word)
 	}
 	req.update.Put(b[40:])
-	copy(b[requestSize:], req.data)
+	copy(b[updateSize:], req.data)
 	r.Peer.End(tags.UpdateRequest)
 }
 
-func parseRequest(b []byte) (req request, err error) {
-	if len(b) < requestSize {
+func parseUpdate(b []byte) (req updateRequest, err error) {
+	if len(b) < updateSize {
 		return req, fmt.Errorf("%w: update of %d bytes", btl.ErrProtocol, len(b))
 	}
 	le := binary.LittleEndian
-	req = request{
-		kind: kind(b[0]), id: le.Uint64(b[8:]), region: le.Uint64(b[16:]),
-		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])), data: b[requestSize:],
+	req = updateRequest{
+		kind: updateKind(b[0]), id: le.Uint64(b[8:]), region: le.Uint64(b[16:]),
+		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])), data: b[updateSize:],
 	}
 	req.update, err = datatype.ParseUpdate(b[40:])
 	return req, err
@@ -156,7 +157,7 @@ const (
 	revoked
 )
 
-func (s *Updater) settle(from btl.PeerID, msg []byte) error {
+func (s *Updater) handleReply(from btl.PeerID, msg []byte) error {
 	if len(msg) < replySize {
 		return fmt.Errorf("%w: update reply of %d bytes", btl.ErrProtocol, len(msg))
 	}

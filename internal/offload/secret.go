@@ -13,7 +13,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// A secret must be too long to guess, because anyone who connects can test guesses at leisure.
+// A secret must be too long to guess, because anyone who has connected once can test guesses offline.
 const (
 	minSecret = 32
 	maxSecret = 4 << 10

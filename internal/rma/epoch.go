@@ -16,14 +16,14 @@ type signal struct {
 
 // Signal sends Posted, Completed or Incomplete to a site.
 func (s *Site) Signal(to SiteAddress, kind SyncKind) error {
-	s.service.send(to, kind, 0)
-	return s.service.process.Lost(to.Peer)
+	s.syncer.send(to, kind, 0)
+	return s.syncer.process.Lost(to.Peer)
 }
 
-func (s *Site) hear(from btl.PeerID, kind SyncKind) {
+func (s *Site) countSignal(from btl.PeerID, kind SyncKind) {
 	switch kind {
-	case left:
-		s.gone[from] = true
+	case ended:
+		s.endedPeers[from] = true
 	case Incomplete:
 		s.signals[signal{from, Completed}]++
 		fallthrough
@@ -33,9 +33,10 @@ func (s *Site) hear(from btl.PeerID, kind SyncKind) {
 	s.signalled.Broadcast()
 }
 
-// Await waits until there is a signal from each of some sites of distinct peers, and takes those. After an error it has taken none.
+// Await waits until there is a signal from each of the given sites, which belong to distinct peers, and consumes those
+// signals. After an error it has consumed none.
 func (s *Site) Await(ctx context.Context, kind SyncKind, from []SiteAddress) error {
-	process := s.service.process
+	process := s.syncer.process
 	missing := func(a SiteAddress) bool { return s.signals[signal{a.Peer, kind}] == 0 }
 	for !s.interrupted {
 		i := slices.IndexFunc(from, missing)
@@ -53,7 +54,7 @@ func (s *Site) Await(ctx context.Context, kind SyncKind, from []SiteAddress) err
 			if err := process.Lost(a.Peer); err != nil {
 				return err
 			}
-			if s.gone[a.Peer] {
+			if s.endedPeers[a.Peer] {
 				return fmt.Errorf("the window of %s is %w", process.Name(a.Peer), btl.ErrClosed)
 			}
 		}
@@ -68,18 +69,20 @@ func (s *Site) Await(ctx context.Context, kind SyncKind, from []SiteAddress) err
 func (s *Site) CheckComplete(from []SiteAddress) error {
 	for _, a := range from {
 		if s.signals[signal{a.Peer, Incomplete}] > 0 {
-			return fmt.Errorf("%w: updates from %s were lost", btl.ErrPeerFailed, s.service.process.Name(a.Peer))
+			return fmt.Errorf("%w: updates from %s were lost", btl.ErrPeerFailed, s.syncer.process.Name(a.Peer))
 		}
 	}
 	return nil
 }
 
-// watch subscribes to a site's end, so that a closing site has to tell only its neighbours and not every rank.
+// watch asks another site to say when it ends. That way a closing site has to tell only the ranks that wait for it, and
+// not every rank.
 func (s *Site) watch(other SiteAddress) {
 	if !s.watched[other.Peer] {
 		s.watched[other.Peer] = true
-		s.service.send(other, watch, s.ID)
+		s.syncer.send(other, watch, s.ID)
 	}
 }
 
+// awaited completes the description of a wait for each kind of signal.
 var awaited = [...]string{Posted: " to call Post", Completed: " to call Complete"}

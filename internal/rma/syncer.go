@@ -11,10 +11,11 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// A message is three little-endian 64-bit words: its kind, the receiver's site, and a lock's ticket.
-const messageSize = 24
+// syncSize is the size of a Syncer's message, which is three little-endian 64-bit words: its kind, the receiver's site,
+// and a lock's ticket.
+const syncSize = 24
 
-// A SyncKind is that of a message.
+// A SyncKind says what a Syncer's message means.
 type SyncKind uint64
 
 // The kinds that Signal and Await take.
@@ -26,19 +27,19 @@ const (
 const (
 	lockShared SyncKind = iota + Completed + 1
 	lockExclusive
-	// release gives up a ticket, granted or not.
+	// release gives up a lock, or withdraws a claim that has not been granted.
 	release
 	granted
 	// refused answers a request to a site that has closed.
 	refused
 	// Incomplete counts as Completed, and says that updates were lost.
 	Incomplete
-	// watch asks to be sent left once the site will signal no more. Its ticket is the sender's site.
+	// watch asks a site to answer with ended once it will send no more signals. Its ticket is the sender's site.
 	watch
-	left
+	ended
 )
 
-// A Syncer is one rank's end of the protocol.
+// A Syncer is one rank's end of the protocol for locks and epochs.
 type Syncer struct {
 	process  *bml.Process
 	sites    pool.Table[*Site]
@@ -46,7 +47,7 @@ type Syncer struct {
 	spare    pool.Pool[lockRequest]
 }
 
-// NewSyncer installs the service on a process that has not started.
+// NewSyncer installs a Syncer on a process that has not started.
 func NewSyncer(process *bml.Process) *Syncer {
 	s := &Syncer{process: process}
 	process.Handle(tags.WindowSync, s.handle)
@@ -54,27 +55,29 @@ func NewSyncer(process *bml.Process) *Syncer {
 	return s
 }
 
-// A Site is one rank's part of one window. It serves from the moment it is
-// opened, so before anybody can learn its id and no message comes too early.
+// A Site holds the lock and the epoch signals of one rank's part of one window. It serves from the moment it is opened.
+// Other ranks learn its id only after that, so no message can come too early.
 type Site struct {
-	ID      uint64
-	service *Syncer
-	// Expel, if not nil, keeps a lost holder's last updates from landing, and then calls done, which passes its lock on.
+	ID     uint64
+	syncer *Syncer
+	// Expel, if not nil, is called when a holder of the lock has failed. It has to keep that holder's last updates from
+	// being applied, and then call done, which passes the lock on.
 	Expel func(holder btl.PeerID, done func())
-	// claims lists the lock's holders, of which there are holders, and then those who wait, in order of arrival.
+	// claims lists the requests for the lock in order of arrival. The first holders of them have been granted.
 	claims  []claim
 	holders int
 
 	signals   map[signal]int
 	signalled progress.Signal
-	// watched has the peers that were sent watch, and gone those that have answered. watchers are the sites that have sent it.
-	watched, gone map[btl.PeerID]bool
-	watchers      []SiteAddress
-	// interrupted fails the waits of this rank.
+	// watched has the peers that this site has sent watch, and endedPeers those that have answered it. watchers lists
+	// the sites that have sent watch to this one.
+	watched, endedPeers map[btl.PeerID]bool
+	watchers            []SiteAddress
+	// interrupted makes this rank's waits on the site fail.
 	interrupted bool
 }
 
-// An SiteAddress names a site of any rank.
+// A SiteAddress names a site of any rank.
 type SiteAddress struct {
 	Peer btl.PeerID
 	Site uint64
@@ -82,21 +85,21 @@ type SiteAddress struct {
 
 // Open returns a new site.
 func (s *Syncer) Open() *Site {
-	site := &Site{service: s, signals: map[signal]int{}, watched: map[btl.PeerID]bool{}, gone: map[btl.PeerID]bool{}}
+	site := &Site{syncer: s, signals: map[signal]int{}, watched: map[btl.PeerID]bool{}, endedPeers: map[btl.PeerID]bool{}}
 	site.ID = s.sites.Add(site)
 	return site
 }
 
-// Interrupt makes Acquire and Await fail with btl.ErrClosed, now and later, and so does others' Await for this site.
-// The site goes on serving its lock.
+// Interrupt makes Acquire and Await fail with btl.ErrClosed, now and later. Other ranks that await a signal from this
+// site fail in the same way. The site still serves its lock.
 func (s *Site) Interrupt() {
 	s.interrupted = true
 	for _, watcher := range s.watchers {
-		s.service.send(watcher, left, 0)
+		s.syncer.send(watcher, ended, 0)
 	}
 	s.watchers = nil
 	s.signalled.Broadcast()
-	for _, r := range s.service.requests.All() {
+	for _, r := range s.syncer.requests.All() {
 		if r.site == s {
 			r.answer(btl.ErrClosed)
 		}
@@ -106,16 +109,16 @@ func (s *Site) Interrupt() {
 // Close refuses all who wait for the lock, or ask later. Repeats do nothing.
 func (s *Site) Close() {
 	s.Interrupt()
-	s.service.sites.Remove(s.ID)
+	s.syncer.sites.Remove(s.ID)
 	for _, c := range s.claims[s.holders:] {
-		s.service.send(SiteAddress{Peer: c.peer}, refused, c.ticket)
+		s.syncer.send(SiteAddress{Peer: c.peer}, refused, c.ticket)
 	}
 	s.claims, s.holders = nil, 0
 }
 
 func (s *Syncer) send(to SiteAddress, kind SyncKind, ticket uint64) {
 	peer := s.process.Peer(to.Peer)
-	b := peer.Begin(messageSize)
+	b := peer.Begin(syncSize)
 	binary.LittleEndian.PutUint64(b, uint64(kind))
 	binary.LittleEndian.PutUint64(b[8:], to.Site)
 	binary.LittleEndian.PutUint64(b[16:], ticket)
@@ -125,14 +128,14 @@ func (s *Syncer) send(to SiteAddress, kind SyncKind, ticket uint64) {
 
 func (s *Syncer) handle(from btl.PeerID, msg []byte) error {
 	le := binary.LittleEndian
-	if len(msg) != messageSize || le.Uint64(msg)-1 >= uint64(left) {
+	if len(msg) != syncSize || le.Uint64(msg)-1 >= uint64(ended) {
 		return fmt.Errorf("%w: bad window synchronisation of %d bytes", btl.ErrProtocol, len(msg))
 	}
 	kind, ticket := SyncKind(le.Uint64(msg)), le.Uint64(msg[16:])
 	site, open := s.sites.Get(le.Uint64(msg[8:]))
 	switch locking := kind == lockShared || kind == lockExclusive; {
 	case kind == granted || kind == refused:
-		s.settle(from, kind, ticket)
+		s.handleAnswer(from, kind, ticket)
 	case locking && s.process.Lost(from) != nil:
 		// The news of a death can overtake the last messages, and nobody would release this claim.
 	case locking && open:
@@ -141,14 +144,14 @@ func (s *Syncer) handle(from btl.PeerID, msg []byte) error {
 	case locking:
 		s.send(SiteAddress{Peer: from}, refused, ticket)
 	case kind == watch && (!open || site.interrupted):
-		s.send(SiteAddress{from, ticket}, left, 0)
+		s.send(SiteAddress{from, ticket}, ended, 0)
 	case !open:
 	case kind == watch:
 		site.watchers = append(site.watchers, SiteAddress{from, ticket})
 	case kind == release:
 		site.drop(func(c claim) bool { return c.peer == from && c.ticket == ticket })
 	default:
-		site.hear(from, kind)
+		site.countSignal(from, kind)
 	}
 	return nil
 }

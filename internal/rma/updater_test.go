@@ -100,7 +100,7 @@ func (l *loop) message(k kind, u datatype.Update, offset, length uint64, data []
 
 func (l *loop) badMessages() map[string][]byte {
 	return map[string][]byte{
-		"short":             make([]byte, requestSize-1),
+		"short":             make([]byte, updateSize-1),
 		"unknown kind":      l.message(99, sum, 0, 8, words(1)),
 		"unknown operation": l.message(accumulate, datatype.Update{Op: 99, Size: 8}, 0, 8, words(1)),
 		"beyond the end":    l.message(accumulate, sum, 24, 16, words(1, 1)),
@@ -120,7 +120,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	for name, msg := range l.badMessages() {
 		assert.Error(t, l.serve(0, msg), name)
 	}
-	assert.ErrorIs(t, l.settle(0, make([]byte, replySize-1)), btl.ErrProtocol)
+	assert.ErrorIs(t, l.handleReply(0, make([]byte, replySize-1)), btl.ErrProtocol)
 	assert.Equal(t, []uint64{0, 1, 2, 3, 4, 0}, l.words)
 }
 
@@ -135,7 +135,7 @@ func FuzzServe(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, msg []byte) {
 		msg = slices.Clone(msg)
-		if len(msg) >= requestSize {
+		if len(msg) >= updateSize {
 			binary.LittleEndian.PutUint64(msg[16:], l.remote.Region)
 		}
 		before := slices.Clone(l.words)

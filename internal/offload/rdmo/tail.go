@@ -2,8 +2,8 @@ package rdmo
 
 import "github.com/gorun-hpc/mpi/internal/offload/wire"
 
-// control is the host's commands that wait on a log.
-type control struct {
+// tailCommands holds the client's TailWatch and TailRewind commands that wait on a log.
+type tailCommands struct {
 	// watcher, if not nil, is answered when the tail reaches watched.
 	watcher func(error)
 	watched uint64
@@ -32,8 +32,8 @@ func (l *log) answerWatcher(err error) {
 	}
 }
 
-// rewind moves the tail once the appends under way have landed, and calls done when the host can see that.
-// It has to wait, because a host sees a new tail before the worker hears that it has been published.
+// rewind moves the tail once the appends under way have landed, and calls done when the client can see that.
+// It has to wait, because a client sees a new tail before the worker hears that it has been published.
 func (l *log) rewind(cmd wire.Command, data *region, done func(error)) error {
 	if _, err := data.Offset(cmd.Target, 0); err != nil {
 		return err

@@ -54,7 +54,7 @@ func TestClosedSiteRefusesWaitersAndLatecomers(t *testing.T) {
 func TestBadMessages(t *testing.T) {
 	s := newService(t)
 	site := s.Open()
-	for _, words := range [][]uint64{{}, {uint64(Posted), site.ID}, {0, site.ID, 0}, {uint64(left) + 1, site.ID, 0}} {
+	for _, words := range [][]uint64{{}, {uint64(Posted), site.ID}, {0, site.ID, 0}, {uint64(ended) + 1, site.ID, 0}} {
 		assert.ErrorIs(t, s.handle(0, raw.Bytes(words)), btl.ErrProtocol, "%v", words)
 	}
 	// Only its holder can release a lock, and an answer to nothing is dropped.

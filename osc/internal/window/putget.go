@@ -66,7 +66,7 @@ func (t *target) start(d direction, buf []byte, at int, done btl.Completion) {
 }
 
 // issued notes an operation that a flush has to confirm, and has it sent soon.
-func (t *target) issued(e *epoch) {
+func (t *target) issued(e *opCount) {
 	if t.remote.Mapped == nil {
 		e.issued++
 		t.touch()

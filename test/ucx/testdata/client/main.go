@@ -1,4 +1,4 @@
-// Host lets the initiator that its argument names write to its memory, and checks the result.
+// Client lets the initiator that its argument names write to its memory, and checks the result.
 package main
 
 import (
@@ -27,9 +27,9 @@ func check(err error) {
 	}
 }
 
-func main() { mpi.Run(host) }
+func main() { mpi.Run(run) }
 
-func host(ctx context.Context, world *mpi.Comm) error {
+func run(ctx context.Context, world *mpi.Comm) error {
 	worker := must(world.Worker(ctx))
 	client := must(worker.NewClient(ctx))
 	tail, data, table := make([]uint64, 1), make([]byte, 2<<20), bytes.Repeat([]byte("."), 16)

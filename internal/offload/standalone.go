@@ -9,41 +9,14 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/rma"
-	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A Spec describes the job that a worker is to serve.
-type Spec struct {
-	Secret [32]byte
-	Ranks  int
-	// Index tells the job's workers apart. It is less than Ranks.
-	Index     int
-	Host      string
-	MultiHost bool
-	// LocalSize counts the ranks that share the worker's cores.
-	LocalSize int
-	// InProcess says that the ranks are goroutines of the worker's process.
-	InProcess bool
-	// Remote has the worker act as on a machine of its own, even if it is not: it shares no memory with anybody.
-	Remote bool
-	// Settings are the ranks'.
-	Settings settings.Values
-	// Inspect says what the worker is to record. The session gives that to Sampled, which must not block.
-	Inspect trace.Wants
-	Sampled func(s trace.Sample, taken func()) `json:"-"`
-	// ServiceSecret admits Dial to a service. If it is nil, Dial calls SecretFor.
-	ServiceSecret []byte `json:"-"`
-}
-
-// Simulated is mpitest's placement for a worker with Spec.Remote set.
-const Simulated = "remote"
-
 // ErrNoTransport means that ranks would have no way to reach the worker.
 var ErrNoTransport = errors.New("no allowed transport reaches the DPU worker")
 
-// A Standalone is a running worker with transports of its own.
+// A Standalone is a running worker with transports of its own, as opposed to one that is installed in a rank.
 type Standalone struct {
 	worker *worker.Worker
 	// serving ends, with the cause, when the worker can serve no more.

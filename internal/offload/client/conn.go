@@ -10,14 +10,14 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// A plain stream is stream 0, on which requests have the upstream layouts.
-// A rank has one for each client, which all its users share.
+// A plainKey names a plain stream. That is stream 0, whose requests have the layouts of the upstream protocol. A rank
+// has one for each client, and all its Conns to that client share it.
 type plainKey struct {
 	worker btl.PeerID
 	client uint64
 }
 
-// flushShift leaves room in a flush's id for the stream's, because upstream's reply carries nothing else.
+// flushShift is where a flush's id holds the id of its stream. Upstream's reply to a flush carries nothing else.
 const flushShift = 40
 
 // MaxScatter bounds the payload of a plain scatter.
@@ -52,12 +52,13 @@ func (s *Stream) closePlain() {
 // A Conn is one user of a plain stream.
 type Conn struct {
 	stream *Stream
-	// unflushed says that it may have requests that no flush of its own has covered, and losses is the stream's count before those.
+	// unflushed says that the Conn may have requests that none of its own flushes has covered. losses is the value of
+	// Stream.losses before those requests.
 	unflushed bool
 	losses    uint64
 }
 
-// issue returns the stream, for a request.
+// issue notes that the Conn is about to send a request, and returns the stream.
 func (c *Conn) issue() *Stream {
 	if !c.unflushed {
 		c.unflushed, c.losses = true, c.stream.losses

@@ -3,7 +3,7 @@ package trace
 // A Traffic is a family of operations, with a traffic matrix of its own.
 type Traffic int
 
-// The kinds.
+// The families of operations. TrafficKinds is their number.
 const (
 	Messages Traffic = iota
 	OneSided

@@ -1,0 +1,32 @@
+package offload
+
+import (
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/trace"
+)
+
+// A Spec describes the job that a worker is to serve.
+type Spec struct {
+	Secret [32]byte
+	Ranks  int
+	// Index tells the job's workers apart. It is less than Ranks.
+	Index     int
+	Host      string
+	MultiHost bool
+	// LocalSize counts the ranks that share the worker's cores.
+	LocalSize int
+	// InProcess says that the ranks are goroutines of the worker's process.
+	InProcess bool
+	// Remote makes the worker act as if it were on a machine of its own, so that it shares no memory with the ranks.
+	Remote bool
+	// Settings are the settings of the job's ranks.
+	Settings settings.Values
+	// Inspect says what the worker is to record. The session passes the samples to Sampled, which must not block.
+	Inspect trace.Wants
+	Sampled func(s trace.Sample, taken func()) `json:"-"`
+	// ServiceSecret is the secret with which Dial calls a service. If it is nil, Dial reads it with SecretFor.
+	ServiceSecret []byte `json:"-"`
+}
+
+// Simulated is mpitest's placement for a worker with Spec.Remote set.
+const Simulated = "remote"

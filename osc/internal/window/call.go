@@ -1,0 +1,75 @@
+package window
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+)
+
+// A call is the completion of the operations that one method starts on a target.
+type call struct {
+	progress.Counter
+	t *target
+	// word and bytes receive small results, so that the caller's variables can stay on its stack.
+	word  uint64
+	bytes [8]byte
+}
+
+func (t *target) begin() *call {
+	c := t.w.calls.Get()
+	c.t = t
+	t.calls++
+	return c
+}
+
+// next announces one more operation, and returns its completion.
+func (c *call) next() btl.Completion {
+	c.Add(1)
+	return &c.Counter
+}
+
+// wait waits for the operations. If ctx ends it withdraws what it can and waits for the rest,
+// so that no buffer is touched afterwards.
+func (c *call) wait(ctx context.Context) error {
+	rank := c.t.w.rank
+	err := rank.Engine.Await(ctx, &c.Counter, c.t)
+	if err != nil {
+		c.Add(-c.t.remote.Cancel(&c.Counter) - rank.Updates.Cancel(&c.Counter))
+		_ = rank.Engine.Await(context.Background(), &c.Counter, c.t) // fails only if the rank closes, which ends them too
+	}
+	opErr := c.TakeErr()
+	if opErr != nil && errors.Is(opErr, btl.ErrKeyRevoked) {
+		c.t.recordFailure(opErr) // the target may have done its part of the last fence before it gave up
+	}
+	if err == nil {
+		return opErr
+	}
+	return err
+}
+
+func (c *call) end() {
+	t := c.t
+	t.leave()
+	if c.Done() {
+		t.w.calls.Put(c)
+	}
+}
+
+// leave ends a call that was counted in t.calls.
+func (t *target) leave() {
+	t.calls--
+	if t.w.state != open {
+		t.finished.Broadcast()
+		if t.w.state == closed {
+			t.close()
+		}
+	}
+}
+
+// finish is wait and then end.
+func (c *call) finish(ctx context.Context) error {
+	defer c.end()
+	return c.wait(ctx)
+}
