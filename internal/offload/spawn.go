@@ -5,7 +5,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"syscall"
+
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // OneJobFlag has godpu serve the one job whose session is on its standard input.
@@ -17,14 +18,8 @@ func Spawn(spec Spec) (*Session, error) {
 	if err != nil {
 		return nil, fmt.Errorf("without gorun, a local DPU worker needs godpu (go install ./cmd/godpu in the library's module): %w", err)
 	}
-	ours, theirs, err := socketPair()
+	conn, theirs, err := sock.ChildPair()
 	if err != nil {
-		return nil, err
-	}
-	conn, err := net.FileConn(ours)
-	ours.Close()
-	if err != nil {
-		theirs.Close()
 		return nil, err
 	}
 	cmd := exec.Command(path, "--"+OneJobFlag)
@@ -36,18 +31,6 @@ func Spawn(spec Spec) (*Session, error) {
 		return nil, fmt.Errorf("start a local DPU worker: %w", err)
 	}
 	return OpenSession(&child{conn, cmd}, spec)
-}
-
-func socketPair() (ours, theirs *os.File, err error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	syscall.CloseOnExec(fds[0])
-	syscall.CloseOnExec(fds[1])
-	return os.NewFile(uintptr(fds[0]), "worker"), os.NewFile(uintptr(fds[1]), "rank"), nil
 }
 
 // A child is the connection to a spawned godpu. Closing it also ends the process, which has nothing left to do.

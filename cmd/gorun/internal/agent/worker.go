@@ -5,15 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"os"
-	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -68,22 +66,18 @@ func (a *agent) watchRemoteWorker(s *offload.Session) {
 const workerSlack = time.Millisecond
 
 func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, error) {
-	// No other goroutine starts processes, so the descriptors cannot leak before they are marked.
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	ours, theirs, err := sock.ChildPair()
 	if err != nil {
-		return nil, os.NewSyscallError("socketpair", err)
+		return nil, err
 	}
-	syscall.CloseOnExec(fds[0])
-	syscall.CloseOnExec(fds[1])
-	ours, theirs := os.NewFile(uintptr(fds[0]), "worker"), os.NewFile(uintptr(fds[1]), "agent")
-	defer ours.Close()
 	defer theirs.Close()
 	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: overlay(env, "GOMAXPROCS=2"), TimerSlack: workerSlack}
 	a.worker.pid, err = a.start(proto.Worker, c, theirs)
 	if err != nil {
+		ours.Close()
 		return nil, err
 	}
-	return net.FileConn(ours)
+	return ours, nil
 }
 
 func (a *agent) workerOpened(session *offload.Session, err error) {
