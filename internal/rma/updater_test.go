@@ -92,7 +92,7 @@ func TestClosedRegionIsRefused(t *testing.T) {
 	assert.EqualValues(t, 1, l.words[1])
 }
 
-func (l *loop) message(k kind, u datatype.Update, offset, length uint64, data []byte) []byte {
+func (l *loop) message(k updateKind, u datatype.Update, offset, length uint64, data []byte) []byte {
 	b := words(uint64(k), 1, l.remote.Region, offset, length, 0)
 	u.Put(b[40:])
 	return append(b, data...)

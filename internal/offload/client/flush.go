@@ -22,8 +22,8 @@ type Ticket struct {
 	losses uint64
 }
 
-// Settled reports whether a flush would have nothing to wait for and nothing to report.
-func (s *Stream) Settled() bool { return !s.unconfirmed() && s.report == Report{} }
+// Flushed reports whether a flush would have nothing to wait for and nothing to report.
+func (s *Stream) Flushed() bool { return !s.unconfirmed() && s.report == Report{} }
 
 func (s *Stream) unconfirmed() bool { return s.dirty || s.flushesDone < s.flushesSent }
 

@@ -107,16 +107,17 @@ func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 			drops = append(drops, Drop{t.rank, report.Stored, report.Dropped})
 		}
 	}
-	if t.settled() {
+	if t.flushed() {
 		t.m.unflushed.Store(false)
 	}
 	// A mapped part takes puts even when its owner is dead, so a death counts whether or not anything was under way.
 	return drops, cmp.Or(t.w.rank.Process.Lost(t.peer), t.failure, err)
 }
 
-func (t *target) settled() bool {
+// flushed reports whether a flush would have nothing to wait for and nothing to report.
+func (t *target) flushed() bool {
 	return !t.puts.open() && !t.updates.open() && t.oldest == nil && t.failure == nil &&
-		(t.stream == nil || t.stream.Settled())
+		(t.stream == nil || t.stream.Flushed())
 }
 
 // FlushMapped completes what was done to mapped memory, and reports whether that was all there is to flush for a rank.
@@ -167,7 +168,7 @@ func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
 	}
 	drops, err := w.flushEach(ctx, w.touched)
 	w.touched = slices.DeleteFunc(w.touched, func(t *target) bool {
-		t.touched = !t.settled()
+		t.touched = !t.flushed()
 		return !t.touched
 	})
 	return drops, err

@@ -7,13 +7,15 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 )
 
-// One origin's updates apply in the order of the calls. Scatters go through the worker and all others go directly, so
-// a call first waits for what is under way on the other path. A program that keeps to one between flushes never waits.
+// One origin's updates apply in the order of the calls. Scatters go through the worker while all other updates go
+// directly, so a call first waits for what is under way on the other path. A program that uses only one of the paths
+// between two flushes never waits.
 
 // An order is what a target has under way that a later update must not overtake.
 type order struct {
 	scatters opCount
-	// lastUpdate is the number, among the target's updates, of the latest one that has a place in the order.
+	// lastUpdate is the value of updates.issued after the latest update that has to stay in order. Strided puts count
+	// in updates too, but need no order.
 	lastUpdate uint64
 }
 
@@ -45,7 +47,8 @@ func (t *target) issuedUpdate() {
 	t.lastUpdate = t.updates.issued
 }
 
-// fetched passes on the result of a fetching update. One that was cancelled may still be under way.
+// fetched returns err, the result of a fetching update. An update that was cancelled may still be under way, so after
+// an error it counts as issued.
 func (t *target) fetched(err error) error {
 	if err != nil && t.w.state != closed {
 		t.issuedUpdate()
@@ -53,7 +56,7 @@ func (t *target) fetched(err error) error {
 	return err
 }
 
-// reachInOrder is reach for a direct update.
+// reachInOrder is like reach, and also waits for the scatters that a direct update must not overtake.
 func (w *Window) reachInOrder(ctx context.Context, rank int) (*target, error) {
 	t, err := w.reach(ctx, rank)
 	if err != nil || !t.scatters.open() {
@@ -67,7 +70,7 @@ func (w *Window) reachInOrder(ctx context.Context, rank int) (*target, error) {
 	return t, t.checkOpen()
 }
 
-// awaitScatters leaves the report on appends to the next flush.
+// awaitScatters waits until the scatters so far have been applied. It leaves the report on appends to the next flush.
 func (t *target) awaitScatters(ctx context.Context) error {
 	if !t.scatters.open() {
 		return nil
@@ -83,7 +86,7 @@ func (t *target) awaitScatters(ctx context.Context) error {
 
 func (t *target) updatesUnderWay() bool { return t.updates.confirmed < t.lastUpdate }
 
-// awaitUpdates waits until the direct updates so far have been applied. The caller counts in t.calls.
+// awaitUpdates waits until the direct updates so far have been applied. The caller has counted itself in t.calls.
 func (t *target) awaitUpdates(ctx context.Context) error {
 	if t.updates.confirmed >= t.lastUpdate {
 		return t.checkOpen()
