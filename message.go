@@ -3,7 +3,6 @@ package mpi
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
@@ -33,151 +32,170 @@ type Status struct {
 // buf may be reused: at once for a small message, and once it has been received for a large
 // one. Messages between two ranks on one communicator do not overtake each other.
 func Send[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
-	if c.quickSend(ctx, raw.Bytes(buf), raw.TypeID[T](), dst, tag) {
-		return nil
-	}
-	t, err := datatype.Of[T]()
-	if err == nil {
-		err = c.send(ctx, raw.Bytes(buf), t.Scalars, dst, tag, false)
-	}
-	return peerError("Send to", dst, err)
+	return peerError("Send to", dst, c.send(ctx, raw.Bytes(buf), datatype.KeyOf[T](), dst, tag, standardSend))
 }
 
 // Ssend is a [Send] that returns only once a receive has matched the message, however small.
 func Ssend[T any](ctx context.Context, c *Comm, buf []T, dst, tag int) error {
-	t, err := datatype.Of[T]()
-	if err == nil {
-		err = c.send(ctx, raw.Bytes(buf), t.Scalars, dst, tag, true)
-	}
-	return peerError("Ssend to", dst, err)
+	return peerError("Ssend to", dst, c.send(ctx, raw.Bytes(buf), datatype.KeyOf[T](), dst, tag, syncSend))
 }
 
 // Recv waits for a message from the rank src with a tag, and stores it in buf.
 // src may be AnySource and tag AnyTag. The message must be made of the same scalars as buf,
 // unless either is of bytes; otherwise the error is [ErrType].
 func Recv[T any](ctx context.Context, c *Comm, buf []T, src, tag int) (Status, error) {
-	if status, ok, err := c.quickRecv(ctx, raw.Bytes(buf), raw.TypeID[T](), raw.Size[T](), src, tag); ok {
-		return status, err
-	}
-	t, err := datatype.Of[T]()
-	var status Status
-	if err == nil {
-		status, err = c.receive(ctx, raw.Bytes(buf), t, src, tag)
-	}
-	return status, peerError("Recv from", src, err)
+	return c.recv(ctx, raw.Bytes(buf), datatype.KeyOf[T](), src, tag)
 }
 
 // Isend starts a Send. buf must stay unchanged until the request has been waited for.
 func Isend[T any](c *Comm, buf []T, dst, tag int) Request {
-	if r := c.quickIsend(raw.Bytes(buf), raw.TypeID[T](), dst, tag); r.rank != nil {
-		return r
-	}
-	t, err := datatype.Of[T]()
-	if err != nil {
-		return failedRequest("Isend to", dst, err)
-	}
-	return c.isend(raw.Bytes(buf), t.Scalars, dst, tag, false)
+	return c.isend(raw.Bytes(buf), datatype.KeyOf[T](), dst, tag, standardSend)
 }
 
 // Issend starts an Ssend. buf must stay unchanged until the request has been waited for.
 func Issend[T any](c *Comm, buf []T, dst, tag int) Request {
-	t, err := datatype.Of[T]()
-	if err != nil {
-		return failedRequest("Issend to", dst, err)
-	}
-	return c.isend(raw.Bytes(buf), t.Scalars, dst, tag, true)
+	return c.isend(raw.Bytes(buf), datatype.KeyOf[T](), dst, tag, syncSend)
 }
 
 // Irecv starts a Recv. buf must be left alone until the request has been waited for.
 func Irecv[T any](c *Comm, buf []T, src, tag int) Request {
-	if r := c.quickIrecv(raw.Bytes(buf), raw.TypeID[T](), raw.Size[T](), src, tag); r.rank != nil {
-		return r
-	}
-	t, err := datatype.Of[T]()
-	if err != nil {
-		return failedRequest("Irecv from", src, err)
-	}
-	return c.irecv(raw.Bytes(buf), t, src, tag)
+	return c.irecv(raw.Bytes(buf), datatype.KeyOf[T](), src, tag)
 }
 
-func badTag(tag int) error { return fmt.Errorf("tag %d is negative", tag) }
+// The four methods below do the work of the calls above. They are not generic, because generic code is compiled in
+// its caller's package, where this library's helpers are not inlined. Each first tests for the usual arguments with
+// inlined code, and runs the full checks, which find the error or the wildcard, only if that test fails.
 
-// destination checks a send's arguments.
-func (c *Comm) destination(typ datatype.Scalars, dst, tag int) (btl.PeerID, pml.Envelope, error) {
-	switch {
-	case !c.valid():
-		return 0, pml.Envelope{}, errNilComm
-	case tag < 0:
-		return 0, pml.Envelope{}, badTag(tag)
+func (c *Comm) send(ctx context.Context, data []byte, key datatype.Key, dst, tag int, mode sendMode) error {
+	t := key.Cached()
+	peer := c.usualPeer(t, dst, tag)
+	if peer < 0 || (!progress.Endless(ctx) && progress.Err(ctx) != nil) {
+		var err error
+		t, peer, err = c.checkSend(key, dst, tag)
+		if err != nil || dst == NoRank {
+			return err
+		}
+		if err := progress.Err(ctx); err != nil {
+			return err
+		}
 	}
-	peer, err := c.core().Member(dst)
-	return peer, c.envelope(typ, tag), err
-}
-
-// origin checks a receive's arguments.
-func (c *Comm) origin(t *datatype.Type, src, tag int) (peer btl.PeerID, p pml.Pattern, err error) {
-	p = pml.Pattern{Source: int32(src), Tag: uint64(tag), Type: t.Scalars}
-	switch {
-	case !c.valid():
-		return 0, p, errNilComm
-	case tag == AnyTag:
-		p.Tag, p.Ignore = 0, math.MaxUint64
-	case tag < 0:
-		return 0, p, badTag(tag)
-	}
-	if src == AnySource {
-		p.Source = pml.AnySource
-		return pml.NoPeer, p, nil
-	}
-	peer, err = c.core().Member(src)
-	return peer, p, err
-}
-
-func (c *Comm) send(ctx context.Context, data []byte, typ datatype.Scalars, dst, tag int, sync bool) error {
-	if dst == NoRank {
+	engine := c.core().Owner().Engine
+	engine.Lock()
+	if mode == standardSend && c.core().Messages().TrySend(peer, c.envelope(t.Scalars, tag), data) {
+		engine.Push()
+		engine.Unlock()
 		return nil
 	}
-	peer, envelope, err := c.destination(typ, dst, tag)
-	if err == nil {
-		err = progress.Err(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	rank := c.core().Owner()
-	rank.Engine.Lock()
-	var r *pml.Request
-	if sync {
-		r, err = c.core().Messages().SendSync(peer, envelope, data)
-	} else {
-		r, err = c.core().Messages().Send(peer, envelope, data)
-	}
+	r, err := c.startSend(peer, c.envelope(t.Scalars, tag), data, mode)
 	if r != nil {
 		_, err = r.Wait(ctx, r.Generation())
 	} else {
-		rank.Engine.Push()
+		engine.Push()
 	}
-	rank.Engine.Unlock()
+	engine.Unlock()
 	return err
 }
 
-func (c *Comm) receive(ctx context.Context, buf []byte, t *datatype.Type, src, tag int) (Status, error) {
-	if src == NoRank {
-		return noStatus, nil
+func (c *Comm) isend(data []byte, key datatype.Key, dst, tag int, mode sendMode) Request {
+	t := key.Cached()
+	peer := c.usualPeer(t, dst, tag)
+	if peer < 0 {
+		var err error
+		t, peer, err = c.checkSend(key, dst, tag)
+		if err != nil {
+			return failedRequest(mode.op(), dst, err)
+		}
+		if dst == NoRank {
+			return Request{call: sendCall(mode, dst)}
+		}
 	}
-	peer, pattern, err := c.origin(t, src, tag)
-	if err == nil {
-		err = progress.Err(ctx)
+	engine := c.core().Owner().Engine
+	engine.Lock()
+	if mode == standardSend && c.core().Messages().TrySend(peer, c.envelope(t.Scalars, tag), data) {
+		engine.PushSoon()
+		engine.Unlock()
+		return Request{rank: c.core().Owner(), call: sendCall(standardSend, dst)}
 	}
+	r, err := c.startSend(peer, c.envelope(t.Scalars, tag), data, mode)
+	req := Request{rank: c.core().Owner(), pending: r, call: sendCall(mode, dst)}
+	if r != nil {
+		req.generation = r.Generation()
+	}
+	engine.PushSoon()
+	engine.Unlock()
 	if err != nil {
-		return Status{}, err
+		return failedRequest(mode.op(), dst, err)
+	}
+	return req
+}
+
+func (c *Comm) recv(ctx context.Context, buf []byte, key datatype.Key, src, tag int) (Status, error) {
+	t := key.Cached()
+	peer := c.usualPeer(t, src, tag)
+	usual := peer >= 0 && (progress.Endless(ctx) || progress.Err(ctx) == nil)
+	var pattern pml.Pattern
+	if usual {
+		pattern = exactPattern(t, src, tag)
+	} else {
+		var err error
+		t, peer, pattern, err = c.checkRecv(key, src, tag)
+		if err == nil && src == NoRank {
+			return noStatus, nil
+		}
+		if err == nil {
+			err = progress.Err(ctx)
+		}
+		if err != nil {
+			return Status{}, peerError("Recv from", src, err)
+		}
+	}
+	engine := c.core().Owner().Engine
+	engine.Lock()
+	r := c.core().Messages().Receive(peer, pattern, buf)
+	// Without wildcards, the status of a message that fills buf is known before the message comes.
+	filled := Status{Source: src, Tag: tag, Count: len(buf) / t.Size}
+	generation := r.Generation()
+	if usual && r.WaitOnce(ctx) && r.FreeIfFilled(generation) {
+		engine.Unlock()
+		return filled, nil
+	}
+	s, err := r.Wait(ctx, generation)
+	engine.Unlock()
+	status, err := statusOf(s, t.Size, err)
+	return status, peerError("Recv from", src, err)
+}
+
+func (c *Comm) irecv(buf []byte, key datatype.Key, src, tag int) Request {
+	t := key.Cached()
+	peer := c.usualPeer(t, src, tag)
+	var pattern pml.Pattern
+	if peer >= 0 {
+		pattern = exactPattern(t, src, tag)
+	} else {
+		var err error
+		t, peer, pattern, err = c.checkRecv(key, src, tag)
+		if err != nil {
+			return failedRequest("Irecv from", src, err)
+		}
+		if src == NoRank {
+			return Request{call: call{peer: NoRank}}
+		}
 	}
 	rank := c.core().Owner()
-	rank.Engine.Lock()
+	engine := rank.Engine
+	engine.Lock()
 	r := c.core().Messages().Receive(peer, pattern, buf)
-	status, err := r.Wait(ctx, r.Generation())
-	rank.Engine.Unlock()
-	return statusOf(status, t.Size, err)
+	generation := r.Generation()
+	engine.Unlock()
+	return Request{rank, r, generation, call{int32(t.Size), int32(src)}}
+}
+
+// startSend returns no request for a message that has left at once. The caller holds the lock.
+func (c *Comm) startSend(to btl.PeerID, e pml.Envelope, data []byte, mode sendMode) (*pml.Request, error) {
+	if mode == syncSend {
+		return c.core().Messages().SendSync(to, e, data)
+	}
+	return c.core().Messages().Send(to, e, data)
 }
 
 // noStatus is the result of receiving from NoRank.
@@ -192,50 +210,4 @@ func statusOf(s pml.Status, elemSize int, err error) (Status, error) {
 		err = fmt.Errorf("a message of %d bytes is not a whole number of %d-byte elements", s.Size, elemSize)
 	}
 	return Status{Source: int(s.Source), Tag: int(s.Tag), Count: count}, err
-}
-
-func (c *Comm) isend(data []byte, typ datatype.Scalars, dst, tag int, sync bool) Request {
-	req, op := Request{call: call{plainSend, int32(dst)}}, "Isend to"
-	if sync {
-		req.call.elemSize, op = syncSend, "Issend to"
-	}
-	if dst == NoRank {
-		return req
-	}
-	peer, envelope, err := c.destination(typ, dst, tag)
-	if err != nil {
-		return failedRequest(op, dst, err)
-	}
-	req.rank = c.core().Owner()
-	req.rank.Engine.Lock()
-	if sync {
-		req.pending, err = c.core().Messages().SendSync(peer, envelope, data)
-	} else {
-		req.pending, err = c.core().Messages().Send(peer, envelope, data)
-	}
-	if req.pending != nil {
-		req.generation = req.pending.Generation()
-	}
-	req.rank.Engine.PushSoon()
-	req.rank.Engine.Unlock()
-	if err != nil {
-		return failedRequest(op, dst, err)
-	}
-	return req
-}
-
-func (c *Comm) irecv(buf []byte, t *datatype.Type, src, tag int) Request {
-	if src == NoRank {
-		return Request{call: call{peer: NoRank}}
-	}
-	peer, pattern, err := c.origin(t, src, tag)
-	if err != nil {
-		return failedRequest("Irecv from", src, err)
-	}
-	rank := c.core().Owner()
-	rank.Engine.Lock()
-	r := c.core().Messages().Receive(peer, pattern, buf)
-	generation := r.Generation()
-	rank.Engine.Unlock()
-	return Request{rank, r, generation, call{int32(t.Size), int32(src)}}
 }

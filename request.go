@@ -27,19 +27,29 @@ type call struct {
 	peer     int32
 }
 
+// A sendMode is one of MPI's send modes. None is positive, so that it can take the place of call.elemSize.
+type sendMode int32
+
 const (
-	plainSend = 0
-	syncSend  = -1
+	standardSend sendMode = 0
+	syncSend     sendMode = -1
 )
 
-func (c call) nameError(err error) error {
-	switch c.elemSize {
-	case plainSend:
-		return peerError("Isend to", int(c.peer), err)
-	case syncSend:
-		return peerError("Issend to", int(c.peer), err)
+// op names the nonblocking send of this mode in an error.
+func (m sendMode) op() string {
+	if m == syncSend {
+		return "Issend to"
 	}
-	return peerError("Irecv from", int(c.peer), err)
+	return "Isend to"
+}
+
+func sendCall(mode sendMode, dst int) call { return call{int32(mode), int32(dst)} }
+
+func (c call) nameError(err error) error {
+	if c.elemSize > 0 {
+		return peerError("Irecv from", int(c.peer), err)
+	}
+	return peerError(sendMode(c.elemSize).op(), int(c.peer), err)
 }
 
 func failedRequest(op string, peer int, err error) Request {

@@ -30,7 +30,7 @@ func Sendrecv[T any](ctx context.Context, c *Comm, send []T, dst, sendTag int, r
 	}
 	out, in := raw.Bytes(send), raw.Bytes(recv)
 	if src == NoRank {
-		return noStatus, peerError(sendHalf, dst, c.send(ctx, out, t.Scalars, dst, sendTag, false))
+		return noStatus, peerError(sendHalf, dst, c.send(ctx, out, datatype.KeyOf[T](), dst, sendTag, standardSend))
 	}
 	if dst != NoRank && overlap(out, in) {
 		spare := pool.Clone(out)
@@ -41,12 +41,13 @@ func Sendrecv[T any](ctx context.Context, c *Comm, send []T, dst, sendTag int, r
 }
 
 func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []byte, t *datatype.Type, src, recvTag int) (Status, error) {
-	to, envelope, err := c.destination(t.Scalars, dst, sendTag)
+	to, err := c.destination(dst, sendTag)
 	if err != nil && dst != NoRank {
 		return noStatus, peerError(sendHalf, dst, err)
 	}
 	from, pattern, err := c.origin(t, src, recvTag)
-	if err = first(err, progress.Err(ctx)); err != nil {
+	err = first(err, progress.Err(ctx))
+	if err != nil {
 		return noStatus, peerError(recvHalf, src, err)
 	}
 	rank := c.core().Owner()
@@ -56,7 +57,7 @@ func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []
 	var sendErr error
 	if dst != NoRank {
 		var sending *pml.Request
-		sending, sendErr = c.core().Messages().Send(to, envelope, out)
+		sending, sendErr = c.core().Messages().Send(to, c.envelope(t.Scalars, sendTag), out)
 		if sending != nil {
 			_, sendErr = sending.Wait(ctx, sending.Generation())
 		}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/datatype"
 )
 
 // SendValue is a [Send] of one value of any type that c's [Codec] can encode.
@@ -15,7 +16,7 @@ func SendValue[T any](ctx context.Context, c *Comm, v T, dst, tag int) error {
 	}
 	data, err := encode(c, v)
 	if err == nil {
-		err = c.send(ctx, data, 0, dst, tag, false)
+		err = c.send(ctx, data, datatype.KeyOf[byte](), dst, tag, standardSend)
 	}
 	return peerError("SendValue to", dst, err)
 }

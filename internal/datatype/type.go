@@ -84,26 +84,36 @@ var (
 )
 
 // Of describes T, or says why it cannot be an element.
-func Of[T any]() (*Type, error) {
-	id := raw.TypeID[T]()
+func Of[T any]() (*Type, error) { return KeyOf[T]().Type() }
+
+// A Key names a Go type to code that is not generic. Making one takes no call and no allocation.
+type Key struct{ nilPointer any }
+
+// KeyOf returns the key of T.
+func KeyOf[T any]() Key { return Key{(*T)(nil)} }
+
+// Type describes the key's type, or says why it cannot be an element.
+func (k Key) Type() (*Type, error) {
+	id := raw.Dynamic(k.nilPointer)
 	slot := recentSlot(id)
 	t := slot.Load()
 	if t == nil || t.id != id {
-		t = describe(reflect.TypeFor[T](), id)
+		t = describe(reflect.TypeOf(k.nilPointer).Elem(), id)
 		slot.Store(t)
 	}
 	return t, t.err
 }
 
-func recentSlot(id uintptr) *atomic.Pointer[Type] { return &recent[id>>5%uintptr(len(recent))] }
-
-// Accepted returns the type with the given raw.TypeID if Of has lately accepted it, and otherwise nil. Unlike Of it is inlined.
-func Accepted(id uintptr) *Type {
+// Cached returns what Type has lately returned without an error, and otherwise nil. Unlike Type it is inlined.
+func (k Key) Cached() *Type {
+	id := raw.Dynamic(k.nilPointer)
 	if t := recentSlot(id).Load(); t != nil && t.id == id && t.err == nil {
 		return t
 	}
 	return nil
 }
+
+func recentSlot(id uintptr) *atomic.Pointer[Type] { return &recent[id>>5%uintptr(len(recent))] }
 
 func describe(rt reflect.Type, id uintptr) *Type {
 	if known, ok := all.Load(rt); ok {
