@@ -63,12 +63,13 @@ func entryPoint(callers []uintptr) (entry string, caller runtime.Frame) {
 	return entry, runtime.Frame{}
 }
 
+// inLibrary reports whether a frame is in a package that can stand between an application's call and a wait.
 func inLibrary(frame runtime.Frame) bool {
 	rest, ok := strings.CutPrefix(frame.Function, module)
 	if !ok || strings.HasSuffix(frame.File, "_test.go") {
 		return false
 	}
-	for _, pkg := range []string{".", "/osc.", "/dpu.", "/pml.", "/internal/"} {
+	for _, pkg := range []string{".", "/osc.", "/osc/internal/", "/dpu.", "/pml.", "/internal/"} {
 		if strings.HasPrefix(rest, pkg) {
 			return true
 		}
