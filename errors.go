@@ -12,10 +12,10 @@ import (
 var (
 	// ErrTruncated means that a message was longer than the buffer that received it.
 	// The buffer holds the message's start.
-	ErrTruncated = pml.ErrTruncated
+	ErrTruncated error
 	// ErrType means that a message had another element type than its receive, or that the ranks gave a collective
 	// different ones. The receive uses the message up, and leaves the buffer as it was.
-	ErrType = pml.ErrType
+	ErrType error
 	// ErrPeerFailed means that a rank or DPU worker that the call needed has died or is out of reach.
 	ErrPeerFailed = btl.ErrPeerFailed
 	// ErrClosed means that the communicator or window has been closed, here or on a rank that the call needed.
@@ -25,6 +25,9 @@ var (
 	// stopped answering in mid-access. The library keeps that memory allocated, and the caller must not reuse it.
 	ErrMemoryInUse = btl.ErrMemoryInUse
 )
+
+// These two are set here, so that the documentation does not send applications to package pml.
+func init() { ErrTruncated, ErrType = pml.ErrTruncated, pml.ErrType }
 
 var (
 	errNilComm = errors.New("nil or zero communicator")

@@ -8,18 +8,18 @@ type Op uint8
 // The operations.
 const (
 	// Sum and Prod take every kind of number.
-	Sum  = Op(datatype.Sum)
-	Prod = Op(datatype.Prod)
+	Sum Op = iota + 1
+	Prod
 	// Min and Max take integers and floats. If either float is NaN, so is the result.
-	Min = Op(datatype.Min)
-	Max = Op(datatype.Max)
+	Min
+	Max
 	// And, Or and Xor are bitwise on integers and logical on bools.
-	And = Op(datatype.And)
-	Or  = Op(datatype.Or)
-	Xor = Op(datatype.Xor)
+	And
+	Or
+	Xor
 	// Replace keeps the new element and NoOp the old. They take any type, in windows only.
-	Replace = Op(datatype.Replace)
-	NoOp    = Op(datatype.NoOp)
+	Replace
+	NoOp
 )
 
 // String returns the name of the constant, such as "Sum".
