@@ -80,10 +80,15 @@ func (u Update) Apply(mem, src, old []byte) {
 	}
 	for at := 0; at < len(mem); at += width {
 		var previous uint64
-		if op == NoOp {
+		switch {
+		case op == NoOp:
 			previous = load(mem[at:], width)
-		} else {
-			previous = update(op, kind, mem[at:], width, Bits(src[at:at+width]))
+		case op == Replace:
+			previous = modify(mem[at:], width, replace, Bits(src[at:at+width]))
+		case op == Sum && width >= 4 && kind.Integer():
+			previous = fetchAdd(mem[at:], width, Bits(src[at:at+width]))
+		default:
+			previous = modify(mem[at:], width, combiners[kind][op], Bits(src[at:at+width]))
 		}
 		if old != nil {
 			PutBits(old[at:at+width], previous)
@@ -121,15 +126,55 @@ func multiply[C complex64 | complex128](mem []C, src []byte) {
 	}
 }
 
-// update applies op to the word at the start of mem and returns its previous value.
-func update(op Op, kind Kind, mem []byte, width int, operand uint64) uint64 {
-	if op == Sum && width == 8 && kind.Integer() {
+// Atomic applies a transport's atomic operation to the word at the start of mem, and returns its previous value.
+// a must have passed its Check, and Word(mem, a.Width) must be true.
+func Atomic(mem []byte, a btl.Atomic) uint64 {
+	width := int(a.Width)
+	operand := a.Operand & mask(width)
+	switch a.Op {
+	case btl.AtomicAdd:
+		return fetchAdd(mem, width, operand)
+	case btl.AtomicCompareSwap:
+		return CompareSwap(mem, width, a.Compare&mask(width), operand)
+	}
+	table := &atomicCombiners64
+	if width == 4 {
+		table = &atomicCombiners32
+	}
+	return modify(mem, width, table[a.Op], operand)
+}
+
+var atomicCombiners32, atomicCombiners64 = atomicCombiners(Int32), atomicCombiners(Int64)
+
+// atomicCombiners returns the functions of the transports' atomics that need a loop of compare-and-swap.
+func atomicCombiners(kind Kind) [btl.AtomicCompareSwap]combiner {
+	ops := &combiners[kind]
+	return [...]combiner{
+		btl.AtomicAnd: ops[And], btl.AtomicOr: ops[Or], btl.AtomicXor: ops[Xor],
+		btl.AtomicMin: ops[Min], btl.AtomicMax: ops[Max], btl.AtomicSwap: replace,
+		btl.AtomicLogicalAnd: func(a, b uint64) uint64 { return truth(a != 0 && b != 0) },
+		btl.AtomicLogicalOr:  func(a, b uint64) uint64 { return truth(a != 0 || b != 0) },
+		btl.AtomicLogicalXor: func(a, b uint64) uint64 { return truth((a != 0) != (b != 0)) },
+	}
+}
+
+func truth(b bool) uint64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// fetchAdd adds to a word of 4 or 8 bytes with one instruction, and returns its previous value.
+func fetchAdd(mem []byte, width int, operand uint64) uint64 {
+	if width == 8 {
 		return raw.Word64(mem).Add(operand) - operand
 	}
-	combine := replace
-	if op != Replace {
-		combine = combiners[kind][op]
-	}
+	return uint64(raw.Word32(mem).Add(uint32(operand)) - uint32(operand))
+}
+
+// modify replaces the word at the start of mem by its combination with operand, and returns its previous value.
+func modify(mem []byte, width int, combine combiner, operand uint64) uint64 {
 	for old := load(mem, width); ; {
 		found := CompareSwap(mem, width, old, combine(old, operand))
 		if found == old {

@@ -1,10 +1,13 @@
-// Package direct performs one-sided operations on memory in this address space.
+// Package direct performs put, get and atomics on memory in this address space, behind the interfaces of package
+// btl. The transports use it for memory that they have mapped, and amrdma and the DPU worker for their own. The
+// atomic instructions themselves are those of package datatype.
 package direct
 
 import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
@@ -57,60 +60,5 @@ func (r Region) Apply(a btl.Atomic, offset int) (uint64, error) {
 	if raw.Address(at)%uint64(a.Width) != 0 {
 		return 0, fmt.Errorf("%w: offset %d is not aligned to %d bytes", btl.ErrBadAtomic, offset, a.Width)
 	}
-	if a.Width == 4 {
-		return uint64(apply[uint32, int32](raw.Word32(at), a)), nil
-	}
-	return apply[uint64, int64](raw.Word64(at), a), nil
-}
-
-type word[U any] interface {
-	Load() U
-	Add(delta U) U
-	CompareAndSwap(old, next U) bool
-}
-
-func apply[U uint32 | uint64, S int32 | int64](w word[U], a btl.Atomic) U {
-	operand := U(a.Operand)
-	if a.Op == btl.AtomicAdd {
-		return w.Add(operand) - operand
-	}
-	for {
-		old := w.Load()
-		if w.CompareAndSwap(old, combine[U, S](a.Op, old, operand, U(a.Compare))) {
-			return old
-		}
-	}
-}
-
-func combine[U uint32 | uint64, S int32 | int64](op btl.AtomicOp, old, operand, compare U) U {
-	var truth bool
-	switch op {
-	case btl.AtomicAnd:
-		return old & operand
-	case btl.AtomicOr:
-		return old | operand
-	case btl.AtomicXor:
-		return old ^ operand
-	case btl.AtomicMin:
-		return U(min(S(old), S(operand)))
-	case btl.AtomicMax:
-		return U(max(S(old), S(operand)))
-	case btl.AtomicSwap:
-		return operand
-	case btl.AtomicCompareSwap:
-		if old == compare {
-			return operand
-		}
-		return old
-	case btl.AtomicLogicalAnd:
-		truth = old != 0 && operand != 0
-	case btl.AtomicLogicalOr:
-		truth = old != 0 || operand != 0
-	case btl.AtomicLogicalXor:
-		truth = (old != 0) != (operand != 0)
-	}
-	if truth {
-		return 1
-	}
-	return 0
+	return datatype.Atomic(at, a), nil
 }
