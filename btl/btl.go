@@ -12,6 +12,9 @@
 // These interfaces will not gain methods: a new ability is a new optional interface.
 // Structs may gain fields, whose zero values will mean what their absence does now.
 // Package btltest checks a transport, and examples/transport is a whole one.
+//
+// This is the lowest layer of communication. The transports in the folders below implement it,
+// and everything else in the library sends through them.
 package btl
 
 // A PeerID names a process within a job. Ranks have their world rank; DPU workers follow.
@@ -86,8 +89,8 @@ type Endpoint interface {
 	// message, or nil if there is no room until after a Poll. No other call on
 	// the module comes between a successful Reserve and its Commit.
 	Reserve(n int) []byte
-	// Commit sends the message just reserved. It may linger until Push, so that
-	// a burst leaves together.
+	// Commit sends the message just reserved. The module may hold it back until Push,
+	// so that a burst leaves together.
 	Commit(tag Tag)
 }
 

@@ -61,7 +61,7 @@ func (l *loop) remote(from btl.Registrar, key []byte) *amrdma.Remote {
 	return r.(*amrdma.Remote)
 }
 
-func (l *loop) settle() {
+func (l *loop) drain() {
 	for deadline := time.Now().Add(time.Minute); l.Poll() > 0; {
 		require.True(l, time.Now().Before(deadline), "the module stays busy")
 	}
@@ -75,7 +75,7 @@ func (r *results) Complete(err error) { *r = append(*r, err) }
 func (l *loop) do(start func(done btl.Completion)) results {
 	var r results
 	start(&r)
-	l.settle()
+	l.drain()
 	return r
 }
 
@@ -105,7 +105,7 @@ func (l *loop) roundTrip(r *amrdma.Remote) {
 	r.Put(data, 0, &put)
 	flushed := false
 	r.Flush(completion(func(err error) { flushed = assert.NoError(l, err) && assert.Equal(l, data, l.memory) }))
-	l.settle()
+	l.drain()
 	require.True(l, flushed)
 	got := make([]byte, len(data))
 	require.Equal(l, results{nil, nil}, append(put, l.do(func(done btl.Completion) { r.Get(got, 0, done) })...))
@@ -230,7 +230,7 @@ func FuzzMessages(f *testing.F) {
 		var got results
 		l.remote(l.Module, registration.Key()).Get(guarded[160:176], 0, &got)
 		_ = l.router.Deliver(0, tags.EmulatedPut+btl.Tag(tag%5), msg)
-		l.settle()
+		l.drain()
 		assert.Len(t, got, 1)
 		assert.Equal(t, make([]byte, 176), slices.Concat(guarded[:64], guarded[128:160], guarded[176:]))
 	})

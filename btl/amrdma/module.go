@@ -34,7 +34,7 @@ type Module struct {
 	links *link.Set
 	linkOwner
 	peers map[btl.PeerID]*peer
-	// anyAbandoned spares puts a look at peers until one has been lost.
+	// anyAbandoned lets an arriving put skip the look-up of its sender as long as no peer has been lost.
 	anyAbandoned bool
 
 	regions pool.Table[*region]
@@ -84,7 +84,7 @@ func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
 	cfg.Router.HandlePieces(tags.EmulatedFlush, flushTarget{m})
 	cfg.Router.HandlePieces(tags.EmulatedGetData, getOrigin{m})
 	cfg.Router.Handle(tags.EmulatedRequest, m.serve)
-	cfg.Router.Handle(tags.EmulatedReply, m.settle)
+	cfg.Router.Handle(tags.EmulatedReply, m.handleReply)
 	return m, nil
 }
 
@@ -124,7 +124,7 @@ func (m *Module) Disarm() {
 	m.Module.Disarm()
 }
 
-// peer never fails: a peer that cannot be reached has a link that says why.
+// peer returns a peer, connecting on first use. One that cannot be reached has a failed link that says why.
 func (m *Module) peer(id btl.PeerID) *peer {
 	if p := m.peers[id]; p != nil {
 		return p

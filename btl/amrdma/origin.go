@@ -20,11 +20,11 @@ type operation struct {
 	done    btl.Completion
 }
 
-// start files an operation and returns its id.
+// start records an operation as pending and returns its id.
 func (r *Remote) start(op operation) uint64 {
-	filed := r.m.opPool.Get()
-	*filed, filed.remote = op, r
-	return r.m.ops.Add(filed)
+	stored := r.m.opPool.Get()
+	*stored, stored.remote = op, r
+	return r.m.ops.Add(stored)
 }
 
 // pending returns the operation that a peer's message refers to, unless it has been cancelled.
@@ -35,8 +35,8 @@ func (m *Module) pending(from btl.PeerID, id uint64) *operation {
 	return nil
 }
 
-// settle handles a reply.
-func (m *Module) settle(from btl.PeerID, msg []byte) error {
+// handleReply handles a reply.
+func (m *Module) handleReply(from btl.PeerID, msg []byte) error {
 	if len(msg) < replySize {
 		return fmt.Errorf("%w: one-sided reply of %d bytes", btl.ErrProtocol, len(msg))
 	}
@@ -56,10 +56,10 @@ func (m *Module) settle(from btl.PeerID, msg []byte) error {
 }
 
 func (m *Module) finish(id uint64, err error) {
-	filed, _ := m.ops.Remove(id)
-	op := *filed
-	*filed = operation{}
-	m.opPool.Put(filed)
+	stored, _ := m.ops.Remove(id)
+	op := *stored
+	*stored = operation{}
+	m.opPool.Put(stored)
 	switch {
 	case op.exposed == nil:
 		op.done.Complete(err)
@@ -103,7 +103,7 @@ func (op *operation) endReversed(err error) {
 	}
 }
 
-// getOrigin receives the data of large gets, which end with their last byte.
+// getOrigin receives the data of large gets. Such a get has no reply, and completes with its last byte.
 type getOrigin struct{ m *Module }
 
 func (g getOrigin) Place(p btl.Piece) []byte {

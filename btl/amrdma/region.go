@@ -19,8 +19,8 @@ type region struct {
 	bytes  []byte
 	native btl.Registration
 	key    []byte
-	// strays holds the peers that have put out of range since their last flush.
-	strays map[btl.PeerID]bool
+	// outOfRange holds the peers that have put out of range since their last flush.
+	outOfRange map[btl.PeerID]bool
 	// lent counts the gets whose data has yet to leave.
 	lent int
 	revocation

@@ -26,7 +26,7 @@ type Remote struct {
 	remoteCompletion bool
 	// reversible allows a large put to become the target's get, and the other way round.
 	reversible bool
-	// reversedPuts counts such puts in flight. flushes wait for them to end.
+	// reversedPuts counts such puts in flight. flushes holds the flushes that wait for them to end.
 	reversedPuts int
 	flushes      []btl.Completion
 }
@@ -212,7 +212,7 @@ func (r *Remote) Atomic(a btl.Atomic, offset int, old *uint64, done btl.Completi
 func (r *Remote) Cancel(done btl.Completion) int {
 	count := r.peer.link.Cancel(done)
 	for id, op := range r.m.ops.All() {
-		// An explicit put is filed as its flush, and its data may still be lent.
+		// An explicit put is pending as its flush. It cannot be withdrawn, because the link may still be reading its data.
 		if op.remote == r && op.done == done && op.exposed == nil && (op.kind != 0 || !r.remoteCompletion) {
 			r.m.ops.Remove(id)
 			count++

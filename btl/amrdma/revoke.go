@@ -12,13 +12,14 @@ import (
 // RevokeTimeout is how long the Revoke of a registration waits for peers before it completes with btl.ErrMemoryInUse.
 const RevokeTimeout = time.Second
 
-// A revocation is the state of a region on its way out.
+// A revocation is the state of a region that is being revoked.
 type revocation struct {
 	// holds counts what may touch the memory: the open registration, the transport's revocation, and reversed operations.
 	holds int
-	// inUse says that one of those has ended without letting go.
+	// inUse says that one of those has ended although a peer may still access the memory.
 	inUse bool
-	// done is the caller of Revoke, until it has its answer. alarm has the module polled at the deadline.
+	// done is the completion given to Revoke, until it has been called. alarm makes sure that the module is polled at
+	// the deadline.
 	done     btl.Completion
 	deadline time.Time
 	alarm    *time.Timer
@@ -86,7 +87,7 @@ func (r *region) release(err error) {
 	}
 }
 
-// stopWaiting returns the completion that is owed an answer, or nil.
+// stopWaiting cancels the deadline, and returns the completion of Revoke unless that has been called already.
 func (r *region) stopWaiting() btl.Completion {
 	if r.alarm != nil {
 		r.alarm.Stop()

@@ -9,7 +9,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/rma/direct"
 )
 
-// maxInline bounds the data that a get's reply carries itself, and so what a flood of gets can pile up.
+// maxInline bounds the data that a get's reply carries itself. Replies are copied when they have to wait, so this
+// also bounds the memory that a flood of gets can take.
 const maxInline = btl.MinMessage - replySize
 
 // putTarget stores puts. They get no reply of their own: the next flush reports on them.
@@ -26,10 +27,10 @@ func (t putTarget) Place(p btl.Piece) []byte {
 
 func (t putTarget) Placed(p btl.Piece) error {
 	if r, ok := t.m.regions.Get(p.ID); ok && btl.CheckRange(int(p.Offset), p.Size, len(r.bytes)) != nil {
-		if r.strays == nil {
-			r.strays = map[btl.PeerID]bool{}
+		if r.outOfRange == nil {
+			r.outOfRange = map[btl.PeerID]bool{}
 		}
-		r.strays[p.From] = true
+		r.outOfRange[p.From] = true
 	}
 	return nil
 }
@@ -42,8 +43,8 @@ func (t flushTarget) Placed(p btl.Piece) error {
 	var err error
 	if r, ok := t.m.regions.Get(p.Offset); !ok {
 		err = btl.ErrKeyRevoked
-	} else if r.strays[p.From] {
-		delete(r.strays, p.From)
+	} else if r.outOfRange[p.From] {
+		delete(r.outOfRange, p.From)
 		err = btl.ErrRange
 	}
 	reply(t.m.peer(p.From).link, p.ID, err, 0, nil)
@@ -118,7 +119,8 @@ type service struct {
 	unflushed btl.Putter
 	// held is the region that a native operation is reading or writing.
 	held *region
-	// source is the region that the link is sending from, unless that has closed and left the get cut short.
+	// source is the region that the link is sending from. If the region is revoked meanwhile, source becomes nil and cut
+	// is set.
 	source *region
 	cut    bool
 }

@@ -42,6 +42,7 @@ func Run(t *testing.T, f btl.Factory) {
 		{"Revocation", testRevocation, false},
 		{"RevocationWithABusyOrigin", eachDirection(testBusyOrigin), true},
 		{"RevocationWithAStoppedOrigin", eachDirection(testStoppedOrigin), true},
+		{"Optional", testOptional, true},
 	} {
 		if test.others && f.Reach == btl.SameProcess {
 			continue

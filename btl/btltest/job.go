@@ -11,8 +11,8 @@ import (
 	"github.com/gorun-hpc/mpi/btl/amrdma"
 )
 
-// patience is how long all modules may sleep before a test counts as stuck.
-const patience = 30 * time.Second
+// stuckAfter is how long all modules may sleep before a test counts as stuck.
+const stuckAfter = 30 * time.Second
 
 // The tags of the tests' own messages.
 const (
@@ -26,13 +26,13 @@ const (
 // that is busy or has asked for it, so a missing wake-up makes any test fail.
 type job struct {
 	*testing.T
-	factory  btl.Factory
-	settings map[string]string
-	nodes    []*node
-	woken    chan struct{}
+	factory   btl.Factory
+	settings  map[string]string
+	processes []*process
+	woken     chan struct{}
 }
 
-type node struct {
+type process struct {
 	*amrdma.Module
 	job    *job
 	peer   btl.Peer
@@ -45,9 +45,9 @@ type node struct {
 
 var jobSecret = [32]byte{1, 2, 3}
 
-func (j *job) open(secret [32]byte) *node {
+func (j *job) open(secret [32]byte) *process {
 	j.Helper()
-	n := &node{job: j, peer: btl.Peer{ID: btl.PeerID(len(j.nodes)), Host: "btltest"}, lost: map[btl.PeerID]error{}}
+	n := &process{job: j, peer: btl.Peer{ID: btl.PeerID(len(j.processes)), Host: "btltest"}, lost: map[btl.PeerID]error{}}
 	var err error
 	n.Module, err = amrdma.Open(j.factory, btl.Config{
 		Self: n.peer.ID, Host: n.peer.Host, Requested: true, Secret: secret, Settings: j.settings, Router: &n.router,
@@ -56,13 +56,13 @@ func (j *job) open(secret [32]byte) *node {
 	})
 	j.check(err)
 	n.peer.Address = n.Address()
-	j.nodes = append(j.nodes, n)
+	j.processes = append(j.processes, n)
 	j.Cleanup(n.close)
 	return n
 }
 
 // pair returns two modules that reach each other: the same one twice, for a transport that reaches no other.
-func (j *job) pair() (a, b *node) {
+func (j *job) pair() (a, b *process) {
 	a = j.open(jobSecret)
 	if j.factory.Reach == btl.SameProcess {
 		return a, a
@@ -71,10 +71,10 @@ func (j *job) pair() (a, b *node) {
 }
 
 func (j *job) lookup(id btl.PeerID) (btl.Peer, bool) {
-	if id < 0 || int(id) >= len(j.nodes) {
+	if id < 0 || int(id) >= len(j.processes) {
 		return btl.Peer{}, false
 	}
-	return j.nodes[id].peer, true
+	return j.processes[id].peer, true
 }
 
 func (j *job) check(err error) {
@@ -84,7 +84,7 @@ func (j *job) check(err error) {
 	}
 }
 
-func (n *node) wake() {
+func (n *process) wake() {
 	n.woken.Store(true)
 	select {
 	case n.job.woken <- struct{}{}:
@@ -92,7 +92,7 @@ func (n *node) wake() {
 	}
 }
 
-func (n *node) close() {
+func (n *process) close() {
 	if !n.closed {
 		n.closed = true
 		if err := n.Close(); err != nil {
@@ -101,7 +101,7 @@ func (n *node) close() {
 	}
 }
 
-func (n *node) connect(to *node) btl.Endpoint {
+func (n *process) connect(to *process) btl.Endpoint {
 	n.job.Helper()
 	ep, err := n.Connect(to.peer)
 	n.job.check(err)
@@ -109,7 +109,7 @@ func (n *node) connect(to *node) btl.Endpoint {
 }
 
 // step gives the module a turn, and reports whether it is still busy.
-func (n *node) step() bool {
+func (n *process) step() bool {
 	if n.closed {
 		return false
 	}
@@ -132,12 +132,12 @@ func (n *node) step() bool {
 }
 
 // until drives the given modules, or else all, until done is true.
-func (j *job) until(what string, done func() bool, only ...*node) {
+func (j *job) until(what string, done func() bool, only ...*process) {
 	j.Helper()
 	if only == nil {
-		only = j.nodes
+		only = j.processes
 	}
-	for deadline := time.Now().Add(4 * patience); !done(); {
+	for deadline := time.Now().Add(4 * stuckAfter); !done(); {
 		busy := false
 		for _, n := range only {
 			busy = n.step() || busy
@@ -150,7 +150,7 @@ func (j *job) until(what string, done func() bool, only ...*node) {
 		}
 		select {
 		case <-j.woken:
-		case <-time.After(patience):
+		case <-time.After(stuckAfter):
 			j.Fatalf("no module woke up while waiting for %s", what)
 		}
 	}
@@ -174,7 +174,7 @@ func (j *job) send(ep btl.Endpoint, tag btl.Tag, msg []byte) {
 // An inbox keeps copies of messages, by sender.
 type inbox map[btl.PeerID][][]byte
 
-func (n *node) collect(tag btl.Tag) inbox {
+func (n *process) collect(tag btl.Tag) inbox {
 	in := inbox{}
 	n.router.Handle(tag, func(from btl.PeerID, msg []byte) error {
 		in[from] = append(in[from], append([]byte{}, msg...))

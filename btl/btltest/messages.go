@@ -79,22 +79,22 @@ func testTags(j *job) {
 // testAllAtOnce has every module connect and send to every other before any has polled.
 func testAllAtOnce(j *job) {
 	j.pair()
-	for len(j.nodes) < 5 && j.factory.Reach != btl.SameProcess {
+	for len(j.processes) < 5 && j.factory.Reach != btl.SameProcess {
 		j.open(jobSecret)
 	}
 	const count = 20
 	var inboxes []inbox
-	var pairs [][2]*node
-	for _, from := range j.nodes {
+	var pairs [][2]*process
+	for _, from := range j.processes {
 		inboxes = append(inboxes, from.collect(tagData))
-		for _, to := range j.nodes {
-			if from != to || len(j.nodes) == 1 {
-				pairs = append(pairs, [2]*node{from, to})
+		for _, to := range j.processes {
+			if from != to || len(j.processes) == 1 {
+				pairs = append(pairs, [2]*process{from, to})
 				from.connect(to)
 			}
 		}
 	}
-	message := func(p [2]*node, i int) []byte { return []byte{byte(p[0].peer.ID), byte(p[1].peer.ID), byte(i)} }
+	message := func(p [2]*process, i int) []byte { return []byte{byte(p[0].peer.ID), byte(p[1].peer.ID), byte(i)} }
 	for i := range count {
 		for _, p := range pairs {
 			j.send(p[0].connect(p[1]), tagData, message(p, i))
@@ -115,7 +115,7 @@ func testAllAtOnce(j *job) {
 func testReplies(j *job) {
 	a, b := j.pair()
 	b.router.Handle(tagData, func(from btl.PeerID, msg []byte) error {
-		if !trySend(b.connect(j.nodes[from]), tagReply, msg) {
+		if !trySend(b.connect(j.processes[from]), tagReply, msg) {
 			return errors.New("no room for the only message")
 		}
 		return nil
@@ -225,10 +225,7 @@ func testMalformed(j *job) {
 
 func testPeerLoss(j *job) {
 	a, b := j.pair()
-	atA, atB := a.collect(tagData), b.collect(tagData)
-	j.send(a.connect(b), tagData, nil)
-	j.send(b.connect(a), tagData, nil)
-	j.until("the connection", func() bool { return len(atA) > 0 && len(atB) > 0 })
+	j.establish(a, b)
 	b.close()
 	// A transport may notice only when it has something to send.
 	j.send(a.connect(b), tagData, nil)

@@ -19,7 +19,7 @@ const (
 // A loan is a zeroed region, and another module's access to it.
 type loan struct {
 	*access
-	origin, owner *node
+	origin, owner *process
 	registration  btl.Revoker
 	buf           []byte
 }

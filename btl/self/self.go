@@ -1,4 +1,5 @@
-// Package self is the transport from a process to itself. Importing it registers it.
+// Package self is the transport from a process to itself: an implementation of package btl that queues messages in
+// memory. Importing it registers it.
 package self
 
 import (

@@ -15,7 +15,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
-// directFrom is the size from which one copy by the kernel beats two through a ring.
+// directFrom is zero, which means never. Messages go through the rings at every size, unless the user forces another
+// protocol.
 const directFrom = 0
 
 // memory is the module's one-sided state.
@@ -30,7 +31,7 @@ type memory struct {
 	// revoked lists the registrations that a neighbour is still copying to or from. alarm has them looked at again.
 	revoked []*registration
 	alarm   *time.Timer
-	nap     time.Duration
+	recheck time.Duration
 
 	registrations pool.Pool[registration]
 	remotes       pool.Pool[crossRegion]

@@ -35,13 +35,13 @@ type module struct {
 	starved []*endpoint
 
 	// What follows is shared with the goroutines that watch the sockets.
-	ctx      context.Context
-	cancel   context.CancelFunc
-	watchers sync.WaitGroup
-	greeted  sync.Map
-	hasNews  atomic.Bool
-	mu       sync.Mutex
-	news     []event
+	ctx       context.Context
+	cancel    context.CancelFunc
+	watchers  sync.WaitGroup
+	greeted   sync.Map
+	hasEvents atomic.Bool
+	mu        sync.Mutex
+	events    []event
 }
 
 // An event is a new ring from a peer, or else the peer's loss.
@@ -55,8 +55,8 @@ type inbound struct {
 	reader
 	peer btl.PeerID
 	bell doorbell
-	// budget is what the next poll may take. After a pause that is one message: most likely
-	// there is no other, and looking for one would keep its receiver waiting for a cache line.
+	// budget is the number of bytes that the next poll may take. After an empty poll it allows one message, because
+	// there is most likely no other, and looking for one would delay the first by a cache miss.
 	budget uint64
 }
 
@@ -73,7 +73,7 @@ func open(cfg btl.Config) (btl.Module, error) {
 	return m, nil
 }
 
-// checkSharing finds out at the start what the first message would otherwise.
+// checkSharing fails at the start if memory cannot be shared, which would otherwise show only at the first message.
 func checkSharing() error {
 	segment, err := shm.Create("probe", 1)
 	if err != nil {
@@ -130,8 +130,8 @@ func (m *module) Poll() int {
 		count += m.drain(in, in.budget)
 		in.budget = pollBudget
 	}
-	if m.hasNews.Load() {
-		count += m.readNews()
+	if m.hasEvents.Load() {
+		count += m.handleEvents()
 	}
 	return count
 }
@@ -148,7 +148,7 @@ func (m *module) drain(in *inbound, budget uint64) int {
 			err = m.cfg.Router.Deliver(in.peer, tag, msg)
 		}
 		if err != nil {
-			// The ring is dropped by readNews, not here under Poll's loop.
+			// The ring is dropped by handleEvents, not here under Poll's loop.
 			in.header(in.position).Store(0)
 			m.report(event{peer: in.peer, lost: err})
 			return count + 1
@@ -163,19 +163,19 @@ func (m *module) drain(in *inbound, budget uint64) int {
 // report passes an event to the next Poll. It is safe from any goroutine.
 func (m *module) report(e event) {
 	m.mu.Lock()
-	m.news = append(m.news, e)
-	m.hasNews.Store(true)
+	m.events = append(m.events, e)
+	m.hasEvents.Store(true)
 	m.mu.Unlock()
 	m.cfg.Wake()
 }
 
-func (m *module) readNews() int {
+func (m *module) handleEvents() int {
 	m.mu.Lock()
-	news := m.news
-	m.news = nil
-	m.hasNews.Store(false)
+	events := m.events
+	m.events = nil
+	m.hasEvents.Store(false)
 	m.mu.Unlock()
-	for _, e := range news {
+	for _, e := range events {
 		if e.ring != nil {
 			m.in = append(m.in, e.ring)
 			continue
@@ -188,7 +188,7 @@ func (m *module) readNews() int {
 		}
 		m.cfg.Fail(e.peer, e.lost)
 	}
-	return len(news) + m.endRevocations()
+	return len(events) + m.endRevocations()
 }
 
 func (m *module) Arm() bool {
@@ -206,7 +206,7 @@ func (m *module) Arm() bool {
 			return false
 		}
 	}
-	return !m.hasNews.Load()
+	return !m.hasEvents.Load()
 }
 
 func (m *module) Disarm() {
@@ -225,7 +225,7 @@ func (m *module) Close() error {
 	m.cancel()
 	m.watchers.Wait()
 
-	for _, e := range m.news {
+	for _, e := range m.events {
 		if e.ring != nil {
 			shm.Unmap(e.ring.segment)
 		}
@@ -236,6 +236,6 @@ func (m *module) Close() error {
 	for _, ep := range m.out {
 		shm.Unmap(ep.segment)
 	}
-	m.in, m.out, m.news, m.unpushed = nil, nil, nil, nil
+	m.in, m.out, m.events, m.unpushed = nil, nil, nil, nil
 	return err
 }

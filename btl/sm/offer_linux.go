@@ -28,11 +28,12 @@ type offer struct {
 	conn  *net.UnixConn
 }
 
-// start never waits. It makes the first attempt itself, so that a message outlives a sender that dies at once.
+// start offers the ring without waiting. It makes the first attempt itself, so that the peer gets a message even if
+// its sender exits right after sending it.
 func (o *offer) start() {
 	err := o.send()
 	o.m.watchers.Go(func() {
-		err := o.persist(err)
+		err := o.retry(err)
 		o.ring.Close()
 		if err != nil {
 			o.m.report(event{peer: o.peer, lost: err})
@@ -60,8 +61,8 @@ func (o *offer) send() (err error) {
 	return err
 }
 
-// persist follows up an attempt that ended with err, until the peer has the ring or is gone.
-func (o *offer) persist(err error) error {
+// retry repeats the offer until the peer has the ring or is gone. err is the result of the first attempt.
+func (o *offer) retry(err error) error {
 	for backoff := new(sock.Backoff); ; err = o.send() {
 		if err == nil {
 			err = o.awaitReceipt()
@@ -80,7 +81,7 @@ func (o *offer) persist(err error) error {
 func (o *offer) awaitReceipt() error {
 	conn := o.conn
 	defer context.AfterFunc(o.m.ctx, func() { conn.Close() })()
-	if _, err := conn.Read(make([]byte, len(chime))); err != nil {
+	if _, err := conn.Read(make([]byte, len(bellByte))); err != nil {
 		conn.Close()
 		return fmt.Errorf("%w: %w", errHungUp, err)
 	}

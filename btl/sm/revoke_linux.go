@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// Nothing announces the end of a neighbour's copy, so the module looks again after a nap, which doubles.
-	minNap, maxNap = 50 * time.Microsecond, 100 * time.Millisecond
-	// linger bounds that wait in Close.
-	linger = time.Second
+	// Nothing announces the end of a neighbour's copy, so the module checks again after a pause that doubles each time.
+	minRecheck, maxRecheck = 50 * time.Microsecond, 100 * time.Millisecond
+	// closeTimeout bounds that wait in Close.
+	closeTimeout = time.Second
 )
 
 func (r *registration) Close() { r.Revoke(nil) }
@@ -24,7 +24,7 @@ func (r *registration) Revoke(done btl.Completion) {
 		r.free(nil)
 		return
 	}
-	mem.revoked, mem.nap = append(mem.revoked, r), minNap
+	mem.revoked, mem.recheck = append(mem.revoked, r), minRecheck
 	r.m.setAlarm()
 }
 
@@ -42,11 +42,11 @@ func (m *module) setAlarm() {
 	if mem.alarm != nil {
 		mem.alarm.Stop()
 	}
-	mem.alarm = time.AfterFunc(mem.nap, func() {
-		m.hasNews.Store(true)
+	mem.alarm = time.AfterFunc(mem.recheck, func() {
+		m.hasEvents.Store(true)
 		m.cfg.Wake()
 	})
-	mem.nap = min(2*mem.nap, maxNap)
+	mem.recheck = min(2*mem.recheck, maxRecheck)
 }
 
 // endRevocations completes those that no copy holds up any more, and returns their number.
@@ -71,8 +71,8 @@ func (m *module) endRevocations() int {
 // closeMemory gives the copies under way a moment to end.
 func (m *module) closeMemory() {
 	mem := &m.memory
-	for deadline := time.Now().Add(linger); len(mem.revoked) > 0 && time.Now().Before(deadline); {
-		time.Sleep(mem.nap)
+	for deadline := time.Now().Add(closeTimeout); len(mem.revoked) > 0 && time.Now().Before(deadline); {
+		time.Sleep(mem.recheck)
 		m.endRevocations()
 	}
 	for _, r := range mem.revoked {

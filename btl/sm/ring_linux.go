@@ -16,8 +16,8 @@ const (
 	line        = 64
 	headerSize  = 8
 	controlSize = 4096
-	// A ring wraps after shortLap, and so never touches its other pages, until it is lengthened for bulk data.
-	// Overwriting lines that are still in the receiver's own cache halves the speed of a copy.
+	// A ring wraps after shortLap, and so never touches its other pages, until it is lengthened for bulk data. Bulk data
+	// needs the longer lap because it is slow to overwrite lines that are still in the receiver's cache.
 	shortLap    = 256 << 10
 	ringSize    = 2 << 20
 	segmentSize = controlSize + ringSize
@@ -41,7 +41,7 @@ type ring struct {
 	words *[ringSize / headerSize]atomic.Uint64
 	// released is the position up to which the sender may overwrite.
 	released *atomic.Uint64
-	// Each side sets its flag before it sleeps; the other clears it and rings.
+	// Each side sets its flag before it sleeps. The other side clears the flag and rings the doorbell.
 	receiverAsleep, senderAsleep *atomic.Uint32
 	// position counts the bytes that this side has passed.
 	position uint64

@@ -16,7 +16,8 @@ type endpoint struct {
 	unpushed bool
 }
 
-// A ring is lengthened when a message of bulk bytes reaches its end. maxLongRings bounds what that costs a process.
+// A ring is lengthened when a message of at least bulk bytes reaches its end. maxLongRings bounds the memory that
+// this costs a process.
 const (
 	bulk         = 2 << 10
 	maxLongRings = 4
@@ -46,7 +47,7 @@ func (ep *endpoint) setStarved(starved bool) {
 	}
 	m.starved = append(m.starved, ep)
 	if m.armed {
-		m.cfg.Wake() // to be armed anew, with this endpoint
+		m.cfg.Wake() // the module has to be armed again, now with this endpoint too
 	}
 }
 
@@ -57,7 +58,8 @@ func (ep *endpoint) Commit(tag btl.Tag) {
 	if ep.receiverAsleep.Load() != 0 {
 		ep.wakeReceiver()
 	}
-	// The next message of a burst, or of a series of large ones, would otherwise wait for the receiver to give up its lines.
+	// Prefetching takes the next cache lines from the receiver's core now, so that the next message of a burst, or of a
+	// series of large ones, does not wait for them.
 	if n := ep.reserved; n <= maxPrefetch && (n >= 4*line || ep.unpushed) {
 		ep.prefetch()
 	}
@@ -72,7 +74,8 @@ func (ep *endpoint) wakeReceiver() {
 	}
 }
 
-// Push pays for the one fence that a burst needs. Without it, Commit's look at the receiver may pass its own message.
+// Push wakes the receivers that fell asleep just as a message came. Commit has no fence, so the CPU may check the
+// receiver's flag there before the message is visible. One fence here covers a whole burst.
 func (m *module) Push() {
 	if len(m.unpushed) == 0 {
 		return

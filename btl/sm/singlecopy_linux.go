@@ -50,7 +50,8 @@ type crossRegion struct {
 	base           uint64
 	size           int
 	stampAt, stamp uint64
-	// revoked ends the announcements, which would keep the owner waiting as long as the caller tries again.
+	// revoked makes later copies fail without announcing themselves. Otherwise a caller that keeps trying would keep the
+	// owner waiting.
 	revoked bool
 }
 

@@ -137,7 +137,7 @@ func (m *module) firstHello(peer btl.PeerID) bool {
 	return !repeated
 }
 
-// answerBell turns each byte from a peer into a wake-up, and the end of them into its loss.
+// answerBell wakes the module for each byte from a peer, and reports the peer as lost when the socket closes.
 func (m *module) answerBell(conn io.Reader, peer btl.PeerID) {
 	var rings [64]byte
 	for {
@@ -165,7 +165,8 @@ func checkUser(conn *net.UnixConn) error {
 	return nil
 }
 
-// A doorbell wakes the process at the other end of a socket. It has one before that process has the ring.
+// A doorbell wakes the process at the other end of a socket. It can be rung even before that process has taken the
+// ring.
 type doorbell struct {
 	conn atomic.Pointer[syscall.RawConn]
 }
@@ -175,9 +176,9 @@ func (d *doorbell) attach(conn *net.UnixConn) {
 	d.conn.Store(&rc)
 }
 
-var chime = []byte{1}
+var bellByte = []byte{1}
 
-// ring cannot usefully fail: a full socket has rung already, and a broken one is seen by its reader.
+// ring ignores errors. A full socket holds a wake-up already, and a broken one is noticed by its reader.
 func (d *doorbell) ring() {
-	_ = (*d.conn.Load()).Control(func(fd uintptr) { _ = unix.Send(int(fd), chime, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
+	_ = (*d.conn.Load()).Control(func(fd uintptr) { _ = unix.Send(int(fd), bellByte, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
 }

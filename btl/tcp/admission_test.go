@@ -47,12 +47,12 @@ func (p *process) outcome() outcome {
 	case <-time.After(patience):
 		p.t.Fatal("no outcome")
 	}
-	news := p.takeNews()
-	require.Len(p.t, news, 1)
-	if news[0].err == nil {
-		p.t.Cleanup(func() { news[0].fd.Close() })
+	outcomes := p.takeOutcomes()
+	require.Len(p.t, outcomes, 1)
+	if outcomes[0].err == nil {
+		p.t.Cleanup(func() { outcomes[0].fd.Close() })
 	}
-	return news[0]
+	return outcomes[0]
 }
 
 func (p *process) rawDial() net.Conn {
@@ -71,7 +71,7 @@ func (p *process) drops(data []byte) {
 	require.NoError(p.t, err)
 	_, err = io.ReadAll(conn)
 	require.NotErrorIs(p.t, err, os.ErrDeadlineExceeded)
-	require.Empty(p.t, p.takeNews())
+	require.Empty(p.t, p.takeOutcomes())
 }
 
 // elsewhere returns the address of a process on another host with the given addresses.
@@ -149,7 +149,7 @@ func TestEveryAddressIsTriedAtOnce(t *testing.T) {
 	dialler.dial(2, elsewhere(mute.Addr().(*net.TCPAddr).AddrPort(), closedPort(t, wrongRank), wrongRank.address.local, peer.address.local, peer.address.local))
 	assert.NoError(t, dialler.outcome().err)
 	assert.Equal(t, btl.PeerID(5), peer.outcome().peer)
-	assert.Empty(t, wrongRank.takeNews())
+	assert.Empty(t, wrongRank.takeOutcomes())
 }
 
 func TestAFailureListsEachAddressAndWhy(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// Two peers may dial each other at once, each at several addresses. On each connection that
-// passes the handshake, the one with the higher id says in one byte that it is ready. The other
-// keeps the first of them, and answers on each, in one byte, whether it is the one. So no
-// connection is chosen while a lobby may still drop it.
+// Two peers may dial each other at once, each at several addresses, and must agree on one connection. On each
+// connection that passes the handshake, the peer with the higher id sends the byte ready. The other peer answers
+// chosen to the first ready that it gets, and rejected to the rest. Both have then admitted the chosen connection,
+// so no lobby can still drop it.
 const (
 	rejected byte = iota
 	chosen
@@ -24,11 +24,11 @@ const (
 // An attempt is the state of connecting with one peer, from either side.
 type attempt struct {
 	claimed atomic.Bool
-	settled chan struct{}
+	decided chan struct{}
 	// undecided is held, for reading, by each connection that waits for its verdict.
 	undecided sync.RWMutex
 	watch     atomic.Pointer[sock.Watch]
-	// broke is why the connection ended, if the module cannot see that for itself.
+	// broke is why the TLS relay ended. The module itself sees only that its end of the relay has closed.
 	broke atomic.Pointer[error]
 }
 
@@ -62,7 +62,7 @@ func (c *connector) choose(ctx context.Context, conn *sock.Watched, peer btl.Pee
 		o.fd, o.err = c.encrypt(ctx, o.fd, peer)
 	}
 	c.report(o)
-	close(a.settled)
+	close(a.decided)
 	return nil
 }
 

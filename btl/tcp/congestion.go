@@ -14,7 +14,8 @@ import (
 // A congestionControl is the user's choice of the kernel's algorithm, or empty.
 type congestionControl string
 
-// apply must precede the connection: a socket that has once run BBR goes on pacing.
+// apply sets the algorithm of a socket before it connects. Later would be too late, because a socket that has once
+// run BBR goes on pacing.
 func (name congestionControl) apply(rc syscall.RawConn) (err error) {
 	controlErr := rc.Control(func(fd uintptr) { err = name.set(sock.FD(fd)) })
 	return cmp.Or(controlErr, err)
@@ -34,8 +35,8 @@ func (name congestionControl) set(fd sock.FD) error {
 	return nil
 }
 
-// bequeath applies the choice to listeners, whose connections inherit it.
-func (name congestionControl) bequeath(listeners []net.Listener) error {
+// applyToListeners applies the choice to listeners, whose connections inherit it.
+func (name congestionControl) applyToListeners(listeners []net.Listener) error {
 	for _, l := range listeners {
 		rc, err := l.(*net.TCPListener).SyscallConn()
 		if err == nil {

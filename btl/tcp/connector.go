@@ -32,10 +32,10 @@ type connector struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	hasNews atomic.Bool
-	mu      sync.Mutex
-	news    []outcome
-	peers   map[btl.PeerID]*attempt
+	hasOutcomes atomic.Bool
+	mu          sync.Mutex
+	outcomes    []outcome
+	peers       map[btl.PeerID]*attempt
 }
 
 // An outcome is a peer's connection, or the reason why it has none.
@@ -74,7 +74,7 @@ func newConnector(cfg btl.Config) (*connector, error) {
 	}
 	c.address.echo = c.echo.port
 	c.control = congestionControl(values[settings.TCPCongestion])
-	if err := c.control.bequeath(c.listeners); err != nil {
+	if err := c.control.applyToListeners(c.listeners); err != nil {
 		return nil, errors.Join(err, c.close())
 	}
 	for _, l := range c.listeners {
@@ -87,26 +87,26 @@ func (c *connector) attempt(peer btl.PeerID) *attempt {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.peers[peer] == nil {
-		c.peers[peer] = &attempt{settled: make(chan struct{})}
+		c.peers[peer] = &attempt{decided: make(chan struct{})}
 	}
 	return c.peers[peer]
 }
 
 func (c *connector) report(o outcome) {
 	c.mu.Lock()
-	c.news = append(c.news, o)
-	c.hasNews.Store(true)
+	c.outcomes = append(c.outcomes, o)
+	c.hasOutcomes.Store(true)
 	c.mu.Unlock()
 	c.wake()
 }
 
-func (c *connector) takeNews() []outcome {
+func (c *connector) takeOutcomes() []outcome {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	news := c.news
-	c.news = nil
-	c.hasNews.Store(false)
-	return news
+	outcomes := c.outcomes
+	c.outcomes = nil
+	c.hasOutcomes.Store(false)
+	return outcomes
 }
 
 func (c *connector) accept(l net.Listener) {
@@ -123,7 +123,8 @@ func (c *connector) accept(l net.Listener) {
 	}
 }
 
-// admit drops a stranger without a word; a real peer's dialler calls again, or reports its own failure.
+// admit runs the handshake with a caller, and drops it silently if that fails. A real peer calls again, or reports
+// the failure itself.
 func (c *connector) admit(caller *sock.Caller) {
 	defer caller.Close()
 	defer context.AfterFunc(c.ctx, func() { caller.Close() })()
@@ -134,7 +135,8 @@ func (c *connector) admit(caller *sock.Caller) {
 	}
 }
 
-// refuseMixedTLS reports a disagreement that ended a handshake at once, since no other address can mend it.
+// refuseMixedTLS reports the peer at once if the handshake showed that only one side uses TLS, since no other
+// address would do better.
 func (c *connector) refuseMixedTLS(peer btl.PeerID, err error) {
 	if errors.Is(err, errMixedTLS) && c.attempt(peer).claimed.CompareAndSwap(false, true) {
 		c.report(outcome{peer: peer, err: err})
@@ -162,7 +164,7 @@ func (c *connector) dial(peer btl.PeerID, to address) {
 		var reasons []string
 		for range targets {
 			select {
-			case <-a.settled:
+			case <-a.decided:
 				return
 			case err := <-failures:
 				reasons = append(reasons, err.Error())
@@ -205,7 +207,7 @@ func (c *connector) close() error {
 	for _, a := range c.peers {
 		a.unwatch()
 	}
-	for _, o := range c.takeNews() {
+	for _, o := range c.takeOutcomes() {
 		if o.err == nil {
 			err = errors.Join(err, o.fd.Close())
 		}

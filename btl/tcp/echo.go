@@ -8,8 +8,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// An echo is a port at which peers can see that this host's kernel answers, while this
-// process is stopped and its listeners' queues are full. Nothing listens there.
+// An echo is a port at which nothing listens, so that this host's kernel refuses every call at once. By that refusal
+// peers can tell that the host is reachable, even while this process is stopped and its listeners' queues are full.
 type echo struct {
 	port uint16
 	// holder keeps others from taking the port.
@@ -19,7 +19,8 @@ type echo struct {
 // newEcho picks the port for a module that listens at the given one.
 func newEcho(ports portRange, listening uint16) (echo, error) {
 	if ports.first != 0 {
-		// A firewall may let only these through. Another process's listener answers as well as a free port.
+		// A firewall may let only the given ports through, so the echo is the next of them. If another process listens
+		// there, its answer serves as well as a refusal.
 		next := ports.first + (int(listening)-ports.first+1)%(ports.last-ports.first+1)
 		return echo{port: uint16(next), holder: noFD}, nil
 	}

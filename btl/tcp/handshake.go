@@ -27,7 +27,7 @@ type greeting struct {
 	Version  uint32
 	From, To btl.PeerID
 	Nonce    [16]byte
-	// TLS is under the proofs like the rest, so nobody in between can turn it off.
+	// The proofs cover TLS like the other fields, so nobody in between can turn it off.
 	TLS bool
 }
 

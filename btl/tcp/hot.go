@@ -1,46 +1,47 @@
 package tcp
 
-// A socket in the set costs each packet that arrives a wake-up of the set, about 6 % of a
-// small message's time. So while one peer does all the talking, its connection is the
-// favourite: it is out of the set, and every poll reads it. It goes back before a sleep.
+// Every packet for a socket in the epoll set makes the kernel wake the set, which adds to the latency of a small
+// message. So while only one peer is sending, its connection is hot: it is taken out of the set, and every poll
+// reads it directly. It goes back into the set before the module is armed.
 
-// favourAfter is the number of reads from which a change of favourite repays its two system calls.
-const favourAfter = 16
+// hotAfter is the number of reads in a row that make a change of the hot connection worth its two system calls.
+const hotAfter = 16
 
-type favour struct {
-	favourite *conn
-	// streak counts the reads since the last review, or since the favourite's last. talker is
-	// the connection of the first of them, and mixed says that there have been others.
-	streak int
-	talker *conn
-	mixed  bool
+type hotConn struct {
+	hot *conn
+	// streak counts the reads from other connections since the hot one was last read or chosen. candidate is the
+	// connection of the first of those reads, and mixed says that some came from another.
+	streak    int
+	candidate *conn
+	mixed     bool
 }
 
-// heard notes that c had something to read.
-func (f *favour) heard(c *conn) {
-	if c == f.favourite {
+// noteRead notes that c had something to read.
+func (f *hotConn) noteRead(c *conn) {
+	if c == f.hot {
 		f.streak = 0
 		return
 	}
 	if f.streak == 0 {
-		f.talker, f.mixed = c, false
+		f.candidate, f.mixed = c, false
 	}
 	f.streak++
-	f.mixed = f.mixed || c != f.talker
+	f.mixed = f.mixed || c != f.candidate
 }
 
-// review replaces a favourite that has fallen silent while others talk.
-func (m *module) review() {
-	m.disfavour()
-	if c := m.talker; !m.mixed && !m.armed && c.err == nil && m.set.Remove(c.fd) == nil {
-		m.favourite = c
+// chooseHot is called when the hot connection has been silent while others were read. If only one was, that becomes
+// hot.
+func (m *module) chooseHot() {
+	m.clearHot()
+	if c := m.candidate; !m.mixed && !m.armed && c.err == nil && m.set.Remove(c.fd) == nil {
+		m.hot = c
 	}
 }
 
-// disfavour puts the favourite back in the set.
-func (m *module) disfavour() {
-	c := m.favourite
-	m.favourite, m.streak = nil, 0
+// clearHot puts the hot connection back in the set.
+func (m *module) clearHot() {
+	c := m.hot
+	m.hot, m.streak = nil, 0
 	if c == nil {
 		return
 	}

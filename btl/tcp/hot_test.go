@@ -79,9 +79,9 @@ func (h *hub) hear(from, n int) {
 	}
 }
 
-func (h *hub) favours(id btl.PeerID) {
-	h.hear(int(id), 2*favourAfter)
-	require.Same(h, h.conns[id], h.favourite)
+func (h *hub) makesHot(id btl.PeerID) {
+	h.hear(int(id), 2*hotAfter)
+	require.Same(h, h.conns[id], h.hot)
 }
 
 // sleep arms the hub, and expects f to wake it.
@@ -107,34 +107,34 @@ func eachWayToPoll(t *testing.T, test func(*hub)) {
 	t.Run("set", func(t *testing.T) { test(newHub(t, scanUpTo+1, nil)) })
 }
 
-func TestTheFavouriteFollowsTheTraffic(t *testing.T) {
+func TestTheHotConnectionFollowsTheTraffic(t *testing.T) {
 	eachWayToPoll(t, func(h *hub) {
-		h.favours(1)
+		h.makesHot(1)
 		h.hear(2, 1)
-		assert.Same(h, h.conns[1], h.favourite)
-		h.favours(2)
+		assert.Same(h, h.conns[1], h.hot)
+		h.makesHot(2)
 		h.hear(1, 1)
 	})
 	h := newHub(t, 3, nil)
-	h.favours(1)
-	for range favourAfter {
+	h.makesHot(1)
+	for range hotAfter {
 		h.hear(2, 1)
 		h.hear(3, 1)
 	}
-	assert.Nil(t, h.favourite)
+	assert.Nil(t, h.hot)
 }
 
-func TestTheFavouriteWakesASleeper(t *testing.T) {
+func TestTheHotConnectionWakesASleeper(t *testing.T) {
 	eachWayToPoll(t, func(h *hub) {
-		h.favours(1)
+		h.makesHot(1)
 		h.sleep(func() { h.send(1) })
 	})
 }
 
-func TestRoomAtAStuckFavouriteWakesASleeper(t *testing.T) {
+func TestRoomAtAStuckHotConnectionWakesASleeper(t *testing.T) {
 	eachWayToPoll(t, func(h *hub) {
-		h.favours(1)
-		c, want := h.favourite, h.got
+		h.makesHot(1)
+		c, want := h.hot, h.got
 		for ; c.Reserve(maxMessage) != nil; want++ {
 			c.Commit(1)
 		}
@@ -148,20 +148,20 @@ func TestRoomAtAStuckFavouriteWakesASleeper(t *testing.T) {
 	})
 }
 
-func TestALostFavouriteLeavesTheOthers(t *testing.T) {
+func TestALostHotConnectionLeavesTheOthers(t *testing.T) {
 	eachWayToPoll(t, func(h *hub) {
-		h.favours(1)
+		h.makesHot(1)
 		require.NoError(h, h.modules[1].live[0].fd.Shutdown())
 		h.until(func() bool { return len(h.lost) == 2 })
 		assert.ElementsMatch(h, []btl.PeerID{0, 1}, h.lost)
-		h.favours(2)
+		h.makesHot(2)
 	})
 }
 
-func TestADozeWatchesTheFavouriteAndTheOthers(t *testing.T) {
+func TestAPollSetWatchesTheHotConnectionAndTheOthers(t *testing.T) {
 	eachWayToPoll(t, func(h *hub) {
-		h.favours(1)
-		d, ok := h.Doze()
+		h.makesHot(1)
+		d, ok := h.PollSet()
 		if !ok {
 			return // the portable sockets have none
 		}

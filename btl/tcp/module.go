@@ -1,8 +1,9 @@
-// Package tcp is the transport over TCP. Importing it registers it.
+// Package tcp is the transport over TCP: an implementation of package btl for any two hosts. Importing it registers
+// it.
 //
-// Two processes share one connection, made when either first sends and admitted
-// by proof of the job's secret. With GORUN_TLS it is encrypted. The module offers
-// active messages only: its one-sided operations come from package amrdma.
+// Two processes share one connection, made when either first sends and admitted by proof of the job's secret. With
+// GORUN_TLS it is encrypted. The module offers active messages only: its one-sided operations come from package
+// amrdma.
 package tcp
 
 import (
@@ -10,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
@@ -17,7 +19,7 @@ func init() {
 	btl.Register(btl.Factory{Name: "tcp", Exclusivity: 100, Open: open})
 }
 
-// scanUpTo is the number of connections up to which trying each beats asking which are ready.
+// scanUpTo is the number of connections up to which reading each is cheaper than asking the kernel which are ready.
 const scanUpTo = 2
 
 type module struct {
@@ -29,13 +31,15 @@ type module struct {
 	// live lists the established connections, and byFD finds them.
 	live []*conn
 	byFD map[sock.FD]*conn
-	favour
+	hotConn
 	// dirty lists the connections with output for the next Push.
 	dirty []*conn
 	// broken says that a live connection has an error for the next Poll.
 	broken bool
 	armed  bool
 }
+
+var _ optional.Blocker = (*module)(nil)
 
 func open(cfg btl.Config) (btl.Module, error) {
 	set, err := sock.NewSet(cfg.Wake)
@@ -76,12 +80,12 @@ func (m *module) conn(peer btl.PeerID) *conn {
 
 func (m *module) Poll() int {
 	count := 0
-	if m.connector.hasNews.Load() {
+	if m.connector.hasOutcomes.Load() {
 		count += m.adopt()
 	}
 	if len(m.live) <= scanUpTo {
 		for _, c := range m.live {
-			if c != m.favourite {
+			if c != m.hot {
 				count += c.poll()
 			}
 		}
@@ -90,12 +94,12 @@ func (m *module) Poll() int {
 			count += m.byFD[fd].poll()
 		}
 	}
-	// Last, so that no other system call comes between its message and the answer.
-	if m.favourite != nil {
-		count += m.favourite.poll()
+	// The hot connection is read last, so that no other system call comes between its message and the answer.
+	if m.hot != nil {
+		count += m.hot.poll()
 	}
-	if m.streak >= favourAfter {
-		m.review()
+	if m.streak >= hotAfter {
+		m.chooseHot()
 	}
 	if m.broken {
 		count += m.reap()
@@ -105,8 +109,8 @@ func (m *module) Poll() int {
 
 // adopt takes over the connections that have come up, and reports those that will not.
 func (m *module) adopt() int {
-	news := m.connector.takeNews()
-	for _, o := range news {
+	outcomes := m.connector.takeOutcomes()
+	for _, o := range outcomes {
 		if o.err == nil {
 			if o.err = m.set.Add(o.fd); o.err != nil {
 				m.connector.unwatch(o.peer)
@@ -122,7 +126,7 @@ func (m *module) adopt() int {
 		m.live, m.byFD[c.fd] = append(m.live, c), c
 		c.flush()
 	}
-	return len(news)
+	return len(outcomes)
 }
 
 // reap closes the broken connections.
@@ -139,8 +143,8 @@ func (m *module) reap() int {
 		}
 		m.live = slices.DeleteFunc(m.live, func(other *conn) bool { return other == c })
 		delete(m.byFD, c.fd)
-		if c == m.favourite {
-			m.favourite = nil
+		if c == m.hot {
+			m.hot = nil
 		}
 		m.connector.unwatch(c.peer)
 		_ = errors.Join(m.set.Remove(c.fd), c.fd.Close()) // c.err is the cause that matters
@@ -163,12 +167,12 @@ func (m *module) Push() {
 }
 
 func (m *module) Arm() bool {
-	m.disfavour()
-	if m.broken || m.connector.hasNews.Load() {
+	m.clearHot()
+	if m.broken || m.connector.hasOutcomes.Load() {
 		return false
 	}
 	for _, c := range m.live {
-		if c.relieved() {
+		if c.hasRoomAgain() {
 			return false
 		}
 	}
@@ -179,13 +183,13 @@ func (m *module) Arm() bool {
 	return true
 }
 
-// Doze is for a poller that shares its core, and has no other transport.
-func (m *module) Doze() (sock.Doze, bool) {
-	d, ok := m.set.Doze()
-	if c := m.favourite; c != nil {
-		d = d.With(c.fd, c.stuck)
+// PollSet implements optional.Blocker.
+func (m *module) PollSet() (sock.PollSet, bool) {
+	set, ok := m.set.PollSet()
+	if c := m.hot; c != nil {
+		set = set.With(c.fd, c.stuck)
 	}
-	return d, ok
+	return set, ok
 }
 
 func (m *module) Disarm() {

@@ -57,7 +57,8 @@ func (c *conn) receive() bool {
 
 func (c *conn) readPiece() (int, error) {
 	missing := c.piece.Size - c.placed
-	// Taking only the next headers along leaves the next piece's data for its own place.
+	// The read takes only the headers of the next frame along, so that the next piece's data can go straight to its
+	// place too.
 	rest, next := c.buf[:min(missing, len(c.buf))], []byte(nil)
 	if place := c.placer.Place(c.piece); place != nil {
 		rest, next = place[c.placed:c.piece.Size], c.buf[:frameHeader+btl.PieceHeader]

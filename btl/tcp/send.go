@@ -69,8 +69,8 @@ func (c *conn) drain() bool {
 	return !c.starved
 }
 
-// relieved reports, once, that a connection that refused a message would now take it.
-func (c *conn) relieved() bool {
+// hasRoomAgain reports, once, that a connection that refused a message would now take it.
+func (c *conn) hasRoomAgain() bool {
 	if !c.starved || c.unsent() > 0 {
 		return false
 	}
@@ -105,14 +105,18 @@ func (c *conn) write(extra []byte) bool {
 	}
 	if fromExtra := n - c.unsent(); fromExtra >= 0 {
 		c.out, c.sent = append(c.out[:0], extra[fromExtra:]...), 0
-	} else if c.out, c.sent = append(c.out, extra...), c.sent+n; c.sent > c.unsent() {
-		c.out, c.sent = c.out[:copy(c.out, c.out[c.sent:])], 0
+	} else {
+		c.out = append(c.out, extra...)
+		c.sent += n
+		if c.sent > c.unsent() { // most of the buffer has been written, so the rest moves to its front
+			c.out, c.sent = c.out[:copy(c.out, c.out[c.sent:])], 0
+		}
 	}
 	if stuck := c.unsent() > 0; stuck != c.stuck {
 		c.stuck = stuck
 		c.watchOutput()
 	}
-	if c.m.armed && c.relieved() {
+	if c.m.armed && c.hasRoomAgain() {
 		c.m.cfg.Wake()
 	}
 	return n > 0
@@ -120,7 +124,7 @@ func (c *conn) write(extra []byte) bool {
 
 // watchOutput tells the set whether the connection is stuck.
 func (c *conn) watchOutput() {
-	if c == c.m.favourite {
+	if c == c.m.hot {
 		return
 	}
 	if err := c.m.set.WatchOutput(c.fd, c.stuck); err != nil {
@@ -142,7 +146,7 @@ func (c *conn) fail(cause error, readable bool) {
 func (c *conn) poll() int {
 	count := 0
 	if c.err == nil && c.receive() {
-		c.m.heard(c)
+		c.m.noteRead(c)
 		count++
 	}
 	if c.stuck && c.flush() {

@@ -8,7 +8,8 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 )
 
-// unwatch must precede the closing of a peer's descriptor, whose number will be reused.
+// unwatch stops the watch on a peer's connection. It must be called before the descriptor is closed, since its
+// number will be reused.
 func (c *connector) unwatch(peer btl.PeerID) { c.attempt(peer).unwatch() }
 
 func (a *attempt) unwatch() {

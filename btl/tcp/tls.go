@@ -18,8 +18,8 @@ import (
 // An encrypted connection is a relay between the network and a socket pair. The
 // module gets the pair's other end, and treats it like any connection.
 
-// linger bounds how long a relay goes on sending after the module has hung up.
-const linger = time.Second
+// drainTimeout bounds how long a relay goes on sending after the module has hung up.
+const drainTimeout = time.Second
 
 // tlsConfig derives a key that is this pair's alone, and accepts no other.
 // So a connection cannot be diverted, even to another process of the job.
@@ -72,7 +72,7 @@ func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, peer btl.PeerID
 	defer c.unwatch(peer)
 	defer plain.Close()
 	defer context.AfterFunc(c.ctx, func() {
-		_ = errors.Join(wire.SetWriteDeadline(time.Now().Add(linger)), plain.SetDeadline(time.Now().Add(linger)))
+		_ = errors.Join(wire.SetWriteDeadline(time.Now().Add(drainTimeout)), plain.SetDeadline(time.Now().Add(drainTimeout)))
 	})()
 	note := func(err error) {
 		if err != nil {
@@ -85,13 +85,13 @@ func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, peer btl.PeerID
 		_, err := io.Copy(struct{ io.Writer }{plain}, secure)
 		note(err)
 		_ = plain.CloseWrite() // the module reads what is left, and then hangs up
-		_ = wire.SetWriteDeadline(time.Now().Add(linger))
+		_ = wire.SetWriteDeadline(time.Now().Add(drainTimeout))
 	}()
 	_, err := io.Copy(secure, struct{ io.Reader }{plain})
 	note(err)
 	if err != nil {
 		// The peer's last messages may still be unread.
-		_ = wire.SetReadDeadline(time.Now().Add(linger))
+		_ = wire.SetReadDeadline(time.Now().Add(drainTimeout))
 	} else {
 		_ = wire.SetReadDeadline(time.Now())
 	}

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// leaseLinger bounds Close's wait for leases, and linger each of its two waits for requests.
-	leaseLinger = time.Second
-	linger      = 200 * time.Millisecond
+	// leaseTimeout bounds Close's wait for leases, and requestTimeout each of its two waits for requests.
+	leaseTimeout   = time.Second
+	requestTimeout = 200 * time.Millisecond
 )
 
 func (m *module) Close() error {
@@ -21,16 +21,16 @@ func (m *module) Close() error {
 	m.endLeases()
 	// Over shared memory, nothing else would tell a peer before this process exits.
 	for _, c := range m.conns {
-		c.deaf = true
+		c.discarding = true
 		if c.foreign == nil {
 			c.control(goodbye)
 		}
 	}
-	m.settle(linger, m.idle)
+	m.progressUntil(requestTimeout, m.idle)
 	for _, c := range m.conns {
 		c.hangUp(btl.ErrClosed)
 	}
-	m.settle(linger, m.idle)
+	m.progressUntil(requestTimeout, m.idle)
 	for _, c := range m.conns {
 		c.writeOffLeases()
 		c.dropRequests()
@@ -56,7 +56,7 @@ func (m *module) endLeases() {
 			r.recall()
 		}
 	}
-	m.settle(leaseLinger, m.leasesEnded)
+	m.progressUntil(leaseTimeout, m.leasesEnded)
 }
 
 func (m *module) leasesEnded() bool {
@@ -75,11 +75,11 @@ func (m *module) leasesEnded() bool {
 
 func (m *module) idle() bool { return m.requests.Len() == 0 }
 
-// settle makes progress until done, or the time is up.
-func (m *module) settle(limit time.Duration, done func() bool) {
+// progressUntil makes progress until done, or the time is up.
+func (m *module) progressUntil(limit time.Duration, done func() bool) {
 	for deadline := time.Now().Add(limit); !done() && time.Now().Before(deadline); {
 		if m.progress() == 0 {
-			time.Sleep(minNap)
+			time.Sleep(minRecheck)
 		}
 	}
 }

@@ -29,7 +29,7 @@ type conn struct {
 	// leases holds the registrations that the peer may touch, by its own ids.
 	leases map[uint64]*registration
 	// foreign is nil for a process of this library.
-	foreign *foreigner
+	foreign *foreignPeer
 
 	// cause is why the connection is over, and err what operations then complete with.
 	cause, err error
@@ -112,17 +112,17 @@ func (c *conn) fail(cause error) {
 	}
 }
 
-// Drop ends the connection to a peer that the library has given up, and so the operations
-// that wait for it. UCX itself can take minutes to give up a host that has gone silent.
+// Drop implements optional.Dropper. UCX itself can take minutes to give up a host that has gone silent.
 func (m *module) Drop(peer btl.PeerID, cause error) {
 	if c := m.conns[peer]; c != nil {
-		c.expel(cause)
+		c.disconnect(cause)
 	}
 }
 
-// expel stops hearing a peer that may still be alive. Over shared memory only a goodbye tells it so.
-func (c *conn) expel(cause error) {
-	c.deaf = true
+// disconnect stops delivering from a peer that may still be alive. It says goodbye, because over shared memory
+// nothing else would tell the peer.
+func (c *conn) disconnect(cause error) {
+	c.discarding = true
 	if c.foreign == nil {
 		c.control(goodbye)
 	}
@@ -133,7 +133,7 @@ func (c *conn) expel(cause error) {
 func (m *module) reap(quiet bool) int {
 	for _, c := range slices.Clone(m.failing) {
 		c.grace++
-		if quiet || c.deaf || c.grace > maxGrace {
+		if quiet || c.discarding || c.grace > maxGrace {
 			m.failing = slices.DeleteFunc(m.failing, func(other *conn) bool { return other == c })
 			m.cfg.Fail(c.peer, c.cause)
 			c.hangUp(c.err)
@@ -144,11 +144,11 @@ func (m *module) reap(quiet bool) int {
 
 // hangUp closes the endpoint, which makes UCX end the requests on it.
 func (c *conn) hangUp(err error) {
-	c.deaf = true
+	c.discarding = true
 	if c.err == nil {
 		c.err = err
 	}
-	c.early = nil
+	c.outOfOrder = nil
 	c.flush()
 	for _, r := range c.m.remotes.All() {
 		if r.conn == c || r.via == c {

@@ -1,4 +1,5 @@
-// Package ucx is the transport over UCX, for InfiniBand, RoCE and whatever else that library drives.
+// Package ucx is the transport over UCX: an implementation of package btl
+// for InfiniBand, RoCE and whatever else that library drives.
 // Importing it registers it, in a Linux build with cgo and the tag ucx; in any other the package is empty.
 //
 // Active messages travel in numbered batches, each with a token that only a holder of

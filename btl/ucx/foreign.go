@@ -24,22 +24,22 @@ const (
 	maxReplies = 1024
 )
 
-// A foreigner is the endpoint for a program that speaks the upstream RDMO protocol with plain UCX.
+// A foreignPeer is the endpoint for a program that speaks the upstream RDMO protocol with plain UCX.
 // It has no token: UCX's reply endpoint tells its requests from those of strangers.
-type foreigner struct {
+type foreignPeer struct {
 	conn       *conn
 	wellFormed func(header []byte) bool
 	// requests holds a request whose payload is being fetched, and those behind it.
-	requests pool.Queue[*parcel]
+	requests pool.Queue[*foreignBuffer]
 	backlog  int
 
 	reserved []byte
 	replies  int
 }
 
-// A parcel is Go memory lent to UCX: a request, or a reply.
-type parcel struct {
-	f     *foreigner
+// A foreignBuffer is Go memory lent to UCX: a request, or a reply.
+type foreignBuffer struct {
+	f     *foreignPeer
 	bytes []byte
 	pin   runtime.Pinner
 	// lent says that UCX has the bytes.
@@ -57,7 +57,7 @@ func (m *module) AdmitForeign(peer btl.PeerID, ucpAddress []byte, wellFormed fun
 		delete(m.conns, peer)
 		return fmt.Errorf("connect to the UCP worker: %w", err)
 	}
-	c.foreign = &foreigner{conn: c, wellFormed: wellFormed}
+	c.foreign = &foreignPeer{conn: c, wellFormed: wellFormed}
 	return nil
 }
 
@@ -71,7 +71,7 @@ func (*module) ForeignAddress(of []byte) []byte {
 
 func (m *module) receiveForeign(e *event) {
 	c := m.byEndpoint[e.ep]
-	heard := c != nil && c.foreign != nil && !c.deaf && !m.closed
+	heard := c != nil && c.foreign != nil && !c.discarding && !m.closed
 	if heard && c.foreign.accept(e) {
 		return
 	}
@@ -84,7 +84,7 @@ func (m *module) receiveForeign(e *event) {
 }
 
 // accept takes a request, unless it is to be refused.
-func (f *foreigner) accept(e *event) bool {
+func (f *foreignPeer) accept(e *event) bool {
 	if !f.wellFormed(e.carried[:e.header]) || uint(e.size) > maxForeignPayload || f.backlog+e.size > maxForeignBacklog {
 		return false
 	}
@@ -92,7 +92,7 @@ func (f *foreigner) accept(e *event) bool {
 		f.enqueue(e.carried)
 		return true
 	}
-	p := &parcel{f: f, bytes: make([]byte, e.header+e.size)}
+	p := &foreignBuffer{f: f, bytes: make([]byte, e.header+e.size)}
 	copy(p.bytes, e.carried)
 	f.hold(p)
 	m, id := f.conn.m, p.lend()
@@ -100,43 +100,43 @@ func (f *foreigner) accept(e *event) bool {
 	return true
 }
 
-func (f *foreigner) enqueue(msg []byte) {
+func (f *foreignPeer) enqueue(msg []byte) {
 	if f.requests.Len() == 0 {
 		f.deliver(msg)
 	} else {
-		f.hold(&parcel{bytes: slices.Clone(msg)})
+		f.hold(&foreignBuffer{bytes: slices.Clone(msg)})
 	}
 }
 
-func (f *foreigner) hold(p *parcel) {
+func (f *foreignPeer) hold(p *foreignBuffer) {
 	f.requests.Push(p)
 	f.backlog += len(p.bytes)
 }
 
-func (f *foreigner) deliver(msg []byte) {
-	if c := f.conn; !c.deaf {
+func (f *foreignPeer) deliver(msg []byte) {
+	if c := f.conn; !c.discarding {
 		if err := c.m.cfg.Router.Deliver(c.peer, tags.RDMO, msg); err != nil {
-			c.expel(err)
+			c.disconnect(err)
 		}
 	}
 }
 
-func (p *parcel) lend() uint64 {
+func (p *foreignBuffer) lend() uint64 {
 	p.lent = true
 	p.pin.Pin(&p.bytes[0])
 	return p.f.conn.m.begin(p.f.conn, p)
 }
 
-func (p *parcel) Complete(err error) {
+func (p *foreignBuffer) Complete(err error) {
 	f := p.f
-	forget(p.bytes)
+	invalidateCache(p.bytes)
 	p.pin.Unpin()
 	p.lent = false
 	if p.reply {
 		f.replies--
 		return
 	}
-	f.conn.deaf = f.conn.deaf || err != nil
+	f.conn.discarding = f.conn.discarding || err != nil
 	for f.requests.Len() > 0 && !(*f.requests.Front()).lent {
 		msg := f.requests.Pop().bytes
 		f.backlog -= len(msg)
@@ -144,7 +144,7 @@ func (p *parcel) Complete(err error) {
 	}
 }
 
-func (f *foreigner) Reserve(n int) []byte {
+func (f *foreignPeer) Reserve(n int) []byte {
 	if f.replies >= maxReplies {
 		return nil
 	}
@@ -153,12 +153,12 @@ func (f *foreigner) Reserve(n int) []byte {
 }
 
 // Commit sends a reply as a header. The initiator would understand nothing else.
-func (f *foreigner) Commit(tag btl.Tag) {
+func (f *foreignPeer) Commit(tag btl.Tag) {
 	if tag != tags.RDMOReply || len(f.reserved) == 0 || f.conn.err != nil {
 		return
 	}
 	f.replies++
-	p := &parcel{f: f, bytes: f.reserved, reply: true}
+	p := &foreignBuffer{f: f, bytes: f.reserved, reply: true}
 	m, id := f.conn.m, p.lend()
 	m.started(id, m.worker.sendHeader(f.conn.ep, p.bytes, id))
 }

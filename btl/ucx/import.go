@@ -4,7 +4,8 @@ package ucx
 
 import "github.com/gorun-hpc/mpi/btl"
 
-// ImportMemory says that this is a DPU worker, whose device may be able to take over its host's registrations (XGVMI).
+// ImportMemory implements optional.MemoryImporter. A DPU's device may be able to take over its host's registrations
+// (XGVMI).
 func (m *module) ImportMemory() { m.imports = m.exports }
 
 // importFrom tries to make the region this device's own, and then reaches it through the endpoint to this very module.

@@ -7,24 +7,27 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 const (
-	// Native put and get must pay for a registration and the round trip of a lease, and in software save only a copy.
+	// A native put or get costs a registration and the round trip of a lease. Without an RDMA device it saves only one
+	// copy, so it pays off later.
 	directFrom, directFromInSoftware = 256 << 10, 1 << 20
-	// UCX's descriptor does not tell of everything that lets a send go on, so
-	// while one waits the module looks again after a nap, which doubles.
-	minNap, maxNap = 50 * time.Microsecond, 10 * time.Millisecond
-	// UCX checks that peers live only on one round of progress in keepAliveRounds,
-	// so once in checkPeriod a poll that ends a sleep makes that many.
+	// UCX's descriptor does not signal everything that lets a send go on. So while a send waits, the module polls again
+	// after a pause that doubles each time.
+	minRecheck, maxRecheck = 50 * time.Microsecond, 10 * time.Millisecond
+	// UCX checks that its peers are alive only once in keepAliveRounds rounds of progress. A module that mostly sleeps
+	// would take too long to get there, so once every checkPeriod the first poll after a sleep makes that many rounds.
 	keepAliveRounds = 32
 	checkPeriod     = 100 * time.Millisecond
-	// A round of progress costs a fraction of the call into C. So the expectantPolls after an event make up to
-	// expectantRounds, and see the next one sooner. Later polls make one, so as not to delay other transports.
-	expectantPolls, expectantRounds = 16, 12
+	// A round of progress is much cheaper than the call into C. So the first eagerPolls polls after an event make up to
+	// eagerRounds rounds each, and see the next event sooner. Later polls make one round, so as not to delay other
+	// transports.
+	eagerPolls, eagerRounds = 16, 12
 )
 
 type module struct {
@@ -60,12 +63,18 @@ type module struct {
 	alarm     *time.Timer
 	armed     bool
 	checkedAt time.Time
-	nap       time.Duration
+	recheck   time.Duration
 	// checkPeers asks the next poll for keepAliveRounds.
 	checkPeers bool
-	// expectant counts down the polls that make expectantRounds.
-	expectant int
+	// eagerPollsLeft counts down the polls that make eagerRounds.
+	eagerPollsLeft int
 }
+
+var (
+	_ optional.Dropper         = (*module)(nil)
+	_ optional.MemoryImporter  = (*module)(nil)
+	_ optional.ForeignAdmitter = (*module)(nil)
+)
 
 // A request is something that UCX has yet to finish.
 type request struct {
@@ -86,7 +95,7 @@ func (m *module) Caps() btl.Caps {
 
 func (m *module) Address() []byte { return m.self }
 
-// begin files a request and returns its id, for the call to UCX and then for started.
+// begin records a request and returns its id, which the caller passes to UCX and then to started.
 func (m *module) begin(c *conn, done btl.Completion) uint64 {
 	raw.RaceSync()
 	return m.requests.Add(request{c, done})
@@ -115,7 +124,7 @@ func (m *module) end(id uint64, s status) {
 	r.done.Complete(r.conn.err)
 }
 
-// needPoll ends a sleep: UCX has been given work since it was armed.
+// needPoll wakes the module if it is armed, because UCX has been given work since then.
 func (m *module) needPoll() {
 	if m.armed {
 		m.cfg.Wake()
@@ -137,8 +146,8 @@ func (m *module) progress() int {
 	least, most := 1, 1
 	if m.checkPeers {
 		m.checkPeers, least = false, keepAliveRounds
-	} else if m.expectant > 0 {
-		m.expectant, most = m.expectant-1, expectantRounds
+	} else if m.eagerPollsLeft > 0 {
+		m.eagerPollsLeft, most = m.eagerPollsLeft-1, eagerRounds
 	}
 	count, queue := m.worker.progress(least, most)
 	for ; len(queue) > 0; count++ {
@@ -156,7 +165,7 @@ func (m *module) progress() int {
 		}
 	}
 	if count > 0 {
-		m.nap, m.expectant = minNap, expectantPolls
+		m.recheck, m.eagerPollsLeft = minRecheck, eagerPolls
 	}
 	return count
 }
@@ -181,8 +190,8 @@ func (m *module) Arm() bool {
 		m.gate.Arm()
 	}
 	if s != success || m.requests.Len() > 0 {
-		m.alarm.Reset(m.nap)
-		m.nap = min(2*m.nap, maxNap)
+		m.alarm.Reset(m.recheck)
+		m.recheck = min(2*m.recheck, maxRecheck)
 	}
 	m.armed = true
 	return true

@@ -27,7 +27,7 @@ func open(cfg btl.Config) (btl.Module, error) {
 		return nil, fmt.Errorf("%w: unless asked for, ucx serves only between hosts with an RDMA device", btl.ErrUnavailable)
 	}
 	m := &module{
-		cfg: cfg, hardware: len(devices) > 0, atomics: atomicsAreSafe(), nap: minNap,
+		cfg: cfg, hardware: len(devices) > 0, atomics: atomicsAreSafe(), recheck: minRecheck,
 		conns: map[btl.PeerID]*conn{}, byEndpoint: map[epHandle]*conn{},
 	}
 	m.cheapSends = m.hardware || (!cfg.MultiHost && allowsSharedMemory(os.Getenv("UCX_TLS")))

@@ -35,7 +35,8 @@ type operation struct {
 	task
 	remote *remote
 	pin    runtime.Pinner
-	// words holds an atomic's operand and reply, apart from any pointer.
+	// words holds an atomic's operand and reply. It is allocated apart because cgo forbids passing memory that holds
+	// pointers.
 	words *[2]uint64
 }
 
@@ -143,7 +144,7 @@ func (op *operation) Complete(err error) {
 		}
 	}
 	if len(op.buf) > 0 {
-		forget(op.buf)
+		invalidateCache(op.buf)
 	}
 	op.pin.Unpin()
 	r.active--

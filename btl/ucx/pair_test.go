@@ -40,7 +40,7 @@ func newPair(t *testing.T) *pair {
 	return p
 }
 
-// close closes a module while the other, with which it has leases to settle, goes on serving.
+// close closes a module while the other, with which it has leases to end, goes on serving.
 func (p *pair) close(n, other *node) {
 	closed := make(chan error, 1)
 	go func() { closed <- n.Close() }()

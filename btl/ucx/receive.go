@@ -11,17 +11,17 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// maxEarly bounds the batches held for one that they overtook.
-const maxEarly = 1 << 16
+// maxOutOfOrder bounds how far a batch may be ahead of its turn.
+const maxOutOfOrder = 1 << 16
 
 // input is the receiving half of a connection.
 type input struct {
 	theirToken [macSize]byte
 	received   uint32
-	// early holds the batches that came before their turn: UCX promises no order.
-	early map[uint32][]byte
-	// deaf says that nothing more is delivered.
-	deaf bool
+	// outOfOrder holds the batches that came before their turn: UCX promises no order.
+	outOfOrder map[uint32][]byte
+	// discarding says that nothing more is delivered.
+	discarding bool
 }
 
 // receive takes a batch. One without its sender's token is dropped, and harms nobody.
@@ -30,15 +30,15 @@ func (m *module) receive(b []byte) {
 		return
 	}
 	c := m.sender(btl.PeerID(le.Uint32(b[macSize:])), b[:macSize])
-	if c == nil || c.deaf {
+	if c == nil || c.discarding {
 		return
 	}
 	raw.RaceSync()
 	if err := c.order(le.Uint32(b[macSize+4:]), b[batchHeader:]); errors.Is(err, errHungUp) {
-		c.deaf = true
+		c.discarding = true
 		c.fail(err)
 	} else if err != nil {
-		c.expel(err)
+		c.disconnect(err)
 	}
 }
 
@@ -53,7 +53,7 @@ func (m *module) sender(from btl.PeerID, token []byte) *conn {
 	} else {
 		want = m.self.token(&m.cfg.Secret, from)
 	}
-	// By words, which takes constant time too, and a fraction of what package subtle does.
+	// Comparing by words takes constant time, as package subtle does, and is much faster.
 	if (le.Uint64(want[:])^le.Uint64(token))|(le.Uint64(want[8:])^le.Uint64(token[8:])) != 0 {
 		return nil
 	}
@@ -66,13 +66,13 @@ func (m *module) sender(from btl.PeerID, token []byte) *conn {
 
 // order delivers a batch in its turn, and then those that waited for it.
 func (c *conn) order(number uint32, frames []byte) error {
-	if ahead := number - c.received; ahead > maxEarly {
+	if ahead := number - c.received; ahead > maxOutOfOrder {
 		return fmt.Errorf("%w: batch %d where %d was due", btl.ErrProtocol, number, c.received)
 	} else if ahead > 0 {
-		if c.early == nil {
-			c.early = map[uint32][]byte{}
+		if c.outOfOrder == nil {
+			c.outOfOrder = map[uint32][]byte{}
 		}
-		c.early[number] = slices.Clone(frames)
+		c.outOfOrder[number] = slices.Clone(frames)
 		return nil
 	}
 	for more := true; more; {
@@ -80,9 +80,9 @@ func (c *conn) order(number uint32, frames []byte) error {
 			return err
 		}
 		c.received++
-		frames, more = c.early[c.received]
+		frames, more = c.outOfOrder[c.received]
 		if more {
-			delete(c.early, c.received)
+			delete(c.outOfOrder, c.received)
 		}
 	}
 	return nil
@@ -96,7 +96,7 @@ func (c *conn) deliver(b []byte) (err error) {
 		word := le.Uint32(b)
 		end := frameHeader + int(word&(controlBit-1))
 		if msg := b[frameHeader:end:end]; word&controlBit != 0 {
-			err = c.obey(control(word>>24), msg)
+			err = c.handleControl(control(word>>24), msg)
 		} else if !c.m.closed {
 			err = c.m.cfg.Router.Deliver(c.peer, btl.Tag(word>>24), msg)
 		}
@@ -105,7 +105,7 @@ func (c *conn) deliver(b []byte) (err error) {
 	return err
 }
 
-func (c *conn) obey(kind control, msg []byte) error {
+func (c *conn) handleControl(kind control, msg []byte) error {
 	switch {
 	case kind == hello:
 		if c.ep == 0 && c.err == nil && !c.m.closed {

@@ -27,7 +27,7 @@ func TestBatchesArePutInOrder(t *testing.T) {
 		n.receive(batchOf(token, 0, number, frameOf(testTag<<24, "abcde"[number:][:1])))
 	}
 	assert.Equal(t, []string{"a", "b", "c", "d", "e"}, n.got)
-	assert.Empty(t, n.conns[0].early)
+	assert.Empty(t, n.conns[0].outOfOrder)
 }
 
 func TestABatchWithoutItsTokenIsDropped(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// Without an RDMA device UCX writes wherever a key points, registered or not. So the key that
-// peers hold only names a registration, and they lease UCX's own key before their first access.
-// The memory is out of reach only once every lease is back. Even a holder that has been given up may
-// live, or have puts on their way, and UCX serves those after their endpoint has closed.
+// Without an RDMA device, UCX writes wherever a key points, whether or not the memory is still registered. So the
+// key that peers hold only names a registration, and they lease UCX's own key before their first access. The memory
+// is safe to reuse only once every lease has been given back. That holds even for a peer that has been given up: it
+// may still be alive or have puts on their way, and UCX serves those after their endpoint has closed.
 
 const keySize = 8
 
@@ -91,7 +91,7 @@ func (r *registration) unmap() {
 	r.m.registrations.Remove(r.id)
 	if r.handle != 0 {
 		r.m.worker.unmap(r.handle)
-		forget(r.bytes)
+		invalidateCache(r.bytes)
 		r.pin.Unpin()
 	}
 	r.handle, r.bytes = 0, nil

@@ -119,8 +119,9 @@ func (r *remote) revoke(why error) {
 	r.advance()
 }
 
-// advance starts or fails the operations that can be, and gives the lease back once it is of no more use.
-// It does no harm to a remote that a completion has just closed, even one that is in use again.
+// advance starts the waiting operations that can start, fails those that never will, and gives the lease back once
+// it is of no more use. It is safe to call on a remote that a completion has just closed, even if that has been
+// reused.
 func (r *remote) advance() {
 	if r.advancing {
 		return

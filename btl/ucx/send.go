@@ -13,10 +13,10 @@ const (
 	controlBit = 1 << 23
 	maxMessage = 64<<10 + 4<<10
 	batchSize  = batchHeader + frameHeader + maxMessage
-	// earlyBatch is the size from which a batch goes before the Push, if sends are cheap and
+	// flushFrom is the size from which a batch goes before the Push, if sends are cheap and
 	// UCX keeps up, so that the receiver works on a burst while the sender continues it.
-	earlyBatch = 1 << 10
-	// maxInFlight is the number of batches with UCX from which messages are refused.
+	flushFrom = 1 << 10
+	// maxInFlight is the number of unfinished batches at which Reserve refuses messages.
 	maxInFlight = 4
 	// maxSpare bounds the batches kept for reuse.
 	maxSpare = 64
@@ -29,8 +29,8 @@ const (
 	// hello carries the sender's address.
 	hello control = iota
 	goodbye
-	// askLease carries the sender's id for the lease, which the others start with too, a
-	// registration's, and 1 if the sender would like an exported handle.
+	// askLease carries the borrower's id for the lease, the registration's id, and 1 if the borrower would like an
+	// exported handle. The other messages about a lease start with the lease's id too.
 	askLease
 	// grantLease adds the region's address and size, the length of UCX's key, that key, and any exported handle.
 	grantLease
@@ -62,7 +62,7 @@ func (c *conn) Reserve(n int) []byte {
 		if c.inFlight >= maxInFlight {
 			return nil
 		}
-	} else if len(c.filling.bytes) >= earlyBatch && c.inFlight == 0 && c.m.cheapSends {
+	} else if len(c.filling.bytes) >= flushFrom && c.inFlight == 0 && c.m.cheapSends {
 		c.flush()
 	}
 	return c.frame(n, 0)

@@ -74,7 +74,8 @@ func cString(s string) *C.char { return (*C.char)(unsafe.Pointer(&append([]byte(
 func (w worker) close()  { C.gu_close(w.c) }
 func (w worker) fd() int { return int(w.c.fd) }
 
-// unchecked spares the calls of every message cgo's check of a pointer, which costs half as much as the call.
+// unchecked returns the worker as an integer. The calls made for every message use it to avoid cgo's costly check of
+// pointers.
 func (w worker) unchecked() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(w.c))) }
 
 func (w worker) address() []byte {
@@ -108,8 +109,8 @@ type event struct {
 // events is a queue of events, valid until the next progress.
 type events []byte
 
-// progress lets UCX work, and returns how much it did and the events since the last call.
-// It makes least rounds, and up to most while nothing happens.
+// progress lets UCX work, and returns how much it did and the events since the last call. It makes at least least
+// rounds, and up to most while nothing happens.
 func (w worker) progress(least, most int) (int, events) {
 	count := C.gu_progress(w.unchecked(), C.uint(least), C.uint(most))
 	return int(count), unsafe.Slice((*byte)(unsafe.Pointer(w.c.taken.bytes)), w.c.taken.used)
@@ -162,8 +163,8 @@ func mapped(m C.gu_mapping, rkey []byte) (memHandle, []byte, error) {
 
 func (w worker) unmap(h memHandle) { C.gu_unmap(w.c, C.uintptr_t(h)) }
 
-// forget drops whatever registration of b UCX has cached.
-func forget(b []byte) { C.gu_forget(pointer(b), C.size_t(len(b))) }
+// invalidateCache drops whatever registration of b UCX has cached.
+func invalidateCache(b []byte) { C.gu_forget(pointer(b), C.size_t(len(b))) }
 
 func (ep epHandle) unpack(rkey []byte) (rkeyHandle, error) {
 	r := C.gu_unpack(C.uintptr_t(ep), unsafe.Pointer(&rkey[0]))

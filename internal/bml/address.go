@@ -31,30 +31,30 @@ const (
 )
 
 func (proc *Process) makeAddress() []byte {
-	c := processAddress{Version: addressVersion, ID: proc.Self, Host: proc.Host, CPUs: ownCPUs()}
+	a := processAddress{Version: addressVersion, ID: proc.Self, Host: proc.Host, CPUs: ownCPUs()}
 	for _, t := range proc.transports {
-		c.Transports = append(c.Transports, addressEntry{t.Name, t.Address()})
+		a.Transports = append(a.Transports, addressEntry{t.Name, t.Address()})
 	}
-	b, _ := json.Marshal(c) // cannot fail for these types
+	b, _ := json.Marshal(a) // cannot fail for these types
 	return b
 }
 
-func parseAddress(b []byte) (c processAddress, err error) {
-	if len(b) > maxAddress || json.Unmarshal(b, &c) != nil || c.ID < 0 {
-		return c, errors.New("not the address of a process")
+func parseAddress(b []byte) (a processAddress, err error) {
+	if len(b) > maxAddress || json.Unmarshal(b, &a) != nil || a.ID < 0 {
+		return a, errors.New("not the address of a process")
 	}
-	if c.Version != addressVersion {
-		return c, fmt.Errorf("it speaks protocol version %d, this program %d: build both with the same release", c.Version, addressVersion)
+	if a.Version != addressVersion {
+		return a, fmt.Errorf("it speaks protocol version %d, this program %d: build both with the same release", a.Version, addressVersion)
 	}
-	return c, nil
+	return a, nil
 }
 
-func (c *processAddress) index(transport string) int {
-	return slices.IndexFunc(c.Transports, func(e addressEntry) bool { return e.Name == transport })
+func (a *processAddress) index(transport string) int {
+	return slices.IndexFunc(a.Transports, func(e addressEntry) bool { return e.Name == transport })
 }
 
-func (c *processAddress) peer(index int) btl.Peer {
-	return btl.Peer{ID: c.ID, Host: c.Host, Address: c.Transports[index].Address}
+func (a *processAddress) peer(index int) btl.Peer {
+	return btl.Peer{ID: a.ID, Host: a.Host, Address: a.Transports[index].Address}
 }
 
 // Address returns this process's address. It needs no lock.
@@ -71,23 +71,23 @@ func (proc *Process) AddressOf(id btl.PeerID) []byte {
 // Introduce makes the owner of an address known, without connecting, and returns its id.
 // A peer's first address stands.
 func (proc *Process) Introduce(b []byte) (btl.PeerID, error) {
-	c, err := parseAddress(b)
-	if err == nil && proc.AddressOf(c.ID) == nil {
-		proc.addresses[c.ID] = slices.Clone(b)
+	a, err := parseAddress(b)
+	if err == nil && proc.AddressOf(a.ID) == nil {
+		proc.addresses[a.ID] = slices.Clone(b)
 	}
-	return c.ID, err
+	return a.ID, err
 }
 
 func (proc *Process) lookup(id btl.PeerID, transport string) (btl.Peer, bool) {
-	c, err := parseAddress(proc.AddressOf(id))
-	if i := c.index(transport); err == nil && i >= 0 {
-		return c.peer(i), true
+	a, err := parseAddress(proc.AddressOf(id))
+	if i := a.index(transport); err == nil && i >= 0 {
+		return a.peer(i), true
 	}
 	return btl.Peer{}, false
 }
 
 // Shares reports whether the owner of an address has one of this process's transports of at least the given reach.
 func (proc *Process) Shares(b []byte, reach btl.Reach) bool {
-	c, err := parseAddress(b)
-	return err == nil && slices.ContainsFunc(proc.transports, func(t *Transport) bool { return t.Reach <= reach && c.index(t.Name) >= 0 })
+	a, err := parseAddress(b)
+	return err == nil && slices.ContainsFunc(proc.transports, func(t *Transport) bool { return t.Reach <= reach && a.index(t.Name) >= 0 })
 }

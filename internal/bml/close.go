@@ -23,7 +23,7 @@ func (proc *Process) Close() error {
 			}
 		})
 	}
-	// No link may reach a closed module, and no operation stay pending on one.
+	// Failing every peer first keeps the links from sending to a closed module, and completes the pending operations.
 	proc.failAll(btl.ErrClosed)
 	err := proc.closeTransports()
 	return errors.Join(err, inUse)

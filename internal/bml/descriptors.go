@@ -10,10 +10,11 @@ import (
 // spareDescriptors covers the runtime, the listeners, the launcher, connections being made and a few windows.
 const spareDescriptors = 32
 
-// checkDescriptors fails a job at its start that might otherwise run out in the
-// middle, since connections are made on first use.
+// checkDescriptors fails a job at its start if it might run out of descriptors. Connections are made on first use,
+// so it would otherwise fail in the middle.
 func (c *Config) checkDescriptors() error {
-	// A neighbour takes a socket for each direction and, until it has taken it, a ring. An encrypted connection takes three.
+	// A rank on this host costs a socket for each direction, and the descriptor of a ring until it has mapped that. A
+	// rank on another host costs one socket, or three with TLS.
 	const perLocal = 3
 	perRemote := 1
 	if encrypted, _ := c.Settings.Bool(settings.TLS); encrypted {

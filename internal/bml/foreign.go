@@ -6,38 +6,35 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 )
 
-// firstForeign is the lowest id of a foreign peer: a program that does not use this library, and has no address.
+// firstForeign is the lowest id of a foreign peer, which is a program that does not use this library and so has no
+// id of its own.
 const firstForeign btl.PeerID = 1 << 30
 
-// A hospitable module can talk to foreign peers. wellFormed says which headers it may join to their payloads.
-type hospitable interface {
-	AdmitForeign(peer btl.PeerID, address []byte, wellFormed func(header []byte) bool) error
-	ForeignAddress(moduleAddress []byte) []byte
-}
-
-// IntroduceAny is Introduce for what is either an address or a foreign peer's address in a transport's own format.
+// IntroduceAny is like Introduce, but also accepts the address of a foreign peer in a transport's own format. For
+// wellFormed, see optional.ForeignAdmitter.
 func (proc *Process) IntroduceAny(address []byte, wellFormed func(header []byte) bool) (btl.PeerID, error) {
 	if bytes.HasPrefix(address, []byte("{")) {
 		return proc.Introduce(address)
 	}
-	if id, known := proc.foreigners[string(address)]; known {
+	if id, known := proc.foreignIDs[string(address)]; known {
 		return id, proc.Lost(id)
 	}
 	for _, t := range proc.transports {
-		host, ok := t.Module.Module.(hospitable)
+		admitter, ok := t.Module.Module.(optional.ForeignAdmitter)
 		if !ok {
 			continue
 		}
-		id := firstForeign + btl.PeerID(len(proc.foreigners))
-		if err := host.AdmitForeign(id, address, wellFormed); err != nil {
+		id := firstForeign + btl.PeerID(len(proc.foreignIDs))
+		if err := admitter.AdmitForeign(id, address, wellFormed); err != nil {
 			return 0, err
 		}
-		if proc.foreigners == nil {
-			proc.foreigners = map[string]btl.PeerID{}
+		if proc.foreignIDs == nil {
+			proc.foreignIDs = map[string]btl.PeerID{}
 		}
-		proc.foreigners[string(address)] = id
+		proc.foreignIDs[string(address)] = id
 		proc.addresses[id], _ = json.Marshal(processAddress{Version: addressVersion, ID: id, Transports: []addressEntry{{Name: t.Name}}}) // cannot fail for these types
 		return id, nil
 	}
@@ -46,10 +43,10 @@ func (proc *Process) IntroduceAny(address []byte, wellFormed func(header []byte)
 
 // ForeignAddress returns where foreign peers find the owner of an address, or nil if they cannot.
 func (proc *Process) ForeignAddress(address []byte) []byte {
-	c, err := parseAddress(address)
+	a, err := parseAddress(address)
 	for _, t := range proc.transports {
-		if host, ok := t.Module.Module.(hospitable); ok && err == nil && c.index(t.Name) >= 0 {
-			return host.ForeignAddress(c.peer(c.index(t.Name)).Address)
+		if admitter, ok := t.Module.Module.(optional.ForeignAdmitter); ok && err == nil && a.index(t.Name) >= 0 {
+			return admitter.ForeignAddress(a.peer(a.index(t.Name)).Address)
 		}
 	}
 	return nil

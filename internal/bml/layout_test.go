@@ -25,9 +25,9 @@ func TestLayout(t *testing.T) {
 	assert.Equal(t, Layout{Runs: 2}, n.Layout([]btl.PeerID{0, 1, 2, 3}))
 	assert.Equal(t, Layout{Runs: 4}, n.Layout([]btl.PeerID{0, 2, 1, 3}))
 	assert.Equal(t, Layout{Runs: 1, Crowded: true}, n.Layout([]btl.PeerID{4, 5}), "the job's other ranks want the CPUs too")
-	for rank, seat := range []int{0, 0, 0, 1, 0, 1, 2} {
+	for rank, index := range []int{0, 0, 0, 1, 0, 1, 2} {
 		n.Self = btl.PeerID(rank)
-		got, perCore := n.seating()
-		assert.Equal(t, []int{seat, 1}, []int{got, perCore})
+		got, perCore := n.placement()
+		assert.Equal(t, []int{index, 1}, []int{got, perCore})
 	}
 }

@@ -24,13 +24,13 @@ func (proc *Process) UnpackAtomics(t *Transport, owner btl.PeerID, packed []byte
 	if err != nil {
 		return nil, err
 	}
-	c, err := parseAddress(proc.AddressOf(owner))
+	a, err := parseAddress(proc.AddressOf(owner))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", proc.Name(owner), err)
 	}
-	i := c.index(t.Name)
+	i := a.index(t.Name)
 	if transportKey, ok := key.For(i); ok {
-		resolved, err := t.Resolve(c.peer(i), transportKey)
+		resolved, err := t.Resolve(a.peer(i), transportKey)
 		if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 )
 
 // A Peer is another process, or this one, with the link that reaches it.
@@ -52,18 +53,18 @@ func (proc *Process) connect(id btl.PeerID) (*Peer, error) {
 	if proc.broken != nil {
 		return nil, proc.broken
 	}
-	c, err := parseAddress(proc.AddressOf(id))
+	a, err := parseAddress(proc.AddressOf(id))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", proc.Name(id), err)
 	}
 	var tried []string
 	for _, t := range proc.transports {
 		tried = append(tried, t.Name)
-		i := c.index(t.Name)
+		i := a.index(t.Name)
 		if i < 0 {
 			continue
 		}
-		ep, err := t.Connect(c.peer(i))
+		ep, err := t.Connect(a.peer(i))
 		if errors.Is(err, btl.ErrUnreachable) {
 			continue
 		}
@@ -72,9 +73,9 @@ func (proc *Process) connect(id btl.PeerID) (*Peer, error) {
 		}
 		proc.activate(t)
 		l := link.SetOf(t.Module).To(id, ep, t.Caps().MaxMessage)
-		return &Peer{Link: l, Peer: c.peer(i), Transport: t, index: i}, nil
+		return &Peer{Link: l, Peer: a.peer(i), Transport: t, index: i}, nil
 	}
-	return nil, fmt.Errorf("%s on host %s is %w by the allowed transports (%s)", proc.Name(id), c.Host, btl.ErrUnreachable, strings.Join(tried, ", "))
+	return nil, fmt.Errorf("%s on host %s is %w by the allowed transports (%s)", proc.Name(id), a.Host, btl.ErrUnreachable, strings.Join(tried, ", "))
 }
 
 // Lost returns why a peer is lost, or nil. Unlike Peer it does not connect.
@@ -96,8 +97,8 @@ func (proc *Process) Name(id btl.PeerID) string {
 	if proc.isRank(id) {
 		return fmt.Sprintf("rank %d", id)
 	}
-	if c, err := parseAddress(proc.AddressOf(id)); err == nil && id < firstForeign {
-		return "the DPU worker at " + c.Host
+	if a, err := parseAddress(proc.AddressOf(id)); err == nil && id < firstForeign {
+		return "the DPU worker at " + a.Host
 	}
 	return fmt.Sprintf("process %d", id)
 }
@@ -110,7 +111,7 @@ func (proc *Process) OnFailure(f func(peer btl.PeerID, err error)) {
 	proc.observers = append(proc.observers, f)
 }
 
-// Lose is Fail for a peer that has gone out of reach, and may be alive.
+// Lose is Fail for a peer that has gone out of reach but may still be alive. It tells OnLoss first.
 func (proc *Process) Lose(id btl.PeerID, cause error) {
 	if proc.OnLoss != nil && proc.broken == nil && !proc.failed[id] && id != proc.Self && id < firstForeign {
 		proc.OnLoss(id, cause)
@@ -127,7 +128,7 @@ func (proc *Process) Fail(id btl.PeerID, cause error) {
 	default:
 		err := fmt.Errorf("%w: %s: %w", btl.ErrPeerFailed, proc.Name(id), cause)
 		proc.failed[id] = true
-		proc.cut(id, err)
+		proc.failLinks(id, err)
 		proc.drop(id, cause)
 		proc.notify(id, err)
 	}
@@ -139,12 +140,12 @@ func (proc *Process) failAll(err error) {
 	}
 	proc.broken, proc.anyLost = err, true
 	for id := range proc.peers {
-		proc.cut(id, err)
+		proc.failLinks(id, err)
 	}
 	proc.notify(Everyone, err)
 }
 
-func (proc *Process) cut(id btl.PeerID, err error) {
+func (proc *Process) failLinks(id btl.PeerID, err error) {
 	proc.anyLost = true
 	if p := proc.peers[id]; p != nil {
 		p.Fail(err)
@@ -159,7 +160,7 @@ func (proc *Process) cut(id btl.PeerID, err error) {
 // drop tells the transports whose native operations could otherwise wait for a lost peer.
 func (proc *Process) drop(id btl.PeerID, cause error) {
 	for _, t := range proc.transports {
-		if m, ok := t.Module.Module.(interface{ Drop(btl.PeerID, error) }); ok {
+		if m, ok := t.Module.Module.(optional.Dropper); ok {
 			m.Drop(id, cause)
 		}
 	}

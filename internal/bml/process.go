@@ -1,5 +1,9 @@
-// Package bml manages a process's transports: it opens them, augments them with
-// amrdma, picks one for each peer, and resolves remote keys to lanes.
+// Package bml (BTL management layer) manages a process's transports. It opens them, augments them with amrdma, picks
+// one for each peer, and resolves remote keys to lanes: the paths, native or emulated, that puts, gets and atomics
+// take to one region.
+//
+// The transports of package btl stand below it. Packages pml, rma and offload stand above it, and reach peers only
+// through a Process.
 package bml
 
 import (
@@ -11,6 +15,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
@@ -45,27 +50,29 @@ type Process struct {
 	OnLoss func(peer btl.PeerID, cause error)
 
 	transports []*Transport
-	// active lists the transports in use. stirred says that one of the others has asked for a poll.
+	// active lists the transports in use. anyWoken says that a transport has asked for its first poll, and may need
+	// activating.
 	active    []*Transport
-	stirred   atomic.Bool
+	anyWoken  atomic.Bool
 	armed     bool
 	address   []byte
 	peers     map[btl.PeerID]*Peer
 	addresses map[btl.PeerID][]byte
 	// rankAddresses holds the ranks' addresses as the launcher delivered them.
 	rankAddresses [][]byte
-	// places has each rank's, once they have been needed.
+	// places holds each rank's place. It is computed on first use.
 	places    []place
 	observers []func(btl.PeerID, error)
-	// failed holds the peers of which the observers have been told. One that could not be connected is lost without that.
+	// failed holds the peers whose failure the observers have been told of. A peer that could not be connected is lost
+	// too, but is not reported to them.
 	failed map[btl.PeerID]bool
 	// broken is why the process as a whole has failed.
 	broken error
-	// anyLost spares the usual case a look-up.
+	// anyLost lets Lost answer without a look-up as long as no peer has been lost.
 	anyLost bool
 	regions pool.Table[*Region]
-	// foreigners finds a foreign peer by its address.
-	foreigners map[string]btl.PeerID
+	// foreignIDs finds a foreign peer by its address.
+	foreignIDs map[string]btl.PeerID
 }
 
 // A Transport is an open, augmented module.
@@ -76,7 +83,7 @@ type Transport struct {
 	router btl.Router
 	// cpu carries the atomics that have to be coherent with the target's processor.
 	cpu *amrdma.Explicit
-	// A transport is dormant, armed and not polled, until it is first used or has woken.
+	// A transport is dormant until it is first used or asks for a poll. Until then it stays armed and is not polled.
 	dormant bool
 	woken   atomic.Bool
 }
@@ -96,14 +103,14 @@ func Open(cfg Config) (*Process, error) {
 	}
 	proc := &Process{Config: cfg, peers: map[btl.PeerID]*Peer{}, addresses: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
 	policy := progress.Policy{
-		Doze:        proc.doze,
+		PollSet:     proc.pollSet,
 		Spin:        spin,
 		Crowded:     cfg.InProcess || cfg.LocalRanks > runtime.NumCPU(),
 		Cooperative: cfg.InProcess || runtime.GOMAXPROCS(0) == 1,
 		Server:      !cfg.isRank(cfg.Self),
 	}
 	if !policy.Server {
-		policy.Seating = proc.seating
+		policy.Placement = proc.placement
 	}
 	proc.Engine = progress.New(policy)
 	for _, c := range choices {
@@ -132,7 +139,7 @@ func (proc *Process) open(c choice) error {
 	t.Module, err = amrdma.Open(c.Factory, btl.Config{
 		Self: proc.Self, Host: proc.Host, MultiHost: proc.MultiHost, Requested: c.requested,
 		Secret: proc.Secret, Settings: proc.Settings,
-		Router: &t.router, Fail: proc.Lose, Wake: func() { proc.stir(t) },
+		Router: &t.router, Fail: proc.Lose, Wake: func() { proc.wake(t) },
 		Lookup: func(id btl.PeerID) (btl.Peer, bool) {
 			proc.activate(t)
 			return proc.lookup(id, t.Name)
@@ -144,7 +151,7 @@ func (proc *Process) open(c choice) error {
 	if err != nil {
 		return err
 	}
-	if importer, ok := t.Module.Module.(interface{ ImportMemory() }); ok && !proc.isRank(proc.Self) {
+	if importer, ok := t.Module.Module.(optional.MemoryImporter); ok && !proc.isRank(proc.Self) {
 		importer.ImportMemory()
 	}
 	link.SetOf(t.Module).OnMove = proc.Room.Broadcast

@@ -18,7 +18,8 @@ type Region struct {
 	process       *Process
 	id            uint64
 	registrations []btl.Registration
-	// After Close, revoking counts the transports that have yet to let go, and waiters are those who asked.
+	// After Close, revoking counts the transports that have yet to release the memory, and waiters holds the callbacks
+	// of Revoke.
 	revoking int
 	waiters  []func(error)
 	inUse    error

@@ -121,7 +121,8 @@ func (r *Remote) Close() {
 	}
 }
 
-// Retire is Close for when Mapped may still be in use. It returns what frees its addresses, or nil.
+// Retire is Close for when Mapped may still be in use. It returns what will free the mapping's addresses later, or
+// nil.
 func (r *Remote) Retire() btl.Unmapper {
 	mapping := r.data.Unmapper()
 	r.data.Close()

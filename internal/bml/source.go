@@ -2,13 +2,14 @@ package bml
 
 import (
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// stir is a transport's Wake.
-func (proc *Process) stir(t *Transport) {
+// wake is a transport's Config.Wake. It needs no lock.
+func (proc *Process) wake(t *Transport) {
 	if !t.woken.Swap(true) {
-		proc.stirred.Store(true)
+		proc.anyWoken.Store(true)
 	}
 	proc.Engine.Wake()
 }
@@ -26,7 +27,7 @@ func (proc *Process) activate(t *Transport) {
 }
 
 func (proc *Process) activateWoken() {
-	proc.stirred.Store(false)
+	proc.anyWoken.Store(false)
 	for _, t := range proc.transports {
 		if t.woken.Load() {
 			proc.activate(t)
@@ -38,7 +39,7 @@ func (proc *Process) activateWoken() {
 type source Process
 
 func (s *source) Poll() int {
-	if s.stirred.Load() {
+	if s.anyWoken.Load() {
 		(*Process)(s).activateWoken()
 	}
 	count := 0
@@ -61,7 +62,7 @@ func (s *source) Arm() bool {
 			return false
 		}
 	}
-	return !s.stirred.Load()
+	return !s.anyWoken.Load()
 }
 
 func (s *source) Disarm() {
@@ -71,17 +72,18 @@ func (s *source) Disarm() {
 	}
 }
 
-// doze returns a wait in the kernel, if all traffic from other processes comes through sockets.
-func (proc *Process) doze() (d sock.Doze, ok bool) {
+// pollSet returns a wait in the kernel, if exactly one transport carries traffic from other processes and it offers
+// one.
+func (proc *Process) pollSet() (set sock.PollSet, ok bool) {
 	for _, t := range proc.active {
 		if t.Reach == btl.SameProcess {
 			continue
 		}
-		dozer, can := t.Module.Module.(interface{ Doze() (sock.Doze, bool) })
+		blocker, can := t.Module.Module.(optional.Blocker)
 		if ok || !can {
-			return d, false
+			return set, false
 		}
-		d, ok = dozer.Doze()
+		set, ok = blocker.PollSet()
 	}
-	return d, ok
+	return set, ok
 }

@@ -40,7 +40,7 @@ func Survey(values settings.Values) ([]Finding, error) {
 	return findings, nil
 }
 
-// excluded names the setting that keeps a transport out, given that one does.
+// excluded returns an error that names the setting that would keep a transport out of a job.
 func excluded(values settings.Values, f btl.Factory) error {
 	name := settings.BTL
 	if allowed, _ := choose(settings.Values{name: values[name]}, []btl.Factory{f}, true); len(allowed) > 0 {

@@ -7,8 +7,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// A backlog is a queue of messages in chunks, which go back as they drain. So its
-// memory follows what is queued; one growing slice would take several times that.
+// A backlog is a queue of messages, stored in chunks that are freed as they drain. Its memory therefore follows what
+// is queued, where one growing slice would take several times as much.
 type backlog struct {
 	chunks pool.Queue[*pool.Buffer]
 	last   *pool.Buffer

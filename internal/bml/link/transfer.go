@@ -10,7 +10,8 @@ type Transfer struct {
 	ID, Offset uint64
 	// Data is lent until Done completes. Empty data makes one empty piece.
 	Data []byte
-	// Followed says that a message is likely to follow, with which data that fits one piece can share a system call.
+	// Followed says that a message is likely to follow. Data that fits one piece is then copied, so that both leave in
+	// one system call.
 	Followed bool
 	// Done, which may be nil, completes when the transport has taken the last piece.
 	Done btl.Completion

@@ -9,7 +9,7 @@ import (
 
 func TestOnlyAShortSleepKeepsAPollerAwake(t *testing.T) {
 	const spin = time.Millisecond
-	var n naps
+	var n shortSleeps
 	assert.True(t, n.maySleep(time.Second))
 	n.wokeAt(2*time.Second, spin)
 	assert.True(t, n.maySleep(2*time.Second+spin))
@@ -17,5 +17,5 @@ func TestOnlyAShortSleepKeepsAPollerAwake(t *testing.T) {
 	woke := 2*time.Second + 3*spin
 	n.wokeAt(woke, spin)
 	assert.False(t, n.maySleep(woke+3*spin), "the peer takes as long to wake")
-	assert.True(t, n.maySleep(woke+napSpins*spin))
+	assert.True(t, n.maySleep(woke+shortSleepSpins*spin))
 }

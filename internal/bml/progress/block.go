@@ -2,51 +2,54 @@ package progress
 
 import "time"
 
-// A yield hands the core to a process of another session or control group only once both have had equal time,
-// so two such pollers spin as long as they work. After rivalYields that each lost rivalTurn or more, with
-// under rivalGap between them, a poller waits in the kernel for dozeFor, where its transports allow that.
+// The kernel shares a core equally between processes of different sessions or control groups, whatever they yield.
+// Two such pollers therefore each spin for as long as the other works, and only a poller that blocks really gives
+// the core away. A poller concludes that it has such a competitor after turnsToBlock yields that each lost it the
+// core for at least minLostTurn, and were at most maxTurnGap apart. For the next blockPeriod it blocks in the kernel
+// instead of yielding, if its transports allow that.
 const (
-	rivalTurn   = 40 * time.Microsecond
-	rivalGap    = 500 * time.Microsecond
-	rivalYields = 8
-	dozeFor     = 20 * time.Millisecond
+	minLostTurn  = 40 * time.Microsecond
+	maxTurnGap   = 500 * time.Microsecond
+	turnsToBlock = 8
+	blockPeriod  = 20 * time.Millisecond
 )
 
-// rivalry is what a poller knows of another busy process on its core.
-type rivalry struct {
-	turns               int
-	lastTurn, dozeUntil time.Duration
-	// dozing says that the latest rest was a doze, so that the next need not wait.
-	dozing bool
+// lostTurns counts the recent yields that lost the core to another busy process.
+type lostTurns struct {
+	turns                int
+	lastTurn, blockUntil time.Duration
+	// blocking says that the poller blocked the last time it was idle, so it blocks again without spinning first.
+	blocking bool
 }
 
-// lost learns from a yield that ended at t.
-func (r *rivalry) lost(took, t time.Duration) {
-	if took < rivalTurn {
+// noteYield takes in a yield that lasted took and ended at t.
+func (r *lostTurns) noteYield(took, t time.Duration) {
+	if took < minLostTurn {
 		return
 	}
-	if t-took-r.lastTurn > rivalGap {
+	if t-took-r.lastTurn > maxTurnGap {
 		r.turns = 0
 	}
 	r.turns, r.lastTurn = r.turns+1, t
-	if r.turns == rivalYields {
-		r.turns, r.dozeUntil = 0, t+dozeFor
+	if r.turns == turnsToBlock {
+		r.turns, r.blockUntil = 0, t+blockPeriod
 	}
 }
 
-// doze waits in the kernel if it can, and reports whether it did. With Cooperative, others need the P.
-func (e *Engine) doze(t time.Duration) bool {
-	e.dozing = false
-	if t >= e.dozeUntil || e.policy.Doze == nil || e.policy.Cooperative {
+// block waits in the kernel if that is called for and possible, and reports whether it did. A cooperative poller
+// never blocks, because other goroutines need its P.
+func (e *Engine) block(t time.Duration) bool {
+	e.blocking = false
+	if t >= e.blockUntil || e.policy.PollSet == nil || e.policy.Cooperative {
 		return false
 	}
-	d, ok := e.policy.Doze()
-	e.dozing = ok
+	d, ok := e.policy.PollSet()
+	e.blocking = ok
 	if ok {
 		e.Unlock()
 		d.Wait()
 		e.Lock()
-		e.restedAt = now()
+		e.checkedAt = now()
 	}
 	return ok
 }

@@ -7,17 +7,17 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestOnlyLongTurnsInQuickSuccessionShowARival(t *testing.T) {
-	dozes := func(took, gap time.Duration) bool {
-		var r rivalry
+func TestOnlyLongTurnsInQuickSuccessionLeadToBlocking(t *testing.T) {
+	blocks := func(took, gap time.Duration) bool {
+		var r lostTurns
 		at := time.Second
-		for range rivalYields {
+		for range turnsToBlock {
 			at += gap + took
-			r.lost(took, at)
+			r.noteYield(took, at)
 		}
-		return at < r.dozeUntil
+		return at < r.blockUntil
 	}
-	assert.True(t, dozes(rivalTurn, rivalGap))
-	assert.False(t, dozes(rivalTurn/2, rivalGap/2), "the runtime's own threads")
-	assert.False(t, dozes(rivalTurn, 2*rivalGap), "a passing process")
+	assert.True(t, blocks(minLostTurn, maxTurnGap))
+	assert.False(t, blocks(minLostTurn/2, maxTurnGap/2), "the runtime's own threads")
+	assert.False(t, blocks(minLostTurn, 2*maxTurnGap), "a passing process")
 }

@@ -1,10 +1,9 @@
-// Package progress decides who polls the transports, and when.
+// Package progress holds the one lock of a process's communication state, and decides who polls the transports, and
+// when. Package bml gives it the transports as a Source, and every layer above bml waits through it.
 //
-// One lock guards all of a rank's communication state. A goroutine that waits
-// does the polling itself, holding that lock, while later waiters park. When it
-// has seen nothing for a while it arms the transports and parks too, and a
-// background goroutine serves whatever comes. At any time somebody polls, or
-// the transports are armed, or a tick is on its way to arm them.
+// A goroutine that waits does the polling itself, holding that lock, while later waiters park. When it has seen
+// nothing for a while it arms the transports and parks too, and a background goroutine serves whatever comes. At any
+// time somebody polls, or the transports are armed, or a tick is on its way to arm them.
 package progress
 
 import (
@@ -158,7 +157,8 @@ func (e *Engine) Poll() {
 	}
 }
 
-// catchUpRounds is enough polls to empty any transport's buffers, and ends CatchUp under a flood.
+// catchUpRounds is enough polls to empty any transport's buffers. The bound keeps a flood from making CatchUp
+// endless.
 const catchUpRounds = 64
 
 // CatchUp polls until nothing more has arrived. It is not for handlers.

@@ -9,32 +9,32 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// A mutex costs one atomic instruction when nobody contends, where a sync.Mutex costs
-// two, and those two are most of what a small append costs. Its Unlock is a plain store.
+// A mutex is a lock whose Unlock is a plain store. Without contention it costs one atomic instruction where a
+// sync.Mutex costs two, and those instructions are most of the cost of a small append.
 type mutex struct {
 	held atomic.Uint32
 	// contenders counts the goroutines that wait for the lock, for which a poller makes way.
 	contenders atomic.Int32
-	// They queue on turn. The first spins, and if that takes long sets asleep and waits on freed.
-	turn   sync.Mutex
-	asleep atomic.Bool
-	freed  chan struct{}
-	nap    *time.Timer
-	// cooperative is the policy's: the holder may need the contender's P.
+	// The contenders queue on turn. The first of them spins, and if that takes long it sets asleep and waits on freed.
+	turn    sync.Mutex
+	asleep  atomic.Bool
+	freed   chan struct{}
+	recheck *time.Timer
+	// cooperative is Policy.Cooperative, and means that the holder may need the contender's P.
 	cooperative bool
 }
 
 const (
 	lockSpins  = 200
 	lockYields = 4
-	// Unlock's load may pass its store, so in principle it can miss a goroutine
-	// just falling asleep. That one looks again after lockNap.
-	lockNap = time.Millisecond
+	// The CPU may perform Unlock's load before its store, so Unlock can miss a goroutine that is just falling asleep.
+	// That goroutine therefore tries again after lockRecheck.
+	lockRecheck = time.Millisecond
 )
 
 func (m *mutex) init() {
-	m.freed, m.nap = make(chan struct{}, 1), time.NewTimer(time.Hour)
-	m.nap.Stop()
+	m.freed, m.recheck = make(chan struct{}, 1), time.NewTimer(time.Hour)
+	m.recheck.Stop()
 }
 
 // TryLock takes the lock if it is free.
@@ -51,7 +51,7 @@ func (m *mutex) Lock() {
 func (m *mutex) Unlock() {
 	raw.StoreRelease(&m.held, 0)
 	if m.asleep.Load() {
-		m.rouse()
+		m.wakeContender()
 	}
 }
 
@@ -59,32 +59,32 @@ func (m *mutex) contend() {
 	m.contenders.Add(1)
 	m.turn.Lock()
 	if !m.cooperative {
-		m.giveWay()
+		m.yield()
 	}
 	for round := 0; !m.spin(); round++ {
 		if round < lockYields {
-			m.giveWay()
+			m.yield()
 			continue
 		}
 		m.asleep.Store(true)
 		if m.spin() {
 			break
 		}
-		m.nap.Reset(lockNap)
+		m.recheck.Reset(lockRecheck)
 		select {
 		case <-m.freed:
-		case <-m.nap.C:
+		case <-m.recheck.C:
 		}
-		m.nap.Stop()
+		m.recheck.Stop()
 	}
 	m.asleep.Store(false)
 	m.turn.Unlock()
 	m.contenders.Add(-1)
 }
 
-// giveWay offers the core, because the holder is often in a burst of calls, and two
-// goroutines that take turns call by call are slower than one after the other.
-func (m *mutex) giveWay() {
+// yield lets the holder run on. It is often in a burst of calls, and two goroutines finish sooner one after the
+// other than by taking turns call by call.
+func (m *mutex) yield() {
 	if m.cooperative {
 		runtime.Gosched()
 	} else {
@@ -102,7 +102,7 @@ func (m *mutex) spin() bool {
 }
 
 //go:noinline
-func (m *mutex) rouse() {
+func (m *mutex) wakeContender() {
 	if m.asleep.CompareAndSwap(true, false) {
 		select {
 		case m.freed <- struct{}{}:

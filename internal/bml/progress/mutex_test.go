@@ -20,7 +20,7 @@ func TestMutexExcludesSpinnersAndSleepers(t *testing.T) {
 				m.Lock()
 				seen := count
 				if i%5000 == 0 {
-					time.Sleep(2 * lockNap) // long enough for the others to fall asleep
+					time.Sleep(2 * lockRecheck) // long enough for the others to fall asleep
 				}
 				count = seen + 1
 				m.Unlock()

@@ -13,11 +13,11 @@ type Policy struct {
 	Spin time.Duration
 	// Crowded says that there are more ranks than cores, so none is likely to be idle.
 	Crowded bool
-	// Seating, if not nil, returns this rank's number among those that have the same cores, and how many of them there are to a core.
-	// It is called at most once, under the lock.
-	Seating func() (seat, perCore int)
-	// Doze, if not nil, may offer a wait in the kernel for the next event. It is called under the lock.
-	Doze func() (sock.Doze, bool)
+	// Placement, if not nil, returns this rank's index among the ranks that may use the same cores, and the number of
+	// ranks to a core. It is called at most once, under the lock.
+	Placement func() (index, perCore int)
+	// PollSet, if not nil, may offer a wait in the kernel for the next event. It is called under the lock.
+	PollSet func() (sock.PollSet, bool)
 	// Cooperative says that the peers, or the application's other work, are
 	// goroutines that need the waiter's P.
 	Cooperative bool
@@ -28,29 +28,30 @@ type Policy struct {
 const (
 	// pollsPerCheck is the most polls between two looks at the clock and the context.
 	pollsPerCheck = 32
-	// waitsPerCheck does the same for waits that end sooner than that.
+	// waitsPerCheck is how often the tick is postponed when the waits are too short to reach a check.
 	waitsPerCheck = 64
 	// busySpin is how long a waiter polls before it starts yielding its core.
 	busySpin = 4 * time.Microsecond
-	// A yield that took slowYield lost the core to a computation. Sleeping then gets
-	// it back sooner, because the kernel favours a thread that wakes; so for
-	// yieldPause waiters sleep instead, after unyieldingSpin if the peer is likely to have a core of its own.
-	unyieldingSpin = 40 * time.Microsecond
-	slowYield      = 700 * time.Microsecond
-	yieldPause     = 10 * time.Millisecond
-	// On a crowded host any passing thread makes a yield slow for all the ranks on its core,
-	// and sleeping costs them most. There it takes a second slow one within forgivingYields.
-	forgivingYields = 16
-	// linger is about how long a few ranks on another core need to have a turn each.
-	linger = 10 * time.Microsecond
-	// After handovers yields in a row that each took handover, the core is shared, and waiters
-	// yield from the start until sharedYields yields have found it free.
+	// A yield that takes longer than slowYield has lost the core to a computation. The kernel gives the core back sooner
+	// to a thread that wakes than to one that yields, so for the next yieldPause waiters sleep instead of yielding. If
+	// the peer is likely to have a core of its own, they first spin for spinWithoutYield.
+	spinWithoutYield = 40 * time.Microsecond
+	slowYield        = 700 * time.Microsecond
+	yieldPause       = 10 * time.Millisecond
+	// On a crowded host, any thread that runs briefly makes a yield slow for all the ranks on its core, and sleeping is
+	// at its most expensive. There a slow yield counts only if it follows another within slowYieldWindow yields.
+	slowYieldWindow = 16
+	// keepCoreFor is how long PollUntil spins between yields. In that time a few ranks on another core can each run
+	// once.
+	keepCoreFor = 10 * time.Microsecond
+	// A yield that takes at least handover has let another thread run. After handovers such yields in a row the core
+	// counts as shared, and waiters yield without spinning first, until sharedYields yields have found it free.
 	handover     = time.Microsecond
 	handovers    = 2
 	sharedYields = 4
-	// The kernel leaves two pollers on one core for milliseconds beside an idle one, and likes to wake
-	// a sleeper onto its waker's. So after moveHandovers in a row one moves itself. The pause before
-	// it may do so again doubles, between the two bounds, for as long as moving does not help.
+	// The kernel tends to wake a thread on its waker's core, and can then leave both there for milliseconds while
+	// another core is idle. So a poller moves itself after moveHandovers handovers in a row. As long as moving does not
+	// help, the pause before the next move doubles, from minMovePause up to maxMovePause.
 	moveHandovers = 8
 	minMovePause  = 200 * time.Microsecond
 	maxMovePause  = 100 * time.Millisecond
@@ -65,8 +66,8 @@ func now() time.Duration { return time.Since(epoch) }
 
 // pacing is what a poller has learnt about when to spin, yield and sleep.
 type pacing struct {
-	naps
-	rivalry
+	shortSleeps
+	lostTurns
 	// yieldAfter is the time before which yielding the CPU is known to cost a whole time slice.
 	yieldAfter time.Duration
 	// polls counts the times that somebody has become the poller.
@@ -76,61 +77,64 @@ type pacing struct {
 	// handedOver counts the latest yields that gave the core away; moveAfter is when the poller may next move because of that.
 	handedOver           int
 	moveAfter, movePause time.Duration
-	// restedAt is when the poller last came back from a check, and slowness how often its stride has been halved.
-	restedAt time.Duration
-	slowness uint8
-	// home is a crowded rank's core, and perCore the number of ranks that have that home; zero until a core is seen to be shared.
+	// checkedAt is when the poller last resumed polling after a check. strideShift is how often its stride has been
+	// halved.
+	checkedAt   time.Duration
+	strideShift uint8
+	// home is the core that an even spread gives this rank on a crowded host, and perCore is the number of ranks to a
+	// core. Both are zero until the core has been seen to be shared.
 	home, perCore int
-	// suspicion is positive for forgivingYields after a slow one.
-	suspicion int
-	// lingering says that the poller is in Linger, and lingerUntil when it next yields.
-	lingering   bool
-	lingerUntil time.Duration
-	patience    patience
+	// slowYieldMemory counts down from slowYieldWindow after a slow yield.
+	slowYieldMemory int
+	// keepingCore says that the poller is in PollUntil, where it does not yield before keepCoreUntil.
+	keepingCore   bool
+	keepCoreUntil time.Duration
+	timeLimit     timeLimit
 }
 
-// stride returns how many polls to make before the next check. Polls that are system
-// calls get fewer, or a waiter would keep a shared core for many times busySpin.
+// stride returns how many polls to make before the next check. It is smaller when polls are system calls, since a
+// waiter would otherwise keep a shared core for much longer than busySpin.
 func (e *Engine) stride(spin time.Duration) int {
-	if e.sharing() || spin == 0 || e.dozing {
+	if e.sharing() || spin == 0 || e.blocking {
 		return 1
 	}
-	return max(1, pollsPerCheck>>e.slowness)
+	return max(1, pollsPerCheck>>e.strideShift)
 }
 
-// pace adjusts the stride to the time that one took in which nothing happened.
-func (e *Engine) pace(took time.Duration) {
-	if took > busySpin && pollsPerCheck>>e.slowness > 1 {
-		e.slowness++
-	} else if took < busySpin/2 && e.slowness > 0 {
-		e.slowness--
+// adjustStride keeps a stride of empty polls near busySpin, given the time that the last one took.
+func (e *Engine) adjustStride(took time.Duration) {
+	if took > busySpin && pollsPerCheck>>e.strideShift > 1 {
+		e.strideShift++
+	} else if took < busySpin/2 && e.strideShift > 0 {
+		e.strideShift--
 	}
 }
 
-// rest yields the core if the quiet has lasted a little, and reports whether it is time to sleep.
-func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool) {
+// idle is called at each check that finds the transports quiet. Depending on how long they have been so, it lets the
+// poller spin on, blocks, or yields the core. It reports whether it is time to sleep.
+func (e *Engine) idle(quietSince *time.Duration, spin time.Duration) (sleep bool) {
 	t := now()
 	if *quietSince == 0 {
-		*quietSince, e.restedAt = t, t
+		*quietSince, e.checkedAt = t, t
 		// On a crowded host, the peer is most likely waiting for this very core.
-		if !e.dozing && (!e.policy.Crowded || !e.sharing()) {
+		if !e.blocking && (!e.policy.Crowded || !e.sharing()) {
 			return spin == 0
 		}
 	}
-	e.pace(t - e.restedAt)
-	e.restedAt = t
+	e.adjustStride(t - e.checkedAt)
+	e.checkedAt = t
 	quiet := t - *quietSince
 	switch {
-	case quiet >= e.stretch(spin) && (spin == 0 || e.perCore > 0 || e.maySleep(t)):
+	case quiet >= e.scaleByRanks(spin) && (spin == 0 || e.perCore > 0 || e.maySleep(t)):
 		return true
-	case e.doze(t):
+	case e.block(t):
 		return false
-	case quiet < busySpin && !e.sharing(), t < e.lingerUntil:
+	case quiet < busySpin && !e.sharing(), t < e.keepCoreUntil:
 		return false
 	case t < e.yieldAfter:
-		return quiet >= unyieldingSpin || !e.roomy()
+		return quiet >= spinWithoutYield || !e.hasSpareCores()
 	}
-	move := e.handedOver >= moveHandovers && e.roomy() && e.mayMove(t)
+	move := e.handedOver >= moveHandovers && e.hasSpareCores() && e.mayMove(t)
 	home := e.handedOver >= moveHandovers && e.perCore > 0 && e.awayFromHome() && e.mayMove(t)
 	e.Unlock()
 	switch {
@@ -144,33 +148,37 @@ func (e *Engine) rest(quietSince *time.Duration, spin time.Duration) (sleep bool
 		yieldCore()
 	}
 	e.Lock()
-	e.restedAt = now()
-	e.yielded(e.restedAt - t)
+	e.checkedAt = now()
+	e.learnFromYield(e.checkedAt - t)
 	return false
 }
 
-// yielded learns from the time that a yield took.
-func (e *Engine) yielded(took time.Duration) {
-	e.lost(took, e.restedAt)
-	if e.lingering {
-		e.lingerUntil = e.restedAt + linger
+// learnFromYield updates what the poller knows about its core from the time that a yield took.
+func (e *Engine) learnFromYield(took time.Duration) {
+	e.noteYield(took, e.checkedAt)
+	if e.keepingCore {
+		e.keepCoreUntil = e.checkedAt + keepCoreFor
 	}
-	if took <= e.stretch(slowYield) {
-		e.suspicion = max(e.suspicion-1, 0)
+	if took <= e.scaleByRanks(slowYield) {
+		e.slowYieldMemory = max(e.slowYieldMemory-1, 0)
 	} else {
-		if e.suspicion > 0 || !e.policy.Crowded {
-			e.yieldAfter = e.restedAt + yieldPause
+		if e.slowYieldMemory > 0 || !e.policy.Crowded {
+			e.yieldAfter = e.checkedAt + yieldPause
 		}
-		e.suspicion = forgivingYields
+		e.slowYieldMemory = slowYieldWindow
 	}
 	if took < handover {
 		e.handedOver, e.shared = 0, max(e.shared-1, 0)
-	} else if e.handedOver++; e.handedOver >= handovers {
-		e.shared = sharedYields
-		if p := &e.policy; e.perCore == 0 && p.Crowded && !p.Cooperative && p.Seating != nil {
-			seat, perCore := p.Seating()
-			e.home, e.perCore = nthCore(seat), perCore
-		}
+		return
+	}
+	e.handedOver++
+	if e.handedOver < handovers {
+		return
+	}
+	e.shared = sharedYields
+	if p := &e.policy; e.perCore == 0 && p.Crowded && !p.Cooperative && p.Placement != nil {
+		index, perCore := p.Placement()
+		e.home, e.perCore = nthCore(index), perCore
 	}
 }
 
@@ -187,25 +195,26 @@ func (p *pacing) mayMove(t time.Duration) bool {
 	return true
 }
 
-// awayFromHome reports whether a crowded rank is off the core that an even spread would give it.
-// The kernel leaves ranks that only yield spread unevenly, and the fullest core sets everybody's pace.
+// awayFromHome reports whether this rank is off its home core. The kernel does not even out ranks that only yield,
+// and the core with the most ranks sets the pace of the whole job. The count of handovers starts again, so that the
+// system call is not made on every yield.
 func (e *Engine) awayFromHome() bool {
 	e.handedOver = handovers
 	return awayFrom(e.home)
 }
 
-// stretch lengthens a limit by the number of ranks that take turns on this core. Otherwise a few that
-// sleep, and are costly to wake, make the others' turns slow enough to send them to sleep too, for good.
-func (e *Engine) stretch(limit time.Duration) time.Duration {
+// scaleByRanks multiplies a limit by the number of ranks that take turns on this core. With n ranks on a core, a
+// yield takes n turns, so a fixed limit would put them all to sleep although the job is making progress.
+func (e *Engine) scaleByRanks(limit time.Duration) time.Duration {
 	if e.shared == 0 || e.perCore == 0 {
 		return limit
 	}
 	return limit * time.Duration(e.perCore)
 }
 
-// sharing reports whether others are waiting for this core. Counting cores cannot tell: a rank
-// that its launcher has bound sees one, and has it to itself.
+// sharing reports whether others are waiting for this core. The number of cores does not tell, because a rank that
+// its launcher has bound sees only one core but has it to itself.
 func (e *Engine) sharing() bool { return e.shared > 0 || (e.policy.Crowded && e.policy.Cooperative) }
 
-// roomy reports whether a peer can be expected to run on another core.
-func (e *Engine) roomy() bool { return manyCores && !e.policy.Crowded }
+// hasSpareCores reports whether a peer can be expected to run on another core.
+func (e *Engine) hasSpareCores() bool { return manyCores && !e.policy.Crowded }

@@ -12,11 +12,11 @@ func TestOnlyYieldsShowThatACoreIsShared(t *testing.T) {
 	e := New(Policy{Spin: time.Millisecond, Crowded: true})
 	assert.Equal(t, pollsPerCheck, e.stride(e.policy.Spin))
 	for range handovers {
-		e.yielded(handover)
+		e.learnFromYield(handover)
 	}
 	assert.Equal(t, 1, e.stride(e.policy.Spin))
 	for range sharedYields {
-		e.yielded(handover / 4)
+		e.learnFromYield(handover / 4)
 	}
 	assert.Equal(t, pollsPerCheck, e.stride(e.policy.Spin))
 }
@@ -37,28 +37,28 @@ func TestMovesThatDoNotHelpGrowRare(t *testing.T) {
 func TestCrowdedRanksForgiveOneSlowYield(t *testing.T) {
 	e := New(Policy{Crowded: true})
 	for range 3 {
-		e.yielded(2 * slowYield)
-		for range forgivingYields {
-			e.yielded(handover)
+		e.learnFromYield(2 * slowYield)
+		for range slowYieldWindow {
+			e.learnFromYield(handover)
 		}
 	}
 	assert.Zero(t, e.yieldAfter)
-	e.yielded(2 * slowYield)
-	e.yielded(handover)
-	e.yielded(2 * slowYield)
+	e.learnFromYield(2 * slowYield)
+	e.learnFromYield(handover)
+	e.learnFromYield(2 * slowYield)
 	assert.Equal(t, yieldPause, e.yieldAfter)
 }
 
 func TestLimitsGrowWithTheRanksOnASharedCore(t *testing.T) {
-	e := New(Policy{Crowded: true, Seating: func() (int, int) { return 0, 12 }})
-	assert.Equal(t, slowYield, e.stretch(slowYield))
+	e := New(Policy{Crowded: true, Placement: func() (int, int) { return 0, 12 }})
+	assert.Equal(t, slowYield, e.scaleByRanks(slowYield))
 	for range handovers {
-		e.yielded(handover)
+		e.learnFromYield(handover)
 	}
-	e.yielded(12 * slowYield)
-	e.yielded(12 * slowYield)
+	e.learnFromYield(12 * slowYield)
+	e.learnFromYield(12 * slowYield)
 	assert.Zero(t, e.yieldAfter)
-	e.yielded(13 * slowYield)
-	e.yielded(13 * slowYield)
+	e.learnFromYield(13 * slowYield)
+	e.learnFromYield(13 * slowYield)
 	assert.Equal(t, yieldPause, e.yieldAfter)
 }

@@ -27,7 +27,7 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 		if active {
 			quietSince = 0
 		} else if quietSince != 0 {
-			raw.Pause() // not before the first check, because it would delay a prompt reply
+			raw.Pause() // only after the first check, because a pause would delay a prompt reply
 		}
 		if s.generation != generation || (e.woke && as == background) {
 			break
@@ -39,21 +39,23 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 			if ctx.Err() != nil {
 				break
 			}
-			e.makeWay()
-		} else if untilCheck--; untilCheck == 0 {
+			e.yieldLock()
+		} else {
+			untilCheck--
+			if untilCheck != 0 {
+				continue
+			}
 			untilCheck = e.stride(spin)
 			if ctx.Err() != nil {
 				break
 			}
 			e.postponeTick()
-			if !active && e.rest(&quietSince, spin) && e.arm() {
+			if !active && e.idle(&quietSince, spin) && e.arm() {
 				e.poller = nobody
 				return
 			}
-		} else {
-			continue
 		}
-		// The lock may have been away.
+		// The lock may have been released meanwhile, so everything is checked again.
 		if e.closed || e.poller != as {
 			return
 		}
@@ -64,8 +66,8 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 	e.leave()
 }
 
-// makeWay lets the goroutines that want the lock, or were just woken, run first.
-func (e *Engine) makeWay() {
+// yieldLock releases the lock for a moment, so that the goroutines that want it, or were just woken, run first.
+func (e *Engine) yieldLock() {
 	e.woke = false
 	e.Unlock()
 	runtime.Gosched()

@@ -9,13 +9,13 @@ import (
 
 func TestTheStrideFollowsTheCostOfAPoll(t *testing.T) {
 	var e Engine
-	settle := func(poll time.Duration) int {
+	converge := func(poll time.Duration) int {
 		for range 10 {
-			e.pace(time.Duration(e.stride(time.Second)) * poll)
+			e.adjustStride(time.Duration(e.stride(time.Second)) * poll)
 		}
 		return e.stride(time.Second)
 	}
-	assert.Equal(t, 8, settle(400*time.Nanosecond))
-	assert.Equal(t, 1, settle(time.Millisecond))
-	assert.Equal(t, pollsPerCheck, settle(30*time.Nanosecond))
+	assert.Equal(t, 8, converge(400*time.Nanosecond))
+	assert.Equal(t, 1, converge(time.Millisecond))
+	assert.Equal(t, pollsPerCheck, converge(30*time.Nanosecond))
 }

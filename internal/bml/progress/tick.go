@@ -5,8 +5,8 @@ import "time"
 const (
 	// tick bounds how long held work waits, and how long the transports stay unwatched.
 	tick = time.Millisecond
-	// lazyTick takes its place after unbroken waiting in which nothing was held, because
-	// even a timer that is put off in time wakes a thread, on a core that is in use.
+	// lazyTick replaces tick during a long run of waits in which nothing is held. Even a timer that is postponed in time
+	// wakes one of the runtime's threads, which takes the core from a poller.
 	lazyTick = 4 * tick
 )
 
@@ -56,7 +56,7 @@ func (e *Engine) postponeTick() {
 	}
 }
 
-// tickIfDue takes the tick that serve cannot, for as long as traffic keeps it polling.
+// tickIfDue handles the tick while steady traffic keeps the background goroutine in poll, and away from its select.
 func (e *Engine) tickIfDue() {
 	select {
 	case <-e.timer.C:

@@ -6,27 +6,29 @@ import (
 	"time"
 )
 
-// maxLinger ends a Linger that unrelated traffic, or a long spin, would keep going.
-const maxLinger = 10 * time.Millisecond
+// maxPollUntil ends a PollUntil that unrelated traffic, or a long spin, would keep going.
+const maxPollUntil = 10 * time.Millisecond
 
-// A patience is a context for poll that also ends maxLinger after it is first asked.
-type patience struct {
+// A timeLimit is a context for poll that also ends maxPollUntil after its first call of Err. It needs no timer.
+type timeLimit struct {
 	context.Context
 	until time.Duration
 }
 
-func (p *patience) Err() error {
+func (p *timeLimit) Err() error {
 	if t := now(); p.until == 0 {
-		p.until = t + maxLinger
+		p.until = t + maxPollUntil
 	} else if t > p.until {
 		return context.DeadlineExceeded
 	}
 	return p.Context.Err()
 }
 
-// Linger polls until done, which only a broadcast of s makes true, and reports whether it got there.
-// It gives up where Wait would sleep, or after maxLinger. It is for a waiter that many others are waiting for:
-// once those that share its core have had their turn, it keeps the core a little for the rest.
+// PollUntil polls until done is true, and reports whether it got there. Only a broadcast of s may make done true. It
+// never sleeps: it gives up where Wait would, or after maxPollUntil.
+//
+// It is for a rank that many others are waiting for. After each yield, which gave the ranks on its own core their
+// turn, it keeps the core for keepCoreFor, because the messages that it still lacks come from other cores.
 func (e *Engine) PollUntil(ctx context.Context, s *Signal, done func() bool, what fmt.Stringer) bool {
 	if e.Trace != nil {
 		defer e.Trace.Wait(what).End()
@@ -36,13 +38,13 @@ func (e *Engine) PollUntil(ctx context.Context, s *Signal, done func() bool, wha
 	if e.poller == application {
 		return done()
 	}
-	e.lingering, e.patience = !e.policy.Cooperative, patience{Context: ctx}
-	for moved := true; moved && !done() && !e.closed && e.patience.Err() == nil; {
+	e.keepingCore, e.timeLimit = !e.policy.Cooperative, timeLimit{Context: ctx}
+	for moved := true; moved && !done() && !e.closed && e.timeLimit.Err() == nil; {
 		generation := s.generation
-		e.poll(&e.patience, application, s, generation, e.policy.Spin)
+		e.poll(&e.timeLimit, application, s, generation, e.policy.Spin)
 		moved = s.generation != generation
 	}
-	e.lingering, e.lingerUntil, e.patience = false, 0, patience{}
-	e.sleptAt = 0 // giving up was no sleep
+	e.keepingCore, e.keepCoreUntil, e.timeLimit = false, 0, timeLimit{}
+	e.sleptAt = 0 // the poller gave up, and did not sleep
 	return done()
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // A team's leader tells its members nothing until it gives up, and one that disagrees waits for that.
-func TestLingerEndsThoughTheTransportsNeverFallQuiet(t *testing.T) {
+func TestPollUntilEndsThoughTheTransportsNeverFallQuiet(t *testing.T) {
 	var s Signal
 	for name, poll := range map[string]func() int{
 		"a long spin":    func() int { return 0 },

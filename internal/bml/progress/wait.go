@@ -63,7 +63,8 @@ func (e *Engine) Wait(ctx context.Context, s *Signal, what fmt.Stringer) error {
 	} else {
 		e.src.Push()
 	}
-	// The caller may be in a loop whose signal never rests, so that no poll lasts until its first look at ctx.
+	// If s is broadcast all the time, no poll lasts long enough to check ctx, and a caller that loops would never see it
+	// end.
 	if !Endless(ctx) && s.generation == generation && ctx.Err() != nil {
 		return ctx.Err()
 	}

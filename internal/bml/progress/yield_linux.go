@@ -14,7 +14,7 @@ func yieldCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 // leaveCore moves this thread to another of the cores that it may use.
 func leaveCore() {
 	if core, ok := raw.Core(); ok {
-		narrow(func(cores unix.CPUSet) unix.CPUSet {
+		restrictBriefly(func(cores unix.CPUSet) unix.CPUSet {
 			cores.Clear(core)
 			return cores
 		})
@@ -23,7 +23,7 @@ func leaveCore() {
 
 // moveTo moves this thread to a core, if it may use that.
 func moveTo(core int) {
-	narrow(func(cores unix.CPUSet) unix.CPUSet {
+	restrictBriefly(func(cores unix.CPUSet) unix.CPUSet {
 		if cores.IsSet(core) {
 			cores.Zero()
 			cores.Set(core)
@@ -32,8 +32,8 @@ func moveTo(core int) {
 	})
 }
 
-// narrow moves this thread by briefly forbidding it some of its cores.
-func narrow(choose func(unix.CPUSet) unix.CPUSet) {
+// restrictBriefly moves this thread by briefly forbidding it some of its cores.
+func restrictBriefly(choose func(unix.CPUSet) unix.CPUSet) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
@@ -50,7 +50,7 @@ func awayFrom(core int) bool {
 	return ok && here != core
 }
 
-// nthCore counts round the cores that this thread may use.
+// nthCore returns the n-th of the cores that this thread may use, wrapping around after the last.
 func nthCore(n int) int {
 	var allowed unix.CPUSet
 	if unix.SchedGetaffinity(0, &allowed) != nil {

@@ -16,9 +16,9 @@ func TestMovingKeepsTheCPUSet(t *testing.T) {
 	require.NoError(t, unix.SchedGetaffinity(0, &before))
 	leaveCore()
 	var spread unix.CPUSet
-	for seat := range before.Count() {
-		spread.Set(nthCore(before.Count() + seat))
-		moveTo(nthCore(seat))
+	for index := range before.Count() {
+		spread.Set(nthCore(before.Count() + index))
+		moveTo(nthCore(index))
 	}
 	assert.Equal(t, before, spread, "as many seats as cores use them all")
 	require.NoError(t, unix.SchedGetaffinity(0, &after))

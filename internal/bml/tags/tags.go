@@ -1,4 +1,5 @@
-// Package tags assigns the active-message tags, in one place so that no two layers collide.
+// Package tags assigns the tags of active messages. Every layer that sends such messages takes its tags from here,
+// so that no two collide.
 package tags
 
 import "github.com/gorun-hpc/mpi/btl"

@@ -1,2 +1,3 @@
-// Package pool has containers that reuse their memory: pools of objects and buffers, tables of ids, and queues.
+// Package pool has the containers that let every layer avoid allocating: pools of objects and buffers, tables of
+// ids, and queues.
 package pool

@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// A Inbox is a channel without a capacity, for one consumer. Adding never blocks.
+// An Inbox is like a channel of unlimited capacity, for one consumer. Adding never blocks.
 type Inbox[T any] struct {
 	mu    sync.Mutex
 	items []T
@@ -26,7 +26,7 @@ func (q *Inbox[T]) Add(item T) {
 	q.signal()
 }
 
-// End has Take return err once the items run out. The first call counts.
+// End makes Take return err once the items run out. Only the first call has an effect.
 func (q *Inbox[T]) End(err error) {
 	q.mu.Lock()
 	if q.err == nil {

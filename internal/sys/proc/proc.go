@@ -1,4 +1,4 @@
-// Package proc starts, places and ends processes.
+// Package proc starts processes, binds them to CPUs and ends them, for the launcher and the other commands.
 package proc
 
 import (
@@ -36,7 +36,7 @@ func Start(c Command) (pid int, err error) {
 	}
 	err = confined(c.CPUs, func() error {
 		if c.TimerSlack != 0 {
-			defer slacken(c.TimerSlack)()
+			defer setTimerSlack(c.TimerSlack)()
 		}
 		pid, err = syscall.ForkExec(c.Path, c.Args, attr)
 		return err

@@ -36,7 +36,7 @@ func Cores() ([][]int, error) { return nil, errors.New("macOS cannot bind a proc
 
 func confined(_ []int, start func() error) error { return start() }
 
-func slacken(time.Duration) (restore func()) { return func() {} }
+func setTimerSlack(time.Duration) (restore func()) { return func() {} }
 
 // Exiting returns false: here the first sign of a process's end is that its sockets close.
 func Exiting(int) bool { return false }

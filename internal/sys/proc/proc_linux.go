@@ -21,9 +21,9 @@ func AdoptOrphans() bool {
 
 func tieToParent(attr *syscall.SysProcAttr, sig syscall.Signal) { attr.Pdeathsig = sig }
 
-// slacken sets the timer slack that the caller's children inherit, until restore is called.
+// setTimerSlack sets the timer slack that the caller's children inherit, until restore is called.
 // It is only a tuning, so a refusal is ignored.
-func slacken(slack time.Duration) (restore func()) {
+func setTimerSlack(slack time.Duration) (restore func()) {
 	runtime.LockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack), 0, 0, 0)
 	return func() {

@@ -2,8 +2,8 @@ package raw
 
 import "unsafe"
 
-// CopyLine and CopyWords are inlined as a few moves that may overlap each other, where copy is a call that first
-// sorts out the length. Their dst lies apart from src, and is at least as long.
+// CopyLine and CopyWords are inlined as a few fixed-size moves, whereas copy is a call that first branches on the
+// length. Their dst must not overlap src, and must be at least as long.
 
 // IsLine reports whether CopyLine takes n bytes.
 func IsLine(n int) bool { return uint(n-32) <= 32 }
@@ -32,8 +32,9 @@ func CopyWords(dst, src []byte) {
 
 type word = [8]byte
 
-// From 1 MiB, copy bypasses the cache on amd64. That is slower for data that would have fitted,
-// but twice as fast once source and destination outgrow this core's share of the last level.
+// From 1 MiB, copy bypasses the cache on amd64. That is slower for data that would have fitted, and faster once
+// source and destination outgrow this core's share of the last level. So up to maxCached, Copy works in steps of
+// cachedStep.
 const (
 	cachedStep = 256 << 10
 	maxCached  = 6 << 20

@@ -7,8 +7,8 @@ import (
 	"weak"
 )
 
-// A retiree is a retired mapping that some goroutine may still be using.
-type retiree struct {
+// A retiredMapping is a retired mapping that some goroutine may still be using.
+type retiredMapping struct {
 	ref   weak.Pointer[[]byte]
 	size  uint64
 	unmap func()
@@ -16,7 +16,7 @@ type retiree struct {
 
 var retired struct {
 	sync.Mutex
-	list  []retiree
+	list  []retiredMapping
 	bytes uint64
 }
 
@@ -30,7 +30,7 @@ func UnmapAfter(ref *[]byte, unmap func()) {
 	}
 	retired.Lock()
 	defer retired.Unlock()
-	retired.list = append(retired.list, retiree{weak.Make(ref), uint64(len(*ref)), unmap})
+	retired.list = append(retired.list, retiredMapping{weak.Make(ref), uint64(len(*ref)), unmap})
 	retired.bytes += uint64(len(*ref))
 	runtime.AddCleanup(ref, func(struct{}) { sweep() }, struct{}{})
 }
@@ -38,7 +38,7 @@ func UnmapAfter(ref *[]byte, unmap func()) {
 func sweep() {
 	retired.Lock()
 	defer retired.Unlock()
-	retired.list = slices.DeleteFunc(retired.list, func(r retiree) bool {
+	retired.list = slices.DeleteFunc(retired.list, func(r retiredMapping) bool {
 		if r.ref.Value() != nil {
 			return false
 		}
@@ -48,7 +48,8 @@ func sweep() {
 	})
 }
 
-// maxRetired is how many bytes of addresses may wait for a collection that mappings do nothing to bring about.
+// maxRetired bounds the bytes of addresses that wait for a garbage collection. Mappings are not on the heap, so they
+// never cause one by themselves.
 const maxRetired = 1 << 30
 
 // Collect runs the garbage collector if the mappings that wait for it exceed maxRetired, or an eighth of the address space allowed.

@@ -9,9 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Only the garbage collector can tell when the application has dropped its last slice of a segment, and only of one
-// that is mapped over a block of Go's heap. Such a block counts as live data, so the collector lets as much garbage
-// pile up again. Segments therefore go there only when lost addresses threaten the process's limit, and only up to a bound.
+// A segment of which the application has had slices cannot be unmapped, because a slice may still be in use, so its
+// addresses are lost for good. The garbage collector could tell when the last slice is gone, but only for a segment
+// that is mapped over a block of Go's heap. Such a block counts as live data, which makes the collector allow as
+// much more garbage. Segments therefore go into the heap only once the lost addresses threaten the process's limit,
+// and only up to a bound.
 var lending struct {
 	sync.Mutex
 	// lost counts the bytes of addresses that are retired for good, and inHeap those of the segments in open.
@@ -49,7 +51,7 @@ const heapStep = 128 << 20
 // moveToHeap leaves a new segment where it is if it cannot move it.
 func (s *Segment) moveToHeap() {
 	size := len(s.Bytes)
-	// For Go's allocator a lack of addresses would be fatal.
+	// Go's allocator crashes if it runs out of addresses, so a probe checks first that there are enough.
 	probe, err := mmap(-1, size+heapStep, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	if err != nil {
 		return

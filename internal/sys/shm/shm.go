@@ -1,4 +1,5 @@
-// Package shm allocates memory outside the Go heap that, on Linux, other processes can map.
+// Package shm allocates memory outside the Go heap that, on Linux, other processes can map. The rings of the sm
+// transport and the memory of windows are made of it.
 package shm
 
 import (

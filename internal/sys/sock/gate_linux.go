@@ -37,8 +37,8 @@ func NewGate(fd int, wake func()) (*Gate, error) {
 		var events [1]unix.EpollEvent
 		// This returns when the file is closed.
 		_ = rc.Read(func(uintptr) bool {
-			// Not a raw call: only an ordinary one rouses the runtime's monitor after an idle time,
-			// and without that nothing would preempt an application that goes on to compute.
+			// This must be an ordinary system call, because a raw one does not wake the runtime's monitor after an idle time.
+			// Without the monitor, nothing would preempt an application that goes on to compute.
 			if n, _ := unix.EpollWait(epoll, events[:], 0); n > 0 {
 				wake()
 			}

@@ -64,7 +64,7 @@ func (l *Lobby) Accept(listener net.Listener, prepare func(net.Conn) (net.Conn, 
 			return nil, err
 		}
 		if err != nil {
-			// Most likely out of descriptors, of which the callers hold some.
+			// The process is most likely out of descriptors, and dropping a caller frees one.
 			if l.count() >= waiting {
 				l.makeWay()
 			}
@@ -147,14 +147,14 @@ func (c *Caller) Admit() error {
 	return nil
 }
 
-var errVerbose = fmt.Errorf("it sent %d bytes without proving itself", MaxCallerBytes)
+var errTooManyBytes = fmt.Errorf("it sent %d bytes without proving itself", MaxCallerBytes)
 
 func (c *Caller) Read(b []byte) (int, error) {
 	switch {
 	case c.admitted.Load():
 		return c.Conn.Read(b)
 	case c.allowance == 0:
-		return 0, errVerbose
+		return 0, errTooManyBytes
 	}
 	n, err := c.Conn.Read(b[:min(len(b), c.allowance)])
 	c.allowance -= n

@@ -54,7 +54,7 @@ func TestOnlySoMuchIsReadBeforeAdmission(t *testing.T) {
 	require.NoError(t, err)
 	conn.Close()
 	read, err := io.ReadAll(caller)
-	assert.ErrorIs(t, err, errVerbose)
+	assert.ErrorIs(t, err, errTooManyBytes)
 	assert.Len(t, read, MaxCallerBytes)
 
 	require.NoError(t, caller.Admit())

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// An Locality is equal for processes that reach each other over loopback and abstract sockets.
+// A Locality is equal for processes that reach each other over loopback and abstract sockets.
 type Locality [12]byte
 
 // OwnLocality returns this process's Locality. Without /proc, it stands for the host name alone.

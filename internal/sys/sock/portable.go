@@ -63,7 +63,7 @@ func NewSet(wake func()) (*Set, error) {
 
 func (s *Set) sleep(wake func()) {
 	defer close(s.gone)
-	var nudges [256]byte
+	var signals [256]byte
 	pipe := unix.PollFd{Fd: int32(s.pipeOut.Fd()), Events: unix.POLLIN}
 	for fds := []unix.PollFd{pipe}; ; {
 		s.mu.Lock()
@@ -78,7 +78,7 @@ func (s *Set) sleep(wake func()) {
 		if fds[0].Revents == 0 {
 			s.Disarm()
 			wake()
-		} else if _, err := s.pipeOut.Read(nudges[:]); err != nil {
+		} else if _, err := s.pipeOut.Read(signals[:]); err != nil {
 			return
 		}
 	}
@@ -148,5 +148,5 @@ func (s *Set) Close() error {
 	return errors.Join(err, s.pipeOut.Close())
 }
 
-// Doze reports that such a set has no descriptor to wait for.
-func (s *Set) Doze() (d Doze, ok bool) { return d, false }
+// PollSet reports that such a set has no descriptor to wait for.
+func (s *Set) PollSet() (_ PollSet, ok bool) { return PollSet{}, false }

@@ -58,9 +58,9 @@ func (s *Set) Ready() []FD {
 	return s.ready
 }
 
-// Doze returns a wait for the set's sockets.
-func (s *Set) Doze() (d Doze, ok bool) {
-	return Doze{{Fd: int32(s.epoll), Events: unix.POLLIN}, {Fd: -1}}, true
+// PollSet returns a wait for the set's sockets.
+func (s *Set) PollSet() (_ PollSet, ok bool) {
+	return PollSet{{Fd: int32(s.epoll), Events: unix.POLLIN}, {Fd: -1}}, true
 }
 
 // Close frees the set, but not its sockets.

@@ -1,6 +1,8 @@
-// Package sock drives non-blocking sockets by raw system calls. A goroutine that
-// polls them this way sees data in about half the time that net.Conn.Read takes.
-// It also has what all listeners and diallers share: a lobby, redialling, and the watch for cut links.
+// Package sock has the sockets that the transports, the launcher and the DPU worker share.
+//
+// It drives non-blocking sockets by raw system calls, so that a polling goroutine sees data sooner than
+// net.Conn.Read would. For setting connections up it has a lobby that bounds unauthenticated callers, redialling,
+// TLS with a pinned key, and the watch for cut links.
 package sock
 
 import (

@@ -55,7 +55,7 @@ func (w *Watch) look() {
 	w.timer.Reset(w.timing.nextLook(state))
 }
 
-// Stop must precede the closing of the descriptor, whose number will be reused.
+// Stop ends the watch. It must be called before the descriptor is closed, since its number will be reused.
 func (w *Watch) Stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -1,0 +1,100 @@
+package btltest
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
+)
+
+// testOptional checks those of the library's internal optional interfaces that the transport implements.
+func testOptional(j *job) {
+	module := j.open(jobSecret).Module.Module
+	ifImplemented(j, module, "Dropper", testDropper)
+	ifImplemented(j, module, "Blocker", testBlocker)
+	ifImplemented(j, module, "MemoryImporter", testMemoryImporter)
+	ifImplemented(j, module, "ForeignAdmitter", testForeignAdmitter)
+}
+
+// ifImplemented runs a test on a new pair of modules if module is an I. The test gets the first of the pair as an I too.
+func ifImplemented[I any](outer *job, module btl.Module, name string, test func(j *job, ability I, a, b *process)) {
+	if _, ok := module.(I); !ok {
+		return
+	}
+	outer.Run(name, func(t *testing.T) {
+		j := &job{T: t, factory: outer.factory, settings: outer.settings, woken: outer.woken}
+		a, b := j.pair()
+		test(j, a.Module.Module.(I), a, b)
+	})
+}
+
+// establish sends one message each way, and returns the inbox of a.
+func (j *job) establish(a, b *process) inbox {
+	atA, atB := a.collect(tagData), b.collect(tagData)
+	j.send(a.connect(b), tagData, nil)
+	j.send(b.connect(a), tagData, nil)
+	j.until("the connection", func() bool { return len(atA) > 0 && len(atB) > 0 })
+	return atA
+}
+
+func testDropper(j *job, dropper optional.Dropper, a, b *process) {
+	in, cause := j.establish(a, b), errors.New("dropped")
+	j.send(b.connect(a), tagData, nil)
+	b.Push()
+	dropper.Drop(b.peer.ID+1, cause)
+	dropper.Drop(b.peer.ID, cause)
+	j.until("the loss to be reported", func() bool { return a.lost[b.peer.ID] != nil })
+	if len(a.lost) != 1 || !errors.Is(a.lost[b.peer.ID], cause) {
+		j.Errorf("lost %v, not just the dropped peer with its cause", a.lost)
+	}
+	if len(in[b.peer.ID]) != 1 {
+		j.Error("a message from a dropped peer was delivered")
+	}
+}
+
+func testBlocker(j *job, blocker optional.Blocker, a, b *process) {
+	in := j.establish(a, b)
+	j.until("sleep", func() bool { return a.armed && b.armed })
+	set, ok := blocker.PollSet()
+	if !ok {
+		return
+	}
+	if set.Wait() {
+		j.Error("the set is ready though nothing has come")
+	}
+	j.send(b.connect(a), tagData, nil)
+	b.Push()
+	for deadline := time.Now().Add(stuckAfter); !set.Wait(); {
+		if time.Now().After(deadline) {
+			j.Fatal("a message did not make the set ready")
+		}
+	}
+	j.until("the message", func() bool { return len(in[b.peer.ID]) == 2 })
+}
+
+func testMemoryImporter(j *job, importer optional.MemoryImporter, origin, owner *process) {
+	importer.ImportMemory()
+	memory := j.memory(false)
+	registration, err := owner.Register(memory)
+	j.check(err)
+	defer registration.Close()
+	remote, err := origin.Resolve(owner.peer, registration.Key())
+	j.check(err)
+	defer remote.Close()
+	testPutAndGet(&access{job: j, Remote: remote.(*amrdma.Remote), memory: memory.Bytes})
+}
+
+func testForeignAdmitter(j *job, admitter optional.ForeignAdmitter, _, b *process) {
+	anyHeader := func([]byte) bool { return true }
+	if admitter.ForeignAddress(nil) != nil {
+		j.Error("an empty address has a foreign form")
+	}
+	if admitter.AdmitForeign(b.peer.ID+1, bytes.Repeat([]byte{0xff}, 64), anyHeader) == nil {
+		j.Error("a malformed address was admitted")
+	}
+	j.check(admitter.AdmitForeign(b.peer.ID+1, admitter.ForeignAddress(b.peer.Address), anyHeader))
+}
