@@ -10,6 +10,7 @@ import (
 func init() { programs = append(programs, "test/launch/testdata/stopped") }
 
 func TestNoPutOfAStoppedRankLandsAfterClose(t *testing.T) {
+	t.Parallel()
 	for _, transport := range []string{"sm", "tcp"} {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()

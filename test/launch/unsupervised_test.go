@@ -81,6 +81,11 @@ func afterRankOne(t *testing.T, start starter) starter {
 	}
 }
 
+// alongside starts a subtest that mostly waits. Unlike t.Parallel, it takes none of the few slots of -parallel.
+func alongside(t *testing.T, all *sync.WaitGroup, name string, f func(*testing.T)) {
+	all.Go(func() { t.Run(name, f) })
+}
+
 func TestSlurmEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 	t.Parallel()
 	c := netns.Start(t, "a", "b", "c")
@@ -92,26 +97,22 @@ func TestSlurmEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 	}
 	var all sync.WaitGroup
 	if !testing.Short() { // this takes twice as long as Slurm gives a host to start
-		all.Go(func() {
-			t.Run("a whole host", func(t *testing.T) {
-				checkEndings(t, srun(t, "pmi2"), ending{"3 before exit close", "all ranks on one of the hosts ended"})
-			})
+		alongside(t, &all, "a whole host", func(t *testing.T) {
+			checkEndings(t, srun(t, "pmi2"), ending{"3 before exit close", "all ranks on one of the hosts ended"})
 		})
 	}
 	for _, plugin := range []string{"pmi2", "pmix"} {
-		all.Go(func() {
-			t.Run(plugin, func(t *testing.T) {
-				endings := append(slices.Clone(deathsAfterInit), localDeathBeforeInit,
-					ending{"1 after exit close", `rank 1\b`},
-					ending{"2 during kill close", duringInit},
-					ending{"2 during kill-later close", duringInit})
-				checkEndings(t, srun(t, plugin), endings...)
-				checkLateRanks(t, srun(t, plugin))
+		alongside(t, &all, plugin, func(t *testing.T) {
+			endings := append(slices.Clone(deathsAfterInit), localDeathBeforeInit,
+				ending{"1 after exit close", `rank 1\b`},
+				ending{"2 during kill close", duringInit},
+				ending{"2 during kill-later close", duringInit})
+			checkEndings(t, srun(t, plugin), endings...)
+			checkLateRanks(t, srun(t, plugin))
 
-				j := srun(t, plugin)("sh", "-c", `[ $SLURM_PROCID = 4 ] && export GORUN_SPIN=long; exec "$@"`, "sh", endingProgram(t), "", "", "", "close")
-				assert.NotZero(t, j.status())
-				assert.Regexp(t, "rank 4 ends the job: .*GORUN_SPIN", j.stderr.String())
-			})
+			j := srun(t, plugin)("sh", "-c", `[ $SLURM_PROCID = 4 ] && export GORUN_SPIN=long; exec "$@"`, "sh", endingProgram(t), "", "", "", "close")
+			assert.NotZero(t, j.status())
+			assert.Regexp(t, "rank 4 ends the job: .*GORUN_SPIN", j.stderr.String())
 		})
 	}
 	all.Wait()
@@ -119,7 +120,9 @@ func TestSlurmEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 
 func TestMpiexecEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 	t.Parallel()
-	t.Run("Hydra", func(t *testing.T) {
+	var all sync.WaitGroup
+	defer all.Wait()
+	alongside(t, &all, "Hydra", func(t *testing.T) {
 		mpiexec := testenv.Installed(t, "MPI_TEST_MPICH", "mpiexec.hydra", "mpich")
 		for _, flags := range [][]string{{mpiexec, "-n", "3"}, {mpiexec, "-pmi-port", "-localhost", "127.0.0.1", "-n", "3"}} {
 			oneHost := func(words ...string) *job { return command(t, slices.Concat(flags, words)...) }
@@ -142,10 +145,10 @@ func TestMpiexecEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 		checkEndings(t, afterRankOne(t, start), localDeathBeforeInit)
 		checkLateRanks(t, start)
 	}
-	t.Run("Open MPI 4", func(t *testing.T) {
+	alongside(t, &all, "Open MPI 4", func(t *testing.T) {
 		openMPI(t, testenv.Program(t, "mpirun.openmpi", "openmpi-bin"), "--mca", "plm_rsh_agent")
 	})
-	t.Run("Open MPI 5", func(t *testing.T) {
+	alongside(t, &all, "Open MPI 5", func(t *testing.T) {
 		openMPI(t, testenv.Installed(t, "MPI_TEST_OMPI5", "mpirun", "openmpi=5"), "--prtemca", "plm_ssh_agent")
 	})
 }
