@@ -60,6 +60,18 @@ func (s shell) withC(t *testing.T, env ...string) shell {
 	return s.elsewhere(t, append(env, "PATH="+strings.TrimSpace(s.run(`echo "$PATH"`))+":"+os.Getenv("PATH"))...)
 }
 
+// blockWith returns the first sh block of a page whose first line holds text.
+func blockWith(t *testing.T, name, text string) string {
+	t.Helper()
+	for _, b := range readPage(t, name).code("sh") {
+		if first, _, _ := strings.Cut(b.text, "\n"); strings.Contains(first, text) {
+			return b.text
+		}
+	}
+	require.FailNow(t, "no such block", "%q in %s", text, name)
+	return ""
+}
+
 // installSteps returns the commands of the page.
 func installSteps(t *testing.T) (variables, goInstall, newModule, unpack string) {
 	b := readPage(t, "docs/install.md").code("sh")
@@ -103,7 +115,7 @@ func TestInstallFromAGitURL(t *testing.T) {
 func TestInstallFromAnArchive(t *testing.T) {
 	t.Parallel()
 	_, _, _, unpack := installSteps(t)
-	release := readPage(t, "docs/contributing.md").code("sh")[0].text
+	release := blockWith(t, "docs/contributing.md", "./.ci/release")
 	s := stranger(t)
 	sums := s.run("cd repo; " + release)
 	s.dir += "/repo/dist"
@@ -168,6 +180,6 @@ func assertStatic(t *testing.T, path string) {
 
 func TestTheReadmesMainJobInAFreshClone(t *testing.T) {
 	t.Parallel()
-	job, _, _ := strings.Cut(readPage(t, "README.md").code("sh")[0].text, "\n")
+	job, _, _ := strings.Cut(blockWith(t, "README.md", "./examples/wordcount"), "\n")
 	assert.Regexp(t, `words=\d{7,} distinct=\d+`, stranger(t).elsewhere(t).run(`git clone -q "$REPO" .; `+job))
 }
