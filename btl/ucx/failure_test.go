@@ -41,7 +41,7 @@ const victimTLS = "TEST_VICTIM_TLS"
 
 func beVictim(t *testing.T) {
 	t.Setenv("UCX_TLS", os.Getenv(victimTLS))
-	n := newNode(t, 1)
+	n := newProcess(t, 1)
 	require.NoError(t, gob.NewEncoder(os.NewFile(3, "address")).Encode(n.peer))
 	p := &pair{t, n, n}
 	p.until(func() bool { return len(n.got) > 0 })
@@ -66,7 +66,7 @@ func TestADeathWakesASleeper(t *testing.T) {
 		var peer btl.Peer
 		require.NoError(t, gob.NewDecoder(r).Decode(&peer))
 
-		n := newNode(t, 0)
+		n := newProcess(t, 0)
 		c, err := n.connect(peer)
 		require.NoError(t, err)
 		copy(c.Reserve(5), "hello")
@@ -80,7 +80,7 @@ func TestADeathWakesASleeper(t *testing.T) {
 }
 
 // sleepUntil polls only when the module has work or has asked for it.
-func (n *node) sleepUntil(t *testing.T, done func() bool) {
+func (n *process) sleepUntil(t *testing.T, done func() bool) {
 	for deadline := time.After(30 * time.Second); !done(); {
 		if n.Poll() > 0 || !n.Arm() {
 			continue

@@ -143,13 +143,13 @@ func (m *module) Poll() int {
 }
 
 func (m *module) progress() int {
-	least, most := 1, 1
+	minRounds, maxRounds := 1, 1
 	if m.checkPeers {
-		m.checkPeers, least = false, keepAliveRounds
+		m.checkPeers, minRounds = false, keepAliveRounds
 	} else if m.eagerPollsLeft > 0 {
-		m.eagerPollsLeft, most = m.eagerPollsLeft-1, eagerRounds
+		m.eagerPollsLeft, maxRounds = m.eagerPollsLeft-1, eagerRounds
 	}
-	count, queue := m.worker.progress(least, most)
+	count, queue := m.worker.progress(minRounds, maxRounds)
 	for ; len(queue) > 0; count++ {
 		switch e := queue.pop(); e.kind {
 		case batchArrived:

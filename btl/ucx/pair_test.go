@@ -15,8 +15,8 @@ import (
 
 const testTag = 7
 
-// A node is a module that keeps what it receives.
-type node struct {
+// A process is a module that keeps what it receives.
+type process struct {
 	*module
 	peer  btl.Peer
 	got   []string
@@ -27,11 +27,11 @@ type node struct {
 // A pair is two modules that the test's goroutine polls.
 type pair struct {
 	*testing.T
-	a, b *node
+	a, b *process
 }
 
 func newPair(t *testing.T) *pair {
-	p := &pair{t, newNode(t, 0), newNode(t, 1)}
+	p := &pair{t, newProcess(t, 0), newProcess(t, 1)}
 	t.Cleanup(func() {
 		if !p.a.closed && !p.b.closed {
 			p.close(p.b, p.a)
@@ -41,15 +41,15 @@ func newPair(t *testing.T) *pair {
 }
 
 // close closes a module while the other, with which it has leases to end, goes on serving.
-func (p *pair) close(n, other *node) {
+func (p *pair) close(n, other *process) {
 	closed := make(chan error, 1)
 	go func() { closed <- n.Close() }()
 	(&pair{p.T, other, other}).until(func() bool { return len(closed) > 0 })
 	require.NoError(p, <-closed)
 }
 
-func newNode(t *testing.T, id btl.PeerID) *node {
-	n := &node{lost: map[btl.PeerID]error{}, woken: make(chan struct{}, 1)}
+func newProcess(t *testing.T, id btl.PeerID) *process {
+	n := &process{lost: map[btl.PeerID]error{}, woken: make(chan struct{}, 1)}
 	router := new(btl.Router)
 	router.Handle(testTag, func(_ btl.PeerID, msg []byte) error {
 		if len(msg) > 0 {
@@ -71,7 +71,7 @@ func newNode(t *testing.T, id btl.PeerID) *node {
 	return n
 }
 
-func (n *node) wake() {
+func (n *process) wake() {
 	select {
 	case n.woken <- struct{}{}:
 	default:
@@ -81,7 +81,7 @@ func (n *node) wake() {
 func (p *pair) until(done func() bool) {
 	p.Helper()
 	for deadline := time.Now().Add(30 * time.Second); !done(); {
-		for _, n := range []*node{p.a, p.b} {
+		for _, n := range []*process{p.a, p.b} {
 			if !n.closed {
 				n.Poll()
 			}
@@ -92,14 +92,14 @@ func (p *pair) until(done func() bool) {
 	}
 }
 
-func (p *pair) conn(from, to *node) *conn {
+func (p *pair) conn(from, to *process) *conn {
 	c, err := from.connect(to.peer)
 	require.NoError(p, err)
 	return c
 }
 
 // say sends a message and waits for it, and so for all that was sent before.
-func (p *pair) say(from, to *node, text string) {
+func (p *pair) say(from, to *process, text string) {
 	c, before := p.conn(from, to), len(to.got)
 	copy(c.Reserve(len(text)), text)
 	c.Commit(testTag)

@@ -21,7 +21,7 @@ func batchOf(token [macSize]byte, from btl.PeerID, number uint32, frames []byte)
 }
 
 func TestBatchesArePutInOrder(t *testing.T) {
-	n := newNode(t, 1)
+	n := newProcess(t, 1)
 	token := n.self.token(&n.cfg.Secret, 0)
 	for _, number := range []uint32{2, 0, 4, 3, 1} {
 		n.receive(batchOf(token, 0, number, frameOf(testTag<<24, "abcde"[number:][:1])))
@@ -54,7 +54,7 @@ func TestABatchWithoutItsTokenIsDropped(t *testing.T) {
 }
 
 func TestAMalformedBatchEndsItsSender(t *testing.T) {
-	n := newNode(t, 100)
+	n := newProcess(t, 100)
 	for from, frames := range [][]byte{
 		{1}, frameOf(testTag<<24, "cut")[:5], frameOf(99<<24|controlBit, ""), frameOf(uint32(askLease)<<24|controlBit, "short"),
 	} {
@@ -96,7 +96,7 @@ func TestWhatWasPushedPrecedesTheGoodbye(t *testing.T) {
 func TestWorkerAddressesAreRecognised(t *testing.T) {
 	for _, tls := range []string{"sm,self", "tcp", "sm,tcp,self"} {
 		t.Setenv("UCX_TLS", tls)
-		address := newNode(t, 0).self.ucp()
+		address := newProcess(t, 0).self.ucp()
 		assert.True(t, isWorkerAddress(address), "%s: %x", tls, address)
 		assert.False(t, isWorkerAddress(append(slices.Clone(address), 0)))
 		for n := range address {

@@ -109,10 +109,10 @@ type event struct {
 // events is a queue of events, valid until the next progress.
 type events []byte
 
-// progress lets UCX work, and returns how much it did and the events since the last call. It makes at least least
-// rounds, and up to most while nothing happens.
-func (w worker) progress(least, most int) (int, events) {
-	count := C.gu_progress(w.unchecked(), C.uint(least), C.uint(most))
+// progress lets UCX work, and returns how much it did and the events since the last call. It makes minRounds rounds,
+// and goes on to maxRounds while nothing happens.
+func (w worker) progress(minRounds, maxRounds int) (int, events) {
+	count := C.gu_progress(w.unchecked(), C.uint(minRounds), C.uint(maxRounds))
 	return int(count), unsafe.Slice((*byte)(unsafe.Pointer(w.c.taken.bytes)), w.c.taken.used)
 }
 
