@@ -113,7 +113,10 @@ func TestNobodyWaitsForARankThatGivesShrinkUp(t *testing.T) {
 			rest, err := c.Shrink(ctx)
 			through <- struct{}{}
 			require.NoError(t, err)
-			assert.ErrorContains(t, rest.Barrier(ctx), "rank 0 has closed")
+			// Rank 0 may close c before or after its own part of the agreement has ended.
+			err = rest.Barrier(ctx)
+			assert.ErrorIs(t, err, mpi.ErrClosed)
+			assert.Regexp(t, "rank 0 (has closed|failed to make) the communicator", err)
 			assert.ErrorContains(t, second(c.Shrink(ctx)), "closed the communicator")
 		}
 		assert.NoError(t, world.Barrier(ctx))

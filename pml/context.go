@@ -122,6 +122,9 @@ func (c *Context) RevokeAt(to btl.PeerID, from uint64, err error) {
 			b[revokeSize] |= 1 << i
 		}
 	}
+	if _, ok := err.(unannouncedError); ok { //nolint:errorlint // an error that wraps one is not marked itself
+		b[revokeSize] |= unannouncedBit
+	}
 	copy(b[revokeSize+1:], reason)
 	link.End(tags.Revoke)
 	c.layer.process.Engine.Push()
@@ -206,4 +209,21 @@ func (c *Context) String() string {
 func Relayed(err error) bool {
 	_, ok := errors.AsType[*relayedError](err)
 	return ok
+}
+
+// Unannounced marks the cause of a revocation that this process does not send to every member.
+// Only the peers that send to the context or wait on it will hear of it, and they must tell the rest.
+func Unannounced(cause error) error { return unannouncedError{cause} }
+
+type unannouncedError struct{ error }
+
+func (e unannouncedError) Unwrap() error { return e.error }
+
+// unannouncedBit is set in a revocation, beside the bits of relayable, if its cause is Unannounced.
+const unannouncedBit = 1 << 7
+
+// SentToAll reports whether err is another process's revocation that the other members get as well.
+func SentToAll(err error) bool {
+	relayed, ok := errors.AsType[*relayedError](err)
+	return ok && relayed.kinds&unannouncedBit == 0
 }

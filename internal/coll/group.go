@@ -162,7 +162,7 @@ func (c *Call) propagateFailure() {
 func (g *Group) revoke(tag uint64, cause error) {
 	g.Context.Revoke(tag, cause)
 	_, announced := errors.AsType[Announced](cause)
-	if !announced && !pml.Relayed(cause) && !g.Context.Closed() {
+	if !announced && !pml.SentToAll(cause) && !g.Context.Closed() {
 		g.revokeAtOthers(tag, cause)
 	}
 }

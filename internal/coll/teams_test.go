@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -107,4 +108,27 @@ func TestTeamCount(t *testing.T) {
 	assert.Equal(t, 64, coll.TeamCount(64, bml.Layout{Runs: 1}))
 	assert.Equal(t, 4, coll.TeamCount(64, bml.Layout{Runs: 1, Crowded: true}))
 	assert.Equal(t, 8, coll.TeamCount(64, bml.Layout{Runs: 8}))
+}
+
+// Only the leader hears from rank 0, so rank 1 depends on the leader to pass the failure on.
+func TestEveryMemberLearnsThatOneFailedToMakeTheCommunicator(t *testing.T) {
+	mpitest.Run(t, 3, func(ctx context.Context, world *mpi.Comm) error {
+		parent := (*rank.Comm)(world)
+		owner := parent.Owner()
+		owner.Engine.Lock()
+		call := parent.Begin(ctx, coll.Signature{Kind: coll.KindDup})
+		id := owner.Reserve(call)
+		coll.Barrier(call)
+		assert.NoError(t, call.End())
+		if world.Rank() == 0 {
+			owner.Unreserve(id, context.Canceled)
+			owner.Engine.Unlock()
+			return world.Barrier(ctx)
+		}
+		child := owner.NewComm(id, "the child", parent.Members(), parent.Rank())
+		child.Group().SetTeams(1)
+		owner.Engine.Unlock()
+		assert.ErrorContains(t, (*mpi.Comm)(child).Barrier(ctx), "rank 0 failed to make the communicator")
+		return world.Barrier(ctx)
+	}, mpitest.Timeout(20*time.Second))
 }

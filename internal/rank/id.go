@@ -44,7 +44,9 @@ func (r *Rank) Reserve(call *coll.Call) CommID {
 // If it has failed here, their collectives get that cause, which may be a death that they have yet to hear of.
 func (r *Rank) Unreserve(id CommID, cause error) {
 	if cause != nil {
-		r.Messages.Context(uint64(id)+1).Revoke(0, fmt.Errorf("%s failed to make the communicator: %w", r.Process.Name(r.Process.Self), cause))
+		cause = fmt.Errorf("%s failed to make the communicator: %w", r.Process.Name(r.Process.Self), cause)
+		// This rank does not know the members, so it cannot tell them all.
+		r.Messages.Context(uint64(id)+1).Revoke(0, pml.Unannounced(cause))
 	}
 	for i := range uint64(contextsPerComm) {
 		r.Messages.CloseUnnamed(uint64(id) + i)
