@@ -10,8 +10,8 @@ import (
 
 var errInterrupted = errors.New("the application's function did not return")
 
-// collective runs one collective on c, unless misuse is not nil. A misused call still takes its
-// turn, and so does one that a panic unwinds, so that the other ranks hear of the failure.
+// collective runs one collective on c, unless misuse is not nil. A call that is misused, or that panics, still begins
+// and ends as a collective, so that the other ranks hear of the failure.
 func (c *Comm) collective(ctx context.Context, sig *coll.Signature, misuse error, run func(*coll.Call)) (err error) {
 	if !c.valid() {
 		return wrap.Op(sig.String(), errNilComm)

@@ -29,11 +29,11 @@ func TestSplitMatchesTheSerialModel(t *testing.T) {
 			// Each round splits again and again, while the rank is a member.
 			c, members := world, census(ctx, t, world, world.Rank())
 			for depth := uint64(0); depth < 3; depth++ {
-				wish := func(id int) (color, key int) {
+				argsOf := func(id int) (color, key int) {
 					r := rand.New(rand.NewPCG(*seed, round<<16|depth<<8|uint64(id)))
 					return []int{mpi.NoColor, 0, 0, 0, 1 << 40, 1 << 40}[r.IntN(6)], r.IntN(3) - 1
 				}
-				color, key := wish(world.Rank())
+				color, key := argsOf(world.Rank())
 				part, err := c.Split(ctx, color, key)
 				require.NoError(t, err)
 				if c != world {
@@ -44,10 +44,10 @@ func TestSplitMatchesTheSerialModel(t *testing.T) {
 					assert.Nil(t, part)
 					break
 				}
-				members = slices.DeleteFunc(members, func(id int) bool { theirs, _ := wish(id); return theirs != color })
+				members = slices.DeleteFunc(members, func(id int) bool { theirs, _ := argsOf(id); return theirs != color })
 				slices.SortStableFunc(members, func(a, b int) int {
-					_, keyA := wish(a)
-					_, keyB := wish(b)
+					_, keyA := argsOf(a)
+					_, keyB := argsOf(b)
 					return cmp.Compare(keyA, keyB)
 				})
 				require.Equal(t, members, census(ctx, t, part, world.Rank()))

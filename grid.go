@@ -36,7 +36,8 @@ func NewGrid(ctx context.Context, c *Comm, dims []int, periodic []bool) (*Grid, 
 	for _, extent := range g.dims {
 		sig.Len = coll.Digest(sig.Len, extent)
 	}
-	if g.Comm, err = c.split(ctx, &sig, err, 0, 0); err != nil {
+	g.Comm, err = c.split(ctx, &sig, err, 0, 0)
+	if err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -77,7 +78,7 @@ func completeDims(dims []int, size int) ([]int, error) {
 	return dims, nil
 }
 
-// evenFactors writes n as count factors of at most limit, in falling order, each as small as can be.
+// evenFactors splits n into count factors of at most limit, in descending order, with the largest as small as possible.
 func evenFactors(n, count, limit int) ([]int, bool) {
 	if n == 1 || count == 0 {
 		return slices.Repeat([]int{1}, count), n == 1
@@ -195,7 +196,8 @@ func (g *Grid) Sub(ctx context.Context, keep ...bool) (*Grid, error) {
 			color = color*g.dims[dim] + x
 		}
 	}
-	if sub.Comm, err = g.split(ctx, &coll.Signature{Kind: coll.KindSubgrid, Len: digestFlags(keep)}, err, color, 0); err != nil {
+	sub.Comm, err = g.split(ctx, &coll.Signature{Kind: coll.KindSubgrid, Len: digestFlags(keep)}, err, color, 0)
+	if err != nil {
 		return nil, err
 	}
 	return sub, nil

@@ -17,8 +17,8 @@ import (
 func TestGridMatchesTheSerialModel(t *testing.T) {
 	onAllSizes(t, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 		periodic := []bool{true, false, true}
-		for _, wish := range [][]int{{0, 0, 0}, {1, 0, 1}, {1, 0, 0}} {
-			g, err := mpi.NewGrid(ctx, world, wish, periodic)
+		for _, given := range [][]int{{0, 0, 0}, {1, 0, 1}, {1, 0, 0}} {
+			g, err := mpi.NewGrid(ctx, world, given, periodic)
 			require.NoError(t, err)
 			dims, ranks := g.Dims(), map[[3]int]int{}
 			for x := range dims[0] {

@@ -6,7 +6,7 @@ import (
 	"github.com/gorun-hpc/mpi/dpu"
 )
 
-// A Grid declares the methods of its Comm itself, because promoted ones would panic on a nil *Grid.
+// A Grid declares the methods of its Comm itself, because promoted methods would panic on a nil *Grid.
 
 func (g *Grid) comm() *Comm {
 	if g == nil {

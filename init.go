@@ -35,10 +35,13 @@ func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	defer world.core().Owner().SaveTrace() // for a panic
+	defer world.core().Owner().SaveTrace() // in case main panics
 	if main == nil {
 		err = wrap.Op("Run", errNilFunc)
-	} else if err = main(ctx, world); err == nil {
+	} else {
+		err = main(ctx, world)
+	}
+	if err == nil {
 		// main may have closed the world itself.
 		err = world.Close(ctx)
 		if errors.Is(err, ErrClosed) {

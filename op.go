@@ -2,10 +2,16 @@ package mpi
 
 import "github.com/gorun-hpc/mpi/internal/datatype"
 
-// An Op combines two elements. On an array type it works number by number.
+// An Op combines two elements in a reduction or in an update of a window. On an array type it works number by number.
+// It is one of:
+//
+//   - [Sum] and [Prod], for every kind of number;
+//   - [Min] and [Max], for integers and floats;
+//   - [And], [Or] and [Xor], for integers and bools;
+//   - [Replace] and [NoOp], for any type, in windows only.
 type Op uint8
 
-// The operations.
+// The operations that an [Op] can be.
 const (
 	// Sum and Prod take every kind of number.
 	Sum Op = iota + 1

@@ -13,7 +13,7 @@ import (
 
 var errOverlap = errors.New("send and recv overlap in part")
 
-// checkOverlap checks that out, which a call writes, lies apart from in or else starts at inPlace.
+// checkOverlap checks that out, which a call writes, does not overlap in, unless it starts exactly where inPlace does.
 func checkOverlap[T any](in, out, inPlace []T) error {
 	if overlap(raw.Bytes(in), raw.Bytes(out)) && (len(inPlace) == 0 || &inPlace[0] != &out[0]) {
 		return errOverlap
@@ -26,7 +26,7 @@ func overlap(a, b []byte) bool {
 	return max(from, to) < min(from+uint64(len(a)), to+uint64(len(b)))
 }
 
-// An extent is the addresses of one rank's block.
+// An extent is the range of addresses of one rank's block.
 type extent struct {
 	start, end uint64
 	rank       int

@@ -61,7 +61,8 @@ func recvAlloc[T any](ctx context.Context, c *Comm, src, tag int) ([]T, Status, 
 		return nil, noStatus, err
 	}
 	peer, pattern, err := c.origin(t, src, tag)
-	if err = first(err, progress.Err(ctx)); err != nil {
+	err = first(err, progress.Err(ctx))
+	if err != nil {
 		return nil, Status{}, err
 	}
 	var buf []T

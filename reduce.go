@@ -147,8 +147,8 @@ func (f function[T]) apply(dst, left, right []byte) {
 	}
 }
 
-// reducer sets sig's type, and returns the reducer of sig's Op or, if sig has the name of a Func call, of f.
-// It takes f.apply from the caller, on whose stack that method value can stay.
+// reducer sets sig's type, and returns the reducer for f or, if sig is not that of a Func call, for sig's Op. The
+// caller passes f.apply, because a method value that was made here would escape to the heap.
 func reducer[T any](sig *coll.Signature, f function[T], apply datatype.Kernel) (coll.Reducer, error) {
 	t, err := datatype.Of[T]()
 	sig.Type = t

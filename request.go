@@ -10,7 +10,7 @@ import (
 // A Request is a send or receive in progress. It is a small value, to be waited for once.
 // The zero Request has finished, with the result of receiving from NoRank.
 type Request struct {
-	// There are four words, which the compiler keeps in registers.
+	// A Request has four words, which is the most that the compiler keeps in registers.
 
 	// rank is nil if the operation never started: its peer was NoRank, or pending holds its error.
 	rank *rank.Rank
@@ -20,9 +20,9 @@ type Request struct {
 	call       call
 }
 
-// A call is what started a request.
+// A call describes the call that started a request, for its status and its errors.
 type call struct {
-	// elemSize is that of a receive, or else one of the two constants below.
+	// elemSize is the size of a receive's elements, or a send's sendMode.
 	elemSize int32
 	peer     int32
 }
@@ -106,7 +106,7 @@ func (r Request) Test() bool {
 	return r.done()
 }
 
-// done needs the lock.
+// done is Test for a caller that holds the lock, and does not poll.
 func (r Request) done() bool {
 	return r.pending == nil || r.pending.Generation() != r.generation || r.pending.Done()
 }

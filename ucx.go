@@ -4,5 +4,6 @@ package mpi
 
 import "github.com/gorun-hpc/mpi/internal/offload"
 
-// A gorun without UCX has no worker that a prebuilt program could reach by it, so it runs the program as one.
+// A gorun that was built without UCX cannot serve as the worker of a program that uses UCX. It starts the program
+// itself as the worker instead, and this call takes such a process over.
 func init() { offload.StandIn() }

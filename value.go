@@ -98,7 +98,8 @@ func collectValues[T any](ctx context.Context, c *Comm, sig *coll.Signature, mis
 	}
 	values := make([]T, len(blobs))
 	for i, blob := range blobs {
-		if values[i], err = decode[T](c, blob); err != nil {
+		values[i], err = decode[T](c, blob)
+		if err != nil {
 			return nil, wrap.Op(sig.String(), err)
 		}
 	}
@@ -123,7 +124,8 @@ func encodeEach[T any](c *Comm, values []T) ([][]byte, error) {
 }
 
 func decode[T any](c *Comm, data []byte) (v T, err error) {
-	if err = c.codecOrGob().Unmarshal(data, &v); err != nil {
+	err = c.codecOrGob().Unmarshal(data, &v)
+	if err != nil {
 		err = fmt.Errorf("decode %v: %w", reflect.TypeFor[T](), err)
 	}
 	return v, err

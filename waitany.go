@@ -28,7 +28,8 @@ func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err
 		rank.Engine.Lock()
 		defer rank.Engine.Unlock()
 		rank.Engine.Release()
-		if index, err = awaitAny(ctx, rank, reqs); err != nil {
+		index, err = awaitAny(ctx, rank, reqs)
+		if err != nil {
 			return -1, Status{}, wrap.Op("WaitAny", err)
 		}
 	}
@@ -88,8 +89,9 @@ func firstDone(rank *rank.Rank, reqs []Request) (int, error) {
 	return index, nil
 }
 
-// searchDone is firstDone for any that has finished, in a long slice. It marks the pending requests that it passes, so that
-// their completion says where they are. It polls as it goes, so that a long search only fills time that would be spent waiting.
+// searchDone is firstDone for a long slice, and returns any request that has finished. It marks the pending requests
+// that it passes, so that each reports its index when it completes. It polls between steps, so that a long search does
+// not delay the messages that it is waiting for.
 func searchDone(rank *rank.Rank, reqs []Request) (int, error) {
 	marks := &rank.Messages.Marks
 	look := func(i int) (done bool) {

@@ -1,4 +1,5 @@
-// Package mpitest runs a job's ranks inside go test, as goroutines over the real transports.
+// Package mpitest runs a job's ranks inside go test, as goroutines over the real transports. It takes the place of
+// gorun, and gives each rank the communicator that [mpi.Run] would.
 package mpitest
 
 import (
@@ -52,10 +53,9 @@ const (
 
 // Run runs f as each of n ranks, and returns when all have ended and closed.
 //
-// If a rank returns an error, panics or calls t.FailNow, the others' context is
-// cancelled and the test fails, naming that rank. So it does if a link between two ranks breaks.
-// If the job gets stuck, the test
-// fails with what each rank was waiting for.
+// If a rank returns an error, panics or calls t.FailNow, the others' context is cancelled and the test fails, naming
+// that rank. The same happens if a link between two ranks breaks. If the job gets stuck, the test fails with what each
+// rank was waiting for.
 func Run(t testing.TB, n int, f func(ctx context.Context, world *mpi.Comm) error, opts ...Option) {
 	t.Helper()
 	cfg := config{settings: settings.FromEnviron(os.Environ()), timeout: defaultTimeout}
@@ -147,8 +147,8 @@ func (j *job) fail(err error) {
 
 func (j *job) rankFailed(rank int, cause error) { j.fail(fmt.Errorf("rank %d: %w", rank, cause)) }
 
-// rankEnded is rankFailed for an error or a panic, which may be the cause of an earlier failure:
-// a rank tells the others that a collective has failed, or that it has closed, before it ends.
+// rankEnded records a rank's own error or panic. That may be the cause of a failure that was recorded earlier, and then
+// replaces it, because a rank tells the others that a collective has failed, or that it has closed, before it ends.
 func (j *job) rankEnded(id int, err error) {
 	j.mu.Lock()
 	if rank.TroubleOf(j.failure) == boot.PeerError && rank.TroubleOf(err) == boot.NoTrouble &&

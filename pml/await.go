@@ -7,7 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// awaited is the message that Await waits for, while sink is not nil.
+// awaited describes the message that Await is waiting for. It is in use while sink is not nil.
 type awaited struct {
 	Envelope
 	context *Context
@@ -17,9 +17,9 @@ type awaited struct {
 	taken   bool
 }
 
-// Await is the short way to receive an eager message whose envelope, note included, and size are known.
-// It needs no request, and the message is not screened. It gives up on anything else that
-// happens in the context, and reports whether sink took the message; if not, the caller receives it as usual.
+// Await is a fast path for receiving an eager message whose size and whole envelope, signature included, are known. It
+// needs no request, and the context's checker does not see the message. It gives up as soon as anything else happens in
+// the context, and reports whether sink took the message. If not, the caller posts an ordinary receive.
 func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size int, sink Sink) bool {
 	a := &c.awaited
 	if a.sink != nil || !c.nothingQueued() || c.layer.process.Lost(from) != nil || c.closedBy != nil {
@@ -28,7 +28,7 @@ func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size i
 	if !c.sweepDue {
 		c.scheduleSweep()
 	}
-	// Copying e as a whole would stall until the message just sent has left the core.
+	// The fields are copied one by one. A wider load would have to wait for the stores of the message just sent.
 	a.Source, a.Tag, a.Signature = e.Source, e.Tag, e.Signature
 	a.context, a.peer, a.size, a.sink, a.taken = c, from, size, sink, false
 	_ = c.layer.process.Engine.Wait(ctx, &c.arrived, a) // the usual receive meets the same error
@@ -37,12 +37,13 @@ func (c *Context) Await(ctx context.Context, from btl.PeerID, e Envelope, size i
 	return a.taken
 }
 
-// nothingQueued reports whether a message can be taken without overtaking another, or a receive, or a revocation.
+// nothingQueued reports whether the context has no unexpected message, no posted receive and no revocation. Only then
+// can a message skip matching without overtaking something.
 func (c *Context) nothingQueued() bool {
 	return c.arrivalOrder.first == nil && c.posted.first == nil && c.exact.count == 0 && c.wild.first == nil && c.revoked == nil
 }
 
-// offerAwaited reports whether an eager message was the awaited one.
+// offerAwaited hands an eager message to Await's sink if it is the awaited one, and reports whether it was.
 func (c *Context) offerAwaited(from btl.PeerID, e Envelope, data []byte) bool {
 	a := &c.awaited
 	if a.taken || a.Tag != e.Tag || a.Source != e.Source || a.Signature != e.Signature || a.size != len(data) || !c.nothingQueued() {

@@ -9,17 +9,18 @@ import (
 )
 
 // Closable is set in the id of a communicator's context, and the bit above it is clear. Such a context is opened before
-// any peer can send in it, so one that is not open has been closed, and nothing need be kept to know that.
-// Any other context exists from its first use on.
+// any peer can send in it. So a message for one that is not open must be for one that has been closed, and no record of
+// closed contexts is needed. Any other context is opened by its first use.
 const Closable = 1 << 62
 
 func closable(id uint64) bool { return id/Closable == 1 }
 
 const (
-	// watchAfter is the most that a receive waits before its source is asked to report closing the context.
-	// Asking at once would add a message, and often a connection, to every pair of ranks that talk.
+	// watchAfter is the longest that a receive waits before its source is asked to report the closing of the context.
+	// To ask at once would cost a message, and often a connection, for every pair of ranks that communicate.
 	watchAfter = 100 * time.Millisecond
-	// keptFailures is how many failed contexts stay after Close, to give the cause to peers that have yet to hear it.
+	// keptFailures is how many revoked contexts are kept after Close, to give the cause to peers that have not heard
+	// it.
 	keptFailures = 256
 )
 
@@ -28,15 +29,15 @@ type closing struct {
 	closed bool
 	// sweepDue says that the next sweep will look at the context's receives.
 	sweepDue bool
-	// watchers are told when the context closes here, and watched have been asked to do so.
+	// watchers are the peers to tell when the context closes here. watched are those that have been asked to tell us.
 	watchers []btl.PeerID
 	watched  map[btl.PeerID]bool
 	// closedBy has the error for each peer that is known to have closed the context.
 	closedBy map[btl.PeerID]error
 }
 
-// Close fails what is unmatched, and all later calls, with btl.ErrClosed. So do the peers' sends
-// to this process, and their receives from it once they have taken what it sent before.
+// Close fails all unmatched requests and all later calls with btl.ErrClosed. The peers' sends to this process fail in
+// the same way, and so do their receives from it once they have taken what it sent before.
 func (c *Context) Close() {
 	if c.closed {
 		return
@@ -69,11 +70,12 @@ func (l *Layer) CloseUnnamed(id uint64) {
 // Closed reports whether Close has been called.
 func (c *Context) Closed() bool { return c.closed }
 
-// Finish makes the peers give that as the reason why this process's contexts are closed.
-// Closing one then leaves its pending sends to be received, since the process goes on serving.
+// Finish records that the application has ended, which the peers then give as the reason why its contexts are closed.
+// From now on Close leaves pending sends to be received, because the process keeps serving until all have finished.
 func (l *Layer) Finish() { l.finished = true }
 
-// reportClosed follows all of this process's messages in the context, so the peer knows that no more will come.
+// reportClosed tells a peer that the context is closed. The notice follows all of this process's messages in the
+// context, so the peer knows that no more will come.
 func (c *Context) reportClosed(to btl.PeerID) {
 	if c.failure != nil {
 		c.RevokeAt(to, c.failedFrom, c.failure) // the better reason, which the peer may not have heard
@@ -139,7 +141,7 @@ func (c *Context) watch(peer btl.PeerID) {
 	c.layer.control(peer, control{kind: watch, to: c.id})
 }
 
-// scheduleSweep has the next sweep look at the context's receives.
+// scheduleSweep makes sure that a sweep will look at the context's receives.
 func (c *Context) scheduleSweep() {
 	l := c.layer
 	if c.sweepDue || l.stopped {
@@ -155,7 +157,7 @@ func (c *Context) scheduleSweep() {
 	l.toSweep = append(l.toSweep, c.id)
 }
 
-// sweep watches the sources of the receives that are waiting. It takes the lock.
+// sweep runs on a timer, and watches the source of each receive that is still waiting. It takes the lock.
 func (l *Layer) sweep() {
 	l.process.Engine.Lock()
 	defer l.process.Engine.Unlock()

@@ -1,14 +1,11 @@
 package pml
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
-	"github.com/gorun-hpc/mpi/internal/bml/tags"
 )
 
 // A Context is a space of messages that never match those of another.
@@ -16,7 +13,7 @@ type Context struct {
 	matcher
 	layer *Layer
 	id    uint64
-	// Name says whose context this is, for Unmatched.
+	// Name describes the context's owner in traces and in reports of what a rank waits for.
 	Name string
 	// arrived is broadcast when a probe or Await has reason to look again.
 	arrived progress.Signal
@@ -28,9 +25,9 @@ type Context struct {
 	memberLost error
 	// checker, if not nil, sees every arriving message before it is matched.
 	checker SignatureChecker
-	// uncheckedSignature is the latest nudge that came before there was a screen.
+	// uncheckedSignature is the latest that SendSignature delivered before there was a checker.
 	uncheckedSignature *Envelope
-	// failure is the revocation from the tag failedFrom, which outlasts Close.
+	// failure is the cause of the revocation of the tags from failedFrom on. Unlike revoked, Close does not replace it.
 	failure    error
 	failedFrom uint64
 	closing
@@ -52,7 +49,8 @@ func (c *Context) ID() uint64 { return c.id }
 // Completed returns the signal that is broadcast whenever a request of the context's layer completes.
 func (c *Context) Completed() *progress.Signal { return &c.layer.Completed }
 
-// contextFor returns the context that a peer's message names, or a stand-in if that has been closed.
+// contextFor returns the context that a peer's message names. For one that has been closed and forgotten, it returns a
+// temporary closed context.
 func (l *Layer) contextFor(id uint64) *Context {
 	if c := l.last; c != nil && c.id == id {
 		return c
@@ -69,90 +67,12 @@ func (l *Layer) findContext(id uint64) *Context {
 	return l.last
 }
 
-// arriving returns the receive, if there is one, that takes a message that has just come.
+// arriving checks the signature of a message that has just come, and returns the receive that takes it, or nil.
 func (c *Context) arriving(e Envelope) *Request {
 	if c.checker != nil {
 		c.checker.CheckSignature(e)
 	}
 	return c.takeReceive(e)
-}
-
-// Revoked returns why a message with the given tag cannot be sent or received, if it cannot.
-func (c *Context) Revoked(tag uint64) error {
-	if c.revoked != nil && tag >= c.revokedFrom {
-		return c.revoked
-	}
-	return nil
-}
-
-// Revoke makes every unmatched message with a tag of at least from fail with err,
-// now and later, on this process.
-func (c *Context) Revoke(from uint64, err error) {
-	if c.Revoked(from) != nil {
-		return
-	}
-	c.revoked, c.revokedFrom = err, from
-	if !c.closed && closable(c.id) {
-		c.failure, c.failedFrom = err, from
-	}
-	affected := func(r *Request) bool { return r.Tag >= from }
-	c.failReceives(affected, err)
-	c.dropUnexpected(affected)
-	if c.closed && c.layer.finished {
-		return
-	}
-	for _, r := range c.layer.transfers.All() {
-		if r.context == c && affected(r) {
-			r.Cancel(err)
-		}
-	}
-}
-
-// RevokeAt does the same on a peer, where the error has err's text, and matches those of relayable that err does.
-func (c *Context) RevokeAt(to btl.PeerID, from uint64, err error) {
-	reason := err.Error()
-	reason = reason[:min(len(reason), maxReason)]
-	link := c.layer.connected(to).link
-	b := link.Begin(revokeSize + 1 + len(reason))
-	binary.LittleEndian.PutUint64(b, c.id)
-	binary.LittleEndian.PutUint64(b[8:], from)
-	b[revokeSize] = 0
-	for i, kind := range relayable {
-		if errors.Is(err, kind) {
-			b[revokeSize] |= 1 << i
-		}
-	}
-	if _, ok := err.(unannouncedError); ok { //nolint:errorlint // an error that wraps one is not marked itself
-		b[revokeSize] |= unannouncedBit
-	}
-	copy(b[revokeSize+1:], reason)
-	link.End(tags.Revoke)
-	c.layer.process.Engine.Push()
-}
-
-// relayable has the errors that callers tell apart. A revocation has a bit for each.
-var relayable = []error{btl.ErrPeerFailed, btl.ErrClosed, ErrType}
-
-// A relayedError is another process's error.
-type relayedError struct {
-	text  string
-	kinds byte
-}
-
-func (e *relayedError) Error() string { return e.text }
-
-func (e *relayedError) Is(target error) bool {
-	i := slices.Index(relayable, target)
-	return i >= 0 && e.kinds&(1<<i) != 0
-}
-
-func (l *Layer) handleRevoke(_ btl.PeerID, msg []byte) error {
-	if len(msg) <= revokeSize || len(msg) > revokeSize+1+maxReason {
-		return malformed("revocation", msg)
-	}
-	err := &relayedError{string(msg[revokeSize+1:]), msg[revokeSize]}
-	l.contextFor(binary.LittleEndian.Uint64(msg)).Revoke(binary.LittleEndian.Uint64(msg[8:]), err)
-	return nil
 }
 
 // MemberLost fails the receives from AnySource, which might have been meant for the lost member's messages.
@@ -183,7 +103,7 @@ func (c *Context) dropUnexpected(affected func(*Request) bool) {
 	}
 }
 
-// Unmatched describes up to limit early messages in each context, oldest first.
+// Unmatched describes up to limit unexpected messages in each context, oldest first.
 func (l *Layer) Unmatched(limit int) []string {
 	var lines []string
 	for _, c := range l.contexts {
@@ -203,27 +123,4 @@ func (c *Context) String() string {
 		return "a communicator not open here"
 	}
 	return c.Name
-}
-
-// Relayed reports whether err is another process's revocation.
-func Relayed(err error) bool {
-	_, ok := errors.AsType[*relayedError](err)
-	return ok
-}
-
-// Unannounced marks the cause of a revocation that this process does not send to every member.
-// Only the peers that send to the context or wait on it will hear of it, and they must tell the rest.
-func Unannounced(cause error) error { return unannouncedError{cause} }
-
-type unannouncedError struct{ error }
-
-func (e unannouncedError) Unwrap() error { return e.error }
-
-// unannouncedBit is set in a revocation, beside the bits of relayable, if its cause is Unannounced.
-const unannouncedBit = 1 << 7
-
-// SentToAll reports whether err is another process's revocation that the other members get as well.
-func SentToAll(err error) bool {
-	relayed, ok := errors.AsType[*relayedError](err)
-	return ok && relayed.kinds&unannouncedBit == 0
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // FuzzMessages sends one arbitrary message to a process with a receive posted and a send announced.
-// Nothing but the receive's buffer may change, and closing the process must settle both requests.
+// Nothing but the receive's buffer may change, and closing the process must end both requests.
 func FuzzMessages(f *testing.F) {
 	words := func(w ...uint64) []byte {
 		b, _ := binary.Append(nil, binary.LittleEndian, w)

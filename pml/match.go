@@ -15,7 +15,7 @@ type links struct {
 	previous, next *Request
 }
 
-// The pairs of links.
+// A request can be in two lists at once: that of its source and tag, and that of the order of arrival.
 const (
 	byKey = iota
 	byAge
@@ -125,7 +125,8 @@ type Pattern struct {
 	Tag    uint64
 	// Ignore has the bits set in which a message's tag may differ from Tag.
 	Ignore uint64
-	// Type plays no part in matching. Unless it is zero, a message whose note does not match it fails the receive with ErrType.
+	// Type plays no part in matching. Unless it is zero, a message with another signature fails the receive with
+	// ErrType.
 	Type datatype.Scalars
 }
 
@@ -135,7 +136,7 @@ func (p Pattern) matches(e Envelope) bool {
 	return (p.Source == AnySource || p.Source == e.Source) && (p.Tag^e.Tag)&^p.Ignore == 0
 }
 
-// checkType lets an empty message pass, which has no scalars to compare.
+// checkType compares a message's element type with the receive's. An empty message has no elements, and always passes.
 func checkType(want datatype.Scalars, e Envelope, size int) error {
 	if sent := datatype.Scalars(e.Signature); size > 0 && !want.Matches(sent) {
 		return fmt.Errorf("%w: %v was sent to a buffer of %v", ErrType, sent, want)
@@ -143,15 +144,16 @@ func checkType(want datatype.Scalars, e Envelope, size int) error {
 	return nil
 }
 
-// A matcher pairs one context's receives with its messages, each side in its order.
+// A matcher pairs one context's receives with its messages, oldest first on both sides.
 type matcher struct {
-	// A posted receive starts in fresh. Messages mostly come in the order of their receives, and take
-	// them from there. Otherwise all are filed in exact or in wild, with a number that orders the two.
+	// posted is the queue of the newest posted receives. Messages mostly come in the order of their receives, and take
+	// them from its head. When one does not, the whole queue moves to exact or, for receives with a wildcard, to wild.
+	// receives numbers them as they move, so that the older of a match in each can be told.
 	posted   fifo
 	exact    table
 	wild     list
 	receives uint64
-	// An early message, one that no receive was posted for, is in both of these.
+	// An unexpected message, for which no receive was posted, is in both of these. The list serves wildcards.
 	unexpected   table
 	arrivalOrder list
 }
@@ -188,7 +190,7 @@ func (m *matcher) takeReceive(e Envelope) *Request {
 	return m.search(e)
 }
 
-// oldestMatches reports whether the oldest receive of all is fresh, and accepts a message.
+// oldestMatches reports whether the head of posted is the oldest receive of all, and accepts a message.
 func (m *matcher) oldestMatches(e Envelope) bool {
 	r := m.posted.first
 	return r != nil && m.exact.count == 0 && m.wild.first == nil && r.pattern().matches(e)
@@ -219,7 +221,7 @@ func (m *matcher) removeUnexpected(r *Request) {
 	m.arrivalOrder.remove(r, byAge)
 }
 
-// findUnexpected returns the oldest early message that a pattern accepts.
+// findUnexpected returns the oldest unexpected message that a pattern accepts.
 func (m *matcher) findUnexpected(p Pattern) *Request {
 	if p.exact() {
 		return m.unexpected.find(p.Source, p.Tag)

@@ -1,8 +1,3 @@
-// Package pml carries tagged messages: matching, the eager and rendezvous
-// protocols, and flow control. It is the library's own layer, built on internal
-// types; applications use package mpi.
-//
-// Everything here runs under the process's lock.
 package pml
 
 import (
@@ -25,7 +20,7 @@ type Layer struct {
 	Completed progress.Signal
 	Marks     Marks
 
-	// budget is how many bytes of eager messages one peer may have unreceived here, and this process there.
+	// budget is the credit, in bytes, that each sender starts with at each receiver.
 	budget int
 	forced protocol
 
@@ -33,11 +28,11 @@ type Layer struct {
 	contexts map[uint64]*Context
 	// last is the context of the latest arrival, and most likely of the next.
 	last *Context
-	// transfers names the requests in a rendezvous.
+	// transfers holds the requests that are in a rendezvous, by the ids that their control messages carry.
 	transfers pool.Table[*Request]
 	requests  pool.Pool[Request]
 
-	// toSweep has the contexts in which a receive has been posted since the last sweep, which sweeper starts.
+	// toSweep lists the contexts in which a receive has been posted since the last sweep. sweeper starts the next one.
 	toSweep []uint64
 	sweeper *time.Timer
 	// failed has the contexts that are kept after Close, oldest first.
@@ -56,7 +51,7 @@ func New(process *bml.Process) (*Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Half the buffer is for what has arrived here, half for what waits to leave.
+	// Half of the buffer is for unexpected messages, and half for messages that wait for room in a transport.
 	l := &Layer{process: process, trace: process.Engine.Trace, budget: buffer / 2 / process.Ranks, forced: forced, contexts: map[uint64]*Context{}}
 	l.sweeper = time.AfterFunc(time.Hour, l.sweep)
 	l.sweeper.Stop()
@@ -71,15 +66,15 @@ func New(process *bml.Process) (*Layer, error) {
 
 type peer struct {
 	id btl.PeerID
-	// link is nil until something is sent: receiving alone makes no connection back.
+	// link is nil until something is sent to the peer, so that receiving alone makes no connection back.
 	link     *bml.Peer
 	maxEager int
-	// credit is what may still be sent eagerly; owed is what has been received and not yet credited.
+	// credit is how many bytes may still be sent to the peer eagerly. owed is the credit to be returned to it.
 	credit, owed int
 	sent         [protocolCount]*trace.Count
 }
 
-// knownPeer returns nil for a peer that has not been met.
+// knownPeer returns nil for a peer that has no state here yet.
 func (l *Layer) knownPeer(id btl.PeerID) *peer {
 	if uint(id) < uint(len(l.peers)) {
 		return l.peers[id]
@@ -124,30 +119,6 @@ func (l *Layer) connect(id btl.PeerID) *peer {
 	return p
 }
 
-// messageOverhead is charged for each eager message, for the record that holds it if it comes early.
-const messageOverhead = 320
-
-func eagerCost(size int) int { return messageOverhead + pool.BufferCost(size) }
-
-// credit returns an eager message's cost to its sender, a batch at a time.
-func (l *Layer) credit(from btl.PeerID, size int) {
-	if p := l.peer(from); l.accrueCredit(p, size) {
-		l.returnCredit(p)
-	}
-}
-
-// accrueCredit reports whether a batch is due.
-func (l *Layer) accrueCredit(p *peer, size int) bool {
-	p.owed += eagerCost(size)
-	return p.owed > l.budget/4
-}
-
-func (l *Layer) returnCredit(p *peer) {
-	owed := p.owed
-	p.owed = 0
-	l.control(p.id, control{kind: grantCredit, length: owed})
-}
-
 func (l *Layer) peerFailed(id btl.PeerID, err error) {
 	if id == bml.Everyone {
 		l.stopped = true
@@ -161,7 +132,8 @@ func (l *Layer) peerFailed(id btl.PeerID, err error) {
 	}
 	for _, c := range l.contexts {
 		c.failReceives(lost, err)
-		// An early eager message is whole and can still be received; an announced one cannot.
+		// An unexpected eager message is complete and can still be received. The data of a rendezvous is lost with its
+		// sender.
 		c.dropUnexpected(func(m *Request) bool { return lost(m) && m.remoteID != 0 })
 	}
 }

@@ -32,7 +32,8 @@ func (c *Context) ReceiveInto(from btl.PeerID, p Pattern, allocate func(size int
 	return r
 }
 
-// A Sink uses a message where it has arrived, in a handler. The data may have any alignment.
+// A Sink consumes a message in the transport's own memory, which saves a copy. Take runs in a message handler, and the
+// data may have any alignment.
 type Sink interface{ Take(data []byte) }
 
 // ReceiveThrough is Receive, except that an eager message of buf's length goes to sink instead.
@@ -62,7 +63,7 @@ func (c *Context) start(r *Request, p Pattern) {
 	}
 }
 
-// receiveError returns the failure after which no further message can match a pattern, if there is one.
+// receiveError returns the failure that keeps any further message from matching a pattern, or nil.
 func (c *Context) receiveError(from btl.PeerID, p Pattern) error {
 	if err := c.Revoked(p.Tag); err != nil {
 		return err
@@ -101,7 +102,7 @@ func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status
 	}
 }
 
-// match ties a receive to its message. One of the wrong type is taken, and none of it stored.
+// match ties a receive to its message. A message of the wrong type is consumed, but none of it is stored.
 func (r *Request) match(from btl.PeerID, e Envelope, size int) {
 	r.peer, r.Envelope, r.ignore, r.size = from, e, 0, size
 	r.err = checkType(r.want, e, size)
@@ -138,15 +139,18 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	r := c.posted.first
 	if c.oldestMatches(e) {
 		c.posted.pop()
-	} else if r = c.search(e); r == nil {
-		c.keepUnexpected(from, e, len(data), 0, data)
-		return nil
+	} else {
+		r = c.search(e)
+		if r == nil {
+			c.keepUnexpected(from, e, len(data), 0, data)
+			return nil
+		}
 	}
 	if len(data) > len(r.buf) || r.want != datatype.Scalars(e.Signature) && r.want != 0 || r.allocate != nil || r.sink != nil || r.notify != nil {
 		r.takeEager(from, e, data)
 		return nil
 	}
-	// This is takeEager for the usual receive, without its calls.
+	// The rest does what takeEager would for a plain receive, written out to save its calls.
 	r.peer, r.Envelope, r.ignore, r.size, r.state = from, e, 0, len(data), delivered
 	if raw.IsWords(len(data)) {
 		raw.CopyWords(r.buf, data)
@@ -184,7 +188,7 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 	return nil
 }
 
-// keepUnexpected files an early message. held is its data or, with a remoteID, its key.
+// keepUnexpected keeps a message that no receive has matched. held is its data or, for a rendezvous, the sender's key.
 func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte) {
 	m := c.newRequest(from)
 	m.Envelope, m.size, m.remoteID = e, size, remoteID
@@ -197,7 +201,7 @@ func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID
 	c.arrived.Broadcast()
 }
 
-// reject discards an early message and releases its sender.
+// reject discards an unexpected message, and returns its sender's credit or ends its sender's wait.
 func (l *Layer) reject(m *Request) {
 	switch c := m.context; {
 	case c.closed:

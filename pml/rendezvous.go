@@ -32,7 +32,7 @@ type rendezvous struct {
 	remote        *amrdma.Remote
 	// busy says that the transport holds buf, for a get, a put or a stream.
 	busy, flushing bool
-	// cancelled is the cause given to Cancel; failure ends the transfer once it is not busy.
+	// cancelled is the cause given to Cancel. failure is the error that will end the transfer once it is not busy.
 	cancelled, failure error
 }
 
@@ -46,8 +46,8 @@ func (r *Request) register(p *peer, buf []byte) []byte {
 	return registered.Key()
 }
 
-// resolveRemote resolves the peer's buffer and reports whether to use it: where the
-// operation turns out to be emulated, plain messages are better unless it is forced.
+// resolveRemote resolves the key to the peer's buffer, and reports whether to use the given protocol. An emulated get
+// or put is slower than the pipeline, so it is used only if the settings force it.
 func (r *Request) resolveRemote(p *peer, how protocol, key []byte) bool {
 	if len(key) == 0 || p.link.Err() != nil {
 		return false
@@ -127,7 +127,7 @@ func (r *Request) transmit(c *control) {
 
 func (r *Request) nextPiece() []byte { return r.buf[r.moved:min(r.moved+putPiece, r.length)] }
 
-// A transfer is a request as the completion of its transport operations.
+// A transfer is a request in the role of the btl.Completion of its own gets, puts and streams.
 type transfer Request
 
 func (t *transfer) Complete(err error) {
@@ -167,7 +167,7 @@ func (r *Request) continuePut() {
 	r.remote.Put(r.nextPiece(), r.moved, (*transfer)(r))
 }
 
-// arrived counts the next bytes of a receive as stored.
+// arrived records that the next n bytes of a receive have been stored, and ends the receive after the last.
 func (r *Request) arrived(offset, n int) error {
 	if r.sending || r.busy || offset != r.moved || n > r.length-r.moved {
 		return fmt.Errorf("%w: %d bytes at offset %d that no receive asked for", btl.ErrProtocol, n, offset)
@@ -205,7 +205,8 @@ func (r *Request) end(err error) {
 	}
 }
 
-// reclaim fails the request once its buffer is out of the peer's reach. A peer that has been given up may be in mid-copy.
+// reclaim fails the request, but only once the peer can no longer reach its buffer. A peer that has been declared
+// failed may still be running, in the middle of a copy.
 func (r *Request) reclaim(registered btl.Revoker, cause error) {
 	r.state = moving // which Cancel leaves alone
 	registered.Revoke(progress.CompletionFunc(func(inUse error) {
@@ -216,14 +217,16 @@ func (r *Request) reclaim(registered btl.Revoker, cause error) {
 	}))
 }
 
-// askToWithdraw gives the receiver the envelope as well, so that it finds the message without a search.
+// askToWithdraw asks the receiver to drop an announced message. It sends the envelope too, so that the receiver can
+// look the message up by source and tag.
 func (r *Request) askToWithdraw() {
 	var envelope [envelopeSize]byte
 	putEnvelope(envelope[:], r.context.id, r.Envelope)
 	r.layer.control(r.peer, control{kind: withdraw, from: r.id, key: envelope[:]})
 }
 
-// handleWithdraw stays silent if the message has been matched: the answer to that is on its way.
+// handleWithdraw drops an announced message. If that has been matched it sends nothing, because the receive has already
+// answered the sender.
 func (l *Layer) handleWithdraw(from btl.PeerID, c *control) error {
 	if len(c.key) != envelopeSize || c.from == 0 {
 		return malformed("withdrawal", c.key)

@@ -31,23 +31,23 @@ const (
 	// moving is a matched rendezvous.
 	moving
 	finished
-	// delivered is finished for the usual receive, which has no error and nothing to let go of but its buffer.
+	// delivered is finished for a plain eager receive that has succeeded, which recycle is enough to free.
 	delivered
 )
 
-// A Request is a send or a receive in progress. The same record holds an early message.
+// A Request is a send or a receive in progress. The same type holds an unexpected message.
 type Request struct {
 	// Envelope is the message's, once a receive is matched.
 	Envelope
 	ignore uint64
 	// want is a receive's Pattern.Type.
 	want datatype.Scalars
-	// next links the fresh receives.
+	// next links the receives in matcher.posted.
 	next *Request
 
 	layer   *Layer
 	context *Context
-	// peer is the other side, or NoPeer while that is open.
+	// peer is the other process, or NoPeer until a receive from AnySource has been matched.
 	peer    btl.PeerID
 	state   state
 	sending bool
@@ -56,7 +56,7 @@ type Request struct {
 	size int
 	err  error
 
-	// These two outlive reuse, so that a stale handle is recognised.
+	// These two are kept when the request is reused, so that a stale handle can be recognised.
 	signal     progress.Signal
 	generation uint64
 
@@ -68,7 +68,7 @@ type Request struct {
 	notify btl.Completion
 	// place is what Mark was given.
 	place int
-	// held is an early message's data, or the key of an announced one.
+	// held is the data of an unexpected eager message, or the key of an unexpected rendezvous.
 	held *pool.Buffer
 
 	links    [2]links
@@ -87,7 +87,7 @@ func (c *Context) newRequest(peer btl.PeerID) *Request {
 
 func (r *Request) pattern() Pattern { return Pattern{Source: r.Source, Tag: r.Tag, Ignore: r.ignore} }
 
-// Failed returns a request that belongs to no layer and has only its Result, which is err.
+// Failed returns a request for an operation that never started. Only Result may be called on it, and returns err.
 func Failed(err error) *Request { return &Request{state: finished, err: err} }
 
 // Generation changes when the request is freed.
@@ -120,14 +120,15 @@ func (r *Request) Free() {
 	r.recycle()
 }
 
-// recycle is all of Free for a plain receive that has succeeded.
+// recycle is the part of Free that suffices for a request in the state delivered.
 func (r *Request) recycle() {
 	r.ignore, r.state, r.buf, r.size = 0, 0, nil, 0
 	r.generation++
 	r.layer.requests.Put(r)
 }
 
-// Notify has done completed when the request is, at once if it is already. It then calls Result and Free.
+// Notify completes done when the request finishes, or at once if it has. The caller then calls Result and Free, not
+// Wait.
 func (r *Request) Notify(done btl.Completion) {
 	if r.Done() {
 		done.Complete(r.err)
@@ -151,8 +152,8 @@ func (r *Request) finish(err error) {
 	}
 }
 
-// Cancel makes the request fail with cause if its message has not been matched, and otherwise does nothing.
-// For a send, only the receiver can tell; the request is done once it has.
+// Cancel makes the request fail with cause if its message has not been matched, and otherwise does nothing. Only the
+// receiver knows whether a send has been matched, so a cancelled send is done once the receiver has answered.
 func (r *Request) Cancel(cause error) {
 	switch {
 	case r.state == posted:
@@ -190,12 +191,14 @@ func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
 	return status, err
 }
 
-// WaitOnce is the usual start of Wait, which follows it unless FreeIfFilled succeeds. It reports whether to try that.
+// WaitOnce and FreeIfFilled are a fast path for Wait. WaitOnce waits until the request is first signalled, and reports
+// whether FreeIfFilled is worth trying. Unless that succeeds, the caller must still call Wait.
 func (r *Request) WaitOnce(ctx context.Context) bool {
 	return r.Done() || r.layer.trace == nil && r.layer.process.Engine.Wait(ctx, &r.signal, r) == nil
 }
 
-// FreeIfFilled frees the request of the given generation, and reports so, if it has filled its whole buffer without an error.
+// FreeIfFilled frees the request of the given generation if it is a receive that has filled its whole buffer without an
+// error. It reports whether it did.
 func (r *Request) FreeIfFilled(generation uint64) bool {
 	if r.generation != generation || r.state != delivered || r.size != len(r.buf) || r.layer.trace != nil {
 		return false

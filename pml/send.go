@@ -8,9 +8,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// Send starts a message. One that is small, and within the receiver's credit, is
-// copied out at once and has no request. Any other lends data until its request is done.
-// The caller has the process push.
+// Send starts a message. A small one, for which there is credit, is copied out at once and has no request. For any
+// other, data must stay unchanged until the request is done. The caller must then have the engine push.
 func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error) {
 	if c.TrySend(to, e, data) {
 		return nil, nil
@@ -36,7 +35,8 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 	return nil, nil
 }
 
-// TrySend is Send for a message that the transport takes at once, and reports whether it did.
+// TrySend is the fast path of Send. It sends an eager message only if the transport has room now, and reports whether
+// it did.
 func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
 	l := c.layer
 	p, cost := l.knownPeer(to), eagerCost(len(data))
@@ -61,11 +61,6 @@ func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
 	}
 	ep.Commit(tags.Eager)
 	return true
-}
-
-func (p *peer) charge(cost, size int) {
-	p.credit -= cost
-	p.sent[eager].Add(1, size)
 }
 
 // SendSync is Send with a request that is done only once a receive has matched it.

@@ -34,7 +34,7 @@ func (c *Context) SendSignature(to btl.PeerID, e Envelope) {
 
 func (l *Layer) handleSignature(envelope []byte) error {
 	if len(envelope) != envelopeSize {
-		return malformed("nudge", envelope)
+		return malformed("signature", envelope)
 	}
 	id, e := parseEnvelope(envelope)
 	if c := l.contextFor(id); c.checker != nil {

@@ -12,7 +12,7 @@ func (c *Context) traceEager(to btl.PeerID, tag uint64, size int) {
 	c.layer.trace.Mark(trace.Event{Name: "Send", Peer: int64(to), Tag: int64(tag), Bytes: int64(size), Detail: c.Name})
 }
 
-// traceWait waits for the request within a span. It leaves errors to Wait, which meets them again.
+// traceWait records the wait for a request as a span. It ignores errors, because Wait meets them again.
 func (r *Request) traceWait(ctx context.Context, generation uint64) {
 	if r.generation != generation {
 		return
@@ -28,7 +28,7 @@ func (r *Request) traceWait(ctx context.Context, generation uint64) {
 	}
 }
 
-// event describes the request as far as it is known: a match settles a receive's peer, tag and size.
+// event describes the request as far as it is known. A receive has its final peer, tag and size once it is matched.
 func (r *Request) event() trace.Event {
 	e := trace.Named("Recv")
 	e.Detail = r.context.Name

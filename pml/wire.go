@@ -23,7 +23,8 @@ type Envelope struct {
 	// Source is the sender's rank in the context.
 	Source int32
 	Tag    uint64
-	// Signature travels with the message and plays no part in matching: the elements' Scalars, or a collective's signature.
+	// Signature plays no part in matching. It is the elements' datatype.Scalars, or the packed arguments of a
+	// collective.
 	Signature uint64
 }
 
@@ -57,7 +58,7 @@ const (
 	abort
 	grantCredit
 	signatureOnly
-	// watch asks to be told when the context in the field to is closed, and the other two tell.
+	// watch asks to be told when the context whose id is in the field to is closed. The two after it are the answers.
 	watch
 	closed
 	closedByFinish
@@ -71,7 +72,7 @@ type control struct {
 	key            []byte
 }
 
-// control sends c at once: somebody is waiting for it.
+// control sends a control message and pushes it at once, because the peer is usually waiting for it.
 func (l *Layer) control(to btl.PeerID, c control) {
 	link := l.connected(to).link
 	b := link.Begin(controlSize + len(c.key))

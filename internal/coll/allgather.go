@@ -15,7 +15,8 @@ func Allgather(c *Call, send []byte, recv Blocks) {
 	}
 }
 
-// allgatherBruck doubles in each step the number of blocks held, which are those from this member's on.
+// allgatherBruck is Bruck's algorithm. Each member holds its own block and those that follow it, twice as many after
+// each step.
 func allgatherBruck(c *Call, blocks Blocks, total int) {
 	n := c.Size()
 	sizeOf := func(first, count int) (size int) {
@@ -42,7 +43,8 @@ func allgatherBruck(c *Call, blocks Blocks, total int) {
 	}
 }
 
-// ring passes each member's block round all the others. It moves segments, so that one long block holds nobody up.
+// ring passes each member's block round all the others. It moves segments, so that one long block does not stall the
+// ring.
 func ring(c *Call, segment int, blocks Blocks) {
 	n := c.Size()
 	out, in := cursor{behind: 0, end: n - 1}, cursor{behind: 1, end: n}
@@ -63,7 +65,7 @@ func ring(c *Call, segment int, blocks Blocks) {
 	}
 }
 
-// A cursor walks the blocks of the members ever further behind this one.
+// A cursor walks through the blocks in the order in which they pass this member: its own, its predecessor's, and so on.
 type cursor struct{ behind, end, offset int }
 
 // peek moves on to the next bytes and returns up to size of them, or nil at the end.

@@ -6,7 +6,8 @@ const (
 	bruckMinMembers = 5
 )
 
-// Alltoall sends the i-th of send's equal blocks to member i, and stores that member's in recv's. The two may be the same.
+// Alltoall sends the i-th of send's equal blocks to member i, and stores what that member sends in the i-th block of
+// recv. send and recv may be the same.
 func Alltoall(c *Call, send, recv []byte) {
 	size := len(send) / c.Size()
 	out := func(rank int) []byte { return send[rank*size:][:size] }
@@ -18,7 +19,8 @@ func Alltoall(c *Call, send, recv []byte) {
 	}
 }
 
-// alltoallBruck moves a block that must go i places by the powers of two that make up i.
+// alltoallBruck is Bruck's algorithm. A block that must go i places round the ring makes one hop for each bit that is
+// set in i.
 func alltoallBruck(c *Call, send, recv Blocks, size int) {
 	n := c.Size()
 	held, out, in := c.borrow(n*size), c.borrow(n/2*size), c.borrow(n/2*size)

@@ -1,7 +1,7 @@
 package coll
 
-// Barrier returns once every member has entered it. Where teams save steps it is a reduction
-// of nothing. Otherwise, in round k each member hears from the one 2^k before it.
+// Barrier returns once every member has entered it. If the members form teams, it is an allreduce of no data. Otherwise
+// it is a dissemination barrier: in round k, each member hears from the one 2^k places before it.
 func Barrier(c *Call) {
 	if c.teams().width > 1 {
 		allreduceTeams(c, Reducer{Kernel: keepLeft}, nil, nil)

@@ -9,7 +9,7 @@ func BcastBlob(c *Call, blob []byte, root int) []byte {
 	size := len(blob)
 	Bcast(c, raw.BytesOf(&size), root)
 	if c.Rank != root {
-		c.Unlocked(func() { blob = make([]byte, size) })
+		c.unlocked(func() { blob = make([]byte, size) })
 	}
 	Bcast(c, blob, root)
 	return blob
@@ -33,7 +33,7 @@ func GatherBlobs(c *Call, blob []byte, root int) (blobs [][]byte) {
 func ScatterBlobs(c *Call, blobs [][]byte, root int) (blob []byte) {
 	var size int
 	Scatter(c, sizesOf(blobs), raw.BytesOf(&size), root)
-	c.Unlocked(func() { blob = make([]byte, size) })
+	c.unlocked(func() { blob = make([]byte, size) })
 	if c.OK() {
 		Scatterv(c, blocksOf(blobs), blob, root)
 	}
@@ -54,7 +54,7 @@ func AlltoallBlobs(c *Call, blobs [][]byte) [][]byte {
 
 func (c *Call) allocate(sizes []int) [][]byte {
 	blobs := make([][]byte, len(sizes))
-	c.Unlocked(func() {
+	c.unlocked(func() {
 		for i, size := range sizes {
 			blobs[i] = make([]byte, size)
 		}

@@ -8,13 +8,13 @@ const (
 	// A pipeline moves segments of minSegment to maxSegment.
 	minSegment = 16 << 10
 	maxSegment = 1 << 20
-	// A reduction works on a reduceSegment at a time, which stays in a core's cache and fits
-	// a shared-memory ring, and sends it in pieces that the built-in transports take eagerly.
+	// A reduction works on one reduceSegment at a time, which stays in a core's cache and fits a shared-memory ring. It
+	// sends that in pieces of reducePiece, which the built-in transports take eagerly.
 	reducePiece   = 32 << 10
 	segmentPieces = 4
 	reduceSegment = segmentPieces * reducePiece
-	// Between hosts, a block of widePiece or more goes in pieces of that size, by
-	// rendezvous: a network has no ring to fit, and charges for every copy and every turn.
+	// Between hosts, a block of widePiece or more goes by rendezvous in pieces of that size. There is no ring to fit
+	// there, and each extra copy and round trip costs more.
 	widePiece = 256 << 10
 	// fanOut is how many members a linear algorithm serves at once.
 	fanOut = 16
@@ -23,8 +23,8 @@ const (
 // small reports whether n bytes in all are better moved in few steps than with few copies.
 func (c *Call) small(n int) bool { return n <= smallTotal || n <= smallPerMember*c.Size() }
 
-// chainSegment returns the segment for n bytes that pass through every member in turn: filling the
-// pipeline then adds at most half to the time, and ever less as n grows. Zero means that n is too small.
+// chainSegment returns the segment size for n bytes that pass through every member in turn, or zero if n is too small
+// for that. With this size, filling the pipeline adds at most half to the time, and less as n grows.
 func (c *Call) chainSegment(n int) int {
 	if n < 2*c.Size()*minSegment {
 		return 0
@@ -51,7 +51,7 @@ func (c *Call) measure(blocks Blocks) (total, largest int) {
 	return total, largest
 }
 
-// part returns what buf has of the size bytes from offset on.
+// part returns up to size bytes of buf from offset on. It is empty if offset lies beyond the end.
 func part(buf []byte, offset, size int) []byte {
 	return buf[min(offset, len(buf)):min(offset+size, len(buf))]
 }

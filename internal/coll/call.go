@@ -9,8 +9,8 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A Call is one collective on one member. Its first error sticks and turns every
-// later step into nothing, so an algorithm reads as its happy path.
+// A Call is one collective on one member. It keeps its first error, and every later step then does nothing, so that an
+// algorithm needs no checks between its steps.
 type Call struct {
 	*Group
 	ctx       context.Context
@@ -46,7 +46,8 @@ func (c *Call) Fail(err error) {
 	}
 }
 
-// Refuse fails a call whose arguments are wrong. That is the error to tell, whatever else Begin has found.
+// Refuse fails a call whose arguments are wrong. That error replaces any that Begin has found, except that of a closed
+// group.
 func (c *Call) Refuse(misuse error) {
 	if !c.Context.Closed() {
 		c.err = misuse
@@ -59,7 +60,7 @@ func (c *Call) OK() bool { return c.err == nil }
 // Err returns the call's error so far.
 func (c *Call) Err() error { return c.err }
 
-// Send starts sending data, which is lent until Wait.
+// Send starts sending data, which must stay unchanged until Wait.
 func (c *Call) Send(to int, data []byte) {
 	if c.err != nil {
 		return
@@ -86,8 +87,8 @@ func (c *Call) ReceiveInto(from int, allocate func(size int) []byte) {
 	}
 }
 
-// sendAndAwait sends data to a member, and reports whether sink took its answer, of the
-// same size, by the short way. If not, the answer has yet to be received.
+// sendAndAwait sends data to a member, and tries to receive its answer, of the same size, by pml's fast path. It
+// reports whether sink took the answer. If not, the caller must still receive it.
 func (c *Call) sendAndAwait(rank int, data []byte, sink pml.Sink) bool {
 	peer, e := c.Members[rank], c.envelope()
 	if c.err != nil || !c.Context.TrySend(peer, e, data) {
@@ -131,7 +132,8 @@ func (c *Call) finish(r *pml.Request) (pml.Status, error) {
 	return r.Wait(c.ctx, r.Generation())
 }
 
-// check catches the lengths that no signature holds, because only two members know them.
+// check compares the size of a received message with that expected. It catches the lengths that are not in the
+// signature because only two members know them.
 func (c *Call) check(status pml.Status, size int) error {
 	if status.Size == size {
 		return nil
@@ -148,8 +150,8 @@ func (c *Call) wrongLength(sender, sent, expected int) error {
 		sender, c.Rank, sent/unit, name, expected/unit)
 }
 
-// pingNeighbour starts an empty message round the ring, for an algorithm in which
-// a member that disagrees might otherwise wait without ever being sent anything.
+// pingNeighbour sends an empty message to the next member on the ring, and receives one from the previous. It is for
+// algorithms in which a member that disagrees might otherwise be sent nothing, and so never see another's signature.
 func (c *Call) pingNeighbour() {
 	c.Send(c.after(1), nil)
 	c.Receive(c.after(-1), nil)

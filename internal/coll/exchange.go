@@ -21,7 +21,8 @@ func Exchange(c *Call, mine []byte) [][]byte {
 			in = make([]byte, size)
 			return in
 		})
-		for c.Wait(); count > 0 && c.OK(); count-- {
+		c.Wait()
+		for ; count > 0 && c.OK(); count-- {
 			size, width := binary.Uvarint(in)
 			if width <= 0 || size > uint64(len(in)-width) {
 				c.Fail(errors.New("malformed set-up message"))

@@ -16,7 +16,8 @@ type piece struct {
 	theirsFirst bool
 }
 
-// Take combines a message straight from the transport's memory, and leaves the piece empty.
+// Take implements pml.Sink. It combines a message straight from the transport's memory, and clears dst to show that it
+// has.
 func (p *piece) Take(theirs []byte) {
 	if p.theirsFirst {
 		p.kernel(p.dst, theirs, p.mine)
@@ -26,12 +27,13 @@ func (p *piece) Take(theirs []byte) {
 	p.dst, p.mine = nil, nil
 }
 
-// swap sends out, which may be f.dst, and does f, each for at most a segment. spare is as long as f.dst.
-// Both go in pieces, so that one is combined while the next is on its way.
+// swap is one step of a reduction: it sends out, which may be f.dst, and receives and combines f. Each is at most a
+// segment, and goes in pieces, so that one piece is combined while the next is on its way. spare is as long as f.dst,
+// and receives the pieces that cannot be combined on arrival.
 func (c *Call) swap(r Reducer, to int, out []byte, f *fold, spare []byte) {
 	size := r.piece()
 	c.sendPieces(to, out, size)
-	// Nothing may be stored in dst while a send has it on loan.
+	// Pieces cannot be combined on arrival while a send is pending, because that may still be reading dst.
 	onArrival := !r.UserDefined && len(c.pending) == 0 && len(f.dst) > 0
 	count := 0
 	for at := 0; (at < len(f.dst) || count == 0) && c.err == nil; at, count = at+size, count+1 {
@@ -42,7 +44,8 @@ func (c *Call) swap(r Reducer, to int, out []byte, f *fold, spare []byte) {
 			c.Receive(f.from, spare[at:end])
 			continue
 		}
-		// Keeping r.Kernel would move the application's functions to the heap.
+		// The kernel is looked up again, because storing r.Kernel would make every application's function escape to the
+		// heap.
 		p.kernel = c.sig.Type.Kernel(c.sig.Op)
 		c.pending = append(c.pending, transfer{c.Context.ReceiveThrough(c.Members[f.from], c.pattern(f.from), spare[at:end], p), end - at})
 	}
@@ -77,8 +80,8 @@ func (c *Call) sendPieces(to int, data []byte, size int) {
 	c.Send(to, data)
 }
 
-// withPieceSize returns r with the pieces that suit blocks of up to n bytes, where n is the same on every member.
-// Pieces have no effect on the order of operations.
+// withPieceSize returns r with the piece size that suits blocks of up to n bytes. n must be the same on every member.
+// The piece size has no effect on the order of operations.
 func (c *Call) withPieceSize(r Reducer, n int) Reducer {
 	r.wide = n >= widePiece && !r.UserDefined && c.teams().multiHost
 	return r

@@ -1,7 +1,10 @@
-// Package coll holds the collective algorithms. They work on bytes, over the
-// tagged messages of package pml, under the process's lock.
+// Package coll holds the collective algorithms. They work on bytes, over the tagged messages of package pml, with the
+// process's lock held. Package rank gives each communicator a Group, and packages mpi and osc run their collectives as
+// Calls on that.
 //
-// Each chooses its algorithm from the signature and the members' layout alone, so members that agree choose alike.
+// Each collective chooses its algorithm only from its signature and from the members' placement on hosts, so members
+// that pass the same arguments choose the same one. Every message carries the signature, so that those that do not get
+// an error and not a hang.
 package coll
 
 import (
@@ -18,9 +21,9 @@ import (
 
 // A Group is the collective half of a communicator.
 //
-// Every member numbers its collectives alike, and a collective's messages carry its
-// number as their tag. When one fails, its member revokes that tag and all higher
-// ones everywhere; earlier collectives, which others may still be in, finish.
+// Every member numbers its collectives in the same way, and a collective's messages carry its number as their tag. A
+// member on which one fails revokes that tag and all higher ones on every member. Earlier collectives, which other
+// members may still be in, can finish.
 type Group struct {
 	Process *bml.Process
 	Context *pml.Context
@@ -34,15 +37,15 @@ type Group struct {
 	next uint64
 	// active is the call that is under way, if there is one.
 	active *Call
-	// ahead has the first claim heard on each collective that has not begun here.
+	// ahead holds the first signature that has arrived for each collective that has not begun here.
 	ahead map[uint64]claim
-	// revocationSent says that the others have been sent a revocation of the tag revocationFrom.
+	// revocationSent says that the other members have been sent a revocation of the tags from revocationFrom on.
 	revocationSent bool
 	revocationFrom uint64
 	calls          pool.Pool[Call]
 }
 
-// Announced marks a failure that every member hears of by itself, so that none need pass it on.
+// Announced marks a failure that every member hears of from the launcher, so that none needs to pass it on.
 type Announced struct{ Err error }
 
 func (a Announced) Error() string { return a.Err.Error() }
@@ -126,7 +129,8 @@ func (g *Group) refuseConcurrent(second *Call) {
 	g.revoke(first.tag, err)
 }
 
-// End settles the call's messages and returns its error, which it spreads to the other members.
+// End finishes the call's messages and returns its error. If there is one, the collective fails on the other members
+// too.
 func (c *Call) End() error {
 	if c.unpushed || len(c.pending) > 0 {
 		c.Wait()

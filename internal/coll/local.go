@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	// unlockFrom is the size from which local work lets the rank's other goroutines communicate meanwhile.
+	// unlockFrom is the size from which a copy or a reduction releases the lock, so that other goroutines can
+	// communicate.
 	unlockFrom = 16 << 10
-	// inlineScratch is the scratch memory that a call has without asking for any.
+	// inlineScratch is the size of the scratch memory inside a Call, which saves small collectives a trip to the pool.
 	inlineScratch = 512
 )
 
@@ -39,8 +40,8 @@ func (s *scratch) freeBorrowed() {
 	s.borrowed = s.borrowed[:0]
 }
 
-// Unlocked runs f without the process's lock, unless the call has failed.
-func (c *Call) Unlocked(f func()) {
+// unlocked runs f without the process's lock, unless the call has failed.
+func (c *Call) unlocked(f func()) {
 	if c.err != nil {
 		return
 	}
@@ -60,7 +61,7 @@ func (c *Call) copy(dst, src []byte) []byte {
 	case len(src) < unlockFrom:
 		copy(dst, src)
 	default:
-		c.Unlocked(func() { raw.Copy(dst, src) })
+		c.unlocked(func() { raw.Copy(dst, src) })
 	}
 	return dst[len(src):]
 }
@@ -72,15 +73,15 @@ func same(a, b []byte) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] 
 // rank order, so the operation must be associative but need not commute.
 type Reducer struct {
 	Kernel datatype.Kernel
-	// Unit is the size in bytes of what the kernel cannot take in parts.
+	// Unit is the size in bytes of the smallest part that the kernel can work on.
 	Unit int
-	// UserDefined says that the kernel calls the application, which never runs under the lock.
+	// UserDefined says that the kernel calls the application's function, which must not run under the lock.
 	UserDefined bool
 	// wide says that the data goes in pieces of widePiece.
 	wide bool
 }
 
-// Builtin returns the reducer of an operation, without a kernel if that cannot reduce t.
+// Builtin returns the reducer of a predefined operation. Its kernel is nil if the operation cannot reduce t.
 func Builtin(t *datatype.Type, op datatype.Op) Reducer {
 	return Reducer{Kernel: t.Kernel(op), Unit: t.Kind.Size()}
 }
@@ -90,7 +91,7 @@ func (c *Call) combine(r Reducer, dst, left, right []byte) {
 	switch {
 	case c.err != nil:
 	case r.UserDefined || len(dst) >= unlockFrom:
-		c.Unlocked(func() { r.Kernel(dst, left, right) })
+		c.unlocked(func() { r.Kernel(dst, left, right) })
 	default:
 		r.Kernel(dst, left, right)
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/datatype"
 )
 
-// Allreduce is the whole call for n elements and an operation that has a kernel. It is
-// the collective that programs repeat most, so it takes the shortest way to its first message.
+// Allreduce begins, runs and ends an allreduce of n elements with an operation that has a kernel. Programs repeat this
+// collective most, so it has a path of its own, which reuses the signature of the previous call if it can.
 func (g *Group) Allreduce(ctx context.Context, t *datatype.Type, op datatype.Op, n int, send, recv []byte) error {
 	c := g.calls.Get()
 	if s := &c.sig; s.Kind != KindAllreduce || s.Type != t || s.Op != op || s.Len != n {
@@ -26,7 +26,7 @@ func (g *Group) Allreduce(ctx context.Context, t *datatype.Type, op datatype.Op,
 // Allreduce stores the reduction of all members' send in every recv, which may be send itself.
 // The order of operations depends only on the size and the number of members, and is the same on all.
 func Allreduce(c *Call, r Reducer, send, recv []byte) {
-	// Two members that swap everything send no more than they would by shares.
+	// For two members, exchanging the whole buffer moves no more data than a reduce-scatter and an allgather would.
 	if c.Size() <= 2 || c.small(len(send)) {
 		allreduceTeams(c, r, send, recv)
 		return
@@ -129,8 +129,8 @@ func newPairwise(c *Call, r Reducer, largest int) pairwise {
 	return pairwise{segment, c.borrow(segment), c.borrow(segment)}
 }
 
-// reduce reduces the segment at offset of every block, and leaves this member's in dst.
-// Contributions come from ever lower ranks, and then from the highest down, so each goes in front.
+// reduce reduces the segment at offset of every block, and leaves this member's in dst. The contributions come first
+// from the lower ranks and then from the higher ones, each in descending order, so each new one is the left operand.
 func (p pairwise) reduce(c *Call, r Reducer, send Blocks, offset int, dst []byte) {
 	n := c.Size()
 	lower, theirs, upper := part(send(c.Rank), offset, p.segment), p.theirs[:len(dst)], p.upper[:len(dst)]

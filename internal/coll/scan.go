@@ -1,7 +1,7 @@
 package coll
 
-// Scan stores in recv, which may be send, the reduction over the members up to this one.
-// If exclusive it leaves this one out, and the first member's recv alone.
+// Scan stores in recv, which may be send, the reduction over the members up to this one. An exclusive scan leaves this
+// member out, and does not change the first member's recv.
 func Scan(c *Call, r Reducer, send, recv []byte, exclusive bool) {
 	if segment := c.chainSegment(len(send)); segment > 0 {
 		scanChain(c, r, send, recv, wholeUnits(min(segment, reduceSegment), r.Unit), exclusive)
@@ -10,7 +10,8 @@ func Scan(c *Call, r Reducer, send, recv []byte, exclusive bool) {
 	}
 }
 
-// scanDoubling doubles in each step the range of members, ending with this one, that partial covers.
+// scanDoubling is recursive doubling. partial is the reduction over a range of members that ends with this one, and
+// each step doubles that range.
 func scanDoubling(c *Call, r Reducer, send, recv []byte, exclusive bool) {
 	partial, theirs := recv, c.borrow(len(send))
 	if exclusive {

@@ -59,7 +59,7 @@ func (k Kind) String() string {
 	return kindNames[k]
 }
 
-// A Signature is what all members' calls must agree on. What a call lacks stays zero.
+// A Signature holds the arguments on which all members of a collective must agree. Those that a call lacks stay zero.
 type Signature struct {
 	// Name, if not empty, stands for the kind in errors.
 	Name string
@@ -79,8 +79,8 @@ func (s *Signature) String() string {
 	return s.Kind.String()
 }
 
-// A note is a signature in the 64 bits that every message has for it.
-// A value too large for its field travels as a digest.
+// A packedSignature is a Signature in the 64 bits that pml.Envelope has for it. A value that is too large for its field
+// is replaced by a digest.
 type packedSignature uint64
 
 // The fields' positions. Each reaches up to the next.
@@ -114,7 +114,7 @@ func (s *Signature) pack() packedSignature {
 	case t != nil:
 		typ = uint64(t.Layout)%digestedType | digestedType
 	case s.Kind == Named && s.Name != "":
-		// This tells the library's few names apart without reading them through.
+		// The first letter and the length are enough to tell the library's few names apart.
 		typ = uint64(s.Name[0])<<8 | uint64(uint8(len(s.Name)))
 	}
 	length := s.Len
@@ -159,7 +159,7 @@ type claim struct {
 	signature packedSignature
 }
 
-// A typeError is pml.ErrType in other words.
+// A typeError is a disagreement on the element type. It matches pml.ErrType, but keeps its own text.
 type typeError struct{ error }
 
 func (typeError) Is(target error) bool { return target == pml.ErrType }

@@ -10,7 +10,7 @@ import (
 
 var errExcluded = errors.New("the other ranks have given this one up")
 
-// An agreement is a call that outlives members.
+// An agreement is a call that goes on when members die.
 type agreement struct {
 	*Call
 	awaitDeath func(btl.PeerID) error
@@ -18,11 +18,12 @@ type agreement struct {
 
 // Survivors has the living members agree on who they are.
 //
-// First each greets all, and takes those it hears from to be alive. Then each in turn sends its
-// view to all, who adopt it unless the sender dies first. Every death is announced and nobody alive
-// is taken for dead, so the first member that outlives its turn leaves all with one view, for good.
+// First each member sends an empty message to all others, and takes those that it hears from to be alive. Then each in
+// turn sends its view to all others, who adopt it unless the sender dies first. Every death is announced, and no living
+// member is taken for dead. So once one member has survived its own turn, all have the same view, and later turns only
+// repeat it.
 //
-// A lost member may be alive behind a broken link. awaitDeath returns nil once it is not.
+// A lost member may still be alive behind a broken link. awaitDeath returns nil once it is known to have ended.
 func Survivors(call *Call, awaitDeath func(btl.PeerID) error) (ranks []int) {
 	c := agreement{call, awaitDeath}
 	var view []byte // 1 for each member that is taken to be alive
@@ -86,7 +87,8 @@ func (c agreement) receiveFrom(from int, buf []byte) bool {
 	}
 	status, err := c.finish(c.Context.Receive(c.Members[from], c.pattern(from), buf))
 	c.tolerate(from, err)
-	// A dead member's greeting can come after the news of its death, and so in place of its view.
+	// A dead member's first, empty message can come after the news of its death, and is then received in place of its
+	// view.
 	return err == nil && status.Size == len(buf)
 }
 

@@ -6,23 +6,26 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 )
 
-// A small reduction follows one binary tree, which depends on the number of members alone. Its leaves
-// are seats, a power of two of them, each for one member or two. A team is the members under one node. They
-// hand their data to the last of them, the leader, and the leaders swap partial results by recursive doubling.
-// So the size of the teams decides who does which operation, and has no effect on the result.
+// teams divides a group's members for small reductions, which always follow one binary tree that depends only on the
+// number of members. The tree's leaves are called seats. Their number is a power of two, and each holds one member or
+// two.
+//
+// A team is the members under one node of the tree. They send their data to the last of them, the leader, and only the
+// leaders take part in recursive doubling. The size of the teams thus decides who does which operation, but has no
+// effect on the result.
 type teams struct {
 	size int
-	// There are seats = 1<<depth seats, and width of them to a team.
+	// There are 1<<depth seats, and each team has width of them.
 	seats, depth, width int
 	// This member's team has the seats from seat on, and the ranks from first to leader.
 	seat, first, leader int
-	// alone says that this member is a team by itself, among others.
+	// alone says that this member is the only one in its team, and that there are other teams.
 	alone bool
 	// multiHost says that the members are on several hosts.
 	multiHost bool
 }
 
-// newTeams forms as many teams as there are seats or, if that is less, the power of two that reaches count.
+// newTeams forms count teams, rounded up to a power of two, but no more than there are seats.
 func newTeams(size, rank, count int) teams {
 	t := teams{size: size, depth: bits.Len(uint(size)) - 1}
 	t.seats = 1 << t.depth
@@ -41,8 +44,8 @@ func (t *teams) rankAt(seat int) int { return seat * t.size >> t.depth }
 // leaderAt returns the leader of the team that starts at a seat.
 func (t *teams) leaderAt(seat int) int { return t.rankAt(seat+t.width) - 1 }
 
-// teamCount says how many teams suit a layout. A team for each host saves messages between
-// hosts. On a crowded host it saves context switches: a member needs its core once, not once a step.
+// teamCount says how many teams suit a layout. One team for each host saves messages between hosts. On a host with more
+// ranks than cores it also saves context switches, because a member then needs a core once and not in every step.
 func teamCount(size int, l bml.Layout) int {
 	if l.Runs == 1 && !l.Crowded {
 		return size
@@ -90,7 +93,8 @@ func allreduceTeams(c *Call, r Reducer, send, recv []byte) {
 	}
 }
 
-// sendToLeader may receive while send, which may be recv, is still lent: no result comes before the leader has it all.
+// sendToLeader sends this member's data to its leader, and receives the result. The receive is safe even if recv is
+// send, because the leader sends no result before it has all the data.
 func (t *teams) sendToLeader(c *Call, send, recv []byte) {
 	p := &c.pieces[0]
 	p.kernel, p.dst, p.theirsFirst = keepLeft, recv, true
@@ -103,8 +107,9 @@ func (t *teams) sendToLeader(c *Call, send, recv []byte) {
 
 func keepLeft(dst, left, _ []byte) { copy(dst, left) }
 
-// awaitTeam waits for the receives from the rest of the team. The leader has sent nothing yet, so before it
-// sleeps it nudges those that are missing: one that disagrees might otherwise wait without ever being told.
+// awaitTeam waits for the data of the rest of the team. The leader has sent nothing yet, so a member that disagrees on
+// the collective has seen no signature, and might wait for ever. Before it sleeps, the leader therefore sends its
+// signature to the members that are missing.
 func (t *teams) awaitTeam(c *Call) {
 	missing := c.pending
 	done := func() bool {
@@ -167,7 +172,8 @@ func (t *teams) recursiveDoubling(c *Call, r Reducer, mine, recv []byte) {
 	}
 }
 
-// recursiveDoublingSmall is double for one piece and the signature's operation. It sends the same messages, and takes them with less work.
+// recursiveDoublingSmall is recursiveDoubling for data that fits one piece and a predefined operation. It sends the
+// same messages, but receives them by pml's fast path.
 func (t *teams) recursiveDoublingSmall(c *Call, mine, recv []byte) {
 	for distance := t.width; distance < t.seats; distance *= 2 {
 		partner := t.leaderAt(t.seat ^ distance)

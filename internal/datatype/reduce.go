@@ -14,7 +14,8 @@ func (t *Type) Kernel(op Op) Kernel {
 	return kernels[t.Kind][op]
 }
 
-// KernelFor is Kernel for operands of n bytes, and an op that has a kernel.
+// KernelFor is Kernel for operands of n bytes. It skips the vector kernel if they are too short for it. op must have a
+// kernel.
 func (t *Type) KernelFor(op Op, n int) Kernel {
 	if n < vectorBlock {
 		return portable[t.Kind][op]
@@ -108,8 +109,8 @@ func xor[N anyInteger](dst, left, right []byte) {
 	}
 }
 
-// rightOperand returns what to combine with l. Of two NaNs the left one wins, where
-// the processor would go by an order of operands that is the compiler's choice.
+// rightOperand returns r, or l if that is a NaN, so that the left of two NaNs always wins. The processor alone would
+// choose by the order of the instruction's operands, which is up to the compiler.
 func rightOperand[F anyFloat](l, r F) F {
 	if isNaN(l) {
 		return l

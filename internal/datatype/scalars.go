@@ -7,15 +7,17 @@ import (
 	"strings"
 )
 
-// Scalars stands for the scalars in a long slice of some type, and their offsets. So it is the same
-// for float64, [3]float64 and struct{ X, Y float64 }, in any program. It is zero for bytes, which match anything.
+// Scalars is a type signature: it identifies the kinds and offsets of the scalars in a long slice of some type. So it
+// is the same for float64, [3]float64 and struct{ X, Y float64 }, in any program. It is zero for bytes, which match
+// anything.
 //
-// Its upper half is a digest, which is what Matches compares. The lower half has the first kinds, four bits each, for errors.
+// Its upper half is a digest, which is what Matches compares. The lower half lists the first kinds, in four bits each,
+// so that an error can name them.
 type Scalars uint64
 
 const (
 	namedKinds = 8
-	// moreKinds takes the last of the named kinds' places if there are too many.
+	// moreKinds is listed last if a type has more kinds than can be named.
 	moreKinds Kind = 15
 )
 
@@ -78,7 +80,7 @@ func appendKinds(kinds []Kind, rt reflect.Type) []Kind {
 	return append(kinds, scalarKinds[rt.Kind()])
 }
 
-// holdsData is false for padding that is spelt out.
+// holdsData is false for a field that is only explicit padding.
 func holdsData(field reflect.StructField) bool { return field.Name != "_" && field.Type.Size() > 0 }
 
 // The digests are numbers modulo prime. base is a primitive root, so no element's size makes 1 - base^size zero.

@@ -1,4 +1,6 @@
-// Package datatype describes the element types of buffers and the operations that combine them.
+// Package datatype describes the element types of buffers, and implements the operations that combine elements, both in
+// private memory and atomically in a window. The generic calls of packages mpi and osc turn their type parameter into a
+// Type here, so that the layers below them can work on bytes.
 package datatype
 
 import (
@@ -70,7 +72,7 @@ type Type struct {
 	Kind Kind
 	// Layout is equal, in any program, for types made of the same scalars at the same offsets.
 	Layout uint32
-	// Scalars is what a message says of its type.
+	// Scalars is the type signature that a message carries.
 	Scalars Scalars
 
 	id  uintptr
@@ -79,7 +81,7 @@ type Type struct {
 
 var (
 	all sync.Map // reflect.Type to *Type
-	// recent spares every call the hashing in all.
+	// recent is a direct-mapped cache in front of all, which saves most calls a lookup in that map.
 	recent [256]atomic.Pointer[Type]
 )
 

@@ -2,7 +2,7 @@
 
 package datatype
 
-// withVectors has the vector kernels do the whole blocks, with the same results bit for bit.
+// withVectors returns kernels that use vector instructions for whole blocks. Their results are the same, bit for bit.
 func withVectors(all [kindCount][opCount]Kernel) [kindCount][opCount]Kernel {
 	for kind := range vectors {
 		for op, vector := range vectors[kind] {

@@ -18,7 +18,7 @@ type Comm struct {
 	rank     *Rank
 	messages *pml.Context
 	group    coll.Group
-	// recovery carries Shrink, which has to work when group has failed.
+	// recovery is the group that Shrink uses, since that has to work when group has failed.
 	recovery coll.Group
 	// shrinking is the agreement whose result Shrink has yet to return, or nil.
 	shrinking *shrinking
@@ -31,7 +31,8 @@ type Codec interface {
 	Unmarshal(data []byte, v any) error
 }
 
-// NewComm returns the communicator of members, among whom this rank is number self. Unless it is alone, id comes from Reserve.
+// NewComm returns the communicator of members, among whom this rank is number self. If there are other members, id must
+// come from Reserve.
 func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *Comm {
 	c := &Comm{rank: r, messages: r.Messages.Context(uint64(id))}
 	c.group = coll.Group{Process: r.Process, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
@@ -71,7 +72,8 @@ func (c *Comm) memberLost(err error) {
 func (c *Comm) Self() *Comm {
 	r := c.rank
 	if r.self == nil || r.self.messages.Closed() {
-		// Each derives from the one before, whose messages may still be on their way.
+		// Each one's id derives from that of the one before, whose messages may still be on their way and must not
+		// match.
 		previous := uint64(worldID)
 		if r.self != nil {
 			previous = r.self.messages.ID()
@@ -142,7 +144,7 @@ func (c *Comm) Group() *coll.Group { return &c.group }
 
 // Free closes c on this rank, and reports whether it was open.
 func (c *Comm) Free() bool {
-	if _, open := c.rank.comms[c]; !open {
+	if !c.isOpen() {
 		return false
 	}
 	delete(c.rank.comms, c)

@@ -10,7 +10,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// A wish is one rank's part in a split.
+// splitArgs is what one rank has passed to Split.
 type splitArgs struct{ color, key int }
 
 // Split returns the communicator of the ranks with this one's color, or nil if that is negative or call fails.

@@ -7,7 +7,7 @@ import (
 	"unicode"
 )
 
-// maxUnmatched bounds the early messages listed for each communicator.
+// maxUnmatched bounds the unexpected messages that are listed for each communicator.
 const maxUnmatched = 8
 
 // Describe implements boot.Observer.
@@ -41,7 +41,7 @@ func callSite(callers []uintptr) string {
 	return fmt.Sprintf(" in %s at %s:%d", entry, caller.File, caller.Line)
 }
 
-// callName is the bare name of that function.
+// callName returns the bare name of the library function that the application called, for a trace.
 func callName(callers []uintptr) string {
 	entry, _ := entryPoint(callers)
 	if name := entry[strings.LastIndexByte(entry, '.')+1:]; name != "" && unicode.IsUpper(rune(name[0])) {

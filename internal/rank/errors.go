@@ -9,7 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// TroubleOf says what an error tells of other processes.
+// TroubleOf classifies an error by whether it stems from the death or the error of another process.
 func TroubleOf(err error) boot.Trouble {
 	switch {
 	case errors.Is(err, btl.ErrPeerFailed):
@@ -20,15 +20,16 @@ func TroubleOf(err error) boot.Trouble {
 	return boot.NoTrouble
 }
 
-// errorHistory is what gorun needs to know of the errors that the application has had. It has a lock of its own.
+// errorHistory remembers enough of the errors that the application has had for gorun to tell the rank that caused a
+// failure from those that only suffered it. It has a lock of its own.
 type errorHistory struct {
 	mu       sync.Mutex
 	troubled bool
-	// own is the last error before the first that told of trouble.
+	// own is the last error before the first one that stemmed from another process.
 	own error
 }
 
-// observeError sees each error before the application does.
+// observeError records each error, and tells gorun of it, before the application gets it.
 func (r *Rank) observeError(err error) {
 	trouble, w := TroubleOf(err), &r.errorHistory
 	w.mu.Lock()
@@ -40,7 +41,8 @@ func (r *Rank) observeError(err error) {
 	r.gorun.ReportTrouble(trouble)
 }
 
-// predates reports whether cause is an error from before any trouble, which it may well have brought about.
+// predates reports whether cause is an error that this rank had before any from another process. If so, it may well
+// have caused the others.
 func (w *errorHistory) predates(cause error) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -30,8 +30,8 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// Reserve opens the contexts of the communicator that call is to make, and returns its id.
-// It comes before the call's first message, and Unreserve follows whatever the outcome.
+// Reserve opens the contexts of the communicator that call is to make, and returns its id. It must be called before the
+// call sends anything, and be followed by Unreserve whatever the outcome.
 func (r *Rank) Reserve(call *coll.Call) CommID {
 	id := childID(call.Context.ID(), call.Number())
 	for i := range uint64(contextsPerComm) {
@@ -40,8 +40,9 @@ func (r *Rank) Reserve(call *coll.Call) CommID {
 	return id
 }
 
-// Unreserve closes what Reserve has opened, unless NewComm has taken it. That tells the members on which the call succeeded.
-// If it has failed here, their collectives get that cause, which may be a death that they have yet to hear of.
+// Unreserve closes the contexts that Reserve has opened, unless NewComm has taken them. The call may have succeeded on
+// other members, which learn in this way that this rank will not take part. Their collectives fail with cause, if there
+// is one, because it may be a death that they have not heard of yet.
 func (r *Rank) Unreserve(id CommID, cause error) {
 	if cause != nil {
 		cause = fmt.Errorf("%s failed to make the communicator: %w", r.Process.Name(r.Process.Self), cause)

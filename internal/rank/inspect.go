@@ -12,7 +12,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// warnOfMisspelt has each warning printed once for the job.
+// warnOfMisspelt warns of unknown settings once for the job. gorun drops repeats, and without it only rank 0 warns.
 func (r *Rank) warnOfMisspelt(job boot.Job, values settings.Values) {
 	if r.gorun != nil || job.Rank == 0 {
 		r.warn(values.Misspelt())
@@ -29,7 +29,8 @@ func (r *Rank) warn(warnings []string) {
 	}
 }
 
-// startFeed starts recording what gorun collects and, into files of the rank's own, what else the settings ask for.
+// startFeed starts the trace and the profile. gorun collects those that it has asked for. The rank writes any others
+// that the settings ask for to files of its own.
 func (r *Rank) startFeed(job boot.Job, values settings.Values) error {
 	var paths trace.Paths
 	if !job.Inspect.Trace {
@@ -67,7 +68,8 @@ func (r *Rank) openFiles(paths trace.Paths, job boot.Job, values settings.Values
 	}
 	// The time of day is the one clock that the ranks' files have in common.
 	origin := trace.Now() - time.Now().UnixNano()
-	if r.files, err = trace.OpenFiles(paths, max(limit/job.Size, settings.MinTraceLimit), origin, true); err != nil {
+	r.files, err = trace.OpenFiles(paths, max(limit/job.Size, settings.MinTraceLimit), origin, true)
+	if err != nil {
 		return err
 	}
 	r.files.Warn = func(text string) { r.warn([]string{fmt.Sprintf("rank %d: %s", job.Rank, text)}) }

@@ -12,11 +12,12 @@ import (
 
 // losses holds the peers that a transport has lost, and that may yet be alive.
 //
-// Only the launcher can tell a death from a broken link, after which gorun ends one of the two processes.
-// Under other launchers no verdict comes, and neighbours ends the job.
+// Only the launcher can tell a death from a broken link. After a broken link gorun ends one of the two processes, so
+// each loss is confirmed by a death in the end. Other launchers confirm nothing, and neighbours ends the job.
 type losses struct {
 	unconfirmed map[btl.PeerID]struct{}
-	// worker is the first loss of a worker for which nobody will end this rank or the job.
+	// worker is the error for the first loss of a DPU worker that the launcher does not know of, and so will not act
+	// on.
 	worker error
 }
 
@@ -26,7 +27,7 @@ func (r *Rank) linkLost(peer btl.PeerID, cause error) {
 		r.losses.unconfirmed[peer] = struct{}{}
 		r.launcher.Lost(int(peer), cause)
 	} else if r.losses.worker == nil {
-		// It must not be ErrPeerFailed, which programs answer with another Shrink.
+		// The error must not match ErrPeerFailed, because programs answer that with another Shrink.
 		r.losses.worker = fmt.Errorf("leaving ranks out cannot make up for the loss of %s: %s", r.Process.Name(peer), cause.Error())
 	}
 }

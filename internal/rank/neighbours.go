@@ -19,13 +19,14 @@ import (
 const (
 	// neighboursContext is the pml context of the last barrier. No communicator has this id.
 	neighboursContext = 1 << 61
-	// launcherGrace lets a launcher that notices a death end the job itself, with the dead rank's status.
+	// launcherGrace is the time that a launcher gets to notice a death and end the job itself, with the dead rank's
+	// status.
 	launcherGrace = time.Second
 )
 
-// neighbours does what only gorun can be relied on for: it ends the job when a rank is lost,
-// and waits for all ranks to finish without a time limit. Each rank stays connected to its
-// parent and children in a binary tree, so a rank that dies is missed even if it never sent a message.
+// neighbours does two of gorun's tasks under other launchers, which cannot be relied on for them. It ends the job when
+// a rank is lost, and it waits without a time limit for all ranks to finish. Each rank stays connected to its parent
+// and children in a binary tree, so a rank's death is noticed even if it never sent a message.
 type neighbours struct {
 	rank     *Rank
 	messages *pml.Context
@@ -34,7 +35,7 @@ type neighbours struct {
 	linkTimeout      time.Duration
 	// leaving says that all ranks have finished, so that any of them may hang up.
 	leaving bool
-	// abortTimer is set at the first loss, and ends the job unless this rank has closed by then.
+	// abortTimer is started at the first loss, and ends the job unless this rank has closed by then.
 	abortTimer *time.Timer
 	ending     sync.Once
 }
@@ -54,7 +55,8 @@ func (r *Rank) meetNeighbours() (err error) {
 	defer r.Engine.Unlock()
 	n := &neighbours{rank: r, messages: r.Messages.Context(neighboursContext)}
 	n.messages.Name = "the closing of the world"
-	if n.linkTimeout, err = r.Process.Settings.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout); err != nil {
+	n.linkTimeout, err = r.Process.Settings.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout)
+	if err != nil {
 		return err
 	}
 	parent, children := treeOf(r.Process.Self, btl.PeerID(r.Process.Ranks))
@@ -94,7 +96,8 @@ func (n *neighbours) lost(peer btl.PeerID, err error) {
 		n.abortTimer.Stop()
 	case peer == bml.Everyone || int(peer) >= n.rank.Process.Ranks || n.abortTimer != nil:
 	case n.leaving:
-		// If the peer has passed the launcher's barrier, this rank is about to. If it has died, nobody will.
+		// The peer may have left after passing the launcher's barrier, and then this rank will pass it soon. If the
+		// peer has died, that barrier never ends.
 		n.abortTimer = time.AfterFunc(n.linkTimeout, func() { n.endJob(err) })
 	default:
 		n.abortTimer = time.AfterFunc(launcherGrace, func() { n.endJob(err) })
@@ -124,7 +127,7 @@ func (n *neighbours) awaitAll(ctx context.Context) error {
 	n.leaving = err == nil
 	n.rank.Engine.Unlock()
 	if errors.Is(err, btl.ErrPeerFailed) {
-		// To return now would make this rank hang up, and its other neighbours blame it.
+		// If this rank returned now it would hang up, and its other neighbours would report it as the one that failed.
 		time.Sleep(launcherGrace)
 		n.endJob(err)
 	}

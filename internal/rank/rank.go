@@ -1,4 +1,8 @@
-// Package rank holds a rank's state and its communicators: what package mpi presents and package osc builds on.
+// Package rank assembles one rank of a job, and holds its communicators. It joins the job through package boot, opens
+// the transports through bml, installs pml, rma and the client of the DPU worker on them, and takes all that down
+// again. Packages mpi and osc are the typed interfaces above it.
+//
+// Methods need the rank's lock to be held, unless they say that they take it or need none.
 package rank
 
 import (
@@ -20,7 +24,7 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A Rank is all that one member of a job has.
+// A Rank is the whole state of one member of a job. None of it is global, so one process can run many ranks.
 type Rank struct {
 	Process *bml.Process
 	// Engine is Process's, and the lock that guards the rank.
@@ -35,16 +39,16 @@ type Rank struct {
 	Counting bool
 
 	launcher boot.Launcher
-	// gorun is the launcher once more, or nil if that is another.
+	// gorun is the same as launcher if that is gorun, and otherwise nil.
 	gorun boot.Supervisor
 	// neighbours is nil unless the rank is unsupervised.
 	neighbours *neighbours
-	// feed is nil unless the rank is traced or profiled, and files unless it writes that itself.
+	// feed is nil unless the rank is traced or profiled. files is nil unless the rank writes the results itself.
 	feed  *trace.Feed
 	files *trace.Files
-	// worker is the rank's own, with --dpu off.
+	// worker executes appends and scatters inside this rank, if it has no DPU worker.
 	worker *worker.Worker
-	// session holds the host's worker, on its first rank, where the launcher provides none.
+	// session keeps the host's DPU worker open, if the launcher provides none. Only the host's first rank has one.
 	session      *offload.Session
 	world        *Comm
 	self         *Comm
@@ -99,7 +103,8 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	if err := r.startFeed(job, values); err != nil {
 		return err
 	}
-	if r.Counting, err = values.Bool(settings.Stats); err != nil {
+	r.Counting, err = values.Bool(settings.Stats)
+	if err != nil {
 		return err
 	}
 	r.Process, err = bml.Open(bml.Config{
@@ -115,7 +120,8 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 		r.Engine.Trace.CallName, r.Counting = callName, true
 	}
 	defer r.beginUnlocked("Init")()
-	if r.Messages, err = pml.New(r.Process); err != nil {
+	r.Messages, err = pml.New(r.Process)
+	if err != nil {
 		return err
 	}
 	r.Updates, r.Sync = rma.NewUpdater(r.Process), rma.NewSyncer(r.Process)
@@ -141,7 +147,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	return r.meetNeighbours()
 }
 
-// Keep has res discarded when the rank closes, unless Forget comes first.
+// Keep registers a resource, so that it is discarded when the rank closes.
 func (r *Rank) Keep(res Resource) { r.resources[res] = struct{}{} }
 
 // Forget undoes Keep.

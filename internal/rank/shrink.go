@@ -11,8 +11,8 @@ import (
 
 var errShrinking = errors.New("another goroutine is in Shrink on this communicator")
 
-// A shrinking is one agreement on a communicator's survivors. It runs on a goroutine of its own, to its
-// end, whatever becomes of the call that started it: the other members may have its result already.
+// A shrinking is one agreement on a communicator's survivors. It runs to its end on a goroutine of its own, even if the
+// call that started it is cancelled, because the other members may have its result already.
 type shrinking struct {
 	done, awaited bool
 	finished      progress.Signal
@@ -50,7 +50,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	return s.survivors, s.err
 }
 
-// agree takes the lock.
+// agree runs the agreement, and makes the survivors' communicator. It takes the lock.
 func (c *Comm) agree(s *shrinking) {
 	r := c.rank
 	r.Engine.Lock()
@@ -82,3 +82,7 @@ func (c *Comm) isOpen() bool {
 	_, open := c.rank.comms[c]
 	return open
 }
+
+// Recovery returns the group in which c would shrink. Its collectives work even when c's have failed, so a
+// communicator that never shrinks, such as a window's, can use it to recover.
+func (c *Comm) Recovery() *coll.Group { return &c.recovery }

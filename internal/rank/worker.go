@@ -47,7 +47,7 @@ func appendField(b, field []byte) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
 }
 
-// cutField undoes appendField. It returns nothing for anything else.
+// cutField undoes appendField. It returns nil and nil if b is malformed.
 func cutField(b []byte) (field, rest []byte) {
 	size, n := binary.Uvarint(b)
 	if n <= 0 || size > uint64(len(b)-n) {
@@ -79,7 +79,7 @@ func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 	return nil
 }
 
-// watchWorker gives the worker up if its session is lost, which may be long before a link would notice.
+// watchWorker declares the worker lost when its session ends, which may be long before a link to it would fail.
 func (r *Rank) watchWorker() {
 	if err := r.session.Lost(); err != nil {
 		r.Engine.Lock()
@@ -89,7 +89,8 @@ func (r *Rank) watchWorker() {
 	}
 }
 
-// closeWorker ends the session, if this rank holds one. Its failure would cost nothing but the counters.
+// closeWorker ends the session, if this rank holds one. It ignores an error, which would cost only the worker's
+// counters.
 func (r *Rank) closeWorker() {
 	if r.session != nil {
 		_, _ = r.session.Close()
