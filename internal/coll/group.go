@@ -185,8 +185,12 @@ func (g *Group) revokeAtOthers(tag uint64, cause error) {
 
 // Close fails pending and later calls. The other members hear of a pending one, which they could not finish.
 func (g *Group) Close() {
-	if c := g.active; c != nil && g.Context.Revoked(c.tag) == nil {
-		g.revokeAtOthers(c.tag, fmt.Errorf("%w: rank %d closed the communicator during %v", btl.ErrClosed, g.Rank, &c.sig))
+	if c := g.active; c != nil {
+		if cause := g.Context.Revoked(c.tag); cause != nil {
+			g.revoke(c.tag, cause) // End would do this, but cannot once the context is closed
+		} else {
+			g.revokeAtOthers(c.tag, fmt.Errorf("%w: rank %d closed the communicator during %v", btl.ErrClosed, g.Rank, &c.sig))
+		}
 	}
 	g.Context.Close()
 }
