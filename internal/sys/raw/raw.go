@@ -44,12 +44,6 @@ func Word64(b []byte) *atomic.Uint64 {
 // Cast returns the bits of v as a To, which must have the same size. Neither may hold pointers.
 func Cast[To, From any](v From) To { return *(*To)(unsafe.Pointer(&v)) }
 
-// TypeID returns a number that identifies T within this process.
-func TypeID[T any]() uintptr {
-	var v any = (*T)(nil)
-	return (*[2]uintptr)(unsafe.Pointer(&v))[0]
-}
-
 // Dynamic returns a number that is equal for values of the interface type I that hold the same concrete type.
 func Dynamic[I any](v I) uintptr { return *(*uintptr)(unsafe.Pointer(&v)) }
 
