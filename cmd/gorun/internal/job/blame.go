@@ -68,8 +68,9 @@ func (j *job) failJob() {
 // blamed returns the failure that decides the job's exit status and final message, or nil.
 func (j *job) blamed() *fault {
 	f := culprit(j.faults)
-	if f != nil && f.after == boot.PeerLost && j.links.firstLoss != nil {
-		return j.links.firstLoss // no process died first, so the broken link is the cause
+	if f != nil && f.after == boot.PeerLost && j.links.first != nil {
+		l := j.links.origin() // no process died first, so a broken link is the cause
+		return &fault{ExitError: proto.Errorf(proto.StatusFailed, "%v lost %s: %s", l.reporter, j.peerName(l.peer), l.cause)}
 	}
 	return f
 }

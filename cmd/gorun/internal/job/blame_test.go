@@ -35,3 +35,19 @@ func TestWhichEndIsEvicted(t *testing.T) {
 	assert.Same(t, ranks[0], l.choose(ranks[0], ranks[3]), "the rank that has lost a link before")
 	assert.Same(t, ranks[1], l.choose(ranks[4], ranks[1]), "the rank whose host has lost more links")
 }
+
+func TestALossIsTracedToTheOneThatCausedIt(t *testing.T) {
+	const worker = 3
+	ranks := []*rank{{number: 0, fault: &fault{}}, {number: 1, fault: &fault{}}, {number: 2}}
+	originOf := func(reports ...loss) loss {
+		l := links{first: &reports[0]}
+		for _, report := range reports {
+			l.remember(report)
+		}
+		return l.origin()
+	}
+	lost := func(reporter, peer int) loss { return loss{reporter: ranks[reporter], peer: peer} }
+	assert.Equal(t, lost(0, worker), originOf(lost(2, 1), lost(1, 0), lost(0, worker), lost(0, 2)))
+	assert.Equal(t, lost(0, 1), originOf(lost(1, 0), lost(0, 1)), "a cycle ends")
+	assert.Equal(t, lost(1, 2), originOf(lost(1, 2), lost(2, worker)), "rank 2 has not failed")
+}

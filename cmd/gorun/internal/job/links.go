@@ -27,8 +27,9 @@ type loss struct {
 type links struct {
 	// open holds the losses whose peer has neither answered nor ended, by peer and reporter.
 	open map[int]map[int]loss
-	// firstLoss is blamed if no other cause is ever found.
-	firstLoss *fault
+	// first is the earliest report, and firstBy has each rank's earliest.
+	first   *loss
+	firstBy map[int]loss
 	// The numbers of broken links that each rank and host has been an end of.
 	byRank map[*rank]int
 	byHost map[*host]int
@@ -67,12 +68,16 @@ func (j *job) lossReported(r *rank, m boot.Loss) {
 		return
 	}
 	h := j.hostOf(m.Peer)
-	if h == nil || j.ending || r.fault != nil || j.linkUnneeded(r, m.Peer) {
+	if h == nil || r.fault != nil || j.linkUnneeded(r, m.Peer) {
 		return
 	}
 	l := loss{reporter: r, peer: m.Peer, cause: m.Cause, since: time.Now()}
-	if j.links.firstLoss == nil {
-		j.links.firstLoss = &fault{ExitError: proto.Errorf(proto.StatusFailed, "%v lost %s: %s", r, j.peerName(l.peer), l.cause)}
+	j.links.remember(l)
+	if j.ending {
+		return
+	}
+	if j.links.first == nil {
+		j.links.first = &l
 	}
 	probe := proto.Probe{Rank: proto.Worker, Probe: boot.Probe{Reporter: r.number, Peer: l.peer}}
 	if l.peer < len(j.ranks) {
@@ -183,6 +188,29 @@ func (l *links) choose(a, b *rank) *rank {
 		return a
 	}
 	return b
+}
+
+func (l *links) remember(report loss) {
+	if l.firstBy == nil {
+		l.firstBy = map[int]loss{}
+	}
+	if _, known := l.firstBy[report.reporter.number]; !known {
+		l.firstBy[report.reporter.number] = report
+	}
+}
+
+// origin returns the loss that led to the first one reported. A rank that fails because it has lost a peer is lost to
+// others in turn, and their reports may arrive before its own.
+func (l *links) origin() loss {
+	at, seen := *l.first, map[*rank]bool{}
+	for {
+		seen[at.reporter] = true
+		earlier, ok := l.firstBy[at.peer]
+		if !ok || earlier.reporter.fault == nil || seen[earlier.reporter] {
+			return at
+		}
+		at = earlier
+	}
 }
 
 func (l *links) add(report loss) {
