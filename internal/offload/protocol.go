@@ -15,7 +15,7 @@ import (
 // the connection also stops the worker.
 
 // version has to change whenever these messages do.
-const version = 2
+const version = 3
 
 type request struct {
 	Version int
