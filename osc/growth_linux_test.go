@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/metrics"
 	"sync"
 	"testing"
 
@@ -31,10 +32,19 @@ func (r member) measure() (h holdings) {
 	r.must(err)
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	r.must(err)
+	// Cleanups run in the background after a collection, and their own objects go only in the next one.
+	runtime.GC()
+	r.until(cleanupsHaveRun)
 	runtime.GC()
 	var heap runtime.MemStats
 	runtime.ReadMemStats(&heap)
 	return holdings{h.addresses * os.Getpagesize(), len(descriptors), int(heap.HeapObjects)}
+}
+
+func cleanupsHaveRun() bool {
+	counts := []metrics.Sample{{Name: "/gc/cleanups/queued:cleanups"}, {Name: "/gc/cleanups/executed:cleanups"}}
+	metrics.Read(counts)
+	return counts[1].Value.Uint64() >= counts[0].Value.Uint64()
 }
 
 // useEveryPath reaches each other rank directly and through its worker.
@@ -71,10 +81,8 @@ func TestClosedWindowsKeepNothing(t *testing.T) {
 			}
 		}
 		cycle(10)
-		r.measure() // a cleanup's own objects go only in the next collection
 		before := r.measure()
 		cycle(windows)
-		r.measure()
 		after := r.measure()
 		assert.LessOrEqual(r, after.descriptors, before.descriptors)
 		assert.Less(r, after.objects-before.objects, windows)
