@@ -3,6 +3,7 @@
 package ucx
 
 import (
+	"bytes"
 	"encoding/gob"
 	"errors"
 	"os"
@@ -33,6 +34,30 @@ func TestADroppedPeerEndsItsOperations(t *testing.T) {
 		silent.until(func() bool { return put.ended && flush.ended && waiting.ended && p.a.requests.Len() == 0 })
 		assert.ErrorIs(t, waiting.err, btl.ErrPeerFailed)
 		assert.ErrorIs(t, waiting.err, cause)
+	})
+}
+
+// Closing the endpoint makes UCX cancel a get, although the peer lives and goes on to answer it.
+func TestALateReplyFillsNoBuffer(t *testing.T) {
+	eachTLS(t, func(t *testing.T) {
+		for _, begun := range []bool{false, true} {
+			p := newPair(t)
+			_, r := p.expose(bytes.Repeat([]byte{1}, 8<<20))
+			require.NoError(t, p.store(r, "\x01"))
+			dst := make([]byte, 8<<20)
+			var get result
+			r.Get(dst, 0, &get)
+			if begun {
+				p.until(func() bool { return dst[0] == 1 })
+			}
+			p.a.Drop(1, errors.New("its host is silent"))
+			(&pair{t, p.a, p.a}).until(func() bool { return get.ended })
+			clear(dst)
+			p.until(func() bool { return p.b.lost[0] != nil })
+			p.until(func() bool { return p.a.Poll()+p.b.Poll() == 0 && p.b.idle() })
+			assert.ErrorIs(t, get.err, btl.ErrPeerFailed)
+			assert.Zero(t, bytes.Count(dst, []byte{1}))
+		}
 	})
 }
 
