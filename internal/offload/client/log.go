@@ -144,7 +144,8 @@ func (l *Log) RewindFrom(ctx context.Context, n int) (bool, error) {
 }
 
 // Close takes the region back from the worker. It calls done once the worker has let go of it, or is lost.
-func (l *Log) Close(done func()) {
+// inUse says that a lost initiator may still write to the region.
+func (l *Log) Close(done func(inUse bool)) {
 	l.Interrupt(btl.ErrClosed)
 	slot := l.slot
 	l.slot = tailSlot{}
@@ -152,6 +153,6 @@ func (l *Log) Close(done func()) {
 		if err == nil {
 			l.logs.free = append(l.logs.free, slot)
 		}
-		done()
+		done(errors.Is(err, btl.ErrMemoryInUse))
 	})
 }

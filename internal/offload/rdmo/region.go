@@ -93,8 +93,7 @@ func (p *plugin) finishClosing() bool {
 			s.resume()
 		}
 	}
-	r.Close()
-	r.closed(nil)
+	r.closed(r.Close())
 	c.regions--
 	p.finishDestroying(c)
 	return true

@@ -120,7 +120,7 @@ func (m *mailbox) unmap(id uint64, done func()) error {
 
 func (mem *mapping) closeIfDue() {
 	if mem.unmapped != nil && mem.users == 0 {
-		mem.Close()
+		_ = mem.Close() // the protocol of tagged messages has no status for memory in use
 		mem.unmapped()
 	}
 }

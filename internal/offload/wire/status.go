@@ -31,6 +31,7 @@ var statuses = [...]error{
 	btl.ErrKeyRevoked, btl.ErrKeyDamaged, btl.ErrKeyEndpoint, btl.ErrMemoryKind,
 	ErrUnknownOperation, ErrUnknownClient, ErrNotAdmitted, ErrUnknownQueue, ErrUnknownRegion,
 	ErrClientExists, ErrFull, ErrBusy, ErrTailMoved, ErrCancelled, pml.ErrTruncated, btl.ErrClosed,
+	btl.ErrMemoryInUse,
 }
 
 // StatusOf returns the number of the first known error that err is.

@@ -26,6 +26,8 @@ type Memory struct {
 	// Mapped is the region in this address space, or nil. Remote is nil if the region was mapped by its handle.
 	Mapped []byte
 	Remote *bml.Remote
+	// inUse says that a lost peer may still access Mapped.
+	inUse bool
 }
 
 // Import opens length bytes at base in a client's memory. It maps them by the handle if it can, and otherwise reaches
@@ -74,13 +76,21 @@ func (m *Memory) Offset(address uint64, n int) (int, error) {
 	return int(address - m.Base), btl.CheckRange(int(address-m.Base), n, m.Size)
 }
 
-// Close lets go of the memory. No operation may be pending.
-func (m *Memory) Close() {
-	if m.Remote != nil {
+// Close lets go of the memory. No operation may be pending. It returns btl.ErrMemoryInUse if a lost peer may still
+// reach the client's memory. Addresses that such a peer knows stay mapped for good.
+func (m *Memory) Close() error {
+	switch {
+	case m.Remote != nil && m.inUse:
+		m.Remote.Retire()
+		return btl.ErrMemoryInUse
+	case m.Remote != nil:
 		m.Remote.Close()
-	} else {
+	case m.inUse:
+		shm.Retire(m.Mapped)
+	default:
 		shm.Unmap(m.Mapped)
 	}
+	return nil
 }
 
 // Scratch returns Memory that stands for a buffer of the worker's own. It is not to be closed.

@@ -95,7 +95,11 @@ func (t *Transfer) fail(err error) { t.err = cmp.Or(t.err, err) }
 func (t *Transfer) then(p piece, step func()) progress.CompletionFunc {
 	return func(err error) {
 		t.fail(err)
-		if p.staged != nil {
+		// A lost peer may still access the piece, in which case its memory must be neither reused nor unmapped.
+		inUse := errors.Is(err, btl.ErrMemoryInUse)
+		if p.staged == nil {
+			t.inUse = t.inUse || inUse
+		} else if !inUse {
 			p.staged.Free()
 		}
 		step()

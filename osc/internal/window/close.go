@@ -101,23 +101,27 @@ func (w *Window) release(ctx context.Context, cause error) error {
 	w.comm.Free()
 	released := new(progress.Counter)
 	released.Add(1)
-	finish := func() {
+	finish := func(inUse bool) {
+		w.lateAppends = inUse
 		w.Discard()
 		w.rank.Forget(w)
 		released.Complete(nil)
 	}
 	if w.log == nil {
-		finish()
+		finish(false)
 	} else {
 		w.log.Close(finish)
 	}
 	if cause == nil {
 		cause = w.rank.Engine.Await(ctx, released, workerRelease)
 	}
-	if cause == nil {
-		return nil
+	if cause != nil {
+		cause = w.takeBack(cause, released)
 	}
-	return w.takeBack(cause, released)
+	if w.lateAppends && w.fate.Load() == handedOut && !errors.Is(cause, btl.ErrMemoryInUse) {
+		return errors.Join(cause, btl.ErrMemoryInUse)
+	}
+	return cause
 }
 
 func (w *Window) closeTargets() {

@@ -134,7 +134,7 @@ func (w *Window) freeMemory() {
 	w.retireSegment()
 	segment, part := w.segment, w.ownPart
 	w.segment, w.ownPart = nil, nil
-	unmap := func(inUse error) { segment.Free(part, inUse != nil || !w.fate.choose(unmapped)) }
+	unmap := func(inUse error) { segment.Free(part, inUse != nil || w.lateAppends || !w.fate.choose(unmapped)) }
 	if w.region == nil {
 		unmap(nil)
 	} else {

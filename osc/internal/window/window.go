@@ -53,6 +53,8 @@ type Window struct {
 	ownPart *[]byte
 	region  *bml.Region
 	log     *client.Log
+	// lateAppends says that the worker has let go of the log although a lost rank may still write to local.
+	lateAppends bool
 	// waitForRoom makes appends that do not fit wait for a rewind.
 	waitForRoom bool
 	// nic is nil unless the ranks have agreed on the network's atomics.
