@@ -1,7 +1,6 @@
 package bml
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -15,18 +14,24 @@ func (proc *Process) Close() error {
 	defer proc.Engine.Unlock()
 	// The lock stays held from here on, or a call could return while a transport still has its buffer.
 	proc.Engine.Halt()
-	var inUse error
 	for _, r := range proc.regions.All() {
 		r.Revoke(func(err error) {
 			if r.Memory.File == nil { // a segment is the library's own
-				inUse = cmp.Or(inUse, err)
+				proc.DeferInUse(err)
 			}
 		})
 	}
 	// Failing every peer first keeps the links from sending to a closed module, and completes the pending operations.
 	proc.failAll(btl.ErrClosed)
 	err := proc.closeTransports()
-	return errors.Join(err, inUse)
+	return errors.Join(err, proc.inUse)
+}
+
+// DeferInUse takes an error for which no caller waits. If that is btl.ErrMemoryInUse, Close reports it.
+func (proc *Process) DeferInUse(err error) {
+	if errors.Is(err, btl.ErrMemoryInUse) {
+		proc.inUse = btl.ErrMemoryInUse
+	}
 }
 
 func (proc *Process) closeTransports() error {

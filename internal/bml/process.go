@@ -71,6 +71,8 @@ type Process struct {
 	// anyLost lets Lost answer without a look-up as long as no peer has been lost.
 	anyLost bool
 	regions pool.Table[*Region]
+	// inUse is btl.ErrMemoryInUse if Close has to report that.
+	inUse error
 	// foreignIDs finds a foreign peer by its address.
 	foreignIDs map[string]btl.PeerID
 }

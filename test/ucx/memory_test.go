@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"runtime"
 	"sync/atomic"
 	"testing"
 
@@ -14,7 +13,6 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/rank"
-	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/mpitest"
 	"github.com/gorun-hpc/mpi/osc"
 )
@@ -120,42 +118,3 @@ func TestNoGetFillsItsBufferAfterTheRankHasClosed(t *testing.T) {
 		}
 	})
 }
-
-// Rank 1 puts the pieces of a large append straight into the window, and lives on after rank 0 has given it up.
-func TestCloseSaysThatALostRankMayStillAppend(t *testing.T) {
-	eachTLS(t, func(t *testing.T) {
-		ready, begun, closed := make(chan *rank.Rank, 1), make(chan struct{}), make(chan struct{})
-		mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
-			owner := (*rank.Comm)(world).Owner()
-			buf := make([]byte, sliceSize)
-			w, err := osc.Create(ctx, world, buf)
-			if err != nil {
-				return err
-			}
-			if world.Rank() == 1 {
-				ready <- owner
-				<-begun
-				assert.Error(t, errors.Join(w.Append(ctx, bytes.Repeat([]byte{1}, sliceSize), 0), w.Close(ctx)))
-				<-closed
-				return nil
-			}
-			defer close(closed)
-			sender := <-ready
-			owner.Engine.Lock()
-			for close(begun); peek(buf) == 0 && ctx.Err() == nil; runtime.Gosched() {
-				owner.Engine.Poll()
-			}
-			// Both give up at once, or mpitest would end the job over a broken link.
-			sender.Engine.Lock()
-			owner.Process.Fail(1, errors.New("its link is silent"))
-			sender.Process.Fail(0, errors.New("its link is silent"))
-			sender.Engine.Unlock()
-			owner.Engine.Unlock()
-			assert.ErrorIs(t, w.Close(ctx), mpi.ErrMemoryInUse)
-			return nil
-		}, mpitest.Transports("self", "ucx"), mpitest.DPU("off"), mpitest.Setting(settings.Rendezvous, "put"))
-	})
-}
-
-//go:norace
-func peek(b []byte) byte { return b[0] }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -180,7 +181,11 @@ func (d *Domain) Close(ctx context.Context) error {
 	released := new(progress.Counter)
 	released.Add(1)
 	d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(_ wire.TagNotification, err error) { released.Complete(err) })
-	err := cmp.Or(d.port.awaitRelease(ctx, clients, regions), d.port.await(ctx, released))
+	err := d.port.awaitRelease(ctx, clients, regions)
+	mailboxErr := d.port.await(ctx, released)
+	if err == nil || errors.Is(mailboxErr, btl.ErrMemoryInUse) {
+		err = mailboxErr
+	}
 	// Unless the worker has confirmed both, it may still be using the memory, which is then freed only when the rank
 	// closes.
 	if released.Done() && clients.Done() {
@@ -193,7 +198,7 @@ func (d *Domain) Close(ctx context.Context) error {
 // Finish implements rank.Resource. It closes the mailbox, so that no send waits for a receive that cannot come.
 func (d *Domain) Finish() {
 	if !d.closed {
-		d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(wire.TagNotification, error) {})
+		d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(_ wire.TagNotification, err error) { d.process.DeferInUse(err) })
 	}
 }
 

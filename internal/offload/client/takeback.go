@@ -30,7 +30,9 @@ func (p *Port) TakeBack(cause error, regions []*bml.Region, released *progress.C
 	if len(regions) > 0 && (mapped || p.Worker == p.process.Self) {
 		err = p.process.Engine.Await(ctx, released, others)
 	}
-	if errors.Join(err, p.process.Engine.Await(context.Background(), revoked, others), revoked.TakeErr()) != nil {
+	err = errors.Join(err, p.process.Engine.Await(context.Background(), revoked, others), revoked.TakeErr())
+	inUse := err != nil || errors.Is(released.TakeErr(), btl.ErrMemoryInUse)
+	if inUse && !errors.Is(cause, btl.ErrMemoryInUse) {
 		return errors.Join(cause, btl.ErrMemoryInUse)
 	}
 	return cause

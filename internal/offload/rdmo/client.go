@@ -1,6 +1,7 @@
 package rdmo
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -19,8 +20,10 @@ type client struct {
 	logs map[uint64]*log
 	// lost is set when the client's process has died. The entry stays, so that initiators learn why they are refused.
 	lost error
-	// destroyed, once set, is called when the last region has gone.
-	destroyed func(error)
+	// destroyed, once set, is called when the last region has gone. inUse is the first error of the deregistrations
+	// that destroying has caused.
+	destroyed func(inUse error)
+	inUse     error
 }
 
 func (p *plugin) initClient(peer btl.PeerID, cmd *wire.Command) error {
@@ -38,14 +41,14 @@ func (p *plugin) initClient(peer btl.PeerID, cmd *wire.Command) error {
 
 func (p *plugin) destroyClient(c *client, done func(error)) {
 	c.destroyed = done
-	p.deregisterAll(c)
+	p.deregisterAll(c, func(inUse error) { c.inUse = cmp.Or(c.inUse, inUse) })
 	p.finishDestroying(c)
 }
 
 func (p *plugin) finishDestroying(c *client) {
 	if c.destroyed != nil && c.regions == 0 {
 		delete(p.clients, c.id)
-		c.destroyed(nil)
+		c.destroyed(c.inUse)
 	}
 }
 

@@ -45,10 +45,10 @@ func (p *plugin) deregister(r *region, done func(error)) {
 	p.closing = append(p.closing, r)
 }
 
-func (p *plugin) deregisterAll(c *client) {
+func (p *plugin) deregisterAll(c *client, each func(inUse error)) {
 	for _, r := range p.regions.All() {
 		if r.client == c && r.closed == nil {
-			p.deregister(r, func(error) {})
+			p.deregister(r, each)
 		}
 	}
 }

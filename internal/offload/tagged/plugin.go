@@ -6,6 +6,7 @@
 package tagged
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -29,15 +30,17 @@ type mailbox struct {
 	// operations has the sends and receives under way, by the number of their command.
 	operations map[uint64]*operation
 	mappings   pool.Table[*mapping]
-	// closed, once set, is called when the last operation has ended.
-	closed func()
+	// closed, once set, is called when the last operation has ended. inUse is the first error of the unmappings that
+	// closing has caused.
+	closed func(inUse error)
+	inUse  error
 }
 
 type mapping struct {
 	worker.Memory
 	users int
 	// unmapped, once set, is called when the last user has gone.
-	unmapped func()
+	unmapped func(inUse error)
 }
 
 // Install adds the plugin to a worker.
@@ -84,7 +87,7 @@ func (p *plugin) mailbox(call worker.Call) (*mailbox, error) {
 
 // start starts a command. If it returns nil, the command is answered now or later.
 func (m *mailbox) start(call worker.Call, cmd *wire.TagCommand, n *wire.TagNotification) error {
-	done := func() { answer(call, n, nil) }
+	done := func(err error) { answer(call, n, err) }
 	switch cmd.Type {
 	case wire.TagSend, wire.TagReceive:
 		return m.startOperation(call, cmd, n)
@@ -104,11 +107,11 @@ func (m *mailbox) start(call worker.Call, cmd *wire.TagCommand, n *wire.TagNotif
 			op.cancel()
 		}
 	}
-	done()
+	done(nil)
 	return nil
 }
 
-func (m *mailbox) unmap(id uint64, done func()) error {
+func (m *mailbox) unmap(id uint64, done func(inUse error)) error {
 	mem, ok := m.mappings.Remove(id)
 	if !ok {
 		return wire.ErrUnknownRegion
@@ -120,19 +123,18 @@ func (m *mailbox) unmap(id uint64, done func()) error {
 
 func (mem *mapping) closeIfDue() {
 	if mem.unmapped != nil && mem.users == 0 {
-		_ = mem.Close() // the protocol of tagged messages has no status for memory in use
-		mem.unmapped()
+		mem.unmapped(mem.Close())
 	}
 }
 
 // close keeps the mailbox's context, revoked, so that late senders are refused rather than left waiting.
-func (m *mailbox) close(done func()) {
+func (m *mailbox) close(done func(inUse error)) {
 	m.p.Messages.Context(wire.MailboxContext(m.id)).Revoke(0, btl.ErrClosed)
 	for _, op := range m.operations {
 		op.cancel()
 	}
 	for id := range m.mappings.All() {
-		_ = m.unmap(id, func() {}) // the id is known
+		_ = m.unmap(id, func(inUse error) { m.inUse = cmp.Or(m.inUse, inUse) }) // the id is known
 	}
 	m.closed = done
 	m.closeIfDue()
@@ -141,14 +143,14 @@ func (m *mailbox) close(done func()) {
 func (m *mailbox) closeIfDue() {
 	if m.closed != nil && len(m.operations) == 0 {
 		delete(m.p.mailboxes, m.id)
-		m.closed()
+		m.closed(m.inUse)
 	}
 }
 
 func (p *plugin) PeerFailed(peer btl.PeerID, _ error) {
 	for _, m := range p.mailboxes {
 		if m.closed == nil && (peer == bml.Everyone || m.peer == peer) {
-			m.close(func() {})
+			m.close(p.Process.DeferInUse)
 		}
 	}
 }

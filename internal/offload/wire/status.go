@@ -2,6 +2,7 @@ package wire
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/pml"
@@ -31,22 +32,29 @@ var statuses = [...]error{
 	btl.ErrKeyRevoked, btl.ErrKeyDamaged, btl.ErrKeyEndpoint, btl.ErrMemoryKind,
 	ErrUnknownOperation, ErrUnknownClient, ErrNotAdmitted, ErrUnknownQueue, ErrUnknownRegion,
 	ErrClientExists, ErrFull, ErrBusy, ErrTailMoved, ErrCancelled, pml.ErrTruncated, btl.ErrClosed,
-	btl.ErrMemoryInUse,
 }
+
+// memoryInUse is added to a status, because btl.ErrMemoryInUse comes beside any other error, or alone.
+const memoryInUse Status = 1 << 31
 
 // StatusOf returns the number of the first known error that err is.
 func StatusOf(err error) Status {
-	for i, known := range statuses {
-		if errors.Is(err, known) {
-			return Status(i)
-		}
+	i := slices.IndexFunc(statuses[:], func(known error) bool { return errors.Is(err, known) })
+	switch {
+	case errors.Is(err, btl.ErrMemoryInUse):
+		return Status(max(i, 0)) | memoryInUse
+	case i < 0:
+		return StatusOf(errOther)
 	}
-	return StatusOf(errOther)
+	return Status(i)
 }
 
 // Err returns the error that s stands for.
 func (s Status) Err() error {
-	if int(s) >= len(statuses) {
+	switch {
+	case s&memoryInUse != 0:
+		return errors.Join((s &^ memoryInUse).Err(), btl.ErrMemoryInUse)
+	case int(s) >= len(statuses):
 		return errOther
 	}
 	return statuses[s]

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -152,6 +153,14 @@ func TestStatusesKeepTheirNumbers(t *testing.T) {
 	}
 	assert.Equal(t, Status(3), StatusOf(fmt.Errorf("%w: with details", btl.ErrRange)))
 	assert.Error(t, Status(1000).Err())
+}
+
+func TestAStatusKeepsMemoryInUseBesideItsError(t *testing.T) {
+	both := StatusOf(errors.Join(btl.ErrPeerFailed, btl.ErrMemoryInUse))
+	assert.Equal(t, Status(0x8000_0005), both)
+	assert.ErrorIs(t, both.Err(), btl.ErrPeerFailed)
+	assert.ErrorIs(t, both.Err(), btl.ErrMemoryInUse)
+	assert.EqualError(t, StatusOf(btl.ErrMemoryInUse).Err(), btl.ErrMemoryInUse.Error())
 }
 
 // fuzz checks that whatever decodes keeps its meaning when it is encoded again.

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -89,7 +88,12 @@ func (t *Transfer) take() (p piece, ok bool) {
 	return p, true
 }
 
-func (t *Transfer) fail(err error) { t.err = cmp.Or(t.err, err) }
+// fail keeps the first error, unless a later one says that the memory is still in use.
+func (t *Transfer) fail(err error) {
+	if t.err == nil || errors.Is(err, btl.ErrMemoryInUse) {
+		t.err = err
+	}
+}
 
 // then returns the completion that ends a piece and has its lane go on.
 func (t *Transfer) then(p piece, step func()) progress.CompletionFunc {

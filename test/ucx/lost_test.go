@@ -1,0 +1,181 @@
+//go:build ucx && cgo && linux
+
+package ucx_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"runtime"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/dpu"
+	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/mpitest"
+	"github.com/gorun-hpc/mpi/osc"
+)
+
+// A transfer goes from rank 1's slice to rank 0's. Only rank 1 calls send, and only rank 0 release.
+type transfer struct {
+	send, release func() error
+}
+
+// A setup prepares a transfer on both ranks.
+type setup func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error)
+
+// lostSender has rank 1 put the pieces of a transfer straight into rank 0's slice, and live on after rank 0 has given
+// it up.
+func lostSender(t *testing.T, prepare setup) {
+	eachTLS(t, func(t *testing.T) {
+		ready, begun, released := make(chan *rank.Rank, 1), make(chan struct{}), make(chan struct{})
+		mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
+			owner := (*rank.Comm)(world).Owner()
+			buf := bytes.Repeat([]byte{byte(world.Rank())}, sliceSize)
+			transfer, err := prepare(ctx, world, buf)
+			if err != nil {
+				return err
+			}
+			if world.Rank() == 1 {
+				ready <- owner
+				<-begun
+				assert.Error(t, transfer.send())
+				<-released
+				return nil
+			}
+			defer close(released)
+			sender := <-ready
+			owner.Engine.Lock()
+			for close(begun); peek(buf) == 0 && ctx.Err() == nil; runtime.Gosched() {
+				owner.Engine.Poll()
+			}
+			// Both give up at once, or mpitest would end the job over a broken link.
+			sender.Engine.Lock()
+			owner.Process.Fail(1, errors.New("its link is silent"))
+			sender.Process.Fail(0, errors.New("its link is silent"))
+			sender.Engine.Unlock()
+			owner.Engine.Unlock()
+			assert.ErrorIs(t, transfer.release(), mpi.ErrMemoryInUse)
+			return nil
+		}, mpitest.Transports("self", "ucx"), mpitest.DPU("off"), mpitest.Setting(settings.Rendezvous, "put"))
+	})
+}
+
+//go:norace
+func peek(b []byte) byte { return b[0] }
+
+func TestClosingSaysThatALostRankMayStillAppendToAWindow(t *testing.T) {
+	for name, release := range map[string]func(context.Context, *mpi.Comm, *osc.Window[byte]) error{
+		"window": func(ctx context.Context, _ *mpi.Comm, w *osc.Window[byte]) error { return w.Close(ctx) },
+		"world":  func(_ context.Context, world *mpi.Comm, _ *osc.Window[byte]) error { return world.Close(cancelled()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			lostSender(t, func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
+				w, err := osc.Create(ctx, world, buf)
+				return transfer{
+					send:    func() error { return errors.Join(w.Append(ctx, buf, 0), w.Close(ctx)) },
+					release: func() error { return release(ctx, world, w) },
+				}, err
+			})
+		})
+	}
+}
+
+// A log is rank 0's client, and the region that rank 1 appends to.
+type log struct {
+	worker *dpu.Worker
+	client *dpu.Client
+	data   dpu.Region
+}
+
+// open makes the log on rank 0, and returns its client's id and its tail on both ranks.
+func (l *log) open(ctx context.Context, world *mpi.Comm, buf []byte) (uint64, dpu.Tail, error) {
+	var err error
+	l.worker, err = world.Worker(ctx)
+	if err != nil {
+		return 0, dpu.Tail{}, err
+	}
+	l.client, err = l.worker.NewClient(ctx)
+	if err != nil {
+		return 0, dpu.Tail{}, err
+	}
+	word := make([]uint64, 1)
+	_, queueErr := l.client.CreateQueue(ctx, l.worker.RankAddress(1))
+	pointer, pointerErr := dpu.Register(ctx, l.client, word)
+	l.data, err = dpu.Register(ctx, l.client, buf)
+	atomic.StoreUint64(&word[0], l.data.Address)
+	shared := []uint64{l.client.ID(), pointer.Address, pointer.Key, l.data.Key}
+	err = errors.Join(queueErr, pointerErr, err, mpi.Bcast(ctx, world, shared, 0))
+	return shared[0], dpu.Tail{Address: shared[1], PointerKey: shared[2], DataKey: shared[3]}, err
+}
+
+func TestClosingSaysThatALostRankMayStillAppendToARegion(t *testing.T) {
+	for name, release := range map[string]func(context.Context, *log) error{
+		"region":    func(ctx context.Context, l *log) error { return l.client.Deregister(ctx, l.data) },
+		"client":    func(ctx context.Context, l *log) error { return l.client.Close(ctx) },
+		"worker":    func(ctx context.Context, l *log) error { return l.worker.Close(ctx) },
+		"cancelled": func(_ context.Context, l *log) error { return l.client.Close(cancelled()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			lostSender(t, func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
+				l := new(log)
+				id, tail, err := l.open(ctx, world, buf)
+				if err != nil {
+					return transfer{}, err
+				}
+				conn, err := l.worker.Connect(0, id)
+				return transfer{
+					send:    func() error { return errors.Join(conn.Append(ctx, buf, tail, 0), conn.Flush(ctx)) },
+					release: func() error { return release(ctx, l) },
+				}, err
+			})
+		})
+	}
+}
+
+// A receipt is a tagged receive into mapped memory.
+type receipt struct {
+	world   *mpi.Comm
+	worker  *dpu.Worker
+	buf     []byte
+	request dpu.Request
+}
+
+func wait(ctx context.Context, r dpu.Request) error {
+	_, err := r.Wait(ctx)
+	return err
+}
+
+func TestALostRankMayStillWriteToAMappedBuffer(t *testing.T) {
+	for name, release := range map[string]func(context.Context, receipt) error{
+		"wait": func(ctx context.Context, r receipt) error {
+			defer r.worker.Close(ctx) // or closing the world would report the memory
+			return wait(ctx, r.request)
+		},
+		"unmap":  func(ctx context.Context, r receipt) error { return dpu.Unmap(ctx, r.worker, r.buf) },
+		"worker": func(ctx context.Context, r receipt) error { return r.worker.Close(ctx) },
+		"world":  func(_ context.Context, r receipt) error { return r.world.Close(cancelled()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			lostSender(t, func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
+				w, err := world.Worker(ctx)
+				if err != nil {
+					return transfer{}, err
+				}
+				r := receipt{world: world, worker: w, buf: buf}
+				err = dpu.Map(ctx, w, buf)
+				if world.Rank() == 0 {
+					r.request = dpu.Irecv(w, buf, 0, 0, 0)
+				}
+				return transfer{
+					send:    func() error { return wait(ctx, dpu.Isend(w, buf, 0, 0, 0)) },
+					release: func() error { return release(ctx, r) },
+				}, err
+			})
+		})
+	}
+}
