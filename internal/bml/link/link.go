@@ -21,11 +21,16 @@ type Link struct {
 
 	backlog backlog
 	// building points at the tag of the message that Begin has put in the backlog, until End fills it in.
-	building  *byte
+	building *byte
+	// queued and dequeued count the messages that have entered and left the backlog.
+	queued, dequeued uint64
+
 	transfers [classes]pool.Queue[Transfer]
-	// oneSidedDue says that messages have taken all the room since a one-sided transfer last had some.
-	oneSidedDue bool
-	listed      bool
+	// transfersDue says that messages have taken all the room since a transfer last had some. lastServed is the class
+	// that then goes second.
+	transfersDue bool
+	lastServed   Class
+	listed       bool
 }
 
 // MaxMessage returns the size of the largest message.
@@ -75,6 +80,7 @@ func (l *Link) endQueued(tag btl.Tag) {
 		l.backlog.clear()
 		return
 	}
+	l.queued++
 	l.set.list(l)
 }
 
@@ -87,19 +93,18 @@ func (l *Link) Send(tag btl.Tag, msg []byte) {
 // pump gives the transport what it has room for, and returns the number of messages and pieces moved.
 func (l *Link) pump() int {
 	pieces := 0
-	// Without a turn of their own, puts would wait for as long as a flood of messages lasts.
-	if l.oneSidedDue {
-		pieces = l.pumpTransfers(OneSided)
-		l.oneSidedDue = pieces == 0
+	// Without a turn of their own, transfers would wait for as long as a flood of messages lasts.
+	if l.transfersDue {
+		pieces = l.pumpTransfers()
+		l.transfersDue = pieces == 0
 	}
 	messages := l.pumpMessages()
 	if !l.Idle() {
-		l.oneSidedDue = l.oneSidedDue || messages > 0
+		l.transfersDue = l.transfersDue || messages > 0
 		return messages + pieces
 	}
-	l.oneSidedDue = false
-	pieces += l.pumpTransfers(OneSided)
-	return messages + pieces + l.pumpTransfers(Rendezvous)
+	l.transfersDue = false
+	return messages + pieces + l.pumpTransfers()
 }
 
 // waiting reports whether anything is left for pump.
@@ -119,6 +124,7 @@ func (l *Link) pumpMessages() int {
 		copy(b, msg)
 		l.ep.Commit(tag)
 		l.backlog.pop(len(msg))
+		l.dequeued++
 	}
 	return moved
 }

@@ -57,10 +57,28 @@ func TestMessagesAndPutsTakeTurns(t *testing.T) {
 	}))
 }
 
-func TestRendezvousDataNeverOvertakesAMessage(t *testing.T) {
+func TestRendezvousDataNeverOvertakesAnEarlierMessage(t *testing.T) {
 	assert.Equal(t, []btl.Tag{message, message, send}, trickle(3, func(l *Link) {
 		l.Send(message, nil)
 		l.Send(message, nil)
 		l.Stream(Transfer{Tag: send})
+	}))
+}
+
+func TestAFloodOfPutsDoesNotHoldUpALargeSend(t *testing.T) {
+	assert.Equal(t, []btl.Tag{put, send, put, send}, trickle(4, func(l *Link) {
+		l.Stream(Transfer{Tag: send, Data: make([]byte, 8*btl.MinMessage)})
+		for range 8 {
+			l.Stream(Transfer{Class: OneSided, Tag: put})
+		}
+	}))
+}
+
+func TestAFloodOfLaterMessagesDoesNotHoldUpALargeSend(t *testing.T) {
+	assert.Equal(t, []btl.Tag{message, send, message, send}, trickle(4, func(l *Link) {
+		l.Stream(Transfer{Tag: send, Data: make([]byte, 8*btl.MinMessage)})
+		for range 8 {
+			l.Send(message, nil)
+		}
 	}))
 }

@@ -15,13 +15,17 @@ type Transfer struct {
 	Followed bool
 	// Done, which may be nil, completes when the transport has taken the last piece.
 	Done btl.Completion
+
+	// after is how many messages have to have left the backlog first.
+	after uint64
 }
 
-// A Class is a queue of transfers. There are two, so that a put does not wait for the end of a large send.
+// A Class is a queue of transfers. There are two, which take turns, so that neither puts nor large sends wait for
+// the end of the others.
 type Class uint8
 
 const (
-	// Rendezvous is the data of tagged messages. It never overtakes a message.
+	// Rendezvous is the data of tagged messages. It never overtakes an earlier message.
 	Rendezvous Class = iota
 	// OneSided is amrdma's puts, flushes and gets, which promise no order with messages.
 	OneSided
@@ -54,6 +58,9 @@ func (l *Link) Stream(t Transfer) {
 			return
 		}
 	}
+	if t.Class == Rendezvous {
+		t.after = l.queued
+	}
 	q.Push(t)
 	l.set.list(l)
 }
@@ -74,10 +81,23 @@ func (l *Link) Truncate(cut func(done btl.Completion) bool) {
 	}
 }
 
-// pumpTransfers continues the waiting transfers of a class and returns the number of pieces sent.
-func (l *Link) pumpTransfers(class Class) int {
+// pumpTransfers gives each class a turn, and returns the number of pieces sent.
+func (l *Link) pumpTransfers() int {
+	total := 0
+	for _, class := range [classes]Class{(l.lastServed + 1) % classes, l.lastServed} {
+		pieces := l.pumpClass(class)
+		if pieces > 0 {
+			l.lastServed = class
+		}
+		total += pieces
+	}
+	return total
+}
+
+// pumpClass continues the waiting transfers of a class and returns the number of pieces sent.
+func (l *Link) pumpClass(class Class) int {
 	q, total := &l.transfers[class], 0
-	for n := q.Len(); n > 0 && q.Len() > 0 && (class == OneSided || l.Idle()); n-- {
+	for n := q.Len(); n > 0 && q.Len() > 0 && q.Front().after <= l.dequeued; n-- {
 		pieces, finished := l.advance(q.Front())
 		total += pieces
 		if !finished {
