@@ -26,11 +26,9 @@ type Link struct {
 	queued, dequeued uint64
 
 	transfers [classes]pool.Queue[Transfer]
-	// transfersDue says that messages have taken all the room since a transfer last had some. lastServed is the class
-	// that then goes second.
-	transfersDue bool
-	lastServed   Class
-	listed       bool
+	// turn is the lane that gets the next room.
+	turn   lane
+	listed bool
 }
 
 // MaxMessage returns the size of the largest message.
@@ -90,21 +88,40 @@ func (l *Link) Send(tag btl.Tag, msg []byte) {
 	l.End(tag)
 }
 
+// A lane is one of a link's queues.
+type lane uint8
+
+const (
+	messageLane lane = iota
+	oneSidedLane
+	rendezvousLane
+	lanes
+)
+
 // pump gives the transport what it has room for, and returns the number of messages and pieces moved.
+// The lanes take turns. One that finds no room keeps its turn, or smaller items would take all room as it appears.
 func (l *Link) pump() int {
-	pieces := 0
-	// Without a turn of their own, transfers would wait for as long as a flood of messages lasts.
-	if l.transfersDue {
-		pieces = l.pumpTransfers()
-		l.transfersDue = pieces == 0
+	total := 0
+	for range lanes {
+		moved, refused := l.pumpLane(l.turn)
+		if moved == 0 && refused {
+			break
+		}
+		total += moved
+		l.turn = (l.turn + 1) % lanes
 	}
-	messages := l.pumpMessages()
-	if !l.Idle() {
-		l.transfersDue = l.transfersDue || messages > 0
-		return messages + pieces
+	return total
+}
+
+func (l *Link) pumpLane(which lane) (moved int, refused bool) {
+	switch which {
+	case oneSidedLane:
+		return l.pumpTransfers(OneSided)
+	case rendezvousLane:
+		return l.pumpTransfers(Rendezvous)
 	}
-	l.transfersDue = false
-	return messages + pieces + l.pumpTransfers()
+	moved = l.pumpMessages()
+	return moved, !l.Idle()
 }
 
 // waiting reports whether anything is left for pump.

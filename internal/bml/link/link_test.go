@@ -82,3 +82,50 @@ func TestAFloodOfLaterMessagesDoesNotHoldUpALargeSend(t *testing.T) {
 		}
 	}))
 }
+
+// A byteEndpoint has room for a number of bytes.
+type byteEndpoint struct{ room int }
+
+func (e *byteEndpoint) Reserve(n int) []byte {
+	if n > e.room {
+		return nil
+	}
+	e.room -= n
+	return make([]byte, n)
+}
+
+func (*byteEndpoint) Commit(btl.Tag) {}
+
+type completion struct{ done bool }
+
+func (c *completion) Complete(error) { c.done = true }
+
+func TestSmallItemsLeaveRoomForALargePiece(t *testing.T) {
+	const piece, pieces = 32 << 10, 4
+	small := make([]byte, 1<<10)
+	for name, sendSmall := range map[string]func(*Link) (taken bool){
+		"messages": func(l *Link) bool {
+			l.Send(message, small)
+			return l.Idle()
+		},
+		"puts": func(l *Link) bool {
+			put := new(completion)
+			l.Stream(Transfer{Class: OneSided, Data: small, Done: put})
+			return put.done
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ep, s, large := new(byteEndpoint), NewSet(func() {}), new(completion)
+			l := s.To(0, ep, btl.PieceHeader+piece)
+			l.Stream(Transfer{Data: make([]byte, pieces*piece), Done: large})
+			for range 8 * pieces {
+				ep.room += piece / 2
+				s.Pump()
+				for taken := true; taken; {
+					taken = sendSmall(l)
+				}
+			}
+			assert.True(t, large.done)
+		})
+	}
+}

@@ -81,31 +81,19 @@ func (l *Link) Truncate(cut func(done btl.Completion) bool) {
 	}
 }
 
-// pumpTransfers gives each class a turn, and returns the number of pieces sent.
-func (l *Link) pumpTransfers() int {
-	total := 0
-	for _, class := range [classes]Class{(l.lastServed + 1) % classes, l.lastServed} {
-		pieces := l.pumpClass(class)
-		if pieces > 0 {
-			l.lastServed = class
-		}
-		total += pieces
-	}
-	return total
-}
-
-// pumpClass continues the waiting transfers of a class and returns the number of pieces sent.
-func (l *Link) pumpClass(class Class) int {
-	q, total := &l.transfers[class], 0
+// pumpTransfers continues the waiting transfers of a class. It returns the number of pieces sent, and whether it had to
+// stop in the middle of a transfer.
+func (l *Link) pumpTransfers(class Class) (total int, stopped bool) {
+	q := &l.transfers[class]
 	for n := q.Len(); n > 0 && q.Len() > 0 && q.Front().after <= l.dequeued; n-- {
 		pieces, finished := l.advance(q.Front())
 		total += pieces
 		if !finished {
-			break
+			return total, true
 		}
 		q.Pop().complete(nil)
 	}
-	return total
+	return total, false
 }
 
 // advance sends pieces of t until it is finished, the transport is full or the turn is over.
