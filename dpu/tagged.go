@@ -15,6 +15,7 @@ func Map[T any](ctx context.Context, w *Worker, buf []T) error {
 }
 
 // Unmap undoes Map of the same slice. It waits for the messages that use it.
+// If ctx ends first, buf is in use until those are done.
 func Unmap[T any](ctx context.Context, w *Worker, buf []T) error {
 	return wrap.Op("Unmap", withBytes(w, buf, func(d *client.Domain, b []byte) error { return d.Unmap(ctx, b) }))
 }

@@ -78,7 +78,7 @@ func Allocate[T any](w *Worker, n int) ([]T, error) {
 
 // Close closes w's clients, fails its unmatched messages with mpi.ErrClosed, and
 // waits until the worker has let go of all memory. It is not collective.
-// Even if ctx ends, registered memory is not touched afterwards, unless the error is mpi.ErrMemoryInUse.
+// Even if ctx ends, registered and mapped memory is not touched afterwards, unless the error is mpi.ErrMemoryInUse.
 func (w *Worker) Close(ctx context.Context) error {
 	return wrap.Op("Close", w.locked(func(d *client.Domain) error { return d.Close(ctx) }))
 }

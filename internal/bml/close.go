@@ -1,6 +1,7 @@
 package bml
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -17,7 +18,7 @@ func (proc *Process) Close() error {
 	for _, r := range proc.regions.All() {
 		r.Revoke(func(err error) {
 			if r.Memory.File == nil { // a segment is the library's own
-				proc.DeferInUse(err)
+				proc.inUse = cmp.Or(proc.inUse, err)
 			}
 		})
 	}
@@ -27,12 +28,8 @@ func (proc *Process) Close() error {
 	return errors.Join(err, proc.inUse)
 }
 
-// DeferInUse takes an error for which no caller waits. If that is btl.ErrMemoryInUse, Close reports it.
-func (proc *Process) DeferInUse(err error) {
-	if errors.Is(err, btl.ErrMemoryInUse) {
-		proc.inUse = btl.ErrMemoryInUse
-	}
-}
+// ReportInUse makes Close fail with btl.ErrMemoryInUse, for memory that is no longer registered.
+func (proc *Process) ReportInUse() { proc.inUse = btl.ErrMemoryInUse }
 
 func (proc *Process) closeTransports() error {
 	var err error

@@ -20,7 +20,8 @@ import (
 	"github.com/gorun-hpc/mpi/osc"
 )
 
-// A transfer goes from rank 1's slice to rank 0's. Only rank 1 calls send, and only rank 0 release.
+// A transfer goes from rank 1's slice to rank 0's. Only rank 1 calls send, and only rank 0 release, if
+// there is one.
 type transfer struct {
 	send, release func() error
 }
@@ -28,9 +29,26 @@ type transfer struct {
 // A setup prepares a transfer on both ranks.
 type setup func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error)
 
-// lostSender has rank 1 put the pieces of a transfer straight into rank 0's slice, and live on after rank 0 has given
-// it up.
+var errSilent = errors.New("its link is silent")
+
+// lostSender has rank 1 live on after rank 0 has given it up in the middle of a transfer.
 func lostSender(t *testing.T, prepare setup) {
+	midTransfer(t, prepare, func(t *testing.T, world *mpi.Comm, owner, sender *rank.Rank, transfer transfer) {
+		// Both give up at once, or mpitest would end the job over a broken link.
+		owner.Process.Fail(1, errSilent)
+		sender.Process.Fail(0, errSilent)
+		sender.Engine.Unlock()
+		owner.Engine.Unlock()
+		if transfer.release != nil {
+			assert.ErrorIs(t, transfer.release(), mpi.ErrMemoryInUse)
+		}
+		assert.ErrorIs(t, world.Close(cancelled()), mpi.ErrMemoryInUse)
+	})
+}
+
+// midTransfer calls check on rank 0 while rank 1 is putting the pieces of a transfer straight into rank 0's slice.
+// Both ranks are locked, and check unlocks them.
+func midTransfer(t *testing.T, prepare setup, check func(t *testing.T, world *mpi.Comm, owner, sender *rank.Rank, transfer transfer)) {
 	eachTLS(t, func(t *testing.T) {
 		ready, begun, released := make(chan *rank.Rank, 1), make(chan struct{}), make(chan struct{})
 		mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
@@ -53,13 +71,8 @@ func lostSender(t *testing.T, prepare setup) {
 			for close(begun); peek(buf) == 0 && ctx.Err() == nil; runtime.Gosched() {
 				owner.Engine.Poll()
 			}
-			// Both give up at once, or mpitest would end the job over a broken link.
 			sender.Engine.Lock()
-			owner.Process.Fail(1, errors.New("its link is silent"))
-			sender.Process.Fail(0, errors.New("its link is silent"))
-			sender.Engine.Unlock()
-			owner.Engine.Unlock()
-			assert.ErrorIs(t, transfer.release(), mpi.ErrMemoryInUse)
+			check(t, world, owner, sender, transfer)
 			return nil
 		}, mpitest.Transports("self", "ucx"), mpitest.DPU("off"), mpitest.Setting(settings.Rendezvous, "put"))
 	})
@@ -69,20 +82,20 @@ func lostSender(t *testing.T, prepare setup) {
 func peek(b []byte) byte { return b[0] }
 
 func TestClosingSaysThatALostRankMayStillAppendToAWindow(t *testing.T) {
-	for name, release := range map[string]func(context.Context, *mpi.Comm, *osc.Window[byte]) error{
-		"window": func(ctx context.Context, _ *mpi.Comm, w *osc.Window[byte]) error { return w.Close(ctx) },
-		"world":  func(_ context.Context, world *mpi.Comm, _ *osc.Window[byte]) error { return world.Close(cancelled()) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			lostSender(t, func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
-				w, err := osc.Create(ctx, world, buf)
-				return transfer{
-					send:    func() error { return errors.Join(w.Append(ctx, buf, 0), w.Close(ctx)) },
-					release: func() error { return release(ctx, world, w) },
-				}, err
-			})
-		})
-	}
+	lostSender(t, func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
+		w, err := osc.Create(ctx, world, buf)
+		return transfer{
+			send:    func() error { return errors.Join(w.Append(ctx, buf, 0), w.Close(ctx)) },
+			release: func() error { return w.Close(ctx) },
+		}, err
+	})
+}
+
+func TestTheWorldSaysThatALostRankMayStillAppendToAnOpenWindow(t *testing.T) {
+	lostSender(t, func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
+		w, err := osc.Create(ctx, world, buf)
+		return transfer{send: func() error { return errors.Join(w.Append(ctx, buf, 0), w.Close(ctx)) }}, err
+	})
 }
 
 // A log is rank 0's client, and the region that rank 1 appends to.
@@ -139,7 +152,6 @@ func TestClosingSaysThatALostRankMayStillAppendToARegion(t *testing.T) {
 
 // A receipt is a tagged receive into mapped memory.
 type receipt struct {
-	world   *mpi.Comm
 	worker  *dpu.Worker
 	buf     []byte
 	request dpu.Request
@@ -152,30 +164,42 @@ func wait(ctx context.Context, r dpu.Request) error {
 
 func TestALostRankMayStillWriteToAMappedBuffer(t *testing.T) {
 	for name, release := range map[string]func(context.Context, receipt) error{
-		"wait": func(ctx context.Context, r receipt) error {
-			defer r.worker.Close(ctx) // or closing the world would report the memory
-			return wait(ctx, r.request)
+		"wait":      func(ctx context.Context, r receipt) error { return wait(ctx, r.request) },
+		"unmap":     func(ctx context.Context, r receipt) error { return dpu.Unmap(ctx, r.worker, r.buf) },
+		"worker":    func(ctx context.Context, r receipt) error { return r.worker.Close(ctx) },
+		"cancelled": func(_ context.Context, r receipt) error { return r.worker.Close(cancelled()) },
+		"worker after a cancelled unmap": func(ctx context.Context, r receipt) error {
+			_ = dpu.Unmap(cancelled(), r.worker, r.buf) // its answer comes too late
+			return r.worker.Close(ctx)
 		},
-		"unmap":  func(ctx context.Context, r receipt) error { return dpu.Unmap(ctx, r.worker, r.buf) },
-		"worker": func(ctx context.Context, r receipt) error { return r.worker.Close(ctx) },
-		"world":  func(_ context.Context, r receipt) error { return r.world.Close(cancelled()) },
 	} {
-		t.Run(name, func(t *testing.T) {
-			lostSender(t, func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
-				w, err := world.Worker(ctx)
-				if err != nil {
-					return transfer{}, err
-				}
-				r := receipt{world: world, worker: w, buf: buf}
-				err = dpu.Map(ctx, w, buf)
-				if world.Rank() == 0 {
-					r.request = dpu.Irecv(w, buf, 0, 0, 0)
-				}
-				return transfer{
-					send:    func() error { return wait(ctx, dpu.Isend(w, buf, 0, 0, 0)) },
-					release: func() error { return release(ctx, r) },
-				}, err
-			})
-		})
+		t.Run(name, func(t *testing.T) { lostSender(t, taggedMessage(release)) })
+	}
+}
+
+func TestTheWorldSaysThatAStoppedRankMayStillWriteToAMappedBuffer(t *testing.T) {
+	midTransfer(t, taggedMessage(nil), func(t *testing.T, world *mpi.Comm, owner, sender *rank.Rank, _ transfer) {
+		owner.Engine.Unlock()
+		assert.ErrorIs(t, world.Close(cancelled()), mpi.ErrMemoryInUse)
+		sender.Process.Fail(0, errSilent)
+		sender.Engine.Unlock()
+	})
+}
+
+func taggedMessage(release func(context.Context, receipt) error) setup {
+	return func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
+		w, err := world.Worker(ctx)
+		if err != nil {
+			return transfer{}, err
+		}
+		r := receipt{worker: w, buf: buf}
+		err = dpu.Map(ctx, w, buf)
+		if world.Rank() == 0 {
+			r.request = dpu.Irecv(w, buf, 0, 0, 0)
+		}
+		return transfer{
+			send:    func() error { return wait(ctx, dpu.Isend(w, buf, 0, 0, 0)) },
+			release: func() error { return release(ctx, r) },
+		}, err
 	}
 }

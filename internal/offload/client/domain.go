@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -25,7 +24,9 @@ type Domain struct {
 	mailbox   uint64
 	members   []member
 	// lost is the error of the first member, or member's worker, that has failed.
-	lost   error
+	lost error
+	// inUse is btl.ErrMemoryInUse once an unmapping has said so, for which nobody may have waited.
+	inUse  error
 	closed bool
 	forget func()
 
@@ -169,26 +170,25 @@ func (d *Domain) Close(ctx context.Context) error {
 		return btl.ErrClosed
 	}
 	d.closed = true
-	clients := new(progress.Counter)
+	released := new(progress.Counter)
 	var regions []*bml.Region
 	for c := range d.clients {
 		regions = c.appendRegions(regions)
-		c.destroy(clients)
+		c.destroy(released)
+	}
+	for _, m := range d.mappings {
+		regions = append(regions, m.region)
 	}
 	for s := range d.streams {
 		s.closePlain()
 	}
-	released := new(progress.Counter)
 	released.Add(1)
-	d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(_ wire.TagNotification, err error) { released.Complete(err) })
-	err := d.port.awaitRelease(ctx, clients, regions)
-	mailboxErr := d.port.await(ctx, released)
-	if err == nil || errors.Is(mailboxErr, btl.ErrMemoryInUse) {
-		err = mailboxErr
-	}
-	// Unless the worker has confirmed both, it may still be using the memory, which is then freed only when the rank
-	// closes.
-	if released.Done() && clients.Done() {
+	d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(_ wire.TagNotification, err error) {
+		released.Complete(cmp.Or(err, d.inUse))
+	})
+	err := d.port.awaitRelease(ctx, released, regions)
+	// Unless the worker has answered, it may still be using the memory, which is then freed only when the rank closes.
+	if released.Done() {
 		d.Discard()
 		d.forget()
 	}
@@ -198,7 +198,7 @@ func (d *Domain) Close(ctx context.Context) error {
 // Finish implements rank.Resource. It closes the mailbox, so that no send waits for a receive that cannot come.
 func (d *Domain) Finish() {
 	if !d.closed {
-		d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(_ wire.TagNotification, err error) { d.process.DeferInUse(err) })
+		d.command(&wire.TagCommand{Type: wire.MailboxClose}, func(wire.TagNotification, error) {})
 	}
 }
 

@@ -73,6 +73,9 @@ func (d *Domain) unmap(m *mapping, done func(error)) {
 	cmd := wire.TagCommand{Type: wire.MemoryUnmap, Mapping: m.id}
 	m.id = 0
 	d.command(&cmd, func(_ wire.TagNotification, err error) {
+		if errors.Is(err, btl.ErrMemoryInUse) {
+			d.inUse = btl.ErrMemoryInUse
+		}
 		d.drop(m)
 		done(err)
 	})

@@ -124,7 +124,7 @@ func (p *plugin) PeerFailed(peer btl.PeerID, err error) {
 	for _, c := range p.clients {
 		if c.lost == nil && (peer == bml.Everyone || c.peer == peer) {
 			c.lost, c.queues, c.admitted = err, nil, nil
-			p.deregisterAll(c, p.Process.DeferInUse)
+			p.deregisterAll(c, func(error) {})
 		}
 	}
 }

@@ -159,11 +159,23 @@ func (op *operation) finish(peer btl.PeerID, name string, size int, err error) {
 	if err == nil {
 		m.p.Executed.Counter(m.p.Process.Peer(peer).TransportName(), name, "").Add(1, size)
 	}
-	answer(op.call, op.n, err)
+	answer(op.call, op.n, op.forClient(err))
 	delete(m.operations, op.call.Request)
 	if op.mapping != nil {
 		op.mapping.users--
 		op.mapping.closeIfDue()
 	}
 	m.closeIfDue()
+}
+
+// forClient makes a failure say btl.ErrMemoryInUse only if it is the client's memory, not a buffer of the worker's,
+// that a lost peer may still access.
+func (op *operation) forClient(err error) error {
+	switch {
+	case err != nil && op.mapping != nil && op.mapping.InUse:
+		return errors.Join(err, btl.ErrMemoryInUse)
+	case errors.Is(err, btl.ErrMemoryInUse):
+		return btl.ErrPeerFailed
+	}
+	return err
 }

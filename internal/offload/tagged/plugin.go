@@ -150,7 +150,7 @@ func (m *mailbox) closeIfDue() {
 func (p *plugin) PeerFailed(peer btl.PeerID, _ error) {
 	for _, m := range p.mailboxes {
 		if m.closed == nil && (peer == bml.Everyone || m.peer == peer) {
-			m.close(p.Process.DeferInUse)
+			m.close(func(error) {})
 		}
 	}
 }

@@ -26,8 +26,10 @@ type Memory struct {
 	// Mapped is the region in this address space, or nil. Remote is nil if the region was mapped by its handle.
 	Mapped []byte
 	Remote *bml.Remote
-	// inUse says that a lost peer may still access Mapped.
-	inUse bool
+	// InUse says that a lost peer may still access Mapped.
+	InUse bool
+	// own says that the client is the process in which the worker runs.
+	own bool
 }
 
 // Import opens length bytes at base in a client's memory. It maps them by the handle if it can, and otherwise reaches
@@ -40,7 +42,7 @@ func (w *Worker) Import(owner btl.PeerID, base, length uint64, packedKey, handle
 	if key.Base != base || uint64(key.Size) != length {
 		return Memory{}, fmt.Errorf("%w: the key is for %d bytes at %#x", btl.ErrRange, key.Size, key.Base)
 	}
-	m := Memory{Base: key.Base, Size: key.Size}
+	m := Memory{Base: key.Base, Size: key.Size, own: owner == w.Process.Self}
 	if !w.Remote && key.Owner == owner && owner != w.Process.Self && w.Process.Peer(owner).Host == w.Process.Host {
 		m.Mapped, _ = shm.Import(handle, m.Size) // without a usable handle, the key serves
 	}
@@ -76,16 +78,25 @@ func (m *Memory) Offset(address uint64, n int) (int, error) {
 	return int(address - m.Base), btl.CheckRange(int(address-m.Base), n, m.Size)
 }
 
+// markInUse records that a lost peer may still access Mapped. If that is this process's own memory, its Close says so
+// too, because the application may never ask.
+func (m *Memory) markInUse(process *bml.Process) {
+	m.InUse = true
+	if m.own {
+		process.ReportInUse()
+	}
+}
+
 // Close lets go of the memory. No operation may be pending. It returns btl.ErrMemoryInUse if a lost peer may still
 // reach the client's memory. Addresses that such a peer knows stay mapped for good.
 func (m *Memory) Close() error {
 	switch {
-	case m.Remote != nil && m.inUse:
+	case m.Remote != nil && m.InUse:
 		m.Remote.Retire()
 		return btl.ErrMemoryInUse
 	case m.Remote != nil:
 		m.Remote.Close()
-	case m.inUse:
+	case m.InUse:
 		shm.Retire(m.Mapped)
 	default:
 		shm.Unmap(m.Mapped)

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -88,12 +89,7 @@ func (t *Transfer) take() (p piece, ok bool) {
 	return p, true
 }
 
-// fail keeps the first error, unless a later one says that the memory is still in use.
-func (t *Transfer) fail(err error) {
-	if t.err == nil || errors.Is(err, btl.ErrMemoryInUse) {
-		t.err = err
-	}
-}
+func (t *Transfer) fail(err error) { t.err = cmp.Or(t.err, err) }
 
 // then returns the completion that ends a piece and has its lane go on.
 func (t *Transfer) then(p piece, step func()) progress.CompletionFunc {
@@ -101,9 +97,10 @@ func (t *Transfer) then(p piece, step func()) progress.CompletionFunc {
 		t.fail(err)
 		// A lost peer may still access the piece, in which case its memory must be neither reused nor unmapped.
 		inUse := errors.Is(err, btl.ErrMemoryInUse)
-		if p.staged == nil {
-			t.inUse = t.inUse || inUse
-		} else if !inUse {
+		switch {
+		case inUse && p.staged == nil:
+			t.markInUse(t.w.Process)
+		case !inUse && p.staged != nil:
 			p.staged.Free()
 		}
 		step()
