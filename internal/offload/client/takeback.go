@@ -31,11 +31,18 @@ func (p *Port) TakeBack(cause error, regions []*bml.Region, released *progress.C
 		err = p.process.Engine.Await(ctx, released, others)
 	}
 	err = errors.Join(err, p.process.Engine.Await(context.Background(), revoked, others), revoked.TakeErr())
-	inUse := err != nil || errors.Is(released.TakeErr(), btl.ErrMemoryInUse)
-	if inUse && !errors.Is(cause, btl.ErrMemoryInUse) {
-		return errors.Join(cause, btl.ErrMemoryInUse)
+	if err != nil || errors.Is(released.TakeErr(), btl.ErrMemoryInUse) {
+		return WithMemoryInUse(cause)
 	}
 	return cause
+}
+
+// WithMemoryInUse joins btl.ErrMemoryInUse to cause, unless cause already says so.
+func WithMemoryInUse(cause error) error {
+	if errors.Is(cause, btl.ErrMemoryInUse) {
+		return cause
+	}
+	return errors.Join(cause, btl.ErrMemoryInUse)
 }
 
 // awaitRelease waits until the worker has let go of some regions, and takes them back if that fails.

@@ -9,6 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 	"github.com/gorun-hpc/mpi/pml"
 )
@@ -118,8 +119,8 @@ func (w *Window) release(ctx context.Context, cause error) error {
 	if cause != nil {
 		cause = w.takeBack(cause, released)
 	}
-	if w.lateAppends && w.fate.Load() == handedOut && !errors.Is(cause, btl.ErrMemoryInUse) {
-		return errors.Join(cause, btl.ErrMemoryInUse)
+	if w.lateAppends && w.fate.Load() == handedOut {
+		return client.WithMemoryInUse(cause)
 	}
 	return cause
 }
