@@ -81,20 +81,22 @@ func midTransfer(t *testing.T, prepare setup, check func(t *testing.T, world *mp
 //go:norace
 func peek(b []byte) byte { return b[0] }
 
+func windowAppend(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
+	w, err := osc.Create(ctx, world, buf)
+	return transfer{
+		send:    func() error { return errors.Join(w.Append(ctx, buf, 0), w.Close(ctx)) },
+		release: func() error { return w.Close(ctx) },
+	}, err
+}
+
 func TestClosingSaysThatALostRankMayStillAppendToAWindow(t *testing.T) {
-	lostSender(t, func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
-		w, err := osc.Create(ctx, world, buf)
-		return transfer{
-			send:    func() error { return errors.Join(w.Append(ctx, buf, 0), w.Close(ctx)) },
-			release: func() error { return w.Close(ctx) },
-		}, err
-	})
+	lostSender(t, windowAppend)
 }
 
 func TestTheWorldSaysThatALostRankMayStillAppendToAnOpenWindow(t *testing.T) {
 	lostSender(t, func(ctx context.Context, world *mpi.Comm, buf []byte) (transfer, error) {
-		w, err := osc.Create(ctx, world, buf)
-		return transfer{send: func() error { return errors.Join(w.Append(ctx, buf, 0), w.Close(ctx)) }}, err
+		appending, err := windowAppend(ctx, world, buf)
+		return transfer{send: appending.send}, err
 	})
 }
 

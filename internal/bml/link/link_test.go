@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 )
 
 // A meteredEndpoint takes as many messages as it has room for, and records their tags.
@@ -96,10 +97,6 @@ func (e *byteEndpoint) Reserve(n int) []byte {
 
 func (*byteEndpoint) Commit(btl.Tag) {}
 
-type completion struct{ done bool }
-
-func (c *completion) Complete(error) { c.done = true }
-
 func TestSmallItemsLeaveRoomForALargePiece(t *testing.T) {
 	const piece, pieces = 32 << 10, 4
 	small := make([]byte, 1<<10)
@@ -109,13 +106,15 @@ func TestSmallItemsLeaveRoomForALargePiece(t *testing.T) {
 			return l.Idle()
 		},
 		"puts": func(l *Link) bool {
-			put := new(completion)
+			put := new(progress.Counter)
+			put.Add(1)
 			l.Stream(Transfer{Class: OneSided, Data: small, Done: put})
-			return put.done
+			return put.Done()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ep, s, large := new(byteEndpoint), NewSet(func() {}), new(completion)
+			ep, s, large := new(byteEndpoint), NewSet(func() {}), new(progress.Counter)
+			large.Add(1)
 			l := s.To(0, ep, btl.PieceHeader+piece)
 			l.Stream(Transfer{Data: make([]byte, pieces*piece), Done: large})
 			for range 8 * pieces {
@@ -125,7 +124,7 @@ func TestSmallItemsLeaveRoomForALargePiece(t *testing.T) {
 					taken = sendSmall(l)
 				}
 			}
-			assert.True(t, large.done)
+			assert.True(t, large.Done())
 		})
 	}
 }
