@@ -21,8 +21,9 @@ const prefixVar = "GOBENCH_MPI"
 
 const compareUsage = `Usage: gobench compare [flags]
 
-Builds the library's benchmarks and their C twin, runs them in turns, and prints
-Markdown tables. It needs Go, and for the twin another MPI and a C compiler.
+Builds the library's benchmarks and their C twin, runs them in interleaved pairs,
+and prints Markdown tables. It needs Go, and for the twin another MPI and a C
+compiler.
 
 Groups: %s
 
@@ -38,16 +39,18 @@ func compareMain(args []string) int {
 		})
 	}
 	list(&o.Cases, "cases", "`list` of rows and groups, or all (default "+strings.Join(compare.DefaultGroups, ",")+")")
-	list(&o.Settings, "settings", "`list` out of shm, tcp and ucx (default all)")
+	list(&o.Settings, "settings", "`list` out of shm, tcp, ucx and mixed (default all)")
 	list(&o.Peers, "peers", "`list` of peers such as ompi4, ompi and mpich, or none (default all that are found)")
 	flags.Func("mpi", "`prefixes` of MPIs besides the one on PATH, separated by colons (default $"+prefixVar+")", func(text string) error {
 		o.Prefixes = filepath.SplitList(text)
 		return nil
 	})
-	flags.IntVar(&o.Rounds, "rounds", 5, "number of rounds")
-	flags.DurationVar(&o.Time, "time", defaultTime, "how long to measure each case")
+	flags.IntVar(&o.Rounds, "rounds", 8, "how many times the contestants are launched and measured in pairs")
+	flags.DurationVar(&o.Time, "time", 50*time.Millisecond, "how long one contestant's turn is measured")
 	flags.DurationVar(&o.Timeout, "timeout", 10*time.Second, "how long a case may overrun before it counts as hung")
-	flags.BoolVar(&o.AllWays, "all-ways", false, "keep running the slower ways of each peer after the first two rounds")
+	flags.BoolVar(&o.AllWays, "all-ways", false, "give every way of every peer a row, instead of choosing the best")
+	flags.BoolVar(&o.ByDistance, "by-distance", false, "report every row, and not only bandwidth, for near and for far cores")
+	flags.BoolVar(&o.SlowSyscalls, "slow-syscalls", false, "make every system call of every contestant slower (Linux only)")
 	flags.StringVar(&o.Plots, "plots", "plots", "`directory` for the plots of size sweeps")
 	flags.BoolVar(&o.Verbose, "v", false, "print every command and its output on standard error")
 	if status, ok := parse(flags, args, fmt.Sprintf(compareUsage, strings.Join(compare.Groups(), ", "))); !ok {

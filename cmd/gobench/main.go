@@ -20,8 +20,6 @@ import (
 const (
 	statusFailed = 1
 	statusUsage  = 2
-
-	defaultTime = 200 * time.Millisecond
 )
 
 const runUsage = `Usage: gorun -n 2 gobench [flags] CASE[:NUMBER]...
@@ -72,8 +70,9 @@ func fail(status int, err error) int {
 func runMain(args []string) int {
 	var o cases.Options
 	flags := flag.NewFlagSet("gobench", flag.ContinueOnError)
-	flags.DurationVar(&o.Time, "time", defaultTime, "how long to measure each case")
+	flags.DurationVar(&o.Time, "time", 200*time.Millisecond, "how long to measure each case")
 	flags.IntVar(&o.WorkerPID, "worker-pid", 0, "count the CPU time of this godpu `process`, on rank 1's machine")
+	turns := flags.String("turns", "", "then run the cases that compare writes to the named pipes in this `directory`")
 	if status, ok := parse(flags, args, fmt.Sprintf(runUsage, strings.Join(cases.Names(), ", "))); !ok {
 		return status
 	}
@@ -84,7 +83,17 @@ func runMain(args []string) int {
 	if err != nil {
 		return fail(statusUsage, err)
 	}
-	mpi.Run(func(ctx context.Context, world *mpi.Comm) error { return runCases(ctx, world, chosen, o) })
+	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
+		for _, c := range chosen {
+			if err := runCase(ctx, world, c, o); err != nil {
+				return err
+			}
+		}
+		if *turns == "" {
+			return nil
+		}
+		return takeTurns(ctx, world, *turns, o)
+	})
 	return 0
 }
 
@@ -102,15 +111,10 @@ func parseCases(names []string) (chosen []cases.Case, err error) {
 	return chosen, nil
 }
 
-func runCases(ctx context.Context, world *mpi.Comm, chosen []cases.Case, o cases.Options) error {
-	for _, c := range chosen {
-		result, err := c.Run(ctx, world, o)
-		if err == nil && world.Rank() == 0 {
-			_, err = fmt.Println(result)
-		}
-		if err != nil {
-			return err
-		}
+func runCase(ctx context.Context, world *mpi.Comm, c cases.Case, o cases.Options) error {
+	result, err := c.Run(ctx, world, o)
+	if err == nil && world.Rank() == 0 {
+		_, err = fmt.Println(result)
 	}
-	return nil
+	return err
 }

@@ -1,7 +1,9 @@
-// Usage: twin SECONDS PATIENCE CASE[:NUMBER]...
+// Usage: twin [-m] [-t DIRECTORY] SECONDS PATIENCE CASE[:NUMBER]...
 // Each case is measured for SECONDS. A rank dies if a case takes more than PATIENCE seconds.
+// With -t, further cases come from the named pipes in DIRECTORY. -m says that they need MPI_THREAD_MULTIPLE.
 #include "twin.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +11,7 @@
 #include <unistd.h>
 
 int rank, ranks;
+MPI_Comm measured;
 double duration;
 uint64_t seed;
 
@@ -51,14 +54,14 @@ static double read_clock(clockid_t clock) {
 static void batch(const struct workload *w, long steps, struct tally *t) {
 	seed++;
 	if (w->prepare) w->prepare();
-	MPI_Barrier(MPI_COMM_WORLD);
+	MPI_Barrier(measured);
 	double cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID);
 	if (rank == ORIGIN && w->lead > 0) pause_for(w->lead);
 	double start = read_clock(CLOCK_MONOTONIC);
 	w->run(steps);
 	t->seconds += read_clock(CLOCK_MONOTONIC) - start;
 	// A target serves one-sided operations from inside this barrier.
-	MPI_Barrier(MPI_COMM_WORLD);
+	MPI_Barrier(measured);
 	t->cpu += read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu;
 	t->steps += steps;
 	w->check(steps);
@@ -75,7 +78,7 @@ static struct tally phase(const struct workload *w, double seconds, struct tally
 			if (w->limit && steps > w->limit) steps = w->limit;
 			if (steps < 1) steps = 1;
 		}
-		MPI_Bcast(&steps, 1, MPI_LONG, ORIGIN, MPI_COMM_WORLD);
+		MPI_Bcast(&steps, 1, MPI_LONG, ORIGIN, measured);
 		if (steps == 0) return t;
 		*last = (struct tally){0};
 		batch(w, steps, last);
@@ -94,7 +97,7 @@ static void measure(const char *spec, struct workload w) {
 	if (w.close) w.close();
 	// This also keeps the line back until every rank's last check has passed.
 	double mine = rank == TARGET ? t.cpu : 0, cpu;
-	MPI_Allreduce(&mine, &cpu, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+	MPI_Allreduce(&mine, &cpu, 1, MPI_DOUBLE, MPI_SUM, measured);
 	if (rank == ORIGIN) printf("case=%s ops=%ld seconds=%g target_cpu=%g\n", spec, t.steps * w.ops, t.seconds, cpu);
 }
 
@@ -109,6 +112,25 @@ static void memory(void) {
 	if (rank == ORIGIN) printf("case=memory resident=%ld\n", most * sysconf(_SC_PAGESIZE));
 }
 
+// mixed measures pingpong once both ranks have exchanged a message with the bystander, which then has nothing to do.
+static void mixed(void) {
+	require(ranks == 3, "the case needs three ranks");
+	MPI_Comm_split(MPI_COMM_WORLD, rank == BYSTANDER, 0, &measured);
+	if (rank == BYSTANDER) {
+		// It ends on a receive, since a send might need further calls to go out.
+		for (int peer = ORIGIN; peer <= TARGET; peer++) {
+			MPI_Send(NULL, 0, MPI_BYTE, peer, 0, MPI_COMM_WORLD);
+			MPI_Recv(NULL, 0, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		}
+	} else {
+		MPI_Recv(NULL, 0, MPI_BYTE, BYSTANDER, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		MPI_Send(NULL, 0, MPI_BYTE, BYSTANDER, 0, MPI_COMM_WORLD);
+		measure("mixed", pingpong(8));
+	}
+	MPI_Comm_free(&measured);
+	measured = MPI_COMM_WORLD;
+}
+
 static void run_case(const char *spec) {
 	if (strcmp(spec, "startup") == 0) {
 		if (rank == ORIGIN) puts("case=startup");
@@ -116,6 +138,10 @@ static void run_case(const char *spec) {
 	}
 	if (strcmp(spec, "memory") == 0) {
 		memory();
+		return;
+	}
+	if (strcmp(spec, "mixed") == 0) {
+		mixed();
 		return;
 	}
 	size_t length = strcspn(spec, ":");
@@ -130,29 +156,59 @@ static void run_case(const char *spec) {
 	require(false, "unknown case");
 }
 
-int main(int argc, char **argv) {
-	if (argc < 4 || atof(argv[1]) <= 0 || atoi(argv[2]) <= 0) {
-		fputs("usage: twin SECONDS PATIENCE CASE[:NUMBER]...\n", stderr);
-		return 2;
+static unsigned patience;
+
+static void run_in_time(const char *spec) {
+	alarm(patience);
+	run_case(spec);
+	fflush(stdout);
+}
+
+// take_turns runs a case for each line "CASE SECONDS" in this rank's pipe. Between them the rank sleeps in the read.
+static void take_turns(const char *directory) {
+	char path[PATH_MAX], spec[64];
+	snprintf(path, sizeof path, "%s/%d", directory, rank);
+	FILE *turns = fopen(path, "r");
+	require(turns, "cannot open the pipe of turns");
+	alarm(0);
+	while (fscanf(turns, "%63s %lf", spec, &duration) == 2) {
+		run_in_time(spec);
+		alarm(0);
 	}
-	duration = atof(argv[1]);
-	unsigned patience = atoi(argv[2]);
+	alarm(patience);
+	fclose(turns);
+}
+
+static int usage(void) {
+	fputs("usage: twin [-m] [-t DIRECTORY] SECONDS PATIENCE CASE[:NUMBER]...\n", stderr);
+	return 2;
+}
+
+int main(int argc, char **argv) {
+	// Thread safety slows an MPI down, so only a job that needs it asks for it.
+	int wanted = MPI_THREAD_SINGLE, provided, option;
+	const char *directory = NULL;
+	while ((option = getopt(argc, argv, "mt:")) != -1) {
+		if (option == 'm') wanted = MPI_THREAD_MULTIPLE;
+		else if (option == 't') directory = optarg;
+		else return usage();
+	}
+	argc -= optind, argv += optind;
+	if (argc < 3 || atof(argv[0]) <= 0 || atoi(argv[1]) <= 0) return usage();
+	duration = atof(argv[0]);
+	patience = atoi(argv[1]);
 	alarm(patience);
 
-	// Thread safety slows an MPI down, so only a job that needs it asks for it.
-	int wanted = MPI_THREAD_SINGLE, provided;
-	for (int i = 3; i < argc; i++)
+	for (int i = 2; i < argc; i++)
 		if (strncmp(argv[i], "threads", strlen("threads")) == 0) wanted = MPI_THREAD_MULTIPLE;
 	MPI_Init_thread(NULL, NULL, wanted, &provided);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+	measured = MPI_COMM_WORLD;
 	require(provided >= wanted, "no MPI_THREAD_MULTIPLE");
 
-	for (int i = 3; i < argc; i++) {
-		alarm(patience);
-		run_case(argv[i]);
-		fflush(stdout);
-	}
+	for (int i = 2; i < argc; i++) run_in_time(argv[i]);
+	if (directory) take_turns(directory);
 	MPI_Finalize();
 	return 0;
 }

@@ -26,9 +26,9 @@ static void check_pingpong(long steps) { expect(in, size, 2 * seed + 1 - rank); 
 
 static void run_pingpong(long steps) {
 	for (long s = 0; s < steps; s++) {
-		if (rank == ORIGIN) MPI_Send(out, size, MPI_BYTE, TARGET, 0, MPI_COMM_WORLD);
-		MPI_Recv(in, size, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-		if (rank == TARGET) MPI_Send(out, size, MPI_BYTE, ORIGIN, 0, MPI_COMM_WORLD);
+		if (rank == ORIGIN) MPI_Send(out, size, MPI_BYTE, TARGET, 0, measured);
+		MPI_Recv(in, size, MPI_BYTE, 1 - rank, 0, measured, MPI_STATUS_IGNORE);
+		if (rank == TARGET) MPI_Send(out, size, MPI_BYTE, ORIGIN, 0, measured);
 	}
 }
 

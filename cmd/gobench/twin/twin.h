@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { ORIGIN = 0, TARGET = 1 };
+enum { ORIGIN = 0, TARGET = 1, BYSTANDER = 2 };
 
 // BURST is the number of appends, scattered values or random updates in one step.
 enum { BURST = 1024 };
@@ -36,6 +36,8 @@ setup put, get, get_local, fetchadd, fetchadd_local, busy;
 setup append, append_batched, scatter, scatter_indexed, gups;
 
 extern int rank, ranks;
+// measured holds the ranks that take part in the measurement, which are all but a bystander.
+extern MPI_Comm measured;
 // duration is the time to measure for, in seconds.
 extern double duration;
 // seed differs from batch to batch, so that stale data fails a check.

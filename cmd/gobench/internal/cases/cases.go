@@ -46,6 +46,7 @@ const maxBytes = 1 << 30
 
 var kinds = map[string]kind{
 	"pingpong":  {setup: pingpong, param: 8, maxParam: maxBytes},
+	"mixed":     {direct: mixed, anySize: true},
 	"msgrate":   {setup: oneStream, param: 8, maxParam: maxBytes / inFlight},
 	"bandwidth": {setup: oneStream, param: 1 << 20, maxParam: maxBytes / inFlight},
 	"threads":   {setup: manyStreams, param: 4, maxParam: 4096},

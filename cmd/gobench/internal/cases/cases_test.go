@@ -54,10 +54,12 @@ func runAll(t *testing.T, ranks int, specs []string, opts ...mpitest.Option) {
 
 func TestEveryCaseRunsAndVerifies(t *testing.T) {
 	sized := []string{"pingpong:1", "pingpong:300001", "put:3", "get:100001", "allreduce:2", "allreduce:80000", "threads:64"}
-	t.Run("default", func(t *testing.T) { runAll(t, 2, slices.Concat(Names(), sized)) })
+	pairs := slices.DeleteFunc(Names(), func(name string) bool { return name == "mixed" })
+	t.Run("default", func(t *testing.T) { runAll(t, 2, slices.Concat(pairs, sized)) })
 	t.Run("tcp with a worker", func(t *testing.T) {
-		runAll(t, 2, Names(), mpitest.Transports("self", "tcp"), mpitest.DPU("local"))
+		runAll(t, 2, pairs, mpitest.Transports("self", "tcp"), mpitest.DPU("local"))
 	})
+	t.Run("3 ranks", func(t *testing.T) { runAll(t, 3, []string{"mixed", "mixed"}) })
 	t.Run("8 ranks", func(t *testing.T) { runAll(t, 8, []string{"allreduce", "allreduce:4", "memory", "startup"}) })
 }
 

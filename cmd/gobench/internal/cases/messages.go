@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -45,6 +46,38 @@ func pingpong(r *rank, size int) (*workload, error) {
 	return &workload{ops: 2, prepare: e.prepare, run: run, check: e.check}, nil
 }
 
+// bystander is the third rank of the mixed case.
+const bystander = 2
+
+// mixed measures pingpong once both ranks have exchanged a message with the bystander, which then has nothing to do.
+func mixed(r *rank) (Result, error) {
+	if r.world.Size() != 3 {
+		return Result{}, errors.New("needs three ranks, the last on another host")
+	}
+	pair, err := r.world.Split(r.ctx, r.me/bystander, 0)
+	if err != nil {
+		return Result{}, err
+	}
+	if r.me == bystander {
+		return Result{}, errors.Join(r.greet(origin), r.greet(target), pair.Close(r.ctx))
+	}
+	if err := r.greet(bystander); err != nil {
+		return Result{}, err
+	}
+	r.world = pair
+	w, err := pingpong(r, 8)
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := r.measure(w)
+	return result, errors.Join(err, pair.Close(r.ctx))
+}
+
+// greet sends an empty message to a peer, and receives one.
+func (r *rank) greet(peer int) error {
+	return mpi.WaitAll(r.ctx, mpi.Isend[byte](r.world, nil, peer, 0), mpi.Irecv[byte](r.world, nil, peer, 0))
+}
+
 func idle(r *rank, _ int) (*workload, error) {
 	e := newExchange(r, 8)
 	if r.me == target {
@@ -66,17 +99,17 @@ const inFlight = 64
 // A lane is one goroutine's stream of messages.
 type lane struct {
 	*rank
-	buf []byte
-	tag int
+	buf  []byte
+	reqs []mpi.Request
+	tag  int
 }
 
 func (l *lane) run(steps int) (err error) {
-	reqs := make([]mpi.Request, inFlight)
 	for s := 0; s < steps && err == nil; s++ {
 		if l.me == origin {
-			err = l.send(reqs)
+			err = l.send(l.reqs)
 		} else {
-			err = l.receive(reqs)
+			err = l.receive(l.reqs)
 		}
 	}
 	return err
@@ -111,12 +144,12 @@ func manyStreams(r *rank, count int) (*workload, error) { return streams(r, 8, c
 func streams(r *rank, size, count int) *workload {
 	lanes := make([]lane, count)
 	for i := range lanes {
-		lanes[i] = lane{rank: r, buf: newBuffer(inFlight * size), tag: i}
+		lanes[i] = lane{rank: r, buf: newBuffer(inFlight * size), reqs: make([]mpi.Request, inFlight), tag: i}
 	}
 	key := func(l lane) uint64 { return r.seed*uint64(count) + uint64(l.tag) }
 	w := &workload{ops: inFlight * count, check: nothing}
+	var others errgroup.Group
 	w.run = func(steps int) error {
-		var others errgroup.Group
 		for _, l := range lanes[1:] {
 			others.Go(func() error { return l.run(steps) })
 		}

@@ -1,5 +1,5 @@
-// Package compare is gobench compare. It runs package cases under gorun and the C twin under other MPIs, in turns, and
-// has package report present the ratios.
+// Package compare is gobench compare. It runs package cases under gorun and the C twin under other MPIs, in
+// interleaved pairs, and has package report present the ratios.
 package compare
 
 import (
@@ -10,6 +10,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/gorun-hpc/mpi/cmd/gobench/internal/machine"
 )
 
 // Options holds the flags of gobench compare.
@@ -19,10 +21,11 @@ type Options struct {
 	// Prefixes holds MPIs besides the one on PATH.
 	Prefixes []string
 	Rounds   int
-	// Time is how long a case is measured, and Timeout by how much it may overrun.
+	// Time is how long a turn is measured, and Timeout by how much it may overrun.
 	Time, Timeout time.Duration
-	// AllWays keeps a peer's slower ways in every round.
-	AllWays bool
+	// AllWays reports a row against each way of each peer, and ByDistance for near and for far cores.
+	AllWays, ByDistance bool
+	SlowSyscalls        bool
 	// Plots is the directory for the sweeps' plots.
 	Plots   string
 	Verbose bool
@@ -53,6 +56,10 @@ type session struct {
 	worker   *remoteWorker
 
 	ways []*way
+	// probe measures the distance between the cores.
+	probe func() time.Duration
+	// cores is what the probe has found, once all is measured.
+	cores distances
 }
 
 // An outcome is the result of making something, kept so that neither success nor failure is repeated.
@@ -63,13 +70,19 @@ type outcome[T any] struct {
 
 // Run compares, writes Markdown to out, and shows progress on log.
 // A peer's failure only shows in the tables; the library's is an error as well.
+// SlowSyscalls applies to the calling process too, and cannot be undone.
 func Run(ctx context.Context, o Options, out io.Writer, log *os.File) error {
 	rows, err := selectRows(o.Cases, o.Settings)
 	if err != nil {
 		return err
 	}
+	if o.SlowSyscalls {
+		if err := machine.SlowSyscalls(); err != nil {
+			return fmt.Errorf("-slow-syscalls: %w", err)
+		}
+	}
 	s := &session{
-		Options: o, progress: newProgress(log, o.Verbose),
+		Options: o, progress: newProgress(log, o.Verbose), probe: machine.RoundTrip,
 		programs: map[program]outcome[string]{}, networks: map[int]outcome[*network]{},
 	}
 	s.dir, err = os.MkdirTemp("", "gobench-")
@@ -79,7 +92,7 @@ func Run(ctx context.Context, o Options, out io.Writer, log *os.File) error {
 	defer s.close()
 	lines, err := s.plan(ctx, rows)
 	if err == nil {
-		s.runRounds(ctx, lines)
+		lines = s.measure(ctx, lines)
 	}
 	s.progress.clear()
 	if err != nil || ctx.Err() != nil {
@@ -88,7 +101,7 @@ func Run(ctx context.Context, o Options, out io.Writer, log *os.File) error {
 	if err := s.write(out, lines); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(lines, func(l *line) bool { return len(l.ours.failures) > 0 }) {
+	if slices.ContainsFunc(s.ways, func(w *way) bool { return w.who == us && w.failed() }) {
 		return errors.New("the library failed a case: see the notes below the tables")
 	}
 	return nil

@@ -52,23 +52,15 @@ func command(ctx context.Context, words []string) *exec.Cmd {
 	return cmd
 }
 
-// runJob runs a launcher and hands each line of its output to accept. It ends the
-// job when timeout passes without a line for which accept returns true.
-func (s *session) runJob(ctx context.Context, words []string, timeout time.Duration, accept func(line string) bool) (j job) {
+// runJob runs a launcher and hands each line of its output to accept. If ctx ends with the cause errHung, so has the job.
+func (s *session) runJob(ctx context.Context, words []string, accept func(line string) bool) (j job) {
 	s.progress.trace("+ " + shellWords(words))
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(timeout, func() { cancel(errHung) })
-	defer watchdog.Stop()
-
 	var stderr, chatter bytes.Buffer
 	cmd := command(ctx, words)
 	cmd.Stderr = &stderr
 	cmd.Stdout = &lineWriter{handle: func(line string) {
 		s.progress.trace(line)
-		if accept(line) {
-			watchdog.Reset(timeout)
-		} else {
+		if !accept(line) {
 			fmt.Fprintln(&chatter, line)
 		}
 	}}
@@ -90,9 +82,16 @@ func (s *session) runJob(ctx context.Context, words []string, timeout time.Durat
 	}
 	j.failure = &failure{detail: excerpt(err.Error() + ": " + stderr.String() + chatter.String())}
 	if errors.Is(context.Cause(ctx), errHung) {
-		j.failure = &failure{hung: true, detail: "no result within " + timeout.String()}
+		j.failure = &failure{hung: true, detail: "no result within the time that -timeout allows"}
 	}
 	return j
+}
+
+// runWhole runs a job that is measured from its start to its end.
+func (s *session) runWhole(ctx context.Context, w *way, args []string, accept func(line string) bool) job {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.caseTimeout(w.kind), errHung)
+	defer cancel()
+	return s.runJob(ctx, slices.Concat(w.words, args), accept)
 }
 
 func peakResident(state *os.ProcessState) int64 {

@@ -14,10 +14,9 @@ import (
 
 const (
 	originHost, targetHost, workerHost = "origin", "target", "worker"
-	rankHosts                          = originHost + "," + targetHost
 )
 
-// A network is the hosts of the tcp setting, each with a core of its own.
+// A network is the hosts of the tcp and mixed settings. In the tcp setting, each has a core of its own.
 type network struct {
 	*netns.Cluster
 	// rsh is like Cluster.Rsh, and confines the command to its host's core.
@@ -32,7 +31,7 @@ func (s *session) place(r row) (net *network, enter []string, err error) {
 		cpus, err := pickCPUs()
 		return nil, []string{"taskset", "-c", cpus[0] + "," + cpus[1]}, err
 	}
-	if r.setting != tcp {
+	if r.setting != tcp && r.setting != mixed {
 		return nil, nil, nil
 	}
 	// All placements cross the same bridge, so that they compare.
@@ -48,6 +47,9 @@ func (s *session) place(r row) (net *network, enter []string, err error) {
 	if made.err != nil {
 		return nil, nil, made.err
 	}
+	if r.setting == mixed {
+		return made.value, made.value.Hosts[0].Enter(), nil
+	}
 	return made.value, made.value.enter(0), nil
 }
 
@@ -55,7 +57,7 @@ func (s *session) place(r row) (net *network, enter []string, err error) {
 func pickCPUs() (cpus [3]string, err error) {
 	cores, err := proc.Cores()
 	if err != nil || len(cores) < 2 {
-		return cpus, unavailableError{errors.New("tcp and allreduce-8 need Linux and two cores")}
+		return cpus, unavailableError{errors.New("tcp, mixed and allreduce-8 need Linux and two cores")}
 	}
 	for i := range cpus {
 		cpus[i] = strconv.Itoa(cores[min(i, len(cores)-1)][0])
@@ -76,7 +78,7 @@ done
 
 func newNetwork(hosts int, dir string) (n *network, err error) {
 	if os.Geteuid() != 0 {
-		return nil, unavailableError{errors.New("the tcp setting needs root, to make network namespaces")}
+		return nil, unavailableError{errors.New("the tcp and mixed settings need root, to make network namespaces")}
 	}
 	n = &network{rsh: filepath.Join(dir, "rsh"+strconv.Itoa(hosts))}
 	n.cpus, err = pickCPUs()
@@ -89,7 +91,7 @@ func newNetwork(hosts int, dir string) (n *network, err error) {
 		n.Cluster, err = netns.New(originHost, targetHost, workerHost)
 	}
 	if err != nil {
-		return nil, unavailableError{fmt.Errorf("the tcp setting needs network namespaces: %w", err)}
+		return nil, unavailableError{fmt.Errorf("the tcp and mixed settings need network namespaces: %w", err)}
 	}
 	script := fmt.Appendf(nil, confiningRsh, originHost, n.cpus[0], n.cpus[1])
 	if err := errors.Join(os.Symlink(n.Rsh, n.rsh+"-plain"), os.WriteFile(n.rsh, script, 0o700)); err != nil {
@@ -97,6 +99,14 @@ func newNetwork(hosts int, dir string) (n *network, err error) {
 		return nil, err
 	}
 	return n, nil
+}
+
+// remote returns the stand-in for ssh and the list of hosts that a launcher needs in a setting.
+func (n *network) remote(s setting) (rsh, hosts string) {
+	if s == mixed {
+		return n.Rsh, originHost + ":2," + targetHost + ":1"
+	}
+	return n.rsh, originHost + "," + targetHost
 }
 
 // enter returns the words that run a command on a host and its core.

@@ -29,6 +29,8 @@ type peer struct {
 	prefix string
 	// twin is the C twin, once it has been built.
 	twin string
+	// ucx is the UCX that the peer loads, if a row needs to know.
+	ucx ucxLibrary
 }
 
 func (p *peer) String() string { return string(p.family) + " " + p.version }

@@ -4,15 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/gorun-hpc/mpi/cmd/gobench/internal/cases"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -24,26 +22,30 @@ type way struct {
 	who, tuning string
 	setting     setting
 	kind        jobKind
-	words       []string
-	entries     []*entry
+	// words is the command up to the benchmark's own arguments.
+	words   []string
+	entries []*entry
+	// running is the way's job, if it has one at the moment.
+	running *standby
 }
 
-// An entry is one case run one way, with its results so far.
+// An entry is one case run one way.
 type entry struct {
-	way      *way
-	spec     string
-	results  []cases.Result
+	way  *way
+	spec string
+	// turns counts those that gave a result.
+	turns    int
 	failures []failure
-	// dropped says that the peer has a faster way to do the same.
-	dropped bool
 }
 
-// A line is a row with the entries that fill it. Lines can share an entry.
+// A line is a row with its contestants and their results. Lines can share an entry.
 type line struct {
 	row
 	ours *entry
-	// byPeer holds, for each peer, its ways of doing the row's work.
-	byPeer [][]*entry
+	// candidates holds the ways of doing the row's work that ours could be measured against, and rival the chosen one.
+	candidates []*entry
+	rival      *entry
+	pairs      []pair
 }
 
 // An unavailableError names something that the machine does not have. It leaves rows out without failing the run.
@@ -56,7 +58,7 @@ func (s *session) plan(ctx context.Context, rows []row) (lines []*line, err erro
 			return nil, err
 		}
 	}
-	for _, r := range rows {
+	for _, r := range s.forEachUCX(ctx, rows) {
 		l, err := s.planLine(ctx, r)
 		if _, unavailable := errors.AsType[unavailableError](err); unavailable {
 			s.note("Rows left out: %v.", err)
@@ -95,15 +97,17 @@ func (s *session) buildPeers(ctx context.Context) error {
 	return err
 }
 
-// A program is one of the module's commands, with the name of its executable and its build tags.
-type program struct{ file, pkg, tags string }
+// A program is one of the module's commands, with the name of its executable, its build tags and the UCX that it links.
+type program struct {
+	file, pkg, tags string
+	ucx             ucxLibrary
+}
 
 var (
-	gorun      = program{file: "gorun", pkg: "cmd/gorun"}
-	godpu      = program{file: "godpu", pkg: "cmd/godpu"}
-	gobench    = program{file: "gobench", pkg: "cmd/gobench", tags: "casesonly"}
-	gobenchUCX = program{file: "gobenchucx", pkg: "cmd/gobench", tags: "casesonly,ucx"}
-	wordcount  = program{file: "wordcount", pkg: "examples/wordcount"}
+	gorun     = program{file: "gorun", pkg: "cmd/gorun"}
+	godpu     = program{file: "godpu", pkg: "cmd/godpu"}
+	gobench   = program{file: "gobench", pkg: "cmd/gobench", tags: "casesonly"}
+	wordcount = program{file: "wordcount", pkg: "examples/wordcount"}
 )
 
 func (s *session) build(ctx context.Context, p program) (path string, err error) {
@@ -111,12 +115,12 @@ func (s *session) build(ctx context.Context, p program) (path string, err error)
 		return built.value, built.err
 	}
 	s.progress.show("building %s", p.file)
-	path = filepath.Join(s.dir, p.file)
-	if p == gobenchUCX && exec.CommandContext(ctx, "pkg-config", "--exists", "ucx").Run() != nil {
-		err = unavailableError{errors.New("the ucx setting needs UCX (libucx-dev) and pkg-config")}
-	} else {
-		err = p.build(ctx, path)
+	dir, err := os.MkdirTemp(s.dir, p.file+"-")
+	if err != nil {
+		return "", err
 	}
+	path = filepath.Join(dir, p.file)
+	err = p.build(ctx, path)
 	s.programs[p] = outcome[string]{path, err}
 	return path, err
 }
@@ -127,7 +131,7 @@ func (p program) build(ctx context.Context, path string) error {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-tags", p.tags, "-o", path, "./"+p.pkg)
-	cmd.Dir, cmd.Env = root, append(cmd.Environ(), "GOWORK=off")
+	cmd.Dir, cmd.Env = root, slices.Concat(cmd.Environ(), []string{"GOWORK=off"}, p.ucx.buildVariables())
 	_, err = output(cmd)
 	return err
 }
@@ -142,55 +146,44 @@ func (s *session) planLine(ctx context.Context, r row) (*line, error) {
 		return nil, err
 	}
 	l := &line{row: r, ours: s.way(us, string(r.placement), r, slices.Concat(enter, words)).entry(r.ours)}
-	// The twin's own alarm is for ranks that outlive their launcher.
-	alarm := strconv.Itoa(int(math.Ceil(s.caseTimeout(r.kind).Seconds())) + 1)
-	args := []string{fmt.Sprint(s.measuringTime(r.kind).Seconds()), alarm}
+	if r.baseline != nil {
+		baseline, err := s.planLine(ctx, *r.baseline)
+		if err != nil {
+			return nil, err
+		}
+		l.candidates = []*entry{baseline.ours}
+	}
 	for _, p := range s.peers {
-		var entries []*entry
 		for _, t := range p.tunings(r) {
 			for _, spec := range r.theirs {
-				w := s.way(p.String(), t.name, r, slices.Concat(enter, p.command(t, r.kind, net), args))
-				entries = append(entries, w.entry(spec))
+				w := s.way(p.String(), t.name, r, slices.Concat(enter, p.command(t, r, net)))
+				l.candidates = append(l.candidates, w.entry(spec))
 			}
 		}
-		l.byPeer = append(l.byPeer, entries)
 	}
 	return l, nil
 }
 
-func (s *session) measuringTime(k jobKind) time.Duration {
-	if k == sweepJob {
-		return s.Time / 8
-	}
-	return s.Time
-}
-
-// caseTimeout is how long a job may go without finishing a case. The longest, idle, takes 5 times Time.
-func (s *session) caseTimeout(k jobKind) time.Duration {
-	if k == wordcountJob {
-		return 20 * s.Timeout
-	}
-	return s.Timeout + 5*s.Time
-}
-
-// ourCommand returns the words that start the library's job, up to its cases.
+// ourCommand returns the words that start the library's job, up to its arguments.
 func (s *session) ourCommand(ctx context.Context, r row, net *network) ([]string, error) {
 	launcher, err := s.build(ctx, gorun)
 	if err != nil {
 		return nil, err
 	}
 	words := []string{launcher, "-n", strconv.Itoa(r.kind.ranks())}
-	main, args := gobench, []string{"-time", s.measuringTime(r.kind).String()}
+	main := gobench
+	var args []string
 	if net != nil {
-		words = append(words, "--rsh", net.rsh, "--host", rankHosts)
+		rsh, hosts := net.remote(r.setting)
+		words = append(words, "--rsh", rsh, "--host", hosts)
 	}
 	switch {
 	case r.kind == wordcountJob:
-		main, args = wordcount, nil
+		main = wordcount
 		err = s.makeCorpus(ctx)
 	case r.setting == ucx:
 		// These rows have no use for a worker, which would need a gorun built with UCX.
-		main = gobenchUCX
+		main.tags, main.ucx = main.tags+",ucx", r.ucx
 		words = append(words, "--btl", "self,ucx", "--dpu", "off", "-x", ucxSharedMemory, "-x", ucxLoopback)
 	case r.placement == workerRemote:
 		var w *remoteWorker
@@ -230,6 +223,13 @@ func (w *way) entry(spec string) *entry {
 	w.entries = append(w.entries, e)
 	return e
 }
+
+func (w *way) failed() bool {
+	return slices.ContainsFunc(w.entries, func(e *entry) bool { return len(e.failures) > 0 })
+}
+
+// retired reports whether an entry fails too often to be worth another turn.
+func (e *entry) retired() bool { return len(e.failures) > e.turns }
 
 func (w *way) String() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s on %s, %s", w.who, w.setting, w.tuning), ", ")

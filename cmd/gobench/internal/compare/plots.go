@@ -32,7 +32,7 @@ func (s *session) plot(w *sweep) error {
 		{"bandwidth", report.Bandwidth, true, func(size, seconds float64) float64 { return size / seconds }},
 	} {
 		title := fmt.Sprintf("%s on %s: %s", w.name, w.setting, view.name)
-		plot := report.Plot{Title: title, Unit: view.unit, Linear: view.linear, Series: s.series(w.lines, view.figure)}
+		plot := report.Plot{Title: title, Unit: view.unit, Linear: view.linear, Series: series(w.lines, view.figure)}
 		path := filepath.Join(s.Plots, fmt.Sprintf("%s-%s-%s.svg", w.name, w.setting, view.name))
 		if err := plot.Save(path); err != nil {
 			return err
@@ -42,18 +42,20 @@ func (s *session) plot(w *sweep) error {
 	return nil
 }
 
-func (s *session) series(lines []*line, figure func(size, seconds float64) float64) []report.Series {
-	series := []report.Series{{Name: us}}
-	for _, p := range s.peers {
-		series = append(series, report.Series{Name: p.String()})
-	}
+// series returns our line, and that of the best peer at each size.
+func series(lines []*line, figure func(size, seconds float64) float64) []report.Series {
+	ours, best := report.Series{Name: us}, report.Series{Name: "best peer"}
 	for _, l := range lines {
-		c, size := l.contest(), float64(l.size)
-		for i, cell := range append([]report.Cell{c.Ours}, c.Rivals...) {
-			if len(cell.Figures) > 0 {
-				series[i].Points = append(series[i].Points, report.Point{Size: size, Figure: figure(size, report.Median(cell.Figures))})
-			}
+		if len(l.pairs) == 0 {
+			continue
+		}
+		point := func(who side) report.Point {
+			return report.Point{Size: float64(l.size), Figure: figure(float64(l.size), l.figure(who, latency))}
+		}
+		ours.Points = append(ours.Points, point(ourSide))
+		if l.rival != nil {
+			best.Points = append(best.Points, point(rivalSide))
 		}
 	}
-	return series
+	return []report.Series{ours, best}
 }

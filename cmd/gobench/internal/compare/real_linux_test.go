@@ -34,22 +34,18 @@ func TestTwinRunsEveryCase(t *testing.T) {
 	require.NoError(t, s.buildPeers(t.Context()))
 	require.Len(t, s.peers, 1, "%s", s.notes)
 	p := s.peers[0]
+	defer s.stopJobs()
 	for _, r := range allRows() {
-		if r.setting != shm || r.name == "threads:64" || r.size > 0 && !slices.Contains([]int{2, 1 << 17}, r.size) {
+		oneHost := r.setting == shm || r.setting == mixed
+		if !oneHost || r.name == "threads:64" || r.size > 0 && !slices.Contains([]int{2, 1 << 17}, r.size) {
 			continue
 		}
+		r.setting = shm
 		for _, spec := range r.theirs {
-			words := append(p.command(p.tunings(r)[0], r.kind, nil), "0.001", "60")
-			s.way(p.String(), "", r, words).entry(spec)
-		}
-	}
-	s.runRounds(t.Context(), nil)
-	require.NotEmpty(t, s.ways)
-	for _, w := range s.ways {
-		for _, e := range w.entries {
-			if assert.Len(t, e.results, 1, "%s: %#v", e.spec, e.failures) {
-				assert.Positive(t, e.results[0].Ops*e.results[0].Seconds+e.results[0].Resident, e.spec)
-			}
+			e := s.way(p.String(), "", r, p.command(p.tunings(r)[0], r, nil)).entry(spec)
+			result, ok := s.turn(t.Context(), e, time.Millisecond)
+			require.True(t, ok, "%s: %#v", spec, e.failures)
+			assert.Positive(t, result.Ops*result.Seconds+result.Resident, spec)
 		}
 	}
 }
@@ -78,7 +74,7 @@ func TestCompareOnOneHost(t *testing.T) {
 	o := brief
 	o.Cases, o.Settings, o.Plots = []string{"pingpong:1", "pingpong:4096", "scatter-local"}, []string{"shm"}, t.TempDir()
 	rows := compared(t, o)
-	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;0.80×;(yes|\*\*no\*\*);`, strings.Join(rows["pingpong:4096 shm"], ";"))
+	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;Open MPI .*, btl sm;[\d.]+;`, strings.Join(rows["pingpong:4096 shm"], ";"))
 	assert.Regexp(t, `^local;[\d.]+ M/s;[\d.]+ %;[\d.]+ %;`, strings.Join(rows["scatter shm"], ";"))
 	assert.NotEqual(t, "0 %", rows["scatter shm"][3], "the worker's process is found")
 	plot, err := os.ReadFile(filepath.Join(o.Plots, "pingpong-shm-bandwidth.svg"))
@@ -93,9 +89,32 @@ func TestCompareAcrossHosts(t *testing.T) {
 		testenv.Missing(t, "two cores", "use a larger machine")
 	}
 	o := brief
-	o.Cases, o.Settings = []string{"put", "append-remote"}, []string{"tcp"}
+	o.Cases, o.Settings = []string{"put", "append-remote", "mixed"}, []string{"tcp", "mixed"}
 	rows := compared(t, o)
-	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;1.10×;`, strings.Join(rows["put tcp"], ";"))
+	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;Open MPI `, strings.Join(rows["put tcp"], ";"))
+	assert.Regexp(t, `×;Open MPI `, strings.Join(rows["pingpong mixed"], ";"))
+	assert.Regexp(t, `×;ours on shm;`, strings.Join(rows["pingpong-own mixed"], ";"))
 	assert.Regexp(t, `^remote;[\d.]+ M/s;`, strings.Join(rows["append tcp"], ";"))
 	assert.NotEqual(t, "0 %", rows["append tcp"][3], "godpu's CPU time is counted")
+}
+
+func TestWeLoadThePeersUCX(t *testing.T) {
+	needOpenMPI(t)
+	testenv.Library(t, "ucx", "libucx-dev")
+	s := newSession(t, brief)
+	s.programs = map[program]outcome[string]{}
+	if prefix := os.Getenv("MPI_TEST_OMPI5"); prefix != "" {
+		s.Prefixes, s.Peers = []string{prefix}, []string{"ompi5"}
+	}
+	rows, err := selectRows([]string{"pingpong"}, []string{"ucx"})
+	require.NoError(t, err)
+	lines, err := s.plan(t.Context(), rows)
+	require.NoError(t, err)
+	require.Len(t, lines, 1, "%s", s.notes)
+	assert.Regexp(t, `^ucx 1\.\d+`, lines[0].where())
+
+	words := lines[0].ours.way.words
+	ours, err := ucxLoadedBy(t.Context(), words[len(words)-1])
+	require.NoError(t, err)
+	assert.Equal(t, s.peers[0].ucx, ours)
 }

@@ -17,9 +17,11 @@ const (
 	shm setting = "shm"
 	tcp setting = "tcp"
 	ucx setting = "ucx"
+	// mixed is shm for two ranks that also hold an idle TCP connection to a third.
+	mixed setting = "mixed"
 )
 
-var allSettings = []setting{shm, tcp, ucx}
+var allSettings = []setting{shm, tcp, ucx, mixed}
 
 // A placement says where the DPU worker runs. The zero value leaves it to gorun.
 type placement string
@@ -35,7 +37,7 @@ type jobKind int
 
 const (
 	pairJob      jobKind = iota
-	sweepJob             // measures for an eighth of the time
+	mixedJob             // a third rank stands by
 	threadsJob           // MPI_THREAD_MULTIPLE, with more threads than cores
 	crowdJob             // 8 ranks on 2 cores
 	startupJob           // timed as a whole
@@ -45,6 +47,8 @@ const (
 
 func (k jobKind) ranks() int {
 	switch k {
+	case mixedJob:
+		return 3
 	case startupJob, wordcountJob:
 		return 4
 	case crowdJob, memoryJob:
@@ -54,7 +58,7 @@ func (k jobKind) ranks() int {
 }
 
 // crowded reports whether the job has more to run than it may have cores.
-func (k jobKind) crowded() bool { return k == threadsJob || k.ranks() > 2 }
+func (k jobKind) crowded() bool { return k != pairJob && k != mixedJob }
 
 // A metric is the figure that a row takes from a result.
 type metric struct {
@@ -69,6 +73,7 @@ var (
 	mebibytes = metric{report.Bandwidth, func(r cases.Result) float64 { return r.Ops / r.Seconds * (1 << 20) }}
 	targetCPU = metric{report.Share, func(r cases.Result) float64 { return r.TargetCPU / r.Seconds }}
 	workerCPU = metric{report.Share, func(r cases.Result) float64 { return r.WorkerCPU / r.Seconds }}
+	allocs    = metric{of: func(r cases.Result) float64 { return r.Allocs / r.Ops }}
 	resident  = metric{report.Bytes, func(r cases.Result) float64 { return r.Resident }}
 )
 
@@ -81,19 +86,30 @@ type row struct {
 	// ours is gobench's case, and theirs the twin's alternatives for it.
 	ours   string
 	theirs []string
+	// baseline, in a row without peers, is the work of ours that the row is measured against.
+	baseline *row
 	// windows says that the case is one-sided.
 	windows bool
 	// size is a sweep's size in bytes.
 	size int
+	// ucx is the library that both sides use in the ucx setting.
+	ucx ucxLibrary
+	// oneStep says that the case waits or computes for a time that scales with the turn, and measures a single step.
+	oneStep bool
+	// byDistance says that near and far cores are reported apart.
+	byDistance bool
 
-	metric        metric
-	target, limit float64
+	metric metric
 }
+
+// where names the setting in a table.
+func (r row) where() string { return strings.TrimSpace(string(r.setting) + " " + r.ucx.version) }
 
 // The groups of rows, besides one for each sweep.
 const (
 	coreGroup      = "core"
 	furtherGroup   = "further"
+	mixedGroup     = "mixed"
 	workersGroup   = "workers"
 	threadsGroup   = "threads"
 	gupsGroup      = "gups"
@@ -105,7 +121,7 @@ const (
 )
 
 // DefaultGroups is what runs when no case is named.
-var DefaultGroups = []string{coreGroup, furtherGroup, workersGroup}
+var DefaultGroups = []string{coreGroup, furtherGroup, mixedGroup, workersGroup}
 
 // Groups lists the names that stand for several rows.
 func Groups() (names []string) {
@@ -126,11 +142,12 @@ var alternatives = map[string][]string{
 var oneSided = []string{"put", "get", "fetchadd", "busy", "append", "append-batched", "scatter"}
 
 // contest returns the row for a case, NAME or NAME:NUMBER, that the peers run too.
-func contest(group, spec string, s setting, k jobKind, m metric, target float64) row {
+func contest(group, spec string, s setting, k jobKind, m metric) row {
 	name, _, _ := strings.Cut(spec, ":")
 	r := row{
 		group: group, name: spec, setting: s, kind: k, ours: spec, theirs: []string{spec},
-		windows: slices.Contains(oneSided, name), metric: m, target: target,
+		windows: slices.Contains(oneSided, name), oneStep: name == "busy" || name == "idle",
+		byDistance: name == "bandwidth" && s != tcp, metric: m,
 	}
 	for _, other := range alternatives[name] {
 		r.theirs = append(r.theirs, other+spec[len(name):])
@@ -139,54 +156,60 @@ func contest(group, spec string, s setting, k jobKind, m metric, target float64)
 }
 
 func allRows() []row {
-	return slices.Concat(coreRows(), furtherRows(), workerRows(), threadRows(), applicationRows(), sweepRows())
+	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), threadRows(), applicationRows(), sweepRows())
 }
 
 func coreRows() (rows []row) {
 	for _, s := range []setting{shm, tcp} {
-		add := func(name string, m metric, shmTarget, tcpTarget float64) *row {
-			rows = append(rows, contest(coreGroup, name, s, pairJob, m, map[setting]float64{shm: shmTarget, tcp: tcpTarget}[s]))
+		add := func(name string, m metric) *row {
+			rows = append(rows, contest(coreGroup, name, s, pairJob, m))
 			return &rows[len(rows)-1]
 		}
-		add("pingpong", latency, 1, 1.1)
-		add("msgrate", rate, 1.2, 10)
-		add("bandwidth", mebibytes, 1.2, 1)
-		add("allreduce", latency, 1, 1.1)
-		add("put", latency, 1.2, 1.1)
-		add("get", latency, 1.2, 1.1)
-		add("fetchadd", latency, 1.2, 1.1)
-		add("append", rate, 3, 400)
-		add("append-batched", rate, 0.4, 1).ours = "append"
-		add("scatter", rate, 1.2, 1.3)
-		add("busy", elapsed, 0, 200)
-		add("idle", targetCPU, 50, 50)
+		add("pingpong", latency)
+		add("msgrate", rate)
+		add("bandwidth", mebibytes)
+		add("allreduce", latency)
+		add("put", latency)
+		add("get", latency)
+		add("fetchadd", latency)
+		add("append", rate)
+		add("append-batched", rate).ours = "append"
+		add("scatter", rate)
+		add("busy", elapsed)
+		add("idle", targetCPU)
 	}
 	return rows
 }
 
 func furtherRows() []row {
-	crowd := contest(furtherGroup, "allreduce", shm, crowdJob, latency, 1)
+	crowd := contest(furtherGroup, "allreduce", shm, crowdJob, latency)
 	crowd.name = "allreduce-8"
-	memory := contest(furtherGroup, "memory", shm, memoryJob, resident, 0)
-	memory.limit = 20 << 20
 	return []row{
-		contest(furtherGroup, "pingpong", ucx, pairJob, latency, 0.5),
-		contest(furtherGroup, "msgrate", ucx, pairJob, rate, 0.6),
-		contest(furtherGroup, "bandwidth", ucx, pairJob, mebibytes, 0.95),
-		contest(furtherGroup, "startup", shm, startupJob, elapsed, 4),
-		crowd, memory,
+		contest(furtherGroup, "pingpong", ucx, pairJob, latency),
+		contest(furtherGroup, "msgrate", ucx, pairJob, rate),
+		contest(furtherGroup, "bandwidth", ucx, pairJob, mebibytes),
+		contest(furtherGroup, "startup", shm, startupJob, elapsed),
+		crowd,
+		contest(furtherGroup, "memory", shm, memoryJob, resident),
 	}
 }
 
-// workerRows are measured against the row with the local worker, which comes first.
+func mixedRows() []row {
+	peers := contest(mixedGroup, "mixed", mixed, mixedJob, latency)
+	peers.name = "pingpong"
+	own := peers
+	own.name, own.theirs, own.baseline = "pingpong-own", nil, &row{setting: shm, ours: "pingpong"}
+	return []row{peers, own}
+}
+
 func workerRows() (rows []row) {
 	for _, s := range []setting{shm, tcp} {
 		for _, name := range []string{"append", "scatter"} {
-			for _, p := range []placement{workerLocal, workerOff, workerRemote} {
-				r := row{group: workersGroup, name: name + "-" + string(p), setting: s, placement: p, ours: name, metric: rate}
-				if p == workerRemote && name == "append" {
-					r.target = 1.0 / 3
-				}
+			local := row{group: workersGroup, name: name + "-local", setting: s, placement: workerLocal, ours: name, metric: rate}
+			rows = append(rows, local)
+			for _, p := range []placement{workerOff, workerRemote} {
+				r := local
+				r.name, r.placement, r.baseline = name+"-"+string(p), p, &local
 				if p != workerRemote || s == tcp {
 					rows = append(rows, r)
 				}
@@ -199,15 +222,15 @@ func workerRows() (rows []row) {
 func threadRows() (rows []row) {
 	for _, s := range []setting{shm, tcp} {
 		rows = append(rows,
-			contest(threadsGroup, "threads:1", s, threadsJob, rate, 0),
-			contest(threadsGroup, "threads:4", s, threadsJob, rate, 1.5),
-			contest(threadsGroup, "threads:64", s, threadsJob, rate, 0))
+			contest(threadsGroup, "threads:1", s, threadsJob, rate),
+			contest(threadsGroup, "threads:4", s, threadsJob, rate),
+			contest(threadsGroup, "threads:64", s, threadsJob, rate))
 	}
 	return rows
 }
 
 func applicationRows() []row {
-	rows := []row{contest(gupsGroup, "gups", shm, pairJob, rate, 1), contest(gupsGroup, "gups", tcp, pairJob, rate, 1)}
+	rows := []row{contest(gupsGroup, "gups", shm, pairJob, rate), contest(gupsGroup, "gups", tcp, pairJob, rate)}
 	for _, spec := range []string{"wordcount:1", "wordcount:10"} {
 		rows = append(rows, row{group: wordcountGroup, name: spec, setting: shm, kind: wordcountJob, ours: spec, metric: elapsed})
 	}
@@ -218,7 +241,7 @@ func sweepRows() (rows []row) {
 	for _, name := range []string{"pingpong", "put", "get", "allreduce"} {
 		for _, s := range []setting{shm, tcp} {
 			for size := 1; size <= 16<<20; size *= 2 {
-				r := contest(sweepPrefix+name, name+":"+strconv.Itoa(size), s, sweepJob, latency, 0.8)
+				r := contest(sweepPrefix+name, name+":"+strconv.Itoa(size), s, pairJob, latency)
 				r.size = size
 				rows = append(rows, r)
 			}
@@ -244,7 +267,7 @@ func selectRows(names, inSettings []string) ([]row, error) {
 	}
 	for _, s := range inSettings {
 		if !slices.Contains(allSettings, setting(s)) {
-			return nil, fmt.Errorf("unknown setting %q: want shm, tcp or ucx", s)
+			return nil, fmt.Errorf("unknown setting %q: want shm, tcp, ucx or mixed", s)
 		}
 	}
 	rows = slices.DeleteFunc(rows, func(r row) bool {

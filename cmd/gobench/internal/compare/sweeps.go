@@ -1,8 +1,8 @@
 package compare
 
 import (
-	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -34,7 +34,7 @@ func findSweeps(lines []*line) (sweeps []*sweep) {
 	return sweeps
 }
 
-// writeSweeps gives each sweep a row if all were asked for, and otherwise a table.
+// writeSweeps gives each sweep a row if all were asked for, and otherwise a table with a row for each size.
 // The tables come out even if the plots cannot be saved.
 func (s *session) writeSweeps(b *strings.Builder, sweeps []*sweep) (err error) {
 	for _, w := range sweeps {
@@ -56,43 +56,28 @@ func (s *session) writeSweeps(b *strings.Builder, sweeps []*sweep) (err error) {
 }
 
 func sweepTable(sweeps []*sweep) *report.Table {
-	t := &report.Table{Header: []string{"Case", "Setting", "Median ratio", "Worst ratio", "Target", "Met", "Sizes below it (ratio of medians, of best rounds)", "Plots"}}
+	t := &report.Table{Header: []string{"Case", "Setting", "Lowest ratio (95 % interval)", "At", "Peer and way", "Plots"}}
 	for _, w := range sweeps {
 		var links []string
 		for _, p := range w.plots {
 			links = append(links, p.String())
 		}
-		t.Add(slices.Concat([]string{w.name, string(w.setting)}, w.summary(), []string{strings.Join(links, ", ")})...)
+		t.Add(slices.Concat([]string{w.name, string(w.setting)}, w.lowest(), []string{strings.Join(links, ", ")})...)
 	}
 	return t
 }
 
-// summary returns the cells from the median ratio to the sizes below the target, which include those that failed.
-func (w *sweep) summary() []string {
-	median, worst, met := report.None, report.None, report.None
-	var ratios []float64
-	var missed []string
+// lowest returns the cells that describe the size with the lowest ratio, or the first size at which we failed.
+func (w *sweep) lowest() []string {
+	cells, least := []string{report.None, report.None, report.None}, math.Inf(1)
 	for _, l := range w.lines {
-		c, size := l.contest(), report.Bytes.Format(float64(l.size))
-		ratio, known := c.Ratio()
-		if known {
-			if len(ratios) == 0 || ratio < slices.Min(ratios) {
-				worst = report.Times(ratio) + " at " + size
-			}
-			ratios = append(ratios, ratio)
+		size := report.Bytes.Format(float64(l.size))
+		if len(l.ours.failures) > 0 {
+			return []string{l.ours.failures[0].String(), size, report.None}
 		}
-		if c.Ours.Failure != "" || known && ratio < c.Target {
-			// A size that also misses the target in the best rounds is really slow. Any other miss is the machine's
-			// noise.
-			best, _ := c.BestRounds().Ratio()
-			missed = append(missed, fmt.Sprintf("%s (%s)", size, cmp.Or(c.Ours.Failure, report.Times(ratio)+", "+report.Times(best))))
+		if ratio, known := l.ratio(); known && ratio.Mean < least {
+			cells, least = []string{ratio.String(), size, l.rivalName()}, ratio.Mean
 		}
 	}
-	if len(ratios) > 0 {
-		median = report.Times(report.Median(ratios))
-	}
-	if len(ratios)+len(missed) > 0 {
-		met = report.YesOrNo(len(missed) == 0)
-	}
-	return []string{median, worst, report.Times(w.lines[0].target), met, cmp.Or(strings.Join(missed, ", "), report.None)}
+	return cells
 }

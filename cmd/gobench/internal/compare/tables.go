@@ -11,13 +11,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gorun-hpc/mpi/cmd/gobench/internal/cases"
+	"github.com/gorun-hpc/mpi/cmd/gobench/internal/machine"
 	"github.com/gorun-hpc/mpi/cmd/gobench/internal/report"
 )
 
 // write prints the whole report.
 func (s *session) write(out io.Writer, lines []*line) error {
 	var b strings.Builder
+	s.cores = findDistances(lines)
 	s.writeHeading(&b)
 	section := func(title string, table func([]*line) *report.Table, belongs func(*line) bool) {
 		picked := slices.DeleteFunc(slices.Clone(lines), func(l *line) bool { return !belongs(l) })
@@ -25,7 +26,7 @@ func (s *session) write(out io.Writer, lines []*line) error {
 			fmt.Fprintf(&b, "\n### %s\n\n%s", title, table(picked))
 		}
 	}
-	section("Against the peers", s.peerTable, func(l *line) bool { return l.theirs != nil && l.size == 0 })
+	section("Against the peers", s.peerTable, func(l *line) bool { return (l.theirs != nil || l.group == mixedGroup) && l.size == 0 })
 	section("Where the worker runs", workerTable, func(l *line) bool { return l.group == workersGroup })
 	section("wordcount on 4 ranks", wordcountTable, func(l *line) bool { return l.group == wordcountGroup })
 	err := s.writeSweeps(&b, findSweeps(lines))
@@ -46,8 +47,15 @@ func (s *session) writeHeading(b *strings.Builder) {
 		contestants = append(contestants, p.String())
 	}
 	fmt.Fprintf(b, "- Contestants: %s\n", strings.Join(contestants, ", "))
-	fmt.Fprintf(b, "- Medians of %d round(s) of %v a case, on %s. A ratio above 1 means that we lead.\n",
-		s.Rounds, s.Time, time.Now().Format(time.DateOnly))
+	if s.SlowSyscalls {
+		fmt.Fprintf(b, "- System calls are slowed for everybody: `getppid` takes %s.\n", report.Time.Format(machine.SyscallTime().Seconds()))
+	}
+	if c := s.cores; c.boundary > 0 {
+		fmt.Fprintf(b, "- The cores were near in some pairs and far in others: a cache line went there and back in %s or in %s.\n",
+			report.Time.Format(c.near.Seconds()), report.Time.Format(c.far.Seconds()))
+	}
+	fmt.Fprintf(b, "- Geometric means of interleaved pairs from %d round(s), on %s. A ratio above 1 means that we lead.\n",
+		s.Rounds, time.Now().Format(time.DateOnly))
 }
 
 func processor() string {
@@ -60,106 +68,103 @@ func processor() string {
 	return runtime.GOARCH
 }
 
-// contest fills each peer's cell from its best way.
-func (l *line) contest() report.Contest {
-	c := report.Contest{Unit: l.metric.unit, Ours: l.ours.cell(l.metric), Target: l.target, Limit: l.limit}
-	for _, entries := range l.byPeer {
-		var cell report.Cell
-		if best := bestEntry(entries, l.metric); best != nil {
-			cell = best.cell(l.metric)
-		} else if len(entries) > 0 {
-			cell = entries[0].cell(l.metric)
-		}
-		c.Rivals = append(c.Rivals, cell)
-	}
-	return c
-}
+const ratioHeader = "Ratio (95 % interval)"
 
 func (s *session) peerTable(lines []*line) *report.Table {
-	t := &report.Table{Header: []string{"Case", "Setting", "Ours"}}
-	for _, p := range s.peers {
-		t.Header = append(t.Header, p.String())
-	}
-	t.Header = append(t.Header, "Ratio", "Target", "Met", "Best rounds", "Best peer's way; remarks")
-	for _, l := range lines {
-		c := l.contest()
-		cells := []string{l.name, string(l.setting), c.Ours.Format(c.Unit)}
-		for _, rival := range c.Rivals {
-			cells = append(cells, rival.Format(c.Unit))
-		}
-		ratio, target, met := c.Verdict()
-		best, _, _ := c.BestRounds().Verdict()
-		t.Add(append(cells, ratio, target, met, best, l.remarks(c.BestRival()))...)
+	t := &report.Table{Header: []string{"Case", "Setting", "Ours", "Best peer", ratioHeader, "Peer and way", "Our allocations"}}
+	for _, l := range s.splitByDistance(lines) {
+		t.Add(l.name, l.where(), l.ourCell(), l.rivalCell(), l.ratioCell(), l.rivalName(), l.allocationsCell())
 	}
 	return t
 }
 
-var (
-	allocsPerOp = metric{of: func(r cases.Result) float64 { return r.Allocs / r.Ops }}
-	operations  = metric{of: func(r cases.Result) float64 { return r.Ops }}
-)
+func (l *line) ourCell() string { return withFailure(l.format(ourSide, l.metric), l.ours) }
 
-func (l *line) remarks(bestPeer int) string {
-	var remarks []string
-	if bestPeer >= 0 {
-		best := bestEntry(l.byPeer[bestPeer], l.metric)
-		remarks = append(remarks, best.way.tuning)
-		if best.spec != l.theirs[0] {
-			remarks[0] += ", " + best.spec
-		}
+func (l *line) rivalCell() string {
+	if l.rival == nil {
+		return report.None
 	}
-	if len(l.ours.results) == 0 {
-		return strings.Join(remarks, "; ")
-	}
-	if l.group == gupsGroup {
-		remarks = append(remarks, "our workers use "+report.Share.Format(l.ours.median(workerCPU))+" of a core")
-	}
-	// Over few operations, the harness's own allocations would show.
-	if perOp := l.ours.median(allocsPerOp); perOp >= 0.1 && l.ours.median(operations) >= 1000 {
-		remarks = append(remarks, fmt.Sprintf("we allocate %.1f times an operation", perOp))
-	}
-	return strings.Join(remarks, "; ")
+	return withFailure(l.format(rivalSide, l.metric), l.rival)
 }
 
-// format writes a figure that accompanies an entry's main one.
-func (e *entry) format(m metric) string {
-	return report.Cell{Figures: e.cell(m).Figures}.Format(m.unit)
+func (l *line) format(who side, m metric) string {
+	if len(l.pairs) == 0 {
+		return report.None
+	}
+	return m.unit.Format(l.figure(who, m))
+}
+
+func withFailure(figure string, e *entry) string {
+	switch {
+	case len(e.failures) == 0:
+		return figure
+	case figure == report.None:
+		return e.failures[0].String()
+	}
+	return figure + " (also " + e.failures[0].String() + ")"
+}
+
+func (l *line) ratioCell() string {
+	if ratio, known := l.ratio(); known {
+		return ratio.String()
+	}
+	return report.None
+}
+
+func (l *line) rivalName() string {
+	switch {
+	case l.rival == nil:
+		return report.None
+	case l.baseline != nil:
+		return l.rival.way.String()
+	case l.rival.spec != l.theirs[0]:
+		return l.rival.way.who + ", " + l.rival.way.tuning + ", " + l.rival.spec
+	}
+	return l.rival.way.who + ", " + l.rival.way.tuning
+}
+
+// allocationsCell gives the ranks' heap allocations for each operation, in the cases that repeat one.
+func (l *line) allocationsCell() string {
+	if len(l.pairs) == 0 || l.oneStep || l.kind == startupJob || l.kind == memoryJob {
+		return report.None
+	}
+	return fmt.Sprintf("%.2f", l.average(allocs))
+}
+
+func (l *line) shareCell(m metric) string {
+	if len(l.pairs) == 0 {
+		return report.None
+	}
+	return m.unit.Format(l.average(m))
 }
 
 func workerTable(lines []*line) *report.Table {
-	t := &report.Table{Header: []string{"Case", "Setting", "Worker", "Rate", "Target rank's CPU", "Worker's CPU", "Ratio to local", "Target", "Met"}}
+	t := &report.Table{Header: []string{"Case", "Setting", "Worker", "Rate", "Target rank's CPU", "Worker's CPU", "Ratio to local (95 % interval)"}}
 	for _, l := range lines {
-		c := report.Contest{Unit: l.metric.unit, Ours: l.ours.cell(l.metric), Target: l.target}
-		for _, other := range lines {
-			if other != l && other.placement == workerLocal && other.setting == l.setting && other.ours.spec == l.ours.spec {
-				c.Rivals = append(c.Rivals, other.ours.cell(l.metric))
-			}
-		}
-		worker := l.ours.format(workerCPU)
+		worker := l.shareCell(workerCPU)
 		if l.placement == workerOff {
 			worker = report.None
 		}
-		ratio, target, met := c.Verdict()
-		t.Add(l.ours.spec, string(l.setting), string(l.placement), c.Ours.Format(c.Unit), l.ours.format(targetCPU), worker, ratio, target, met)
+		t.Add(l.ours.spec, l.where(), string(l.placement), l.ourCell(), l.shareCell(targetCPU), worker, l.ratioCell())
 	}
 	return t
 }
 
 func wordcountTable(lines []*line) *report.Table {
 	t := &report.Table{Header: []string{"Case", "Words", "Time", "Against the first", "Largest process", "Against the first"}}
-	first := lines[0].ours
+	first := lines[0]
 	for _, l := range lines {
 		growth := func(m metric) string {
-			if l.ours == first || len(l.ours.results) == 0 || len(first.results) == 0 {
+			if l == first || len(l.pairs) == 0 || len(first.pairs) == 0 {
 				return report.None
 			}
-			return report.Times(l.ours.median(m) / first.median(m))
+			return report.Times(l.figure(ourSide, m) / first.figure(ourSide, m))
 		}
 		words := report.None
-		if len(l.ours.results) > 0 {
-			words = fmt.Sprintf("%.0f", l.ours.median(operations))
+		if len(l.pairs) > 0 {
+			words = fmt.Sprintf("%.0f", l.pairs[0].results[ourSide].Ops)
 		}
-		t.Add(l.name, words, l.ours.cell(elapsed).Format(elapsed.unit), growth(elapsed), l.ours.format(resident), growth(resident))
+		t.Add(l.name, words, l.ourCell(), growth(elapsed), l.format(ourSide, resident), growth(resident))
 	}
 	return t
 }

@@ -41,7 +41,14 @@ const (
 	ucxLoopback     = "UCX_NET_DEVICES=lo"
 )
 
-var ucxOverTCP = []string{"UCX_TLS=tcp,self", "UCX_NET_DEVICES=" + netns.Interface}
+// ucxAcrossHosts returns UCX's variables for the tcp or the mixed setting.
+func ucxAcrossHosts(s setting) []string {
+	transports := "UCX_TLS=tcp,self"
+	if s == mixed {
+		transports += ",sm"
+	}
+	return []string{transports, "UCX_NET_DEVICES=" + netns.Interface}
+}
 
 // Open MPI passes UCX over unless it finds an RDMA device or is told to take any.
 var openMPIOnUCX = []string{
@@ -84,7 +91,15 @@ func (p *peer) tunings(r row) []tuning {
 func (p *peer) openMPITunings(r row) []tuning {
 	switch r.setting {
 	case ucx:
+		if p.ucx != r.ucx {
+			return nil
+		}
 		return []tuning{{name: "ucx", env: slices.Concat(openMPIOnUCX, []string{ucxSharedMemory, ucxLoopback})}}
+	case mixed:
+		return []tuning{
+			{name: "btl sm and tcp", env: []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader,tcp", "OMPI_MCA_btl_tcp_if_include=" + netns.Interface}},
+			{name: "ucx", env: slices.Concat(openMPIOnUCX, ucxAcrossHosts(r.setting))},
+		}
 	case tcp:
 		ob1 := tuning{name: "btl tcp", env: []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=" + netns.Interface}}
 		if r.windows && p.isOpenMPI4() {
@@ -92,7 +107,7 @@ func (p *peer) openMPITunings(r row) []tuning {
 		} else if r.windows {
 			ob1 = ob1.with("osc rdma", "OMPI_MCA_osc=rdma")
 		}
-		return []tuning{ob1, {name: "ucx", env: slices.Concat(openMPIOnUCX, ucxOverTCP)}}
+		return []tuning{ob1, {name: "ucx", env: slices.Concat(openMPIOnUCX, ucxAcrossHosts(r.setting))}}
 	}
 	ob1 := tuning{name: "btl sm", env: []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader"}}
 	if r.windows {
@@ -105,22 +120,30 @@ func mpichTunings(r row) []tuning {
 	switch r.setting {
 	case ucx:
 		return nil
-	case tcp:
-		return []tuning{
-			{name: "ucx", env: slices.Concat([]string{"MPIR_CVAR_CH4_NETMOD=ucx"}, ucxOverTCP)},
-			{name: "ofi", env: []string{"MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=" + netns.Interface}},
+	case tcp, mixed:
+		tunings := []tuning{{name: "ucx", env: slices.Concat([]string{"MPIR_CVAR_CH4_NETMOD=ucx"}, ucxAcrossHosts(r.setting))}}
+		if smallPut(r) {
+			return tunings
 		}
+		return append(tunings, tuning{name: "ofi", env: []string{"MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=" + netns.Interface}})
 	}
 	return []tuning{{name: "shm", env: []string{ucxLoopback, "FI_TCP_IFACE=lo"}}}
 }
 
+// smallPut reports whether a row times a put that MPICH over libfabric does not complete. Its flush of up to 128 bytes
+// returns while the target's window still holds the old value.
+func smallPut(r row) bool {
+	name, _, _ := strings.Cut(r.ours, ":")
+	return name == "put" && r.size <= 128
+}
+
 // command returns the words that start the twin, up to its arguments.
-func (p *peer) command(t tuning, k jobKind, net *network) []string {
-	words := []string{p.mpirun, "-n", strconv.Itoa(k.ranks())}
+func (p *peer) command(t tuning, r row, net *network) []string {
+	words := []string{p.mpirun, "-n", strconv.Itoa(r.kind.ranks())}
 	if p.family == mpich {
-		words = append(words, hydraFlags(k, net)...)
+		words = append(words, hydraFlags(r, net)...)
 	} else {
-		words = append(words, p.openMPIFlags(k, net)...)
+		words = append(words, p.openMPIFlags(r, net)...)
 	}
 	for _, pair := range t.env {
 		if name, value, _ := strings.Cut(pair, "="); p.family == mpich {
@@ -135,34 +158,39 @@ func (p *peer) command(t tuning, k jobKind, net *network) []string {
 	return append(words, p.twin)
 }
 
-func hydraFlags(k jobKind, net *network) []string {
-	if net != nil {
-		return []string{"-launcher", "ssh", "-launcher-exec", net.rsh, "-hosts", rankHosts}
-	}
+// bound reports whether a peer's launcher binds each rank to a core. In the tcp setting, each host has been confined to
+// its core already.
+func (r row) bound() bool { return r.setting != tcp && !r.kind.crowded() }
+
+func hydraFlags(r row, net *network) []string {
 	flags := []string{"-localhost", "127.0.0.1"}
-	if !k.crowded() {
+	if net != nil {
+		rsh, hosts := net.remote(r.setting)
+		flags = []string{"-launcher", "ssh", "-launcher-exec", rsh, "-hosts", hosts}
+	}
+	if r.bound() {
 		flags = append(flags, "-bind-to", "core")
 	}
 	return flags
 }
 
-func (p *peer) openMPIFlags(k jobKind, net *network) []string {
-	flags := []string{"--allow-run-as-root"}
+func (p *peer) openMPIFlags(r row, net *network) []string {
+	// The binding is spelled out, since Open MPI 5 takes --oversubscribe to mean none.
+	binding := "none"
+	if r.bound() {
+		binding = "core:overload-allowed"
+	}
+	flags := []string{"--allow-run-as-root", "--bind-to", binding}
 	if net != nil {
-		rsh := []string{"--prtemca", "plm_ssh_agent"}
+		agent := []string{"--prtemca", "plm_ssh_agent"}
 		if p.isOpenMPI4() {
-			rsh = []string{"--mca", "plm_rsh_agent"}
+			agent = []string{"--mca", "plm_rsh_agent"}
 		}
-		// Each host has been confined to its core already.
-		return slices.Concat(flags, rsh, []string{net.rsh, "-H", rankHosts, "--bind-to", "none"})
+		rsh, hosts := net.remote(r.setting)
+		return slices.Concat(flags, agent, []string{rsh, "-H", hosts})
 	}
 	if p.isOpenMPI4() {
 		flags = append(flags, "--mca", "oob_tcp_if_include", "lo")
 	}
-	// The binding is spelled out, since Open MPI 5 takes --oversubscribe to mean none.
-	binding := "core:overload-allowed"
-	if k.crowded() {
-		binding = "none"
-	}
-	return append(flags, "--oversubscribe", "--bind-to", binding)
+	return append(flags, "--oversubscribe")
 }

@@ -70,11 +70,10 @@ func countWords(text []byte) (n int) {
 }
 
 // runWordcount runs wordcount:COPIES, and checks its count of words.
-func (s *session) runWordcount(ctx context.Context, e *entry) {
+func (s *session) runWordcount(ctx context.Context, e *entry) (cases.Result, *failure) {
 	var copies, got int
 	_, _ = fmt.Sscanf(e.spec, "wordcount:%d", &copies) // the rows are our own
-	words := slices.Concat(e.way.words, slices.Repeat([]string{s.corpus.path}, copies))
-	j := s.runJob(ctx, words, s.caseTimeout(wordcountJob), func(line string) bool {
+	j := s.runWhole(ctx, e.way, slices.Repeat([]string{s.corpus.path}, copies), func(line string) bool {
 		if rest, ok := strings.CutPrefix(line, "words="); ok {
 			number, _, _ := strings.Cut(rest, " ")
 			got, _ = strconv.Atoi(number)
@@ -84,5 +83,5 @@ func (s *session) runWordcount(ctx context.Context, e *entry) {
 	if want := copies * s.corpus.words; j.failure == nil && got != want {
 		j.failure = &failure{detail: fmt.Sprintf("counted %d words, not %d", got, want)}
 	}
-	e.record(cases.Result{Ops: float64(got), Seconds: j.wall.Seconds(), Resident: float64(j.peak)}, j.failure)
+	return cases.Result{Ops: float64(got), Seconds: j.wall.Seconds(), Resident: float64(j.peak)}, j.failure
 }

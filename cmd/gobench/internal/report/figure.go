@@ -2,11 +2,8 @@
 package report
 
 import (
-	"math"
 	"slices"
 	"strconv"
-
-	"golang.org/x/perf/benchmath"
 )
 
 // A Unit is a kind of figure.
@@ -54,23 +51,4 @@ func (u Unit) Ratio(a, b float64) float64 {
 		return a / b
 	}
 	return b / a
-}
-
-// Median returns the median of one or more values.
-func Median(values []float64) float64 {
-	const confidence = 0.95 // only the interval depends on it, and the reports show none
-	sample := benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds)
-	return benchmath.AssumeNothing.Summary(sample, confidence).Center
-}
-
-// Times writes a ratio. It rounds down, so that a ratio never seems to reach a target that it misses.
-func Times(ratio float64) string {
-	decimals := 2
-	if ratio >= 100 {
-		decimals = 0
-	} else if ratio >= 10 {
-		decimals = 1
-	}
-	shift := math.Pow10(decimals)
-	return strconv.FormatFloat(math.Floor(ratio*shift+1e-9)/shift, 'f', decimals, 64) + "×"
 }

@@ -3,6 +3,8 @@ package report
 import (
 	"encoding/xml"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,46 +19,44 @@ func TestFormat(t *testing.T) {
 		"183 ns": Time.Format(1.8349e-7), "1 µs": Time.Format(999.9e-9), "0.5 ns": Time.Format(5e-10), "12.3 s": Time.Format(12.34),
 		"0.033 M/s": Rate.Format(33000), "1230 M/s": Rate.Format(1.234e9), "5.3 GB/s": Bandwidth.Format(5.3e9),
 		"0 %": Share.Format(0), "100 %": Share.Format(1), "16 MiB": Bytes.Format(16 << 20),
-		"0.99×": Times(0.9999), "1.10×": Times(1.1), "12.3×": Times(12.39), "400×": Times(400.7),
 	} {
 		assert.Equal(t, want, got)
 	}
 }
 
-func TestMedian(t *testing.T) {
-	values := []float64{9, 1, 100, 2, 3}
-	assert.Equal(t, 3.0, Median(values))
-	assert.Equal(t, 5.5, Median(values[:4]))
-	assert.Equal(t, []float64{9, 1, 100, 2, 3}, values)
+func TestEstimate(t *testing.T) {
+	// The logarithms to base 2 are 0, 1 and 2: their mean is 1, its error 1/√3, and Student's t for them 4.3027.
+	e := NewEstimate([]float64{1, 2, 4})
+	margin := math.Pow(2, 4.3027/math.Sqrt(3))
+	assert.InEpsilon(t, 2, e.Mean, 1e-9)
+	assert.InEpsilon(t, 2/margin, e.Low, 1e-3)
+	assert.InEpsilon(t, 2*margin, e.High, 1e-3)
+	assert.Equal(t, "2.00× (0.36–11.2)", e.String())
+	assert.Equal(t, "401×", NewEstimate([]float64{400.7}).String(), "one sample has no interval")
+	assert.Equal(t, "0.012× (0.012–0.012)", NewEstimate([]float64{0.012, 0.012}).String())
 }
 
-func TestVerdict(t *testing.T) {
-	cell := func(figures ...float64) Cell { return Cell{Figures: figures} }
-	rivals := []Cell{{Failure: "hung"}, cell(1, 6, 7), cell(3), cell(8, 8, 100)}
-	for name, c := range map[string]struct {
-		Contest
-		want [3]string
-	}{
-		"less time wins":   {Contest{Unit: Time, Ours: cell(2, 2, 50), Rivals: rivals, Target: 1.5}, [3]string{"1.50×", "1.50×", "yes"}},
-		"more rate wins":   {Contest{Unit: Rate, Ours: cell(2, 2, 50), Rivals: rivals, Target: 0.4}, [3]string{"0.25×", "0.40×", "**no**"}},
-		"a near miss":      {Contest{Unit: Rate, Ours: cell(7.99), Rivals: rivals, Target: 1}, [3]string{"0.99×", "1.00×", "**no**"}},
-		"no target":        {Contest{Unit: Time, Ours: cell(6), Rivals: rivals}, [3]string{"0.50×", None, None}},
-		"no rival figures": {Contest{Unit: Time, Ours: cell(6), Rivals: rivals[:1], Target: 1}, [3]string{None, "1.00×", None}},
-		"we failed once":   {Contest{Unit: Time, Ours: Cell{[]float64{1}, "failed"}, Rivals: rivals, Target: 1}, [3]string{"3.00×", "1.00×", "**no**"}},
-		"under a limit":    {Contest{Unit: Bytes, Ours: cell(6), Rivals: rivals, Limit: 7}, [3]string{"0.50×", "under 7 B", "yes"}},
-		"at a limit":       {Contest{Unit: Bytes, Ours: cell(7), Limit: 7}, [3]string{None, "under 7 B", "**no**"}},
-	} {
-		ratio, target, met := c.Verdict()
-		assert.Equal(t, c.want, [3]string{ratio, target, met}, name)
+func TestIntervalCoversTheTruthAsOftenAsItSays(t *testing.T) {
+	const trials, truth = 2000, 1.3
+	random := rand.New(rand.NewPCG(1, 2))
+	covered := 0
+	for range trials {
+		ratios := make([]float64, 8)
+		for i := range ratios {
+			ratios[i] = truth * math.Exp(0.2*random.NormFloat64())
+		}
+		if e := NewEstimate(ratios); e.Low <= truth && truth <= e.High {
+			covered++
+		}
 	}
+	assert.InDelta(t, 0.95, float64(covered)/trials, 0.015)
 }
 
 func TestTable(t *testing.T) {
 	table := Table{Header: []string{"Case", "A"}}
-	table.Add("x", Cell{Figures: []float64{2e-6}}.Format(Time))
-	table.Add("yy", Cell{}.Format(Time))
+	table.Add("x", Time.Format(2e-6))
+	table.Add("yy", None)
 	assert.Equal(t, "| Case | A    |\n| ---- | ---- |\n| x    | 2 µs |\n| yy   | –    |\n", table.String())
-	assert.Equal(t, "2 s (also hung)", Cell{[]float64{2}, "hung"}.Format(Time))
 }
 
 // drawn saves a plot, and returns its texts and the paths of its first series.

@@ -1,0 +1,69 @@
+package compare
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/cmd/gobench/internal/cases"
+)
+
+// timed returns a pair in which one operation took each side the given seconds.
+func timed(round int, ours, theirs float64, trips ...time.Duration) pair {
+	return pair{round: round, trips: trips, results: [2]cases.Result{
+		{Ops: 1, Seconds: ours, TargetCPU: ours / 100, WorkerCPU: ours / 2, Allocs: 2}, {Ops: 1, Seconds: theirs},
+	}}
+}
+
+// measured returns the line of a row, with the last of the peer's alternatives as its rival.
+func measured(t *testing.T, name string, s setting, pairs ...pair) *line {
+	t.Helper()
+	rows, err := selectRows([]string{name}, []string{string(s)})
+	require.NoError(t, err)
+	l := &line{row: rows[0], ours: &entry{spec: rows[0].ours}, rival: &entry{way: &way{who: "peer", tuning: "way"}}, pairs: pairs}
+	for _, spec := range l.theirs {
+		l.rival.spec = spec
+	}
+	return l
+}
+
+func TestARoundIsOneSample(t *testing.T) {
+	// The rounds' ratios are 1, 2 and 4, however slow the machine was in each pair.
+	l := measured(t, "get", tcp, timed(0, 1, 2), timed(0, 16, 8), timed(1, 4, 8), timed(2, 4, 16))
+	assert.Equal(t, [][]string{{"get", "tcp", "4 s", "8 s", "2.00× (0.36–11.2)", "peer, way, get-local", "2.00"}},
+		new(session).peerTable([]*line{l}).Rows)
+}
+
+func TestBandwidthIsReportedForEachDistance(t *testing.T) {
+	ratios := func(lines ...*line) (cells []string) {
+		s := &session{cores: findDistances(lines)}
+		for _, row := range s.peerTable(lines).Rows {
+			cells = append(cells, row[0]+": "+row[4])
+		}
+		return cells
+	}
+	near, far, moved := timed(0, 1, 2, 90, 100, 130), timed(0, 8, 2, 400, 380, 420), timed(0, 1, 32, 100, 100, 400)
+	assert.Equal(t, []string{"bandwidth, near cores: 2.00×", "bandwidth, far cores: 0.25×", "pingpong: 0.71×"},
+		ratios(measured(t, "bandwidth", shm, near, far, moved), measured(t, "pingpong", shm, near, far)))
+	assert.Equal(t, []string{"bandwidth: 4.00×"}, ratios(measured(t, "bandwidth", shm, near, timed(0, 1, 8, 150, 140, 160))), "one class")
+	assert.Equal(t, []string{"bandwidth: 2.00×"}, ratios(measured(t, "bandwidth", shm, timed(0, 1, 2, 0, 0, 0))), "no probe")
+}
+
+func TestWorkerTable(t *testing.T) {
+	table := workerTable([]*line{measured(t, "append-remote", tcp, timed(0, 4e-7, 1e-7))})
+	assert.Equal(t, [][]string{{"append", "tcp", "remote", "2.5 M/s", "1 %", "50 %", "0.25×"}}, table.Rows)
+}
+
+func TestSweepTableNamesTheLowestRatioOrAFailure(t *testing.T) {
+	hung := measured(t, "get:2", shm)
+	hung.ours.failures = []failure{{hung: true}}
+	assert.Equal(t, [][]string{
+		{"put", "shm", "0.25×", "1 KiB", "peer, way", ""},
+		{"get", "shm", "hung", "2 B", "–", ""},
+	}, sweepTable(findSweeps([]*line{
+		measured(t, "put:1", shm, timed(0, 4, 2)), measured(t, "put:1024", shm, timed(0, 8, 2)), measured(t, "put:2048", shm, timed(0, 1, 2)),
+		measured(t, "get:1", shm, timed(0, 4, 2)), hung,
+	})).Rows)
+}
