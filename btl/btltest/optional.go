@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"testing"
-	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
@@ -15,7 +14,6 @@ import (
 func testOptional(j *job) {
 	module := j.open(jobSecret).Module.Module
 	ifImplemented(j, module, "Dropper", testDropper)
-	ifImplemented(j, module, "Blocker", testBlocker)
 	ifImplemented(j, module, "MemoryImporter", testMemoryImporter)
 	ifImplemented(j, module, "ForeignAdmitter", testForeignAdmitter)
 }
@@ -54,26 +52,6 @@ func testDropper(j *job, dropper optional.Dropper, a, b *process) {
 	if len(in[b.peer.ID]) != 1 {
 		j.Error("a message from a dropped peer was delivered")
 	}
-}
-
-func testBlocker(j *job, blocker optional.Blocker, a, b *process) {
-	in := j.establish(a, b)
-	j.until("sleep", func() bool { return a.armed && b.armed })
-	set, ok := blocker.PollSet()
-	if !ok {
-		return
-	}
-	if set.Wait() {
-		j.Error("the set is ready though nothing has come")
-	}
-	j.send(b.connect(a), tagData, nil)
-	b.Push()
-	for deadline := time.Now().Add(stuckAfter); !set.Wait(); {
-		if time.Now().After(deadline) {
-			j.Fatal("a message did not make the set ready")
-		}
-	}
-	j.until("the message", func() bool { return len(in[b.peer.ID]) == 2 })
 }
 
 func testMemoryImporter(j *job, importer optional.MemoryImporter, origin, owner *process) {

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"strings"
 	"syscall"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// A congestionControl is the user's choice of the kernel's algorithm, or empty.
+// A congestionControl is the user's choice of the kernel's algorithm, or empty for the system's.
 type congestionControl string
 
 // apply sets the algorithm of a socket before it connects. Later would be too late, because a socket that has once
@@ -23,10 +22,6 @@ func (name congestionControl) apply(rc syscall.RawConn) (err error) {
 
 func (name congestionControl) set(fd sock.FD) error {
 	if name == "" {
-		// BBR spreads a burst out at the rate that it last measured, which between a job's bursts is low.
-		if strings.HasPrefix(fd.CongestionControl(), "bbr") {
-			_ = fd.SetCongestionControl("reno") // every kernel has it, and a refusal only costs speed
-		}
 		return nil
 	}
 	if err := fd.SetCongestionControl(string(name)); err != nil {

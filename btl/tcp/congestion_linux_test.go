@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/settings"
@@ -18,14 +19,12 @@ func TestBothEndsUseTheChosenCongestionControl(t *testing.T) {
 	text, err := os.ReadFile("/proc/sys/net/ipv4/tcp_congestion_control")
 	require.NoError(t, err)
 	system := strings.TrimSpace(string(text))
-	unset := system
-	if strings.HasPrefix(system, "bbr") {
-		unset = "reno"
-	}
-	for setting, want := range map[string]string{"": unset, "reno": "reno", system: system} {
+	for setting, want := range map[string]string{"": system, "reno": "reno", system: system} {
 		h := newHub(t, 1, settings.Values{settings.TCPCongestion: setting})
 		for _, m := range h.modules {
-			assert.Equal(t, want, m.live[0].fd.CongestionControl(), "with %q", setting)
+			got, err := unix.GetsockoptString(int(m.live[0].fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION)
+			require.NoError(t, err)
+			assert.Equal(t, want, got, "with %q", setting)
 		}
 	}
 }

@@ -157,20 +157,3 @@ func TestALostHotConnectionLeavesTheOthers(t *testing.T) {
 		h.makesHot(2)
 	})
 }
-
-func TestAPollSetWatchesTheHotConnectionAndTheOthers(t *testing.T) {
-	eachWayToPoll(t, func(h *hub) {
-		h.makesHot(1)
-		d, ok := h.PollSet()
-		if !ok {
-			return // the portable sockets have none
-		}
-		for from := 1; from <= 2; from++ {
-			assert.False(h, d.Wait())
-			want := h.got + 1
-			h.send(from)
-			require.Eventually(h, d.Wait, patience, time.Microsecond)
-			h.until(func() bool { return h.got == want })
-		}
-	})
-}

@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
@@ -38,8 +37,6 @@ type module struct {
 	broken bool
 	armed  bool
 }
-
-var _ optional.Blocker = (*module)(nil)
 
 func open(cfg btl.Config) (btl.Module, error) {
 	set, err := sock.NewSet(cfg.Wake)
@@ -181,15 +178,6 @@ func (m *module) Arm() bool {
 		m.set.Arm()
 	}
 	return true
-}
-
-// PollSet implements optional.Blocker.
-func (m *module) PollSet() (sock.PollSet, bool) {
-	set, ok := m.set.PollSet()
-	if c := m.hot; c != nil {
-		set = set.With(c.fd, c.stuck)
-	}
-	return set, ok
 }
 
 func (m *module) Disarm() {

@@ -1,6 +1,10 @@
 package bml
 
-import "github.com/gorun-hpc/mpi/btl"
+import (
+	"runtime"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
 
 // A cpuSet summarises the CPUs that a process may use. Two sets with the same first CPU are taken to be the same.
 type cpuSet struct {
@@ -11,29 +15,28 @@ type cpuSet struct {
 // A host is one machine of the job, as far as the ranks' addresses describe it.
 type host struct {
 	ranks, cpus int
-	// sizes holds the size of each cpuSet and ranksOn the number of its ranks, both by its first CPU.
-	sizes, ranksOn map[int]int
+	// sizes holds the size of each cpuSet, by its first CPU.
+	sizes map[int]int
 }
 
-// A place is a rank's host, and its index among the ranks that have the same CPUs there.
-type place struct {
-	*host
-	index int
-}
-
-func (proc *Process) placeOf(rank btl.PeerID) place {
-	if proc.places == nil {
-		proc.places = readPlaces(proc.rankAddresses)
+func (proc *Process) hostOf(rank btl.PeerID) *host {
+	if proc.hosts == nil {
+		proc.hosts = readHosts(proc.rankAddresses)
 	}
-	return proc.places[rank]
+	return proc.hosts[rank]
 }
 
-func (proc *Process) placement() (index, perCore int) {
-	if int(proc.Self) >= len(proc.rankAddresses) {
-		return 0, 1
+// ranksPerCPU returns how many ranks take turns on each CPU, rounded up. A rank's own CPU set does not tell, because
+// a rank that its launcher has bound sees one CPU but may have it to itself.
+func (proc *Process) ranksPerCPU() int {
+	switch {
+	case proc.InProcess:
+		return 2 // goroutines take turns on the Ps, whatever the CPUs
+	case int(proc.Self) >= len(proc.rankAddresses), proc.LocalRanks <= runtime.NumCPU():
+		return 1
 	}
-	p := proc.placeOf(proc.Self)
-	return p.index, max(p.ranks/max(p.cpus, 1), 1)
+	h := proc.hostOf(proc.Self)
+	return (h.ranks-1)/max(h.cpus, 1) + 1
 }
 
 // A Layout says how some of the job's ranks are spread over hosts. It is the same on every rank.
@@ -48,7 +51,7 @@ type Layout struct {
 func (proc *Process) Layout(ranks []btl.PeerID) (l Layout) {
 	var previous *host
 	for _, rank := range ranks {
-		if h := proc.placeOf(rank).host; h != previous {
+		if h := proc.hostOf(rank); h != previous {
 			l.Runs++
 			l.Crowded = l.Crowded || h.ranks > h.cpus
 			previous = h
@@ -57,20 +60,19 @@ func (proc *Process) Layout(ranks []btl.PeerID) (l Layout) {
 	return l
 }
 
-func readPlaces(addresses [][]byte) []place {
-	places, named := make([]place, len(addresses)), map[string]*host{}
+func readHosts(addresses [][]byte) []*host {
+	hosts, named := make([]*host, len(addresses)), map[string]*host{}
 	for i, b := range addresses {
 		a, _ := parseAddress(b) // connecting reports a bad address
 		h := named[a.Host]
 		if h == nil {
-			h = &host{sizes: map[int]int{}, ranksOn: map[int]int{}}
+			h = &host{sizes: map[int]int{}}
 			named[a.Host] = h
 		}
 		more := max(a.CPUs.Count-h.sizes[a.CPUs.First], 0)
 		h.sizes[a.CPUs.First] += more
-		places[i] = place{h, h.ranksOn[a.CPUs.First]}
-		h.ranksOn[a.CPUs.First]++
+		hosts[i] = h
 		h.ranks, h.cpus = h.ranks+1, h.cpus+more
 	}
-	return places
+	return hosts
 }

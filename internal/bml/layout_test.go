@@ -2,6 +2,7 @@ package bml
 
 import (
 	"encoding/json"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,9 +26,9 @@ func TestLayout(t *testing.T) {
 	assert.Equal(t, Layout{Runs: 2}, n.Layout([]btl.PeerID{0, 1, 2, 3}))
 	assert.Equal(t, Layout{Runs: 4}, n.Layout([]btl.PeerID{0, 2, 1, 3}))
 	assert.Equal(t, Layout{Runs: 1, Crowded: true}, n.Layout([]btl.PeerID{4, 5}), "the job's other ranks want the CPUs too")
-	for rank, index := range []int{0, 0, 0, 1, 0, 1, 2} {
+	n.LocalRanks = runtime.NumCPU() + 1 // as it looks to a rank that is bound
+	for rank, want := range []int{1, 1, 1, 1, 2, 2, 2} {
 		n.Self = btl.PeerID(rank)
-		got, perCore := n.placement()
-		assert.Equal(t, []int{index, 1}, []int{got, perCore})
+		assert.Equal(t, want, n.ranksPerCPU(), "rank %d", rank)
 	}
 }

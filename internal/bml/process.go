@@ -52,16 +52,18 @@ type Process struct {
 	transports []*Transport
 	// active lists the transports in use. anyWoken says that a transport has asked for its first poll, and may need
 	// activating.
-	active    []*Transport
-	anyWoken  atomic.Bool
-	armed     bool
-	address   []byte
-	peers     map[btl.PeerID]*Peer
-	addresses map[btl.PeerID][]byte
+	active   []*Transport
+	anyWoken atomic.Bool
+	armed    bool
+	// busyRounds counts the rounds of polling in which something happened.
+	busyRounds uint64
+	address    []byte
+	peers      map[btl.PeerID]*Peer
+	addresses  map[btl.PeerID][]byte
 	// rankAddresses holds the ranks' addresses as the launcher delivered them.
 	rankAddresses [][]byte
-	// places holds each rank's place. It is computed on first use.
-	places    []place
+	// hosts holds each rank's host. It is computed on first use.
+	hosts     []*host
 	observers []func(btl.PeerID, error)
 	// failed holds the peers whose failure the observers have been told of. A peer that could not be connected is lost
 	// too, but is not reported to them.
@@ -88,6 +90,7 @@ type Transport struct {
 	// A transport is dormant until it is first used or asks for a poll. Until then it stays armed and is not polled.
 	dormant bool
 	woken   atomic.Bool
+	idleness
 }
 
 // Open opens the allowed transports. The layers above then install their handlers, and call Start.
@@ -104,17 +107,9 @@ func Open(cfg Config) (*Process, error) {
 		return nil, err
 	}
 	proc := &Process{Config: cfg, peers: map[btl.PeerID]*Peer{}, addresses: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
-	policy := progress.Policy{
-		PollSet:     proc.pollSet,
-		Spin:        spin,
-		Crowded:     cfg.InProcess || cfg.LocalRanks > runtime.NumCPU(),
-		Cooperative: cfg.InProcess || runtime.GOMAXPROCS(0) == 1,
-		Server:      !cfg.isRank(cfg.Self),
-	}
-	if !policy.Server {
-		policy.Placement = proc.placement
-	}
-	proc.Engine = progress.New(policy)
+	proc.Engine = progress.New(progress.Policy{
+		Spin: spin, InProcess: cfg.InProcess, OneP: runtime.GOMAXPROCS(0) == 1, Server: !cfg.isRank(cfg.Self),
+	})
 	for _, c := range choices {
 		if err := proc.open(c); err != nil {
 			return nil, errors.Join(fmt.Errorf("open transport %s: %w", c.Name, err), proc.closeTransports())
@@ -136,7 +131,7 @@ func (c *Config) JobReach() btl.Reach {
 }
 
 func (proc *Process) open(c choice) error {
-	t := &Transport{Name: c.Name, Reach: c.Reach}
+	t := &Transport{Name: c.Name, Reach: c.Reach, idleness: idleness{network: c.Reach == btl.AnyHost}}
 	var err error
 	t.Module, err = amrdma.Open(c.Factory, btl.Config{
 		Self: proc.Self, Host: proc.Host, MultiHost: proc.MultiHost, Requested: c.requested,
@@ -186,5 +181,5 @@ func (proc *Process) HandlePieces(tag btl.Tag, p btl.Placer) {
 // Start begins serving the transports. rankAddresses, which a worker lacks, has each rank's address.
 func (proc *Process) Start(rankAddresses [][]byte) {
 	proc.rankAddresses = rankAddresses
-	proc.Engine.Start((*source)(proc))
+	proc.Engine.Start((*source)(proc), proc.ranksPerCPU())
 }

@@ -1,10 +1,6 @@
 package bml
 
-import (
-	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/bml/optional"
-	"github.com/gorun-hpc/mpi/internal/sys/sock"
-)
+import "time"
 
 // wake is a transport's Config.Wake. It needs no lock.
 func (proc *Process) wake(t *Transport) {
@@ -19,7 +15,7 @@ func (proc *Process) activate(t *Transport) {
 	if !t.dormant {
 		return
 	}
-	t.dormant = false
+	t.dormant, t.lastBusy = false, proc.busyRounds
 	proc.active = append(proc.active, t)
 	if !proc.armed {
 		t.Disarm()
@@ -35,6 +31,8 @@ func (proc *Process) activateWoken() {
 	}
 }
 
+var epoch = time.Now()
+
 // source is the process as its engine sees it.
 type source Process
 
@@ -44,7 +42,34 @@ func (s *source) Poll() int {
 	}
 	count := 0
 	for _, t := range s.active {
-		count += t.Poll()
+		if !t.idle(s.busyRounds) {
+			count += s.poll(t)
+		}
+	}
+	if count > 0 {
+		s.busyRounds++
+	}
+	return count
+}
+
+func (s *source) PollIdle(quiet time.Duration) int {
+	count := 0
+	for _, t := range s.active {
+		if !t.idle(s.busyRounds) {
+			continue
+		}
+		if start := time.Since(epoch); t.due(start, quiet) {
+			count += s.poll(t)
+			t.polled(start, time.Since(epoch))
+		}
+	}
+	return count
+}
+
+func (s *source) poll(t *Transport) int {
+	count := t.Poll()
+	if count > 0 {
+		t.lastBusy = s.busyRounds
 	}
 	return count
 }
@@ -69,21 +94,6 @@ func (s *source) Disarm() {
 	s.armed = false
 	for _, t := range s.active {
 		t.Disarm()
+		t.nextPoll = 0 // it may be the one that ended the sleep
 	}
-}
-
-// pollSet returns a wait in the kernel, if exactly one transport carries traffic from other processes and it offers
-// one.
-func (proc *Process) pollSet() (set sock.PollSet, ok bool) {
-	for _, t := range proc.active {
-		if t.Reach == btl.SameProcess {
-			continue
-		}
-		blocker, can := t.Module.Module.(optional.Blocker)
-		if ok || !can {
-			return set, false
-		}
-		set, ok = blocker.PollSet()
-	}
-	return set, ok
 }

@@ -11,7 +11,7 @@ import (
 // The defaults that are numbers.
 const (
 	DefaultBuffer      = 64 << 20
-	DefaultSpin        = 250 * time.Microsecond
+	DefaultSpin        = time.Millisecond
 	DefaultLinkTimeout = 30 * time.Second
 	DefaultTraceLimit  = 1 << 30
 )
@@ -53,7 +53,7 @@ var All = []Setting{
 	{LinkTimeout, DefaultLinkTimeout.String(), isDuration},
 	{TCPInterfaces, "all that are up", nil},
 	{TCPPorts, "any", nil},
-	{TCPCongestion, "the system's, but reno for BBR", nil},
+	{TCPCongestion, "the system's", nil},
 	{TLS, "0", isBool},
 	{NoSingleCopy, "0", isBool},
 	{XGVMI, "0", isBool},

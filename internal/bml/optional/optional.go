@@ -5,23 +5,13 @@
 // Every method is called under the progress lock, like those of btl.Module.
 package optional
 
-import (
-	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/sys/sock"
-)
+import "github.com/gorun-hpc/mpi/btl"
 
 // A Dropper has native operations that could go on waiting for a peer that the library has given up.
 type Dropper interface {
 	// Drop ends the connection to a peer. Nothing more is delivered from it, a later Poll reports it through
 	// Config.Fail, and the operations that wait for it fail. A peer without a connection is ignored.
 	Drop(peer btl.PeerID, cause error)
-}
-
-// A Blocker gets all its traffic through sockets, so that a poller can wait for it in the kernel.
-type Blocker interface {
-	// PollSet returns a wait that ends when an established connection has work for Poll.
-	// It holds until the next call on the module. ok is false on a system that has no such wait.
-	PollSet() (set sock.PollSet, ok bool)
 }
 
 // A MemoryImporter can make a peer's registrations its own device's, as a DPU can with its host's.

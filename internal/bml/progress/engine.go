@@ -7,6 +7,7 @@
 package progress
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,9 +16,12 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// A Source is the transports, seen as one. Its methods are those of btl.Module.
+// A Source is the transports, seen as one. Its methods are those of btl.Module, but for PollIdle.
 type Source interface {
+	// Poll may leave out transports that have been idle while others were busy.
 	Poll() int
+	// PollIdle polls those, if that is worth its cost after a time of quiet on the others.
+	PollIdle(quiet time.Duration) int
 	Push()
 	Arm() bool
 	Disarm()
@@ -44,8 +48,10 @@ type Engine struct {
 	// stepping says that a poll is under way, and so that the caller is a handler.
 	stepping bool
 	// woke says that a parked waiter has been released since the poller last looked.
-	woke bool
-	pacing
+	woke      bool
+	polls     uint
+	pacer     pacer
+	timeLimit timeLimit
 
 	batches []Batch
 	parked  []*waiter
@@ -72,18 +78,18 @@ const (
 // New returns an engine that does nothing until Start.
 func New(policy Policy) *Engine {
 	e := &Engine{
-		policy: policy, ticker: ticker{timer: time.NewTimer(time.Hour)},
+		policy: policy, pacer: pacer{ranksPerCPU: 1}, ticker: ticker{timer: time.NewTimer(time.Hour)},
 		kick: make(chan struct{}, 1), quit: make(chan struct{}),
 	}
 	e.timer.Stop()
 	e.init()
-	e.cooperative = policy.Cooperative
+	e.cooperative = policy.InProcess || policy.OneP
 	return e
 }
 
-// Start begins serving src. It needs no lock.
-func (e *Engine) Start(src Source) {
-	e.src = src
+// Start begins serving src. ranksPerCPU says how many ranks take turns on each of this one's CPUs. Start needs no lock.
+func (e *Engine) Start(src Source, ranksPerCPU int) {
+	e.src, e.pacer.ranksPerCPU = src, ranksPerCPU
 	e.Wake()
 	e.serving.Go(e.serve)
 }
@@ -154,6 +160,7 @@ func (e *Engine) Poll() {
 	if !e.closed && !e.stepping {
 		e.Release()
 		e.step()
+		e.stepIdle(0)
 	}
 }
 
@@ -163,18 +170,28 @@ const catchUpRounds = 64
 
 // CatchUp polls until nothing more has arrived. It is not for handlers.
 func (e *Engine) CatchUp() {
-	for i := 0; i < catchUpRounds && !e.closed && e.step(); i++ {
-		continue
+	for active, i := true, 0; active && i < catchUpRounds && !e.closed; i++ {
+		active = e.step()
+		active = e.stepIdle(math.MaxInt64) || active
 	}
 }
 
 // step polls once, sends the replies, and reports whether anything happened.
 func (e *Engine) step() bool {
 	e.stepping = true
-	active := e.src.Poll() > 0
+	return e.endStep(e.src.Poll())
+}
+
+// stepIdle is step for the transports that it leaves out.
+func (e *Engine) stepIdle(quiet time.Duration) bool {
+	e.stepping = true
+	return e.endStep(e.src.PollIdle(quiet))
+}
+
+func (e *Engine) endStep(events int) bool {
 	e.stepping = false
-	if active {
+	if events > 0 {
 		e.src.Push()
 	}
-	return active
+	return events > 0
 }

@@ -13,10 +13,11 @@ type scripted struct {
 	arm  func() bool
 }
 
-func (s scripted) Poll() int { return s.poll() }
-func (s scripted) Arm() bool { return s.arm() }
-func (scripted) Push()       {}
-func (scripted) Disarm()     {}
+func (s scripted) Poll() int                { return s.poll() }
+func (s scripted) Arm() bool                { return s.arm() }
+func (scripted) PollIdle(time.Duration) int { return 0 }
+func (scripted) Push()                      {}
+func (scripted) Disarm()                    {}
 
 type closer chan struct{}
 
@@ -39,7 +40,7 @@ func TestHeldWorkLeavesWhileTrafficNeverPauses(t *testing.T) {
 		default:
 		}
 		return 1
-	}, arm: func() bool { return false }})
+	}, arm: func() bool { return false }}, 1)
 	defer e.Stop()
 	expect(t, "the first poll", polled)
 	e.Lock()
@@ -56,7 +57,7 @@ func TestACompletionDuringArmDoesNotPoll(t *testing.T) {
 		assert.Equal(t, before, polls)
 		close(armed)
 		return true
-	}})
+	}}, 1)
 	defer e.Stop()
 	expect(t, "Arm", armed)
 }
@@ -71,7 +72,7 @@ func TestTheBackgroundSleepsOnlyOnceNothingIsLeft(t *testing.T) {
 		assert.Zero(t, left)
 		close(armed)
 		return true
-	}})
+	}}, 1)
 	defer e.Stop()
 	expect(t, "Arm", armed)
 }

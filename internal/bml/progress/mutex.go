@@ -20,7 +20,7 @@ type mutex struct {
 	asleep  atomic.Bool
 	freed   chan struct{}
 	recheck *time.Timer
-	// cooperative is Policy.Cooperative, and means that the holder may need the contender's P.
+	// cooperative says that the goroutine that another waits for may need that one's P.
 	cooperative bool
 }
 
@@ -88,7 +88,7 @@ func (m *mutex) yield() {
 	if m.cooperative {
 		runtime.Gosched()
 	} else {
-		yieldCore()
+		yieldCPU()
 	}
 }
 

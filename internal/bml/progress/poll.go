@@ -8,26 +8,42 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// poll polls as the given role until s changes from generation, ctx ends, or the
-// transports have been quiet for spin and are armed. The background role, which
-// has no signal of its own, stops once it has woken a waiter or one takes over.
-func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32, spin time.Duration) {
+// pollsPerCheck is the most polls between two looks at the clock and the context.
+const pollsPerCheck = 32
+
+// A lull is a stretch of polls that found nothing. Its zero value is one that no check has seen yet.
+type lull struct {
+	// start is when the first check saw it, and resumed is the later of that and the end of the last yield.
+	start, resumed time.Duration
+}
+
+// poll polls as the given role until s changes from generation, ctx ends, or the pacer says to sleep and the
+// transports are armed. The background role, which has no signal of its own, stops once it has woken a waiter or one
+// takes over.
+func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32, limit time.Duration) {
 	e.poller, e.woke = as, false
-	if e.sleptAt != 0 {
-		e.wokeAt(now(), e.policy.Spin)
-	}
 	e.disarm()
-	e.polls++
-	if e.polls%waitsPerCheck == 0 {
-		e.postponeTick()
-	}
-	var quietSince time.Duration
-	for untilCheck := e.stride(spin); ; {
+	var quiet lull
+	for {
+		// The count runs on from wait to wait, so that a run of short waits is checked too.
+		e.polls++
+		check := e.polls%pollsPerCheck == 0
 		active := e.step()
 		if active {
-			quietSince = 0
-		} else if quietSince != 0 {
-			raw.Pause() // only after the first check, because a pause would delay a prompt reply
+			quiet = lull{}
+		} else if quiet.start != 0 {
+			raw.Pause()
+		}
+		var t time.Duration
+		if check || !active && (limit == 0 || e.pacer.contended()) {
+			t = now()
+			e.postponeTick(t)
+			if quiet.start == 0 {
+				quiet = lull{t, t}
+			}
+			if e.stepIdle(t - quiet.start) {
+				active, quiet = true, lull{}
+			}
 		}
 		if s.generation != generation || (e.woke && as == background) {
 			break
@@ -35,25 +51,18 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 		if as == background && e.holding.Load() {
 			e.tickIfDue()
 		}
-		if e.woke || e.contenders.Load() != 0 {
-			if ctx.Err() != nil {
-				break
-			}
+		wanted := e.woke || e.contenders.Load() != 0
+		if !wanted && t == 0 {
+			continue
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		if wanted {
 			e.yieldLock()
-		} else {
-			untilCheck--
-			if untilCheck != 0 {
-				continue
-			}
-			untilCheck = e.stride(spin)
-			if ctx.Err() != nil {
-				break
-			}
-			e.postponeTick()
-			if !active && e.idle(&quietSince, spin) && e.arm() {
-				e.poller = nobody
-				return
-			}
+		} else if !active && e.pace(&quiet, t, limit) && e.arm() {
+			e.poller = nobody
+			return
 		}
 		// The lock may have been released meanwhile, so everything is checked again.
 		if e.closed || e.poller != as {
@@ -64,6 +73,25 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 		}
 	}
 	e.leave()
+}
+
+// pace does what the pacer says at time t, and reports whether that is to sleep.
+func (e *Engine) pace(quiet *lull, t, limit time.Duration) bool {
+	next := e.pacer.next(t-quiet.start, t-quiet.resumed, limit)
+	if next != yield {
+		return next == sleep
+	}
+	e.Unlock()
+	if e.cooperative {
+		runtime.Gosched()
+	}
+	if !e.policy.InProcess {
+		yieldCPU()
+	}
+	e.Lock()
+	quiet.resumed = now()
+	e.pacer.yielded(quiet.resumed-t, involuntarySwitches)
+	return false
 }
 
 // yieldLock releases the lock for a moment, so that the goroutines that want it, or were just woken, run first.
@@ -126,11 +154,11 @@ func (e *Engine) serve() {
 		}
 		if e.poller == nobody && !e.closed {
 			// Spinning would take the core from an application that computes.
-			var spin time.Duration
+			var limit time.Duration
 			if e.policy.Server || len(e.parked) > 0 {
-				spin = e.policy.Spin
+				limit = e.policy.Spin
 			}
-			e.poll(context.Background(), background, &never, 0, spin)
+			e.poll(context.Background(), background, &never, 0, limit)
 		}
 		e.Unlock()
 	}

@@ -10,6 +10,10 @@ const (
 	lazyTick = 4 * tick
 )
 
+var epoch = time.Now()
+
+func now() time.Duration { return time.Since(epoch) }
+
 // ticker is the state of an engine's timer.
 type ticker struct {
 	timer   *time.Timer
@@ -42,11 +46,11 @@ func (e *Engine) startHolding() {
 }
 
 // postponeTick keeps the tick from coming while a waiter does its work.
-func (e *Engine) postponeTick() {
+func (e *Engine) postponeTick(t time.Duration) {
 	if !e.ticking || e.poller != application || e.holding.Load() {
 		return
 	}
-	switch t := now(); {
+	switch {
 	case e.due-t > tick/2:
 	case e.heldLately:
 		e.heldLately = false

@@ -4,14 +4,8 @@ package progress
 
 import "runtime"
 
-// yieldCore lets other goroutines run, which is the nearest portable thing to giving up the core.
-func yieldCore() { runtime.Gosched() }
+// yieldCPU lets other goroutines run, which is the nearest portable thing to giving up the CPU.
+func yieldCPU() { runtime.Gosched() }
 
-// leaveCore cannot choose a core here.
-func leaveCore() { yieldCore() }
-
-func moveTo(int) {}
-
-func awayFrom(int) bool { return false }
-
-func nthCore(int) int { return 0 }
+// involuntarySwitches has no count for one thread to go by here.
+func involuntarySwitches() int64 { return 0 }

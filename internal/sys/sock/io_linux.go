@@ -30,12 +30,6 @@ func (fd FD) transfer(single, vectored uintptr, first, second []byte) (int, sysc
 	return int(n), errno
 }
 
-// CongestionControl returns the name of the socket's algorithm, or nothing if that cannot be told.
-func (fd FD) CongestionControl() string {
-	name, _ := unix.GetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION)
-	return name
-}
-
 // SetCongestionControl picks the socket's algorithm.
 func (fd FD) SetCongestionControl(name string) error {
 	return unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, name)

@@ -32,9 +32,6 @@ func (fd FD) tcpState() (_ tcpState, established bool) { return tcpState{}, fals
 
 func (fd FD) limitBackoff(time.Duration, bool) {}
 
-// CongestionControl cannot tell.
-func (fd FD) CongestionControl() string { return "" }
-
 // SetCongestionControl fails: POSIX has no such choice.
 func (fd FD) SetCongestionControl(string) error { return errors.ErrUnsupported }
 
@@ -147,6 +144,3 @@ func (s *Set) Close() error {
 	<-s.gone
 	return errors.Join(err, s.pipeOut.Close())
 }
-
-// PollSet reports that such a set has no descriptor to wait for.
-func (s *Set) PollSet() (_ PollSet, ok bool) { return PollSet{}, false }

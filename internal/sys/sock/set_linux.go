@@ -58,10 +58,5 @@ func (s *Set) Ready() []FD {
 	return s.ready
 }
 
-// PollSet returns a wait for the set's sockets.
-func (s *Set) PollSet() (_ PollSet, ok bool) {
-	return PollSet{{Fd: int32(s.epoll), Events: unix.POLLIN}, {Fd: -1}}, true
-}
-
 // Close frees the set, but not its sockets.
 func (s *Set) Close() error { return errors.Join(s.Gate.Close(), unix.Close(s.epoll)) }
