@@ -107,6 +107,9 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	if err != nil {
 		return err
 	}
+	if job.Size > 1 && !job.InProcess {
+		addSpareP()
+	}
 	r.Process, err = bml.Open(bml.Config{
 		Self: btl.PeerID(job.Rank), Ranks: job.Size, LocalRanks: job.LocalSize,
 		Host: job.Host, MultiHost: job.MultiHost, InProcess: job.InProcess, Secret: job.Secret, Settings: values,

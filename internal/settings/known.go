@@ -48,7 +48,7 @@ var All = []Setting{
 	{DPU, DPULocal, nil},
 	{DPUSecretFile, "~/.config/gorun/dpu-secret", nil},
 	{Buffer, fmt.Sprintf("%dMiB", DefaultBuffer>>20), isSize},
-	{Spin, fmt.Sprintf("%dus", DefaultSpin.Microseconds()), isDuration},
+	{Spin, DefaultSpin.String(), isDuration},
 	{Rendezvous, "auto", oneOf("auto", "get", "put", "pipeline")},
 	{LinkTimeout, DefaultLinkTimeout.String(), isDuration},
 	{TCPInterfaces, "all that are up", nil},

@@ -40,8 +40,8 @@ func TestInfo(t *testing.T) {
 	for _, s := range settings.All {
 		says(j, s.Name+" ")
 	}
-	says(launch(t, "--info", "--btl", "^sm", "-x", "GORUN_SPIN=1ms", "--dpu", "off").with("GORUN_BUFFER=1G").ends(0),
-		"sm host - - - no: excluded by GORUN_BTL=^sm", "GORUN_SPIN 1ms set (default: 250us)", "GORUN_DPU off set", "GORUN_BUFFER 1G set")
+	says(launch(t, "--info", "--btl", "^sm", "-x", "GORUN_SPIN=2ms", "--dpu", "off").with("GORUN_BUFFER=1G").ends(0),
+		"sm host - - - no: excluded by GORUN_BTL=^sm", "GORUN_SPIN 2ms set (default: 1ms)", "GORUN_DPU off set", "GORUN_BUFFER 1G set")
 	says(launch(t, "--info", "-x", "GORUN_BUFFER=lots").ends(1).lastSays("want a size"), "GORUN_BUFFER lots invalid")
 	says(launch(t, "--info", "-x", "GORUN_TCP_PORTS=x").ends(1).lastSays("range of ports"), `tcp network - - - no: GORUN_TCP_PORTS="x"`)
 	says(launch(t, "--info", "--btl", "ucx").with("PATH=/nowhere").ends(1).lastSays("ucx"), "pkg-config finds no UCX here (on Debian: apt-get install libucx-dev")

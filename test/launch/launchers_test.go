@@ -74,6 +74,13 @@ func TestHydra(t *testing.T) {
 		}
 		assert.NotZero(t, j.status(), "and the orphaned ranks end by themselves")
 	})
+	t.Run("a bound rank serves others while it computes", func(t *testing.T) {
+		dir := t.TempDir()
+		require.NoError(t, realjob.Variant{}.Build(dir, "test/launch/testdata/computes"))
+		// Nothing preempts the computation, so the job ends only if the rank has a P to spare.
+		command(t, mpiexec, "-bind-to", "hwthread", "-n", "2", filepath.Join(dir, "computes")).
+			with("GODEBUG=asyncpreemptoff=1", "GOGC=off", "GORUN_BTL=self,tcp").ends(0).prints("1 spare")
+	})
 	t.Run("three hosts", func(t *testing.T) {
 		c := netns.Start(t, "a", "b", "c")
 		checkLauncher(t, startOn(t, c.Hosts[0], mpiexec, "-launcher", "ssh", "-launcher-exec", c.Rsh, "-hosts", "a:3,b:1,c:1", "-n", "5"), bin)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -48,14 +49,21 @@ func TestGOMAXPROCS(t *testing.T) {
 	launch(t, show...).with("GOMAXPROCS=17").ends(0).prints("17")
 }
 
-func TestBindToCore(t *testing.T) {
+func TestBinding(t *testing.T) {
 	t.Parallel()
 	cores, err := proc.Cores()
 	require.NoError(t, err)
+	distinctSets := func(ranks int, flags ...string) int {
+		args := append(flags, "-n", fmt.Sprint(ranks), "grep", "Cpus_allowed_list", "/proc/self/status")
+		lists := launch(t, args...).ends(0).stdout.lines()
+		slices.Sort(lists)
+		return len(slices.Compact(lists))
+	}
 	n := min(len(cores), 4)
-	lists := launch(t, "--bind-to", "core", "-n", fmt.Sprint(n), "grep", "Cpus_allowed_list", "/proc/self/status").ends(0).stdout.lines()
-	slices.Sort(lists)
-	assert.Len(t, slices.Compact(lists), n, "each rank has its own core")
+	assert.Equal(t, n, distinctSets(n), "each rank has its own share")
+	assert.Equal(t, n, distinctSets(n, "--bind-to", "core"), "each rank has its own core")
+	assert.Equal(t, 1, distinctSets(n, "--bind-to", "none"))
+	assert.Equal(t, 1, distinctSets(runtime.NumCPU()+1), "too many ranks stay unbound")
 }
 
 func TestBuildsGoPrograms(t *testing.T) {

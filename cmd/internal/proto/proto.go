@@ -18,7 +18,7 @@ const (
 )
 
 // Version changes with the messages below.
-const Version = 4
+const Version = 5
 
 // Worker stands in place of a rank's number in the DPU worker's output.
 const Worker = -1
@@ -59,6 +59,16 @@ type App struct {
 // A Rank is one process to start. App indexes Plan.Apps.
 type Rank struct{ Rank, App int }
 
+// A Binding says which CPUs each rank may use.
+type Binding uint8
+
+// The bindings are the values of --bind-to.
+const (
+	BindShare Binding = iota
+	BindCore
+	BindNone
+)
+
 // Setting up: Ready, Plan, then Want and its Chunks for each file that the agent
 // lacks, Prepared or ExitError, and Start.
 type (
@@ -75,7 +85,7 @@ type (
 		Secret    [32]byte
 		Apps      []App
 		Ranks     []Rank
-		Bind      bool
+		Bind      Binding
 		// DPU is the user's choice of worker. Empty means local if possible.
 		DPU string
 		// DPUSecret admits the agent to the service, if DPU is an address.

@@ -136,10 +136,12 @@ func (e *Engine) disarm() {
 func (e *Engine) serve() {
 	var never Signal
 	for {
+		woken := false
 		select {
 		case <-e.quit:
 			return
 		case <-e.kick:
+			woken = true
 			e.Lock()
 		case <-e.timer.C:
 			if e.holding.Load() {
@@ -153,9 +155,9 @@ func (e *Engine) serve() {
 			e.Release()
 		}
 		if e.poller == nobody && !e.closed {
-			// Spinning would take the core from an application that computes.
+			// Spinning would take the CPU from an application that computes, and a tick is no sign that more will come.
 			var limit time.Duration
-			if e.policy.Server || len(e.parked) > 0 {
+			if woken && (e.policy.Server || len(e.parked) > 0) {
 				limit = e.policy.Spin
 			}
 			e.poll(context.Background(), background, &never, 0, limit)

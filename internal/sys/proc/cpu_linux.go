@@ -1,8 +1,10 @@
 package proc
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"path"
@@ -48,28 +50,38 @@ func quota(root fs.FS) int {
 	return cpus
 }
 
-// Cores groups the CPUs that this process may use by the core that they share.
+// Cores groups the CPUs that this process may use by the core that they share. A socket's cores stand together.
 func Cores() ([][]int, error) {
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return nil, os.NewSyscallError("sched_getaffinity", err)
 	}
-	var cores [][]int
-	index := map[string]int{}
-	for cpu, left := 0, allowed.Count(); left > 0; cpu++ {
-		if !allowed.IsSet(cpu) {
-			continue
-		}
-		left--
-		siblings, err := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
-		if i, seen := index[string(siblings)]; seen && err == nil {
-			cores[i] = append(cores[i], cpu)
-		} else {
-			index[string(siblings)] = len(cores)
-			cores = append(cores, []int{cpu})
+	var cpus []int
+	for cpu, count := 0, allowed.Count(); len(cpus) < count; cpu++ {
+		if allowed.IsSet(cpu) {
+			cpus = append(cpus, cpu)
 		}
 	}
-	return cores, nil
+	return cores(os.DirFS("/"), cpus), nil
+}
+
+func cores(root fs.FS, cpus []int) (all [][]int) {
+	type core struct{ socket, firstCPU int }
+	groups := map[core][]int{}
+	for _, cpu := range cpus {
+		// A CPU that the system does not describe is a core of its own.
+		c := core{firstCPU: cpu}
+		for name, to := range map[string]*int{"physical_package_id": &c.socket, "thread_siblings_list": &c.firstCPU} {
+			text, _ := fs.ReadFile(root, fmt.Sprintf("sys/devices/system/cpu/cpu%d/topology/%s", cpu, name))
+			_, _ = fmt.Sscanf(string(text), "%d", to)
+		}
+		groups[c] = append(groups[c], cpu)
+	}
+	inOrder := func(a, b core) int { return cmp.Or(a.socket-b.socket, a.firstCPU-b.firstCPU) }
+	for _, c := range slices.SortedFunc(maps.Keys(groups), inOrder) {
+		all = append(all, groups[c])
+	}
+	return all
 }
 
 // confined runs start on a thread bound to cpus. A child inherits the binding

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"fmt"
 	"math"
 	"testing"
 	"testing/fstest"
@@ -25,4 +26,16 @@ func TestQuota(t *testing.T) {
 		}
 		assert.Equal(t, want, quota(root))
 	}
+}
+
+func TestCoresAreGroupedByThreadsAndOrderedBySocket(t *testing.T) {
+	root := fstest.MapFS{}
+	for cpu, siblings := range []string{"0,4", "1,5", "2-3", "2-3", "0,4", "1,5"} {
+		dir := fmt.Sprintf("sys/devices/system/cpu/cpu%d/topology/", cpu)
+		root[dir+"thread_siblings_list"] = &fstest.MapFile{Data: []byte(siblings + "\n")}
+		root[dir+"physical_package_id"] = &fstest.MapFile{Data: []byte{"010001"[cpu], '\n'}}
+	}
+	assert.Equal(t, [][]int{{0, 4}, {2, 3}, {5}}, cores(root, []int{0, 2, 3, 4, 5}))
+	assert.Equal(t, [][]int{{0, 4}, {2}, {1}}, cores(root, []int{0, 1, 2, 4}))
+	assert.Equal(t, [][]int{{0}, {4}}, cores(fstest.MapFS{}, []int{0, 4}))
 }

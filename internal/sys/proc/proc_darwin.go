@@ -2,6 +2,7 @@ package proc
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
 	"syscall"
 	"time"
@@ -32,7 +33,9 @@ func living() []process {
 func CPUs() int { return runtime.NumCPU() }
 
 // Cores fails, because macOS has no way to bind a process.
-func Cores() ([][]int, error) { return nil, errors.New("macOS cannot bind a process to a core") }
+func Cores() ([][]int, error) {
+	return nil, fmt.Errorf("%w: macOS cannot bind a process to a core", errors.ErrUnsupported)
+}
 
 func confined(_ []int, start func() error) error { return start() }
 

@@ -25,8 +25,8 @@ type prepared struct {
 	// commands has an entry for each of the plan's apps that has a rank here.
 	commands   map[int]proc.Command
 	workerPath string
-	// cores is nil unless ranks are to be bound.
-	cores [][]int
+	// cpus holds the CPUs that each local rank is bound to, if any.
+	cpus [][]int
 }
 
 // prepare receives the plan and checks all that can fail before any rank on any host starts.
@@ -44,11 +44,9 @@ func (a *agent) prepare(ctx context.Context) (p prepared, err error) {
 			}
 		}
 	}
-	if a.plan.Bind {
-		p.cores, err = proc.Cores()
-		if err != nil {
-			return p, fmt.Errorf("--bind-to core on host %s: %w", a.plan.Host, err)
-		}
+	p.cpus, err = bind(a.plan.Bind, len(a.plan.Ranks))
+	if err != nil {
+		return p, fmt.Errorf("--bind-to on host %s: %w", a.plan.Host, err)
 	}
 	if a.plan.WorkerProgram != nil {
 		p.workerPath, err = a.locate(ctx, *a.plan.WorkerProgram, "")

@@ -47,8 +47,8 @@ func (a *agent) startRanks(p prepared, address string) error {
 			pair(settings.Rank, planned.Rank), pair(settings.JobSize, a.plan.Size),
 			pair(settings.LocalRank, local), pair(settings.LocalSize, localSize))
 		cpus := share
-		if p.cores != nil {
-			c.CPUs = p.cores[local%len(p.cores)]
+		c.CPUs = p.cpus[local]
+		if c.CPUs != nil {
 			cpus = min(share, len(c.CPUs))
 		}
 		// The spare P serves one-sided operations while the others compute.

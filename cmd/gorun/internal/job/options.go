@@ -6,12 +6,14 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
@@ -20,7 +22,8 @@ type options struct {
 	apps []app
 
 	perHost           int
-	byNode, bind      bool
+	byNode            bool
+	bind              proto.Binding
 	btl, dpu          string
 	trace, cpuProfile string
 	rsh               []string
@@ -123,8 +126,8 @@ func (o *options) flags(a *app) *flag.FlagSet {
 	value("wdir wd", text(&a.wdir))
 
 	value("N ppn npernode", count(&o.perHost))
-	value("map-by", either(&o.byNode, "node", "slot"))
-	value("bind-to", either(&o.bind, "core", "none"))
+	value("map-by", oneOf(&o.byNode, map[string]bool{"node": true, "slot": false}))
+	value("bind-to", oneOf(&o.bind, map[string]proto.Binding{"share": proto.BindShare, "core": proto.BindCore, "none": proto.BindNone}))
 	value("btl", text(&o.btl))
 	value("dpu", text(&o.dpu))
 	value("rsh", func(s string) (err error) { o.rsh, err = splitCommand(s); return err })
@@ -172,11 +175,11 @@ func count(p *int) func(string) error {
 	}
 }
 
-func either(p *bool, on, off string) func(string) error {
+func oneOf[T any](p *T, choices map[string]T) func(string) error {
 	return func(s string) error {
-		*p = strings.EqualFold(s, on)
-		if !*p && !strings.EqualFold(s, off) {
-			return fmt.Errorf("want %s or %s", on, off)
+		var ok bool
+		if *p, ok = choices[strings.ToLower(s)]; !ok {
+			return errors.New("want " + strings.Join(slices.Sorted(maps.Keys(choices)), " or "))
 		}
 		return nil
 	}
