@@ -25,7 +25,7 @@ func (p *progress) elapsed() time.Duration { return time.Since(p.start).Round(ti
 
 func (p *progress) begin(stage string) {
 	if p.verbose || !p.line.Active() {
-		fmt.Fprintf(p.log, "gobench: %s begins after %v\n", stage, p.elapsed())
+		fmt.Fprintf(p.log, "gobench: %v: %s\n", p.elapsed(), stage)
 	}
 }
 

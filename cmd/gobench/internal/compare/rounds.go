@@ -14,11 +14,13 @@ func (s *session) measure(ctx context.Context, lines []*line) []*line {
 		lines = lineForEachCandidate(lines)
 	}
 	for _, stage := range stages(lines) {
-		s.progress.begin(fmt.Sprintf("%s on %s", stage[0].name, stage[0].setting))
+		name := fmt.Sprintf("%d row(s) from %s on %s", len(stage), stage[0].name, stage[0].setting)
+		s.progress.begin("choosing rivals for " + name)
 		for _, l := range stage {
 			s.choose(ctx, l)
 		}
 		s.stopJobs()
+		s.progress.begin("measuring " + name)
 		// Each round launches the contestants anew, since speed depends on where a process's memory happens to lie.
 		for round := range s.Rounds {
 			// A job's first moments are its slowest, and should not always fall on the same row.
@@ -62,18 +64,21 @@ func (s *session) runRound(ctx context.Context, l *line, round int) {
 	if l.kind == wordcountJob && round >= wordcountRounds {
 		return
 	}
-	if l.rival == nil {
-		if result, ok := s.turn(ctx, l.ours, d); ok {
-			l.pairs = append(l.pairs, pair{round: round, results: [2]cases.Result{ourSide: result}})
-		}
-		return
-	}
-	for i := range l.pairsPerRound() {
+	for i := 0; l.rival != nil && i < l.pairsPerRound(); i++ {
 		// The sides take turns to go first, so that a drift in the machine's speed favours neither.
 		if p, ok := s.runPair(ctx, l.row, [2]*entry{l.ours, l.rival}, side((round+i)%2), d); ok {
 			p.round = round
 			l.pairs = append(l.pairs, p)
+		} else if len(l.pairs) == 0 && l.rival.retired() {
+			// Our figure is worth having even if no peer can do the work.
+			l.rival = nil
 		}
+	}
+	if l.rival != nil {
+		return
+	}
+	if result, ok := s.turn(ctx, l.ours, d); ok {
+		l.pairs = append(l.pairs, pair{round: round, results: [2]cases.Result{ourSide: result}})
 	}
 }
 

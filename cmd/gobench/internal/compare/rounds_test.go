@@ -99,7 +99,7 @@ func TestFailuresDoNotStopTheRun(t *testing.T) {
 	ours, hang := s.contestant("we", "2"), s.contestant("peer", "hang")
 	broken := s.way("peer", "broken", row{setting: shm}, []string{"false"})
 	l := s.line(ours, s.contestant("peer", "crash"), broken.entry("a"), s.contestant("peer", "3"), hang, broken.entry("b"))
-	alone := s.line(ours, broken.entry("a"))
+	alone := s.line(ours, s.contestant("lone", "crash"))
 	s.measure(t.Context(), []*line{l, alone})
 
 	assert.Equal(t, "1.50× (1.50–1.50)", l.ratioCell())

@@ -11,14 +11,12 @@ func (s *session) choose(ctx context.Context, l *line) {
 			l.rival = challenger
 		}
 	}
-	if l.rival != nil && l.rival.retired() {
-		l.rival = nil
-	}
 }
 
-// beats reports whether the challenger is the first to win two pairs, or wins a steady one by a factor of two.
+// beats reports whether the challenger is the first to win two pairs, or wins a steady one by more than a
+// disturbance of one turn would explain.
 func (s *session) beats(ctx context.Context, r row, challenger, champion *entry) bool {
-	const enoughWins, clearLead = 2, 2
+	const enoughWins, clearLead = 2, 5
 	d := min(s.turnTime(r), s.Time) / 2
 	wins, losses := 0, 0
 	for wins < enoughWins && losses < enoughWins {
