@@ -33,7 +33,7 @@ func newAddress(secret *[32]byte, owner btl.PeerID, ucp []byte) address {
 	rest := make([]byte, nonceSize)
 	rand.Read(rest)
 	rest = append(rest, ucp...)
-	seal := mac(secret, "ucx seal 1", owner, rest)
+	seal := mac(secret, "ucx seal 2", owner, rest)
 	return append(seal[:], rest...)
 }
 
@@ -44,11 +44,12 @@ func (a address) sealedBy(secret *[32]byte, owner btl.PeerID) bool {
 	if !a.complete() {
 		return false
 	}
-	seal := mac(secret, "ucx seal 1", owner, a[macSize:])
+	seal := mac(secret, "ucx seal 2", owner, a[macSize:])
 	return hmac.Equal(seal[:], a[:macSize])
 }
 
 // token returns what a sender's batches to this address must carry. The nonce makes it useless anywhere else.
-func (a address) token(secret *[32]byte, sender btl.PeerID) [macSize]byte {
-	return mac(secret, "ucx pass 1", sender, a[macSize:][:nonceSize])
+func (a address) token(secret *[32]byte, sender btl.PeerID) uint64 {
+	sum := mac(secret, "ucx pass 2", sender, a[macSize:][:nonceSize])
+	return le.Uint64(sum[:])
 }

@@ -40,7 +40,7 @@ func (m *module) Close() error {
 	}
 	m.worker.close()
 	for _, b := range m.spareBatches {
-		release(b.bytes)
+		release(b)
 	}
 	m.spareBatches, m.dirty = nil, nil
 	return err

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -70,10 +69,7 @@ func beVictim(t *testing.T) {
 	require.NoError(t, gob.NewEncoder(os.NewFile(3, "address")).Encode(n.peer))
 	p := &pair{t, n, n}
 	p.until(func() bool { return len(n.got) > 0 })
-	c := n.conns[0]
-	copy(c.Reserve(5), "alive")
-	c.Commit(testTag)
-	n.Push()
+	n.conns[0].say("alive")
 	p.until(func() bool { return false })
 }
 
@@ -94,27 +90,10 @@ func TestADeathWakesASleeper(t *testing.T) {
 		n := newProcess(t, 0)
 		c, err := n.connect(peer)
 		require.NoError(t, err)
-		copy(c.Reserve(5), "hello")
-		c.Commit(testTag)
-		n.Push()
+		c.say("hello")
 		n.sleepUntil(t, func() bool { return len(n.got) > 0 })
 		require.NoError(t, victim.Process.Kill())
 		require.Error(t, victim.Wait())
 		n.sleepUntil(t, func() bool { return n.lost[1] != nil })
 	})
-}
-
-// sleepUntil polls only when the module has work or has asked for it.
-func (n *process) sleepUntil(t *testing.T, done func() bool) {
-	for deadline := time.After(30 * time.Second); !done(); {
-		if n.Poll() > 0 || !n.Arm() {
-			continue
-		}
-		select {
-		case <-n.woken:
-		case <-deadline:
-			t.Fatal("no wake-up did it")
-		}
-		n.Disarm()
-	}
 }

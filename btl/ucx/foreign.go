@@ -69,31 +69,31 @@ func (*module) ForeignAddress(of []byte) []byte {
 	return address(of).ucp()
 }
 
-func (m *module) receiveForeign(e *event) {
-	c := m.byEndpoint[e.ep]
+func (m *module) receiveForeign(e *event, cargo []byte) {
+	c := m.byEndpoint[e.endpoint()]
 	heard := c != nil && c.foreign != nil && !c.discarding && !m.closed
-	if heard && c.foreign.accept(e) {
+	if heard && c.foreign.accept(e, cargo) {
 		return
 	}
 	if e.kind == foreignAnnounced {
 		m.worker.decline(payloadHandle(e.id))
 	}
 	if heard {
-		c.foreign.enqueue(e.carried[:min(e.header, commonHeader)])
+		c.foreign.enqueue(cargo[:min(e.header, commonHeader)])
 	}
 }
 
 // accept takes a request, unless it is to be refused.
-func (f *foreignPeer) accept(e *event) bool {
-	if !f.wellFormed(e.carried[:e.header]) || uint(e.size) > maxForeignPayload || f.backlog+e.size > maxForeignBacklog {
+func (f *foreignPeer) accept(e *event, cargo []byte) bool {
+	if !f.wellFormed(cargo[:e.header]) || uint64(e.size) > maxForeignPayload || f.backlog+int(e.size) > maxForeignBacklog {
 		return false
 	}
 	if e.kind == foreignArrived {
-		f.enqueue(e.carried)
+		f.enqueue(cargo)
 		return true
 	}
 	p := &foreignBuffer{f: f, bytes: make([]byte, e.header+e.size)}
-	copy(p.bytes, e.carried)
+	copy(p.bytes, cargo)
 	f.hold(p)
 	m, id := f.conn.m, p.lend()
 	m.started(id, m.worker.fetch(payloadHandle(e.id), p.bytes[e.header:], id))

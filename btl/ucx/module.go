@@ -20,14 +20,6 @@ const (
 	// UCX's descriptor does not signal everything that lets a send go on. So while a send waits, the module polls again
 	// after a pause that doubles each time.
 	minRecheck, maxRecheck = 50 * time.Microsecond, 10 * time.Millisecond
-	// UCX checks that its peers are alive only once in keepAliveRounds rounds of progress. A module that mostly sleeps
-	// would take too long to get there, so once every checkPeriod the first poll after a sleep makes that many rounds.
-	keepAliveRounds = 32
-	checkPeriod     = 100 * time.Millisecond
-	// A round of progress is much cheaper than the call into C. So the first eagerPolls polls after an event make up to
-	// eagerRounds rounds each, and see the next event sooner. Later polls make one round, so as not to delay other
-	// transports.
-	eagerPolls, eagerRounds = 16, 12
 )
 
 type module struct {
@@ -38,7 +30,8 @@ type module struct {
 	// hardware says that the host has an RDMA device.
 	hardware bool
 	// cheapSends says that a send is unlikely to be a system call.
-	cheapSends bool
+	cheapSends   bool
+	fragmentSize int
 	// exports says that the module offers exported memory handles, and imports that it asks for them.
 	exports, imports bool
 	closed           bool
@@ -47,27 +40,25 @@ type module struct {
 	byEndpoint map[epHandle]*conn
 	// latest is the sender of the latest batch, and most likely of the next.
 	latest *conn
+	// restored holds the frames of the small batch that is being delivered.
+	restored [maxSmall]byte
 	// dirty lists the connections with output for the next Push, and failing those that Poll has yet to give up.
 	dirty, failing []*conn
 
 	requests      pool.Table[request]
 	registrations pool.Table[*registration]
 	remotes       pool.Table[*remote]
-	spareBatches  []*batch
+	spareBatches  [][]byte
 
+	lentBatches        pool.Pool[lentBatch]
 	operations         pool.Pool[operation]
 	spareRegistrations pool.Pool[registration]
 	spareRemotes       pool.Pool[remote]
 
-	gate      *sock.Gate
-	alarm     *time.Timer
-	armed     bool
-	checkedAt time.Time
-	recheck   time.Duration
-	// checkPeers asks the next poll for keepAliveRounds.
-	checkPeers bool
-	// eagerPollsLeft counts down the polls that make eagerRounds.
-	eagerPollsLeft int
+	gate    *sock.Gate
+	alarm   *time.Timer
+	armed   bool
+	recheck time.Duration
 }
 
 var (
@@ -143,29 +134,27 @@ func (m *module) Poll() int {
 }
 
 func (m *module) progress() int {
-	minRounds, maxRounds := 1, 1
-	if m.checkPeers {
-		m.checkPeers, minRounds = false, keepAliveRounds
-	} else if m.eagerPollsLeft > 0 {
-		m.eagerPollsLeft, maxRounds = m.eagerPollsLeft-1, eagerRounds
-	}
-	count, queue := m.worker.progress(minRounds, maxRounds)
+	count, queue := m.worker.progress()
 	for ; len(queue) > 0; count++ {
-		switch e := queue.pop(); e.kind {
+		e, cargo, rest := queue.split()
+		queue = rest
+		switch e.kind {
 		case batchArrived:
-			m.receive(e.carried)
+			m.receive(cargo)
+		case batchHeld:
+			m.receive(e.held())
 		case requestEnded:
-			m.end(e.id, e.status)
+			m.end(e.id, e.status())
 		case endpointBroke:
-			if c := m.byEndpoint[e.ep]; c != nil {
-				c.fail(e.status.err())
+			if c := m.byEndpoint[e.endpoint()]; c != nil {
+				c.fail(e.status().err())
 			}
 		case foreignArrived, foreignAnnounced:
-			m.receiveForeign(&e)
+			m.receiveForeign(e, cargo)
 		}
 	}
 	if count > 0 {
-		m.recheck, m.eagerPollsLeft = minRecheck, eagerPolls
+		m.recheck = minRecheck
 	}
 	return count
 }
@@ -204,7 +193,4 @@ func (m *module) Disarm() {
 	m.armed = false
 	m.gate.Disarm()
 	m.alarm.Stop()
-	if now := time.Now(); now.Sub(m.checkedAt) > checkPeriod {
-		m.checkedAt, m.checkPeers = now, true
-	}
 }

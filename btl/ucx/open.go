@@ -44,6 +44,7 @@ func open(cfg btl.Config) (btl.Module, error) {
 		m.worker.close()
 		return nil, err
 	}
+	m.fragmentSize = m.worker.fragmentSize()
 	m.self = newAddress(&cfg.Secret, cfg.Self, m.worker.address())
 	m.alarm = time.AfterFunc(time.Hour, cfg.Wake)
 	m.alarm.Stop()

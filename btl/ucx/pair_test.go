@@ -98,12 +98,16 @@ func (p *pair) conn(from, to *process) *conn {
 	return c
 }
 
-// say sends a message and waits for it, and so for all that was sent before.
-func (p *pair) say(from, to *process, text string) {
-	c, before := p.conn(from, to), len(to.got)
+func (c *conn) say(text string) {
 	copy(c.Reserve(len(text)), text)
 	c.Commit(testTag)
-	from.Push()
+	c.m.Push()
+}
+
+// say sends a message and waits for it, and so for all that was sent before.
+func (p *pair) say(from, to *process, text string) {
+	before := len(to.got)
+	p.conn(from, to).say(text)
 	p.until(func() bool { return len(to.got) > before })
 }
 

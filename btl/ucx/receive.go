@@ -16,8 +16,9 @@ const maxOutOfOrder = 1 << 16
 
 // input is the receiving half of a connection.
 type input struct {
-	theirToken [macSize]byte
-	received   uint32
+	theirToken   uint64
+	received     uint32
+	receivedHead head
 	// outOfOrder holds the batches that came before their turn: UCX promises no order.
 	outOfOrder map[uint32][]byte
 	// discarding says that nothing more is delivered.
@@ -29,35 +30,30 @@ func (m *module) receive(b []byte) {
 	if len(b) < batchHeader {
 		return
 	}
-	c := m.sender(btl.PeerID(le.Uint32(b[macSize:])), b[:macSize])
-	if c == nil || c.discarding {
+	from, token := btl.PeerID(le.Uint32(b[8:])), le.Uint64(b)
+	c := m.latest
+	if c == nil || c.peer != from {
+		c = m.sender(from, token)
+	}
+	if c == nil || c.theirToken != token || c.discarding {
 		return
 	}
 	raw.RaceSync()
-	if err := c.order(le.Uint32(b[macSize+4:]), b[batchHeader:]); errors.Is(err, errHungUp) {
+	err := c.order(b)
+	switch {
+	case err == nil:
+	case errors.Is(err, errHungUp):
 		c.discarding = true
 		c.fail(err)
-	} else if err != nil {
+	default:
 		c.disconnect(err)
 	}
 }
 
-func (m *module) sender(from btl.PeerID, token []byte) *conn {
-	c := m.latest
-	if c == nil || c.peer != from {
-		c = m.conns[from]
-	}
-	var want [macSize]byte
-	if c != nil {
-		want = c.theirToken
-	} else {
-		want = m.self.token(&m.cfg.Secret, from)
-	}
-	// Comparing by words takes constant time, as package subtle does, and is much faster.
-	if (le.Uint64(want[:])^le.Uint64(token))|(le.Uint64(want[8:])^le.Uint64(token[8:])) != 0 {
-		return nil
-	}
-	if c == nil {
+// sender returns a peer's connection. It makes one only for a peer that shows its token.
+func (m *module) sender(from btl.PeerID, token uint64) *conn {
+	c := m.conns[from]
+	if c == nil && token == m.self.token(&m.cfg.Secret, from) {
 		c = m.conn(from)
 	}
 	m.latest = c
@@ -65,26 +61,38 @@ func (m *module) sender(from btl.PeerID, token []byte) *conn {
 }
 
 // order delivers a batch in its turn, and then those that waited for it.
-func (c *conn) order(number uint32, frames []byte) error {
-	if ahead := number - c.received; ahead > maxOutOfOrder {
-		return fmt.Errorf("%w: batch %d where %d was due", btl.ErrProtocol, number, c.received)
-	} else if ahead > 0 {
-		if c.outOfOrder == nil {
-			c.outOfOrder = map[uint32][]byte{}
-		}
-		c.outOfOrder[number] = slices.Clone(frames)
-		return nil
+func (c *conn) order(b []byte) error {
+	number := le.Uint32(b[12:]) & numberMask
+	if number != c.received {
+		return c.postpone(number, b)
 	}
-	for more := true; more; {
+	for b != nil {
+		frames, ok := c.receivedHead.restore(b[batchHeader:], b[15], &c.m.restored)
+		if !ok {
+			return fmt.Errorf("%w: a batch of %d bytes that omits the words %08b", btl.ErrProtocol, len(b), b[15])
+		}
 		if err := c.deliver(frames); err != nil {
 			return err
 		}
-		c.received++
-		frames, more = c.outOfOrder[c.received]
-		if more {
+		c.received = (c.received + 1) & numberMask
+		b = nil
+		if len(c.outOfOrder) > 0 {
+			b = c.outOfOrder[c.received]
 			delete(c.outOfOrder, c.received)
 		}
 	}
+	return nil
+}
+
+// postpone keeps a batch that has come before its turn.
+func (c *conn) postpone(number uint32, b []byte) error {
+	if (number-c.received)&numberMask > maxOutOfOrder {
+		return fmt.Errorf("%w: batch %d where %d was due", btl.ErrProtocol, number, c.received)
+	}
+	if c.outOfOrder == nil {
+		c.outOfOrder = map[uint32][]byte{}
+	}
+	c.outOfOrder[number] = slices.Clone(b)
 	return nil
 }
 

@@ -3,6 +3,8 @@
 package ucx
 
 import (
+	"fmt"
+	"os"
 	"slices"
 	"testing"
 
@@ -16,35 +18,46 @@ func frameOf(flags uint32, msg string) []byte {
 	return append(le.AppendUint32(nil, flags|uint32(len(msg))), msg...)
 }
 
-func batchOf(token [macSize]byte, from btl.PeerID, number uint32, frames []byte) []byte {
-	return append(le.AppendUint32(le.AppendUint32(token[:], uint32(from)), number), frames...)
+func batchOf(token uint64, from btl.PeerID, number uint32, frames []byte) []byte {
+	header := le.AppendUint32(le.AppendUint32(le.AppendUint64(nil, token), uint32(from)), number)
+	return append(header, frames...)
 }
 
 func TestBatchesArePutInOrder(t *testing.T) {
 	n := newProcess(t, 1)
-	token := n.self.token(&n.cfg.Secret, 0)
-	for _, number := range []uint32{2, 0, 4, 3, 1} {
-		n.receive(batchOf(token, 0, number, frameOf(testTag<<24, "abcde"[number:][:1])))
+	for from, first := range []uint32{0, numberMask - 2} {
+		c := n.conn(btl.PeerID(from))
+		c.received, n.got = first, nil
+		var sent head
+		var want []string
+		var batches [][]byte
+		for i := range uint32(5) {
+			want = append(want, fmt.Sprintf("%10d and a constant part of the head", i/2))
+			frames := frameOf(testTag<<24, want[i])
+			omitted, start := sent.omit(frames)
+			batches = append(batches, batchOf(c.theirToken, c.peer, uint32(omitted)<<24|(first+i)&numberMask, frames[start:]))
+		}
+		for _, i := range []int{2, 0, 4, 3, 1} {
+			n.receive(batches[i])
+		}
+		assert.Equal(t, want, n.got)
+		assert.Empty(t, c.outOfOrder)
 	}
-	assert.Equal(t, []string{"a", "b", "c", "d", "e"}, n.got)
-	assert.Empty(t, n.conns[0].outOfOrder)
 }
 
 func TestABatchWithoutItsTokenIsDropped(t *testing.T) {
 	p := newPair(t)
 	p.say(p.a, p.b, "first")
 	c := p.conn(p.a, p.b)
-	for _, token := range [][macSize]byte{
-		{}, p.b.self.token(&[32]byte{2}, 0), p.b.self.token(&p.a.cfg.Secret, 5), p.a.self.token(&p.a.cfg.Secret, 0),
+	for _, token := range []uint64{
+		0, p.b.self.token(&[32]byte{2}, 0), p.b.self.token(&p.a.cfg.Secret, 5), p.a.self.token(&p.a.cfg.Secret, 0),
 	} {
 		for _, from := range []btl.PeerID{0, 9} {
 			p.b.receive(batchOf(token, from, c.sent, frameOf(testTag<<24, "stranger")))
 		}
 	}
-	for i := range macSize {
-		token := c.myToken
-		token[i] ^= 1
-		p.b.receive(batchOf(token, 0, c.sent, frameOf(testTag<<24, "near miss")))
+	for bit := range 64 {
+		p.b.receive(batchOf(c.myToken^1<<bit, 0, c.sent, frameOf(testTag<<24, "near miss")))
 	}
 	p.b.receive([]byte("short"))
 	p.say(p.a, p.b, "second")
@@ -62,6 +75,50 @@ func TestAMalformedBatchEndsItsSender(t *testing.T) {
 		n.receive(batchOf(n.self.token(&n.cfg.Secret, id), id, 0, frames))
 		n.Poll()
 		assert.ErrorIs(t, n.lost[id], btl.ErrProtocol)
+	}
+}
+
+func TestABatchWithABadNumberOrMaskEndsItsSender(t *testing.T) {
+	n := newProcess(t, 100)
+	for from, word := range []uint32{maxOutOfOrder + 1, numberMask, 1 << 24} {
+		id := btl.PeerID(from)
+		n.receive(batchOf(n.self.token(&n.cfg.Secret, id), id, word, frameOf(testTag<<24, "text")))
+		n.Poll()
+		assert.ErrorIs(t, n.lost[id], btl.ErrProtocol)
+	}
+	assert.Empty(t, n.got)
+}
+
+func residentBytes(t *testing.T) int {
+	statm, err := os.ReadFile("/proc/self/statm")
+	require.NoError(t, err)
+	var size, resident int
+	_, err = fmt.Sscan(string(statm), &size, &resident)
+	require.NoError(t, err)
+	return resident * os.Getpagesize()
+}
+
+// UCX lends a batch of one fragment in its transport's buffer, and a longer one in memory from malloc.
+func TestUCXGetsItsBuffersBack(t *testing.T) {
+	const total = 128 << 20
+	t.Setenv("UCX_TLS", "sm,self")
+	p := newPair(t)
+	p.say(p.a, p.b, "first")
+	c, arrived := p.conn(p.a, p.b), 0
+	p.b.cfg.Router.Handle(testTag, func(_ btl.PeerID, msg []byte) error {
+		arrived += len(msg)
+		return nil
+	})
+	for _, size := range []int{4 << 10, 64 << 10} {
+		before := residentBytes(t)
+		arrived = 0
+		for sent := size; sent <= total; sent += size {
+			c.Reserve(size)
+			c.Commit(testTag)
+			p.a.Push()
+			p.until(func() bool { return arrived == sent })
+		}
+		assert.Less(t, residentBytes(t)-before, total/4, "messages of %d bytes", size)
 	}
 }
 

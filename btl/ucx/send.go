@@ -2,20 +2,24 @@
 
 package ucx
 
-import "github.com/gorun-hpc/mpi/btl"
+import (
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+)
 
-// A batch is one UCX active message: a token, the sender's id and the batch's number, and
-// then frames. A frame is a little-endian word, tag<<24 | length, and then the message.
+// A batch is one UCX active message: a token, the sender's id, a word with the batch's number and the mask of what
+// its head omits, and then frames. A frame is a little-endian word, tag<<24 | length, and then the message.
 const (
-	batchHeader = macSize + 4 + 4
+	batchHeader = 8 + 4 + 4
+	// numberMask selects the bits that a batch's number has.
+	numberMask  = 1<<24 - 1
 	frameHeader = 4
 	// controlBit, in a frame's word, marks a message of the module's own.
 	controlBit = 1 << 23
 	maxMessage = 64<<10 + 4<<10
 	batchSize  = batchHeader + frameHeader + maxMessage
-	// flushFrom is the size from which a batch goes before the Push, if sends are cheap and
-	// UCX keeps up, so that the receiver works on a burst while the sender continues it.
-	flushFrom = 1 << 10
+	// fullBatch is the number of messages that make the cost of a send small beside their own.
+	fullBatch = 32
 	// maxInFlight is the number of unfinished batches at which Reserve refuses messages.
 	maxInFlight = 4
 	// maxSpare bounds the batches kept for reuse.
@@ -39,68 +43,74 @@ const (
 	returnLease
 )
 
-type batch struct {
-	conn *conn
-	// bytes is C memory.
-	bytes []byte
-}
-
 // output is the sending half of a connection.
 type output struct {
-	myToken [macSize]byte
-	sent    uint32
-	// filling, if not nil, takes the next frames. The last one starts at reserved.
-	filling  *batch
+	myToken  uint64
+	sent     uint32
+	sentHead head
+	// filling, if not nil, is the C memory of the batch that takes the next frames. The last one starts at reserved.
+	filling  []byte
 	reserved int
+	frames   int
 	inFlight int
 	dirty    bool
 }
 
 func (c *conn) Reserve(n int) []byte {
-	if !c.fits(n) {
+	if c.filling != nil && (!c.fits(n) || c.worthSending(n)) {
 		c.flush()
+	}
+	if c.filling == nil {
 		if c.inFlight >= maxInFlight {
 			return nil
 		}
-	} else if len(c.filling.bytes) >= flushFrom && c.inFlight == 0 && c.m.cheapSends {
-		c.flush()
+		c.openBatch()
 	}
-	return c.frame(n, 0)
+	return c.frame(n)
 }
 
-func (c *conn) Commit(tag btl.Tag) {
-	c.filling.bytes[c.reserved+frameHeader-1] = byte(tag)
+func (c *conn) Commit(tag btl.Tag) { c.closeFrame(uint32(tag) << 24) }
+
+func (c *conn) fits(n int) bool { return len(c.filling)+frameHeader+n <= batchSize }
+
+// worthSending reports whether the batch should go without the next message, of n bytes. The receiver then works on
+// a burst while the sender continues it, and UCX need not split the batch. That pays only if sends are cheap and UCX
+// keeps up with them.
+func (c *conn) worthSending(n int) bool {
+	full := c.frames >= fullBatch || len(c.filling)+frameHeader+n > c.m.fragmentSize
+	return full && c.inFlight == 0 && c.m.cheapSends
+}
+
+// openBatch starts a batch, which the next Push sends at the latest.
+func (c *conn) openBatch() {
+	m := c.m
+	if last := len(m.spareBatches) - 1; last >= 0 {
+		c.filling = m.spareBatches[last][:batchHeader]
+		m.spareBatches = m.spareBatches[:last]
+	} else {
+		c.filling = allocate(batchSize)[:batchHeader]
+	}
+	c.frames = 0
 	if !c.dirty {
 		c.dirty = true
-		c.m.dirty = append(c.m.dirty, c)
+		m.dirty = append(m.dirty, c)
 	}
 }
 
-func (c *conn) fits(n int) bool {
-	return c.filling != nil && len(c.filling.bytes)+frameHeader+n <= batchSize
-}
-
-// frame adds a frame, which fits or is the first, and returns the place for its message.
-func (c *conn) frame(n int, flags uint32) []byte {
-	if c.filling == nil {
-		c.filling = c.newBatch()
-	}
+// frame adds a frame that fits, and returns the place for its message.
+func (c *conn) frame(n int) []byte {
 	b := c.filling
-	c.reserved = len(b.bytes)
-	end := c.reserved + frameHeader + n
-	b.bytes = b.bytes[:end]
-	le.PutUint32(b.bytes[c.reserved:], flags|uint32(n))
-	return b.bytes[c.reserved+frameHeader : end : end]
+	start := len(b) + frameHeader
+	c.reserved = len(b)
+	c.frames++
+	c.filling = c.filling[:start+n]
+	return b[start : start+n : start+n]
 }
 
-func (c *conn) newBatch() (b *batch) {
-	if spare := c.m.spareBatches; len(spare) > 0 {
-		b, c.m.spareBatches = spare[len(spare)-1], spare[:len(spare)-1]
-	} else {
-		b = &batch{bytes: allocate(batchSize)}
-	}
-	b.conn, b.bytes = c, b.bytes[:batchHeader]
-	return b
+// closeFrame writes the word of the last frame.
+func (c *conn) closeFrame(flags uint32) {
+	frame := c.filling[c.reserved:]
+	le.PutUint32(frame, flags|uint32(len(frame)-frameHeader))
 }
 
 func (c *conn) control(kind control, words ...uint64) { c.controlWith(kind, nil, words...) }
@@ -114,11 +124,15 @@ func (c *conn) controlWith(kind control, blob []byte, words ...uint64) {
 	if !c.fits(n) {
 		c.flush()
 	}
-	b := c.frame(n, uint32(kind)<<24|controlBit)
+	if c.filling == nil {
+		c.openBatch()
+	}
+	b := c.frame(n)
 	for i, w := range words {
 		le.PutUint64(b[8*i:], w)
 	}
 	copy(b[8*len(words):], blob)
+	c.closeFrame(uint32(kind)<<24 | controlBit)
 	c.flush()
 }
 
@@ -129,26 +143,46 @@ func (c *conn) flush() {
 		return
 	}
 	c.filling = nil
-	c.inFlight++
 	if c.err != nil {
-		b.Complete(c.err)
+		m.recycle(b)
 		return
 	}
-	copy(b.bytes, c.myToken[:])
-	le.PutUint32(b.bytes[macSize:], uint32(m.cfg.Self))
-	le.PutUint32(b.bytes[macSize+4:], c.sent)
+	omitted, saved := c.sentHead.omit(b[batchHeader:])
+	wire := b[saved:]
+	le.PutUint64(wire, c.myToken)
+	le.PutUint32(wire[8:], uint32(m.cfg.Self))
+	le.PutUint32(wire[12:], uint32(omitted)<<24|c.sent&numberMask)
 	c.sent++
-	id := m.begin(c, b)
-	m.started(id, m.worker.send(c.ep, b.bytes, id))
+	raw.RaceSync()
+	if m.worker.send(c.ep, wire) {
+		m.recycle(b)
+		return
+	}
+	c.inFlight++
+	lent := m.lentBatches.Get()
+	lent.conn, lent.bytes = c, b
+	id := m.begin(c, lent)
+	m.started(id, m.worker.trackSend(id))
 }
 
-// Complete recycles a batch that UCX is done with.
-func (b *batch) Complete(error) {
+// A lentBatch is one that UCX has yet to finish sending.
+type lentBatch struct {
+	conn  *conn
+	bytes []byte
+}
+
+func (b *lentBatch) Complete(error) {
 	m := b.conn.m
 	b.conn.inFlight--
+	m.recycle(b.bytes)
+	*b = lentBatch{}
+	m.lentBatches.Put(b)
+}
+
+func (m *module) recycle(batch []byte) {
 	if len(m.spareBatches) < maxSpare {
-		m.spareBatches = append(m.spareBatches, b)
+		m.spareBatches = append(m.spareBatches, batch)
 	} else {
-		release(b.bytes)
+		release(batch)
 	}
 }

@@ -20,10 +20,12 @@ unsigned gu_version(void) {
 	return 100 * major + minor;
 }
 
-// add queues an event and returns the place for what it carries, or NULL.
-static char *add(gu_worker *w, gu_event e) {
-	gu_queue *q = &w->filling;
-	size_t end = q->used + sizeof e + ((e.carried + 7) & ~(size_t)7);
+static size_t event_size(size_t carried) { return sizeof(gu_event) + ((carried + 7) & ~(size_t)7); }
+
+// add queues an event with room for what it carries, and returns it or NULL.
+static inline gu_event *add(gu_worker *w, enum gu_kind kind, size_t carried) {
+	gu_queue *q = w->filling;
+	size_t end = q->used + event_size(carried);
 	if (end > q->room) {
 		char *bytes = realloc(q->bytes, 2 * end);
 		if (bytes == NULL) {
@@ -33,10 +35,37 @@ static char *add(gu_worker *w, gu_event e) {
 		q->bytes = bytes;
 		q->room = 2 * end;
 	}
-	char *place = q->bytes + q->used;
-	memcpy(place, &e, sizeof e);
+	gu_event *e = (gu_event *)(q->bytes + q->used);
+	e->kind = kind;
+	e->carried = carried;
 	q->used = end;
-	return place + sizeof e;
+	return e;
+}
+
+static char *cargo(gu_event *e) { return (char *)(e + 1); }
+
+// empty discards a queue's events, and gives UCX back the buffers that they hold.
+static inline void empty(gu_worker *w, gu_queue *q) {
+	for (size_t at = 0; q->held > 0;) {
+		gu_event *e = (gu_event *)(q->bytes + at);
+		at += event_size(e->carried);
+		if (e->kind == GU_HELD) {
+			q->held--;
+			ucp_am_data_release(w->worker, (void *)e->id);
+		}
+	}
+	q->used = 0;
+}
+
+static ucs_status_t hold_batch(gu_worker *w, void *data, size_t size) {
+	gu_event *e = add(w, GU_HELD, 0);
+	if (e == NULL) {
+		return UCS_OK;
+	}
+	e->id = (uintptr_t)data;
+	e->size = size;
+	w->filling->held++;
+	return UCS_INPROGRESS;
 }
 
 static ucs_status_t on_batch(void *arg, const void *header, size_t header_size, void *data, size_t size,
@@ -44,9 +73,12 @@ static ucs_status_t on_batch(void *arg, const void *header, size_t header_size, 
 	if (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) {
 		return UCS_ERR_REJECTED;
 	}
-	char *place = add(arg, (gu_event){.kind = GU_BATCH, .carried = size});
-	if (place != NULL) {
-		memcpy(place, data, size);
+	if (size > GU_SMALL && (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA)) {
+		return hold_batch(arg, data, size);
+	}
+	gu_event *e = add(arg, GU_BATCH, size);
+	if (e != NULL) {
+		memcpy(cargo(e), data, size);
 	}
 	return UCS_OK;
 }
@@ -57,23 +89,28 @@ static ucs_status_t on_foreign(void *arg, const void *header, size_t header_size
 		return UCS_OK; // nothing says who sent it
 	}
 	int announced = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
-	char *place = add(arg, (gu_event){
-		.kind = announced ? GU_ANNOUNCED : GU_FOREIGN, .id = (uintptr_t)data, .ep = (uintptr_t)param->reply_ep,
-		.header = header_size, .size = size, .carried = header_size + (announced ? 0 : size),
-	});
-	if (place == NULL) {
+	gu_event *e = add(arg, announced ? GU_ANNOUNCED : GU_FOREIGN, header_size + (announced ? 0 : size));
+	if (e == NULL) {
 		return UCS_OK;
 	}
-	memcpy(place, header, header_size);
+	e->id = (uintptr_t)data;
+	e->ep = (uintptr_t)param->reply_ep;
+	e->header = header_size;
+	e->size = size;
+	memcpy(cargo(e), header, header_size);
 	if (announced) {
 		return UCS_INPROGRESS;
 	}
-	memcpy(place + header_size, data, size);
+	memcpy(cargo(e) + header_size, data, size);
 	return UCS_OK;
 }
 
 static void on_broken(void *arg, ucp_ep_h ep, ucs_status_t status) {
-	add(arg, (gu_event){.kind = GU_BROKEN, .status = status, .ep = (uintptr_t)ep});
+	gu_event *e = add(arg, GU_BROKEN, 0);
+	if (e != NULL) {
+		e->status = status;
+		e->ep = (uintptr_t)ep;
+	}
 }
 
 // A request's private part holds its id, which is 0 until track has seen the request.
@@ -81,14 +118,26 @@ static void clear_id(void *request) { *(uint64_t *)request = 0; }
 
 static void on_done(void *request, ucs_status_t status, void *arg) {
 	uint64_t id = *(uint64_t *)request;
-	if (id != 0) {
-		add(arg, (gu_event){.kind = GU_DONE, .status = status, .id = id});
-		clear_id(request);
-		ucp_request_free(request);
+	if (id == 0) {
+		return;
 	}
+	gu_event *e = add(arg, GU_DONE, 0);
+	if (e != NULL) {
+		e->status = status;
+		e->id = id;
+	}
+	clear_id(request);
+	ucp_request_free(request);
 }
 
 static void on_fetched(void *request, ucs_status_t status, size_t size, void *arg) { on_done(request, status, arg); }
+
+static ucp_request_param_t notify(gu_worker *w, uint32_t more) {
+	return (ucp_request_param_t){
+		.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | more,
+		.cb.send = on_done, .user_data = w, .memory_type = UCS_MEMORY_TYPE_HOST,
+	};
+}
 
 static ucs_status_t handle(gu_worker *w, unsigned id, ucp_am_recv_callback_t cb) {
 	ucp_am_handler_param_t p = {
@@ -101,6 +150,10 @@ static ucs_status_t handle(gu_worker *w, unsigned id, ucp_am_recv_callback_t cb)
 
 // After a failure the caller still calls gu_close.
 ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool exports) {
+	w->filling = &w->queues[0];
+	w->taken = &w->queues[1];
+	w->batch_params = notify(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+	w->batch_params.flags = UCP_AM_SEND_FLAG_EAGER;
 	ucp_params_t context = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT,
 		.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP | (atomics ? UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 : 0),
@@ -111,12 +164,15 @@ ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool expo
 #endif
 	// Goroutines move between threads, and the library's lock keeps them apart.
 	ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE, .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+	ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
 	ucs_status_t s;
 	if ((s = ucp_init(&context, config, &w->context)) || (s = ucp_worker_create(w->context, &worker, &w->worker)) ||
 	    (s = handle(w, GU_AM_BATCH, on_batch)) || (s = handle(w, GU_AM_FOREIGN, on_foreign)) ||
-	    (s = ucp_worker_get_efd(w->worker, &w->fd))) {
+	    (s = ucp_worker_get_efd(w->worker, &w->fd)) || (s = ucp_worker_query(w->worker, &attr))) {
 		return s;
 	}
+	// A header has to fit into the first fragment, so its limit tells the size of one.
+	w->fragment_size = attr.max_am_header;
 	return ucp_worker_get_address(w->worker, &w->address, &w->address_size);
 }
 
@@ -125,34 +181,32 @@ void gu_close(gu_worker *w) {
 		ucp_worker_release_address(w->worker, w->address);
 	}
 	if (w->worker != NULL) {
+		empty(w, w->taken);
+		empty(w, w->filling);
 		ucp_worker_destroy(w->worker);
 	}
 	if (w->context != NULL) {
 		ucp_cleanup(w->context);
 	}
-	free(w->filling.bytes);
-	free(w->taken.bytes);
+	free(w->queues[0].bytes);
+	free(w->queues[1].bytes);
 	free(w);
 }
 
-unsigned gu_progress(uintptr_t worker, unsigned least, unsigned most) {
+void gu_progress(uintptr_t worker) {
 	gu_worker *w = (gu_worker *)worker;
-	unsigned count = 0;
-	for (unsigned round = 0; round < least || (round < most && count == 0 && w->filling.used == 0); round++) {
-		count += ucp_worker_progress(w->worker);
-	}
-	gu_queue spare = w->taken;
-	spare.used = 0;
+	empty(w, w->taken);
+	w->progressed = ucp_worker_progress(w->worker);
+	gu_queue *spare = w->taken;
 	w->taken = w->filling;
 	w->filling = spare;
-	return count;
 }
 
 // gu_arm returns UCS_INPROGRESS if there is work, and UCS_ERR_BUSY if there is none but UCX will not sleep.
 ucs_status_t gu_arm(gu_worker *w) {
 	ucs_status_t s = UCS_ERR_BUSY;
 	for (int tries = 0; tries < 3 && s == UCS_ERR_BUSY; tries++) {
-		if (ucp_worker_progress(w->worker) > 0 || w->filling.used > 0) {
+		if (ucp_worker_progress(w->worker) > 0 || w->filling->used > 0) {
 			return UCS_INPROGRESS;
 		}
 		s = ucp_worker_arm(w->worker);
@@ -228,13 +282,6 @@ void gu_destroy_rkey(uintptr_t rkey) { ucp_rkey_destroy((ucp_rkey_h)rkey); }
 
 void gu_decline(gu_worker *w, uintptr_t announced) { ucp_am_data_release(w->worker, (void *)announced); }
 
-static ucp_request_param_t notify(gu_worker *w, uint32_t more) {
-	return (ucp_request_param_t){
-		.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | more,
-		.cb.send = on_done, .user_data = w, .memory_type = UCS_MEMORY_TYPE_HOST,
-	};
-}
-
 static ucs_status_t track(ucs_status_ptr_t request, uint64_t id) {
 	if (!UCS_PTR_IS_PTR(request)) {
 		return UCS_PTR_STATUS(request);
@@ -255,11 +302,12 @@ ucs_status_t gu_hang_up(gu_worker *w, uintptr_t ep, uint64_t id) {
 	return track(ucp_ep_close_nbx((ucp_ep_h)ep, &p), id);
 }
 
-ucs_status_t gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size, uint64_t id) {
-	ucp_request_param_t p = notify((gu_worker *)worker, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
-	p.flags = UCP_AM_SEND_FLAG_EAGER;
-	return track(ucp_am_send_nbx((ucp_ep_h)ep, GU_AM_BATCH, NULL, 0, (void *)data, size, &p), id);
+void gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size) {
+	gu_worker *w = (gu_worker *)worker;
+	w->sending = (uintptr_t)ucp_am_send_nbx((ucp_ep_h)ep, GU_AM_BATCH, NULL, 0, (void *)data, size, &w->batch_params);
 }
+
+ucs_status_t gu_track_send(gu_worker *w, uint64_t id) { return track((ucs_status_ptr_t)w->sending, id); }
 
 ucs_status_t gu_send_header(gu_worker *w, uintptr_t ep, uintptr_t header, size_t size, uint64_t id) {
 	ucp_request_param_t p = notify(w, 0);

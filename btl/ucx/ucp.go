@@ -74,6 +74,9 @@ func cString(s string) *C.char { return (*C.char)(unsafe.Pointer(&append([]byte(
 func (w worker) close()  { C.gu_close(w.c) }
 func (w worker) fd() int { return int(w.c.fd) }
 
+// fragmentSize returns the size of the largest message that UCX need not split and put together again.
+func (w worker) fragmentSize() int { return int(w.c.fragment_size) }
+
 // unchecked returns the worker as an integer. The calls made for every message use it to avoid cgo's costly check of
 // pointers.
 func (w worker) unchecked() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(w.c))) }
@@ -90,37 +93,43 @@ type eventKind int32
 
 const (
 	batchArrived     eventKind = C.GU_BATCH
+	batchHeld        eventKind = C.GU_HELD
 	requestEnded     eventKind = C.GU_DONE
 	endpointBroke    eventKind = C.GU_BROKEN
 	foreignArrived   eventKind = C.GU_FOREIGN
 	foreignAnnounced eventKind = C.GU_ANNOUNCED
 )
 
-// An event is a gu_event with what it carries.
+// An event has the layout of a gu_event.
 type event struct {
-	kind         eventKind
-	status       status
-	id           uint64
-	ep           epHandle
-	header, size int
-	carried      []byte
+	kind                  eventKind
+	code                  int32
+	id, ep                uint64
+	header, size, carried int64
 }
+
+// This fails to compile if the sizes differ.
+var _ [C.sizeof_gu_event]byte = [unsafe.Sizeof(event{})]byte{}
+
+func (e *event) status() status     { return status(e.code) }
+func (e *event) endpoint() epHandle { return epHandle(e.ep) }
+
+// held returns the batch of a batchHeld event.
+func (e *event) held() []byte { return unsafe.Slice(*(**byte)(unsafe.Pointer(&e.id)), e.size) }
 
 // events is a queue of events, valid until the next progress.
 type events []byte
 
-// progress lets UCX work, and returns how much it did and the events since the last call. It makes minRounds rounds,
-// and goes on to maxRounds while nothing happens.
-func (w worker) progress(minRounds, maxRounds int) (int, events) {
-	count := C.gu_progress(w.unchecked(), C.uint(minRounds), C.uint(maxRounds))
-	return int(count), unsafe.Slice((*byte)(unsafe.Pointer(w.c.taken.bytes)), w.c.taken.used)
+// progress lets UCX work, and returns how much it did and the events since the last call.
+func (w worker) progress() (int, events) {
+	C.gu_progress(w.unchecked())
+	return int(w.c.progressed), unsafe.Slice((*byte)(unsafe.Pointer(w.c.taken.bytes)), w.c.taken.used)
 }
 
-func (q *events) pop() event {
-	e := (*C.gu_event)(unsafe.Pointer(&(*q)[0]))
-	rest, n := (*q)[C.sizeof_gu_event:], int(e.carried)
-	*q = rest[(n+7)&^7:]
-	return event{eventKind(e.kind), status(e.status), uint64(e.id), epHandle(e.ep), int(e.header), int(e.size), rest[:n:n]}
+// split returns the first event, what it carries, and the events after it.
+func (q events) split() (e *event, cargo []byte, rest events) {
+	e, rest = (*event)(unsafe.Pointer(&q[0])), q[C.sizeof_gu_event:]
+	return e, rest[:e.carried:e.carried], rest[(e.carried+7)&^7:]
 }
 
 // starved reports whether an event has been lost for lack of memory.
@@ -183,9 +192,13 @@ func (w worker) hangUp(ep epHandle, id uint64) status {
 	return status(C.gu_hang_up(w.c, C.uintptr_t(ep), C.uint64_t(id)))
 }
 
-func (w worker) send(ep epHandle, batch []byte, id uint64) status {
-	return status(C.gu_send(w.unchecked(), C.uintptr_t(ep), pointer(batch), C.size_t(len(batch)), C.uint64_t(id)))
+// send reports whether UCX is done with the batch. If it is not, trackSend has to be the next call.
+func (w worker) send(ep epHandle, batch []byte) bool {
+	C.gu_send(w.unchecked(), C.uintptr_t(ep), pointer(batch), C.size_t(len(batch)))
+	return w.c.sending == 0
 }
+
+func (w worker) trackSend(id uint64) status { return status(C.gu_track_send(w.c, C.uint64_t(id))) }
 
 func (w worker) sendHeader(ep epHandle, header []byte, id uint64) status {
 	return status(C.gu_send_header(w.c, C.uintptr_t(ep), pointer(header), C.size_t(len(header)), C.uint64_t(id)))

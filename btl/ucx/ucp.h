@@ -8,6 +8,7 @@
 
 enum gu_kind {
 	GU_BATCH,    // a batch of messages follows
+	GU_HELD,     // id is the address of a batch of size bytes in UCX's memory
 	GU_DONE,     // the request id has ended with status
 	GU_BROKEN,   // ep has failed with status
 	GU_FOREIGN,  // a header and size bytes of payload follow, from ep
@@ -17,7 +18,10 @@ enum gu_kind {
 // Active-message ids. The upstream RDMO protocol has 0.
 enum { GU_AM_FOREIGN = 0, GU_AM_BATCH = 1 };
 
-// An event is followed by carried bytes, padded to a multiple of 8.
+// A batch of up to GU_SMALL bytes is copied into the queue, which costs less than holding UCX's buffer and releasing it.
+enum { GU_SMALL = 256 };
+
+// An event is followed by carried bytes, padded to a multiple of 8. Only the fields that its kind names are set.
 typedef struct {
 	int32_t kind, status;
 	uint64_t id, ep, header, size, carried;
@@ -26,6 +30,8 @@ typedef struct {
 typedef struct {
 	char *bytes;
 	size_t used, room;
+	// held counts the events of the kind GU_HELD.
+	size_t held;
 } gu_queue;
 
 typedef struct {
@@ -33,9 +39,16 @@ typedef struct {
 	ucp_worker_h worker;
 	ucp_address_t *address;
 	size_t address_size;
+	// fragment_size is what UCX can send in one piece on any of its transports.
+	size_t fragment_size;
 	int fd;
 	// Callbacks add to filling while Go reads taken.
-	gu_queue filling, taken;
+	gu_queue *filling, *taken, queues[2];
+	// batch_params is the same for every batch, and costly to clear each time.
+	ucp_request_param_t batch_params;
+	// The results of gu_progress and gu_send. cgo makes a call that returns nothing faster.
+	unsigned progressed;
+	uintptr_t sending;
 	// starved is set when an event was lost for lack of memory.
 	int starved;
 } gu_worker;
@@ -56,8 +69,9 @@ typedef struct {
 unsigned gu_version(void);
 ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool exports);
 void gu_close(gu_worker *w);
-// gu_progress makes least rounds of progress, and goes on to most while nothing happens.
-unsigned gu_progress(uintptr_t worker, unsigned least, unsigned most);
+void gu_progress(uintptr_t worker);
+// gu_send leaves sending 0 if the batch has gone. Otherwise gu_track_send has to follow.
+void gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size);
 ucs_status_t gu_arm(gu_worker *w);
 
 gu_result gu_dial(gu_worker *w, const void *address);
@@ -73,7 +87,7 @@ void gu_decline(gu_worker *w, uintptr_t announced);
 
 // These return UCS_INPROGRESS if a GU_DONE event with the given id is to follow.
 ucs_status_t gu_hang_up(gu_worker *w, uintptr_t ep, uint64_t id);
-ucs_status_t gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size, uint64_t id);
+ucs_status_t gu_track_send(gu_worker *w, uint64_t id);
 ucs_status_t gu_send_header(gu_worker *w, uintptr_t ep, uintptr_t header, size_t size, uint64_t id);
 ucs_status_t gu_fetch(gu_worker *w, uintptr_t announced, uintptr_t data, size_t size, uint64_t id);
 ucs_status_t gu_put(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id);
