@@ -34,6 +34,7 @@
 //   - By pipeline. The RTR has no key, and the sender streams the data in messages.
 //
 // Get and put are chosen where the transport does them natively and the message is large enough to gain by it.
+// Between neighbours, the receiver chooses between get and pipeline by timing both.
 // Only the receiver knows whether an RTS has been matched, so a sender that cancels asks it to withdraw the message.
 //
 // # Credits

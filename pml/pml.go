@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/settings"
@@ -72,6 +73,10 @@ type peer struct {
 	// credit is how many bytes may still be sent to the peer eagerly. owed is the credit to be returned to it.
 	credit, owed int
 	sent         [protocolCount]*trace.Count
+	// singleCopy says that the link's transport is an optional.SingleCopier, and may use it. contests is nil until
+	// such a peer sends a large message.
+	singleCopy bool
+	contests   *contests
 }
 
 // knownPeer returns nil for a peer that has no state here yet.
@@ -113,6 +118,10 @@ func (l *Layer) connect(id btl.PeerID) *peer {
 	p := l.peer(id)
 	p.link = l.process.Peer(p.id)
 	p.maxEager = p.link.MaxMessage() - envelopeSize
+	if p.link.Transport != nil {
+		copier, ok := p.link.Transport.Module.Module.(optional.SingleCopier)
+		p.singleCopy = ok && copier.SingleCopy()
+	}
 	for how := eager; how < protocolCount; how++ {
 		p.sent[how] = l.process.Issued.To(int(id), p.link.TransportName(), "send", how.String())
 	}

@@ -41,10 +41,30 @@ func (l *Layer) prefers(how protocol, p *peer, size int) bool {
 	if l.forced != automatic {
 		return l.forced == how
 	}
+	if p.singleCopy {
+		// The receiver decides whether to use the key. But in an exchange the pipeline can win only if both sides use it,
+		// since a side that is busy with a get sends nothing. So a trial of the pipeline covers both directions.
+		return how == byGet && size > p.maxEager && (p.contests == nil || !p.contests.forSize(size).triesPipeline())
+	}
 	caps := p.link.Transport.Caps()
 	support := caps.Get
 	if how == byPut {
 		support = caps.Put
 	}
 	return support == btl.Native && caps.DirectFrom > 0 && size >= caps.DirectFrom
+}
+
+// choosesGet reports whether a receive should use the key that came with its RTS.
+func (r *Request) choosesGet(p *peer, key []byte) bool {
+	if len(key) == 0 {
+		return false
+	}
+	if !p.singleCopy || r.layer.forced != automatic {
+		return true
+	}
+	if p.contests == nil {
+		p.contests = new(contests)
+	}
+	r.contest = p.contests.forSize(r.length)
+	return r.contest.begin(clock())
 }

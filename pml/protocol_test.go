@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -75,6 +76,30 @@ func TestEachRendezvousProtocol(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// The sender goes on until it has counted both protocols.
+func TestNeighboursTryGetAsWellAsThePipeline(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("single copy needs Linux")
+	}
+	mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
+		got := make([]byte, 40_000)
+		for round := byte(0); ; round++ {
+			if world.Rank() == 0 {
+				if sent := sendsBy(world); sent["get"] > 0 && sent["pipeline"] > 0 {
+					return mpi.Send[byte](ctx, world, nil, 1, 0)
+				}
+				require.NoError(t, mpi.Send(ctx, world, noise(round, len(got)), 1, 0))
+				continue
+			}
+			status, err := mpi.Recv(ctx, world, got, 0, 0)
+			if err != nil || status.Count == 0 {
+				return err
+			}
+			require.True(t, bytes.Equal(noise(round, len(got)), got))
+		}
+	}, mpitest.Transports("self", "sm"))
 }
 
 // Each send is cancelled while its receiver may be matching it. The two sides must agree on which happened.

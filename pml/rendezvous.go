@@ -30,6 +30,8 @@ type rendezvous struct {
 	length, moved int
 	registered    btl.Registration
 	remote        *amrdma.Remote
+	// contest, if not nil, is timing the transfer.
+	contest *contest
 	// busy says that the transport holds buf, for a get, a put or a stream.
 	busy, flushing bool
 	// cancelled is the cause given to Cancel. failure is the error that will end the transfer once it is not busy.
@@ -92,7 +94,7 @@ func (r *Request) takeAnnounced(from btl.PeerID, e Envelope, size int, remoteID 
 		r.end(p.link.Err())
 	case r.length == 0:
 		r.acknowledge()
-	case r.resolveRemote(p, byGet, key):
+	case r.choosesGet(p, key) && r.resolveRemote(p, byGet, key):
 		r.busy = true
 		r.remote.Get(r.buf[:r.length], 0, (*transfer)(r))
 		l.process.Engine.Push()
@@ -136,6 +138,8 @@ func (t *transfer) Complete(err error) {
 	switch {
 	case r.failure != nil:
 		r.end(r.failure)
+	case err != nil && r.how == byGet && r.layer.connected(r.peer).singleCopy:
+		r.fallBack()
 	case err != nil:
 		r.layer.control(r.peer, control{kind: abort, to: r.remoteID})
 		r.end(err)
@@ -146,6 +150,13 @@ func (t *transfer) Complete(err error) {
 	default:
 		r.end(nil)
 	}
+}
+
+// fallBack asks for the data by pipeline after a single copy has failed. The kernel may have begun to deny those, and it
+// cannot reach all kinds of memory. If the sender has died instead, the transport is about to report that.
+func (r *Request) fallBack() {
+	r.how = pipelined
+	r.layer.control(r.peer, control{kind: readyToReceive, to: r.remoteID, from: r.id, length: r.length})
 }
 
 // continuePut flushes the piece just put, or acknowledges the piece just flushed and puts the next.
@@ -189,6 +200,9 @@ func (r *Request) abandon(err error) {
 
 func (r *Request) end(err error) {
 	r.layer.transfers.Remove(r.id)
+	if r.contest != nil {
+		r.contest.end(clock(), r.length)
+	}
 	registered, remote := r.registered, r.remote
 	r.rendezvous = rendezvous{}
 	if remote != nil {

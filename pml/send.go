@@ -27,7 +27,7 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 	p.charge(cost, len(data))
 	b := p.link.Begin(envelopeSize + len(data))
 	putEnvelope(b, c.id, e)
-	copy(b[envelopeSize:], data)
+	p.link.Fill(b[envelopeSize:], data)
 	p.link.End(tags.Eager)
 	if c.layer.trace != nil {
 		c.traceEager(to, e.Tag, len(data))
@@ -57,7 +57,7 @@ func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
 	if raw.IsWords(len(data)) {
 		raw.CopyWords(b[envelopeSize:], data)
 	} else {
-		copy(b[envelopeSize:], data)
+		p.link.Fill(b[envelopeSize:], data)
 	}
 	ep.Commit(tags.Eager)
 	return true

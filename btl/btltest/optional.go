@@ -16,6 +16,7 @@ func testOptional(j *job) {
 	ifImplemented(j, module, "Dropper", testDropper)
 	ifImplemented(j, module, "MemoryImporter", testMemoryImporter)
 	ifImplemented(j, module, "ForeignAdmitter", testForeignAdmitter)
+	ifImplemented(j, module, "SingleCopier", testSingleCopier)
 }
 
 // ifImplemented runs a test on a new pair of modules if module is an I. The test gets the first of the pair as an I too.
@@ -75,4 +76,16 @@ func testForeignAdmitter(j *job, admitter optional.ForeignAdmitter, _, b *proces
 		j.Error("a malformed address was admitted")
 	}
 	j.check(admitter.AdmitForeign(b.peer.ID+1, admitter.ForeignAddress(b.peer.Address), anyHeader))
+}
+
+func testSingleCopier(j *job, copier optional.SingleCopier, origin, owner *process) {
+	registration, err := owner.Register(j.memory(false))
+	j.check(err)
+	defer registration.Close()
+	remote, err := origin.Resolve(owner.peer, registration.Key())
+	j.check(err)
+	defer remote.Close()
+	if _, get, _ := remote.(*amrdma.Remote).Support(); get == btl.Native && !copier.SingleCopy() {
+		j.Error("a get is native though single copy is turned off")
+	}
 }

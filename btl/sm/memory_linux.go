@@ -2,9 +2,10 @@ package sm
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
+	"os"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -15,71 +16,144 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
-// directFrom is zero, which means never. Messages go through the rings at every size, unless the user forces another
-// protocol.
-const directFrom = 0
-
 // memory is the module's one-sided state.
 type memory struct {
-	token uint64
-	// singleCopy remembers, per peer, whether the kernel lets this process into its memory.
-	singleCopy   map[btl.PeerID]process
 	noSingleCopy bool
-	// hazards is this module's table, and slots has its slot in each neighbour's.
-	hazards hazardTable
-	slots   map[btl.PeerID]hazardSlot
+	// tracer is the argument for PR_SET_PTRACER, or 0.
+	tracer uintptr
+	// tokenPage holds the token of this module's process.
+	tokenPage []byte
+	// segment holds table, and handle names it. All three are nil until something is registered.
+	segment *shm.Segment
+	table   table
+	handle  []byte
+	// stampsUsed counts the words of the table that have ever held a stamp. freeStamps lists those that hold none now.
+	stampsUsed int
+	freeStamps []int
 	// revoked lists the registrations that a neighbour is still copying to or from. alarm has them looked at again.
 	revoked []*registration
 	alarm   *time.Timer
 	recheck time.Duration
 
+	owners   map[btl.PeerID]*owner
+	longGets pool.Queue[longGet]
+	// copied counts the bytes of single copies since a poll was last cut short for them.
+	copied int
+
 	registrations pool.Pool[registration]
 	remotes       pool.Pool[crossRegion]
 }
 
-func (mem *memory) init(cfg btl.Config) (err error) {
-	mem.token, mem.singleCopy = rand.Uint64(), map[btl.PeerID]process{}
-	mem.slots = map[btl.PeerID]hazardSlot{}
+// init returns what neighbours need in order to reach this process.
+func (mem *memory) init(cfg btl.Config) (self process, err error) {
+	mem.owners = map[btl.PeerID]*owner{}
 	mem.noSingleCopy, err = settings.Values(cfg.Settings).Bool(settings.NoSingleCopy)
-	return err
+	if err != nil {
+		return self, err
+	}
+	mem.tokenPage, err = shm.RandomPage()
+	if err != nil {
+		return self, err
+	}
+	self = process{ID: uint32(os.Getpid()), TokenAt: raw.Address(mem.tokenPage), Token: rand.Uint64() | 1}
+	raw.Word64(mem.tokenPage).Store(self.Token)
+	return self, nil
 }
 
-func (mem *memory) identity() (at, token uint64) {
-	return raw.Address(raw.BytesOf(&mem.token)), mem.token
+func (mem *memory) openTable() error {
+	segment, err := shm.Create("table", tableSize)
+	if err != nil {
+		return err
+	}
+	mem.handle = shm.Export(segment.File)
+	if mem.handle == nil {
+		segment.CloseFile()
+		shm.Unmap(segment.Bytes)
+		return errors.New("no socket is left for sharing memory")
+	}
+	mem.segment, mem.table = segment, segment.Bytes
+	mem.nameTracer()
+	return nil
 }
 
-// A key is the region's address and size, the address and value of its registration's stamp,
-// the handle of the owner's hazard table, and then the segment's handle if it has one.
+// takeStamp returns the index of a free word in the table.
+func (mem *memory) takeStamp() (int, error) {
+	if last := len(mem.freeStamps) - 1; last >= 0 {
+		index := mem.freeStamps[last]
+		mem.freeStamps = mem.freeStamps[:last]
+		return index, nil
+	}
+	if mem.stampsUsed == maxStamps {
+		return 0, fmt.Errorf("%d regions are registered already", maxStamps)
+	}
+	mem.stampsUsed++
+	return mem.stampsUsed - 1, nil
+}
+
+// close unmaps the token, which ends all single-copy access to this module's memory.
+func (mem *memory) close() {
+	for mem.longGets.Len() > 0 {
+		mem.longGets.Pop().done.Complete(btl.ErrClosed)
+	}
+	for _, o := range mem.owners {
+		if o.table != nil {
+			shm.Unmap(o.table)
+		}
+	}
+	if mem.segment != nil {
+		shm.Unexport(mem.handle)
+		mem.segment.CloseFile()
+		shm.Unmap(mem.table)
+	}
+	if mem.tokenPage != nil {
+		shm.Unmap(mem.tokenPage)
+	}
+	*mem = memory{}
+}
+
+// A key is the region's address and size, the index and value of its registration's stamp,
+// the handle of the owner's table, and then the segment's handle if it has one.
 const (
 	keyWords = 32
 	keyFixed = keyWords + shm.HandleSize
 )
 
 type registration struct {
-	m     *module
+	m *module
+	// stamp is in the table, at index, until the key is revoked.
 	stamp uint64
-	// current is stamp until the key is revoked, and then zero. A peer reads it before each copy.
-	current atomic.Uint64
-	bytes   []byte
-	key     []byte
-	done    btl.Completion
+	index int
+	// bytes keeps the memory from the garbage collector. Being stored here also keeps it off any stack, which could move.
+	bytes       []byte
+	handle, key []byte
+	done        btl.Completion
 }
 
-func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
-	if err := mem.Kind.Check(); err != nil {
+func (m *module) Register(region btl.Memory) (btl.Registration, error) {
+	if err := region.Kind.Check(); err != nil {
 		return nil, err
 	}
-	if err := m.memory.hazards.open(); err != nil {
+	mem := &m.memory
+	if mem.tokenPage == nil {
+		return nil, btl.ErrClosed
+	}
+	if mem.table == nil {
+		if err := mem.openTable(); err != nil {
+			return nil, err
+		}
+	}
+	index, err := mem.takeStamp()
+	if err != nil {
 		return nil, err
 	}
-	r := m.memory.registrations.Get()
-	r.m, r.stamp, r.bytes = m, rand.Uint64()|1, mem.Bytes
-	r.current.Store(r.stamp)
-	r.key = r.key[:0]
-	for _, word := range [...]uint64{raw.Address(r.bytes), uint64(len(r.bytes)), raw.Address(raw.BytesOf(&r.current)), r.stamp} {
+	r := mem.registrations.Get()
+	*r = registration{m: m, stamp: rand.Uint64() | 1, index: index, bytes: region.Bytes, handle: shm.Export(region.File), key: r.key[:0]}
+	mem.table.stamp(index).Store(r.stamp)
+	for _, word := range [...]uint64{raw.Address(r.bytes), uint64(len(r.bytes)), uint64(index), r.stamp} {
 		r.key = binary.LittleEndian.AppendUint64(r.key, word)
 	}
-	r.key = shm.AppendHandle(append(r.key, m.memory.hazards.handle[:]...), mem.File)
+	r.key = append(r.key, mem.handle...)
+	r.key = append(r.key, r.handle...)
 	return r, nil
 }
 
@@ -93,51 +167,24 @@ func (r mappedRegion) Close() { shm.Retire(r.Region) }
 func (r mappedRegion) Unmap() { shm.Unmap(r.Region) }
 
 func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
-	owner, err := m.process(peer)
-	if err != nil {
-		return nil, err
-	}
 	le := binary.LittleEndian
-	if len(key) < keyFixed || int(le.Uint64(key[8:])) < 0 {
+	if len(key) < keyFixed || int(le.Uint64(key[8:])) < 0 || le.Uint64(key[16:]) >= maxStamps {
 		return nil, btl.ErrKeyDamaged
 	}
-	size := int(le.Uint64(key[8:]))
+	base, size, index, stamp := le.Uint64(key), int(le.Uint64(key[8:])), int(le.Uint64(key[16:])), le.Uint64(key[24:])
 	if len(key) > keyFixed {
+		if _, err := m.neighbour(peer); err != nil {
+			return nil, err
+		}
 		if mapped, err := shm.Import(key[keyFixed:], size); err == nil {
 			return mappedRegion{mapped}, nil
 		}
 	}
-	if owner == denied {
-		return nil, errNoSingleCopy
-	}
-	slot, err := m.memory.slotAt(peer.ID, key[keyWords:keyFixed])
+	o, err := m.ownerOf(peer, key[keyWords:keyFixed])
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errNoSingleCopy, err)
+		return nil, err
 	}
 	r := m.memory.remotes.Get()
-	*r = crossRegion{
-		pool: &m.memory.remotes, owner: owner, hazard: slot.stamp(),
-		base: le.Uint64(key), size: size, stampAt: le.Uint64(key[16:]), stamp: le.Uint64(key[24:]),
-	}
+	*r = crossRegion{m: m, owner: o, base: base, size: size, current: o.table.stamp(index), stamp: stamp}
 	return r, nil
-}
-
-var errNoSingleCopy = fmt.Errorf("%w: single-copy access is not allowed", btl.ErrUnreachable)
-
-// process returns a neighbour's process, or denied if its memory is out of reach.
-func (m *module) process(peer btl.Peer) (process, error) {
-	if p, known := m.memory.singleCopy[peer.ID]; known {
-		return p, nil
-	}
-	a, err := m.neighbour(peer)
-	if err != nil {
-		return denied, err
-	}
-	p := process(a.Process)
-	var token uint64
-	if m.memory.noSingleCopy || p.read(raw.BytesOf(&token), a.TokenAt) != nil || token != a.Token {
-		p = denied
-	}
-	m.memory.singleCopy[peer.ID] = p
-	return p, nil
 }

@@ -2,7 +2,6 @@ package sm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -62,12 +61,17 @@ type inbound struct {
 
 func open(cfg btl.Config) (btl.Module, error) {
 	m := &module{cfg: cfg, out: map[btl.PeerID]*endpoint{}}
-	if err := errors.Join(m.memory.init(cfg), checkSharing()); err != nil {
+	if err := checkSharing(); err != nil {
+		return nil, err
+	}
+	self, err := m.memory.init(cfg)
+	if err != nil {
 		return nil, err
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
-	if err := m.listen(); err != nil {
+	if err := m.listen(self); err != nil {
 		m.cancel()
+		m.memory.close()
 		return nil, err
 	}
 	return m, nil
@@ -88,7 +92,7 @@ func checkSharing() error {
 }
 
 func (m *module) Caps() btl.Caps {
-	return btl.Caps{MaxMessage: maxMessage, Put: btl.Native, Get: btl.Native, Atomics: btl.Native, DirectFrom: directFrom}
+	return btl.Caps{MaxMessage: maxMessage, Put: btl.Native, Get: btl.Native, Atomics: btl.Native}
 }
 
 func (m *module) Address() []byte { return m.address.bytes() }
@@ -96,7 +100,7 @@ func (m *module) Address() []byte { return m.address.bytes() }
 // neighbour returns the address of a peer that this module can reach.
 func (m *module) neighbour(peer btl.Peer) (address, error) {
 	a, ok := parseAddress(peer.Address)
-	if !ok || peer.Host != m.cfg.Host || a.Locality != m.address.Locality || a.User != m.address.User {
+	if !ok || peer.Host != m.cfg.Host || a.Locality != m.address.Locality || !a.User.same(m.address.User) {
 		return a, btl.ErrUnreachable
 	}
 	return a, nil
@@ -136,7 +140,7 @@ func (m *module) Poll() int {
 	return count
 }
 
-// drain delivers up to budget bytes of messages from one ring.
+// drain delivers up to budget bytes of messages from one ring. It stops early once they have caused much copying.
 func (m *module) drain(in *inbound, budget uint64) int {
 	count := 0
 	for end := in.position + budget; in.position < end && in.ready(); count++ {
@@ -155,6 +159,10 @@ func (m *module) drain(in *inbound, budget uint64) int {
 		}
 		if in.consume(size) {
 			in.bell.ring()
+		}
+		if m.memory.copied >= copyBudget {
+			m.memory.copied = 0
+			return count + 1
 		}
 	}
 	return count
@@ -182,13 +190,15 @@ func (m *module) handleEvents() int {
 		}
 		if i := slices.IndexFunc(m.in, func(in *inbound) bool { return in.peer == e.peer }); i >= 0 {
 			in := m.in[i]
-			m.drain(in, ringSize)
+			for end := in.position + ringSize; in.position < end && in.ready(); {
+				m.drain(in, end-in.position)
+			}
 			m.in = slices.Delete(m.in, i, i+1)
 			shm.Unmap(in.segment)
 		}
 		m.cfg.Fail(e.peer, e.lost)
 	}
-	return len(events) + m.endRevocations()
+	return len(events) + m.endRevocations() + m.continueGet()
 }
 
 func (m *module) Arm() bool {
@@ -220,7 +230,8 @@ func (m *module) Disarm() {
 }
 
 func (m *module) Close() error {
-	m.closeMemory()
+	m.awaitRevocations()
+	m.memory.close()
 	err := m.listener.Close()
 	m.cancel()
 	m.watchers.Wait()

@@ -50,10 +50,10 @@ func (o *offer) send() (err error) {
 	if o.conn, err = net.DialUnix("unix", nil, o.to.socket()); err != nil {
 		return err
 	}
-	err = checkUser(o.conn)
+	err = sock.CheckUser(o.conn)
 	if err == nil {
 		o.bell.attach(o.conn)
-		_, _, err = o.conn.WriteMsgUnix(o.m.hello(o.m.cfg.Self, o.to), unix.UnixRights(int(o.ring.Fd())), nil)
+		err = sock.WriteWithFile(o.conn, o.m.hello(o.m.cfg.Self, o.to), o.ring)
 	}
 	if err != nil {
 		o.conn.Close()

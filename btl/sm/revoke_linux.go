@@ -17,10 +17,15 @@ const (
 func (r *registration) Close() { r.Revoke(nil) }
 
 func (r *registration) Revoke(done btl.Completion) {
-	r.done = done
-	r.current.Store(0)
 	mem := &r.m.memory
-	if !mem.hazards.holds(r.stamp) {
+	r.done = done
+	shm.Unexport(r.handle)
+	if mem.table == nil { // the module has closed
+		r.free(nil)
+		return
+	}
+	mem.table.stamp(r.index).Store(0)
+	if !mem.table.holds(r.stamp) {
 		r.free(nil)
 		return
 	}
@@ -29,9 +34,10 @@ func (r *registration) Revoke(done btl.Completion) {
 }
 
 func (r *registration) free(err error) {
-	done := r.done
+	mem, done := &r.m.memory, r.done
 	r.bytes, r.done = nil, nil
-	r.m.memory.registrations.Put(r)
+	mem.freeStamps = append(mem.freeStamps, r.index)
+	mem.registrations.Put(r)
 	if done != nil {
 		done.Complete(err)
 	}
@@ -55,7 +61,7 @@ func (m *module) endRevocations() int {
 	revoked := mem.revoked
 	mem.revoked = nil
 	for _, r := range revoked {
-		if mem.hazards.holds(r.stamp) {
+		if mem.table.holds(r.stamp) {
 			mem.revoked = append(mem.revoked, r)
 		} else {
 			r.free(nil)
@@ -68,8 +74,8 @@ func (m *module) endRevocations() int {
 	return count
 }
 
-// closeMemory gives the copies under way a moment to end.
-func (m *module) closeMemory() {
+// awaitRevocations gives the copies under way a moment to end.
+func (m *module) awaitRevocations() {
 	mem := &m.memory
 	for deadline := time.Now().Add(closeTimeout); len(mem.revoked) > 0 && time.Now().Before(deadline); {
 		time.Sleep(mem.recheck)
@@ -81,9 +87,4 @@ func (m *module) closeMemory() {
 	if mem.alarm != nil {
 		mem.alarm.Stop()
 	}
-	mem.hazards.close()
-	for _, slot := range mem.slots {
-		shm.Unmap(slot.table)
-	}
-	mem.revoked, mem.slots = nil, nil
 }

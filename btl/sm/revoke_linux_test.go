@@ -45,7 +45,7 @@ func TestRevocationWaitsForACopy(t *testing.T) {
 			registration, err := owner.Register(btl.Memory{Bytes: make([]byte, 1)})
 			require.NoError(t, err)
 			key := registration.Key()[len(registration.Key())-keyFixed:]
-			slot, err := owner.Module.(*module).memory.slotAt(1, key[keyWords:])
+			slot, err := owner.Module.(*module).memory.table.takeSlot()
 			require.NoError(t, err)
 			slot.stamp().Store(binary.LittleEndian.Uint64(key[24:]))
 			defer slot.stamp().Store(0)

@@ -3,12 +3,15 @@ package sm
 import (
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 type endpoint struct {
 	writer
+	storeChoice
 	m       *module
 	bell    doorbell
 	starved bool
@@ -30,6 +33,8 @@ func (ep *endpoint) Reserve(n int) []byte {
 	if n >= bulk && ep.lap < ringSize && ep.m.longRings < maxLongRings && ep.wraps(n) {
 		ep.lap = ringSize
 		ep.m.longRings++
+		// Page faults would make the whole next lap look slow to those who time it. The call needs Linux 5.14.
+		_ = unix.Madvise(ep.segment, unix.MADV_POPULATE_WRITE)
 	}
 	b := ep.reserve(n)
 	if (b == nil) != ep.starved {

@@ -5,87 +5,134 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
-// A process is a neighbour whose memory the kernel will copy to and from.
-type process int
+var errNoSingleCopy = fmt.Errorf("%w: single-copy access is not allowed", btl.ErrUnreachable)
 
-const denied process = 0
+// An owner is a neighbour whose memory this module has tried to reach by single copy.
+type owner struct {
+	process
+	// table is the neighbour's, and slot is this module's in it.
+	table table
+	slot  hazardSlot
+	// denied is why single copy does not work, or nil.
+	denied error
+}
 
-func (p process) read(dst []byte, address uint64) error { return p.copy(dst, address, false) }
-
-func (p process) copy(local []byte, address uint64, write bool) error {
-	// The kernel moves at most 2 GiB a call.
-	for len(local) > 0 {
-		here := [1]unix.Iovec{{Base: &local[0], Len: uint64(len(local))}}
-		there := [1]unix.RemoteIovec{{Base: uintptr(address), Len: len(local)}}
-		var n int
-		var err error
-		if write {
-			n, err = unix.ProcessVMWritev(int(p), here[:], there[:], 0)
-		} else {
-			n, err = unix.ProcessVMReadv(int(p), here[:], there[:], 0)
-		}
-		if errors.Is(err, unix.ESRCH) {
-			return fmt.Errorf("%w: process %d is gone", btl.ErrPeerFailed, p)
-		}
-		if err != nil {
-			return fmt.Errorf("copy memory of process %d: %w", p, err)
-		}
-		local, address = local[n:], address+uint64(n)
+// ownerOf returns a neighbour, and on first use finds out whether single copy works. handle names its table.
+func (m *module) ownerOf(peer btl.Peer, handle []byte) (*owner, error) {
+	if o := m.memory.owners[peer.ID]; o != nil {
+		return o, o.denied
 	}
-	return nil
+	a, err := m.neighbour(peer)
+	if err != nil {
+		return nil, err
+	}
+	o := &owner{process: a.Process}
+	m.memory.owners[peer.ID] = o
+	if m.memory.noSingleCopy || !o.reachable() {
+		o.denied = errNoSingleCopy
+	} else if err := o.join(handle); err != nil {
+		o.denied = fmt.Errorf("%w: %w", errNoSingleCopy, err)
+	}
+	return o, o.denied
+}
+
+func (o *owner) join(handle []byte) (err error) {
+	o.table, err = shm.Import(handle, tableSize)
+	if err != nil {
+		return err
+	}
+	o.slot, err = o.table.takeSlot()
+	return err
 }
 
 // A crossRegion is memory of a neighbour that cannot be mapped. It has no atomics.
 type crossRegion struct {
-	pool           *pool.Pool[crossRegion]
-	owner          process
-	hazard         *atomic.Uint64
-	base           uint64
-	size           int
-	stampAt, stamp uint64
-	// revoked makes later copies fail without announcing themselves. Otherwise a caller that keeps trying would keep the
-	// owner waiting.
-	revoked bool
+	m     *module
+	owner *owner
+	base  uint64
+	size  int
+	// current, in the owner's table, holds stamp until the key is revoked.
+	current *atomic.Uint64
+	stamp   uint64
 }
 
-func (r *crossRegion) Close() { r.pool.Put(r) }
+func (r *crossRegion) Close() { r.m.memory.remotes.Put(r) }
 
 // copy announces itself and then reads the stamp, while the owner clears the stamp and then
 // looks for announcements. So either the copy sees the revocation, or the owner waits for the copy.
 func (r *crossRegion) copy(local []byte, offset int, write bool) error {
-	if err := btl.CheckRange(offset, len(local), r.size); err != nil {
-		return err
-	}
-	if r.revoked {
+	// Without this first look, a caller that keeps trying a revoked key would keep the owner waiting.
+	if r.current.Load() != r.stamp {
 		return btl.ErrKeyRevoked
 	}
-	r.hazard.Store(r.stamp)
-	defer r.hazard.Store(0)
+	hazard := r.owner.slot.stamp()
+	hazard.Store(r.stamp)
+	defer hazard.Store(0)
 	raw.Fence()
-	var stamp uint64
-	if err := r.owner.read(raw.BytesOf(&stamp), r.stampAt); err != nil {
-		return err
-	}
-	if stamp != r.stamp {
-		r.revoked = true
+	if r.current.Load() != r.stamp {
 		return btl.ErrKeyRevoked
 	}
-	return r.owner.copy(local, r.base+uint64(offset), write)
+	r.m.memory.copied += len(local)
+	err := r.owner.copy(local, r.base+uint64(offset), write)
+	if errors.Is(err, errNoSingleCopy) {
+		r.owner.denied = err
+	}
+	return err
 }
 
 func (r *crossRegion) Put(src []byte, offset int, done btl.Completion) {
-	done.Complete(r.copy(src, offset, true))
+	err := btl.CheckRange(offset, len(src), r.size)
+	if err == nil {
+		err = r.copy(src, offset, true)
+	}
+	done.Complete(err)
 }
 
 func (r *crossRegion) Flush(done btl.Completion) { done.Complete(nil) }
 
+// copyBudget bounds the bytes that are read in one turn, so that a long get does not hold up all other traffic.
+const copyBudget = 1 << 20
+
+// A longGet is the rest of a get, which waits for its next turn.
+type longGet struct {
+	region *crossRegion
+	dst    []byte
+	offset int
+	done   btl.Completion
+}
+
 func (r *crossRegion) Get(dst []byte, offset int, done btl.Completion) {
-	done.Complete(r.copy(dst, offset, false))
+	err := btl.CheckRange(offset, len(dst), r.size)
+	n := min(len(dst), copyBudget)
+	if err == nil {
+		err = r.copy(dst[:n], offset, false)
+	}
+	if err != nil || n == len(dst) {
+		done.Complete(err)
+		return
+	}
+	r.m.memory.longGets.Push(longGet{r, dst[n:], offset + n, done})
+	r.m.hasEvents.Store(true)
+	if r.m.armed {
+		r.m.cfg.Wake()
+	}
+}
+
+// continueGet gives the oldest long get a turn, and returns the number of turns given.
+func (m *module) continueGet() int {
+	gets := &m.memory.longGets
+	if gets.Len() == 0 {
+		return 0
+	}
+	g := gets.Pop()
+	g.region.Get(g.dst, g.offset, g.done)
+	if gets.Len() > 0 {
+		m.hasEvents.Store(true)
+	}
+	return 1
 }

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"sync/atomic"
 	"syscall"
 
@@ -22,19 +21,17 @@ import (
 )
 
 // version changes with the ring's layout or any message format above it.
-const version = 2
+const version = 3
 
 var errHungUp = errors.New("its shared-memory link closed")
 
 // An address is what a module tells its peers.
 type address struct {
 	Locality sock.Locality
-	User     uint32
+	User     user
 	// Socket names the listener, in the abstract namespace so that nothing is left behind.
-	Socket [12]byte
-	// Reading Token at TokenAt in Process shows that single-copy access works, and reaches the right process.
-	Process        uint32
-	TokenAt, Token uint64
+	Socket  [12]byte
+	Process process
 }
 
 func (a address) bytes() []byte {
@@ -63,9 +60,8 @@ func (m *module) hello(from btl.PeerID, to address) []byte {
 	return mac.Sum(b)
 }
 
-func (m *module) listen() error {
-	m.address = address{Locality: sock.OwnLocality(), User: uint32(os.Geteuid()), Process: uint32(os.Getpid())}
-	m.address.TokenAt, m.address.Token = m.memory.identity()
+func (m *module) listen(self process) error {
+	m.address = address{Locality: sock.OwnLocality(), User: ownUser(), Process: self}
 	rand.Read(m.address.Socket[:])
 	var err error
 	if m.listener, err = net.ListenUnix("unix", m.address.socket()); err != nil {
@@ -74,7 +70,7 @@ func (m *module) listen() error {
 	m.watchers.Go(func() {
 		lobby := sock.NewLobby()
 		for {
-			caller, err := lobby.Accept(m.listener, ownUserOnly)
+			caller, err := lobby.Accept(m.listener, sock.OwnUserOnly)
 			if err != nil {
 				m.report(event{peer: m.cfg.Self, lost: err})
 				return
@@ -85,38 +81,25 @@ func (m *module) listen() error {
 	return nil
 }
 
-// ownUserOnly drops other users at once: anybody can connect to an abstract socket.
-func ownUserOnly(conn net.Conn) (net.Conn, error) {
-	if err := checkUser(conn.(*net.UnixConn)); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}
-
 // admit takes the ring that comes over a new connection. A stranger is dropped without a word.
 func (m *module) admit(caller *sock.Caller) {
 	defer caller.Close()
 	defer context.AfterFunc(m.ctx, func() { caller.Close() })()
 	conn := caller.Conn.(*net.UnixConn)
-	hello, control := make([]byte, helloSize), make([]byte, unix.CmsgSpace(4))
-	n, controlLen, _, _, err := conn.ReadMsgUnix(hello, control)
+	hello := make([]byte, helloSize)
+	n, file, err := sock.ReadWithFile(conn, hello)
 	if err != nil {
 		return
-	}
-	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) > 0 {
-		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
 	peer := btl.PeerID(binary.LittleEndian.Uint32(hello[4:]))
 	genuine := hmac.Equal(hello[:n], m.hello(peer, m.address)) && caller.Admit() == nil && m.firstHello(peer)
 	var segment []byte
 	err = errors.New("no descriptor left for its ring")
-	if genuine && len(fds) == 1 {
-		segment, err = shm.Map(fds[0], segmentSize)
-	}
-	for _, fd := range fds {
-		unix.Close(fd)
+	if file != nil {
+		if genuine {
+			segment, err = shm.Map(file, segmentSize)
+		}
+		file.Close()
 	}
 	switch {
 	case !genuine:
@@ -147,22 +130,6 @@ func (m *module) answerBell(conn io.Reader, peer btl.PeerID) {
 		}
 		m.cfg.Wake()
 	}
-}
-
-func checkUser(conn *net.UnixConn) error {
-	rc, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var peer *unix.Ucred
-	controlErr := rc.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err = errors.Join(controlErr, err); err != nil {
-		return err
-	}
-	if int(peer.Uid) != os.Geteuid() {
-		return fmt.Errorf("socket belongs to user %d", peer.Uid)
-	}
-	return nil
 }
 
 // A doorbell wakes the process at the other end of a socket. It can be rung even before that process has taken the

@@ -33,8 +33,10 @@ type Config struct {
 	MultiHost  bool
 	// InProcess says that peers are goroutines of this process.
 	InProcess bool
-	Secret    [32]byte
-	Settings  settings.Values
+	// Ancestor is the id of a process from which all peers on this host descend, or 0 if none is known.
+	Ancestor int
+	Secret   [32]byte
+	Settings settings.Values
 }
 
 // A Process is one process's end of a job: a rank or a worker. Between Start and
@@ -150,6 +152,9 @@ func (proc *Process) open(c choice) error {
 	}
 	if importer, ok := t.Module.Module.(optional.MemoryImporter); ok && !proc.isRank(proc.Self) {
 		importer.ImportMemory()
+	}
+	if copier, ok := t.Module.Module.(optional.SingleCopier); ok && !proc.InProcess {
+		copier.AdmitDescendants(proc.Ancestor)
 	}
 	link.SetOf(t.Module).OnMove = proc.Room.Broadcast
 	t.cpu = t.Explicit(amrdma.ExplicitOptions{})

@@ -7,6 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 // A Region is memory registered with every transport.
@@ -18,6 +19,7 @@ type Region struct {
 	process       *Process
 	id            uint64
 	registrations []btl.Registration
+	handle        []byte
 	// After Close, revoking counts the transports that have yet to release the memory, and waiters holds the callbacks
 	// of Revoke.
 	revoking int
@@ -46,9 +48,24 @@ func (proc *Process) Register(mem btl.Memory) (*Region, error) {
 	return r, nil
 }
 
+// Handle returns what shm.Import needs in order to map the region, whatever the transports. It is nil if the memory
+// cannot be shared, and valid until Close.
+func (r *Region) Handle() []byte {
+	switch {
+	case r.handle != nil || r.registrations == nil:
+	case r.process.InProcess:
+		r.handle = shm.ExportInProcess(r.Memory.File)
+	default:
+		r.handle = shm.Export(r.Memory.File)
+	}
+	return r.handle
+}
+
 // Close revokes the region's key. A peer that is in mid-access may still finish. Repeats do nothing.
 func (r *Region) Close() {
 	r.process.regions.Remove(r.id)
+	shm.Unexport(r.handle)
+	r.handle = nil
 	registrations := r.registrations
 	r.registrations, r.revoking = nil, r.revoking+len(registrations)
 	for _, registration := range registrations {

@@ -24,6 +24,8 @@ type Job struct {
 	Worker []byte
 	// InProcess says that the other ranks are goroutines of this process.
 	InProcess bool
+	// Ancestor is the id of a process from which this host's ranks and worker descend, or 0 if none is known.
+	Ancestor int
 	// Inspect says what the launcher, which is then a Supervisor, collects.
 	Inspect trace.Wants
 }

@@ -49,6 +49,7 @@ func dialGorun(ctx context.Context, address string) (Launcher, error) {
 		}
 		c.conn = control.New(conn, conn)
 		c.job, err = greet(ctx, c.conn, rank)
+		c.job.Ancestor = control.PeerProcess(conn) // the agent, by its id in this rank's PID namespace
 		if err != nil {
 			c.conn.Close()
 		}

@@ -17,6 +17,8 @@ type Spec struct {
 	LocalSize int
 	// InProcess says that the ranks are goroutines of the worker's process.
 	InProcess bool
+	// Ancestor is the id of a process from which the worker and the ranks on its host descend, or 0.
+	Ancestor int
 	// Remote makes the worker act as if it were on a machine of its own, so that it shares no memory with the ranks.
 	Remote bool
 	// Settings are the settings of the job's ranks.

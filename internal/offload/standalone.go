@@ -30,7 +30,7 @@ func StartStandalone(spec Spec) (*Standalone, error) {
 		spec.Settings = withTransports(spec.Settings, func(f btl.Factory) bool { return f.Reach != btl.SameHost })
 	}
 	process, err := bml.Open(bml.Config{
-		Self: btl.PeerID(spec.Ranks + spec.Index), Ranks: max(spec.Ranks, 1), LocalRanks: spec.LocalSize,
+		Self: btl.PeerID(spec.Ranks + spec.Index), Ranks: max(spec.Ranks, 1), LocalRanks: spec.LocalSize, Ancestor: spec.Ancestor,
 		Host: spec.Host, MultiHost: spec.MultiHost, InProcess: spec.InProcess, Secret: spec.Secret, Settings: spec.Settings,
 	})
 	if err != nil {

@@ -4,6 +4,7 @@ package launch_test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -47,6 +48,44 @@ func TestSingleCopyDenied(t *testing.T) {
 	}
 	// Only one side of each pair is denied.
 	launch(t, "-n", "1", faults(), "exercise", ":", faults(), "confine", "no-process-vm", faults(), "exercise").ends(0).oks(2)
+}
+
+func TestSingleCopyDeniedInMidJob(t *testing.T) {
+	t.Parallel()
+	needSingleCopy(t)
+	j := launch(t, "-n", "2", "--stats", faults(), "deny-later").with("GORUN_RENDEZVOUS=get").ends(0).oks(2)
+	assert.Regexp(t, `sm +send +pipeline +2 `, j.stderr.String(), "each rank's first denied get falls back")
+}
+
+// Under Yama's scope 1 this passes only if the ranks name a tracer. Root would be let in anyway.
+func TestSingleCopyNeedsNoPrivilege(t *testing.T) {
+	t.Parallel()
+	needSingleCopy(t)
+	j := launch(t, "-n", "2", "--stats", faults(), "exercise").unprivileged().ends(0).oks(2)
+	assert.Regexp(t, `sm +get +native +4 `, j.stderr.String())
+}
+
+func needSingleCopy(t *testing.T) {
+	t.Helper()
+	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	if strings.TrimSpace(string(scope)) > "1" {
+		testenv.Missing(t, "single copy", "set kernel.yama.ptrace_scope to 0 or 1")
+	}
+}
+
+// Two ranks are root in their containers, one has another id there, and one is in no container.
+func TestNeighboursInNamespacesOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	if out, err := exec.CommandContext(t.Context(), faults(), "confine", "namespaces=0", "true").CombinedOutput(); err != nil {
+		testenv.Missing(t, "user and PID namespaces: "+string(out), "allow this user to create them")
+	}
+	as := func(user string) []string {
+		return []string{faults(), "confine", "namespaces=" + user, faults(), "view-neighbours", ":"}
+	}
+	args := slices.Concat([]string{"-n", "1", "--btl", "self,sm"}, as("0"), as("0"), as("1234"), []string{faults(), "view-neighbours"})
+	for _, protocol := range []string{"auto", "get"} {
+		launch(t, args...).with("GORUN_RENDEZVOUS=" + protocol).ends(0).oks(4)
+	}
 }
 
 func TestSharedMemoryDenied(t *testing.T) {

@@ -8,6 +8,7 @@ package link
 
 import (
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
@@ -15,6 +16,7 @@ import (
 type Link struct {
 	ep     btl.Endpoint
 	pieces btl.PieceSender
+	filler optional.Filler
 	set    *Set
 	max    int
 	err    error
@@ -61,6 +63,18 @@ func (l *Link) Begin(n int) []byte {
 func (l *Link) beginQueued(n int) (msg []byte) {
 	msg, l.building = l.backlog.add(n)
 	return msg
+}
+
+// fillFrom is the size below which no Filler could make up for the call.
+const fillFrom = 1 << 10
+
+// Fill copies data to dst, which is part of the message being built, in the way that suits the transport.
+func (l *Link) Fill(dst, data []byte) {
+	if len(data) >= fillFrom && l.filler != nil && l.building == nil {
+		l.filler.Fill(dst, data)
+		return
+	}
+	copy(dst, data)
 }
 
 // End sends the message built since Begin. A failed link drops it.
@@ -138,7 +152,7 @@ func (l *Link) pumpMessages() int {
 		if b == nil {
 			break
 		}
-		copy(b, msg)
+		l.Fill(b, msg)
 		l.ep.Commit(tag)
 		l.backlog.pop(len(msg))
 		l.dequeued++

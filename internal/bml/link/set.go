@@ -1,6 +1,9 @@
 package link
 
-import "github.com/gorun-hpc/mpi/btl"
+import (
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
+)
 
 // A Set holds the links of one transport, and drives those that have something waiting.
 type Set struct {
@@ -37,7 +40,8 @@ func (s *Set) To(peer btl.PeerID, ep btl.Endpoint, maxMessage int) *Link {
 	l := s.links[peer]
 	if l == nil {
 		pieces, _ := ep.(btl.PieceSender)
-		l = &Link{ep: ep, pieces: pieces, set: s, max: min(maxMessage, 1<<20)}
+		filler, _ := ep.(optional.Filler)
+		l = &Link{ep: ep, pieces: pieces, filler: filler, set: s, max: min(maxMessage, 1<<20)}
 		s.links[peer] = l
 	}
 	return l

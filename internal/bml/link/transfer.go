@@ -123,7 +123,7 @@ func (l *Link) sendPiece(t *Transfer) (n int, ok bool) {
 		return 0, false
 	}
 	btl.PutPieceHeader(b, t.ID, t.Offset)
-	copy(b[btl.PieceHeader:], t.Data[:n])
+	l.Fill(b[btl.PieceHeader:], t.Data[:n])
 	l.ep.Commit(t.Tag)
 	return n, true
 }

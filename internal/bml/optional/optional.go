@@ -1,4 +1,4 @@
-// Package optional names the abilities that bml looks for in a transport's module, beyond those of package btl.
+// Package optional names the abilities that bml looks for in a transport, beyond those of package btl.
 // Only the built-in transports have them, and they are no part of the public API. The transports and bml
 // both stand above this package, and btltest checks each ability that a module has.
 //
@@ -29,4 +29,20 @@ type ForeignAdmitter interface {
 	// ForeignAddress returns the address at which foreign peers find the module
 	// whose Address is moduleAddress, or nil if that is malformed.
 	ForeignAddress(moduleAddress []byte) []byte
+}
+
+// A Filler is an endpoint that can copy bulk data into a reservation faster than the built-in copy does.
+type Filler interface {
+	// Fill copies src to dst, which is at least as long and lies in the room that Reserve has just returned.
+	Fill(dst, src []byte)
+}
+
+// A SingleCopier has the kernel copy between the processes of a host. Whether its get beats a stream of messages depends
+// on the pair of processes and on what they are doing, so it has no Caps.DirectFrom. The kernel may refuse any one get.
+type SingleCopier interface {
+	// SingleCopy reports whether the settings allow single copy.
+	SingleCopy() bool
+	// AdmitDescendants lets a process and its descendants reach this one's memory, or with 0 all of the user's processes.
+	// It is called before the first Register, unless all peers are in this process.
+	AdmitDescendants(ancestor int)
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 // A Client issues RDMO commands on behalf of one client id.
@@ -68,7 +67,7 @@ func (c *Client) InitCommand() wire.Command {
 func RegisterCommand(r *bml.Region) wire.Command {
 	return wire.Command{
 		Type: wire.RegionRegister, Base: r.Base(), Length: uint64(len(r.Memory.Bytes)),
-		Key: r.Key, Handle: shm.AppendHandle(nil, r.Memory.File),
+		Key: r.Key, Handle: r.Handle(),
 	}
 }
 

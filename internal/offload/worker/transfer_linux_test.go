@@ -21,7 +21,7 @@ func TestALatePutReachesNeitherUnmappedMemoryNorTheClient(t *testing.T) {
 	require.NoError(t, err)
 	defer segment.CloseFile()
 	defer shm.Unmap(segment.Bytes)
-	mapped, err := shm.Import(shm.AppendHandle(nil, segment.File), 4096)
+	mapped, err := shm.Map(segment.File, 4096)
 	require.NoError(t, err)
 
 	memory := &Memory{Mapped: mapped}

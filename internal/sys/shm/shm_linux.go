@@ -1,10 +1,11 @@
 package shm
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,8 +41,17 @@ func Create(label string, size int) (*Segment, error) {
 	return s, nil
 }
 
-// Map maps the first size bytes of a segment's descriptor.
-func Map(fd, size int) ([]byte, error) {
+// Map maps the first size bytes of a segment's file. It fails if f is nil, or if another goroutine has closed it.
+func Map(f *os.File, size int) (mapped []byte, err error) {
+	rc, err := f.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	controlErr := rc.Control(func(fd uintptr) { mapped, err = mapSealed(int(fd), size) })
+	return mapped, errors.Join(controlErr, err)
+}
+
+func mapSealed(fd, size int) ([]byte, error) {
 	// Touching a page beyond the end of the file would raise SIGBUS.
 	var st unix.Stat_t
 	seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
@@ -51,41 +61,16 @@ func Map(fd, size int) ([]byte, error) {
 	return mmap(fd, size, unix.MAP_SHARED)
 }
 
-// HandleSize is the size of a handle: a process id and descriptor (32 bits each), then the file's device and inode.
-const HandleSize = 24
-
-// AppendHandle appends the bytes by which another process of this user on this host
-// can Import the segment, for as long as f stays open. For a nil f it appends nothing.
-func AppendHandle(b []byte, f *os.File) []byte {
-	var st unix.Stat_t
-	if f == nil || unix.Fstat(int(f.Fd()), &st) != nil {
-		return b
-	}
-	le := binary.LittleEndian
-	b = le.AppendUint32(le.AppendUint32(b, uint32(os.Getpid())), uint32(f.Fd()))
-	return le.AppendUint64(le.AppendUint64(b, st.Dev), st.Ino)
-}
-
-// Import maps the first size bytes of the segment that a handle names.
-func Import(handle []byte, size int) ([]byte, error) {
-	if len(handle) != HandleSize {
-		return nil, errors.New("import shared memory: no handle")
-	}
-	le := binary.LittleEndian
-	// In another PID namespace the path may name any file, so it is identified before it is opened for real.
-	found, err := unix.Open(fmt.Sprintf("/proc/%d/fd/%d", le.Uint32(handle), le.Uint32(handle[4:])), unix.O_PATH|unix.O_CLOEXEC, 0)
+// RandomPage returns a private page at an address that no other process is likely to have mapped.
+func RandomPage() ([]byte, error) {
+	// The range lies above the race detector's memory, and below that where Linux puts programs and their mappings.
+	// The kernel picks another address if this one is taken or out of reach.
+	const start, span = 0x4000_0000_0000, 0x1000_0000_0000
+	size := uintptr(os.Getpagesize())
+	hint := unsafe.Add(nil, (start+rand.N(uintptr(span)))&^(size-1))
+	p, err := unix.MmapPtr(-1, 0, hint, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
-		return nil, fmt.Errorf("import shared memory: %w", err)
+		return nil, fmt.Errorf("map a page: %w", err)
 	}
-	defer unix.Close(found)
-	var st unix.Stat_t
-	if unix.Fstat(found, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Dev != le.Uint64(handle[8:]) || st.Ino != le.Uint64(handle[16:]) {
-		return nil, errors.New("import shared memory: the handle names another file")
-	}
-	fd, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", found), unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, fmt.Errorf("import shared memory: %w", err)
-	}
-	defer unix.Close(fd)
-	return Map(fd, size)
+	return unsafe.Slice((*byte)(p), size), nil
 }

@@ -1,18 +1,23 @@
 package shm
 
 import (
+	"crypto/rand"
+	"io"
+	"net"
 	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 )
 
 func TestAHandleMapsTheSameMemoryUntilItsFileCloses(t *testing.T) {
 	s, err := Create("test", 5000)
 	require.NoError(t, err)
-	handle := AppendHandle(nil, s.File)
+	handle := Export(s.File)
+	defer Unexport(handle)
 	view, err := Import(handle, 5000)
 	require.NoError(t, err)
 	defer Unmap(view)
@@ -36,12 +41,55 @@ func TestAHandleMapsTheSameMemoryUntilItsFileCloses(t *testing.T) {
 	assert.EqualValues(t, 7, view[4999], "a retired mapping is private")
 }
 
+func TestAWithdrawnHandleMapsNothingAndTheLastClosesTheSocket(t *testing.T) {
+	defer goleak.VerifyNone(t)
+	s, err := Create("test", 1)
+	require.NoError(t, err)
+	defer s.CloseFile()
+	first, second := Export(s.File), Export(s.File)
+	Unexport(first)
+	_, err = Import(first, 1)
+	require.ErrorIs(t, err, io.EOF)
+	view, err := Import(second, 1)
+	require.NoError(t, err)
+	Unmap(view)
+	Unexport(second)
+	_, err = Import(second, 1)
+	require.ErrorIs(t, err, unix.ECONNREFUSED)
+}
+
+func TestAHandleForThisProcessNeedsNoGoroutine(t *testing.T) {
+	s, err := Create("test", 1)
+	require.NoError(t, err)
+	defer s.CloseFile()
+	handle := ExportInProcess(s.File)
+	goleak.VerifyNone(t)
+	view, err := Import(handle, 1)
+	require.NoError(t, err)
+	defer Unmap(view)
+	s.Bytes[0] = 7
+	assert.EqualValues(t, 7, view[0])
+	Unexport(handle)
+	_, err = Import(handle, 1)
+	assert.Error(t, err)
+}
+
+func TestAnOwnerThatDoesNotAnswerIsGivenUp(t *testing.T) {
+	handle := make([]byte, HandleSize)
+	rand.Read(handle)
+	silent, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: socketName(handle[:nameSize])})
+	require.NoError(t, err)
+	defer silent.Close()
+	_, err = Import(handle, 1)
+	assert.ErrorIs(t, err, net.ErrClosed)
+}
+
 func TestAFileThatCouldShrinkIsNotMapped(t *testing.T) {
 	f, err := os.CreateTemp(t.TempDir(), "")
 	require.NoError(t, err)
 	defer f.Close()
 	require.NoError(t, f.Truncate(4096))
-	_, err = Import(AppendHandle(nil, f), 4096)
+	_, err = Map(f, 4096)
 	assert.ErrorContains(t, err, "not a sealed segment")
 }
 

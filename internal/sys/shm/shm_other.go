@@ -10,8 +10,14 @@ import (
 // Create returns a private segment of size bytes, which must be positive.
 func Create(_ string, size int) (*Segment, error) { return private(size) }
 
-// AppendHandle appends nothing: segments cannot be shared here.
-func AppendHandle(b []byte, _ *os.File) []byte { return b }
+// Export returns no handle: segments cannot be shared here.
+func Export(*os.File) []byte { return nil }
+
+// ExportInProcess returns no handle either.
+func ExportInProcess(*os.File) []byte { return nil }
+
+// Unexport has nothing to do.
+func Unexport([]byte) {}
 
 // Import always fails: segments cannot be shared here.
 func Import([]byte, int) ([]byte, error) { return nil, errors.ErrUnsupported }

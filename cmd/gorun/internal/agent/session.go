@@ -32,6 +32,7 @@ func (a *agent) openSession(ctx context.Context, values settings.Values, local i
 	case settings.DPUOff:
 		return nil, nil
 	case settings.DPULocal, "":
+		spec.Ancestor = os.Getpid()
 		return offload.OpenSession(local, spec)
 	}
 	return offload.Dial(ctx, plan.DPU, spec)

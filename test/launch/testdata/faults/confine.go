@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"strconv"
 	"strings"
@@ -41,13 +42,27 @@ func confine(how string, command []string) error {
 		check(errors.Is(err, unix.EPERM), "the filter has no effect")
 	case "no-memfd":
 		deny(unix.SYS_MEMFD_CREATE)
+	case "namespaces":
+		return runInNamespaces(get(strconv.Atoi(value)), command)
 	default:
 		return fmt.Errorf("unknown restriction %q", how)
 	}
 	return syscall.Exec(command[0], command, os.Environ())
 }
 
-// deny makes a system call fail with EPERM, as a container runtime's seccomp profile does.
+// runInNamespaces runs a command in new user and PID namespaces, where this user has the given id.
+func runInNamespaces(user int, command []string) error {
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: user, HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: user, HostID: os.Getegid(), Size: 1}},
+	}
+	return cmd.Run()
+}
+
+// deny makes a system call fail with EPERM on all threads, as a container runtime's seccomp profile does.
 func deny(call uint32) {
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
@@ -56,7 +71,9 @@ func deny(call uint32) {
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	must(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-	_, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program)))
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
 	check(errno == 0, "install a seccomp filter: %v", errno)
 }

@@ -33,6 +33,8 @@ var scenarios = map[string]scenario{
 	"exercise":          exercise,
 	"exercise-on-cue":   exerciseOnCue,
 	"close-in-use":      closeInUse,
+	"view-neighbours":   viewNeighbours,
+	"deny-later":        denyLater,
 	"stuck":             stuck,
 }
 
