@@ -32,7 +32,7 @@ const (
 	// timeSlice is the least that Linux gives a thread that does not yield.
 	timeSlice = 700 * time.Microsecond
 	// minBackoff and maxBackoff bound the number of waits that sleep instead of yielding to a computation.
-	minBackoff, maxBackoff = 32, 1024
+	minBackoff, maxBackoff = 64, 4096
 )
 
 // A pacer chooses between spinning, yielding and sleeping. It reads no clock and makes no system call.
@@ -76,8 +76,8 @@ func (p *pacer) yielded(took time.Duration, switches func() int64) {
 	}
 	// A thread that computes keeps the CPU for a whole time slice after a yield, but loses it at once to a thread that
 	// wakes. So sleeping is quicker there. One lost slice proves little, since any thread may compute for a moment.
-	if p.contended() && took >= timeSlice+time.Duration(p.ranksPerCPU)*probeEvery {
-		p.sleeps, p.backoff = p.backoff, min(2*p.backoff+minBackoff, maxBackoff)
+	if p.contended() && took >= time.Duration(p.ranksPerCPU)*timeSlice {
+		p.sleeps, p.backoff = p.backoff, min(4*p.backoff+minBackoff, maxBackoff)
 	} else if p.backoff > 0 {
 		p.backoff--
 	}
