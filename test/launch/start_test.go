@@ -63,7 +63,7 @@ func TestBinding(t *testing.T) {
 	assert.Equal(t, n, distinctSets(n), "each rank has its own share")
 	assert.Equal(t, n, distinctSets(n, "--bind-to", "core"), "each rank has its own core")
 	assert.Equal(t, 1, distinctSets(n, "--bind-to", "none"))
-	assert.Equal(t, 1, distinctSets(runtime.NumCPU()+1), "too many ranks stay unbound")
+	assert.Equal(t, 1, distinctSets(runtime.NumCPU()+1), "ranks that cannot be divided evenly stay unbound")
 }
 
 func TestBuildsGoPrograms(t *testing.T) {

@@ -65,7 +65,7 @@ func TestRanksThatTakeTurnsYieldAtOnceAndSleepLater(t *testing.T) {
 	p, k := pacer{ranksPerCPU: 64}, kernel{}
 	for range 100 {
 		assert.Equal(t, yield, p.next(0, 0, limit))
-		k.handOver(&p, 64*20*time.Microsecond) // longer than a time slice, but only because they are many
+		k.handOver(&p, 64*200*time.Microsecond) // longer than a time slice, but only because they are many
 	}
 	assert.Zero(t, k.asked)
 	assert.Equal(t, yield, p.next(63*limit, 0, limit))

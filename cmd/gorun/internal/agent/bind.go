@@ -23,27 +23,31 @@ func bind(to proto.Binding, ranks int) ([][]int, error) {
 	case to == proto.BindShare:
 		return shares(cores, ranks), nil
 	}
-	for rank := range sets {
-		sets[rank] = cores[rank%len(cores)]
-	}
-	return sets, nil
+	return inTurn(cores, ranks), nil
 }
 
 // shares divides the cores among the ranks, or their hardware threads if the cores are too few. Left to itself, the
 // kernel often wakes a rank on the CPU of the rank that woke it, and takes milliseconds to part them. Every CPU is given
 // out, so that jobs that share a host overlap evenly.
 //
-// More ranks than CPUs stay unbound, because only the kernel can see which of them have work.
+// More ranks than CPUs are dealt out to the CPUs if each then gets the same number. Otherwise the kernel does better, by
+// moving ranks about.
 func shares(cores [][]int, ranks int) [][]int {
 	if ranks > len(cores) {
 		cores = slices.Collect(slices.Chunk(slices.Concat(cores...), 1))
 	}
 	sets := make([][]int, ranks)
-	if ranks == 1 || ranks > len(cores) {
-		return sets
-	}
-	for rank := range sets {
-		sets[rank] = slices.Concat(cores[rank*len(cores)/ranks : (rank+1)*len(cores)/ranks]...)
+	switch {
+	case ranks%len(cores) == 0:
+		return inTurn(cores, ranks)
+	case ranks > 1 && ranks < len(cores):
+		for rank := range sets {
+			sets[rank] = slices.Concat(cores[rank*len(cores)/ranks : (rank+1)*len(cores)/ranks]...)
+		}
 	}
 	return sets
+}
+
+func inTurn(cores [][]int, ranks int) [][]int {
+	return slices.Repeat(cores, ranks/len(cores)+1)[:ranks]
 }
