@@ -30,7 +30,8 @@ type module struct {
 	// hardware says that the host has an RDMA device.
 	hardware bool
 	// cheapSends says that a send is unlikely to be a system call.
-	cheapSends   bool
+	cheapSends bool
+	// fragmentSize is the size of the largest batch that UCX sends in one piece.
 	fragmentSize int
 	// exports says that the module offers exported memory handles, and imports that it asks for them.
 	exports, imports bool

@@ -51,6 +51,7 @@ type output struct {
 	// filling, if not nil, is the C memory of the batch that takes the next frames. The last one starts at reserved.
 	filling  []byte
 	reserved int
+	// frames counts those in filling.
 	frames   int
 	inFlight int
 	dirty    bool
