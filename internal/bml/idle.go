@@ -4,11 +4,11 @@ import "time"
 
 // Polling a network costs a system call or a cgo call, which can take longer than a whole message through shared
 // memory. So a network that has been idle while other transports were busy is left out of the rounds of polling, until
-// it has traffic again. How often it is polled meanwhile depends on what that costs on this machine.
+// it has traffic again or asks for a poll. How often it is polled meanwhile depends on what that costs on this machine.
 const (
 	// idleAfter is the number of rounds with traffic only elsewhere that make a network idle.
 	idleAfter = 64
-	// An idle network is polled all the time once the others have been quiet for quietCosts times the cost of its poll.
+	// An idle network is polled whenever the engine asks, once the others have been quiet for quietCosts times the cost of its poll.
 	// The waiter probably waits for the network then, and otherwise loses little compared with its wait.
 	quietCosts = 4
 	// While the others are busy, the pause between its polls is pauseCosts times their cost, but at most maxPause.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 )
 
 func TestAnIdleNetworkIsPolledAsOftenAsItsCostAllows(t *testing.T) {
@@ -40,12 +41,15 @@ func TestNoCostStarvesAnIdleNetwork(t *testing.T) {
 type counted struct {
 	btl.Module
 	polls, events int
+	sleepless     bool
 }
 
 func (c *counted) Poll() int {
 	c.polls++
 	return c.events
 }
+
+func (c *counted) Arm() bool { return !c.sleepless }
 
 func (*counted) Caps() btl.Caps { return btl.Caps{MaxMessage: btl.MinMessage} }
 
@@ -60,11 +64,12 @@ func (c *counted) augmented(t *testing.T) *amrdma.Module {
 }
 
 func TestANetworkIsLeftOutOnlyWhileItIsIdleAndOthersAreBusy(t *testing.T) {
-	memory, network := &counted{}, &counted{}
+	memory, network := &counted{}, &counted{sleepless: true}
 	s := &source{active: []*Transport{
 		{Module: memory.augmented(t)},
 		{Module: network.augmented(t), idleness: idleness{network: true}},
 	}}
+	s.transports, s.Engine = s.active, progress.New(progress.Policy{})
 	networkPolls := func() int {
 		network.polls = 0
 		for range 1000 {
@@ -76,6 +81,11 @@ func TestANetworkIsLeftOutOnlyWhileItIsIdleAndOthersAreBusy(t *testing.T) {
 	memory.events = 1
 	assert.Equal(t, idleAfter+1, networkPolls())
 	assert.Zero(t, networkPolls())
+
+	(*Process)(s).wake(s.active[1])
+	assert.Equal(t, idleAfter+1, networkPolls(), "it has asked for a poll")
+	assert.False(t, s.Arm())
+	assert.Equal(t, idleAfter+1, networkPolls(), "it has refused to sleep")
 
 	network.events = 1
 	assert.Equal(t, 1, s.PollIdle(math.MaxInt64))

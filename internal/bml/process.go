@@ -52,8 +52,7 @@ type Process struct {
 	OnLoss func(peer btl.PeerID, cause error)
 
 	transports []*Transport
-	// active lists the transports in use. anyWoken says that a transport has asked for its first poll, and may need
-	// activating.
+	// active lists the transports in use. anyWoken says that one of the transports has asked for a poll.
 	active   []*Transport
 	anyWoken atomic.Bool
 	armed    bool

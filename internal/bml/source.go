@@ -22,11 +22,13 @@ func (proc *Process) activate(t *Transport) {
 	}
 }
 
+// activateWoken has the transports that asked for a poll polled, even if they were dormant or idle.
 func (proc *Process) activateWoken() {
 	proc.anyWoken.Store(false)
 	for _, t := range proc.transports {
-		if t.woken.Load() {
+		if t.woken.Swap(false) {
 			proc.activate(t)
+			t.lastBusy = proc.busyRounds
 		}
 	}
 }
@@ -84,6 +86,7 @@ func (s *source) Arm() bool {
 	s.armed = true
 	for _, t := range s.active {
 		if !t.Arm() {
+			t.lastBusy = s.busyRounds
 			return false
 		}
 	}
@@ -94,6 +97,5 @@ func (s *source) Disarm() {
 	s.armed = false
 	for _, t := range s.active {
 		t.Disarm()
-		t.nextPoll = 0 // it may be the one that ended the sleep
 	}
 }

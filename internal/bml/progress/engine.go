@@ -39,6 +39,8 @@ type Engine struct {
 	mutex
 	// holding says that work waits for the next tick.
 	holding atomic.Bool
+	// missedTick says that a tick came while the lock was held.
+	missedTick atomic.Bool
 
 	src    Source
 	policy Policy

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // A scripted is a Source that does what its functions say.
@@ -75,4 +76,34 @@ func TestTheBackgroundSleepsOnlyOnceNothingIsLeft(t *testing.T) {
 	}}, 1)
 	defer e.Stop()
 	expect(t, "Arm", armed)
+}
+
+// An idleCounter is a scripted that counts the polls of its idle transports.
+type idleCounter struct {
+	scripted
+	idlePolls *int
+}
+
+func (c idleCounter) PollIdle(time.Duration) int {
+	*c.idlePolls++
+	return 0
+}
+
+// A poll that copies a large message takes long, so their number is no measure of how long a network has waited.
+func TestIdleTransportsArePolledBetweenBusyPolls(t *testing.T) {
+	var s Signal
+	e, left, idlePolls := New(Policy{Spin: time.Hour}), 5, 0
+	e.src = idleCounter{scripted{poll: func() int {
+		if left--; left <= 0 {
+			s.Broadcast()
+		}
+		return 1
+	}}, &idlePolls}
+	e.Lock()
+	defer e.Unlock()
+	require.NoError(t, e.Wait(t.Context(), &s, Label("")))
+	assert.Equal(t, 4, idlePolls, "after each poll but the one that ends the wait")
+	e.missedTick.Store(true)
+	require.NoError(t, e.Wait(t.Context(), &s, Label("")))
+	assert.Equal(t, 5, idlePolls, "and after that one too if a tick has passed")
 }

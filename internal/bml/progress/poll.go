@@ -25,17 +25,15 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 	e.disarm()
 	var quiet lull
 	for {
-		// The count runs on from wait to wait, so that a run of short waits is checked too.
-		e.polls++
-		check := e.polls%pollsPerCheck == 0
 		active := e.step()
 		if active {
 			quiet = lull{}
 		} else if quiet.start != 0 {
 			raw.Pause()
 		}
+		e.polls++
 		var t time.Duration
-		if check || !active && (limit == 0 || e.pacer.contended()) {
+		if e.checkDue(active, s.generation != generation, limit) {
 			t = now()
 			e.postponeTick(t)
 			if quiet.start == 0 {
@@ -73,6 +71,18 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 		}
 	}
 	e.leave()
+}
+
+// checkDue reports whether a poll is followed by a look at the clock, the context and the idle transports.
+func (e *Engine) checkDue(active, ended bool, limit time.Duration) bool {
+	switch {
+	case e.polls%pollsPerCheck == 0: // the count runs on from wait to wait
+		return true
+	case !active:
+		return limit == 0 || e.pacer.contended()
+	}
+	// A poll that did something may have taken long. But one that ends a wait is on the path of every message.
+	return !ended || e.missedTick.Load() && e.missedTick.Swap(false)
 }
 
 // pace does what the pacer says at time t, and reports whether that is to sleep.
@@ -148,6 +158,7 @@ func (e *Engine) serve() {
 				e.Lock()
 			} else if !e.TryLock() {
 				// Most likely a waiter is polling, and is better left undisturbed.
+				e.missedTick.Store(true)
 				e.timer.Reset(tick)
 				continue
 			}

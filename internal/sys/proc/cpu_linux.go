@@ -51,10 +51,16 @@ func quota(root fs.FS) int {
 }
 
 // Cores groups the CPUs that this process may use by the core that they share. A socket's cores stand together.
+// It fails where the system would not let a process be bound to them.
 func Cores() ([][]int, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return nil, os.NewSyscallError("sched_getaffinity", err)
+	}
+	if err := unix.SchedSetaffinity(0, &allowed); err != nil {
+		return nil, os.NewSyscallError("sched_setaffinity", err)
 	}
 	var cpus []int
 	for cpu, count := 0, allowed.Count(); len(cpus) < count; cpu++ {

@@ -2,7 +2,6 @@ package proc
 
 import (
 	"errors"
-	"fmt"
 	"runtime"
 	"syscall"
 	"time"
@@ -33,9 +32,7 @@ func living() []process {
 func CPUs() int { return runtime.NumCPU() }
 
 // Cores fails, because macOS has no way to bind a process.
-func Cores() ([][]int, error) {
-	return nil, fmt.Errorf("%w: macOS cannot bind a process to a core", errors.ErrUnsupported)
-}
+func Cores() ([][]int, error) { return nil, errors.New("macOS cannot bind a process to a core") }
 
 func confined(_ []int, start func() error) error { return start() }
 

@@ -1,22 +1,20 @@
 package agent
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
-	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // bind returns the CPUs of each of this host's ranks. A rank with none is not bound.
-func bind(to proto.Binding, ranks int) ([][]int, error) {
+func bind(to proto.Binding, ranks int, findCores func() ([][]int, error)) ([][]int, error) {
 	sets := make([][]int, ranks)
 	if to == proto.BindNone {
 		return sets, nil
 	}
-	cores, err := proc.Cores()
+	cores, err := findCores()
 	switch {
-	case to == proto.BindShare && errors.Is(err, errors.ErrUnsupported):
+	case to == proto.BindShare && err != nil: // the default must work everywhere
 		return sets, nil
 	case err != nil:
 		return nil, err

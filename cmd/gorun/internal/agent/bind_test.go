@@ -1,9 +1,13 @@
 package agent
 
 import (
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 )
 
 func TestShares(t *testing.T) {
@@ -20,4 +24,13 @@ func TestShares(t *testing.T) {
 	} {
 		assert.Equal(t, want, shares(cores, ranks), "%d ranks", ranks)
 	}
+}
+
+func TestOnlyABindingThatWasAskedForCanFail(t *testing.T) {
+	denied := func() ([][]int, error) { return nil, os.ErrPermission }
+	sets, err := bind(proto.BindShare, 2, denied)
+	require.NoError(t, err)
+	assert.Equal(t, [][]int{nil, nil}, sets)
+	_, err = bind(proto.BindCore, 2, denied)
+	assert.ErrorIs(t, err, os.ErrPermission)
 }

@@ -44,7 +44,7 @@ func (a *agent) prepare(ctx context.Context) (p prepared, err error) {
 			}
 		}
 	}
-	p.cpus, err = bind(a.plan.Bind, len(a.plan.Ranks))
+	p.cpus, err = bind(a.plan.Bind, len(a.plan.Ranks), proc.Cores)
 	if err != nil {
 		return p, fmt.Errorf("--bind-to on host %s: %w", a.plan.Host, err)
 	}
