@@ -62,6 +62,10 @@ func (r *Request) choosesGet(p *peer, key []byte) bool {
 	if !p.singleCopy || r.layer.forced != automatic {
 		return true
 	}
+	// Where ranks take turns on the CPUs, none is free to make the second copy, and timings mostly show whose turn it was.
+	if r.layer.process.Crowded() {
+		return true
+	}
 	if p.contests == nil {
 		p.contests = new(contests)
 	}

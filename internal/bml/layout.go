@@ -39,6 +39,9 @@ func (proc *Process) ranksPerCPU() int {
 	return (h.ranks-1)/max(h.cpus, 1) + 1
 }
 
+// Crowded reports whether this is a rank whose host has more ranks, each a process, than CPUs for them.
+func (proc *Process) Crowded() bool { return !proc.InProcess && proc.ranksPerCPU() > 1 }
+
 // A Layout says how some of the job's ranks are spread over hosts. It is the same on every rank.
 type Layout struct {
 	// Runs counts the stretches of consecutive ranks that share a host.

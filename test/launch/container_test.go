@@ -65,6 +65,13 @@ func TestSingleCopyNeedsNoPrivilege(t *testing.T) {
 	assert.Regexp(t, `sm +get +native +4 `, j.stderr.String())
 }
 
+func TestCrowdedRanksUseSingleCopyFromTheFirstMessage(t *testing.T) {
+	t.Parallel()
+	needSingleCopy(t)
+	j := confined(t, "one-cpu", "-n", "2", "--stats", faults(), "exercise").ends(0).oks(2)
+	assert.Regexp(t, `sm +send +get +2 `, j.stderr.String())
+}
+
 func needSingleCopy(t *testing.T) {
 	t.Helper()
 	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
