@@ -19,7 +19,7 @@ import (
 const (
 	magic = "GORUNTCP"
 	// version changes with the framing or any message format above it.
-	version = 2
+	version = 3
 )
 
 type greeting struct {

@@ -61,7 +61,7 @@ func (c *conn) readPiece() (int, error) {
 	// place too.
 	rest, next := c.buf[:min(missing, len(c.buf))], []byte(nil)
 	if place := c.placer.Place(c.piece); place != nil {
-		rest, next = place[c.placed:c.piece.Size], c.buf[:frameHeader+btl.PieceHeader]
+		rest, next = place[c.placed:c.piece.Size], c.buf[:maxPadding+frameHeader+btl.PieceHeader]
 	}
 	n, err := c.fd.Read(rest, next)
 	c.placed += n
@@ -78,6 +78,13 @@ func (in *input) parse(router *btl.Router, from btl.PeerID) error {
 	b := in.buf[:in.filled]
 	for len(b) >= frameHeader {
 		word := binary.LittleEndian.Uint32(b)
+		if skip := word ^ padding; skip < alignment {
+			if len(b) < frameHeader+int(skip) {
+				break
+			}
+			b = b[frameHeader+skip:]
+			continue
+		}
 		tag, size, body := btl.Tag(word>>24), int(word&0xffffff), b[frameHeader:]
 		placer := router.Placer(tag)
 		if size > maxMessage && (placer == nil || size > btl.PieceHeader+maxPiece) {

@@ -5,14 +5,19 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // A frame is a little-endian word, tag<<24 | length, and then the message.
 const (
 	frameHeader = 4
-	maxMessage  = 64<<10 + 4<<10
-	maxPiece    = 512 << 10
+	// padding, in a frame's word, marks a frame that is skipped.
+	padding    = 1 << 23
+	alignment  = 64
+	maxPadding = frameHeader + alignment - 1
+	maxMessage = 64<<10 + 4<<10
+	maxPiece   = 512 << 10
 	// maxUnsent is the amount of output beyond which the socket must take some first.
 	maxUnsent = 128 << 10
 )
@@ -85,11 +90,20 @@ func (c *conn) SendPiece(tag btl.Tag, id, offset uint64, data []byte) int {
 	}
 	data = data[:min(len(data), maxPiece)]
 	var header [frameHeader + btl.PieceHeader]byte
+	c.pad(len(header), data)
 	binary.LittleEndian.PutUint32(header[:], uint32(tag)<<24|uint32(btl.PieceHeader+len(data)))
 	btl.PutPieceHeader(header[frameHeader:], id, offset)
 	c.out = append(c.out, header[:]...)
 	c.write(data)
 	return len(data)
+}
+
+// pad adds a frame that makes data, behind the output and a header, lie as far into a cache line of the kernel's buffer
+// as it does in its own. Some CPUs copy at half speed between addresses whose offsets in a page differ by a few bytes.
+func (c *conn) pad(header int, data []byte) {
+	n := (int(raw.Address(data)%alignment) - c.unsent() - frameHeader - header) & (alignment - 1)
+	c.out = binary.LittleEndian.AppendUint32(c.out, padding|uint32(n))
+	c.out = append(c.out, make([]byte, n)...)
 }
 
 // flush writes what the socket takes of the output, and reports whether it took any.

@@ -54,7 +54,7 @@ func TestBinding(t *testing.T) {
 	cores, err := proc.Cores()
 	require.NoError(t, err)
 	distinctSets := func(ranks int, flags ...string) int {
-		args := append(flags, "-n", fmt.Sprint(ranks), "grep", "Cpus_allowed_list", "/proc/self/status")
+		args := slices.Concat(flags, []string{"-n", fmt.Sprint(ranks), "grep", "Cpus_allowed_list", "/proc/self/status"})
 		lists := launch(t, args...).ends(0).stdout.lines()
 		slices.Sort(lists)
 		return len(slices.Compact(lists))
