@@ -27,12 +27,12 @@ const (
 	// probeEvery is how long a poller that has its CPU to itself spins between yields. Those yields only find out
 	// whether that is still so, and are rare enough to cost little even where system calls are slow.
 	probeEvery = 50 * time.Microsecond
-	// yieldsPerCount is how many yields a poller on a shared CPU makes before it asks the kernel again.
-	yieldsPerCount = 16
+	// window is how many yields a poller judges together.
+	window = 16
 	// timeSlice is the least that Linux gives a thread that does not yield.
 	timeSlice = 700 * time.Microsecond
-	// minBackoff and maxBackoff bound the number of waits that sleep instead of yielding to a computation.
-	minBackoff, maxBackoff = 64, 4096
+	// yieldPause is how long waiters sleep instead of yielding to a computation. It is worth several time slices.
+	yieldPause = 30 * time.Millisecond
 )
 
 // A pacer chooses between spinning, yielding and sleeping. It reads no clock and makes no system call.
@@ -44,41 +44,51 @@ type pacer struct {
 	// switches is the kernel's count of involuntary context switches, as it was uncounted yields ago.
 	switches  int64
 	uncounted int
-	// The next sleeps waits sleep instead of yielding. backoff is what sleeps will be when a time slice is next lost.
-	sleeps, backoff int
+	// sinceLostSlice counts down from window after a yield that lost a time slice.
+	sinceLostSlice int
+	// Before yieldFrom, waiters sleep instead of yielding.
+	yieldFrom time.Duration
+}
+
+// A lull is a stretch of polls that found nothing. Its zero value is one that no check has seen yet.
+type lull struct {
+	// start is when the first check saw it, and resumed is the later of that and the end of the last yield.
+	start, resumed time.Duration
 }
 
 // contended reports whether others are waiting for this CPU, most likely the very peer that the poller waits for.
 func (p *pacer) contended() bool { return p.shared || p.ranksPerCPU > 1 }
 
-// next decides for a poller that has seen nothing for quiet, has not yielded for spun, and may poll for limit.
-func (p *pacer) next(quiet, spun, limit time.Duration) action {
+// next decides at time t for a poller that may poll for limit.
+func (p *pacer) next(t time.Duration, quiet lull, limit time.Duration) action {
 	switch {
-	case quiet/time.Duration(p.ranksPerCPU) >= limit: // with n ranks on a CPU, each has had 1/n of the time
+	case (t-quiet.start)/time.Duration(p.ranksPerCPU) >= limit: // with n ranks on a CPU, each has had 1/n of the time
 		return sleep
-	case p.sleeps > 0 && p.ranksPerCPU == 1 && quiet < probeEvery:
+	case t < p.yieldFrom && p.ranksPerCPU == 1 && t-quiet.start < probeEvery: // the peer may be running elsewhere
 		return spin
-	case p.sleeps > 0:
-		p.sleeps--
+	case t < p.yieldFrom:
 		return sleep
-	case p.contended() || spun >= probeEvery:
+	case p.contended() || t-quiet.resumed >= probeEvery:
 		return yield
 	}
 	return spin
 }
 
-// yielded takes in a yield that lasted took. It calls switches if it needs the kernel's count.
-func (p *pacer) yielded(took time.Duration, switches func() int64) {
+// yielded takes in a yield. It calls switches if it needs the kernel's count.
+func (p *pacer) yielded(start, end time.Duration, switches func() int64) {
 	p.uncounted++
-	if p.ranksPerCPU == 1 && (!p.shared || p.uncounted >= yieldsPerCount) {
+	if p.ranksPerCPU == 1 && (!p.shared || p.uncounted >= window) {
 		count := switches()
 		p.shared, p.switches, p.uncounted = count != p.switches, count, 0
 	}
+	if !p.contended() || end-start < time.Duration(p.ranksPerCPU)*timeSlice {
+		p.sinceLostSlice = max(p.sinceLostSlice-1, 0)
+		return
+	}
 	// A thread that computes keeps the CPU for a whole time slice after a yield, but loses it at once to a thread that
 	// wakes. So sleeping is quicker there. One lost slice proves little, since any thread may compute for a moment.
-	if p.contended() && took >= time.Duration(p.ranksPerCPU)*timeSlice {
-		p.sleeps, p.backoff = p.backoff, min(4*p.backoff+minBackoff, maxBackoff)
-	} else if p.backoff > 0 {
-		p.backoff--
+	if p.sinceLostSlice > 0 {
+		p.yieldFrom = end + yieldPause
 	}
+	p.sinceLostSlice = window
 }

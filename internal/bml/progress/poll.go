@@ -11,12 +11,6 @@ import (
 // pollsPerCheck is the most polls between two looks at the clock and the context.
 const pollsPerCheck = 32
 
-// A lull is a stretch of polls that found nothing. Its zero value is one that no check has seen yet.
-type lull struct {
-	// start is when the first check saw it, and resumed is the later of that and the end of the last yield.
-	start, resumed time.Duration
-}
-
 // poll polls as the given role until s changes from generation, ctx ends, or the pacer says to sleep and the
 // transports are armed. The background role, which has no signal of its own, stops once it has woken a waiter or one
 // takes over.
@@ -87,7 +81,7 @@ func (e *Engine) checkDue(active, ended bool, limit time.Duration) bool {
 
 // pace does what the pacer says at time t, and reports whether that is to sleep.
 func (e *Engine) pace(quiet *lull, t, limit time.Duration) bool {
-	next := e.pacer.next(t-quiet.start, t-quiet.resumed, limit)
+	next := e.pacer.next(t, *quiet, limit)
 	if next != yield {
 		return next == sleep
 	}
@@ -100,7 +94,7 @@ func (e *Engine) pace(quiet *lull, t, limit time.Duration) bool {
 	}
 	e.Lock()
 	quiet.resumed = now()
-	e.pacer.yielded(quiet.resumed-t, involuntarySwitches)
+	e.pacer.yielded(t, quiet.resumed, involuntarySwitches)
 	return false
 }
 
