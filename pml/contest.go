@@ -43,6 +43,8 @@ type contest struct {
 
 	// underWay counts the transfers that have begun and not ended.
 	underWay int
+	// withheld counts the sends without a key since a transfer last began.
+	withheld int
 	period   period
 	run      run
 }
@@ -65,6 +67,16 @@ func clock() time.Duration { return time.Since(clockStart) }
 
 func (c *contest) triesPipeline() bool { return c.getLeads && c.inTrial }
 
+// withholdsKey reports whether the next send to the peer joins a trial of the pipeline. Only transfers from the peer can
+// end the trial, so without those the sends soon leave it.
+func (c *contest) withholdsKey() bool {
+	if !c.triesPipeline() || c.withheld == maxPeriodTransfers {
+		return false
+	}
+	c.withheld++
+	return true
+}
+
 func (c *contest) usesGet() bool { return c.getLeads != c.inTrial }
 
 // begin starts a transfer, and reports whether it should be a get.
@@ -73,6 +85,7 @@ func (c *contest) begin(now time.Duration) (get bool) {
 		c.period = period{start: now}
 	}
 	c.underWay++
+	c.withheld = 0
 	return c.usesGet()
 }
 

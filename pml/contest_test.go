@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // A track feeds a contest with made-up times.
@@ -63,4 +64,27 @@ func TestSizesShareAContestWithinAFactorOfFour(t *testing.T) {
 	for size, class := range map[int]int{1: 0, 128 << 10: 0, 128<<10 + 1: 1, 512 << 10: 1, 2 << 20: 2, 8 << 20: 3, 8<<20 + 1: 4, 1 << 40: 4} {
 		assert.Same(t, &c[class], c.forSize(size), size)
 	}
+}
+
+func TestATrialEndsThoughThePeerWithholdsItsKeys(t *testing.T) {
+	const size = 1 << 20
+	p := &peer{singleCopy: true, contests: new(contests)}
+	c := p.contests.forSize(size)
+	*c = contest{getLeads: true, inTrial: true, patience: minPatience}
+	for i := 0; i < runPeriods && c.inTrial; i++ {
+		r := &Request{layer: new(Layer)}
+		r.length = size
+		assert.False(t, r.choosesGet(p, nil))
+		require.NotNil(t, r.contest)
+		r.contest.end(clock(), size)
+	}
+	assert.False(t, c.inTrial)
+}
+
+func TestSendsLeaveATrialThatThePeerDoesNotJoin(t *testing.T) {
+	c := contest{getLeads: true, inTrial: true}
+	for range maxPeriodTransfers {
+		assert.True(t, c.withholdsKey())
+	}
+	assert.False(t, c.withholdsKey())
 }

@@ -44,7 +44,7 @@ func (l *Layer) prefers(how protocol, p *peer, size int) bool {
 	if p.singleCopy {
 		// The receiver decides whether to use the key. But in an exchange the pipeline can win only if both sides use it,
 		// since a side that is busy with a get sends nothing. So a trial of the pipeline covers both directions.
-		return how == byGet && size > p.maxEager && (p.contests == nil || !p.contests.forSize(size).triesPipeline())
+		return how == byGet && size > p.maxEager && (p.contests == nil || !p.contests.forSize(size).withholdsKey())
 	}
 	caps := p.link.Transport.Caps()
 	support := caps.Get
@@ -56,15 +56,12 @@ func (l *Layer) prefers(how protocol, p *peer, size int) bool {
 
 // choosesGet reports whether a receive should use the key that came with its RTS.
 func (r *Request) choosesGet(p *peer, key []byte) bool {
-	if len(key) == 0 {
-		return false
-	}
 	if !p.singleCopy || r.layer.forced != automatic {
-		return true
+		return len(key) > 0
 	}
-	// Where ranks take turns on the CPUs, none is free to make the second copy, and timings mostly show whose turn it was.
-	if r.layer.process.Crowded() {
-		return true
+	// A sender withholds its key during its own trial of the pipeline, which may be the receiver's trial too.
+	if len(key) == 0 && (p.contests == nil || !p.contests.forSize(r.length).triesPipeline()) {
+		return false
 	}
 	if p.contests == nil {
 		p.contests = new(contests)

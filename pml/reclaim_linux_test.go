@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/mpitest"
@@ -43,6 +44,31 @@ func TestAFailedReceiveHasItsBufferBack(t *testing.T) {
 		assert.Equal(t, size>>20, bytes.Count(buf, []byte{2}))
 		return nil
 	}, mpitest.Transports("self", "sm"), mpitest.Setting(settings.Rendezvous, "put"))
+}
+
+// The sender lives on after it has given the receiver up, and so would never answer a request for the data.
+func TestAGetFromARevokedBufferFailsTheReceive(t *testing.T) {
+	gaveUp, received := make(chan struct{}), make(chan struct{})
+	mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
+		buf := make([]byte, 1<<20)
+		if world.Rank() == 1 {
+			defer close(received)
+			<-gaveUp
+			_, err := mpi.Recv(ctx, world, buf, 0, 0)
+			assert.ErrorIs(t, err, btl.ErrKeyRevoked)
+			return nil
+		}
+		request := mpi.Isend(world, buf, 1, 0)
+		rank := (*rank.Comm)(world).Owner()
+		rank.Engine.Lock()
+		rank.Process.Fail(1, errors.New("its link is silent"))
+		rank.Engine.Unlock()
+		_, err := request.Wait(ctx)
+		assert.Error(t, err)
+		close(gaveUp)
+		<-received
+		return nil
+	}, mpitest.Transports("self", "sm"), mpitest.Setting(settings.Rendezvous, "get"))
 }
 
 //go:norace

@@ -54,6 +54,9 @@ func (r *Request) resolveRemote(p *peer, how protocol, key []byte) bool {
 	if len(key) == 0 || p.link.Err() != nil {
 		return false
 	}
+	if r.layer.forced != how && p.link.Prefetch(key) != nil {
+		return false // a handler must not wait for the peer's answer, which will serve a later message
+	}
 	resolved, err := p.link.Transport.Resolve(p.link.Peer, key)
 	if err != nil {
 		return false
@@ -138,7 +141,7 @@ func (t *transfer) Complete(err error) {
 	switch {
 	case r.failure != nil:
 		r.end(r.failure)
-	case err != nil && r.how == byGet && r.layer.connected(r.peer).singleCopy:
+	case err != nil && r.how == byGet && r.layer.connected(r.peer).singleCopy && !errors.Is(err, btl.ErrKeyRevoked):
 		r.fallBack()
 	case err != nil:
 		r.layer.control(r.peer, control{kind: abort, to: r.remoteID})

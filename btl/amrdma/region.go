@@ -4,10 +4,11 @@ import (
 	"encoding/binary"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 )
 
 // A key is the region's id and size, and then the transport's own key if there is one.
-const keyFixed = 16
+const keyFixed = optional.AugmentedKeyHeader
 
 // maxNativeKey leaves room for the fixed part within btl.MaxTransportKey.
 const maxNativeKey = btl.MaxTransportKey - keyFixed

@@ -17,6 +17,7 @@ func testOptional(j *job) {
 	ifImplemented(j, module, "MemoryImporter", testMemoryImporter)
 	ifImplemented(j, module, "ForeignAdmitter", testForeignAdmitter)
 	ifImplemented(j, module, "SingleCopier", testSingleCopier)
+	ifImplemented(j, module, "Prefetcher", testPrefetcher)
 }
 
 // ifImplemented runs a test on a new pair of modules if module is an I. The test gets the first of the pair as an I too.
@@ -87,5 +88,23 @@ func testSingleCopier(j *job, copier optional.SingleCopier, origin, owner *proce
 	defer remote.Close()
 	if _, get, _ := remote.(*amrdma.Remote).Support(); get == btl.Native && !copier.SingleCopy() {
 		j.Error("a get is native though single copy is turned off")
+	}
+}
+
+func testPrefetcher(j *job, prefetcher optional.Prefetcher, origin, owner *process) {
+	for _, shareable := range []bool{false, true} {
+		memory := j.memory(shareable)
+		registration, err := owner.Register(memory)
+		j.check(err)
+		release := func() {}
+		if fetch := prefetcher.Prefetch(owner.peer, registration.Key()[optional.AugmentedKeyHeader:]); fetch != nil {
+			release = fetch(j.Context())
+		}
+		remote, err := origin.Resolve(owner.peer, registration.Key())
+		release()
+		j.check(err)
+		testPutAndGet(&access{job: j, Remote: remote.(*amrdma.Remote), memory: memory.Bytes})
+		remote.Close()
+		registration.Close()
 	}
 }

@@ -96,9 +96,7 @@ func (mem *memory) close() {
 		mem.longGets.Pop().done.Complete(btl.ErrClosed)
 	}
 	for _, o := range mem.owners {
-		if o.table != nil {
-			shm.Unmap(o.table)
-		}
+		o.close()
 	}
 	if mem.segment != nil {
 		shm.Unexport(mem.handle)
@@ -181,6 +179,9 @@ func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
 		}
 	}
 	o, err := m.ownerOf(peer, key[keyWords:keyFixed])
+	if err == nil {
+		err = o.usable()
+	}
 	if err != nil {
 		return nil, err
 	}

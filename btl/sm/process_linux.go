@@ -14,7 +14,8 @@ import (
 //
 // An id alone may name another process: in another PID namespace, or once the neighbour has died. So the neighbour
 // keeps a random token in a page at a random address, and each system call copies that token ahead of the data. The
-// kernel stops at the first address that is not mapped, so it copies nothing to or from any other process.
+// kernel stops at the first address that is not mapped, so a write reaches another process only if that has a page
+// at the same random address. A read also compares the token.
 type process struct {
 	ID             uint32
 	TokenAt, Token uint64

@@ -7,48 +7,9 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
-	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 var errNoSingleCopy = fmt.Errorf("%w: single-copy access is not allowed", btl.ErrUnreachable)
-
-// An owner is a neighbour whose memory this module has tried to reach by single copy.
-type owner struct {
-	process
-	// table is the neighbour's, and slot is this module's in it.
-	table table
-	slot  hazardSlot
-	// denied is why single copy does not work, or nil.
-	denied error
-}
-
-// ownerOf returns a neighbour, and on first use finds out whether single copy works. handle names its table.
-func (m *module) ownerOf(peer btl.Peer, handle []byte) (*owner, error) {
-	if o := m.memory.owners[peer.ID]; o != nil {
-		return o, o.denied
-	}
-	a, err := m.neighbour(peer)
-	if err != nil {
-		return nil, err
-	}
-	o := &owner{process: a.Process}
-	m.memory.owners[peer.ID] = o
-	if m.memory.noSingleCopy || !o.reachable() {
-		o.denied = errNoSingleCopy
-	} else if err := o.join(handle); err != nil {
-		o.denied = fmt.Errorf("%w: %w", errNoSingleCopy, err)
-	}
-	return o, o.denied
-}
-
-func (o *owner) join(handle []byte) (err error) {
-	o.table, err = shm.Import(handle, tableSize)
-	if err != nil {
-		return err
-	}
-	o.slot, err = o.table.takeSlot()
-	return err
-}
 
 // A crossRegion is memory of a neighbour that cannot be mapped. It has no atomics.
 type crossRegion struct {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -59,6 +60,27 @@ func (proc *Process) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
 		r.useAtomics(r.software)
 	}
 	return r, nil
+}
+
+// Prefetch returns what to do before Unpack, so that Unpack neither waits for the key's owner nor does without its
+// answer. It returns nil if there is nothing to do, or if Unpack is going to fail.
+func (proc *Process) Prefetch(owner btl.PeerID, packed []byte) optional.Fetch {
+	key, err := proc.unpackKey(owner, packed)
+	p := proc.Peer(owner)
+	if err != nil || p.Err() != nil {
+		return nil
+	}
+	transportKey, _ := key.For(p.index)
+	return p.Prefetch(transportKey)
+}
+
+// Prefetch is Process.Prefetch for a key of the peer's transport, and so for its Resolve.
+func (p *Peer) Prefetch(transportKey []byte) optional.Fetch {
+	prefetcher, ok := p.Transport.Module.Module.(optional.Prefetcher)
+	if !ok || len(transportKey) <= optional.AugmentedKeyHeader {
+		return nil
+	}
+	return prefetcher.Prefetch(p.Peer, transportKey[optional.AugmentedKeyHeader:])
 }
 
 func (proc *Process) unpackKey(owner btl.PeerID, packed []byte) (btl.Key, error) {

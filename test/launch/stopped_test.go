@@ -18,3 +18,8 @@ func TestNoPutOfAStoppedRankLandsAfterClose(t *testing.T) {
 		})
 	}
 }
+
+func TestAWindowIsMappedHoweverLongItsOwnerIsStopped(t *testing.T) {
+	t.Parallel()
+	launch(t, "-n", "2", filepath.Join(bin, "stopped"), "map").ends(0).prints("ok")
+}

@@ -5,7 +5,11 @@
 // Every method is called under the progress lock, like those of btl.Module.
 package optional
 
-import "github.com/gorun-hpc/mpi/btl"
+import (
+	"context"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
 
 // A Dropper has native operations that could go on waiting for a peer that the library has given up.
 type Dropper interface {
@@ -46,3 +50,17 @@ type SingleCopier interface {
 	// It is called before the first Register, unless all peers are in this process.
 	AdmitDescendants(ancestor int)
 }
+
+// A Prefetcher's Resolve may need something from the key's owner. It waits only briefly for that, holding up the whole
+// process, and then does without. A caller that can wait properly, or need not wait at all, calls Prefetch first.
+type Prefetcher interface {
+	// Prefetch returns nil if Resolve would not wait. It does not wait itself.
+	Prefetch(peer btl.Peer, key []byte) Fetch
+}
+
+// A Fetch waits, without the lock, until the owner has answered or is gone, or ctx ends. If ctx has not ended, Resolve
+// does not wait until release is called. The key must stay unchanged meanwhile.
+type Fetch func(ctx context.Context) (release func())
+
+// AugmentedKeyHeader is the number of bytes that amrdma puts before a transport's own key.
+const AugmentedKeyHeader = 16

@@ -9,7 +9,7 @@ import (
 	"net"
 	"os"
 	"sync"
-	"time"
+	"syscall"
 
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
@@ -29,10 +29,6 @@ type (
 
 // noSocket is the name in a handle that only this process can use.
 var noSocket name
-
-// importTimeout bounds the wait for an owner that is stopped. One that computes on every P answers as soon as Go has
-// preempted a goroutine, which takes tens of milliseconds.
-const importTimeout = time.Second
 
 // exports is this process's exported files. Its server runs while any of their handles names it, and served counts those.
 var exports struct {
@@ -108,48 +104,6 @@ func Unexport(handle []byte) {
 	}
 }
 
-// Import maps the first size bytes of the segment that a handle names. It waits for a goroutine of the owner, which
-// needs none of the library's locks.
-func Import(handle []byte, size int) (mapped []byte, err error) {
-	if len(handle) != HandleSize {
-		return nil, errors.New("import shared memory: no handle")
-	}
-	if name(handle) == noSocket {
-		return Map(exported(ticket(handle[nameSize:])), size)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), importTimeout)
-	defer cancel()
-	err = sock.CallUnix(ctx, socketName(handle[:nameSize]), func(conn *net.UnixConn) error {
-		defer conn.Close()
-		defer context.AfterFunc(ctx, func() { conn.Close() })()
-		f, err := request(conn, handle[nameSize:])
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		mapped, err = Map(f, size)
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("import shared memory: %w", err)
-	}
-	return mapped, nil
-}
-
-func request(conn *net.UnixConn, ticket []byte) (*os.File, error) {
-	if err := sock.CheckUser(conn); err != nil {
-		return nil, err
-	}
-	if _, err := conn.Write(ticket); err != nil {
-		return nil, err
-	}
-	_, f, err := sock.ReadWithFile(conn, make([]byte, 1))
-	if err == nil && f == nil {
-		err = errors.New("no descriptor came")
-	}
-	return f, err
-}
-
 func socketName(name []byte) string { return fmt.Sprintf("@gorun-shm-%x", name) }
 
 // A server answers each ticket with its file.
@@ -194,8 +148,13 @@ func answer(ctx context.Context, caller *sock.Caller) {
 	if _, err := io.ReadFull(caller, t[:]); err != nil {
 		return
 	}
-	if f := exported(t); f != nil {
-		_ = sock.WriteWithFile(caller.Conn.(*net.UnixConn), []byte{1}, f) // the caller notices that nothing came
+	f := exported(t)
+	for backoff := new(sock.Backoff); f != nil; {
+		// The kernel limits the descriptors that one user has on their way. After any other error the caller sees a hang-up.
+		err := sock.WriteWithFile(caller.Conn.(*net.UnixConn), []byte{1}, f)
+		if !errors.Is(err, syscall.ETOOMANYREFS) || !backoff.Wait(ctx) {
+			return
+		}
 	}
 }
 

@@ -68,24 +68,44 @@ func (w *Window) targetOf(rank int) *target {
 	return m.target
 }
 
-// reach returns a target whose remote is ready for an operation.
+// reach returns a target whose remote is ready for an operation. The first call may release the lock for a while.
 func (w *Window) reach(ctx context.Context, rank int) (*target, error) {
 	t, err := w.target(rank)
 	if err != nil {
 		return nil, err
 	}
 	if t.remote == nil {
-		if t.remote, err = w.rank.Process.Unpack(t.peer, t.m.key); err != nil {
+		if err := t.unpack(ctx); err != nil {
 			return nil, err
-		}
-		if t.remote.Mapped != nil {
-			t.publish(t.remote.Mapped)
 		}
 	}
 	if err := t.remote.Peer.Err(); err != nil {
 		return nil, err
 	}
 	return t, progress.Err(ctx)
+}
+
+func (t *target) unpack(ctx context.Context) (err error) {
+	rank := t.w.rank
+	if fetch := rank.Process.Prefetch(t.peer, t.m.key); fetch != nil {
+		if err := progress.Err(ctx); err != nil {
+			return err
+		}
+		rank.Engine.Unlock()
+		defer fetch(ctx)()
+		rank.Engine.Lock()
+		if t.w.state != open {
+			return btl.ErrClosed
+		}
+		if err := ctx.Err(); err != nil || t.remote != nil {
+			return err
+		}
+	}
+	t.remote, err = rank.Process.Unpack(t.peer, t.m.key)
+	if err == nil && t.remote.Mapped != nil {
+		t.publish(t.remote.Mapped)
+	}
+	return err
 }
 
 // PeerFailed implements rank.Resource. A dead rank's part is still mapped, so this turns off the fast path to it, and

@@ -22,6 +22,9 @@ func main() {
 	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
 		pid := []int{os.Getpid()}
 		check(mpi.Bcast(ctx, world, pid, 1))
+		if os.Args[1] == "map" {
+			return mapWindow(ctx, world, pid[0])
+		}
 		w, err := osc.Create(ctx, world, make([]byte, size))
 		check(err)
 		src := bytes.Repeat([]byte{1}, size)
@@ -88,6 +91,29 @@ func closeWorld(ctx context.Context, world *mpi.Comm, origin int) error {
 	}
 	fmt.Println("ok")
 	return nil
+}
+
+// mapWindow stops the owner before the first access to its part of a window.
+func mapWindow(ctx context.Context, world *mpi.Comm, owner int) error {
+	w, err := osc.Allocate[byte](ctx, world, 1)
+	check(err)
+	check(world.Barrier(ctx))
+	if world.Rank() == 0 {
+		stop(owner)
+		brief, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+		defer cancel()
+		err = w.Put(brief, []byte{1}, 1, 0)
+		require(errors.Is(err, context.DeadlineExceeded), fmt.Sprint("Put returned ", err))
+		time.AfterFunc(2*time.Second, func() { // longer than shm.ImportTimeout
+			check(w.Put(ctx, []byte{1}, 0, 0)) // the waiting View must not hold the rank up
+			check(syscall.Kill(owner, syscall.SIGCONT))
+		})
+		view, err := w.View(1)
+		check(err)
+		require(view[0] == 0, "the failed Put has landed")
+		fmt.Println("ok")
+	}
+	return w.Close(ctx)
 }
 
 // stop returns once every thread of a process has stopped.
