@@ -37,7 +37,7 @@ type word = [8]byte
 // cachedStep.
 const (
 	cachedStep = 256 << 10
-	maxCached  = 8 << 20
+	maxCached  = 4 << 20
 )
 
 // Copy is copy for data that may be large, to a dst that is at least as long.

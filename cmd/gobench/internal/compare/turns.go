@@ -13,7 +13,7 @@ const oneStepTurns = 4
 // turnTime returns how long a contestant is measured in a row's pairs.
 func (s *session) turnTime(r row) time.Duration {
 	switch {
-	case r.size > 0:
+	case r.size > 0 && r.size < 2<<20: // larger sizes need the whole time to settle in the caches
 		return s.Time / 5
 	case r.oneStep || r.kind == memoryJob:
 		return oneStepTurns * s.Time
