@@ -65,7 +65,8 @@ func TestSingleCopyNeedsNoPrivilege(t *testing.T) {
 	assert.Regexp(t, `sm +get +native +4 `, j.stderr.String())
 }
 
-func TestCrowdedRanksUseSingleCopyFromTheFirstMessage(t *testing.T) {
+// The Create window has prepared single copy by the time of the only large message.
+func TestCrowdedRanksUseSingleCopyWithoutATrial(t *testing.T) {
 	t.Parallel()
 	needSingleCopy(t)
 	j := confined(t, "one-cpu", "-n", "2", "--stats", faults(), "exercise").ends(0).oks(2)

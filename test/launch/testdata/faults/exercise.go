@@ -24,9 +24,6 @@ func exercise(ctx context.Context, world *mpi.Comm) error {
 	if len(os.Args) > 2 {
 		words = get(strconv.Atoi(os.Args[2])) << 17
 	}
-	all := make([]int, n*10_000)
-	must(mpi.Alltoall(ctx, world, slices.Repeat([]int{me}, len(all)), all))
-	check(slices.IsSorted(all) && all[len(all)-1] == n-1, "Alltoall went wrong")
 	next, previous, mine := (me+1)%n, (me+n-1)%n, slices.Repeat([]int{me}, words)
 	for _, w := range []*osc.Window[int]{get(osc.Allocate[int](ctx, world, words)), get(osc.Create(ctx, world, make([]int, words)))} {
 		must(w.Put(ctx, mine, next, 0))
@@ -37,6 +34,9 @@ func exercise(ctx context.Context, world *mpi.Comm) error {
 		must(w.Get(ctx, mine, next, 0))
 		must(w.Close(ctx))
 	}
+	all := make([]int, n*10_000)
+	must(mpi.Alltoall(ctx, world, slices.Repeat([]int{me}, len(all)), all))
+	check(slices.IsSorted(all) && all[len(all)-1] == n-1, "Alltoall went wrong")
 	return nil
 }
 
