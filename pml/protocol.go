@@ -63,6 +63,10 @@ func (r *Request) choosesGet(p *peer, key []byte) bool {
 	if len(key) == 0 && (p.contests == nil || !p.contests.forSize(r.length).triesPipeline()) {
 		return false
 	}
+	// Where ranks take turns on the CPUs, none is free to make the second copy, and timings mostly show whose turn it was.
+	if len(key) > 0 && r.layer.process.Crowded() {
+		return true
+	}
 	if p.contests == nil {
 		p.contests = new(contests)
 	}
