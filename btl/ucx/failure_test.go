@@ -60,6 +60,16 @@ func TestALateReplyFillsNoBuffer(t *testing.T) {
 	})
 }
 
+// There the owner hangs up with a reply unsent. glibc fills new memory with the complement of MALLOC_PERTURB_,
+// here 2, which UCX takes for a datatype with pointers to free.
+func TestAnUnsentReplyIsDroppedWhateverTheHeapHeld(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^TestALateReplyFillsNoBuffer$")
+	cmd.Env = append(os.Environ(), "MALLOC_PERTURB_=253")
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	assert.Contains(t, string(out), "--- PASS: TestALateReplyFillsNoBuffer")
+}
+
 // victimTLS makes the test binary the peer that TestADeathWakesASleeper kills.
 const victimTLS = "TEST_VICTIM_TLS"
 

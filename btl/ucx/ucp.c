@@ -113,8 +113,19 @@ static void on_broken(void *arg, ucp_ep_h ep, ucs_status_t status) {
 	}
 }
 
-// A request's private part holds its id, which is 0 until track has seen the request.
+// Our part of a request holds its id, which is 0 until track has seen the request.
 static void clear_id(void *request) { *(uint64_t *)request = 0; }
+
+// The size of UCX's part, which precedes ours. Every context stores the same value.
+static _Atomic size_t ucx_request_size;
+
+// UCX (1.13 to 1.22) sets no datatype in its reply to an emulated get, yet reads it if the endpoint closes first,
+// and may then free a wild pointer. A request that starts as zeros has the right one.
+static void clear_request(void *request) {
+	size_t size = ucx_request_size;
+	memset((char *)request - size, 0, size);
+	clear_id(request);
+}
 
 static void on_done(void *request, ucs_status_t status, void *arg) {
 	uint64_t id = *(uint64_t *)request;
@@ -157,7 +168,7 @@ ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool expo
 	ucp_params_t context = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT,
 		.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP | (atomics ? UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 : 0),
-		.request_size = sizeof(uint64_t), .request_init = clear_id,
+		.request_size = sizeof(uint64_t), .request_init = clear_request,
 	};
 #if HAS_EXPORTED_MEMH
 	context.features |= exports ? UCP_FEATURE_EXPORTED_MEMH : 0;
@@ -165,8 +176,13 @@ ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool expo
 	// Goroutines move between threads, and the library's lock keeps them apart.
 	ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE, .thread_mode = UCS_THREAD_MODE_SERIALIZED};
 	ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
+	ucp_context_attr_t sizes = {.field_mask = UCP_ATTR_FIELD_REQUEST_SIZE};
 	ucs_status_t s;
-	if ((s = ucp_init(&context, config, &w->context)) || (s = ucp_worker_create(w->context, &worker, &w->worker)) ||
+	if ((s = ucp_init(&context, config, &w->context)) || (s = ucp_context_query(w->context, &sizes))) {
+		return s;
+	}
+	ucx_request_size = sizes.request_size;
+	if ((s = ucp_worker_create(w->context, &worker, &w->worker)) ||
 	    (s = handle(w, GU_AM_BATCH, on_batch)) || (s = handle(w, GU_AM_FOREIGN, on_foreign)) ||
 	    (s = ucp_worker_get_efd(w->worker, &w->fd)) || (s = ucp_worker_query(w->worker, &attr))) {
 		return s;
