@@ -51,8 +51,9 @@ type SingleCopier interface {
 	AdmitDescendants(ancestor int)
 }
 
-// A Prefetcher's Resolve may need something from the key's owner. It waits only briefly for that, holding up the whole
-// process, and then does without. A caller that can wait properly, or need not wait at all, calls Prefetch first.
+// A Prefetcher is a module whose Resolve may need something from the key's owner. It waits only briefly for that,
+// holding up the whole process, and then does without. A caller that can wait properly, or need not wait at all,
+// calls Prefetch first.
 type Prefetcher interface {
 	// Prefetch returns nil if Resolve would not wait. It does not wait itself.
 	Prefetch(peer btl.Peer, key []byte) Fetch
