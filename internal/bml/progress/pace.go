@@ -31,8 +31,8 @@ const (
 	window = 16
 	// timeSlice is the least that Linux gives a thread that does not yield.
 	timeSlice = 700 * time.Microsecond
-	// yieldPause is how long waiters sleep instead of yielding to a computation. It is worth several time slices.
-	yieldPause = 30 * time.Millisecond
+	// maxPause is the longest that waiters sleep instead of yielding to a computation. It is worth several time slices.
+	maxPause = 30 * time.Millisecond
 )
 
 // A pacer chooses between spinning, yielding and sleeping. It reads no clock and makes no system call.
@@ -46,6 +46,8 @@ type pacer struct {
 	uncounted int
 	// sinceLostSlice counts down from window after a yield that lost a time slice.
 	sinceLostSlice int
+	// losingSince is when the present run of lost slices began.
+	losingSince time.Duration
 	// Before yieldFrom, waiters sleep instead of yielding.
 	yieldFrom time.Duration
 }
@@ -87,8 +89,11 @@ func (p *pacer) yielded(start, end time.Duration, switches func() int64) {
 	}
 	// A thread that computes keeps the CPU for a whole time slice after a yield, but loses it at once to a thread that
 	// wakes. So sleeping is quicker there. One lost slice proves little, since any thread may compute for a moment.
-	if p.sinceLostSlice > 0 {
-		p.yieldFrom = end + yieldPause
+	// A computation is expected to go on for as long as it has lasted.
+	if p.sinceLostSlice == 0 {
+		p.losingSince = start
+	} else {
+		p.yieldFrom = end + min(end-p.losingSince, maxPause)
 	}
 	p.sinceLostSlice = window
 }

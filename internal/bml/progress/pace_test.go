@@ -79,8 +79,28 @@ func TestAPollerBesideAComputationSleepsInsteadOfYielding(t *testing.T) {
 		k.handOver(&p, lostSlice)
 		assert.Equal(t, atFirst, p.next(0, lull{}, limit))
 		assert.Equal(t, sleep, p.next(probeEvery, lull{}, limit))
-		later := lostSlice + yieldPause
-		assert.Equal(t, yield, p.next(later, lull{later, later}, limit), "the computation may have ended")
+	}
+}
+
+func TestThePauseInYieldingGrowsWithTheComputation(t *testing.T) {
+	const ms = time.Millisecond
+	p, k := pacer{ranksPerCPU: 2}, kernel{}
+	var clock time.Duration
+	// pauseAfterALostSlice also advances the clock to the next yield.
+	pauseAfterALostSlice := func() (pause time.Duration) {
+		p.yielded(clock, clock+lostSlice, k.count)
+		for clock += lostSlice; p.next(clock, lull{clock, clock}, limit) == sleep; clock += ms {
+			pause += ms
+		}
+		return pause
+	}
+	for range 2 {
+		for _, want := range []time.Duration{0, 8 * ms, 20 * ms, maxPause, maxPause} {
+			assert.Equal(t, want, pauseAfterALostSlice())
+		}
+		for range window {
+			p.yielded(clock, clock, k.count)
+		}
 	}
 }
 

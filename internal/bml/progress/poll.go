@@ -51,7 +51,7 @@ func (e *Engine) poll(ctx context.Context, as role, s *Signal, generation uint32
 			break
 		}
 		if wanted {
-			e.yieldLock()
+			e.yieldLock(active)
 		} else if !active && e.pace(&quiet, t, limit) && e.arm() {
 			e.poller = nobody
 			return
@@ -99,10 +99,15 @@ func (e *Engine) pace(quiet *lull, t, limit time.Duration) bool {
 }
 
 // yieldLock releases the lock for a moment, so that the goroutines that want it, or were just woken, run first.
-func (e *Engine) yieldLock() {
+func (e *Engine) yieldLock(active bool) {
 	e.woke = false
 	e.Unlock()
 	runtime.Gosched()
+	// A contender that has left the lock lying is not running, and its thread may be waiting for this very CPU.
+	// An idle poller would keep that for a whole time slice.
+	if !active && e.contenders.Load() != 0 && e.held.Load() == 0 {
+		e.yield()
+	}
 	e.Lock()
 }
 
