@@ -23,11 +23,11 @@ type halfLine struct{ a, b [16]byte }
 // IsWords reports whether CopyWords takes n bytes.
 func IsWords(n int) bool { return uint(n-8) <= 8 }
 
-// CopyWords copies from 8 to 16 bytes.
+// CopyWords copies from 8 to 16 bytes, which may overlap dst.
 func CopyWords(dst, src []byte) {
 	d, s, last := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)), len(src)-8
-	*(*word)(d) = *(*word)(s)
-	*(*word)(unsafe.Add(d, last)) = *(*word)(unsafe.Add(s, last))
+	head, tail := *(*word)(s), *(*word)(unsafe.Add(s, last))
+	*(*word)(d), *(*word)(unsafe.Add(d, last)) = head, tail
 }
 
 type word = [8]byte

@@ -39,3 +39,16 @@ func TestCopyIsCopyHoweverTheTwoOverlap(t *testing.T) {
 		assert.True(t, slices.Equal(want, got), "to %d", to)
 	}
 }
+
+func TestCopyWordsIsCopyHoweverTheTwoOverlap(t *testing.T) {
+	start := make([]byte, 48)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(start)
+	for n := 8; n <= 16; n++ {
+		for to := range 33 {
+			got, want := slices.Clone(start), slices.Clone(start)
+			CopyWords(got[to:], got[16:][:n])
+			copy(want[to:], want[16:][:n])
+			assert.Equal(t, want, got, "%d bytes to %d", n, to)
+		}
+	}
+}

@@ -12,7 +12,11 @@ import (
 // Put copies src, which holds n elements, to a rank's part.
 func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
 	if part := w.at(rank).quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
-		raw.Copy((*part)[off*w.typ.Size:], src)
+		if dst := (*part)[off*w.typ.Size:]; raw.IsWords(len(src)) {
+			raw.CopyWords(dst, src)
+		} else {
+			raw.Copy(dst, src)
+		}
 		runtime.KeepAlive(part)
 		return nil
 	}
