@@ -73,7 +73,8 @@ func TestAnIdlePollerGivesItsOnlyCPUToAThreadThatWantsTheLock(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	var polls atomic.Int64
 	e := New(Policy{Spin: time.Hour})
-	e.Start(scripted{poll: func() int { polls.Add(1); return 0 }, arm: func() bool { return true }}, 1)
+	// The source cannot be armed, or a poller that lost time slices to other processes would go to sleep for good.
+	e.Start(scripted{poll: func() int { polls.Add(1); return 0 }, arm: func() bool { return false }}, 1)
 	defer e.Stop()
 	var done Signal
 	var waiter sync.WaitGroup
