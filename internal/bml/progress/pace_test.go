@@ -61,6 +61,18 @@ func TestAPollerYieldsForAsLongAsTheKernelSaysThatItsCPUIsShared(t *testing.T) {
 	assert.Equal(t, spin, p.next(0, lull{}, limit))
 }
 
+func TestAFewPreemptionsDoNotKeepAPollerYielding(t *testing.T) {
+	for switches, want := range map[int64]action{1: spin, window/4 - 1: spin, window / 4: yield} {
+		p, k := pacer{ranksPerCPU: 1}, kernel{}
+		k.handOver(&p, 0)
+		k.switches += switches
+		for range window {
+			p.yielded(0, quickTurn, k.count)
+		}
+		assert.Equal(t, want, p.next(0, lull{}, limit), "%d switches", switches)
+	}
+}
+
 func TestRanksThatTakeTurnsYieldAtOnceAndSleepLater(t *testing.T) {
 	p, k := pacer{ranksPerCPU: 64}, kernel{}
 	for range 100 {
