@@ -81,8 +81,8 @@ func (p *pacer) yielded(start, end time.Duration, switches func() int64) {
 	p.uncounted++
 	if p.ranksPerCPU == 1 && (!p.shared || p.uncounted >= window) {
 		count := switches()
-		// A thread that waits for this CPU takes it at most yields. A few switches are only threads that woke for a
-		// moment, as the runtime's monitor does for some milliseconds after every sleep.
+		// A thread that waits for this CPU gets it on nearly every yield. A few switches are only threads that woke
+		// for a moment, as the runtime's monitor does for some milliseconds after every sleep.
 		p.shared = 4*(count-p.switches) >= int64(p.uncounted)
 		p.switches, p.uncounted = count, 0
 	}

@@ -3,12 +3,12 @@ package raw
 import "unsafe"
 
 // CopyLine and CopyWords are inlined as a few fixed-size moves, whereas copy is a call that first branches on the
-// length. Their dst must not overlap src, and must be at least as long.
+// length. Their dst must be at least as long as src.
 
 // IsLine reports whether CopyLine takes n bytes.
 func IsLine(n int) bool { return uint(n-32) <= 32 }
 
-// CopyLine copies from 32 to 64 bytes.
+// CopyLine copies from 32 to 64 bytes, which must not overlap dst.
 func CopyLine(dst, src []byte) {
 	d, s, last := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)), len(src)-32
 	(*halfLine)(d).a = (*halfLine)(s).a
