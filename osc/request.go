@@ -30,6 +30,11 @@ func (w *Window[T]) Iget(dst []T, rank, off int) Request {
 	return Request{r, err, "Iget from", rank}
 }
 
+// Igather starts a Gather. dst and offs must be left alone until the request has finished.
+func (w *Window[T]) Igather(dst []T, rank int, offs []int) Request {
+	return Request{err: w.inner().Gather(context.Background(), raw.Bytes(dst), len(dst), rank, offs), op: "Igather from", rank: rank}
+}
+
 // Wait waits for the operation and returns its result. Even if ctx ends, the buffer is not touched afterwards.
 func (r Request) Wait(ctx context.Context) error {
 	if r.err == nil {

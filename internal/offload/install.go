@@ -10,8 +10,8 @@ import (
 )
 
 // InstallWorker installs a worker with every plugin on a process that has not started.
-func InstallWorker(process *bml.Process, messages *pml.Layer, updates *rma.Updater) *worker.Worker {
-	w := worker.New(process, messages, updates)
+func InstallWorker(process *bml.Process, messages *pml.Layer, updates *rma.Updater, budget *worker.Budget) *worker.Worker {
+	w := worker.New(process, messages, updates, budget)
 	rdmo.Install(w)
 	tagged.Install(w)
 	return w

@@ -9,6 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/rma"
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/pml"
 )
@@ -28,6 +29,10 @@ type Standalone struct {
 func StartStandalone(spec Spec) (*Standalone, error) {
 	if spec.Remote {
 		spec.Settings = withTransports(spec.Settings, func(f btl.Factory) bool { return f.Reach != btl.SameHost })
+	}
+	limit, err := spec.Settings.Size(settings.DPUBuffer, settings.DefaultDPUBuffer)
+	if err != nil {
+		return nil, err
 	}
 	process, err := bml.Open(bml.Config{
 		Self: btl.PeerID(spec.Ranks + spec.Index), Ranks: max(spec.Ranks, 1), LocalRanks: spec.LocalSize, Ancestor: spec.Ancestor,
@@ -52,7 +57,7 @@ func StartStandalone(spec Spec) (*Standalone, error) {
 			stop(err)
 		}
 	})
-	w := &Standalone{InstallWorker(process, messages, rma.NewUpdater(process)), serving, feed}
+	w := &Standalone{InstallWorker(process, messages, rma.NewUpdater(process), worker.NewBudget(limit)), serving, feed}
 	w.worker.Remote = spec.Remote
 	process.Start(nil)
 	return w, nil
@@ -66,7 +71,7 @@ func (w *Standalone) Report() trace.Stats {
 	process := w.worker.Process
 	process.Engine.Lock()
 	defer process.Engine.Unlock()
-	return trace.Stats{Issued: process.Issued.Rows(), Executed: w.worker.Executed.Rows()}
+	return trace.Stats{Issued: process.Issued.Rows(), Executed: w.worker.Executed.Rows(), Buffer: w.worker.Budget.Fill()}
 }
 
 // Held returns the numbers of things that the worker holds for its job, by their names.

@@ -194,7 +194,7 @@ func (r *Rank) shutDown() error {
 func (r *Rank) Report() *trace.Stats {
 	report := &trace.Stats{Issued: r.Process.Issued.Rows(), Flows: r.Process.Issued.Flows()}
 	if r.worker != nil {
-		report.Executed = r.worker.Executed.Rows()
+		report.Executed, report.Buffer = r.worker.Executed.Rows(), r.worker.Budget.Fill()
 	}
 	return report
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/offload"
+	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
@@ -111,6 +112,11 @@ func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
 	case job.LocalRank == 0:
 		slog.Warn("no allowed transport reaches the DPU worker: ranks execute appends and scatters themselves", "host", job.Host)
 	}
-	r.worker = offload.InstallWorker(r.Process, r.Messages, r.Updates)
+	limit, err := r.Process.Settings.Size(settings.DPUBuffer, settings.DefaultDPUBuffer)
+	if err != nil {
+		return 0, err
+	}
+	// The cap is the host's, whether one worker serves its ranks or each has its own.
+	r.worker = offload.InstallWorker(r.Process, r.Messages, r.Updates, worker.NewBudget(limit/max(job.LocalSize, 1)))
 	return r.Process.Self, nil
 }

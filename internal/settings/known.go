@@ -11,6 +11,7 @@ import (
 // The defaults that are numbers.
 const (
 	DefaultBuffer      = 64 << 20
+	DefaultDPUBuffer   = 64 << 20
 	DefaultSpin        = time.Millisecond
 	DefaultLinkTimeout = 30 * time.Second
 	DefaultTraceLimit  = 1 << 30
@@ -46,6 +47,7 @@ type Setting struct {
 var All = []Setting{
 	{BTL, "all", nil},
 	{DPU, DPULocal, nil},
+	{DPUBuffer, fmt.Sprintf("%dMiB", DefaultDPUBuffer>>20), isSize},
 	{DPUSecretFile, "~/.config/gorun/dpu-secret", nil},
 	{Buffer, fmt.Sprintf("%dMiB", DefaultBuffer>>20), isSize},
 	{Spin, DefaultSpin.String(), isDuration},

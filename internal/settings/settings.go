@@ -15,9 +15,10 @@ const Prefix = "GORUN_"
 const (
 	// BTL lists the allowed transports, or after "^" the excluded ones.
 	BTL = "GORUN_BTL"
-	// DPU places the worker: DPULocal, DPUOff or an address. Unset, a rank
-	// uses the launcher's worker if there is one within reach.
+	// DPU places the worker: DPUAuto, which is also what unset means, DPULocal, DPUOff or an address.
 	DPU = "GORUN_DPU"
+	// DPUBuffer caps the bytes of requests that a worker holds for targets that cannot take them yet.
+	DPUBuffer = "GORUN_DPU_BUFFER"
 	// DPUSecretFile names the file that holds the secret of godpu services.
 	DPUSecretFile = "GORUN_DPU_SECRET_FILE"
 	// Stats turns on the counters that cost time.
@@ -53,6 +54,7 @@ const (
 
 // Values of the DPU setting.
 const (
+	DPUAuto  = "auto"
 	DPULocal = "local"
 	DPUOff   = "off"
 )
@@ -76,6 +78,9 @@ func (v Values) Transports() (names []string, exclude bool) {
 	list, exclude := strings.CutPrefix(strings.TrimSpace(v[BTL]), "^")
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }), exclude
 }
+
+// AutoDPU reports whether appends and scatters are to be done wherever they cost least.
+func (v Values) AutoDPU() bool { return v[DPU] == "" || v[DPU] == DPUAuto }
 
 // Bool returns the named switch, which is off when unset.
 func (v Values) Bool(name string) (bool, error) {

@@ -30,6 +30,12 @@ type Stats struct {
 	Executed []StatsRow
 	// Flows has the same operations as Issued, broken down by target.
 	Flows []Flow `json:",omitempty"`
+	// Stalls says for whom a rank's appends, scatters and pushes had to wait.
+	Stalls []Stall `json:",omitempty"`
+	// Queues is zero unless the rank has had a queue.
+	Queues QueueLoad `json:",omitzero"`
+	// Buffer is that of the worker's requests. A rank has one only if the worker is inside it.
+	Buffer Fill `json:",omitzero"`
 }
 
 // Counters hands out counters by their labels. Its zero value is empty.

@@ -22,6 +22,7 @@ type Worker struct {
 	Process  *bml.Process
 	Messages *pml.Layer
 	Updates  *rma.Updater
+	Budget   *Budget
 	// Executed counts what the plugins have done for others.
 	Executed trace.Counters
 	// Remote says that the worker counts as being on a machine of its own, and maps no memory by handle.
@@ -41,8 +42,8 @@ type Plugin interface {
 }
 
 // New installs a worker without plugins on a process that has not started.
-func New(process *bml.Process, messages *pml.Layer, updates *rma.Updater) *Worker {
-	w := &Worker{Process: process, Messages: messages, Updates: updates, plugins: map[wire.PluginID]Plugin{}}
+func New(process *bml.Process, messages *pml.Layer, updates *rma.Updater, budget *Budget) *Worker {
+	w := &Worker{Process: process, Messages: messages, Updates: updates, Budget: budget, plugins: map[wire.PluginID]Plugin{}}
 	process.Handle(tags.WorkerCommand, w.dispatch)
 	return w
 }
