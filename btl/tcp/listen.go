@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -124,20 +123,8 @@ func usableAddresses(iface net.Interface) []netip.Addr {
 type portRange struct{ first, last int }
 
 func parsePorts(values settings.Values) (portRange, error) {
-	text := values[settings.TCPPorts]
-	if text == "" {
-		return portRange{}, nil
-	}
-	from, to, isRange := strings.Cut(strings.ReplaceAll(text, " ", ""), "-")
-	if !isRange {
-		to = from
-	}
-	first, firstErr := strconv.ParseUint(from, 10, 16)
-	last, lastErr := strconv.ParseUint(to, 10, 16)
-	if firstErr != nil || lastErr != nil || first == 0 || first > last {
-		return portRange{}, values.Invalid(settings.TCPPorts, "a range of ports such as 20000-20999")
-	}
-	return portRange{int(first), int(last)}, nil
+	first, last, err := values.Ports()
+	return portRange{first, last}, err
 }
 
 // listenOnEither uses the second address if the host lacks the first one's family.

@@ -9,9 +9,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/optional"
 )
 
-// firstForeign is the lowest id of a foreign peer, which is a program that does not use this library and so has no
+// FirstForeign is the lowest id of a foreign peer, which is a program that does not use this library and so has no
 // id of its own.
-const firstForeign btl.PeerID = 1 << 30
+const FirstForeign btl.PeerID = 1 << 30
 
 // IntroduceAny is like Introduce, but also accepts the address of a foreign peer in a transport's own format. For
 // wellFormed, see optional.ForeignAdmitter.
@@ -27,7 +27,7 @@ func (proc *Process) IntroduceAny(address []byte, wellFormed func(header []byte)
 		if !ok {
 			continue
 		}
-		id := firstForeign + btl.PeerID(len(proc.foreignIDs))
+		id := FirstForeign + btl.PeerID(len(proc.foreignIDs))
 		if err := admitter.AdmitForeign(id, address, wellFormed); err != nil {
 			return 0, err
 		}

@@ -97,7 +97,7 @@ func (proc *Process) Name(id btl.PeerID) string {
 	if proc.isRank(id) {
 		return fmt.Sprintf("rank %d", id)
 	}
-	if a, err := parseAddress(proc.AddressOf(id)); err == nil && id < firstForeign {
+	if a, err := parseAddress(proc.AddressOf(id)); err == nil && id < FirstForeign {
 		return "the DPU worker at " + a.Host
 	}
 	return fmt.Sprintf("process %d", id)
@@ -113,7 +113,7 @@ func (proc *Process) OnFailure(f func(peer btl.PeerID, err error)) {
 
 // Lose is Fail for a peer that has gone out of reach but may still be alive. It tells OnLoss first.
 func (proc *Process) Lose(id btl.PeerID, cause error) {
-	if proc.OnLoss != nil && proc.broken == nil && !proc.failed[id] && id != proc.Self && id < firstForeign {
+	if proc.OnLoss != nil && proc.broken == nil && !proc.failed[id] && id != proc.Self && id < FirstForeign {
 		proc.OnLoss(id, cause)
 	}
 	proc.Fail(id, cause)

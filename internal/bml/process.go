@@ -104,7 +104,7 @@ func Open(cfg Config) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cfg.checkDescriptors(); err != nil {
+	if err := cfg.CheckDescriptors(0, 0); err != nil {
 		return nil, err
 	}
 	proc := &Process{Config: cfg, peers: map[btl.PeerID]*Peer{}, addresses: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
@@ -182,8 +182,17 @@ func (proc *Process) HandlePieces(tag btl.Tag, p btl.Placer) {
 	}
 }
 
-// Start begins serving the transports. rankAddresses, which a worker lacks, has each rank's address.
+// Start begins serving the transports. rankAddresses has each rank's address.
 func (proc *Process) Start(rankAddresses [][]byte) {
 	proc.rankAddresses = rankAddresses
 	proc.Engine.Start((*source)(proc), proc.ranksPerCPU())
+}
+
+// StartWorker is Start for a process that is no rank. It binds the polling thread to cpus, unless that is nil, and
+// measures how busy it is.
+func (proc *Process) StartWorker(cpus []int) *progress.Meter {
+	meter := progress.NewMeter((*source)(proc))
+	proc.Engine.CPUs = cpus
+	proc.Engine.Start(meter, proc.ranksPerCPU())
+	return meter
 }

@@ -19,6 +19,8 @@ const (
 	DPU = "GORUN_DPU"
 	// DPUBuffer caps the bytes of requests that a worker holds for targets that cannot take them yet.
 	DPUBuffer = "GORUN_DPU_BUFFER"
+	// DPUThreads is the number of a worker's shards.
+	DPUThreads = "GORUN_DPU_THREADS"
 	// DPUSecretFile names the file that holds the secret of godpu services.
 	DPUSecretFile = "GORUN_DPU_SECRET_FILE"
 	// Stats turns on the counters that cost time.
@@ -92,6 +94,35 @@ func (v Values) Bool(name string) (bool, error) {
 		return false, v.Invalid(name, "1 or 0")
 	}
 	return on, nil
+}
+
+// Threads returns the DPUThreads setting, or 0 if that leaves the choice open.
+func (v Values) Threads() (int, error) {
+	if v[DPUThreads] == "" || v[DPUThreads] == DPUAuto {
+		return 0, nil
+	}
+	n, err := strconv.Atoi(v[DPUThreads])
+	if err != nil || n < 1 {
+		return 0, v.Invalid(DPUThreads, "a number, 1 or more, or auto")
+	}
+	return n, nil
+}
+
+// Ports returns both ends of the TCPPorts setting, or zeros when unset.
+func (v Values) Ports() (first, last int, err error) {
+	if v[TCPPorts] == "" {
+		return 0, 0, nil
+	}
+	from, to, isRange := strings.Cut(strings.ReplaceAll(v[TCPPorts], " ", ""), "-")
+	if !isRange {
+		to = from
+	}
+	low, lowErr := strconv.ParseUint(from, 10, 16)
+	high, highErr := strconv.ParseUint(to, 10, 16)
+	if lowErr != nil || highErr != nil || low == 0 || low > high {
+		return 0, 0, v.Invalid(TCPPorts, "a range of ports such as 20000-20999")
+	}
+	return int(low), int(high), nil
 }
 
 // Duration returns the named time span, or def when unset.

@@ -26,7 +26,7 @@ type StatsRow struct {
 type Stats struct {
 	// Issued lists what the process started.
 	Issued []StatsRow
-	// Executed lists what its DPU worker did for others. A rank has such rows only with --dpu off.
+	// Executed lists what its DPU worker did for others. A rank has such rows only if the worker is inside it.
 	Executed []StatsRow
 	// Flows has the same operations as Issued, broken down by target.
 	Flows []Flow `json:",omitempty"`
@@ -36,6 +36,8 @@ type Stats struct {
 	Queues QueueLoad `json:",omitzero"`
 	// Buffer is that of the worker's requests. A rank has one only if the worker is inside it.
 	Buffer Fill `json:",omitzero"`
+	// Shards has the threads of a worker that is not inside a rank.
+	Shards []Shard `json:",omitempty"`
 }
 
 // Counters hands out counters by their labels. Its zero value is empty.
@@ -74,6 +76,13 @@ func (t *Counters) To(peer int, transport, op, how string) *Count {
 		t.counts[k] = c
 	}
 	return c
+}
+
+// AddRows adds another set's rows to the counters with the same labels.
+func (t *Counters) AddRows(rows []StatsRow) {
+	for _, r := range rows {
+		t.Counter(r.Transport, r.Op, r.How).Add(int(r.Ops), int(r.Bytes))
+	}
 }
 
 // Rows returns the counters that have counted something, summed over the peers.

@@ -66,6 +66,8 @@ type Engine struct {
 
 	// Trace is nil unless the job is traced. It is set before any layer is installed.
 	Trace *trace.Recorder
+	// CPUs, if set before Start, are those to which the background goroutine is bound.
+	CPUs []int
 }
 
 // role says what kind of goroutine is polling.

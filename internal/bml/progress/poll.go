@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
@@ -143,6 +144,9 @@ func (e *Engine) disarm() {
 
 // serve is the background goroutine.
 func (e *Engine) serve() {
+	if e.CPUs != nil {
+		_ = proc.BindThread(e.CPUs) // unbound, it is only slower
+	}
 	var never Signal
 	for {
 		woken := false

@@ -98,16 +98,27 @@ func confined(cpus []int, start func() error) error {
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	var before, set unix.CPUSet
+	var before unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &before); err != nil {
 		return os.NewSyscallError("sched_getaffinity", err)
 	}
-	for _, cpu := range cpus {
-		set.Set(cpu)
-	}
-	if err := unix.SchedSetaffinity(0, &set); err != nil {
-		return os.NewSyscallError("sched_setaffinity", err)
+	if err := setAffinity(cpus); err != nil {
+		return err
 	}
 	defer func() { _ = unix.SchedSetaffinity(0, &before) }()
 	return start()
+}
+
+// BindThread gives the calling goroutine a thread that runs only on cpus. The thread ends with the goroutine.
+func BindThread(cpus []int) error {
+	runtime.LockOSThread()
+	return setAffinity(cpus)
+}
+
+func setAffinity(cpus []int) error {
+	var set unix.CPUSet
+	for _, cpu := range cpus {
+		set.Set(cpu)
+	}
+	return os.NewSyscallError("sched_setaffinity", unix.SchedSetaffinity(0, &set))
 }

@@ -34,6 +34,12 @@ func CPUs() int { return runtime.NumCPU() }
 // Cores fails, because macOS has no way to bind a process.
 func Cores() ([][]int, error) { return nil, errors.New("macOS cannot bind a process to a core") }
 
+// Nodes returns nil, as for any machine with one NUMA node.
+func Nodes() [][]int { return nil }
+
+// BindThread fails, like Cores.
+func BindThread([]int) error { return errors.ErrUnsupported }
+
 func confined(_ []int, start func() error) error { return start() }
 
 func setTimerSlack(time.Duration) (restore func()) { return func() {} }
