@@ -37,8 +37,12 @@ func Setting(name, value string) Option {
 // Transports limits the job to the named transports, as gorun's --btl does.
 func Transports(names ...string) Option { return Setting(settings.BTL, strings.Join(names, ",")) }
 
-// DPU places the worker: "off", the default; "local", where it has transports of its own, as under gorun;
+// DPU places the worker: "off", inside each rank; "local", where it has transports of its own, as under gorun;
 // "remote", where it also shares no memory with the ranks, as on a DPU; or at the HOST:PORT of a running godpu.
+// With "auto", the default, origins do what they can themselves, and the worker is inside each rank.
+//
+// A worker in the test's process has one thread on any machine. The setting GORUN_DPU_THREADS changes that, and gives
+// "auto" a worker with transports of its own.
 func DPU(placement string) Option { return Setting(settings.DPU, placement) }
 
 // Timeout sets how long the job may take before it counts as stuck. The default is
@@ -83,19 +87,16 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	}
 	j := &job{values: cfg.settings}
 	secret := boot.NewSecret()
-	var workerAddress []byte
-	if placement := j.values[settings.DPU]; placement == settings.DPULocal || placement == offload.Simulated {
-		worker, startErr := offload.StartStandalone(offload.Spec{
-			Secret: secret, Ranks: n, Host: boot.InProcessHost, LocalSize: n, InProcess: true, Settings: j.values,
-			Remote: placement == offload.Simulated,
-		})
-		if startErr != nil {
-			return startErr
-		}
-		defer func() { err = errors.Join(err, worker.Close()) }()
-		workerAddress = worker.Address()
+	worker, err := startWorker(n, secret, j.values)
+	if err != nil {
+		return err
 	}
-	j.group = boot.InProcess(n, secret, workerAddress)
+	var roster offload.Roster
+	if worker != nil {
+		defer func() { err = errors.Join(err, worker.Close()) }()
+		roster = worker.Roster()
+	}
+	j.group = boot.InProcess(n, secret, roster.For)
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	defer j.cancel()
 	j.group.OnFailure(j.rankFailed)
@@ -121,6 +122,24 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	case <-time.After(grace):
 		return fmt.Errorf("%w\nand some ranks ignore their cancelled context", j.firstFailure())
 	}
+}
+
+// startWorker returns nil if the job has no worker of its own in this process.
+func startWorker(n int, secret [32]byte, values settings.Values) (*offload.Standalone, error) {
+	placement := values[settings.DPU]
+	threads, _ := values.Threads() // the ranks report a bad value
+	optional := values.AutoDPU() && threads > 0
+	if !optional && placement != settings.DPULocal && placement != offload.Simulated {
+		return nil, nil
+	}
+	worker, err := offload.StartStandalone(offload.Spec{
+		Secret: secret, Ranks: n, Host: boot.InProcessHost, LocalSize: n, DefaultThreads: 1, InProcess: true, Settings: values,
+		Remote: placement == offload.Simulated,
+	})
+	if optional && errors.Is(err, offload.ErrNoTransport) {
+		return nil, nil
+	}
+	return worker, err
 }
 
 var errStopped = errors.New("stopped without returning")

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
@@ -81,11 +82,30 @@ func TestAStuckJobSaysWhatEachRankWaitsFor(t *testing.T) {
 	assert.Regexp(t, `(?s)stuck after 2s.*rank 0.*in mpi.Recv at \S+mpitest_test.go:\d+ for: receive from rank 1 with tag 42.*8 bytes from rank 1 with tag 41.*rank 1`, text)
 }
 
+func TestWhichWorkerEachRankGets(t *testing.T) {
+	for _, c := range []struct {
+		dpu, threads string
+		want         []int
+	}{
+		{"", "", []int{0, 1, 2}}, {"auto", "", []int{0, 1, 2}}, {"off", "2", []int{0, 1, 2}},
+		{"local", "", []int{3, 3, 3}}, {"", "2", []int{3, 6, 6}}, {"remote", "9", []int{3, 6, 9}},
+	} {
+		got := make([]int, 3)
+		mpitest.Run(t, len(got), func(_ context.Context, world *mpi.Comm) error {
+			got[world.Rank()] = int((*rank.Comm)(world).Owner().Port.Worker)
+			return nil
+		}, mpitest.DPU(c.dpu), mpitest.Setting("GORUN_DPU_THREADS", c.threads))
+		assert.Equal(t, c.want, got, "%+v", c)
+	}
+}
+
 func TestBadJobs(t *testing.T) {
 	nothing := func(context.Context, *mpi.Comm) error { return nil }
 	assert.Contains(t, failureOf(t, 0, nothing), "at least one rank")
 	assert.Contains(t, failureOf(t, 1, nil, nil), "nil function")
 	assert.Contains(t, failureOf(t, 2, nothing, mpitest.Transports("smoke")), `unknown transport "smoke"`)
 	assert.Contains(t, failureOf(t, 1, nothing, mpitest.Transports("self"), mpitest.DPU("local")), "no allowed transport reaches the DPU worker")
+	assert.Empty(t, failureOf(t, 1, nothing, mpitest.Transports("self"), mpitest.Setting("GORUN_DPU_THREADS", "2")), "auto needs no worker")
+	assert.Contains(t, failureOf(t, 1, nothing, mpitest.DPU("off"), mpitest.Setting("GORUN_DPU_THREADS", "0")), "want a number, 1 or more")
 	assert.Empty(t, failureOf(t, 2, func(ctx context.Context, world *mpi.Comm) error { return world.Close(ctx) }), "a rank may close its world itself")
 }

@@ -22,6 +22,8 @@ func TestCommandLine(t *testing.T) {
 		{[]string{"--listen", "127.0.0.1:0", "extra"}, 2, `unexpected argument "extra"`},
 		{[]string{"--listen", "127.0.0.1:0", "--log", "xml"}, 2, "want text or json"},
 		{[]string{"--listen", "127.0.0.1:0", "--secret-file", missing}, 1, missing},
+		{[]string{"--listen", "127.0.0.1:0", "--threads", "0"}, 2, "want a number, 1 or more"},
+		{[]string{"--listen", "127.0.0.1:0", "--buffer", "lots"}, 2, "want a size"},
 		{[]string{"--status", "no-port"}, 1, "HOST:PORT"},
 	} {
 		var out strings.Builder

@@ -2,7 +2,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -13,6 +12,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -21,6 +21,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 const usage = `Usage: godpu --listen HOST:PORT   serve jobs until SIGTERM or SIGINT
@@ -28,13 +29,20 @@ const usage = `Usage: godpu --listen HOST:PORT   serve jobs until SIGTERM or SIG
 
   --secret-file FILE   the secret that gorun must know too
                        (default $GORUN_DPU_SECRET_FILE, or ~/.config/gorun/dpu-secret)
+  --threads N          threads for each job, at most one for each rank that it
+                       serves (default $GORUN_DPU_THREADS, or the CPUs)
+  --buffer SIZE        the most that a job's worker holds of requests whose
+                       targets cannot take them yet
+                       (default $GORUN_DPU_BUFFER, or 64MiB)
   --log text|json      the format of the log, on standard error (default text)
   --help, --version
 `
 
 type options struct {
-	listen, status, secretFile, log string
-	oneJob, version                 bool
+	listen, status, log string
+	oneJob, version     bool
+	// settings holds those that flags have given.
+	settings settings.Values
 }
 
 func parse(args []string) (o options, err error) {
@@ -42,7 +50,15 @@ func parse(args []string) (o options, err error) {
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&o.listen, "listen", "", "")
 	flags.StringVar(&o.status, "status", "", "")
-	flags.StringVar(&o.secretFile, "secret-file", "", "")
+	o.settings = settings.Values{}
+	for name, setting := range map[string]string{"secret-file": settings.DPUSecretFile, "threads": settings.DPUThreads, "buffer": settings.DPUBuffer} {
+		flags.Func(name, "", func(text string) error {
+			if text != "" {
+				o.settings[setting] = text
+			}
+			return offload.CheckSettings(o.settings)
+		})
+	}
 	flags.StringVar(&o.log, "log", "text", "")
 	flags.BoolVar(&o.oneJob, offload.OneJobFlag, false, "")
 	flags.BoolVar(&o.version, "version", false, "")
@@ -65,7 +81,7 @@ func main() { os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr)) }
 func execute(args []string, stdout, stderr io.Writer) int {
 	o, err := parse(args)
 	values := settings.FromEnviron(os.Environ())
-	values[settings.DPUSecretFile] = cmp.Or(o.secretFile, values[settings.DPUSecretFile])
+	maps.Copy(values, o.settings)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprint(stdout, usage)
@@ -110,6 +126,9 @@ func serve(address string, values settings.Values, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	// A thread that polls keeps its P, so one more is needed for the sessions and for making connections.
+	least := runtime.GOMAXPROCS(0)
+	service.OnThreads = func(total int) { runtime.GOMAXPROCS(max(least, total+1)) }
 	log.Info("listening", "address", service.Address(), "version", version())
 	service.Serve(ctx)
 	log.Info("stopped")
@@ -135,6 +154,12 @@ func printStatus(w io.Writer, address string, values settings.Values) error {
 	fmt.Fprintf(&b, "jobs: %d\n", len(jobs))
 	for _, j := range jobs {
 		fmt.Fprintf(&b, "job %d: %d ranks, from %s, since %s\n", j.Number, j.Ranks, j.From, j.Started.Format(time.RFC3339))
+		for i, s := range j.Shards {
+			fmt.Fprintf(&b, "  thread %d: %.0f%% busy, serves local ranks %s\n", i, s.Percent(), trace.Ranges(s.Ranks))
+		}
+		if j.Buffer.Peak > 0 {
+			fmt.Fprintf(&b, "  has buffered at most %d of %d bytes\n", j.Buffer.Peak, j.Buffer.Limit)
+		}
 		for _, name := range slices.Sorted(maps.Keys(j.Held)) {
 			fmt.Fprintf(&b, "  holds %s: %d\n", name, j.Held[name])
 		}

@@ -20,8 +20,10 @@ type Job struct {
 	MultiHost bool
 	// Secret admits its holders to the job's transports.
 	Secret [32]byte
-	// Worker is the address of this host's DPU worker, or nil if the launcher provides none.
-	Worker []byte
+	// Worker is the address of the shard of this host's DPU worker that serves the rank, or nil if the launcher
+	// provides none. WorkerShards counts that worker's shards.
+	Worker       []byte
+	WorkerShards int
 	// InProcess says that the other ranks are goroutines of this process.
 	InProcess bool
 	// Ancestor is the id of a process from which this host's ranks and worker descend, or 0 if none is known.
@@ -71,7 +73,7 @@ type Supervisor interface {
 // An Observer receives a launcher's events, on the launcher's goroutine.
 type Observer interface {
 	// RankFailed reports the end of a rank that had not finished, or that another has lost.
-	// A number from the job's size upwards is the worker of a lost host.
+	// A number from the job's size upwards is a shard of a lost host's worker.
 	// In one process, an evicted rank is told of itself.
 	RankFailed(rank int, cause error)
 	// Describe says, one item a line, what the rank is waiting for.

@@ -40,8 +40,8 @@ type member struct {
 	leaving, announced bool
 }
 
-// InProcess returns a job of n ranks on one host. The worker's address may be nil.
-func InProcess(n int, secret [32]byte, worker []byte) *Group {
+// InProcess returns a job of n ranks on one host. workerOf, which may be nil, gives each rank's Job.Worker.
+func InProcess(n int, secret [32]byte, workerOf func(rank int) []byte) *Group {
 	g := &Group{
 		exchanged: make(chan struct{}), broken: make(chan struct{}), finished: make(chan struct{}),
 		addresses: make([][]byte, n), missing: n, unfinished: n,
@@ -49,8 +49,11 @@ func InProcess(n int, secret [32]byte, worker []byte) *Group {
 	for rank := range n {
 		g.members = append(g.members, &member{group: g, job: Job{
 			Rank: rank, Size: n, LocalRank: rank, LocalSize: n,
-			Host: InProcessHost, Secret: secret, Worker: worker, InProcess: true,
+			Host: InProcessHost, Secret: secret, InProcess: true,
 		}})
+		if workerOf != nil {
+			g.members[rank].job.Worker = workerOf(rank)
+		}
 	}
 	return g
 }

@@ -7,7 +7,7 @@ import (
 
 // Version changes whenever a program and a gorun from either side of the change cannot work together. That includes
 // renaming a message, since its type's name is sent with it.
-const Version = 4
+const Version = 5
 
 // What a rank sends to gorun. A Failure is such a message too.
 type (
@@ -17,7 +17,7 @@ type (
 	Address struct{ Data []byte }
 	// Finishing is answered by Finished once every rank has sent it or failed.
 	Finishing struct{}
-	// A Loss says that a transport has lost a peer: a rank or, from the job's size upwards, a worker.
+	// A Loss says that a transport has lost a peer: a rank or, from the job's size upwards, a worker's shard.
 	Loss struct {
 		Peer  int
 		Cause string

@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	maxRanks    = 1 << 22
-	maxHostName = 300
+	maxRanks     = 1 << 22
+	maxHostRanks = 1 << 16
+	maxHostName  = 300
 )
 
 // confine returns the spec by which a service runs a job. The service's own settings apply, except that the job may
@@ -21,6 +22,9 @@ const (
 func confine(job Spec, own settings.Values) (Spec, error) {
 	if job.Ranks < 1 || job.Ranks > maxRanks || job.Index < 0 || job.Index >= job.Ranks || len(job.Host) > maxHostName {
 		return Spec{}, fmt.Errorf("no job has %d ranks and a host %.64q with the number %d", job.Ranks, job.Host, job.Index)
+	}
+	if job.LocalSize < 1 || job.LocalSize > min(job.Ranks, maxHostRanks) {
+		return Spec{}, fmt.Errorf("no job has %d of its %d ranks on one host", job.LocalSize, job.Ranks)
 	}
 	encrypt, err := job.Settings.Bool(settings.TLS)
 	if err != nil {
@@ -34,7 +38,7 @@ func confine(job Spec, own settings.Values) (Spec, error) {
 	values[settings.TLS], values[settings.BTL] = job.Settings[settings.TLS], job.Settings[settings.BTL]
 	values = withTransports(values, func(f btl.Factory) bool { return allows(own[settings.BTL], f.Name) })
 	return Spec{
-		Secret: job.Secret, Ranks: job.Ranks, Index: job.Index, Host: job.Host,
+		Secret: job.Secret, Ranks: job.Ranks, Index: job.Index, Host: job.Host, LocalSize: job.LocalSize,
 		MultiHost: job.MultiHost, Remote: true, Settings: values, Inspect: job.Inspect,
 	}, nil
 }

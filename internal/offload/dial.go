@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,7 @@ const statusTimeout = 30 * time.Second
 
 // IsService reports whether a value of the DPU setting stands for a godpu service.
 func IsService(placement string) bool {
-	return placement != "" && placement != settings.DPULocal && placement != settings.DPUOff
+	return !slices.Contains([]string{"", settings.DPUAuto, settings.DPULocal, settings.DPUOff}, placement)
 }
 
 // AddressFor returns the address that a pattern gives for a host, whose name replaces each %h.
@@ -35,7 +36,7 @@ func OffHost(placement string) bool {
 // SecretFor checks a service's address, and reads the secret with which to call it.
 func SecretFor(address string, values settings.Values) ([]byte, error) {
 	if host, port, err := net.SplitHostPort(address); err != nil || host == "" || port == "" {
-		return nil, fmt.Errorf("DPU worker %q: want local, off or the HOST:PORT of a godpu", address)
+		return nil, fmt.Errorf("DPU worker %q: want auto, local, off or the HOST:PORT of a godpu", address)
 	}
 	return readSecret(values)
 }

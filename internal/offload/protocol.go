@@ -15,7 +15,7 @@ import (
 // the connection also stops the worker.
 
 // version has to change whenever these messages do.
-const version = 3
+const version = 4
 
 type request struct {
 	Version int
@@ -25,7 +25,7 @@ type request struct {
 }
 
 type reply struct {
-	Address     []byte
+	Roster      Roster
 	Jobs        []JobStatus
 	Err         string
 	NoTransport bool

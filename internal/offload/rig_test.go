@@ -57,12 +57,12 @@ type process struct {
 
 func newRig(t *testing.T) *rig {
 	values := settings.Values{settings.BTL: "tcp"}
-	worker, err := offload.StartStandalone(offload.Spec{Ranks: 3, Host: "here", InProcess: true, Settings: values})
+	worker, err := offload.StartStandalone(offload.Spec{Ranks: 3, LocalSize: 1, Host: "here", InProcess: true, Settings: values})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, worker.Close()) })
 	var all [3]*process
 	for i := range all {
-		all[i] = newProcess(t, btl.PeerID(i), values, worker.Address())
+		all[i] = newProcess(t, btl.PeerID(i), values, worker.Roster().For(0))
 	}
 	r := &rig{t, worker, all[0], all[1], all[2]}
 	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.client.Address()})

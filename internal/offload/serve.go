@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
@@ -15,7 +16,7 @@ import (
 func (c *channel) serveJob(w *Standalone) error {
 	// Ranks would wait for ever for a worker that has failed but stays connected.
 	defer context.AfterFunc(w.serving, func() { c.conn.Close() })()
-	err := c.send(reply{Address: w.Address()})
+	err := c.send(reply{Roster: w.Roster()})
 	for connected := false; err == nil; {
 		var in instruction
 		err = c.receive(&in)
@@ -40,14 +41,15 @@ func (c *channel) serveJob(w *Standalone) error {
 	return cmp.Or(context.Cause(w.serving), err)
 }
 
-// ServeSession runs a worker for the launcher at the other end of conn, until that ends the job.
+// ServeSession runs a worker for the launcher at the other end of conn, until that ends the job. The worker takes the
+// process over.
 func ServeSession(conn io.ReadWriteCloser) error {
 	defer conn.Close()
 	c := newChannel(conn)
 	req, err := c.readRequest()
 	var w *Standalone
 	if err == nil {
-		w, err = StartStandalone(req.Spec)
+		w, err = startAlone(req.Spec)
 	}
 	if err != nil {
 		if c.refuse(err) == nil {
@@ -57,4 +59,15 @@ func ServeSession(conn io.ReadWriteCloser) error {
 	}
 	_ = c.serveJob(w) // if the launcher has gone, it reports that itself
 	return errors.Join(context.Cause(w.serving), w.Close())
+}
+
+// startAlone starts a worker that has the process to itself. A shard that polls keeps its P, so one more is needed for
+// the session and for making connections.
+func startAlone(spec Spec) (*Standalone, error) {
+	plan, err := spec.plan()
+	if err != nil {
+		return nil, err
+	}
+	runtime.GOMAXPROCS(len(plan) + 1)
+	return startShards(spec, plan)
 }

@@ -23,6 +23,9 @@ const acceptPause = 100 * time.Millisecond
 
 // A Service runs a worker for each job whose launcher knows its secret.
 type Service struct {
+	// OnThreads, if set before Serve, is told how many threads all jobs' workers have, whenever that changes.
+	OnThreads func(total int)
+
 	listener net.Listener
 	config   *tls.Config
 	// timeout is how long a launcher may be out of reach before its job is freed.
@@ -33,6 +36,7 @@ type Service struct {
 	mu      sync.Mutex
 	jobs    map[int]*job
 	lastJob int
+	threads int
 }
 
 type job struct {
@@ -56,6 +60,9 @@ type JobStatus struct {
 func Listen(ctx context.Context, address string, own settings.Values, log *slog.Logger) (*Service, error) {
 	secret, err := readSecret(own)
 	if err != nil {
+		return nil, err
+	}
+	if err := CheckSettings(own); err != nil {
 		return nil, err
 	}
 	s := &Service{own: maps.Clone(own), log: log, jobs: map[int]*job{}}
@@ -137,7 +144,13 @@ func (s *Service) runJob(c *channel, from string, spec Spec) (err error) {
 	if spec, err = confine(spec, s.own); err != nil {
 		return err
 	}
-	w, err := StartStandalone(spec)
+	plan, err := spec.plan()
+	if err != nil {
+		return err
+	}
+	s.addThreads(len(plan))
+	defer s.addThreads(-len(plan))
+	w, err := startShards(spec, plan)
 	if err != nil {
 		return err
 	}
@@ -146,7 +159,7 @@ func (s *Service) runJob(c *channel, from string, spec Spec) (err error) {
 	number := s.lastJob
 	s.jobs[number] = &job{JobStatus{Number: number, From: from, Ranks: spec.Ranks, Started: time.Now()}, w}
 	s.mu.Unlock()
-	s.log.Info("job started", "job", number, "from", from, "ranks", spec.Ranks)
+	s.log.Info("job started", "job", number, "from", from, "ranks", spec.Ranks, "threads", len(plan))
 
 	if err := errors.Join(c.serveJob(w), w.Close()); err != nil {
 		s.log.Warn("job cut off", "job", number, "error", err)
@@ -160,6 +173,15 @@ func (s *Service) runJob(c *channel, from string, spec Spec) (err error) {
 		debug.FreeOSMemory()
 	}
 	return nil
+}
+
+func (s *Service) addThreads(n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.threads += n
+	if s.OnThreads != nil {
+		s.OnThreads(s.threads)
+	}
 }
 
 // Jobs describes the jobs being served, oldest first.

@@ -35,7 +35,9 @@ func secretFile(t *testing.T, secret string) settings.Values {
 // serve runs a service on loopback until the test ends, or stop is called.
 func serve(t *testing.T) (s *Service, stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
-	s, err := Listen(ctx, "127.0.0.1:0", secretFile(t, testSecret), slog.New(slog.DiscardHandler))
+	own := secretFile(t, testSecret)
+	own[settings.DPUThreads] = "2"
+	s, err := Listen(ctx, "127.0.0.1:0", own, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	var running sync.WaitGroup
 	running.Go(func() { s.Serve(ctx) })
@@ -48,7 +50,7 @@ func serve(t *testing.T) (s *Service, stop func()) {
 }
 
 func testSpec() Spec {
-	return Spec{Secret: [32]byte([]byte("the job's secret has 32 bytes..!")), Ranks: 2, ServiceSecret: []byte(testSecret)}
+	return Spec{Secret: [32]byte([]byte("the job's secret has 32 bytes..!")), Ranks: 2, LocalSize: 2, ServiceSecret: []byte(testSecret)}
 }
 
 func hasJobs(t *testing.T, s *Service, n int) {
@@ -64,11 +66,14 @@ func TestJobsComeAndGo(t *testing.T) {
 		require.NoError(t, err)
 		sessions = append(sessions, session)
 	}
-	assert.NotEqual(t, sessions[0].Address(), sessions[1].Address())
+	assert.NotEqual(t, sessions[0].Roster(), sessions[1].Roster())
 	jobs, err := ServiceStatus(t.Context(), s.Address(), secretFile(t, testSecret))
 	require.NoError(t, err)
 	require.Len(t, jobs, 3)
 	assert.Equal(t, []int{3, 2}, []int{jobs[2].Number, jobs[2].Ranks})
+	require.Len(t, jobs[2].Shards, 2)
+	assert.Equal(t, []int{1}, jobs[2].Shards[1].Ranks)
+	assert.NotEqual(t, sessions[0].Roster().For(0), sessions[0].Roster().For(1))
 
 	_, err = sessions[0].Close()
 	assert.NoError(t, err)
@@ -84,7 +89,7 @@ func TestJobsComeAndGo(t *testing.T) {
 	assert.Error(t, err)
 }
 
-func TestAWorkerThatFailsHangsUp(t *testing.T) {
+func TestAWorkerHangsUpIfAnyShardFails(t *testing.T) {
 	s, _ := serve(t)
 	session, err := Dial(t.Context(), s.Address(), testSpec())
 	require.NoError(t, err)
@@ -98,10 +103,11 @@ func TestAWorkerThatFailsHangsUp(t *testing.T) {
 	assert.Error(t, err)
 }
 
+// proc returns the second shard of a job's worker.
 func (s *Service) proc(job int) *bml.Process {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.jobs[job].worker.worker.Process
+	return s.jobs[job].worker.shards[1].Process
 }
 
 func TestOnlyTheSecretsHoldersAreServed(t *testing.T) {
@@ -189,18 +195,23 @@ func TestAJobCannotConfigureTheService(t *testing.T) {
 	job := testSpec()
 	job.InProcess, job.Settings = true, settings.Values{
 		settings.TCPInterfaces: "eth9", settings.TCPPorts: "22", settings.Spin: "1h", settings.Buffer: "1000G", settings.TLS: "1",
+		settings.DPUThreads: "2", settings.DPUBuffer: "1000G",
 	}
+	job.DefaultThreads, job.RankCPUs = 2, [][]int{{0}, {1}}
 	spec, err := confine(job, settings.Values{settings.TCPPorts: "20000-20010", settings.BTL: "^tcp"})
 	require.NoError(t, err)
 	assert.Equal(t, Spec{
-		Secret: job.Secret, Ranks: 2, Remote: true,
+		Secret: job.Secret, Ranks: 2, LocalSize: 2, Remote: true,
 		Settings: settings.Values{settings.TCPPorts: "20000-20010", settings.BTL: "^tcp", settings.TLS: "1"},
 	}, spec)
 	_, err = confine(testSpec(), settings.Values{settings.TLS: "1"})
 	assert.ErrorContains(t, err, "only jobs with GORUN_TLS=1")
 
 	s, _ := serve(t)
-	for _, change := range []func(*Spec){func(s *Spec) { s.Ranks = 0 }, func(s *Spec) { s.Ranks = 1 << 31 }, func(s *Spec) { s.Index = -1 }} {
+	for _, change := range []func(*Spec){
+		func(s *Spec) { s.Ranks = 0 }, func(s *Spec) { s.Ranks = 1 << 31 }, func(s *Spec) { s.Index = -1 },
+		func(s *Spec) { s.LocalSize = 0 }, func(s *Spec) { s.LocalSize = 3 }, func(s *Spec) { s.Ranks, s.LocalSize = maxRanks, maxRanks },
+	} {
 		spec := testSpec()
 		change(&spec)
 		_, err = Dial(t.Context(), s.Address(), spec)
@@ -228,13 +239,13 @@ func TestARemoteWorkerIsAHostOfItsOwn(t *testing.T) {
 func TestAddresses(t *testing.T) {
 	assert.Equal(t, "proc3-dpu:7000", AddressFor("%h-dpu:7000", "proc3"))
 	for address, want := range map[string]bool{
-		"": false, "off": false, "local": false, "127.0.0.2:1": false, "[::1]:1": false, "localhost:1": false, "%h-dpu:1": true, "10.0.0.1:1": true,
+		"": false, "auto": false, "off": false, "local": false, "127.0.0.2:1": false, "[::1]:1": false, "localhost:1": false, "%h-dpu:1": true, "10.0.0.1:1": true,
 	} {
 		assert.Equal(t, want, OffHost(address), address)
 	}
 	for _, address := range []string{"lcoal", ":7000", "dpu:"} {
 		_, err := SecretFor(address, nil)
-		assert.ErrorContains(t, err, "want local, off or the HOST:PORT")
+		assert.ErrorContains(t, err, "want auto, local, off or the HOST:PORT")
 	}
 }
 

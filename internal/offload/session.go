@@ -13,7 +13,7 @@ import (
 // A Session is a launcher's connection to a worker. The worker serves the job for as long as it lasts.
 type Session struct {
 	*channel
-	address []byte
+	roster  Roster
 	closing atomic.Bool
 	pings   pings
 
@@ -27,6 +27,11 @@ type Session struct {
 func OpenSession(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
 	s := &Session{channel: newChannel(conn), ended: make(chan struct{})}
 	r, err := s.ask(request{Spec: spec})
+	for rank := 0; err == nil && rank < spec.LocalSize; rank++ {
+		if r.Roster.For(rank) == nil {
+			err = fmt.Errorf("the DPU worker names no thread for its host's rank %d", rank)
+		}
+	}
 	var ahead int64
 	if err == nil && spec.Inspect.Trace {
 		ahead, err = trace.ClockAhead(s.readClock)
@@ -35,7 +40,7 @@ func OpenSession(conn io.ReadWriteCloser, spec Spec) (*Session, error) {
 		conn.Close()
 		return nil, err
 	}
-	s.address = r.Address
+	s.roster = r.Roster
 	if spec.Inspect.Any() {
 		s.askForSample()
 	}
@@ -76,16 +81,16 @@ func (s *Session) listen(spec Spec, ahead int64) error {
 		case n.Now != 0:
 			s.pings.answer()
 		case n.Sample != nil && spec.Inspect.Any():
-			if n.Sample.Trace != nil {
-				n.Sample.Trace.Ahead = ahead
+			for i := range n.Sample.Trace {
+				n.Sample.Trace[i].Ahead = ahead
 			}
 			spec.Sampled(*n.Sample, s.askForSample)
 		}
 	}
 }
 
-// Address returns the worker's address, for the ranks of its host.
-func (s *Session) Address() []byte { return s.address }
+// Roster returns what the ranks of the worker's host need in order to reach it.
+func (s *Session) Roster() Roster { return s.roster }
 
 // Lost waits until the session has ended. It returns why, or nil if that was by Close.
 func (s *Session) Lost() error {

@@ -23,7 +23,7 @@ func Spawn(spec Spec) (*Session, error) {
 		return nil, err
 	}
 	cmd := exec.Command(path, "--"+OneJobFlag)
-	cmd.Stdin, cmd.Stderr, cmd.Env = theirs, os.Stderr, append(os.Environ(), "GOMAXPROCS=2")
+	cmd.Stdin, cmd.Stderr = theirs, os.Stderr
 	err = cmd.Start()
 	theirs.Close()
 	if err != nil {

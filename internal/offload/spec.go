@@ -1,6 +1,8 @@
 package offload
 
 import (
+	"cmp"
+
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
@@ -13,8 +15,12 @@ type Spec struct {
 	Index     int
 	Host      string
 	MultiHost bool
-	// LocalSize counts the ranks that share the worker's cores.
+	// LocalSize counts the ranks that the worker serves, which are those of one host.
 	LocalSize int
+	// RankCPUs has the CPUs that each of them is bound to, if the launcher knows.
+	RankCPUs [][]int
+	// DefaultThreads, unless it is 0, replaces the worker's CPUs as the default of the DPUThreads setting.
+	DefaultThreads int
 	// InProcess says that the ranks are goroutines of the worker's process.
 	InProcess bool
 	// Ancestor is the id of a process from which the worker and the ranks on its host descend, or 0.
@@ -28,6 +34,13 @@ type Spec struct {
 	Sampled func(s trace.Sample, taken func()) `json:"-"`
 	// ServiceSecret is the secret with which Dial calls a service. If it is nil, Dial reads it with SecretFor.
 	ServiceSecret []byte `json:"-"`
+}
+
+// CheckSettings returns an error if a worker's own settings are invalid.
+func CheckSettings(values settings.Values) error {
+	_, threadsErr := values.Threads()
+	_, bufferErr := values.Size(settings.DPUBuffer, 0)
+	return cmp.Or(threadsErr, bufferErr)
 }
 
 // Simulated is mpitest's placement for a worker with Spec.Remote set.

@@ -3,30 +3,40 @@ package offload
 import (
 	"context"
 	"errors"
-	"slices"
+	"sync"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
-	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // ErrNoTransport means that ranks would have no way to reach the worker.
 var ErrNoTransport = errors.New("no allowed transport reaches the DPU worker")
 
-// A Standalone is a running worker with transports of its own, as opposed to one that is installed in a rank.
+// A Standalone is a running worker with transports of its own, as opposed to one that is installed in a rank. It
+// consists of shards that share no lock, each of which serves some of the host's ranks.
 type Standalone struct {
-	worker *worker.Worker
-	// serving ends, with the cause, when the worker can serve no more.
+	shards []*shard
+	roster Roster
+	budget *worker.Budget
+	// serving ends, with the cause, when any shard can serve no more.
 	serving context.Context
+	stop    context.CancelCauseFunc
 	feed    *trace.Feed
 }
 
 // StartStandalone starts a worker in this process.
 func StartStandalone(spec Spec) (*Standalone, error) {
+	plan, err := spec.plan()
+	if err != nil {
+		return nil, err
+	}
+	return startShards(spec, plan)
+}
+
+func startShards(spec Spec, plan []assignment) (*Standalone, error) {
 	if spec.Remote {
 		spec.Settings = withTransports(spec.Settings, func(f btl.Factory) bool { return f.Reach != btl.SameHost })
 	}
@@ -34,56 +44,65 @@ func StartStandalone(spec Spec) (*Standalone, error) {
 	if err != nil {
 		return nil, err
 	}
-	process, err := bml.Open(bml.Config{
-		Self: btl.PeerID(spec.Ranks + spec.Index), Ranks: max(spec.Ranks, 1), LocalRanks: spec.LocalSize, Ancestor: spec.Ancestor,
-		Host: spec.Host, MultiHost: spec.MultiHost, InProcess: spec.InProcess, Secret: spec.Secret, Settings: spec.Settings,
-	})
-	if err != nil {
-		return nil, err
-	}
-	if !slices.ContainsFunc(process.Transports(), func(t *bml.Transport) bool { return t.Reach <= process.JobReach() }) {
-		return nil, errors.Join(ErrNoTransport, process.Close())
-	}
-	feed := trace.StartFeed(spec.Inspect, spec.Ranks)
-	process.Engine.Trace = feed.Recorder()
-	messages, err := pml.New(process)
-	if err != nil {
-		feed.Close()
-		return nil, errors.Join(err, process.Close())
-	}
 	serving, stop := context.WithCancelCause(context.Background())
-	process.OnFailure(func(peer btl.PeerID, err error) {
-		if peer == bml.Everyone {
-			stop(err)
+	w := &Standalone{
+		roster: Roster{ShardOf: make([]int, spec.LocalSize)}, budget: worker.NewBudget(limit),
+		serving: serving, stop: stop, feed: trace.StartFeed(spec.Inspect, spec.Ranks, len(plan)),
+	}
+	for i, a := range plan {
+		s, err := openShard(spec.config(i), a, w.budget, w.feed.ShardRecorder(i))
+		if err != nil {
+			return nil, errors.Join(err, w.Close())
 		}
-	})
-	w := &Standalone{InstallWorker(process, messages, rma.NewUpdater(process), worker.NewBudget(limit)), serving, feed}
-	w.worker.Remote = spec.Remote
-	process.Start(nil)
+		s.Remote = spec.Remote
+		s.Process.OnFailure(func(peer btl.PeerID, err error) {
+			if peer == bml.Everyone {
+				w.stop(err)
+			}
+		})
+		s.meter = s.Process.StartWorker(a.cpus)
+		w.shards, w.roster.Addresses = append(w.shards, s), append(w.roster.Addresses, s.Process.Address())
+		for _, rank := range a.ranks {
+			w.roster.ShardOf[rank] = i
+		}
+	}
 	return w, nil
 }
 
-// Address returns what ranks need in order to reach the worker.
-func (w *Standalone) Address() []byte { return w.worker.Process.Address() }
+// Roster returns what ranks need in order to reach the worker.
+func (w *Standalone) Roster() Roster { return w.roster }
 
 // Report returns the worker's counters so far.
 func (w *Standalone) Report() trace.Stats {
-	process := w.worker.Process
-	process.Engine.Lock()
-	defer process.Engine.Unlock()
-	return trace.Stats{Issued: process.Issued.Rows(), Executed: w.worker.Executed.Rows(), Buffer: w.worker.Budget.Fill()}
+	var issued, executed trace.Counters
+	loads := make([]trace.Shard, len(w.shards))
+	for i, s := range w.shards {
+		loads[i] = s.count(&issued, &executed)
+	}
+	return trace.Stats{Issued: issued.Rows(), Executed: executed.Rows(), Buffer: w.budget.Fill(), Shards: loads}
 }
 
 // Held returns the numbers of things that the worker holds for its job, by their names.
 func (w *Standalone) Held() map[string]int {
-	process := w.worker.Process
-	process.Engine.Lock()
-	defer process.Engine.Unlock()
-	return w.worker.Held()
+	held := map[string]int{}
+	for _, s := range w.shards {
+		for name, n := range s.held() {
+			held[name] += n
+		}
+	}
+	return held
 }
 
 // Close stops the worker and frees all that the job held.
 func (w *Standalone) Close() error {
 	defer w.feed.Close()
-	return w.worker.Process.Close()
+	w.stop(btl.ErrClosed)
+	// A transport may wait for its peers as it closes, so the shards wait together.
+	var closing sync.WaitGroup
+	errs := make([]error, len(w.shards))
+	for i, s := range w.shards {
+		closing.Go(func() { errs[i] = s.Process.Close() })
+	}
+	closing.Wait()
+	return errors.Join(errs...)
 }

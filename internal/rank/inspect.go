@@ -45,7 +45,7 @@ func (r *Rank) startFeed(job boot.Job, values settings.Values) error {
 		}
 	}
 	own := r.files.Wants()
-	r.feed = trace.StartFeed(trace.Wants{Trace: own.Trace || job.Inspect.Trace, Profile: own.Profile || job.Inspect.Profile}, job.Size)
+	r.feed = trace.StartFeed(trace.Wants{Trace: own.Trace || job.Inspect.Trace, Profile: own.Profile || job.Inspect.Profile}, job.Size, 1)
 	if r.gorun != nil {
 		r.gorun.Attach(r.feed)
 	}

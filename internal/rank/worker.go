@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"log/slog"
 	"os"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -17,8 +16,7 @@ import (
 
 // ownWorker reports whether the ranks have to find their worker themselves, because the launcher provides none.
 func ownWorker(job boot.Job, values settings.Values) bool {
-	placement := values[settings.DPU]
-	return job.Worker == nil && placement != "" && placement != settings.DPUOff
+	return job.Worker == nil && !values.AutoDPU() && values[settings.DPU] != settings.DPUOff
 }
 
 // exchange swaps addresses with the other ranks. It sets job.Worker if this host's first rank has found the worker.
@@ -29,7 +27,7 @@ func (r *Rank) exchange(ctx context.Context, job *boot.Job) ([][]byte, error) {
 		if err := r.openWorker(ctx, *job); err != nil {
 			return nil, err
 		}
-		mine = appendField(appendField(mine, []byte(job.Host)), r.session.Address())
+		mine = appendRoster(appendField(mine, []byte(job.Host)), r.session.Roster())
 	}
 	addresses, err := r.launcher.Exchange(ctx, mine)
 	if err != nil {
@@ -38,10 +36,37 @@ func (r *Rank) exchange(ctx context.Context, job *boot.Job) ([][]byte, error) {
 	for i, blob := range addresses {
 		addresses[i], blob = cutField(blob)
 		if host, rest := cutField(blob); own && len(rest) > 0 && string(host) == job.Host {
-			job.Worker, _ = cutField(rest)
+			roster := parseRoster(rest)
+			job.Worker, job.WorkerShards = roster.For(job.LocalRank), len(roster.Addresses)
 		}
 	}
 	return addresses, nil
+}
+
+func appendRoster(b []byte, roster offload.Roster) []byte {
+	var shards []byte
+	for _, shard := range roster.ShardOf {
+		shards = binary.LittleEndian.AppendUint32(shards, uint32(shard))
+	}
+	b = appendField(b, shards)
+	for _, address := range roster.Addresses {
+		b = appendField(b, address)
+	}
+	return b
+}
+
+// parseRoster undoes appendRoster. What is malformed gives some ranks no worker.
+func parseRoster(b []byte) (roster offload.Roster) {
+	shards, b := cutField(b)
+	for ; len(shards) >= 4; shards = shards[4:] {
+		roster.ShardOf = append(roster.ShardOf, int(binary.LittleEndian.Uint32(shards)))
+	}
+	for len(b) > 0 {
+		var address []byte
+		address, b = cutField(b)
+		roster.Addresses = append(roster.Addresses, address)
+	}
+	return roster
 }
 
 func appendField(b, field []byte) []byte {
@@ -64,7 +89,7 @@ func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Process.Settings,
 		Inspect: r.files.Wants(),
 		Sampled: func(s trace.Sample, taken func()) {
-			r.files.Add(trace.WorkerSource(job.Size+job.Rank, job.Host), s, taken)
+			r.files.Add(trace.WorkerSource(int(offload.ShardID(job.Size, job.Rank, 0)), job.Size, job.Host), s, taken)
 		},
 	}
 	placement := r.Process.Settings[settings.DPU]
@@ -85,7 +110,11 @@ func (r *Rank) watchWorker() {
 	if err := r.session.Lost(); err != nil {
 		r.Engine.Lock()
 		defer r.Engine.Unlock()
-		r.Process.Lose(r.Port.Worker, err)
+		for _, address := range r.session.Roster().Addresses {
+			if shard, bad := r.Process.Introduce(address); bad == nil {
+				r.Process.Lose(shard, err)
+			}
+		}
 		r.Engine.Push()
 	}
 }
@@ -100,17 +129,21 @@ func (r *Rank) closeWorker() {
 
 // placeWorker returns the peer that will execute the appends and scatters to this rank.
 func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
-	placement := r.Process.Settings[settings.DPU]
-	switch {
-	case placement == settings.DPUOff || (placement == "" && job.Worker == nil):
+	if err := offload.CheckSettings(r.Process.Settings); err != nil {
+		return 0, err
+	}
+	switch placement := r.Process.Settings[settings.DPU]; {
+	case placement == settings.DPUOff:
+	case r.Process.Shares(job.Worker, r.Process.JobReach()):
+		if err := r.Process.CheckDescriptors(job.WorkerShards, job.LocalSize); err != nil {
+			return 0, err
+		}
+		return r.Process.Introduce(job.Worker)
+	case r.Process.Settings.AutoDPU():
 	case job.Worker == nil:
 		return 0, fmt.Errorf("%s=%s: this host's first rank has no DPU worker; give all its ranks the same setting", settings.DPU, placement)
-	case r.Process.Shares(job.Worker, r.Process.JobReach()):
-		return r.Process.Introduce(job.Worker)
-	case placement != "":
+	default:
 		return 0, fmt.Errorf("%s=%s: no allowed transport reaches the DPU worker", settings.DPU, placement)
-	case job.LocalRank == 0:
-		slog.Warn("no allowed transport reaches the DPU worker: ranks execute appends and scatters themselves", "host", job.Host)
 	}
 	limit, err := r.Process.Settings.Size(settings.DPUBuffer, settings.DefaultDPUBuffer)
 	if err != nil {

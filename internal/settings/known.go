@@ -37,7 +37,7 @@ const Extension = Prefix + "X_"
 // A Setting is one of the variables that a user may set.
 type Setting struct {
 	Name string
-	// Default says what applies under gorun while it is unset.
+	// Default says what applies while it is unset.
 	Default string
 	// check is nil where only the code that uses the setting can validate it.
 	check func(v Values, name string) error
@@ -46,7 +46,8 @@ type Setting struct {
 // All lists the settings, as docs/settings.md does.
 var All = []Setting{
 	{BTL, "all", nil},
-	{DPU, DPULocal, nil},
+	{DPU, DPUAuto, nil},
+	{DPUThreads, DPUAuto, func(v Values, _ string) error { return second(v.Threads()) }},
 	{DPUBuffer, fmt.Sprintf("%dMiB", DefaultDPUBuffer>>20), isSize},
 	{DPUSecretFile, "~/.config/gorun/dpu-secret", nil},
 	{Buffer, fmt.Sprintf("%dMiB", DefaultBuffer>>20), isSize},

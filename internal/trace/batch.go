@@ -7,6 +7,8 @@ import (
 
 // A Batch is what a process has recorded since its previous batch.
 type Batch struct {
+	// Shard numbers the shards of a worker, each of which records by itself. It is 0 for a rank.
+	Shard int
 	// Data holds the records, as varints that may index Strings.
 	Data    []byte
 	Strings []string

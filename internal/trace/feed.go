@@ -15,7 +15,8 @@ func (w Wants) Any() bool { return w != Wants{} }
 
 // A Sample is the next part of what a process has recorded.
 type Sample struct {
-	Trace *Batch
+	// Trace has at most one batch for each shard.
+	Trace []Batch
 	// Profile is the complete CPU profile, and is sent once. If there will be none, NoProfile says why.
 	Profile   []byte
 	NoProfile string
@@ -32,10 +33,11 @@ const (
 
 // A Feed is the recording of one process. A nil Feed does nothing.
 type Feed struct {
-	recorder *Recorder
-	taken    chan struct{}
-	closing  chan struct{}
-	pumping  sync.WaitGroup
+	// recorders has one for each shard, if a trace is wanted. They share one Filling.
+	recorders []*Recorder
+	taken     chan struct{}
+	closing   chan struct{}
+	pumping   sync.WaitGroup
 
 	// mu keeps the samples in order.
 	mu   sync.Mutex
@@ -45,14 +47,19 @@ type Feed struct {
 	noProfile string
 }
 
-// StartFeed starts recording in one of a job's processes. It returns nil if nothing is wanted.
-func StartFeed(wants Wants, ranks int) *Feed {
+// StartFeed starts recording in one of a job's processes, which has one shard if it is a rank. It returns nil if
+// nothing is wanted.
+func StartFeed(wants Wants, ranks, shards int) *Feed {
 	if !wants.Any() {
 		return nil
 	}
 	f := &Feed{taken: make(chan struct{}, 1), closing: make(chan struct{})}
 	if wants.Trace {
-		f.recorder = NewRecorder(min(max(jobRoom/max(ranks, 1), minRoom), maxRoom))
+		room := max(min(jobRoom/max(ranks, 1), maxRoom)/shards, minRoom)
+		for i := range shards {
+			f.recorders = append(f.recorders, NewRecorder(room))
+			f.recorders[i].Filling = f.recorders[0].Filling
+		}
 	}
 	if wants.Profile {
 		f.profile = new(bytes.Buffer)
@@ -63,12 +70,15 @@ func StartFeed(wants Wants, ranks int) *Feed {
 	return f
 }
 
-// Recorder returns nil unless a trace is wanted.
-func (f *Feed) Recorder() *Recorder {
-	if f == nil {
+// Recorder returns a rank's recorder, or nil unless a trace is wanted.
+func (f *Feed) Recorder() *Recorder { return f.ShardRecorder(0) }
+
+// ShardRecorder is Recorder for one shard of a worker.
+func (f *Feed) ShardRecorder(shard int) *Recorder {
+	if f == nil || f.recorders == nil {
 		return nil
 	}
-	return f.recorder
+	return f.recorders[shard]
 }
 
 // Connect starts passing samples to send. The next sample is sent only once Taken has acknowledged the previous one.
@@ -81,7 +91,7 @@ func (f *Feed) Connect(send func(Sample)) {
 	defer f.mu.Unlock()
 	f.send = send
 	send(Sample{NoProfile: f.noProfile}) // tells the writer that the process exists, so that it can report a missing profile
-	if f.recorder != nil {
+	if f.recorders != nil {
 		f.pumping.Go(f.pump)
 	}
 }
@@ -110,7 +120,7 @@ func (f *Feed) pump() {
 		}
 		select {
 		case <-ticker.C:
-		case <-f.recorder.Filling:
+		case <-f.recorders[0].Filling:
 		case <-f.closing:
 			return
 		}
@@ -126,8 +136,11 @@ func (f *Feed) flush(endProfile bool) (sent bool) {
 		pprof.StopCPUProfile()
 		s.Profile, f.profile = f.profile.Bytes(), nil
 	}
-	if f.recorder != nil {
-		s.Trace = f.recorder.Take()
+	for shard, r := range f.recorders {
+		if b := r.Take(); b != nil {
+			b.Shard = shard
+			s.Trace = append(s.Trace, *b)
+		}
 	}
 	sent = f.send != nil && (s.Trace != nil || s.Profile != nil)
 	if sent {

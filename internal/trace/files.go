@@ -21,16 +21,18 @@ type Source struct {
 	id         int
 	name, file string
 	isRank     bool
+	// stride is how far apart the peer ids of a worker's shards are.
+	stride int
 }
 
 // RankSource returns the source that is a rank.
 func RankSource(rank int, host string) Source {
-	return Source{rank, fmt.Sprintf("rank %d on %s", rank, host), fmt.Sprintf("rank-%d.pprof", rank), true}
+	return Source{rank, fmt.Sprintf("rank %d on %s", rank, host), fmt.Sprintf("rank-%d.pprof", rank), true, 0}
 }
 
-// WorkerSource returns the source that is the DPU worker of a host.
-func WorkerSource(id int, host string) Source {
-	return Source{id, "worker of " + host, "worker-" + strings.ReplaceAll(host, "/", "_") + ".pprof", false}
+// WorkerSource returns the source that is the DPU worker of a host, and whose first shard has the given id.
+func WorkerSource(id, ranks int, host string) Source {
+	return Source{id, "worker of " + host, "worker-" + strings.ReplaceAll(host, "/", "_") + ".pprof", false, ranks}
 }
 
 // Files writes samples, in the background so that a slow disk holds up nothing else.
@@ -156,8 +158,10 @@ func (f *Files) write(p Source, s Sample) {
 			os.Remove(profile) // an earlier job's must not pass for this one's
 		}
 	}
-	if s.Trace != nil && f.timeline != nil {
-		f.writeTrace(p, s.Trace)
+	for _, b := range s.Trace {
+		if f.timeline != nil {
+			f.writeTrace(p, &b)
+		}
 	}
 	a.noProfile = cmp.Or(a.noProfile, s.NoProfile)
 	if s.Profile != nil && f.profileDir != "" {
@@ -170,7 +174,11 @@ func (f *Files) write(p Source, s Sample) {
 
 func (f *Files) writeTrace(p Source, b *Batch) {
 	wasFull := f.timeline.Full()
-	f.timeline.Add(p.id, p.name, b)
+	name := p.name
+	if b.Shard > 0 {
+		name += fmt.Sprint(", thread ", b.Shard)
+	}
+	f.timeline.Add(p.id+b.Shard*p.stride, name, b)
 	if f.checkpoint {
 		f.timeline.Checkpoint()
 	}

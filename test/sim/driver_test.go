@@ -68,18 +68,18 @@ func simulate(t *testing.T, seed uint64, newProgram func(*driver) program) *driv
 	networks.Store(secret, d.net)
 	defer networks.Delete(secret)
 
-	var address []byte
+	var roster offload.Roster
 	if d.worker != "off" {
-		spec := offload.Spec{Secret: secret, Ranks: d.ranks, Host: boot.InProcessHost, InProcess: true, Settings: d.settings}
+		spec := offload.Spec{Secret: secret, Ranks: d.ranks, LocalSize: d.ranks, DefaultThreads: 1, Host: boot.InProcessHost, InProcess: true, Settings: d.settings}
 		if d.worker == "remote" {
 			spec.Host = "dpu"
 		}
 		worker, err := offload.StartStandalone(spec)
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, worker.Close()) }()
-		address = worker.Address()
+		roster = worker.Roster()
 	}
-	d.group = boot.InProcess(d.ranks, secret, address)
+	d.group = boot.InProcess(d.ranks, secret, roster.For)
 	d.start()
 	defer d.stop()
 	d.drive()

@@ -18,7 +18,7 @@ const (
 )
 
 // Version changes with the messages below.
-const Version = 5
+const Version = 6
 
 // Worker stands in place of a rank's number in the DPU worker's output.
 const Worker = -1
@@ -86,8 +86,10 @@ type (
 		Apps      []App
 		Ranks     []Rank
 		Bind      Binding
-		// DPU is the user's choice of worker. Empty means local if possible.
+		// DPU is the user's choice of worker. Empty means auto.
 		DPU string
+		// LocalWorker has the agent start a worker's process.
+		LocalWorker bool
 		// DPUSecret admits the agent to the service, if DPU is an address.
 		DPUSecret []byte
 		// WorkerProgram is a gorun built with the job's transports, if the agent is not.

@@ -33,20 +33,31 @@ func Transports() []Config {
 	return configs
 }
 
-// Placements returns every transport with every placement of the worker.
+// Placements returns every transport with every placement of the worker. Of the local workers, and of the remote ones,
+// one has two threads.
 func Placements() []Config {
-	var configs []Config
+	var configs, auto []Config
 	for _, c := range Transports() {
-		for _, placement := range []string{settings.DPUOff, settings.DPULocal} {
-			configs = append(configs, c.With("dpu="+placement, mpitest.DPU(placement)))
+		local, remote := c.placed(settings.DPULocal), c.placed(offload.Simulated)
+		auto = append(auto, c.placed(settings.DPUAuto))
+		if c.Name == "sm" {
+			local = local.twoThreads()
+			remote.Options = append(remote.Options, mpitest.Transports("self", "sm", "tcp")) // sm reaches no other machine
+			auto = append(auto, c.placed(settings.DPUAuto).twoThreads())
+		} else {
+			remote = remote.twoThreads()
 		}
-		remote := c.With("dpu="+offload.Simulated, mpitest.DPU(offload.Simulated))
-		if c.Name == "sm" { // which reaches no other machine
-			remote.Options = append(remote.Options, mpitest.Transports("self", "sm", "tcp"))
-		}
-		configs = append(configs, remote)
+		configs = append(configs, c.placed(settings.DPUOff), local, remote)
 	}
-	return configs
+	return append(configs, auto...)
+}
+
+func (c Config) placed(placement string) Config {
+	return c.With("dpu="+placement, mpitest.DPU(placement))
+}
+
+func (c Config) twoThreads() Config {
+	return c.With("threads=2", mpitest.Setting(settings.DPUThreads, "2"))
 }
 
 // Each runs f on n ranks, in a subtest for each configuration.

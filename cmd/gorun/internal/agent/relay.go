@@ -82,16 +82,16 @@ func (a *agent) admit(hello boot.Hello, sock *net.UnixConn, conn *control.Conn) 
 	return r, nil
 }
 
-// welcome tells a rank about its job, once it has connected and the worker's address is known.
+// welcome tells a rank about its job, once it has connected and the worker's roster is known.
 func (a *agent) welcome(r *rank) {
-	if r.conn == nil || !a.worker.addressKnown {
+	if r.conn == nil || !a.worker.rosterKnown {
 		return
 	}
 	r.welcomed = true
 	r.conn.Send(boot.Welcome{Job: boot.Job{
 		Rank: r.number, Size: a.plan.Size, LocalRank: r.local, LocalSize: len(a.ranks),
-		Host: a.plan.Host, MultiHost: a.plan.MultiHost || offload.OffHost(a.plan.DPU), Secret: a.plan.Secret, Worker: a.worker.address,
-		Inspect: a.plan.Inspect,
+		Host: a.plan.Host, MultiHost: a.plan.MultiHost || offload.OffHost(a.plan.DPU), Secret: a.plan.Secret,
+		Worker: a.worker.roster.For(r.local), WorkerShards: len(a.worker.roster.Addresses), Inspect: a.plan.Inspect,
 	}})
 	for _, m := range a.broadcasts {
 		r.conn.Send(m)

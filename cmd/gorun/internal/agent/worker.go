@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -23,9 +22,9 @@ type worker struct {
 	opened chan *offload.Session
 	// session is the same, for the event loop.
 	session *offload.Session
-	// addressKnown says that address is final. On a host without a worker, address stays nil.
-	addressKnown bool
-	address      []byte
+	// rosterKnown says that roster is final. On a host without a worker, roster stays empty.
+	rosterKnown bool
+	roster      offload.Roster
 	// unneeded says that the job is done with the worker. exitExpected says that the worker was still alive at that
 	// moment, so that its exit is no failure.
 	unneeded, exitExpected bool
@@ -38,14 +37,14 @@ func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
 	a.worker.opened = make(chan *offload.Session, 1)
 	env := p.commands[a.plan.Ranks[0].App].Env
 	var conn io.ReadWriteCloser
-	if a.plan.DPU == "" || a.plan.DPU == settings.DPULocal {
+	if a.plan.LocalWorker {
 		conn, err = a.spawnWorker(p.workerPath, env)
 		if err != nil {
 			return fmt.Errorf("start the DPU worker on host %s: %w", a.plan.Host, err)
 		}
 	}
 	go func() {
-		s, err := a.openSession(ctx, settings.FromEnviron(env), conn)
+		s, err := a.openSession(ctx, settings.FromEnviron(env), p.cpus, conn)
 		a.post(func() { a.workerOpened(s, err) })
 		if s != nil && conn == nil {
 			a.watchRemoteWorker(s)
@@ -71,7 +70,7 @@ func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, erro
 		return nil, err
 	}
 	defer theirs.Close()
-	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: overlay(env, "GOMAXPROCS=2"), TimerSlack: workerSlack}
+	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: env, TimerSlack: workerSlack}
 	a.worker.pid, err = a.start(proto.Worker, c, theirs)
 	if err != nil {
 		ours.Close()
@@ -84,15 +83,13 @@ func (a *agent) workerOpened(session *offload.Session, err error) {
 	a.worker.opened <- session
 	a.worker.session = session
 	switch {
-	case errors.Is(err, offload.ErrNoTransport) && a.plan.DPU == "":
-		a.gorun.Send(proto.Warning{Text: "no allowed transport reaches the DPU worker; continuing with --dpu off"})
 	case err != nil:
 		a.gorun.Send(proto.Errorf(proto.StatusFailed, "cannot start the DPU worker for host %s: %v", a.plan.Host, err))
 		return
 	case session != nil:
-		a.worker.address = session.Address()
+		a.worker.roster = session.Roster()
 	}
-	a.worker.addressKnown = true
+	a.worker.rosterKnown = true
 	a.checkWorker()
 	for _, r := range a.ranks {
 		a.welcome(r)
@@ -113,7 +110,7 @@ func (w *worker) expectExit() {
 
 // checkWorker fails the job if a worker that ranks rely on has died.
 func (a *agent) checkWorker() {
-	if w := &a.worker; w.status != nil && w.address != nil && !w.exitExpected {
+	if w := &a.worker; w.status != nil && w.roster.Addresses != nil && !w.exitExpected {
 		a.gorun.Send(proto.Errorf(max(w.status.Code, proto.StatusFailed), "the DPU worker on host %s %v", a.plan.Host, w.status))
 	}
 }

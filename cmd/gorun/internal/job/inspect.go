@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
@@ -43,10 +44,10 @@ func (h *host) compareClocks(ctx context.Context) (err error) {
 func (j *job) sampled(h *host, rank int, s trace.Sample) {
 	p := trace.RankSource(rank, h.Name)
 	if rank == proto.Worker {
-		p = trace.WorkerSource(len(j.ranks)+h.index, h.Name)
+		p = trace.WorkerSource(int(offload.ShardID(len(j.ranks), h.index, 0)), len(j.ranks), h.Name)
 	}
-	if s.Trace != nil {
-		s.Trace.Ahead += h.ahead
+	for i := range s.Trace {
+		s.Trace[i].Ahead += h.ahead
 	}
 	j.inspected.Add(p, s, func() { h.agent.Send(proto.SampleTaken{Rank: rank}) })
 }

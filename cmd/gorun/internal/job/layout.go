@@ -35,8 +35,6 @@ type host struct {
 	ahead int64
 	// done says that the agent has finished or been lost.
 	done bool
-	// workerAnnounced says that the ranks have been told of its worker's end.
-	workerAnnounced bool
 }
 
 // A hostPool is a list of hosts and the apps that share it.

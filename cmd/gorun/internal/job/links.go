@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/offload"
@@ -17,7 +18,7 @@ import (
 // A loss is a rank's report that it has lost a peer.
 type loss struct {
 	reporter *rank
-	// peer is a rank's number or, from the job's size upwards, a host's worker.
+	// peer is a rank's number or, from the job's size upwards, a shard of a host's worker.
 	peer  int
 	cause string
 	since time.Time
@@ -33,6 +34,8 @@ type links struct {
 	// The numbers of broken links that each rank and host has been an end of.
 	byRank map[*rank]int
 	byHost map[*host]int
+	// announced holds the shards whose end the ranks have been told of.
+	announced map[int]bool
 }
 
 func (j *job) peerName(peer int) string {
@@ -46,16 +49,13 @@ func (j *job) peerName(peer int) string {
 	return "the DPU worker on host " + h.Name
 }
 
-// workerOf returns the number by which ranks know a host's worker.
-func (j *job) workerOf(h *host) int { return len(j.ranks) + h.index }
-
 // hostOf returns nil for a peer that is not part of the job.
 func (j *job) hostOf(peer int) *host {
 	if peer < len(j.ranks) {
 		return j.ranks[peer].host
 	}
 	for _, h := range j.hosts {
-		if h.index == peer-len(j.ranks) {
+		if h.index == offload.IndexOf(len(j.ranks), btl.PeerID(peer)) {
 			return h
 		}
 	}
@@ -87,7 +87,7 @@ func (j *job) lossReported(r *rank, m boot.Loss) {
 		}
 		probe.Rank = l.peer
 	} else if h.done {
-		j.announceWorker(h)
+		j.announceShard(h, l.peer)
 		return
 	}
 	j.links.add(l)
@@ -116,19 +116,25 @@ func (j *job) closeLossReports(r *rank) {
 
 // closeWorkerLossReports closes the reports about the worker of a lost host, which nobody is left to answer.
 func (j *job) closeWorkerLossReports(h *host) {
-	if len(j.links.open[j.workerOf(h)]) > 0 {
-		delete(j.links.open, j.workerOf(h))
-		j.announceWorker(h)
-		j.release()
+	for peer := range j.links.open {
+		if peer >= len(j.ranks) && j.hostOf(peer) == h {
+			delete(j.links.open, peer)
+			j.announceShard(h, peer)
+			j.release()
+		}
 	}
 }
 
-// announceWorker tells the ranks, once, that a worker has gone with its host and all the ranks that it served.
-func (j *job) announceWorker(h *host) {
-	if j.keepGoing && !h.workerAnnounced {
-		h.workerAnnounced = true
-		j.sendAll(proto.Broadcast{Message: boot.PeerFailed{Rank: j.workerOf(h), Cause: "lost host " + h.Name}})
+// announceShard tells the ranks, once, that a worker's shard has gone with its host and all the ranks that it served.
+func (j *job) announceShard(h *host, peer int) {
+	if !j.keepGoing || j.links.announced[peer] {
+		return
 	}
+	if j.links.announced == nil {
+		j.links.announced = map[int]bool{}
+	}
+	j.links.announced[peer] = true
+	j.sendAll(proto.Broadcast{Message: boot.PeerFailed{Rank: peer, Cause: "lost host " + h.Name}})
 }
 
 // announceDeparture announces a rank that has stopped waiting in Close and left. That is no failure, but the ranks

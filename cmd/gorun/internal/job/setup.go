@@ -216,6 +216,7 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		Host: h.Name, Index: h.index, MultiHost: len(s.hosts) > 1, Size: len(s.byRank), Secret: s.secret,
 		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.bind,
 		DPU: h.worker, CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
+		LocalWorker: h.startsWorker(s.values),
 	}
 	if offload.IsService(plan.DPU) {
 		plan.DPUSecret, err = offload.SecretFor(plan.DPU, s.values)
@@ -236,7 +237,7 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		}
 		plan.Apps[i] = t
 	}
-	if s.worker != nil && (plan.DPU == "" || plan.DPU == settings.DPULocal) {
+	if s.worker != nil && plan.LocalWorker {
 		// If this fails, the plain worker runs, and finds out whether another allowed transport reaches it.
 		if p, err := h.program(ctx, s.worker); err == nil {
 			plan.WorkerProgram = &p
@@ -245,6 +246,14 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		}
 	}
 	return plan, nil
+}
+
+// startsWorker reports whether the host gets a worker's process. Under auto, one without a CPU of its own would only
+// take time from the ranks.
+func (h *host) startsWorker(values settings.Values) bool {
+	auto := settings.Values{settings.DPU: h.worker}.AutoDPU()
+	threads, _ := values.Threads() // the ranks report a bad value
+	return h.worker == settings.DPULocal || auto && (h.cpus > len(h.ranks) || threads > 0)
 }
 
 func (h *host) program(ctx context.Context, source *program.Source) (proto.Program, error) {
