@@ -15,6 +15,7 @@ import (
 type tally struct {
 	issued, executed counts
 	traffic          traffic
+	load             load
 }
 
 type counts map[labels]trace.Count
@@ -29,11 +30,17 @@ type labels struct {
 func (t *tally) addRank(rank int, report trace.Stats) {
 	t.traffic.add(rank, report.Flows)
 	t.issued.add(labels{}, report.Issued)
-	t.executed.add(labels{order: rank, worker: fmt.Sprintf("worker in rank %d", rank)}, report.Executed)
+	worker := labels{order: rank, worker: fmt.Sprintf("worker in rank %d", rank)}
+	if t.traffic.ranks > maxSide { // too many for a table each
+		worker = labels{order: -1, worker: "workers in the ranks"}
+	}
+	t.executed.add(worker, report.Executed)
+	t.load.addRank(rank, report)
 }
 
 func (t *tally) addWorker(h *host, report trace.Stats) {
 	t.executed.add(labels{order: h.ranks[0].Rank, worker: "worker on " + h.Name}, report.Executed)
+	t.load.addWorker(h, report)
 }
 
 func (c *counts) add(l labels, rows []trace.StatsRow) {
@@ -76,6 +83,7 @@ func (t *tally) String() string {
 		}
 		fmt.Fprintf(w, "  %s\t%s\t%d\t%d\n", l.transport, strings.TrimSpace(l.op+" "+l.how), t.executed[l].Ops, t.executed[l].Bytes)
 	}
+	t.load.print(w)
 	w.Flush()
 	t.traffic.print(&b)
 	return b.String()

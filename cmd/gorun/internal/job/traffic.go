@@ -105,8 +105,10 @@ func cell(c trace.Count) string {
 	if c.Ops == 0 {
 		return "-"
 	}
-	return brief(c.Ops, 1000, "", "k", "M", "G", "T") + "/" + brief(c.Bytes, 1024, "B", "KiB", "MiB", "GiB", "TiB")
+	return brief(c.Ops, 1000, "", "k", "M", "G", "T") + "/" + briefBytes(c.Bytes)
 }
+
+func briefBytes(n int64) string { return brief(n, 1024, "B", "KiB", "MiB", "GiB", "TiB") }
 
 // brief writes numbers of up to five digits exactly, and rounds larger ones to about three digits and a unit.
 func brief(n int64, base float64, units ...string) string {
