@@ -56,7 +56,9 @@ func TestRing(t *testing.T) {
 func TestGups(t *testing.T) {
 	want, _, _ := strings.Cut(alone(t, "gups", "-log", "14"), "\n")
 	assert.Regexp(t, `^words=16384 updates=65536 checksum=\w+ errors=0$`, want)
-	assert.Contains(t, output(t, job(t, 3, "gups", "-log", "14")), want)
+	for _, dpu := range []string{"auto", "local"} {
+		assert.Contains(t, output(t, realjob.Gorun(t, "-n", "3", "--dpu", dpu, realjob.Path(t, "gups"), "-log", "14")), want, dpu)
+	}
 }
 
 func TestBFS(t *testing.T) {

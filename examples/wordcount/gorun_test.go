@@ -54,7 +54,7 @@ func TestAgreesWithCoreutils(t *testing.T) {
 	want := coreutils(t, dir, "*")
 	for _, ranks := range []string{"1", "3", "4", "8"} {
 		for _, btl := range []string{"default", "self,tcp"} {
-			for _, dpu := range []string{"local", "off"} {
+			for _, dpu := range []string{"auto", "local", "off"} {
 				t.Run(fmt.Sprintf("n=%s,btl=%s,dpu=%s", ranks, btl, dpu), func(t *testing.T) {
 					args, transport := []string{"-n", ranks, "--dpu", dpu, "--stats"}, "sm"
 					if btl != "default" {
@@ -65,9 +65,10 @@ func TestAgreesWithCoreutils(t *testing.T) {
 					}
 					stdout, stats := realjob.Run(t, realjob.Gorun(t, append(args, realjob.Path(t, "wordcount"), dir)...), 0)
 					assert.Equal(t, want.String(), stdout)
-					if dpu == "local" {
+					switch dpu {
+					case "local":
 						assertWorkerDidIt(t, stats, transport, want.Words)
-					} else {
+					case "off":
 						assert.NotContains(t, stats, "worker on")
 					}
 				})

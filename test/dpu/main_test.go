@@ -132,10 +132,10 @@ type service struct {
 	address string
 }
 
-// serve starts a godpu on a free port of an IP address.
+// serve starts a godpu, with two threads for each job, on a free port of an IP address.
 func serve(t *testing.T, before []string, program, ip string) service {
 	t.Helper()
-	p := start(t, before, program, "--listen", ip+":0").says("version=", 1)
+	p := start(t, before, program, "--listen", ip+":0", "--threads", "2").says("version=", 1)
 	return service{p, regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.String())[1]}
 }
 

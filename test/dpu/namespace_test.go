@@ -113,7 +113,7 @@ func TestAServiceOnLoopbackKeepsTheJobThere(t *testing.T) {
 	s := serve(t, host.Enter(), godpu, "127.0.0.1")
 	start(t, host.Enter(), gorun, "-n", "2", "--dpu", s.address, appender).says("ready", 2)
 	listeners := strings.Split(strings.TrimSpace(start(t, host.Enter(), "ss", "-Hltn").ends(0).String()), "\n")
-	assert.Len(t, listeners, 4, "the service, its worker and two ranks")
+	assert.Len(t, listeners, 5, "the service, its worker's two threads and two ranks")
 	for _, line := range listeners {
 		assert.Contains(t, line, " 127.0.0.1:")
 	}

@@ -43,6 +43,7 @@ func TestJobsShareAServiceAndLeaveNothingBehind(t *testing.T) {
 
 	status := start(t, nil, godpu, "--status", s.address).ends(0).String()
 	assert.Regexp(t, `^jobs: 1\njob 1: 2 ranks(.*\n)+  holds regions: 4\n(.*\n)*  executed append over tcp`, status)
+	assert.Regexp(t, `\n  thread 0: \d+% busy, serves local ranks 0\n  thread 1: \d+% busy, serves local ranks 1\n`, status)
 	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", s.cmd.Process.Pid))
 	require.NoError(t, err)
 	assert.NotContains(t, string(maps), "memfd")
@@ -82,7 +83,7 @@ func TestGorunSaysWhatIsWrongWithAnAddress(t *testing.T) {
 	run := func(before []string, flags ...string) *process {
 		return start(t, before, slices.Concat([]string{gorun, "-n", "1"}, flags, []string{appender})...).ends(1)
 	}
-	run(nil, "--dpu", "lcoal").says("want local, off or the HOST:PORT", 1)
+	run(nil, "--dpu", "lcoal").says("want auto, local, off or the HOST:PORT", 1)
 	run(nil, "--dpu", s.address, "--btl", "self,sm").says("no allowed transport reaches the DPU worker", 1)
 	run(env("GORUN_DPU_SECRET_FILE="+other), "--dpu", s.address).says("no such file", 1)
 	require.NoError(t, os.WriteFile(other, []byte(strings.Repeat("other", 8)), 0o600))
@@ -117,7 +118,7 @@ func TestUnderHydra(t *testing.T) {
 	mpiexec := testenv.Installed(t, "MPI_TEST_MPICH", "mpiexec.hydra", "mpich")
 	s := serve(t, nil, godpu, "127.0.0.1")
 	for _, placement := range []string{s.address, "local"} {
-		before := env("GORUN_DPU="+placement, "PATH="+bin+":"+os.Getenv("PATH"))
+		before := env("GORUN_DPU="+placement, "GORUN_DPU_THREADS=2", "PATH="+bin+":"+os.Getenv("PATH"))
 		start(t, before, mpiexec, "-n", "3", suite, "appends", "queue").passes()
 	}
 	assert.Equal(t, 1, strings.Count(s.says("job freed", 1).String(), "job started"), "one worker serves the host")

@@ -23,7 +23,7 @@ func TestAProcessStoppedBeforeItsFirstConnectionIsWaitedFor(t *testing.T) {
 	for _, path := range []string{"--btl=self,tcp", "--btl=self,tcp --tls", "--btl=self,sm"} {
 		for _, who := range []string{"rank", "worker"} {
 			name := who + " " + path
-			j := launch(t, append(strings.Fields(path), "-n", "2", links, "-append")...).with("GORUN_LINK_TIMEOUT=1s").ready(2)
+			j := launch(t, append(strings.Fields(path), "-n", "2", "--dpu=local", links, "-append")...).with("GORUN_LINK_TIMEOUT=1s").ready(2)
 			jobs[name], stopped[name] = j, j.pid(0)
 			if who == "worker" {
 				stopped[name] = j.find("gorun dpu-worker")

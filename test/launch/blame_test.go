@@ -82,7 +82,7 @@ func TestARankThatPanicsThroughADeferredCloseIsNamed(t *testing.T) {
 func TestAWorkerThatDiedFirstIsNamedThoughItsNewsComesLast(t *testing.T) {
 	t.Parallel()
 	for _, keepGoing := range []bool{false, true} {
-		j := launch(t, "-H", "127.0.0.1,127.0.0.2", fmt.Sprint("--keep-going=", keepGoing), blame(), "append").ready(2)
+		j := launch(t, "-H", "127.0.0.1,127.0.0.2", fmt.Sprint("--keep-going=", keepGoing), "--dpu=local", blame(), "append").ready(2)
 		kill := func() {
 			for pid, line := range j.processes() {
 				if line == "gorun dpu-worker" && statField(pid, 1) == statField(j.pid(1), 1) {

@@ -17,10 +17,10 @@ import (
 	"github.com/gorun-hpc/mpi/internal/testenv"
 )
 
-// confined prepares gorun, and so the whole job, under a restriction of testdata/faults.
+// confined prepares gorun, and so the whole job with its worker, under a restriction of testdata/faults.
 func confined(t *testing.T, how string, args ...string) *job {
 	t.Helper()
-	return command(t, slices.Concat([]string{faults(), "confine", how, gorun}, args)...)
+	return command(t, slices.Concat([]string{faults(), "confine", how, gorun, "--dpu=local"}, args)...)
 }
 
 func TestWindowsLargerThanDevShm(t *testing.T) {
@@ -61,7 +61,7 @@ func TestSingleCopyDeniedInMidJob(t *testing.T) {
 func TestSingleCopyNeedsNoPrivilege(t *testing.T) {
 	t.Parallel()
 	needSingleCopy(t)
-	j := launch(t, "-n", "2", "--stats", faults(), "exercise").unprivileged().ends(0).oks(2)
+	j := launch(t, "-n", "2", "--dpu=local", "--stats", faults(), "exercise").unprivileged().ends(0).oks(2)
 	assert.Regexp(t, `sm +get +native +4 `, j.stderr.String())
 }
 
@@ -90,7 +90,7 @@ func TestNeighboursInNamespacesOfTheirOwn(t *testing.T) {
 	as := func(user string) []string {
 		return []string{faults(), "confine", "namespaces=" + user, faults(), "view-neighbours", ":"}
 	}
-	args := slices.Concat([]string{"-n", "1", "--btl", "self,sm"}, as("0"), as("0"), as("1234"), []string{faults(), "view-neighbours"})
+	args := slices.Concat([]string{"-n", "1", "--btl", "self,sm", "--dpu=local"}, as("0"), as("0"), as("1234"), []string{faults(), "view-neighbours"})
 	for _, protocol := range []string{"auto", "get"} {
 		launch(t, args...).with("GORUN_RENDEZVOUS=" + protocol).ends(0).oks(4)
 	}
@@ -104,9 +104,13 @@ func TestSharedMemoryDenied(t *testing.T) {
 }
 
 func TestALowDescriptorLimit(t *testing.T) {
-	// The limits are exactly what Init asks of a job of eight ranks.
-	onEachPath(t, func(_ *testing.T, start starter) {
-		start("-n", "8", faults(), "confine", "files=56", faults(), "exercise").ends(0).oks(8)
+	// The limits are exactly what Init asks of a job of eight ranks, without and with a worker's two threads.
+	onEachPath(t, func(t *testing.T, start starter) {
+		files := "files=62"
+		if strings.HasSuffix(t.Name(), "off") {
+			files = "files=56"
+		}
+		start("-n", "8", faults(), "confine", files, faults(), "exercise").with(twoThreads).ends(0).oks(8)
 	})
 }
 

@@ -27,7 +27,9 @@ func (j *job) oks(n int) *job {
 // onEachPath runs f with flags for each way that ranks reach each other and their workers.
 func onEachPath(t *testing.T, f func(t *testing.T, start starter)) {
 	t.Parallel()
-	for _, flags := range []string{"--btl=self,sm", "--btl=self,tcp", "--btl=self,tcp --tls", "--dpu=off"} {
+	for _, flags := range []string{
+		"--dpu=local --btl=self,sm", "--dpu=local --btl=self,tcp", "--dpu=local --btl=self,tcp --tls", "--dpu=off", "--dpu=auto",
+	} {
 		t.Run(flags, func(t *testing.T) { f(t, under(t, strings.Fields(flags)...)) })
 	}
 }

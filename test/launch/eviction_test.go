@@ -71,7 +71,7 @@ func TestARankThatIsCutOffIsEvicted(t *testing.T) {
 func TestARankThatLosesALivingWorkerIsEvicted(t *testing.T) {
 	t.Parallel()
 	c := netns.Start(t, "a", "b")
-	j := launch(t, "-H", "a,b", "--rsh", c.Rsh, "--keep-going", blame(), "append", "shrink").ready(2)
+	j := launch(t, "-H", "a,b", "--rsh", c.Rsh, "--dpu=local", "--keep-going", blame(), "append", "shrink").ready(2)
 	reset(t, c.Hosts[1], c.Hosts[0], func(pid int) bool { return pid != j.pid(1) })
 	j.sees(&j.stderr, "rank 0 was evicted", 1).signal(syscall.SIGTERM)
 	j.ends(1).lastSays("the link from rank 0 on host a to the DPU worker on host b broke")

@@ -15,7 +15,7 @@ var ringOfFive = []string{"0 got [4]", "1 got [0]", "2 got [1]", "3 got [2]", "4
 
 func TestWorkersExecuteAppends(t *testing.T) {
 	t.Parallel()
-	j := launch(t, "-H", "127.0.0.1:3,127.0.0.2:2", "--stats", ring).ends(0).prints(ringOfFive...)
+	j := launch(t, "-H", "127.0.0.1:3,127.0.0.2:2", "--dpu=local", "--stats", ring).ends(0).prints(ringOfFive...)
 	assert.Regexp(t, `(?s)worker on 127.0.0.1\n.* append +2 +16\n.*worker on 127.0.0.2\n.* tcp +append +1 +8\n`, j.stderr.String())
 }
 
@@ -29,7 +29,7 @@ func TestTheCulpritIsNamedAmongItsVictims(t *testing.T) {
 			j.ends(137).lastSays("rank 2 on host")
 		}
 		for process, says := range map[string]string{"gorun dpu-worker": "the DPU worker", "gorun agent": "lost host"} {
-			j := launch(ring, "spin").ready(3)
+			j := launch("--dpu=local", ring, "spin").ready(3)
 			require.NoError(t, syscall.Kill(j.find(process), syscall.SIGKILL))
 			assert.NotZero(t, j.status())
 			j.lastSays(says)

@@ -16,7 +16,8 @@ func TestSurvivorsOutliveALostHostWhoseWorkerTheyUsed(t *testing.T) {
 	// The first process to go decides whether gorun hears of the worker's loss before the host's, or after it.
 	for _, workerFirst := range []bool{true, false} {
 		t.Run(fmt.Sprint("worker first ", workerFirst), func(t *testing.T) {
-			j := launch(t, "-H", "127.0.0.1,127.0.0.2", "--keep-going", blame(), "append", "shrink").ready(2)
+			// Rank 0 appends through the second thread of the other host's worker.
+			j := launch(t, "-H", "127.0.0.1,127.0.0.2:2", "--dpu=local", "--keep-going", blame(), "append", "shrink").with(twoThreads).ready(3)
 			agent, err := strconv.Atoi(statField(j.pid(1), 1))
 			require.NoError(t, err)
 			require.NoError(t, syscall.Kill(agent, syscall.SIGSTOP))

@@ -69,9 +69,9 @@ func TestEveryListenerKeepsToItsInterfacesAndPorts(t *testing.T) {
 	}
 	const ports = "GORUN_TCP_PORTS=20000-20003"
 	on := func(ip string) []string { return []string{ip + ":20000", ip + ":20001", ip + ":20002", ip + ":20003"} }
-	// Host a has three ranks and a worker.
-	assert.ElementsMatch(t, on("10.77.0.1"), listeners(start(ring, "spin").with(ports, "GORUN_TCP_IF=10.77.0.0/24"), 5))
-	assert.ElementsMatch(t, on("127.0.0.1"), listeners(launch(t, "-H", "a:3", "--rsh", c.Rsh, ring, "spin").with(ports), 3))
+	// Host a has three ranks, which leave its worker the port for one thread.
+	assert.ElementsMatch(t, on("10.77.0.1"), listeners(start("--dpu=local", ring, "spin").with(ports, "GORUN_TCP_IF=10.77.0.0/24"), 5))
+	assert.ElementsMatch(t, on("127.0.0.1"), listeners(launch(t, "-H", "a:3", "--rsh", c.Rsh, "--dpu=local", ring, "spin").with(ports), 3))
 	start(suite, "ring").with("GORUN_TCP_IF=^docker0,10.78.0.0/24").passesSuite()
 	assert.Contains(t, start(ring).with("GORUN_TCP_IF=ib0").ends(1).stderr.String(), "eth0 10.77.0.")
 }

@@ -37,7 +37,7 @@ func peakMemory(t *testing.T, pid int) (kB int) {
 func TestAFloodAtAStoppedWorkerStaysUnderTheCap(t *testing.T) {
 	t.Parallel()
 	for _, transports := range []string{"self,sm", "self,tcp"} {
-		j := launch(t, "-n", "2", "--btl", transports, faults(), "flood-worker").with(capped).ready(2)
+		j := launch(t, "-n", "2", "--btl", transports, "--dpu=local", faults(), "flood-worker").with(capped).ready(2)
 		worker := j.find("gorun dpu-worker")
 		before := peakMemory(t, worker)
 		require.NoError(t, syscall.Kill(worker, syscall.SIGSTOP))
@@ -64,7 +64,7 @@ func TestRanksThatFloodEachOtherDoNotDeadlock(t *testing.T) {
 
 func TestAStoppedWorkerWithFullSocketsIsNotTakenForDead(t *testing.T) {
 	t.Parallel()
-	j := launch(t, "-n", "2", "--btl", "self,tcp", faults(), "flood-worker").with("GORUN_LINK_TIMEOUT=2s").ready(2)
+	j := launch(t, "-n", "2", "--btl", "self,tcp", "--dpu=local", faults(), "flood-worker").with("GORUN_LINK_TIMEOUT=2s").ready(2)
 	worker := j.find("gorun dpu-worker")
 	require.NoError(t, syscall.Kill(worker, syscall.SIGSTOP))
 	j.signal(syscall.SIGUSR1).sees(&j.stdout, "held up", 2)

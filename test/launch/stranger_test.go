@@ -47,9 +47,9 @@ func (j *job) ringSockets() (names []string) {
 
 func TestStrangersOnTheSharedMemorySockets(t *testing.T) {
 	t.Parallel()
-	j := launch(t, "-n", "2", faults(), "exercise-on-cue").ready(2)
+	j := launch(t, "-n", "2", "--dpu=local", faults(), "exercise-on-cue").with(twoThreads).ready(2)
 	sockets := j.ringSockets()
-	require.Len(t, sockets, 3, "two ranks and a worker")
+	require.Len(t, sockets, 4, "two ranks and a worker's two threads")
 	for _, name := range sockets {
 		// The last has the form of rank 1's hello, with a proof that is not this job's.
 		for _, words := range []string{"", "GET / HTTP/1.0\r\n\r\n", "\x01\x00\x00\x00\x01\x00\x00\x00" + strings.Repeat("x", 32)} {
@@ -72,7 +72,7 @@ func TestStrangersOnTheSharedMemorySockets(t *testing.T) {
 func TestSocketsAndSegmentsAreClosedToOtherUsers(t *testing.T) {
 	t.Parallel()
 	testenv.Root(t)
-	j := launch(t, "-n", "2", faults(), "flood-worker").ready(2)
+	j := launch(t, "-n", "2", "--dpu=local", faults(), "flood-worker").ready(2)
 	sockets := j.ringSockets()
 	require.NotEmpty(t, sockets)
 	for _, name := range sockets {

@@ -46,6 +46,7 @@ func TestSuiteOnOneHost(t *testing.T) {
 	}{
 		{1, "", "local"}, {2, "", "off"}, {4, "", "local"}, {8, "", "local"},
 		{3, "self,tcp", "local"}, {4, "self,tcp", "off"},
+		{1, "", "auto"}, {4, "", "auto"}, {3, "self,tcp", "auto"},
 	} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			flags := []string{"-n", strconv.Itoa(c.ranks), "--dpu", c.dpu}
@@ -57,10 +58,14 @@ func TestSuiteOnOneHost(t *testing.T) {
 	}
 }
 
+func TestSuiteUnderAutoWithAWorker(t *testing.T) {
+	launch(t, "-n", "3", suite).with(twoThreads).passesSuite()
+}
+
 func TestSuiteWithoutALauncher(t *testing.T) { command(t, suite).passesSuite() }
 
 func TestOneSidedOperationsOverTCPAreEmulated(t *testing.T) {
-	stats := launch(t, "-n", "2", "--btl", "self,tcp", "--stats", suite, "busy-target").passesSuite().stderr.String()
+	stats := launch(t, "-n", "2", "--btl", "self,tcp", "--dpu=local", "--stats", suite, "busy-target").passesSuite().stderr.String()
 	for _, op := range []string{"put", "get", "atomic"} {
 		assert.Regexp(t, `tcp +`+op+` +emulated +[1-9]`, stats)
 	}
@@ -73,7 +78,7 @@ func TestSuiteOnHostsWithoutRoot(t *testing.T) {
 }
 
 func TestSuiteOnThreeHosts(t *testing.T) {
-	start := under(t, "-H", "a:3,b,c", "--rsh", netns.Start(t, "a", "b", "c").Rsh)
+	start := under(t, "--dpu=local", "-H", "a:3,b,c", "--rsh", netns.Start(t, "a", "b", "c").Rsh)
 	checkLibrary(t, start, bin)
 	stats := start("--stats", suite, "mixed-atomics").passesSuite().stderr.String()
 	assert.Regexp(t, `sm +atomic +native`, stats, "shared memory and TCP serve one window")

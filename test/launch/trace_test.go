@@ -92,7 +92,7 @@ func (l *timeline) nests() *timeline {
 func TestTraceHasEveryRankAndWorker(t *testing.T) {
 	everywhere(t, func(t *testing.T, launch func(...string) *job) {
 		path := filepath.Join(t.TempDir(), "trace.json")
-		assert.Empty(t, launch("--trace", path, seen(), "goroutines").ends(0).stderr.String())
+		assert.Empty(t, launch("--dpu=local", "--trace", path, seen(), "goroutines").with(twoThreads).ends(0).stderr.String())
 		l := readTrace(t, path).nests()
 		for rank := range 3 {
 			next, previous := (rank+1)%3, (rank+2)%3
@@ -106,6 +106,9 @@ func TestTraceHasEveryRankAndWorker(t *testing.T) {
 		if strings.HasSuffix(t.Name(), "remote") {
 			l.has(0, `process_name name="rank 0 on a"`, "Get peer=2")
 			l.has(4, `process_name name="worker of b"`, "Flush peer=0 bytes=0")
+			l.has(7, `process_name name="worker of b, thread 1"`, "Flush peer=1 bytes=0")
+		} else {
+			l.has(6, `process_name name="worker of localhost, thread 1"`, "Flush peer=0 bytes=0", "Flush peer=1 bytes=0")
 		}
 	})
 }
@@ -237,7 +240,7 @@ func profiles(t *testing.T, dir string, names ...string) (first string) {
 func TestProfilesComeFromEveryHost(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "new", "profiles")
-	flags := []string{"-H", "a,b", "--rsh", netns.Loopback(t), "--cpuprofile", dir, seen()}
+	flags := []string{"-H", "a,b", "--rsh", netns.Loopback(t), "--dpu=local", "--cpuprofile", dir, seen()}
 	assert.Empty(t, launch(t, append(flags, "compute")...).ends(0).stderr.String())
 	assert.Contains(t, profiles(t, dir, "rank-1", "rank-0", "worker-a", "worker-b"), "main.compute")
 

@@ -37,7 +37,7 @@ func newJob(random *rand.Rand, gorun, program string) *job {
 	j := &job{random: random, victim: "nobody", command: slices.Concat(
 		[]string{gorun},
 		pick("-n 2", "-n 4", "-H 127.0.0.1:2,127.0.0.2"),
-		pick("", "", "--btl self,tcp"), pick("", "", "--tls"), pick("", "", "--dpu off"), pick("", "--keep-going"),
+		pick("", "", "--btl self,tcp"), pick("", "", "--tls"), pick("", "--dpu local", "--dpu local", "--dpu off"), pick("", "--keep-going"),
 	)}
 	if random.IntN(4) == 0 {
 		j.command = append(j.command, "sh", "-c", `"$0" "$@"; exit $?`)

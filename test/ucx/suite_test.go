@@ -20,14 +20,16 @@ import (
 
 func TestSuite(t *testing.T) {
 	eachTLS(t, func(t *testing.T) {
-		for ranks, worker := range map[string]string{"4": "local", "3": "off"} {
+		for ranks, worker := range map[string]string{"4": "local", "3": "off", "2": "auto"} {
 			stdout, stats := passes(t, "-n", ranks, "--dpu", worker, "--stats", built("suite"))
 			assert.Contains(t, stdout, "all cases passed")
 			assert.Regexp(t, `ucx +put +native +[1-9]`, stats)
 			assert.Regexp(t, `ucx +get +native +[1-9]`, stats)
 			assert.Regexp(t, `ucx +atomic +emulated +[1-9]`, stats)
-			assert.Regexp(t, `(?s)executed by the worker.* ucx +append +[1-9].* ucx +scatter +[1-9]`, stats)
-			assert.Equal(t, worker == "local", strings.Contains(stats, "worker on "))
+			if worker != "auto" { // under which it depends on the machine who does the work
+				assert.Regexp(t, `(?s)executed by the worker.* ucx +append +[1-9].* ucx +scatter +[1-9]`, stats)
+				assert.Equal(t, worker == "local", strings.Contains(stats, "worker on "))
+			}
 			assert.NotRegexp(t, ` (sm|tcp) `, stats)
 		}
 	})
@@ -86,8 +88,8 @@ func TestWithoutAWorkerThatHasUCX(t *testing.T) {
 		cmd.Dir = t.TempDir()
 		return cmd
 	}
-	_, stderr := realjob.Run(t, wrapped(), 0)
-	assert.Regexp(t, `lacks UCX: .* is not at hand(.*\n)+.*continuing with --dpu off`, stderr)
+	_, stderr := realjob.Run(t, wrapped("-x", "GORUN_DPU_THREADS=1"), 0)
+	assert.Regexp(t, `lacks UCX: .* is not at hand`, stderr)
 	_, stderr = realjob.Run(t, wrapped("--dpu", "local"), 1)
 	assert.Contains(t, stderr, "no allowed transport reaches the DPU worker")
 }
