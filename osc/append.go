@@ -8,7 +8,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// Append has the DPU worker store src, whole, at the tail of a rank's window, and advance the tail.
+// Append stores src, whole, at the tail of a rank's window, and advances the tail. The DPU worker does that, or
+// this rank if that costs less.
 //
 // One origin's appends keep their order. One that does not fit is dropped, and so is all
 // that this rank appends there until its next flush, which returns a *FullError.
@@ -16,8 +17,8 @@ func (w *Window[T]) Append(ctx context.Context, src []T, rank int) error {
 	return wrap.Rank("Append to", rank, w.inner().Append(ctx, raw.Bytes(src), rank))
 }
 
-// Scatter has the DPU worker combine src[i] into element offs[i] of a rank's window, in order.
-// It first waits for this rank's unflushed calls of Accumulate to that rank, and later updates wait for it.
+// Scatter combines src[i] into element offs[i] of a rank's window, in order. If the DPU worker does that,
+// Scatter first waits for this rank's unflushed calls of Accumulate to that rank, and later updates wait for it.
 func (w *Window[T]) Scatter(ctx context.Context, src []T, rank int, offs []int, op mpi.Op) error {
 	return wrap.Rank("Scatter to", rank, w.inner().Scatter(ctx, raw.Bytes(src), len(src), rank, offs, datatype.Op(op)))
 }

@@ -184,3 +184,16 @@ func TestFullPacksArriveWithoutAFlush(t *testing.T) {
 		r.must(w.Close(r.ctx))
 	})
 }
+
+// The stack may move while the call waits for the worker.
+func TestALargeRecordOnTheStack(t *testing.T) {
+	const n = 12 << 10
+	each(t, placements(), 1, func(r member) {
+		w := open[int](r, n)
+		var record [n]int
+		record[0], record[n-1] = 1, 2
+		r.must(errors.Join(w.Append(r.ctx, record[:], 0), w.Flush(r.ctx, 0)))
+		assert.True(r, record == [n]int(w.Appended()))
+		r.must(w.Close(r.ctx))
+	})
+}

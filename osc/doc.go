@@ -4,10 +4,11 @@
 // A window is usable as soon as it has been created. Put, Accumulate, Append and
 // Scatter return once their source may be reused; they have taken effect after
 // [Window.Flush] or [Window.Fence], and go out by themselves within about a millisecond.
-// Appends and scatters are executed by the target's DPU worker. A target that
+// Appends and scatters are executed by their origin or by the target's DPU worker.
+// A target that
 // computes without calling the library still serves everything.
 //
-// A [Queue] streams records through the same worker to a consumer on each rank, in bounded memory.
+// A [Queue] streams records in the same way to a consumer on each rank, in bounded memory.
 //
 // Windows and queues are made from a communicator of package mpi. This package gives them their element types, and its
 // internal packages window and queue implement them.

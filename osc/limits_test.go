@@ -130,9 +130,10 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 			"Prod":        func() error { return second(w.FetchOp(r.ctx, 1, 1, 0, mpi.Prod)) },
 			"CompareSwap": func() error { return second(w.CompareSwap(r.ctx, 1, 2, 1, 0)) },
 			"Accumulate":  func() error { return flush(w.Accumulate(r.ctx, buf, 1, 0, mpi.Sum)) },
-			"Append":      func() error { return flush(w.Append(r.ctx, buf, 1)) },
+			"Append":      func() error { return flush(w.Append(r.ctx, []int64{1, 2}, 1)) }, // which must stay on the stack
 			"Scatter":     func() error { return flush(w.Scatter(r.ctx, buf, 1, offs, mpi.Xor)) },
 			"Gather":      func() error { return w.Gather(r.ctx, buf, 1, offs) },
+			"Igather":     func() error { return w.Igather(buf, 1, offs).Wait(r.ctx) },
 			"PutStrided":  func() error { return flush(w.PutStrided(r.ctx, buf, 1, 0, column)) },
 			"GetStrided":  func() error { return w.GetStrided(r.ctx, buf, 1, 0, column) },
 			"Lock":        func() error { return cmp.Or(w.Lock(r.ctx, 1, osc.Shared), w.Unlock(r.ctx, 1)) },
@@ -151,7 +152,8 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 		q, err := osc.NewQueue(r.ctx, r.world, func(*osc.Queue[int64], []int64) error { return nil })
 		r.must(err)
 		if r.me == 0 {
-			assert.Zero(r, testing.AllocsPerRun(5000, func() { err = cmp.Or(err, q.Push(r.ctx, buf, 1)) }), "Push")
+			assert.Zero(r, testing.AllocsPerRun(5000, func() { err = cmp.Or(err, q.Push(r.ctx, []int64{1, 2}, 1)) }), "Push")
+			assert.Zero(r, testing.AllocsPerRun(5000, func() { err = cmp.Or(err, q.Emit([]int64{1, 2}, 1)) }), "Emit")
 		}
 		r.must(errors.Join(err, q.Close(r.ctx)))
 	})

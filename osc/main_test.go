@@ -46,6 +46,8 @@ func everySetup() []setup {
 			all = append(all, s)
 		}
 	}
+	// This worker has to hand back whatever it cannot execute at once.
+	all = append(all, withBuffer("0", placements()[2:3])...)
 	if runtime.GOOS == "linux" {
 		sm := testjob.Config{Name: "sm,dpu=local", Options: []mpitest.Option{mpitest.Transports("self", "sm"), mpitest.DPU(settings.DPULocal)}}
 		all = append(all,

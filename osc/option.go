@@ -20,7 +20,8 @@ type config struct {
 // Then all of the window's updates use them, also within a host; otherwise none does.
 func NICAtomics() Option { return func(c *config) { c.window.NICAtomics = true } }
 
-// QueueSize sets how many bytes of records this rank's queue holds. The default is 4 MiB, and the least 256 bytes.
+// QueueSize sets how many bytes of pushed records this rank's queue holds, and how many of emitted ones.
+// The default is 4 MiB, and the least 256 bytes.
 // A record may be larger than that. Windows ignore the option.
 func QueueSize(bytes int) Option { return func(c *config) { c.queueSize = bytes } }
 

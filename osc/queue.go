@@ -12,7 +12,7 @@ import (
 )
 
 // A Queue streams records, each a slice of T of any length, from any rank to a consumer on
-// any rank. They travel as appends do, through the target's DPU worker, but in bounded memory.
+// any rank. They travel as appends do, but in bounded memory.
 // Its methods are safe from any goroutine.
 type Queue[T any] struct {
 	q *queue.Queue
@@ -26,7 +26,7 @@ var errInConsumer = errors.New("a consumer must not wait for its queue: it may o
 // NewQueue returns a queue with a consumer on each rank of c. It is collective, and if it fails on any rank it fails on all.
 //
 // consume is called for each record that comes to this rank, one at a time, on a goroutine of its own, perhaps before
-// NewQueue has returned. The record is valid only until consume returns, and q is for calling Emit. If consume fails or
+// NewQueue has returned. The record is valid only until consume returns, and q is for calling Emit and Source. If consume fails or
 // panics, this rank drops all later records, and Drain fails on every rank.
 func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T], record []T) error, opts ...Option) (*Queue[T], error) {
 	if c.Size() == 0 {
@@ -40,8 +40,7 @@ func NewQueue[T any](ctx context.Context, c *mpi.Comm, consume func(q *Queue[T],
 	if err != nil {
 		return nil, wrap.Op("NewQueue", err)
 	}
-	handle := &Queue[T]{q, true}
-	q.Start(func(record []byte) error { return consume(handle, raw.Slice[T](record)) })
+	queue.Start(q, &Queue[T]{q, true}, consume)
 	return &Queue[T]{q: q}, nil
 }
 
@@ -62,10 +61,19 @@ func (q *Queue[T]) Push(ctx context.Context, record []T, rank int) error {
 }
 
 // Emit is Push for consumers. It never waits, so two full queues cannot deadlock: what finds no room
-// stays on this rank, without bound, until there is some. Emitted records keep their order among themselves.
+// stays on this rank until there is some. While more than 4 MiB stay, the consumers that they come from
+// get no pushed records, so that Push waits. Emitted records keep their order among themselves.
 func (q *Queue[T]) Emit(record []T, rank int) error {
-	return wrap.Rank("Emit to", rank, q.inner().Emit(raw.Bytes(record), rank))
+	return wrap.Rank("Emit to", rank, q.inner().Emit(raw.Bytes(record), rank, q != nil && q.inConsumer))
 }
+
+// Flush makes what this rank has pushed or emitted leave now, and not within a millisecond.
+// It does not wait for the consumers. Records for a full queue leave when that has room.
+func (q *Queue[T]) Flush(ctx context.Context) error { return wrap.Op("Flush", q.inner().Flush(ctx)) }
+
+// Source returns, in the consumer, the rank that pushed or emitted the record.
+// While the consumer is not running it returns mpi.NoRank.
+func (q *Queue[T]) Source() int { return q.inner().Source() }
 
 // Drain returns once every rank has called it and all records, emitted ones included, have been consumed.
 // It is collective, and may be repeated.

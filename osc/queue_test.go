@@ -179,11 +179,11 @@ func TestFullQueueMakesPushWait(t *testing.T) {
 		r.must(q.Push(r.ctx, make([]byte, recordSize), 0))
 
 		ctx, cancel := context.WithCancel(r.ctx)
-		large := r.blocked("to take appends", func() error { return q.Push(ctx, make([]byte, tooMuch), 0) })
+		large := r.blocked("consumer to make room", func() error { return q.Push(ctx, make([]byte, tooMuch), 0) })
 		cancel()
 		assert.ErrorIs(r, <-large, context.Canceled)
 		var pushed atomic.Int64
-		small := r.blocked("to take appends", func() error {
+		small := r.blocked("consumer to make room", func() error {
 			for range tooMuch / recordSize {
 				if err := q.Push(r.ctx, make([]byte, recordSize), 0); err != nil {
 					return err
@@ -262,7 +262,7 @@ func TestDeadRankFailsPushAndDrain(t *testing.T) {
 			defer close(done)
 			r.hear(1)
 			r.must(q.Push(r.ctx, nil, 1))
-			push := r.blocked("to take appends", func() error { return q.Push(r.ctx, make([]byte, 4<<20), 1) })
+			push := r.blocked("consumer to make room", func() error { return q.Push(r.ctx, make([]byte, 4<<20), 1) })
 			r.owner().RankFailed(1, errors.New("killed"))
 			assert.ErrorIs(r, <-push, mpi.ErrPeerFailed)
 			assert.ErrorIs(r, q.Drain(r.ctx), mpi.ErrPeerFailed)

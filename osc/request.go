@@ -7,7 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
-// A Request is a put or get in progress. It is a small value, to be waited for once. The zero Request has finished.
+// A Request is a put, get or gather in progress. It is a small value, to be waited for once. The zero Request has finished.
 //
 // A flush also finishes the requests to its target, and fails if one of them has failed. An error that kept a request
 // from starting is reported only by Wait.
@@ -31,8 +31,10 @@ func (w *Window[T]) Iget(dst []T, rank, off int) Request {
 }
 
 // Igather starts a Gather. dst and offs must be left alone until the request has finished.
+// Among this rank's atomic operations it has the place of this call, not that of Wait.
 func (w *Window[T]) Igather(dst []T, rank int, offs []int) Request {
-	return Request{err: w.inner().Gather(context.Background(), raw.Bytes(dst), len(dst), rank, offs), op: "Igather from", rank: rank}
+	r, err := w.inner().StartGather(raw.Bytes(dst), len(dst), rank, offs)
+	return Request{r, err, "Igather from", rank}
 }
 
 // Wait waits for the operation and returns its result. Even if ctx ends, the buffer is not touched afterwards.

@@ -32,3 +32,18 @@ func TestShortAndLongScattersKeepTheirOrder(t *testing.T) {
 		assert.Equal(r, want, w.Local())
 	})
 }
+
+func TestAScatterReadsItsArgumentsBeforeItChangesThem(t *testing.T) {
+	each(t, everySetup(), 1, func(r member) {
+		w := open[int](r, 2)
+		copy(w.Local(), []int{1, 0})
+		r.must(w.Scatter(r.ctx, w.Local(), 0, []int{1, 0}, mpi.Replace))
+		r.must(w.Fence(r.ctx))
+		assert.Equal(r, []int{0, 1}, w.Local())
+		copy(w.Local(), []int{1, 0})
+		r.must(w.Scatter(r.ctx, []int{1 << 40, 1}, 0, w.Local(), mpi.Sum))
+		r.must(w.Fence(r.ctx))
+		assert.Equal(r, []int{2, 1 << 40}, w.Local())
+		r.must(w.Close(r.ctx))
+	})
+}

@@ -89,6 +89,10 @@ func (proc *Process) Lost(id btl.PeerID) error {
 	return proc.broken
 }
 
+// Failed reports whether a peer has been given up by Fail. Unlike Lost, it leaves out one that this process merely could
+// not connect to.
+func (proc *Process) Failed(id btl.PeerID) bool { return proc.failed[id] }
+
 // AnyLost reports whether Lost has an error for any peer.
 func (proc *Process) AnyLost() bool { return proc.anyLost }
 

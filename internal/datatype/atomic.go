@@ -220,6 +220,9 @@ func Bits(b []byte) uint64 {
 	if len(b) == 8 {
 		return binary.LittleEndian.Uint64(b)
 	}
+	if len(b) == 4 {
+		return uint64(binary.LittleEndian.Uint32(b))
+	}
 	var word [8]byte
 	copy(word[:], b)
 	return binary.LittleEndian.Uint64(word[:])

@@ -17,15 +17,27 @@ func (u Update) CheckEntries(entries []byte, size int) (int, error) {
 	if len(entries)%stride != 0 {
 		return 0, fmt.Errorf("%w: %d bytes are not whole entries of %d", btl.ErrProtocol, len(entries), stride)
 	}
+	if err := u.checkOffsets(entries, stride, size); err != nil {
+		return 0, err
+	}
+	return len(entries) / stride, nil
+}
+
+// CheckOffsets is CheckEntries for a whole number of offsets without elements.
+func (u Update) CheckOffsets(offsets []byte, size int) error {
+	return u.checkOffsets(offsets, OffsetSize, size)
+}
+
+func (u Update) checkOffsets(entries []byte, stride, size int) error {
 	highest, combined := survey(entries, stride)
 	if len(entries) > 0 && (u.Size > size || highest > uint64(size-u.Size)) {
-		return 0, btl.CheckRange(int(highest), u.Size, size)
+		return btl.CheckRange(int(highest), u.Size, size)
 	}
 	// Elements lie at multiples of their size, so at multiples of its lowest set bit.
 	if combined&uint64(u.Size&-u.Size-1) != 0 {
-		return 0, fmt.Errorf("%w: an offset is not that of an element", btl.ErrBadAtomic)
+		return fmt.Errorf("%w: an offset is not that of an element", btl.ErrBadAtomic)
 	}
-	return len(entries) / stride, nil
+	return nil
 }
 
 // survey returns the highest of the entries' offsets, and their bits together.
@@ -35,6 +47,10 @@ func survey(entries []byte, stride int) (highest, combined uint64) {
 		a, b, c, d := le.Uint64(entries), le.Uint64(entries[wordEntry:]), le.Uint64(entries[2*wordEntry:]), le.Uint64(entries[3*wordEntry:])
 		highest, combined = max(highest, max(max(a, b), max(c, d))), combined|a|b|c|d
 	}
+	for ; stride == OffsetSize && len(entries) >= 4*OffsetSize; entries = entries[4*OffsetSize:] {
+		a, b, c, d := le.Uint64(entries), le.Uint64(entries[OffsetSize:]), le.Uint64(entries[2*OffsetSize:]), le.Uint64(entries[3*OffsetSize:])
+		highest, combined = max(highest, max(max(a, b), max(c, d))), combined|a|b|c|d
+	}
 	for ; len(entries) > 0; entries = entries[stride:] {
 		offset := le.Uint64(entries)
 		highest, combined = max(highest, offset), combined|offset
@@ -42,12 +58,8 @@ func survey(entries []byte, stride int) (highest, combined uint64) {
 	return highest, combined
 }
 
-const (
-	// wordEntry is the size of an entry for an element of 8 bytes.
-	wordEntry = OffsetSize + 8
-	// scatterBlock is how many entries have their cache lines fetched together.
-	scatterBlock = 16
-)
+// wordEntry is the size of an entry for an element of 8 bytes.
+const wordEntry = OffsetSize + 8
 
 // Scatter applies a batch of entries to mem in order, and returns their number. After an error nothing has changed.
 func (u Update) Scatter(mem, entries []byte) (int, error) {
@@ -58,41 +70,96 @@ func (u Update) Scatter(mem, entries []byte) (int, error) {
 	if !u.Aligned(mem) {
 		return 0, fmt.Errorf("%w: the region is not aligned", btl.ErrBadAtomic)
 	}
-	word := u.Size == 8 && Word(mem, 8)
-	if word && u.Op == Replace {
-		storeWords(raw.Slice[uint64](mem), entries)
-		return count, nil
-	}
-	// Plain stores wait for memory side by side. Atomic updates would wait in turn, so their lines are fetched a block ahead.
 	stride := OffsetSize + u.Size
-	blockSize := scatterBlock * stride
-	raw.PrefetchScattered(mem, entries[:min(len(entries), blockSize)], stride)
-	for len(entries) > 0 {
-		block := entries[:min(len(entries), blockSize)]
-		entries = entries[len(block):]
-		raw.PrefetchScattered(mem, entries[:min(len(entries), blockSize)], stride)
-		if word && u.Kind.Size() == 8 && u.Kind != Complex64 && u.Op != NoOp {
-			u.updateWords(mem, block)
-			continue
-		}
-		for ; len(block) > 0; block = block[stride:] {
-			u.Apply(mem[binary.LittleEndian.Uint64(block):][:u.Size], block[OffsetSize:stride], nil)
-		}
-	}
+	u.scatter(mem, &batch{count, entries, entries[OffsetSize:], stride, stride, 1})
 	return count, nil
 }
 
-// updateWords is Apply for entries that are one 64-bit number each.
-func (u Update) updateWords(mem, block []byte) {
-	add, combine := u.Op == Sum && u.Kind.Integer(), combiners[u.Kind][u.Op]
-	for ; len(block) >= wordEntry; block = block[wordEntry:] {
-		word, operand := raw.Word64(mem[binary.LittleEndian.Uint64(block):]), binary.LittleEndian.Uint64(block[OffsetSize:])
-		if add {
-			word.Add(operand)
-			continue
+// ScatterAt combines the elements of src, in order, into those of mem with the given indices. The caller has checked
+// the indices, and mem is aligned.
+func (u Update) ScatterAt(mem, src []byte, indices []int) {
+	u.scatter(mem, &batch{len(indices), raw.Bytes(indices), src, OffsetSize, u.Size, u.Size})
+}
+
+// A batch is count updates. The i-th has its operand at operands[i*operandStride]. Its byte offset is scale times the
+// 64-bit number at places[i*placeStride].
+type batch struct {
+	count                      int
+	places, operands           []byte
+	placeStride, operandStride int
+	scale                      int
+}
+
+func (b *batch) offset(i int) int {
+	return int(binary.LittleEndian.Uint64(b.places[i*b.placeStride:])) * b.scale
+}
+
+func (b *batch) operand(i, size int) []byte { return b.operands[i*b.operandStride:][:size] }
+
+// prefetch starts fetching the elements of up to prefetchBlock updates.
+func (b *batch) prefetch(mem []byte, first int) {
+	if first < b.count {
+		raw.PrefetchScattered(mem, b.places[first*b.placeStride:], min(b.count-first, prefetchBlock), b.placeStride, b.scale)
+	}
+}
+
+const (
+	// Plain stores wait for memory side by side. Atomic updates would wait in turn, so their lines are fetched ahead.
+	prefetchBlock = 16
+	// nativeRun bounds a call of assembly, which the scheduler cannot interrupt.
+	nativeRun = 4096
+)
+
+// A nativeOp is an update of a 64-bit word for which scatterNative has a loop.
+type nativeOp int
+
+const (
+	notNative nativeOp = iota
+	nativeAdd
+	nativeAnd
+	nativeOr
+	nativeXor
+	nativeFloatAdd
+)
+
+var nativeOps = [kindCount][opCount]nativeOp{
+	Int64:   {Sum: nativeAdd, And: nativeAnd, Or: nativeOr, Xor: nativeXor},
+	Uint64:  {Sum: nativeAdd, And: nativeAnd, Or: nativeOr, Xor: nativeXor},
+	Float64: {Sum: nativeFloatAdd},
+}
+
+func (u Update) scatter(mem []byte, b *batch) {
+	word := u.Size == 8 && Word(mem, 8)
+	switch op := nativeOps[u.Kind][u.Op]; {
+	case word && u.Op == Replace:
+		b.storeWords(raw.Slice[uint64](mem))
+	case word && op != notNative && hasNativeScatter:
+		for i := 0; i < b.count; i += nativeRun {
+			scatterNative(op, &mem[0], &b.places[i*b.placeStride], &b.operands[i*b.operandStride], min(b.count-i, nativeRun), b.placeStride, b.operandStride, b.scale)
 		}
-		for old := word.Load(); !word.CompareAndSwap(old, combine(old, operand)); {
-			old = word.Load()
+	default:
+		b.prefetch(mem, 0)
+		for first := 0; first < b.count; first += prefetchBlock {
+			b.prefetch(mem, first+prefetchBlock)
+			u.updateBlock(mem, b, first, min(first+prefetchBlock, b.count))
+		}
+	}
+}
+
+func (u Update) updateBlock(mem []byte, b *batch, first, end int) {
+	combine := combiners[u.Kind][u.Op]
+	switch number := u.Size == u.Kind.Size() && u.Size >= 4 && Word(mem, u.Size); {
+	case number && u.Op == Sum && u.Kind.Integer():
+		for i := first; i < end; i++ {
+			fetchAdd(mem[b.offset(i):], u.Size, Bits(b.operand(i, u.Size)))
+		}
+	case number && combine != nil:
+		for i := first; i < end; i++ {
+			modify(mem[b.offset(i):], u.Size, combine, Bits(b.operand(i, u.Size)))
+		}
+	default:
+		for i := first; i < end; i++ {
+			u.Apply(mem[b.offset(i):][:u.Size], b.operand(i, u.Size), nil)
 		}
 	}
 }
@@ -100,21 +167,15 @@ func (u Update) updateWords(mem, block []byte) {
 // storeWords relies on an aligned store being indivisible, which spares it the atomic store's fence.
 //
 //go:norace
-func storeWords(words []uint64, block []byte) {
-	for ; len(block) >= wordEntry; block = block[wordEntry:] {
-		words[binary.LittleEndian.Uint64(block)/8] = binary.LittleEndian.Uint64(block[OffsetSize:])
-	}
-}
-
-// Gather reads the elements of mem with the given indices into dst. u.Op must be NoOp.
-func (u Update) Gather(mem, dst []byte, indices []int) {
-	if u.Size == 8 && Word(mem, 8) {
-		for i, index := range indices {
-			binary.LittleEndian.PutUint64(dst[8*i:], raw.Word64(mem[8*index:]).Load())
+func (b *batch) storeWords(words []uint64) {
+	if b.scale == 8 {
+		operands := raw.Slice[[8]byte](b.operands)[:b.count]
+		for i, index := range raw.Slice[int](b.places)[:b.count] {
+			words[index] = binary.LittleEndian.Uint64(operands[i][:])
 		}
 		return
 	}
-	for i, index := range indices {
-		u.Apply(mem[index*u.Size:][:u.Size], nil, dst[i*u.Size:][:u.Size])
+	for entries := b.places; len(entries) >= wordEntry; entries = entries[wordEntry:] {
+		words[binary.LittleEndian.Uint64(entries)/8] = binary.LittleEndian.Uint64(entries[OffsetSize:])
 	}
 }

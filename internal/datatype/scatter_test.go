@@ -2,8 +2,10 @@ package datatype_test
 
 import (
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -42,6 +44,53 @@ func TestScatterOfWordsIsItsUpdatesInOrder(t *testing.T) {
 			require.Equal(t, want, got, "%v", u)
 		}
 	}
+}
+
+func TestScatterAtIndicesIsItsUpdatesInOrder(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	for kind := datatype.Int8; kind <= datatype.Complex128; kind++ {
+		for op := datatype.Sum; op <= datatype.NoOp; op++ {
+			for _, n := range []int{0, 1, 32, 33, 5000} {
+				if !op.Defined(kind) || n > 1000 && op == datatype.Prod { // which would end in NaNs
+					continue
+				}
+				u := datatype.Update{Op: op, Kind: kind, Size: kind.Size()}
+				indices, numbers := make([]int, n), make([]float32, 4*n)
+				for i := range numbers {
+					indices[i/4], numbers[i] = random.IntN(scatterWords), random.Float32()
+				}
+				src, got := raw.Bytes(numbers)[:n*u.Size], raw.Bytes(slices.Repeat([]float32{0.75}, 4*scatterWords))
+				want := slices.Clone(got)
+				for i, index := range indices {
+					u.Apply(want[index*u.Size:][:u.Size], src[i*u.Size:][:u.Size], nil)
+				}
+				u.ScatterAt(got, src, indices)
+				require.Equal(t, want, got, "%d times %v", n, u)
+			}
+		}
+	}
+}
+
+func TestScattersAreAtomicAgainstOtherUpdates(t *testing.T) {
+	const n = 50_000
+	mem, indices := make([]uint64, 2), make([]int, n)
+	count, sum := updateOf[uint64](t, datatype.Sum), updateOf[float64](t, datatype.Sum)
+	ones, halves := raw.Bytes(slices.Repeat([]uint64{1}, n)), raw.Bytes(slices.Repeat([]float64{0.5}, n))
+	var running sync.WaitGroup
+	running.Go(func() {
+		for range n {
+			count.Apply(raw.Bytes(mem[:1]), ones[:8], nil)
+			sum.Apply(raw.Bytes(mem[1:]), halves[:8], nil)
+		}
+	})
+	for range 2 {
+		running.Go(func() {
+			count.ScatterAt(raw.Bytes(mem[:1]), ones, indices)
+			sum.ScatterAt(raw.Bytes(mem[1:]), halves, indices)
+		})
+	}
+	running.Wait()
+	require.Equal(t, []uint64{3 * n, math.Float64bits(1.5 * n)}, mem)
 }
 
 func TestScatterFindsABadOffsetAnywhere(t *testing.T) {

@@ -1,6 +1,7 @@
 package offload_test
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"testing"
@@ -55,8 +56,10 @@ type process struct {
 	stalled, dead bool
 }
 
-func newRig(t *testing.T) *rig {
-	values := settings.Values{settings.BTL: "tcp"}
+func newRig(t *testing.T) *rig { return newRigWith(t, settings.Values{}) }
+
+func newRigWith(t *testing.T, values settings.Values) *rig {
+	values[settings.BTL] = cmp.Or(values[settings.BTL], "tcp")
 	worker, err := offload.StartStandalone(offload.Spec{Ranks: 3, LocalSize: 1, Host: "here", InProcess: true, Settings: values})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, worker.Close()) })
@@ -301,7 +304,7 @@ func (p *process) flushStream(stream uint32) (refusals []error) {
 	p.flushes++
 	p.send(wire.Request{Op: wire.Flush, Flags: wire.Fence, Stream: stream, Count: p.flushes})
 	p.until(func() bool {
-		return slices.ContainsFunc(p.replies, func(r wire.Reply) bool { return r.Kind != wire.Refused && r.ID == p.flushes })
+		return slices.ContainsFunc(p.replies, func(r wire.Reply) bool { return r.Kind <= wire.StreamFlushed && r.ID == p.flushes })
 	})
 	p.do(func() {
 		p.replies = slices.DeleteFunc(p.replies, func(r wire.Reply) bool {

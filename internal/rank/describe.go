@@ -3,12 +3,25 @@ package rank
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"unicode"
 )
 
 // maxUnmatched bounds the unexpected messages that are listed for each communicator.
 const maxUnmatched = 8
+
+// A Describer is something that can hold a job up without waiting in the engine.
+type Describer interface {
+	// Describe returns a line for each thing that it is doing. The lock is held.
+	Describe() []string
+}
+
+// Show adds d to the rank's description, until hide is called.
+func (r *Rank) Show(d Describer) (hide func()) {
+	r.describers[d] = struct{}{}
+	return func() { delete(r.describers, d) }
+}
 
 // Describe implements boot.Observer.
 func (r *Rank) Describe() string {
@@ -21,7 +34,13 @@ func (r *Rank) Describe() string {
 	for _, w := range r.Engine.Waits() {
 		lines = append(lines, fmt.Sprintf("waits%s for: %s", callSite(w.Callers), w.What))
 	}
-	if lines == nil {
+	var others []string
+	for d := range r.describers {
+		others = append(others, d.Describe()...)
+	}
+	slices.Sort(others)
+	lines = slices.Concat(lines, others, r.Initiator.Describe())
+	if len(lines) == 0 {
 		lines = []string{"is not asleep in the library"}
 	}
 	for _, m := range r.Messages.Unmatched(maxUnmatched) {

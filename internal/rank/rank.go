@@ -37,6 +37,8 @@ type Rank struct {
 	Initiator *client.Initiator
 	// Counting says that even operations that need no lock must take it, to be counted or traced.
 	Counting bool
+	// Queues is kept up to date by the consumers of the rank's queues.
+	Queues trace.QueueLoad
 
 	launcher boot.Launcher
 	// gorun is the same as launcher if that is gorun, and otherwise nil.
@@ -54,6 +56,7 @@ type Rank struct {
 	self         *Comm
 	comms        map[*Comm]struct{}
 	resources    map[Resource]struct{}
+	describers   map[Describer]struct{}
 	losses       losses
 	errorHistory errorHistory
 	closing      atomic.Bool
@@ -71,7 +74,7 @@ type Resource interface {
 
 // Start joins a job and returns its world. It takes over the launcher, and closes it after a failure.
 func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) (*Comm, error) {
-	r := &Rank{launcher: launcher, comms: map[*Comm]struct{}{}, resources: map[Resource]struct{}{}}
+	r := &Rank{launcher: launcher, comms: map[*Comm]struct{}{}, resources: map[Resource]struct{}{}, describers: map[Describer]struct{}{}}
 	r.gorun, _ = launcher.(boot.Supervisor)
 	if err := r.start(ctx, values); err != nil {
 		if r.unsupervised() {
@@ -192,7 +195,11 @@ func (r *Rank) shutDown() error {
 
 // Report returns the rank's counters so far.
 func (r *Rank) Report() *trace.Stats {
-	report := &trace.Stats{Issued: r.Process.Issued.Rows(), Flows: r.Process.Issued.Flows()}
+	report := &trace.Stats{Issued: r.Process.Issued.Rows(), Flows: r.Process.Issued.Flows(), Stalls: r.Initiator.Stalls()}
+	if r.Queues != (trace.QueueLoad{}) {
+		report.Queues = r.Queues
+		report.Queues.Emitted = r.Initiator.Throttle.Fill()
+	}
 	if r.worker != nil {
 		report.Executed, report.Buffer = r.worker.Executed.Rows(), r.worker.Budget.Fill()
 	}

@@ -78,17 +78,12 @@ func (s *Updater) serveGather(from btl.PeerID, req *updateRequest, region []byte
 	if u.Op != datatype.NoOp || !u.Whole() || len(req.data)%datatype.OffsetSize != 0 || req.length != count*u.Size || replySize+req.length > peer.MaxMessage() {
 		return fmt.Errorf("%w: gather of %d bytes by %d of offsets", btl.ErrProtocol, req.length, len(req.data))
 	}
-	offset := func(i int) int { return int(binary.LittleEndian.Uint64(req.data[i*datatype.OffsetSize:])) }
-	for i := range count {
-		if err := btl.CheckRange(offset(i), u.Size, len(region)); err != nil {
-			return err
-		}
+	if err := u.CheckOffsets(req.data, len(region)); err != nil {
+		return err
 	}
 	b := peer.Begin(replySize + req.length)
 	putReply(b, req.id, applied)
-	for i := range count {
-		u.Apply(region[offset(i):][:u.Size], nil, b[replySize+i*u.Size:][:u.Size])
-	}
+	u.Gather(region, b[replySize:], req.data, 1)
 	peer.End(tags.UpdateReply)
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 type updateKind uint8
@@ -85,14 +86,17 @@ func (s *Updater) Scatter(r *bml.Remote, u datatype.Update, entries []byte, done
 	s.send(r, updateRequest{kind: scatter, update: u, data: entries}, nil, done)
 }
 
-// Gather reads the element at the byte offset at(i) into the i-th element of dst, for every i. u.Op must be NoOp.
-func (s *Updater) Gather(r *bml.Remote, u datatype.Update, dst []byte, at func(i int) int, done btl.Completion) {
-	offsets := pool.NewBuffer(len(dst) / u.Size * datatype.OffsetSize)
-	defer offsets.Free()
-	for i := range len(dst) / u.Size {
-		binary.LittleEndian.PutUint64(offsets.Bytes[i*datatype.OffsetSize:], uint64(at(i)))
+// Gather reads the element with the index indices[i] into the i-th element of dst, for every i. u.Op must be NoOp.
+func (s *Updater) Gather(r *bml.Remote, u datatype.Update, dst []byte, indices []int, done btl.Completion) {
+	offsets, ok := s.begin(r, updateRequest{kind: gather, update: u, length: len(dst)}, len(indices)*datatype.OffsetSize, dst, done)
+	if !ok {
+		return
 	}
-	s.send(r, updateRequest{kind: gather, update: u, length: len(dst), data: offsets.Bytes}, dst, done)
+	words := raw.Slice[[datatype.OffsetSize]byte](offsets)[:len(indices)]
+	for i, index := range indices {
+		binary.LittleEndian.PutUint64(words[i][:], uint64(index*u.Size))
+	}
+	r.Peer.End(tags.UpdateRequest)
 }
 
 // Flush completes when all earlier updates of r have been applied.
@@ -122,20 +126,27 @@ type updateRequest struct {
 }
 
 func (s *Updater) send(r *bml.Remote, req updateRequest, result []byte, done btl.Completion) {
+	if data, ok := s.begin(r, req, len(req.data), result, done); ok {
+		copy(data, req.data)
+		r.Peer.End(tags.UpdateRequest)
+	}
+}
+
+// begin starts a request's message and returns room for n bytes of data, unless it has failed done.
+func (s *Updater) begin(r *bml.Remote, req updateRequest, n int, result []byte, done btl.Completion) (data []byte, ok bool) {
 	if done != nil {
 		if err := r.Peer.Err(); err != nil {
 			done.Complete(err)
-			return
+			return nil, false
 		}
 		req.id = s.pending.Add(pending{r.Peer.ID, result, done})
 	}
-	b := r.Peer.Begin(updateSize + len(req.data))
+	b := r.Peer.Begin(updateSize + n)
 	for i, word := range [...]uint64{uint64(req.kind), req.id, r.Region, uint64(req.offset), uint64(req.length)} {
 		binary.LittleEndian.PutUint64(b[8*i:], word)
 	}
 	req.update.Put(b[40:])
-	copy(b[updateSize:], req.data)
-	r.Peer.End(tags.UpdateRequest)
+	return b[updateSize:], true
 }
 
 func parseUpdate(b []byte) (req updateRequest, err error) {

@@ -70,7 +70,7 @@ func TestUpdatesApplyInOrder(t *testing.T) {
 	assert.Equal(t, words(112, 3), old)
 	require.NoError(t, l.do(func(done btl.Completion) { l.CompareSwap(l.remote, 16, 4, 7, old[:2], done) }))
 	assert.Equal(t, words(4, 3), old)
-	require.NoError(t, l.do(func(done btl.Completion) { l.Gather(l.remote, read, old, func(i int) int { return 24 - 24*i }, done) }))
+	require.NoError(t, l.do(func(done btl.Completion) { l.Gather(l.remote, read, old, []int{3, 0}, done) }))
 	assert.Equal(t, words(104, 11), old)
 	assert.Equal(t, []uint64{0, 11, 113, 7, 104, 0}, l.words)
 }

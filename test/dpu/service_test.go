@@ -42,7 +42,7 @@ func TestJobsShareAServiceAndLeaveNothingBehind(t *testing.T) {
 	s.says("job freed", 2)
 
 	status := start(t, nil, godpu, "--status", s.address).ends(0).String()
-	assert.Regexp(t, `^jobs: 1\njob 1: 2 ranks(.*\n)+  holds regions: 4\n(.*\n)*  executed append over tcp`, status)
+	assert.Regexp(t, `^jobs: 1\njob 1: 2 ranks(.*\n)+  holds regions: 2\n(.*\n)*  executed append over tcp`, status)
 	assert.Regexp(t, `\n  thread 0: \d+% busy, serves local ranks 0\n  thread 1: \d+% busy, serves local ranks 1\n`, status)
 	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", s.cmd.Process.Pid))
 	require.NoError(t, err)

@@ -98,7 +98,7 @@ func newDisruption(d *driver) program {
 	for range d.random.IntN(4) {
 		j.closeSteps = append(j.closeSteps, d.random.IntN(400*d.ranks))
 	}
-	if d.victim != nobody && d.worker != "off" && d.random.IntN(4) == 0 {
+	if d.victim != nobody && d.hasWorker() && d.random.IntN(4) == 0 {
 		d.victim = d.ranks
 	}
 	d.deathStep = d.random.IntN(500 * d.ranks)

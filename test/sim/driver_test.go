@@ -69,7 +69,7 @@ func simulate(t *testing.T, seed uint64, newProgram func(*driver) program) *driv
 	defer networks.Delete(secret)
 
 	var roster offload.Roster
-	if d.worker != "off" {
+	if d.hasWorker() {
 		spec := offload.Spec{Secret: secret, Ranks: d.ranks, LocalSize: d.ranks, DefaultThreads: 1, Host: boot.InProcessHost, InProcess: true, Settings: d.settings}
 		if d.worker == "remote" {
 			spec.Host = "dpu"

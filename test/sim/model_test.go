@@ -61,7 +61,7 @@ type round struct {
 // A plan is all that a seed decides before the job starts.
 type plan struct {
 	ranks, victim int
-	// worker is "off", "local" or "remote".
+	// worker is "auto", "off", "local" or "remote".
 	worker   string
 	borrowed bool
 	settings settings.Values
@@ -96,7 +96,7 @@ type model struct {
 }
 
 func newPlan(r *rand.Rand) *plan {
-	p := &plan{ranks: 2 + r.IntN(3), victim: nobody, worker: pick(r, "off", "local", "remote"), borrowed: r.IntN(2) == 0}
+	p := &plan{ranks: 2 + r.IntN(3), victim: nobody, worker: pick(r, "auto", "off", "local", "remote"), borrowed: r.IntN(2) == 0}
 	if r.IntN(2) == 0 {
 		p.victim = r.IntN(p.ranks)
 	}
@@ -104,13 +104,17 @@ func newPlan(r *rand.Rand) *plan {
 		settings.BTL: "sim", settings.Spin: "0s",
 		settings.Buffer:     strconv.Itoa(pick(r, 0, 16<<10, 1<<20)),
 		settings.Rendezvous: pick(r, "auto", "get", "put"),
+		settings.DPUBuffer:  strconv.Itoa(pick(r, 0, 16<<10, 1<<20)),
 	}
+	p.settings[settings.DPU] = p.worker
 	m := model{Rand: r, plan: p, round: round{windows: grid[int](p.ranks, p.windowSize()), records: grid[int](p.ranks, p.ranks)}}
 	for range 3 {
 		m.addRound()
 	}
 	return p
 }
+
+func (p *plan) hasWorker() bool { return p.worker == "local" || p.worker == "remote" }
 
 func (p *plan) windowSize() int { return p.ranks*stripe + sharedCells }
 

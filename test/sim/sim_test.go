@@ -65,3 +65,16 @@ func TestReplay(t *testing.T) {
 	t.Logf("%d of %d jobs took the same steps twice, with the same tag and size for every message", same, jobs)
 	assert.GreaterOrEqual(t, same, jobs*3/4)
 }
+
+// Random deaths seldom fall between the commands that open a window.
+func TestADeathAtEachOfTheFirstSteps(t *testing.T) {
+	for step := range 80 {
+		d := run(t, 600, func(d *driver) program {
+			d.deathStep = step
+			return newScript(d)
+		})
+		if d != nil {
+			assert.True(t, d.died, "the seed has to have a victim")
+		}
+	}
+}

@@ -168,6 +168,17 @@ func (e *Engine) Poll() {
 	}
 }
 
+// MakeWay says that a handler has woken a goroutine, which may need the poller's CPU.
+func (e *Engine) MakeWay() { e.woke = true }
+
+// Watch makes sure that the next event is served at once, and not at the next tick. It is for a caller that may go on
+// to wait outside the library.
+func (e *Engine) Watch() {
+	if e.poller == nobody && !e.armed && !e.closed && !e.arm() {
+		e.Wake()
+	}
+}
+
 // catchUpRounds is enough polls to empty any transport's buffers. The bound keeps a flood from making CatchUp
 // endless.
 const catchUpRounds = 64

@@ -37,7 +37,8 @@ const (
 	Revoke
 )
 
-// Synchronisation of windows.
+// Synchronisation of windows, and back-pressure between queues.
 const (
 	WindowSync btl.Tag = iota + 0x40
+	Pause
 )

@@ -8,6 +8,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -17,21 +18,14 @@ type appendPack struct {
 	buffer *pool.Buffer
 }
 
-func (p *appendPack) reset() {
-	if p.buffer != nil {
-		p.buffer.Free()
-		*p = appendPack{}
-	}
-}
-
 // MaxPacked returns the size of the largest record that TryReserve and Reserve can take.
-func (s *Stream) MaxPacked() int { return min(s.packSize-wire.LengthSize, 1<<16-1) }
+func (s *Stream) MaxPacked() int { return min(s.maxPayload-wire.LengthSize, 1<<16-1) }
 
 // TryReserve appends a record of n bytes if the open pack has room, and returns it
 // for the caller to fill before it lets go of the lock. Otherwise it returns nil.
 func (s *Stream) TryReserve(n int) []byte { return s.appends.Reserve(n) }
 
-// Reserve is like TryReserve, but opens another pack if need be, after waiting for credit.
+// Reserve is like TryReserve, but opens another pack if need be, after waiting for the earlier ones to leave.
 func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 	for {
 		if record := s.TryReserve(n); record != nil {
@@ -41,63 +35,92 @@ func (s *Stream) Reserve(ctx context.Context, n int) ([]byte, error) {
 			s.sendAppends()
 			s.in.process.Engine.Push()
 		}
-		if err := s.awaitCredit(ctx); err != nil {
+		if err := s.awaitRoom(ctx); err != nil {
 			return nil, err
 		}
 		if s.appends.buffer == nil { // another goroutine may have opened one meanwhile
-			buffer := pool.NewBuffer(s.packSize)
-			s.appends = appendPack{raw.NewPack(buffer.Bytes), buffer}
-			s.hold()
+			s.openAppends(n)
 		}
 	}
 }
 
-// ReserveNow is like Reserve, but returns nil instead of waiting.
-func (s *Stream) ReserveNow(n int) ([]byte, error) {
-	if record := s.TryReserve(n); record != nil {
-		return record, nil
+// ReserveNow is like Reserve, but goes beyond the stream's memory instead of waiting. It returns nil if the stream has
+// ended.
+func (s *Stream) ReserveNow(n int) []byte {
+	if record := s.TryReserve(n); record != nil || s.err != nil {
+		return record
 	}
 	s.sendAppends()
-	s.in.process.Engine.Push()
-	if s.err == nil && s.creditsDue >= maxCredits {
-		return nil, nil
-	}
-	return s.Reserve(context.Background(), n)
+	s.openAppends(n)
+	return s.TryReserve(n)
+}
+
+func (s *Stream) openAppends(n int) {
+	buffer := s.newPack(n+wire.LengthSize, s.packSize)
+	s.appends = appendPack{raw.NewPack(buffer.Bytes), buffer}
 }
 
 func (s *Stream) sendAppends() {
-	if records, lengths := s.appends.Parts(); len(lengths) > 0 {
-		count := len(lengths) / wire.LengthSize
-		s.appendCount.Add(count, len(records))
-		s.send(&wire.Request{Op: wire.PackedAppend, Count: uint64(count)}, records, lengths)
+	if s.appends.buffer == nil {
+		return
 	}
-	s.appends.reset()
+	r := request{buffer: s.appends.buffer}
+	r.first, r.second = s.appends.Parts()
+	r.work.Add(len(r.second)/wire.LengthSize, len(r.first))
+	r.Op, r.Count = wire.PackedAppend, uint64(r.work.Ops)
+	s.appends = appendPack{}
+	s.in.held -= cap(r.buffer.Bytes)
+	s.submit(&r)
 }
 
 // Append appends a record of any size, and returns once it has been copied.
 func (s *Stream) Append(ctx context.Context, record []byte) error {
+	if len(record) > s.packSize/2 && s.appendAlone(record) {
+		return nil
+	}
 	if len(record) > s.MaxPacked() {
-		return s.appendLarge(ctx, &wire.Request{}, record)
+		return s.appendLarge(ctx, wire.Request{}, record)
 	}
 	room, err := s.Reserve(ctx, len(record))
 	copy(room, record)
 	return err
 }
 
+// appendAlone copies a record straight to a mapped log, and reports whether it could.
+func (s *Stream) appendAlone(record []byte) bool {
+	if s.shared == nil {
+		return false
+	}
+	s.sendAppends()
+	stored := s.requests.Len() == 0 && !s.dropping && s.appendDirectly(record, 1)
+	if stored {
+		s.mark(wire.Append, len(record))
+		s.directCount.Add(1, len(record))
+		s.issued()
+	}
+	s.in.process.Engine.Push()
+	return stored
+}
+
 // appendLarge sends the record in pieces, as tagged messages that the worker receives straight into the log.
-func (s *Stream) appendLarge(ctx context.Context, req *wire.Request, record []byte) error {
-	if err := s.awaitCredit(ctx); err != nil {
+func (s *Stream) appendLarge(ctx context.Context, req wire.Request, record []byte) error {
+	if err := s.awaitRoom(ctx); err != nil {
 		return err
+	}
+	// If the record itself were lent to the transport, every caller's small records would have to be on the heap too.
+	lent, ok := raw.OffStack(record)
+	if !ok {
+		lent = make([]byte, len(record))
+		copy(lent, record)
 	}
 	req.Op, req.Count = wire.LargeAppend, s.in.lastLarge+1
 	var few [4]*pml.Request
-	pieces, err := s.announce(few[:0], record)
+	pieces, err := s.announce(few[:0], lent)
 	if err == nil {
-		var size [8]byte
-		binary.LittleEndian.PutUint64(size[:], uint64(len(record)))
+		size := pool.NewBuffer(8)
+		binary.LittleEndian.PutUint64(size.Bytes, uint64(len(record)))
 		s.sendAppends()
-		s.appendCount.Add(1, len(record))
-		s.send(req, size[:], nil)
+		s.submit(&request{Request: req, first: size.Bytes, buffer: size, work: trace.Count{Ops: 1, Bytes: int64(len(record))}})
 		s.hold()
 	}
 	// The worker takes all the pieces if the first has not been cancelled, and otherwise none. So only the wait for the
@@ -114,15 +137,11 @@ func (s *Stream) appendLarge(ctx context.Context, req *wire.Request, record []by
 
 // announce starts sending a record's pieces, and appends their requests to the list.
 func (s *Stream) announce(list []*pml.Request, record []byte) ([]*pml.Request, error) {
-	messages, count := s.in.messages.Context(wire.LargeContext), wire.Pieces(len(record))
-	send := messages.SendSync
-	if count == 1 {
-		send = messages.Send
-	}
-	for i := range count {
+	messages := s.in.messages.Context(wire.LargeContext)
+	for i := range wire.Pieces(len(record)) {
 		start, end := wire.Piece(i, len(record))
 		s.in.lastLarge++
-		piece, err := send(s.worker.ID, pml.Envelope{Source: int32(s.in.process.Self), Tag: s.in.lastLarge}, record[start:end])
+		piece, err := messages.SendSync(s.worker.ID, pml.Envelope{Source: int32(s.in.process.Self), Tag: s.in.lastLarge}, record[start:end])
 		if piece == nil {
 			return list, err
 		}

@@ -31,7 +31,8 @@ func (r *refusal) Unwrap() error { return r.cause }
 
 // Start issues a command. done is called exactly once; the notification's blob is only lent.
 func (c *Client) Start(cmd wire.Command, done func(wire.Notification, error)) {
-	c.port.Send(wire.PluginRDMO, c.ID, cmd.Append(nil), func(body []byte, err error) {
+	var room [wire.CommandSize]byte
+	c.port.Send(wire.PluginRDMO, c.ID, cmd.Append(room[:0]), func(body []byte, err error) {
 		n, parseErr := wire.ParseNotification(body)
 		if err != nil && len(n.Blob) > 0 {
 			err = &refusal{string(n.Blob), err}

@@ -8,6 +8,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A plainKey names a plain stream. That is stream 0, whose requests have the layouts of the upstream protocol. A rank
@@ -32,6 +33,10 @@ func (in *Initiator) openPlain(owner btl.PeerID, workerAddress []byte, client ui
 	if shared := in.plain[key]; shared != nil {
 		s.Close()
 		s = shared
+		// A closed stream that still has requests under way is taken up again, because the worker knows only one.
+		if s.users == 0 && !s.peerFailed {
+			s.err, s.report = nil, Report{}
+		}
 	} else {
 		s.number, in.plain[key] = 0, s
 		// A worker that has not heard of this rank could not even refuse it.
@@ -44,7 +49,6 @@ func (in *Initiator) openPlain(owner btl.PeerID, workerAddress []byte, client ui
 func (s *Stream) closePlain() {
 	s.users--
 	if s.users == 0 {
-		delete(s.in.plain, plainKey{s.worker.ID, s.target.Client})
 		s.Close()
 	}
 }
@@ -71,13 +75,13 @@ func (c *Conn) Append(ctx context.Context, tail wire.Tail, data []byte, flags wi
 	s := c.issue()
 	req := wire.Request{Op: wire.Append, Flags: flags, Tail: tail}
 	if wire.AppendSize+len(data) > s.worker.MaxMessage() {
-		return s.appendLarge(ctx, &req, data)
+		return s.appendLarge(ctx, req, data)
 	}
-	if err := s.awaitCredit(ctx); err != nil {
+	if err := s.awaitRoom(ctx); err != nil {
 		return err
 	}
-	s.appendCount.Add(1, len(data))
-	s.send(&req, data, nil)
+	buffer := pool.Clone(data)
+	s.submit(&request{Request: req, first: buffer.Bytes, buffer: buffer, work: trace.Count{Ops: 1, Bytes: int64(len(data))}})
 	s.hold()
 	return nil
 }
@@ -92,17 +96,17 @@ func (c *Conn) Scatter(ctx context.Context, count int, item func(int) wire.IOV, 
 	if limit := min(MaxScatter, s.worker.MaxMessage()-wire.ScatterSize); size > limit {
 		return fmt.Errorf("%d writes take %d bytes, and a scatter holds %d", count, size, limit)
 	}
-	if err := s.awaitCredit(ctx); err != nil {
+	if err := s.awaitRoom(ctx); err != nil {
 		return err
 	}
 	buffer := pool.NewBuffer(size)
-	defer buffer.Free()
 	payload := buffer.Bytes[:0]
 	for i := range count {
 		payload = item(i).Append(payload)
 	}
-	s.scatterCount.Add(count, size-count*wire.IOVSize)
-	s.send(&wire.Request{Op: wire.Scatter, Flags: flags, Count: uint64(count)}, payload, nil)
+	r := request{Request: wire.Request{Op: wire.Scatter, Flags: flags, Count: uint64(count)}, first: payload, buffer: buffer}
+	r.work.Add(count, size-count*wire.IOVSize)
+	s.submit(&r)
 	s.hold()
 	return nil
 }

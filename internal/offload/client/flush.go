@@ -40,16 +40,20 @@ func (s *Stream) StartFlush() Ticket {
 	if s.dirty && s.err == nil {
 		s.sendAppends()
 		s.sendScatters()
-		s.flushesSent++
-		s.send(&wire.Request{Op: wire.Flush, Flags: wire.Fence, Count: uint64(s.id)<<flushShift | s.flushesSent}, nil, nil)
-		s.dirty, s.uncredited = false, 0
+		s.submitFlush()
+		s.dirty = false
 	}
 	return Ticket{s.flushesSent, s.losses}
 }
 
+func (s *Stream) submitFlush() {
+	s.flushesSent++
+	s.submit(&request{Request: wire.Request{Op: wire.Flush, Flags: wire.Fence, Count: uint64(s.id)<<flushShift | s.flushesSent}})
+}
+
 func (s *Stream) await(ctx context.Context, ticket Ticket) error {
 	for s.err == nil && s.flushesDone < ticket.flush {
-		if err := s.in.process.Engine.Wait(ctx, &s.replied, s); err != nil {
+		if err := s.wait(ctx); err != nil {
 			return err
 		}
 	}
@@ -68,7 +72,7 @@ func (s *Stream) AwaitApplied(ctx context.Context, ticket Ticket) error {
 // AwaitAnswer waits until nothing that preceded the ticket can still take effect, even if the stream is closed meanwhile.
 func (s *Stream) AwaitAnswer(ticket Ticket) {
 	for !s.peerFailed && s.flushesDone < ticket.flush {
-		if s.in.process.Engine.Wait(context.Background(), &s.replied, s) != nil {
+		if s.wait(context.Background()) != nil {
 			return
 		}
 	}

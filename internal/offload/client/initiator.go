@@ -5,6 +5,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -17,11 +18,19 @@ type Initiator struct {
 	// lastStream is the latest stream number given out, and lastLarge the latest tag of a large append's piece.
 	lastStream uint32
 	lastLarge  uint64
+	// held is the memory of all streams' packs and outboxes, except for what the Throttle counts.
+	held   int
+	stalls map[btl.PeerID]*trace.Stall
+	// Throttle counts what unbounded streams have not sent.
+	Throttle *Throttle
 }
 
 // NewInitiator installs an initiator on a process that has not started.
 func NewInitiator(process *bml.Process, messages *pml.Layer) *Initiator {
-	in := &Initiator{process: process, messages: messages, streams: map[uint32]*Stream{}, plain: map[plainKey]*Stream{}}
+	in := &Initiator{
+		process: process, messages: messages, streams: map[uint32]*Stream{}, plain: map[plainKey]*Stream{},
+		stalls: map[btl.PeerID]*trace.Stall{}, Throttle: newThrottle(process),
+	}
 	process.Handle(tags.RDMOReply, in.handleReply)
 	process.OnFailure(func(peer btl.PeerID, err error) {
 		for _, s := range in.streams {
@@ -34,12 +43,22 @@ func NewInitiator(process *bml.Process, messages *pml.Layer) *Initiator {
 	return in
 }
 
-// The bounds on a pack's payload. Smaller packs let the worker start while the origin is still filling the next;
-// larger ones save system calls. packMemory bounds the sum over all ranks, in a large job.
+// Once a rank's packs and outboxes take maxHeld, each stream has one request under way at a time, beside one that waits
+// and an open pack. Packs shrink as streams multiply, down to minPack, so that one for each takes a quarter of maxHeld.
 const (
-	minPack    = 4 << 10
-	maxPack    = 33 << 10
-	packMemory = 16 << 20
+	maxHeld = 16 << 20
+	minPack = 256
+)
+
+// The sizes of full packs. Smaller packs let the worker start while the origin is still filling the next; larger ones
+// save system calls, which no transport within a host needs. The worker takes longer over a scatter than over an append.
+const (
+	hostPack       = 16<<10 - 64
+	hostScatter    = 8 << 10
+	networkPack    = 33 << 10
+	networkScatter = 64 << 10
+	// queuePack fills its buffer, which counts because a queue's packs may wait for long.
+	queuePack = 32 << 10
 )
 
 // StreamOptions adjusts a stream.
@@ -49,6 +68,8 @@ type StreamOptions struct {
 	// WaitForRoom makes appends that do not fit wait for a rewind, instead of being dropped.
 	// Packs then hold at most this many bytes, and so must every record. Zero turns it off.
 	WaitForRoom int
+	// Unbounded makes Reserve never wait. What cannot be sent yet is reported to the Throttle instead.
+	Unbounded bool
 }
 
 // Open returns a new stream to a log of the rank owner, whose worker has the given address.
@@ -68,28 +89,37 @@ func (in *Initiator) Open(owner btl.PeerID, workerAddress []byte, target Target,
 	for in.lastStream > wire.MaxStream || in.streams[in.lastStream] != nil {
 		in.lastStream = in.lastStream%(wire.MaxStream+1) + 1
 	}
-	s := &Stream{in: in, owner: owner, worker: worker, target: target, id: in.lastStream, number: in.lastStream, onIssue: opts.OnIssue}
-	s.packSize = min(max(packMemory/in.process.Ranks, minPack), maxPack, worker.MaxMessage()-wire.PackedAppendSize)
-	s.directSize = min(s.packSize, remoteScatter)
-	if worker.Transport.Reach != btl.AnyHost {
-		s.packSize, s.directSize = min(s.packSize, localPack), min(s.packSize, localScatter)
+	s := &Stream{
+		in: in, owner: owner, worker: worker, target: target, id: in.lastStream, number: in.lastStream,
+		onIssue: opts.OnIssue, unbounded: opts.Unbounded, outbox: outbox{window: maxWindow},
+		maxPayload: worker.MaxMessage() - wire.PackedAppendSize, packSize: networkPack, scatterSize: networkScatter,
+	}
+	if s.onHost() {
+		s.packSize, s.scatterSize = hostPack, hostScatter
 	}
 	if opts.WaitForRoom > 0 {
-		s.always, s.packSize = wire.WaitForRoom, min(s.packSize, opts.WaitForRoom+wire.LengthSize)
+		s.always, s.maxPayload = wire.WaitForRoom, min(s.maxPayload, s.packSize, queuePack, opts.WaitForRoom)
 	}
+	s.packSize, s.scatterSize = min(s.packSize, s.maxPayload), min(s.scatterSize, s.maxPayload)
+	if in.stalls[owner] == nil {
+		in.stalls[owner] = &trace.Stall{On: int(owner)}
+	}
+	s.stall = in.stalls[owner]
 	s.appendCount = in.process.Issued.To(int(owner), worker.Transport.Name, "append", "")
 	s.scatterCount = in.process.Issued.To(int(owner), worker.Transport.Name, "scatter", "")
 	in.streams[s.id] = s
 	return s, nil
 }
 
-// A long scatter is sent in parts of these sizes, so that the worker, which takes longer over it than the origin, can
-// start early. The local sizes suit transports that need no system call for each message.
-const (
-	remoteScatter = 12 << 10
-	localPack     = 16<<10 - 64
-	localScatter  = 4 << 10
-)
+// Stalls returns the times for which streams have waited, by target.
+func (in *Initiator) Stalls() (stalls []trace.Stall) {
+	for _, s := range in.stalls {
+		if s.Consumer+s.Worker > 0 {
+			stalls = append(stalls, *s)
+		}
+	}
+	return stalls
+}
 
 func (in *Initiator) handleReply(from btl.PeerID, msg []byte) error {
 	reply, err := wire.ParseReply(msg)

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // A Target is all that an initiator needs, beside the worker's address, in order to reach a log.
@@ -18,12 +20,20 @@ type Target struct {
 	Tail   wire.Tail
 }
 
-// A Log is a region of this rank into which its worker appends and scatters.
+// A Log is a region of this rank, or a range in one, into which its worker appends and scatters.
 type Log struct {
 	Target
-	logs *Logs
-	slot tailSlot
+	// Shared says that origins may append through a Mapping.
+	Shared bool
+	// shared is the tail if that lies in the log's own region. Otherwise slot is a place in a segment of tails.
+	shared *wire.SharedTail
+	logs   *Logs
+	slot   tailSlot
+	// tail is nil once the log has been detached.
+	tail *atomic.Uint64
 	base uint64
+	// size is that of a log from Within.
+	size int
 
 	// watches counts the TailWatch commands sent. watching is the length that the latest waits for, or zero once it has
 	// been answered.
@@ -34,8 +44,8 @@ type Log struct {
 	rewinds progress.Counter
 }
 
-// Open hands a region to the worker, with an empty tail, and admits the initiators.
-func (ls *Logs) Open(ctx context.Context, region *bml.Region, initiators []btl.PeerID) (*Log, error) {
+// Open hands a region to the worker, as one empty log, and admits the initiators.
+func (ls *Logs) Open(ctx context.Context, region *bml.Region, initiators []btl.PeerID) ([]*Log, error) {
 	if err := ls.admit(ctx, initiators); err != nil {
 		return nil, err
 	}
@@ -50,7 +60,40 @@ func (ls *Logs) Open(ctx context.Context, region *bml.Region, initiators []btl.P
 		return nil, err
 	}
 	target := Target{ls.client.ID, wire.Tail{Address: slot.address, PointerKey: slot.key, DataKey: key}}
-	return &Log{Target: target, logs: ls, slot: slot, base: region.Base()}, nil
+	return []*Log{{Target: target, logs: ls, slot: slot, tail: slot.word, base: region.Base()}}, nil
+}
+
+// Within returns the empty logs of a region that holds its own tails, for OpenWithin. They have to be detached before
+// the memory goes, which may be while OpenWithin waits.
+func (ls *Logs) Within(region *bml.Region, y Layout) (logs []*Log) {
+	first := Target{ls.client.ID, wire.Tail{Address: region.Base() + uint64(y.tail(0))}}
+	for i := range y.Logs {
+		m := y.Mapping(region.Memory.Bytes, region.Base(), i)
+		m.Tail.Tail.Store(m.Base)
+		logs = append(logs, &Log{Target: y.Target(first, i), logs: ls, shared: m.Tail, tail: &m.Tail.Tail, base: m.Base, size: y.Size})
+	}
+	return logs
+}
+
+// OpenWithin is Open for the logs from Within. With share set, it asks the worker to let origins append. It reports
+// whether the worker has the region, in which case the first log has to be closed even after an error.
+func (ls *Logs) OpenWithin(ctx context.Context, region *bml.Region, logs []*Log, share bool, initiators []btl.PeerID) (registered bool, err error) {
+	if err := ls.admit(ctx, initiators); err != nil {
+		return false, err
+	}
+	key, err := ls.client.Register(ctx, region)
+	if err != nil {
+		return false, err
+	}
+	for _, l := range logs {
+		l.Tail.PointerKey, l.Tail.DataKey = key, key
+		id, err := ls.client.Do(ctx, wire.Command{Type: wire.TailOpen, Tail: l.Tail, Target: l.base + uint64(l.size), Share: share}, nil)
+		if err != nil {
+			return true, err
+		}
+		l.Shared = id == 1
+	}
+	return true, nil
 }
 
 // WorkerAddress returns the address of the worker that serves the log.
@@ -58,10 +101,12 @@ func (l *Log) WorkerAddress() []byte { return l.logs.process.AddressOf(l.logs.cl
 
 // Len returns the number of bytes appended, all of them in whole records. It is 0 once the log is closed.
 func (l *Log) Len() int {
-	if l.slot.word == nil {
+	if l.tail == nil {
 		return 0
 	}
-	return int(max(l.slot.word.Load(), l.base) - l.base)
+	tail := l.tail.Load()
+	raw.RaceSync()
+	return int(max(tail, l.base) - l.base)
 }
 
 // Wait sleeps until Len is at least n, or Interrupt is called.
@@ -95,7 +140,7 @@ func (l *Log) watch(n int) {
 }
 
 // Notify calls done once Len is at least n, or the log or its worker has gone. The worker keeps one watch for each log,
-// so Notify must not overlap with Wait or with another Notify.
+// so a later Notify or Wait ends it early.
 func (l *Log) Notify(n int, done func(error)) {
 	cmd := wire.Command{Type: wire.TailWatch, Tail: l.Tail, Target: l.base + uint64(n)}
 	l.logs.client.Start(cmd, func(_ wire.Notification, err error) { done(err) })
@@ -143,15 +188,21 @@ func (l *Log) RewindFrom(ctx context.Context, n int) (bool, error) {
 	return err == nil, err
 }
 
-// Close takes the region back from the worker. It calls done once the worker has let go of it, or is lost.
-// inUse says that a lost initiator may still write to the region.
-func (l *Log) Close(done func(inUse bool)) {
+// Detach ends this rank's use of the tail, and turns origins away from it. Repeats do nothing.
+func (l *Log) Detach() {
 	l.Interrupt(btl.ErrClosed)
-	slot := l.slot
-	l.slot = tailSlot{}
+	if l.shared != nil {
+		l.shared.Close()
+	}
+	l.tail, l.shared = nil, nil
+}
+
+// Close takes the region, whose logs have been detached, back from the worker. It calls done once the worker has let go
+// of it, or is lost. inUse says that a lost initiator may still write to the region.
+func (l *Log) Close(done func(inUse bool)) {
 	l.logs.client.Start(wire.Command{Type: wire.RegionDeregister, ID: l.Tail.DataKey}, func(_ wire.Notification, err error) {
-		if err == nil {
-			l.logs.free = append(l.logs.free, slot)
+		if err == nil && l.slot.word != nil {
+			l.logs.free = append(l.logs.free, l.slot)
 		}
 		done(errors.Is(err, btl.ErrMemoryInUse))
 	})

@@ -25,7 +25,7 @@ type Logs struct {
 	setup progress.Counter
 	err   error
 
-	// Tails live apart from their windows, in segments that the worker can map even if it cannot map a window.
+	// The tails of memory that the application owns live in segments, which the worker can map all the same.
 	segments []*shm.Segment
 	free     []tailSlot
 }

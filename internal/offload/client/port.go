@@ -55,7 +55,8 @@ func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer 
 	}
 	p.introduce(p.process.Self) // without its address, the worker could not answer
 	envelope := wire.Envelope{Request: p.calls.Add(answer), Client: client, Plugin: plugin}
-	worker.Send(tags.WorkerCommand, append(envelope.Append(nil), command...))
+	envelope.Put(worker.Begin(wire.EnvelopeSize+len(command)), command)
+	worker.End(tags.WorkerCommand)
 	p.process.Engine.PushSoon()
 	return envelope.Request
 }

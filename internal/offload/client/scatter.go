@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 
-	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
@@ -15,13 +14,6 @@ type scatterPack struct {
 	update  datatype.Update
 	entries []byte
 	buffer  *pool.Buffer
-}
-
-func (p *scatterPack) reset() {
-	if p.buffer != nil {
-		p.buffer.Free()
-		*p = scatterPack{}
-	}
 }
 
 // Scatter applies u to the elements with the given indices, which the caller has checked, taking the operands from src.
@@ -44,11 +36,6 @@ func (s *Stream) Scatter(ctx context.Context, u datatype.Update, src []byte, ind
 
 func (s *Stream) scatter(ctx context.Context, u datatype.Update, src []byte, indices []int) error {
 	p, stride := &s.scatters, datatype.OffsetSize+u.Size
-	for n := s.directSize / stride; n > 0 && len(indices) >= n; src, indices = src[n*u.Size:], indices[n:] {
-		if err := s.scatterDirectly(ctx, u, src, indices[:n]); err != nil {
-			return err
-		}
-	}
 	for len(indices) > 0 {
 		n := len(indices)
 		if room := cap(p.entries) - len(p.entries); n*stride > room {
@@ -65,20 +52,6 @@ func (s *Stream) scatter(ctx context.Context, u datatype.Update, src []byte, ind
 		fillEntries(p.entries[at:], u.Size, src, indices[:n])
 		src, indices = src[n*u.Size:], indices[n:]
 	}
-	return nil
-}
-
-// scatterDirectly writes a request's entries straight into the transport, so that the worker starts on them at once.
-func (s *Stream) scatterDirectly(ctx context.Context, u datatype.Update, src []byte, indices []int) error {
-	if err := s.awaitCredit(ctx); err != nil {
-		return err
-	}
-	s.sendScatters()
-	s.scatterCount.Add(len(indices), len(indices)*u.Size)
-	fillEntries(s.begin(&wire.Request{Op: wire.PackedScatter, Update: u}, len(indices)*(datatype.OffsetSize+u.Size)), u.Size, src, indices)
-	s.worker.End(tags.RDMO)
-	s.issued()
-	s.in.process.Engine.Push()
 	return nil
 }
 
@@ -104,24 +77,25 @@ func (s *Stream) openScatters(ctx context.Context, u datatype.Update) error {
 		s.sendScatters()
 		s.in.process.Engine.Push()
 	}
-	if err := s.awaitCredit(ctx); err != nil {
+	if err := s.awaitRoom(ctx); err != nil {
 		return err
 	}
 	if s.scatters.buffer == nil { // another goroutine may have opened one meanwhile
-		size := max(s.packSize, datatype.OffsetSize+u.Size)
-		buffer := pool.NewBuffer(size)
-		s.scatters = scatterPack{u, buffer.Bytes[:0:size], buffer}
-		s.hold()
+		buffer := s.newPack(datatype.OffsetSize+u.Size, s.scatterSize)
+		s.scatters = scatterPack{u, buffer.Bytes[:0:len(buffer.Bytes)], buffer}
 	}
 	return nil
 }
 
 func (s *Stream) sendScatters() {
-	p := &s.scatters
-	if len(p.entries) > 0 {
-		count := len(p.entries) / (datatype.OffsetSize + p.update.Size)
-		s.scatterCount.Add(count, count*p.update.Size)
-		s.send(&wire.Request{Op: wire.PackedScatter, Update: p.update}, p.entries, nil)
+	p := s.scatters
+	if p.buffer == nil {
+		return
 	}
-	p.reset()
+	r := request{Request: wire.Request{Op: wire.PackedScatter, Update: p.update}, first: p.entries, buffer: p.buffer}
+	count := len(p.entries) / (datatype.OffsetSize + p.update.Size)
+	r.work.Add(count, count*p.update.Size)
+	s.scatters = scatterPack{}
+	s.in.held -= cap(p.buffer.Bytes)
+	s.submit(&r)
 }

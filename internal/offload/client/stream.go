@@ -2,28 +2,26 @@ package client
 
 import (
 	"cmp"
-	"context"
 	"fmt"
+	"math/bits"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
-	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/trace"
-)
-
-// A stream asks for credit after every creditEvery bytes, and stops sending while maxCredits of those requests are
-// unanswered. That bounds what its worker has to queue.
-const (
-	creditEvery = 128 << 10
-	maxCredits  = 4
-	// requestCost is added to the bytes of each request, for the memory that its entry in that queue takes.
-	requestCost = 64
 )
 
 // A Stream carries one origin's appends and scatters to one log, each kind in order.
 type Stream struct {
+	appends  appendPack
+	scatters scatterPack
+	// maxPayload is the most that a request can carry, and packSize and scatterSize are the sizes of full packs.
+	maxPayload, packSize, scatterSize int
+	// held says that the engine will call Release.
+	held bool
+
 	in     *Initiator
 	owner  btl.PeerID
 	worker *bml.Peer
@@ -33,22 +31,18 @@ type Stream struct {
 	id, number uint32
 	// users counts the domains that share a plain stream.
 	users int
-	// err ends the stream. peerFailed says that its worker or owner is lost, so that no reply is due.
+	// err ends the stream. peerFailed says that its worker or owner is lost, so that no reply need be waited for.
 	err        error
 	peerFailed bool
 	// The flags in always are set on every request, and those in once only on the next.
 	always, once wire.Flags
+	// unbounded is StreamOptions.Unbounded.
+	unbounded bool
 
-	packSize int
-	// directSize is the payload from which a scatter is written straight into the transport, without a pack.
-	directSize int
-	appends    appendPack
-	scatters   scatterPack
-	// held says that the engine will call Release.
-	held bool
+	outbox
+	directPath
 
-	uncredited, creditsDue int
-	// dirty says that something was issued since the last flush was sent.
+	// dirty says that something was issued since the last flush was started.
 	dirty   bool
 	onIssue func()
 	// Flushes are numbered from 1, and answered in order.
@@ -60,50 +54,29 @@ type Stream struct {
 	lastLoss Report
 
 	appendCount, scatterCount *trace.Count
+	stall                     *trace.Stall
 }
 
 func (s *Stream) String() string {
-	return fmt.Sprintf("%s to take appends or scatters for %s", s.in.process.Name(s.worker.ID), s.in.process.Name(s.owner))
+	name := s.in.process.Name
+	if s.noRoom {
+		return name(s.owner) + "'s consumer to make room in its queue"
+	}
+	return fmt.Sprintf("%s to take appends or scatters for %s", name(s.worker.ID), name(s.owner))
 }
 
-// awaitCredit waits until the stream may start another request. It releases the lock if it waits.
-func (s *Stream) awaitCredit(ctx context.Context) error {
-	for s.err == nil && s.creditsDue >= maxCredits {
-		if err := s.in.process.Engine.Wait(ctx, &s.replied, s); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(s.err, progress.Err(ctx))
-}
+// TracePeer implements trace.Peered.
+func (s *Stream) TracePeer() int64 { return int64(s.owner) }
 
-// send sends a request whose payload is first and then second.
-func (s *Stream) send(req *wire.Request, first, second []byte) {
-	payload := s.begin(req, len(first)+len(second))
-	copy(payload[copy(payload, first):], second)
-	s.worker.End(tags.RDMO)
-}
+func (s *Stream) onHost() bool { return s.worker.Transport.Reach != btl.AnyHost }
 
-// begin starts a request, and returns room for its payload. The caller fills that and ends the message.
-func (s *Stream) begin(req *wire.Request, payload int) []byte {
-	header := req.Op.HeaderSize()
-	size := header + payload
-	req.Client, req.Stream = s.target.Client, s.number
-	if s.number != 0 {
-		req.Tail = s.target.Tail
-	}
-	req.Flags, s.once = req.Flags|s.always|s.once, 0
-	s.uncredited += size + requestCost
-	if s.uncredited >= creditEvery && req.Op != wire.Flush {
-		req.Flags |= wire.WantCredit
-		s.uncredited = 0
-		s.creditsDue++
-	}
-	if r := s.in.process.Engine.Trace; r != nil && req.Op != wire.Flush {
-		r.Mark(trace.Event{Name: req.Op.String(), Peer: int64(s.owner), Tag: trace.None, Bytes: int64(payload)})
-	}
-	b := s.worker.Begin(size)
-	req.PutHeader(b)
-	return b[header:]
+// newPack returns the buffer for a pack of at least least bytes, and of full bytes if the rank can afford that.
+func (s *Stream) newPack(least, full int) *pool.Buffer {
+	share := 1 << bits.Len(uint(maxHeld/4/len(s.in.streams))) / 2
+	buffer := pool.NewBuffer(max(min(max(share, minPack), full), least))
+	s.in.held += cap(buffer.Bytes)
+	s.hold()
+	return buffer
 }
 
 // issued notes that a flush has something to do.
@@ -131,34 +104,60 @@ func (s *Stream) Release() {
 }
 
 func (s *Stream) handleReply(r *wire.Reply) {
+	s.noRoom = r.Kind == wire.NoRoom
+	s.dropping = s.dropping || r.Dropped > 0
 	switch r.Kind {
 	case wire.Credit:
-		s.creditsDue--
+		s.acknowledge()
 	case wire.StreamFlushed, wire.Flushed:
-		s.flushesDone = r.ID & (1<<flushShift - 1)
+		s.acknowledge()
+		s.flushesDone, s.viaWorker = r.ID&(1<<flushShift-1), s.sent > 0
 		s.report.Stored += r.Stored
 		s.report.Dropped += r.Dropped
+	case wire.SendAgain:
+		s.takeBack(uint16(r.ID))
 	case wire.Refused:
 		s.report.Err = cmp.Or(s.report.Err, fmt.Errorf("%s refused a request: %w", s.in.process.Name(s.worker.ID), r.Status.Err()))
 	}
+	s.pump()
 	s.replied.Broadcast()
 	s.forgetIfDone()
 }
 
+// fail ends the stream. Unless the worker is lost, the requests in the outbox still go there, behind them a flush whose
+// answer lets both sides forget the stream.
 func (s *Stream) fail(err error) {
-	s.err = cmp.Or(s.err, err)
-	s.appends.reset()
-	s.scatters.reset()
+	s.err, s.shared = cmp.Or(s.err, err), nil
+	for _, buffer := range [...]*pool.Buffer{s.appends.buffer, s.scatters.buffer} {
+		if buffer != nil {
+			s.in.held -= cap(buffer.Bytes)
+			buffer.Free()
+		}
+	}
+	s.appends, s.scatters = appendPack{}, scatterPack{}
+	if s.worker.Err() != nil {
+		s.unsend()
+		s.dropUnsent(false)
+	} else if s.unbounded {
+		s.dropUnsent(true)
+	}
+	if n := s.requests.Len(); n > 0 && s.requests.Items()[n-1].Op != wire.Flush {
+		s.submitFlush()
+		s.in.process.Engine.PushSoon()
+	}
 	s.replied.Broadcast()
 	s.forgetIfDone()
 }
 
-// forgetIfDone drops a stream that has ended, once its last flush has been answered or never will be.
 func (s *Stream) forgetIfDone() {
-	if s.err != nil && (s.peerFailed || s.flushesDone == s.flushesSent) && s.in.streams[s.id] == s {
-		delete(s.in.streams, s.id)
+	if s.err == nil || s.requests.Len() > 0 || s.in.streams[s.id] != s {
+		return
+	}
+	delete(s.in.streams, s.id)
+	if key := (plainKey{s.worker.ID, s.target.Client}); s.in.plain[key] == s {
+		delete(s.in.plain, key)
 	}
 }
 
-// Close drops what has not been sent, and fails every call with btl.ErrClosed.
+// Close drops the open packs, and fails every call with btl.ErrClosed.
 func (s *Stream) Close() { s.fail(btl.ErrClosed) }

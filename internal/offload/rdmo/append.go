@@ -14,16 +14,15 @@ func (s *session) append(c *client, req *wire.Request, arrival uint64) (done boo
 	if err != nil {
 		return true, err
 	}
-	if ready, err := l.open(s, at, req.Op == wire.LargeAppend); !ready {
+	l.keepCached = s.stream != 0
+	if ready, err := l.open(s, at, req); !ready {
 		return err != nil, err
 	}
-	l.keepCached = s.stream != 0
-	defer l.evict()
-	offset, err := at.data.Offset(l.next, 0)
+	defer l.rest()
+	room, err := l.room()
 	if err != nil {
 		return true, err
 	}
-	room := at.data.Size - offset
 	switch req.Op {
 	case wire.PackedAppend:
 		return s.appendPack(l, req, room)
@@ -48,8 +47,12 @@ func (s *session) appendPack(l *log, req *wire.Request, room int) (done bool, er
 		count, size = 0, 0
 	case size <= room:
 	case req.Flags&wire.WaitForRoom != 0 && size <= l.data.Size:
+		l.waiters.add(s)
 		s.wantsRoom = true
-		l.wait(s)
+		if req.Flags&wire.Numbered != 0 && !s.toldNoRoom {
+			s.toldNoRoom = true
+			s.reply(wire.Reply{Kind: wire.NoRoom})
+		}
 		return false, nil
 	default:
 		count, size = wire.Fitting(lengths, room)

@@ -7,6 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
 // maxStaged is the size of a gathered batch beyond which further appends wait.
@@ -21,7 +22,9 @@ const (
 
 // A batch is neighbouring appends that go to the client in one put.
 type batch struct {
-	bytes []byte
+	// bytes lies in buffer, which the batch has only while it holds some.
+	bytes  []byte
+	buffer *pool.Buffer
 	// sessions lists who has a record in the batch. Each counts it as one outstanding operation.
 	sessions []*session
 }
@@ -58,6 +61,31 @@ type batcher struct {
 	end uint64
 	// found receives the tail's previous value from an atomic operation.
 	found uint64
+}
+
+// mayStage reports whether n more bytes may gather while the log is busy.
+func (l *log) mayStage(n int) bool {
+	b := &l.staged
+	return len(b.bytes) < maxStaged && (len(b.bytes)+n <= cap(b.bytes) || l.p.Budget.Allows(pool.BufferCost(len(b.bytes)+n), cap(l.inFlight.bytes)))
+}
+
+func (b *batch) add(budget *worker.Budget, bytes []byte) {
+	if size := len(b.bytes) + len(bytes); size > cap(b.bytes) {
+		larger := pool.NewBuffer(size)
+		budget.Add(cap(larger.Bytes))
+		kept := larger.Bytes[:copy(larger.Bytes, b.bytes)]
+		b.free(budget)
+		b.bytes, b.buffer = kept, larger
+	}
+	b.bytes = append(b.bytes, bytes...)
+}
+
+func (b *batch) free(budget *worker.Budget) {
+	if b.buffer != nil {
+		budget.Add(-cap(b.bytes))
+		b.buffer.Free()
+		b.bytes, b.buffer = nil, nil
+	}
 }
 
 // stage accounts for the last n staged bytes, which s has appended.
@@ -210,9 +238,9 @@ func (l *log) endPhase(err error) {
 		l.answerRewind(err)
 	default:
 		l.published = l.end
-		l.inFlight.finish(err)
+		l.inFlight.finish(l.p.Budget, err)
 		if err != nil {
-			l.staged.finish(err)
+			l.staged.finish(l.p.Budget, err)
 		}
 	}
 	l.checkWatcher()
@@ -222,14 +250,15 @@ func (l *log) endPhase(err error) {
 	case ended == loading:
 		l.p.loaded.Push(l)
 	default:
-		l.evict()
+		l.rest()
 	}
 	l.changed()
 }
 
-func (b *batch) finish(err error) {
+func (b *batch) finish(budget *worker.Budget, err error) {
 	for _, s := range b.sessions {
 		s.finish(wire.Append, err)
 	}
-	b.bytes, b.sessions = b.bytes[:0], b.sessions[:0]
+	b.free(budget)
+	b.sessions = b.sessions[:0]
 }

@@ -18,6 +18,9 @@ type client struct {
 	regions   int
 	// logs has the client's logs by their tail's address, whichever region it is named through.
 	logs map[uint64]*log
+	// forwarded counts the bytes of scatters on their way to the client, and forwarders lists who waits to send more.
+	forwarded  int
+	forwarders waitList
 	// lost is set when the client's process has died. The entry stays, so that initiators learn why they are refused.
 	lost error
 	// destroyed, once set, is called when the last region has gone. inUse is the first error of the deregistrations

@@ -26,6 +26,9 @@ type log struct {
 	place
 	// word is the tail itself, if it is mapped.
 	word *atomic.Uint64
+	// limit, unless zero, is the address below which appends must stay. Such a log keeps its place.
+	limit uint64
+	sharing
 
 	// While cached, next is the address that the next record gets, and published the tail that the client has.
 	cached          bool
@@ -39,7 +42,7 @@ type log struct {
 
 	// owner is the session that waits to have the log to itself, for a large record.
 	owner   *session
-	waiters []*session
+	waiters waitList
 	tailCommands
 }
 
@@ -55,6 +58,9 @@ func (p *plugin) log(c *client, tail wire.Tail, arrival uint64) (l *log, at plac
 		return nil, at, err
 	}
 	l = c.logs[tail.Address]
+	if l != nil && l.limit != 0 && l.place != at {
+		return nil, at, wire.ErrUnknownRegion
+	}
 	if l != nil && l.pointer == at.pointer {
 		return l, at, nil
 	}
@@ -88,7 +94,7 @@ func (l *log) bind(at place) {
 func (l *log) idle() bool { return l.phase == noPhase }
 
 func (l *log) unused() bool {
-	return l.idle() && l.owner == nil && len(l.waiters) == 0 && l.watcher == nil && l.rewinding == nil
+	return l.idle() && l.owner == nil && l.limit == 0 && l.waiters.Len()+l.waiters.turns.Len() == 0 && l.watcher == nil && l.rewinding == nil
 }
 
 // refresh reports whether next is valid. If it is not, refresh starts fetching the tail.
@@ -103,39 +109,38 @@ func (l *log) refresh() bool {
 	return l.cached
 }
 
-// open reports whether s may append at the place now. If not, and there is no error, s is resumed later.
-// With alone set, it waits until it has the log to itself.
-func (l *log) open(s *session, at place, alone bool) (bool, error) {
+// open reports whether s may execute an append at the place now, after which it has to call rest. If not, and there is
+// no error, s is resumed later. A large append waits until it has the log to itself.
+func (l *log) open(s *session, at place, req *wire.Request) (bool, error) {
+	alone := req.Op == wire.LargeAppend
 	if l.owner == nil && alone {
 		l.owner, s.owned = s, l
 	}
 	if l.idle() && l.place != at {
 		l.bind(at)
 	}
-	ready := (l.owner == nil || l.owner == s) && l.rewinding == nil && l.refresh() &&
-		(l.idle() || !alone && l.phase != receiving && l.place == at && len(l.staged.bytes) < maxStaged)
+	ready := (l.owner == nil || l.owner == s) && l.rewinding == nil && l.lock() && l.refresh() &&
+		(l.idle() || !alone && l.phase != receiving && l.place == at && l.mayStage(len(req.Payload)))
 	if !ready && l.loadErr == nil {
-		l.wait(s)
+		l.waiters.add(s)
 	}
 	return ready, l.loadErr
 }
 
-func (l *log) wait(s *session) {
-	if s.waitingFor == nil {
-		s.waitingFor = l
-		l.waiters = append(l.waiters, s)
+// room returns how many bytes can still be appended.
+func (l *log) room() (int, error) {
+	offset, err := l.data.Offset(l.next, 0)
+	if l.limit != 0 {
+		return int(l.limit - min(l.next, l.limit)), err
 	}
+	return l.data.Size - offset, err
 }
 
 // changed has the waiting sessions try again, and the client's commands go on.
 func (l *log) changed() {
 	l.checkWatcher()
 	l.tryRewind()
-	for _, s := range l.waiters {
-		s.waitingFor, s.wantsRoom = nil, false
-		s.resume()
-	}
-	l.waiters = l.waiters[:0]
+	l.waiters.resume(l.waiters.Len())
 }
 
 // write appends bytes that are known to fit.
@@ -151,16 +156,18 @@ func (l *log) write(s *session, bytes []byte) error {
 		l.published = l.next
 		l.checkWatcher()
 	default:
-		l.staged.bytes = append(l.staged.bytes, bytes...)
+		l.staged.add(l.p.Budget, bytes)
 		l.stage(s, len(bytes))
 	}
 	return nil
 }
 
-// evict forgets the tail of an idle log, so that a change by the client is seen, unless keepCached is set.
-func (l *log) evict() {
-	if !l.keepCached && l.idle() {
-		l.cached = false
+// rest lets others move the tail of an idle log. It forgets the tail, so that a change by the client is seen, unless
+// keepCached is set.
+func (l *log) rest() {
+	if l.idle() {
+		l.cached = l.cached && l.keepCached
+		l.unlock()
 	}
 }
 
@@ -172,6 +179,7 @@ func (l *log) hold(delta int) {
 
 // close ends an idle log, one of whose regions is going.
 func (l *log) close() {
+	delete(l.p.contended, l)
 	l.answerWatcher(wire.ErrUnknownRegion)
 	l.answerRewind(wire.ErrUnknownRegion)
 	l.changed()

@@ -2,11 +2,13 @@
 // flushes that initiators send for a client's memory. Package offload installs it, and it builds on package worker.
 //
 // A client admits initiators by creating a queue for each, and registers regions. Requests are executed as they arrive.
-// If one has to wait, its session queues it and those behind it until the session is resumed.
+// If one has to wait, its session queues it and those behind it, or hands them back, until it is resumed.
 package rdmo
 
 import (
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
@@ -21,12 +23,16 @@ type plugin struct {
 	clients  map[uint64]*client
 	regions  pool.Table[*region]
 	sessions map[sessionKey]*session
+	// queuedFor has the bytes that sessions have queued, by client.
+	queuedFor map[uint64]int
+	// contended holds the logs that wait for an origin to release their lock.
+	contended map[*log]struct{}
 
 	// resumable lists the sessions to look at again, and closing the regions that wait to be deregistered.
 	resumable pool.Queue[*session]
 	closing   []*region
 	// loaded lists the logs that have just fetched their tail. The value is valid only for the requests that waited for
-	// it, so it is evicted once those have run.
+	// it, so it is forgotten once those have run.
 	loaded pool.Queue[*log]
 	// gathering lists the logs that may be in that phase, and held says that the engine will call Release.
 	gathering []*log
@@ -43,7 +49,10 @@ type plugin struct {
 
 // Install adds the plugin to a worker.
 func Install(w *worker.Worker) {
-	p := &plugin{Worker: w, clients: map[uint64]*client{}, sessions: map[sessionKey]*session{}}
+	p := &plugin{
+		Worker: w, clients: map[uint64]*client{}, sessions: map[sessionKey]*session{},
+		queuedFor: map[uint64]int{}, contended: map[*log]struct{}{},
+	}
 	w.Register(wire.PluginRDMO, p)
 	w.Process.Handle(tags.RDMO, p.handleRequest)
 }
@@ -56,7 +65,8 @@ func answer(call worker.Call, n wire.Notification, err error) {
 		text := err.Error()
 		n.Blob = []byte(text[:min(len(text), maxErrorText)])
 	}
-	call.Answer(err, n.Append(nil))
+	var room [wire.NotificationSize]byte
+	call.Answer(err, n.Append(room[:0]))
 }
 
 func (p *plugin) Command(call worker.Call, body []byte) {
@@ -77,6 +87,11 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 		err = c.destroyQueue(cmd.ID)
 	case cmd.Type == wire.RegionRegister:
 		n.ID, err = p.register(c, &cmd)
+	case cmd.Type == wire.TailOpen:
+		var shared bool
+		if shared, err = p.openTail(c, &cmd); shared {
+			n.ID = 1
+		}
 	default:
 		err = p.startSlowCommand(c, &cmd, func(err error) { answer(call, n, err) })
 		if err == nil {
@@ -127,6 +142,9 @@ func (p *plugin) PeerFailed(peer btl.PeerID, err error) {
 			p.deregisterAll(c, func(error) {})
 		}
 	}
+	for _, l := range slices.Collect(maps.Keys(p.contended)) {
+		l.retry()
+	}
 }
 
 func (p *plugin) Held(held map[string]int) {
@@ -138,6 +156,9 @@ func (p *plugin) Held(held map[string]int) {
 	}
 	for _, s := range p.sessions {
 		held["queued requests"] += s.queue.Len()
+		if s.handback != accepting {
+			held["streams handed back"]++
+		}
 	}
 	held["regions"] += p.regions.Len()
 }
@@ -153,7 +174,7 @@ func (p *plugin) leave() {
 			p.resumable.Pop().drain()
 		}
 		for p.loaded.Len() > 0 {
-			p.loaded.Pop().evict()
+			p.loaded.Pop().rest()
 		}
 		if len(p.closing) == 0 || !p.finishClosing() {
 			break

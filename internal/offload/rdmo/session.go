@@ -1,13 +1,10 @@
 package rdmo
 
 import (
-	"slices"
-
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -23,13 +20,13 @@ type session struct {
 	sessionKey
 	peer *bml.Peer
 
-	// queue holds the request that cannot go on yet, and those behind it. queuedBytes is their memory.
-	queue       pool.Queue[queued]
-	queuedBytes int
-	resumable   bool
-	// waitingFor is the log on whose list of waiters the session stands, and owned the log that it has claimed.
-	waitingFor, owned *log
-	wantsRoom         bool
+	backlog
+	resumable bool
+	// waitingIn is the list of waiters on which the session stands, and owned the log that it has claimed.
+	waitingIn *waitList
+	owned     *log
+	// wantsRoom says that the first request waits for a rewind, and toldNoRoom that the initiator has been told so.
+	wantsRoom, toldNoRoom bool
 	// outstanding counts the operations that have started and not yet taken effect.
 	outstanding int
 
@@ -40,34 +37,27 @@ type session struct {
 	counted         *region
 }
 
-type queued struct {
-	*pool.Buffer
-	arrival uint64
-}
-
-// maxQueued bounds the bytes that a session holds. Initiators that ask for credit stay far below it. Flushes may exceed
-// it by flushGrace, so that an initiator still gets the answer to its flush after its other requests were refused.
-const (
-	maxQueued  = 32 << 20
-	flushGrace = 1 << 20
-)
-
 func (p *plugin) handleRequest(from btl.PeerID, msg []byte) error {
 	p.enter()
 	defer p.leave()
 	p.clock++
 	var req wire.Request
 	err := req.Parse(msg)
+	if err == nil && req.Op == wire.TailMoved {
+		p.tailMoved(&req)
+		return nil
+	}
 	s := p.session(sessionKey{req.Client, from, req.Stream})
+	if s.handback == invited && req.Flags&wire.Again != 0 {
+		s.handback = accepting
+	}
 	switch {
 	case s.peer.Err() != nil:
 	case err != nil:
 		s.conclude(&req, err)
-	case s.queuedBytes >= maxQueued && (req.Op != wire.Flush || s.queuedBytes >= maxQueued+flushGrace):
-		s.conclude(&req, wire.ErrBusy)
+	case s.handback != accepting && req.Flags&wire.Numbered != 0:
 	case s.queue.Len() > 0 || !s.execute(&req, p.clock):
-		s.queue.Push(queued{pool.Clone(msg), p.clock})
-		s.queuedBytes += pool.BufferCost(len(msg))
+		s.postpone(&req, msg)
 	}
 	s.freeIfEmpty()
 	return nil
@@ -86,59 +76,10 @@ func (p *plugin) session(key sessionKey) *session {
 // freeIfEmpty forgets a session that holds nothing.
 func (s *session) freeIfEmpty() {
 	counting := s.counted != nil && (s.stored > 0 || s.dropped > 0 || s.full) && s.peer.Err() == nil
-	if s.queue.Len() == 0 && s.outstanding == 0 && !counting && !s.resumable && s.waitingFor == nil {
+	if s.queue.Len() == 0 && s.outstanding == 0 && !counting && !s.resumable && s.waitingIn == nil && s.turnIn == nil && s.handback == accepting {
 		delete(s.p.sessions, s.sessionKey)
 		s.stored, s.dropped, s.full, s.counted = 0, 0, false, nil
 		s.p.sessionPool.Put(s)
-	}
-}
-
-// resume has the session's queue tried again when the plugin is next left.
-func (s *session) resume() {
-	if !s.resumable {
-		s.resumable = true
-		s.p.resumable.Push(s)
-	}
-}
-
-func (s *session) drain() {
-	s.resumable = false
-	for s.queue.Len() > 0 {
-		var req wire.Request
-		first := s.queue.Front()
-		_ = req.Parse(first.Bytes) // it was checked on arrival
-		if !s.execute(&req, first.arrival) {
-			return
-		}
-		s.dequeue()
-	}
-	s.freeIfEmpty()
-}
-
-func (s *session) dequeue() {
-	first := s.queue.Pop()
-	s.queuedBytes -= pool.BufferCost(len(first.Bytes))
-	first.Free()
-}
-
-// abandon drops what a lost initiator had queued.
-func (s *session) abandon() {
-	for s.queue.Len() > 0 {
-		s.dequeue()
-	}
-	s.releaseLogs()
-	s.resume()
-}
-
-// releaseLogs ends the session's claims on logs, once its first request has been dealt with.
-func (s *session) releaseLogs() {
-	if l := s.waitingFor; l != nil {
-		s.waitingFor, s.wantsRoom = nil, false
-		l.waiters = slices.DeleteFunc(l.waiters, func(other *session) bool { return other == s })
-	}
-	if l := s.owned; l != nil {
-		l.owner, s.owned = nil, nil
-		l.changed()
 	}
 }
 
@@ -175,7 +116,7 @@ func (s *session) execute(req *wire.Request, arrival uint64) bool {
 		done, err = s.append(c, req, arrival)
 	}
 	if done {
-		s.releaseLogs()
+		s.stopWaiting()
 		s.conclude(req, err)
 	}
 	return done
@@ -194,7 +135,7 @@ func (s *session) conclude(req *wire.Request, err error) {
 		s.discardLarge(req)
 	}
 	if req.Flags&wire.WantCredit != 0 {
-		s.reply(wire.Reply{Kind: wire.Credit})
+		s.reply(wire.Reply{Kind: wire.Credit, Dropped: s.dropped})
 	}
 }
 

@@ -20,7 +20,15 @@ func (l *log) watch(address uint64, done func(error)) {
 }
 
 func (l *log) checkWatcher() {
-	if l.watcher != nil && (l.loadErr != nil || l.cached && l.published >= l.watched) {
+	if l.watcher == nil {
+		return
+	}
+	reached := l.cached && l.published >= l.watched
+	if l.shared != nil {
+		l.shared.Watch(l.watched)
+		reached = l.shared.Tail.Load() >= l.watched
+	}
+	if reached || l.loadErr != nil {
 		l.answerWatcher(l.loadErr)
 	}
 }
@@ -28,6 +36,9 @@ func (l *log) checkWatcher() {
 func (l *log) answerWatcher(err error) {
 	if done := l.watcher; done != nil {
 		l.watcher = nil
+		if l.shared != nil {
+			l.shared.Watch(0)
+		}
 		done(err)
 	}
 }
@@ -48,7 +59,7 @@ func (l *log) rewind(cmd wire.Command, data *region, done func(error)) error {
 
 func (l *log) tryRewind() {
 	cmd := l.rewinding
-	if cmd == nil || !l.idle() {
+	if cmd == nil || !l.idle() || !l.lock() {
 		return
 	}
 	if cmd.OnlyFrom && !l.refresh() && l.loadErr == nil {
@@ -58,6 +69,7 @@ func (l *log) tryRewind() {
 	case l.loadErr != nil:
 		l.answerRewind(l.loadErr)
 	case cmd.OnlyFrom && l.next != cmd.From:
+		l.unlock()
 		l.answerRewind(wire.ErrBusy)
 	default:
 		l.overwrite(cmd.Target)

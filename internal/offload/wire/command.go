@@ -22,6 +22,9 @@ const (
 	TailRewind
 	// ClientDestroy deregisters a client's regions and forgets it.
 	ClientDestroy
+	// TailOpen ties a SharedTail to its regions, and keeps appends below an address. Its notification's id is 1 if
+	// origins may advance the tail themselves.
+	TailOpen
 )
 
 // The sizes of the fixed parts, which blobs follow unpadded.
@@ -48,12 +51,14 @@ type Command struct {
 	Base, Length uint64
 	Key, Handle  []byte
 
-	// Target is the address to watch for, or to rewind to.
+	// Target is the address to watch for, to rewind to, or to stay below.
 	Tail   Tail
 	Target uint64
 	// With OnlyFrom set, a rewind fails with ErrBusy unless the tail is at From.
 	OnlyFrom bool
 	From     uint64
+	// Share asks a TailOpen to let origins advance the tail, which it does if the worker maps both regions.
+	Share bool
 }
 
 // Append appends c to b. The words that upstream uses for pointers stay zero.
@@ -66,9 +71,9 @@ func (c *Command) Append(b []byte) []byte {
 		words[2] = uint64(len(c.Address))
 	case RegionRegister:
 		words[1], words[2], words[4], words[6] = c.Base, c.Length, uint64(len(c.Key)), uint64(len(c.Handle))
-	case TailWatch, TailRewind:
+	case TailWatch, TailRewind, TailOpen:
 		words[1], words[2], words[3], words[4], words[5] = c.Tail.Address, c.Tail.PointerKey, c.Tail.DataKey, c.Target, c.From
-		if c.OnlyFrom {
+		if c.OnlyFrom || c.Share {
 			words[6] = 1
 		}
 	default:
@@ -104,8 +109,9 @@ func ParseCommand(b []byte) (c Command, err error) {
 		}
 		c.Base, c.Length, c.Key, c.Handle = word(1), word(2), blobs[:word(4)], blobs[word(4):]
 		blobs, declared = c.Handle, word(6)
-	case TailWatch, TailRewind:
-		c.Tail, c.Target, c.From, c.OnlyFrom = Tail{word(1), word(2), word(3)}, word(4), word(5), word(6) != 0
+	case TailWatch, TailRewind, TailOpen:
+		c.Tail, c.Target, c.From = Tail{word(1), word(2), word(3)}, word(4), word(5)
+		c.OnlyFrom, c.Share = word(6) != 0 && c.Type != TailOpen, word(6) != 0 && c.Type == TailOpen
 	default:
 		return c, fmt.Errorf("%w: command %d", ErrUnknownOperation, c.Type)
 	}

@@ -46,6 +46,9 @@ func (e Envelope) Append(b []byte) []byte {
 	return le.AppendUint32(le.AppendUint32(b, uint32(e.Plugin)), uint32(e.Status))
 }
 
+// Put fills msg with e and a body.
+func (e Envelope) Put(msg, body []byte) { copy(msg[len(e.Append(msg[:0])):], body) }
+
 // ParseEnvelope splits a command or notification into its envelope and its body.
 func ParseEnvelope(b []byte) (Envelope, []byte, error) {
 	if len(b) < EnvelopeSize {

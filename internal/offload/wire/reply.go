@@ -13,6 +13,10 @@ const (
 	Credit
 	// Refused reports a request that failed. It precedes the reply to the next flush.
 	Refused
+	// SendAgain says that the worker has dealt with the requests before the number in ID, and dropped the rest.
+	SendAgain
+	// NoRoom says that a numbered request has begun to wait for a rewind.
+	NoRoom
 )
 
 const (
@@ -23,13 +27,13 @@ const (
 // A Reply is a message to an initiator.
 type Reply struct {
 	Kind ReplyKind
-	// ID is the flush's id, or the operation that was refused.
+	// ID is the flush's id, the operation that was refused, or a request's number.
 	ID uint64
 	// Client and Stream are those of the request.
 	Client uint64
 	Stream uint32
 	Status Status
-	// Stored and Dropped count the stream's appends since its previous flush.
+	// Stored and Dropped count the stream's appends since its previous flush. A credit has Dropped too.
 	Stored, Dropped int
 }
 

@@ -26,6 +26,9 @@ const (
 	// LargeAppend is sent after the pieces of its one record. Count is the tag of the first piece, and the payload is
 	// the record's size.
 	LargeAppend
+	// TailMoved says that the initiator has used a SharedTail, and that the worker wanted to know. It belongs to no
+	// stream, and gets no reply.
+	TailMoved
 )
 
 // String names the kind of operation, however it is packed.
@@ -54,6 +57,10 @@ const (
 	Resume
 	// WaitForRoom makes an append that does not fit wait for a rewind instead of being dropped.
 	WaitForRoom
+	// Numbered says that the request has a Number, and that the initiator can send it again until a reply has covered it.
+	Numbered
+	// Again marks the first request after a SendAgain.
+	Again
 )
 
 // MaxStream is the highest stream number.
@@ -80,6 +87,8 @@ type Request struct {
 	// Stream separates one initiator's requests into independent sequences. It lies
 	// in the upper bits of upstream's flags word, so upstream initiators use stream 0.
 	Stream uint32
+	// Number counts a stream's requests. It lies in the upper half of upstream's operation word.
+	Number uint16
 
 	// Count is the flush's id, the number of records or scatter items, or a large append's tag.
 	Count uint64
@@ -94,7 +103,7 @@ func (op Op) HeaderSize() int {
 	switch op {
 	case Flush, Scatter:
 		return FlushSize
-	case Append:
+	case Append, TailMoved:
 		return AppendSize
 	case PackedAppend, LargeAppend:
 		return PackedAppendSize
@@ -107,7 +116,7 @@ func (op Op) HeaderSize() int {
 // PutHeader writes all of r but its payload to the start of b.
 func (r *Request) PutHeader(b []byte) {
 	le.PutUint64(b, r.Client)
-	le.PutUint32(b[8:], uint32(r.Op))
+	le.PutUint32(b[8:], uint32(r.Op)|uint32(r.Number)<<16)
 	le.PutUint32(b[12:], uint32(r.Flags)|r.Stream<<8)
 	switch r.Op {
 	case Flush, Scatter:
@@ -118,7 +127,7 @@ func (r *Request) PutHeader(b []byte) {
 	case PackedAppend, LargeAppend:
 		le.PutUint64(b[40:], r.Count)
 		fallthrough
-	case Append:
+	case Append, TailMoved:
 		le.PutUint64(b[16:], r.Tail.Address)
 		le.PutUint64(b[24:], r.Tail.PointerKey)
 		le.PutUint64(b[32:], r.Tail.DataKey)
@@ -131,6 +140,9 @@ func (r *Request) Parse(b []byte) (err error) {
 		return short("request", b)
 	}
 	r.Client, r.Op, r.Flags, r.Stream = le.Uint64(b), Op(le.Uint32(b[8:])), Flags(b[12]), le.Uint32(b[12:])>>8
+	if r.Flags&Numbered != 0 {
+		r.Op, r.Number = Op(uint16(r.Op)), uint16(r.Op>>16)
+	}
 	size := r.Op.HeaderSize()
 	if size == 0 {
 		return fmt.Errorf("%w: request %d", ErrUnknownOperation, r.Op)
@@ -148,7 +160,7 @@ func (r *Request) Parse(b []byte) (err error) {
 	case PackedAppend, LargeAppend:
 		r.Count = le.Uint64(b[40:])
 		fallthrough
-	case Append:
+	case Append, TailMoved:
 		r.Tail = Tail{le.Uint64(b[16:]), le.Uint64(b[24:]), le.Uint64(b[32:])}
 	}
 	return err

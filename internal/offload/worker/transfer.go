@@ -13,7 +13,7 @@ import (
 )
 
 // lanes is how many pieces of a transfer are under way at once. For memory that is not mapped each lane needs a buffer,
-// so this also bounds the memory of a transfer.
+// so there is only one if the worker's budget is short.
 const lanes = 2
 
 // A Span is a range of a client's memory.
@@ -48,7 +48,10 @@ func (w *Worker) Receive(t *Transfer) { t.start(w, t.receiveNext) }
 
 func (t *Transfer) start(w *Worker, step func()) {
 	t.w, t.lanes = w, lanes
-	for range lanes {
+	if t.Mapped == nil && !w.Budget.Allows(lanes*wire.PieceSize, 0) {
+		t.lanes = 1
+	}
+	for range t.lanes {
 		step()
 	}
 	w.Process.Engine.Push()
@@ -85,6 +88,7 @@ func (t *Transfer) take() (p piece, ok bool) {
 	default:
 		p.staged = pool.NewBuffer(n)
 		p.bytes = p.staged.Bytes
+		t.w.Budget.Add(cap(p.bytes))
 	}
 	return p, true
 }
@@ -97,6 +101,9 @@ func (t *Transfer) then(p piece, step func()) progress.CompletionFunc {
 		t.fail(err)
 		// A lost peer may still access the piece, in which case its memory must be neither reused nor unmapped.
 		inUse := errors.Is(err, btl.ErrMemoryInUse)
+		if p.staged != nil {
+			t.w.Budget.Add(-cap(p.staged.Bytes))
+		}
 		switch {
 		case inUse && p.staged == nil:
 			t.markInUse(t.w.Process)

@@ -112,6 +112,7 @@ func (c Call) Answer(err error, notification []byte) {
 		err, notification = btl.ErrRange, nil
 	}
 	c.Status = wire.StatusOf(err)
-	client.Send(tags.WorkerNotice, append(c.Append(nil), notification...))
+	c.Put(client.Begin(wire.EnvelopeSize+len(notification)), notification)
+	client.End(tags.WorkerNotice)
 	c.process.Engine.Push()
 }

@@ -15,8 +15,8 @@ func PrefetchForWrite(b []byte)
 // Pause tells the core that the caller is spinning, so that it favours its other thread.
 func Pause()
 
-// PrefetchScattered is PrefetchForWrite for one byte of mem per entry. Entries have the size
-// stride, and start with a 64-bit offset. A bad offset is harmless.
+// PrefetchScattered is PrefetchForWrite for one byte of mem for each of n entries, n > 0. Entries lie stride apart, and
+// start with a 64-bit number, which times scale is the byte's offset. A bad offset is harmless.
 //
 //go:noescape
-func PrefetchScattered(mem, entries []byte, stride int)
+func PrefetchScattered(mem, entries []byte, n, stride, scale int)

@@ -30,21 +30,20 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
 
-// func PrefetchScattered(mem, entries []byte, stride int)
-TEXT ·PrefetchScattered(SB), NOSPLIT, $0-56
+// func PrefetchScattered(mem, entries []byte, n, stride, scale int)
+TEXT ·PrefetchScattered(SB), NOSPLIT, $0-72
 	MOVQ mem_base+0(FP), DX
 	MOVQ entries_base+24(FP), BX
-	MOVQ entries_len+32(FP), CX
-	MOVQ stride+48(FP), SI
-	JMP  test
+	MOVQ n+48(FP), CX
+	MOVQ stride+56(FP), SI
+	MOVQ scale+64(FP), DI
 
 entry:
-	MOVQ (BX), AX
-	ADDQ DX, AX
-	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
-	ADDQ SI, BX
-
-test:
-	SUBQ SI, CX
-	JGE  entry
+	MOVQ  (BX), AX
+	IMULQ DI, AX
+	ADDQ  DX, AX
+	BYTE  $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
+	ADDQ  SI, BX
+	DECQ  CX
+	JG    entry
 	RET

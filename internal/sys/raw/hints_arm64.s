@@ -29,21 +29,19 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	YIELD
 	RET
 
-// func PrefetchScattered(mem, entries []byte, stride int)
-TEXT ·PrefetchScattered(SB), NOSPLIT, $0-56
+// func PrefetchScattered(mem, entries []byte, n, stride, scale int)
+TEXT ·PrefetchScattered(SB), NOSPLIT, $0-72
 	MOVD mem_base+0(FP), R0
 	MOVD entries_base+24(FP), R1
-	MOVD entries_len+32(FP), R2
-	MOVD stride+48(FP), R3
-	B    test
+	MOVD n+48(FP), R2
+	MOVD stride+56(FP), R3
+	MOVD scale+64(FP), R5
 
 entry:
 	MOVD (R1), R4
-	ADD  R0, R4
+	MADD R5, R0, R4, R4
 	PRFM (R4), PSTL1KEEP
 	ADD  R3, R1
-
-test:
-	SUBS R3, R2
-	BGE  entry
+	SUBS $1, R2
+	BGT  entry
 	RET

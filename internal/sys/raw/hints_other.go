@@ -12,4 +12,4 @@ func PrefetchForWrite([]byte) {}
 func Pause() {}
 
 // PrefetchScattered does nothing on this architecture.
-func PrefetchScattered(_, _ []byte, _ int) {}
+func PrefetchScattered(_, _ []byte, _, _, _ int) {}

@@ -29,6 +29,11 @@ func Size[T any]() int {
 // Address returns where b starts. The caller keeps b alive, and off the stack, while the number is in use.
 func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
 
+// Overlap reports whether a and b share any memory.
+func Overlap(a, b []byte) bool {
+	return Address(a) < Address(b)+uint64(len(b)) && Address(b) < Address(a)+uint64(len(a))
+}
+
 // Word32 returns the aligned word at the start of b.
 func Word32(b []byte) *atomic.Uint32 {
 	_ = b[:4:len(b)] // an index would count as a plain read for the race detector

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
 // Drain waits until every rank has called it and all records have been consumed.
@@ -79,5 +80,7 @@ func (q *Queue) awaitIdle(ctx context.Context) error {
 	if err := q.window.Flush(ctx); err != nil {
 		return err
 	}
-	return q.sleepUntil(ctx, func() bool { return q.err != nil || q.forwarders == 0 && q.asleep && q.read >= q.window.Log.Len() })
+	return q.sleepUntil(ctx, func() bool {
+		return q.err != nil || q.asleep && q.unread(window.Pushed) <= 0 && q.unread(window.Emitted) <= 0
+	})
 }

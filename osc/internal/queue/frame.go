@@ -18,7 +18,26 @@ const (
 	partFrame
 	// abandonFrame's body is a partHeader. The rest of that record will not come.
 	abandonFrame
+	// senderFrame's body is a sender, which holds for the frames up to the next one. Every pack starts with one.
+	senderFrame
 )
+
+// A sender says where records come from: a rank of the queue, and the entry that client.Throttle describes.
+type sender struct {
+	source int32
+	entry  btl.PeerID
+}
+
+const senderSize = 8
+
+func (s sender) put(body []byte) {
+	binary.LittleEndian.PutUint32(body, uint32(s.source))
+	binary.LittleEndian.PutUint32(body[4:], uint32(s.entry))
+}
+
+func parseSender(body []byte) sender {
+	return sender{int32(binary.LittleEndian.Uint32(body)), btl.PeerID(binary.LittleEndian.Uint32(body[4:]))}
+}
 
 // partHeader is the size of a part's header. That holds the record's id, which is its origin and a number that the
 // origin gave it, and then the record's size.

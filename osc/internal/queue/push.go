@@ -3,35 +3,24 @@ package queue
 import (
 	"context"
 	"encoding/binary"
-	"slices"
+	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
 // A destination holds what this rank sends to one rank's part of the queue.
 type destination struct {
-	stream *client.Stream
-	// maxBody is the longest body that a frame may have.
-	maxBody int
-	// backlog holds the emitted frames for which the stream had no credit. forwarding says that a goroutine is sending
-	// them.
-	backlog    []byte
-	forwarding bool
+	streams [window.Lanes]*client.Stream
+	// entry is that of the latest senderFrame in the lane of emitted records.
+	entry btl.PeerID
 }
 
-func (q *Queue) destination(rank int) (*destination, error) {
-	stream, err := q.window.Stream(rank)
-	if err != nil {
-		return nil, err
-	}
-	d := &q.destinations[rank]
-	d.stream, d.maxBody = stream, q.framing.maxBody(stream.MaxPacked())
-	return d, nil
-}
-
-// Push sends a record to a rank's consumer, and waits while that is too far behind.
+// Push sends a record to a rank's consumer, and waits while that is too far behind. Its fast path repeats tryAdd to
+// save a call.
 func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
 	if q == nil {
 		return errNil
@@ -39,24 +28,49 @@ func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
 	if uint(rank) >= uint(len(q.destinations)) {
 		return q.window.NoMember(rank)
 	}
-	if err := progress.Err(ctx); err != nil {
-		return err
+	if !progress.Endless(ctx) {
+		if err := progress.Err(ctx); err != nil {
+			return err
+		}
 	}
-	q.engine.Lock()
-	if !q.closing && q.tryPush(&q.destinations[rank], record) {
-		q.engine.Unlock()
-		return nil
+	if !q.engine.TryLock() {
+		return q.pushSlowly(ctx, record, rank, false)
+	}
+	s := q.destinations[rank].streams[window.Pushed]
+	if s == nil || q.closing {
+		return q.pushSlowly(ctx, record, rank, true)
+	}
+	frame := s.TryReserve(q.framing.size(len(record)))
+	if frame == nil {
+		return q.pushSlowly(ctx, record, rank, true)
+	}
+	q.pushed++
+	if body := q.framing.begin(frame, wholeFrame, len(record)); raw.IsWords(len(record)) {
+		raw.CopyWords(body, record)
+	} else {
+		copy(body, record)
+	}
+	q.engine.Unlock()
+	return nil
+}
+
+func (q *Queue) pushSlowly(ctx context.Context, record []byte, rank int, locked bool) error {
+	if !locked {
+		q.engine.Lock()
 	}
 	defer q.engine.Unlock()
 	if q.closing {
 		return btl.ErrClosed
 	}
-	d, err := q.destination(rank)
-	if err != nil {
-		return err
+	if q.tryAdd(q.destinations[rank].streams[window.Pushed], record) {
+		return nil
 	}
 	q.pushers++
-	err = q.send(d, record, func(n int) ([]byte, error) { return d.stream.Reserve(ctx, n) })
+	err := q.window.Map(ctx, rank)
+	if err == nil {
+		// A pushed record's entry is the rank that consumes it.
+		err = q.send(ctx, record, rank, window.Pushed, q.window.Comm.Members()[rank])
+	}
 	q.pushers--
 	if q.closing {
 		q.wakeWaiters()
@@ -64,8 +78,8 @@ func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
 	return err
 }
 
-// Emit is like Push, but never waits: a record that cannot be sent yet goes to the destination's backlog.
-func (q *Queue) Emit(record []byte, rank int) error {
+// Emit is like Push, but never waits. byConsumer says that the caller is known to be this queue's consumer.
+func (q *Queue) Emit(record []byte, rank int, byConsumer bool) error {
 	if q == nil {
 		return errNil
 	}
@@ -77,23 +91,61 @@ func (q *Queue) Emit(record []byte, rank int) error {
 	if q.closing && q.discarding.Load() {
 		return btl.ErrClosed
 	}
-	q.emitted = true
-	if d := &q.destinations[rank]; !d.forwarding && q.tryPush(d, record) {
+	var by *client.Consumer
+	if byConsumer {
+		by = &q.throttled
+	}
+	d, entry := &q.destinations[rank], q.throttle.Emitting(by)
+	stream := d.streams[window.Emitted]
+	if d.entry == entry && q.tryAdd(stream, record) {
 		return nil
 	}
-	d, err := q.destination(rank)
-	if err != nil {
-		return err
+	if stream == nil {
+		q.window.MapSoon(rank)
 	}
-	return q.send(d, record, func(n int) ([]byte, error) { return q.reserveNow(d, n) })
+	d.entry = entry
+	return q.send(context.Background(), record, rank, window.Emitted, entry)
 }
 
-// tryPush adds a record to the open pack, if there is one and it has room.
-func (q *Queue) tryPush(d *destination, record []byte) bool {
-	if d.stream == nil {
+// Flush sends the open packs.
+func (q *Queue) Flush(ctx context.Context) error {
+	if q == nil {
+		return errNil
+	}
+	q.engine.Lock()
+	defer q.engine.Unlock()
+	if q.closing && q.discarding.Load() || !q.window.IsOpen() {
+		return btl.ErrClosed
+	}
+	if err := progress.Err(ctx); err != nil {
+		return err
+	}
+	q.engine.Release()
+	q.engine.Watch()
+	return q.lost()
+}
+
+// lost returns the failure of a destination that may not have got all its records.
+func (q *Queue) lost() error {
+	if !q.rank.Process.AnyLost() {
+		return nil
+	}
+	for rank := range q.destinations {
+		for _, s := range q.destinations[rank].streams {
+			if s != nil && s.Lost() != nil {
+				return fmt.Errorf("rank %d: %w", rank, s.Lost())
+			}
+		}
+	}
+	return nil
+}
+
+// tryAdd adds a record to a stream's open pack, if there is one and it has room. s may be nil.
+func (q *Queue) tryAdd(s *client.Stream, record []byte) bool {
+	if s == nil {
 		return false
 	}
-	frame := d.stream.TryReserve(q.framing.size(len(record)))
+	frame := s.TryReserve(q.framing.size(len(record)))
 	if frame == nil {
 		return false
 	}
@@ -102,78 +154,74 @@ func (q *Queue) tryPush(d *destination, record []byte) bool {
 	return true
 }
 
-// send writes a record to the frames that reserve returns. After an error the consumer will not get it.
-func (q *Queue) send(d *destination, record []byte, reserve func(n int) ([]byte, error)) error {
-	if len(record) > d.maxBody {
-		return q.sendParts(d, record, reserve)
+// An outlet adds frames to a stream, each behind a senderFrame, because each may start a pack.
+type outlet struct {
+	framing
+	stream *client.Stream
+	from   sender
+}
+
+// maxBody returns the longest body that a frame may have.
+func (o outlet) maxBody() int { return o.framing.maxBody(o.stream.MaxPacked() - o.size(senderSize)) }
+
+// frame returns room for a body of n bytes.
+func (o outlet) frame(ctx context.Context, kind frameKind, n int) ([]byte, error) {
+	room, err := o.stream.Reserve(ctx, o.size(senderSize)+o.size(n))
+	if err != nil {
+		return nil, err
 	}
-	frame, err := reserve(q.framing.size(len(record)))
+	return o.fill(room, kind, n), nil
+}
+
+func (o outlet) fill(room []byte, kind frameKind, n int) []byte {
+	o.from.put(o.begin(room, senderFrame, senderSize))
+	return o.begin(room[o.size(senderSize):], kind, n)
+}
+
+// abandon tells the consumer that the rest of a record will not come. If the stream has ended, so has the queue.
+func (o outlet) abandon(header [partHeader]byte) {
+	if room := o.stream.ReserveNow(o.size(senderSize) + o.size(partHeader)); room != nil {
+		copy(o.fill(room, abandonFrame, partHeader), header[:])
+	}
+}
+
+// send sends a record of any size. After an error the consumer will not get it.
+func (q *Queue) send(ctx context.Context, record []byte, rank int, lane window.Lane, entry btl.PeerID) error {
+	stream, err := q.window.Stream(rank, lane)
 	if err != nil {
 		return err
 	}
-	copy(q.framing.begin(frame, wholeFrame, len(record)), record)
+	q.destinations[rank].streams[lane] = stream
+	o := outlet{q.framing, stream, sender{int32(q.window.Comm.Rank()), entry}}
+	if len(record) > o.maxBody() {
+		return q.sendParts(ctx, o, record)
+	}
+	body, err := o.frame(ctx, wholeFrame, len(record))
+	if err != nil {
+		return err
+	}
+	copy(body, record)
 	q.pushed++
 	return nil
 }
 
-func (q *Queue) sendParts(d *destination, record []byte, reserve func(n int) ([]byte, error)) error {
+func (q *Queue) sendParts(ctx context.Context, o outlet, record []byte) error {
 	q.lastLarge++
 	var header [partHeader]byte
-	binary.LittleEndian.PutUint64(header[:], uint64(q.window.Comm.Rank())<<32|uint64(q.lastLarge))
+	binary.LittleEndian.PutUint64(header[:], uint64(o.from.source)<<32|uint64(q.lastLarge))
 	binary.LittleEndian.PutUint64(header[8:], uint64(len(record)))
-	for part := range slices.Chunk(record, d.maxBody-partHeader) {
-		frame, err := reserve(q.framing.size(partHeader + len(part)))
+	for rest := record; len(rest) > 0; {
+		n := min(len(rest), o.maxBody()-partHeader)
+		body, err := o.frame(ctx, partFrame, partHeader+n)
 		if err != nil {
-			if frame, _ := q.reserveNow(d, q.framing.size(partHeader)); frame != nil { // if the stream has ended, so has the queue
-				copy(q.framing.begin(frame, abandonFrame, partHeader), header[:])
+			if len(rest) < len(record) {
+				o.abandon(header)
 			}
 			return err
 		}
-		body := q.framing.begin(frame, partFrame, partHeader+len(part))
-		copy(body[copy(body, header[:]):], part)
+		copy(body[copy(body, header[:]):], rest[:n])
+		rest = rest[n:]
 	}
 	q.pushed++
-	return nil
-}
-
-// reserveNow returns room for a frame without waiting. That is in the stream if possible, and otherwise in the backlog.
-func (q *Queue) reserveNow(d *destination, n int) ([]byte, error) {
-	if !d.forwarding {
-		if frame, err := d.stream.ReserveNow(n); frame != nil || err != nil {
-			return frame, err
-		}
-		d.forwarding = true
-		q.forwarders++
-		go q.forward(d)
-	}
-	d.backlog = append(d.backlog, make([]byte, n)...)
-	return d.backlog[len(d.backlog)-n:], nil
-}
-
-// forward sends a backlog through its stream. It returns when the backlog is empty or the stream has ended.
-func (q *Queue) forward(d *destination) {
-	q.engine.Lock()
-	defer q.engine.Unlock()
-	var err error
-	for len(d.backlog) > 0 && err == nil {
-		frames := d.backlog
-		d.backlog = nil
-		err = q.forwardFrames(d.stream, frames)
-	}
-	q.fail(err)
-	d.backlog, d.forwarding = nil, false
-	q.forwarders--
-	q.wakeWaiters()
-}
-
-func (q *Queue) forwardFrames(s *client.Stream, frames []byte) error {
-	for len(frames) > 0 {
-		_, body := q.framing.parse(frames)
-		room, err := s.Reserve(context.Background(), q.framing.size(len(body)))
-		if err != nil {
-			return err
-		}
-		frames = frames[copy(room, frames):]
-	}
 	return nil
 }

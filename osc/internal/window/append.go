@@ -5,39 +5,16 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
-	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// stream returns a target whose stream is open. It counts the caller in t.calls, so the caller has to call t.leave.
-func (w *Window) stream(rank int) (*target, error) {
-	t, err := w.target(rank)
-	if err != nil {
-		return nil, err
-	}
-	if t.stream == nil {
-		opts := client.StreamOptions{OnIssue: t.touch}
-		if w.waitForRoom {
-			opts.WaitForRoom = int(t.m.Len) / 2
-		}
-		if t.stream, err = w.rank.Initiator.Open(t.peer, t.m.workerAddress, t.m.Log, opts); err != nil {
-			return nil, err
-		}
-	}
-	t.calls++
-	return t, nil
-}
-
-// Append has a rank's worker append a record.
+// Append appends a record to a rank's part. Its fast path copies the record into the open pack, and every other case
+// ends in a tail call, so that no value has to be saved on the stack.
 func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
-	return w.append(ctx, record, rank, false)
-}
-
-// append is the fast path, which copies the record into the open pack. Every other case ends in a tail call, so that no
-// value has to be saved on the stack. checked says that ctx is known not to have ended.
-func (w *Window) append(ctx context.Context, record []byte, rank int, checked bool) error {
-	if !checked && !progress.Endless(ctx) {
-		return w.checkAndAppend(ctx, record, rank)
+	if !progress.Endless(ctx) {
+		if err := progress.Err(ctx); err != nil && w.at(rank) != nil {
+			return err
+		}
 	}
 	m := w.at(rank)
 	if m == nil {
@@ -64,25 +41,21 @@ func (w *Window) append(ctx context.Context, record []byte, rank int, checked bo
 	return nil
 }
 
-func (w *Window) checkAndAppend(ctx context.Context, record []byte, rank int) error {
-	if err := progress.Err(ctx); err != nil && w.at(rank) != nil {
-		return err
-	}
-	return w.append(ctx, record, rank, true)
-}
-
 func (w *Window) appendSlowly(ctx context.Context, record []byte, rank int, locked bool) error {
 	if !locked {
 		w.rank.Engine.Lock()
 	}
 	defer w.rank.Engine.Unlock()
-	t, err := w.stream(rank)
+	if err := w.mapIfWanted(ctx, rank); err != nil {
+		return err
+	}
+	t, err := w.stream(rank, Pushed)
 	if err != nil {
 		return err
 	}
 	defer t.leave()
-	t.m.appending = t.stream
-	return t.stream.Append(ctx, record)
+	t.m.appending = t.streams[Pushed]
+	return t.m.appending.Append(ctx, record)
 }
 
 // Appended returns this rank's part up to its tail.

@@ -91,7 +91,7 @@ func (t *target) awaitRoom(ctx context.Context) error {
 func (w *Window) FetchAdd(ctx context.Context, v uint64, rank, off int) (old uint64, ok bool) {
 	m := w.at(rank)
 	part := m.quick(off, 1)
-	if part == nil || m.scattering.Load() || (w.typ.Kind != datatype.Int64 && w.typ.Kind != datatype.Uint64) || w.nic != nil || progress.Err(ctx) != nil {
+	if part == nil || m.ordering.Load() || (w.typ.Kind != datatype.Int64 && w.typ.Kind != datatype.Uint64) || w.nic != nil || progress.Err(ctx) != nil {
 		return 0, false
 	}
 	return raw.Word64((*part)[8*off:]).Add(v) - v, m.stillMapped(part)
@@ -161,7 +161,7 @@ func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, of
 		src = nil
 	case len(src) != len(old):
 		return fmt.Errorf("%d values for %d results", len(src)/w.typ.Size, n)
-	case raw.Address(src) < raw.Address(old)+uint64(len(old)) && raw.Address(old) < raw.Address(src)+uint64(len(src)):
+	case raw.Overlap(src, old):
 		operands := pool.Clone(src)
 		defer operands.Free()
 		src = operands.Bytes

@@ -15,20 +15,20 @@ import (
 type Backing struct {
 	// Comm is the window's private communicator.
 	Comm *rank.Comm
-	// Log is this rank's part, as its worker appends to it.
-	Log *client.Log
+	// Logs has the lanes of this rank's part.
+	Logs []*client.Log
 
 	w *Window
 }
 
-// OpenBacking is Open for a queue. It takes the rank's lock itself.
+// OpenBacking is Open for a queue. It takes the rank's lock itself. o.Len is the size of one lane.
 func OpenBacking(ctx context.Context, parent *rank.Comm, o Options) (Backing, error) {
+	o.Len, o.queue = o.Len*int(Lanes), true
 	w, err := Open(ctx, parent, o)
 	if err != nil {
 		return Backing{}, err
 	}
-	w.waitForRoom = true
-	return Backing{Comm: w.comm, Log: w.log, w: w}, nil
+	return Backing{Comm: w.comm, Logs: w.logs, w: w}, nil
 }
 
 // IsOpen reports whether the window still takes operations.
@@ -40,22 +40,38 @@ func (b Backing) IsClosed() bool { return b.w.state == closed }
 // NoMember returns the error for a rank that is not one of the window's. That is nil for mpi.NoRank. It needs no lock.
 func (b Backing) NoMember(rank int) error { return b.w.noMember(rank) }
 
-// Stream returns the stream of appends to a rank, which it opens on first use.
+// Map maps a rank's part, if this rank can then append to it by itself. It may release the lock for a while.
+func (b Backing) Map(ctx context.Context, rank int) error { return b.w.mapIfWanted(ctx, rank) }
+
+// MapSoon is Map for a caller that must not wait. Until it has succeeded, if ever, appends go through the worker.
+func (b Backing) MapSoon(rank int) {
+	if t, err := b.w.target(rank); err != nil || !t.wantsMapping() {
+		return
+	}
+	go func() {
+		b.w.engine.Lock()
+		defer b.w.engine.Unlock()
+		_ = b.Map(context.Background(), rank) // it fails only if the queue has closed
+	}()
+}
+
+// Stream returns the stream of appends to one of a rank's lanes, which it opens on first use.
 // Close does not wait for the stream's users, so the caller has to.
-func (b Backing) Stream(rank int) (*client.Stream, error) {
-	t, err := b.w.stream(rank)
+func (b Backing) Stream(rank int, lane Lane) (*client.Stream, error) {
+	t, err := b.w.stream(rank, lane)
 	if err != nil {
 		return nil, err
 	}
 	t.leave()
-	return t.stream, nil
+	return t.streams[lane], nil
 }
 
-// BeginRead returns this rank's part, which the caller may read without the lock until EndRead.
+// BeginRead returns a lane of this rank's part, which the caller may read without the lock until EndRead.
 // If the window is closed in between, its pages are replaced by zeros only at EndRead.
-func (b Backing) BeginRead() []byte {
+func (b Backing) BeginRead(lane Lane) []byte {
 	b.w.reading = true
-	return b.w.Local()
+	size := len(b.w.local) / int(Lanes)
+	return b.w.Local()[int(lane)*size:][:size]
 }
 
 // EndRead ends what BeginRead began.

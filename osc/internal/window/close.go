@@ -129,6 +129,9 @@ func (w *Window) closeTargets() {
 	w.refuseMore()
 	w.state = closed
 	w.site.Close()
+	for _, l := range w.logs {
+		l.Detach()
+	}
 	for i := range w.members {
 		if t := w.members[i].target; t != nil {
 			t.withdrawTransfers()

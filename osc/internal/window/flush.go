@@ -27,8 +27,9 @@ type flush struct {
 	call                    *call
 	puts, updates, scatters uint64
 	lastTransfer            uint64
-	streamed                bool
-	ticket                  client.Ticket
+	// streams are those that were open.
+	streams [Lanes]*client.Stream
+	tickets [Lanes]client.Ticket
 }
 
 func (t *target) startFlush() flush {
@@ -36,7 +37,7 @@ func (t *target) startFlush() flush {
 		t.recordFailure(btl.ErrClosed)
 		return flush{t: t}
 	}
-	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, scatters: t.scatters.issued, lastTransfer: t.w.lastTransfer, streamed: t.stream != nil}
+	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, scatters: t.scatters.issued, lastTransfer: t.w.lastTransfer, streams: t.streams}
 	if t.puts.open() || t.updates.open() {
 		f.call = t.begin()
 	}
@@ -46,8 +47,10 @@ func (t *target) startFlush() flush {
 	if t.updates.open() {
 		t.w.rank.Updates.Flush(t.remote, f.call.next())
 	}
-	if f.streamed {
-		f.ticket = t.stream.StartFlush()
+	for lane, s := range f.streams {
+		if s != nil {
+			f.tickets[lane] = s.StartFlush()
+		}
 	}
 	return f
 }
@@ -96,16 +99,19 @@ func (t *target) recordFailure(err error) {
 // wait waits for the whole flush. If the target has dropped appends, it adds a Drop to drops.
 func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 	t, err := f.t, f.waitDirect(ctx)
-	if f.streamed {
-		report, streamErr := t.stream.AwaitFlush(ctx, f.ticket)
-		t.recordFailure(cmp.Or(report.Err, t.stream.Lost()))
-		err = cmp.Or(err, streamErr)
-		if err == nil && t.failure == nil {
-			t.confirmScatters(f.scatters)
+	for lane, s := range f.streams {
+		if s == nil {
+			continue
 		}
+		report, streamErr := s.AwaitFlush(ctx, f.tickets[lane])
+		t.recordFailure(cmp.Or(report.Err, s.Lost()))
+		err = cmp.Or(err, streamErr)
 		if report.Dropped > 0 {
 			drops = append(drops, Drop{t.rank, report.Stored, report.Dropped})
 		}
+	}
+	if err == nil && t.failure == nil {
+		t.confirmScatters(f.scatters)
 	}
 	if t.flushed() {
 		t.m.unflushed.Store(false)
@@ -117,7 +123,7 @@ func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 // flushed reports whether a flush would have nothing to wait for and nothing to report.
 func (t *target) flushed() bool {
 	return !t.puts.open() && !t.updates.open() && t.oldest == nil && t.failure == nil &&
-		(t.stream == nil || t.stream.Flushed())
+		!slices.ContainsFunc(t.streams[:], func(s *client.Stream) bool { return s != nil && !s.Flushed() })
 }
 
 // FlushMapped completes what was done to mapped memory, and reports whether that was all there is to flush for a rank.

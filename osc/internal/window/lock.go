@@ -86,8 +86,8 @@ func (t *target) release(ticket uint64, flushed bool) {
 		defer w.rank.Engine.Unlock()
 		// Errors are left for the next flush to report. If the target has failed, there is nothing to wait for.
 		_ = f.waitDirect(context.Background())
-		if f.streamed {
-			t.stream.AwaitAnswer(f.ticket)
+		if s := f.streams[Pushed]; s != nil {
+			s.AwaitAnswer(f.tickets[Pushed])
 		}
 		w.site.Release(t.site(), ticket)
 	}()

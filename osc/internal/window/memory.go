@@ -50,11 +50,12 @@ func (w *Window) allocate(o Options) (memory btl.Memory, err error) {
 		w.fate.choose(handedOut)
 		return btl.Memory{Bytes: w.local}, nil
 	}
-	if w.segment, err = shm.CreateLendable("window", o.Len*o.Type.Size); err != nil {
+	if w.segment, err = shm.CreateLendable("window", w.layout(o.Len).Bytes()); err != nil {
 		return memory, err
 	}
-	w.local = w.segment.Bytes
-	return btl.Memory{Bytes: w.local, File: w.segment.File}, nil
+	size := o.Len * o.Type.Size
+	w.local = w.segment.Bytes[:size:size]
+	return btl.Memory{Bytes: w.segment.Bytes, File: w.segment.File}, nil
 }
 
 // publish lets operations use a mapped part without the lock.

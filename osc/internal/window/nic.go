@@ -2,6 +2,7 @@ package window
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 
@@ -79,7 +80,12 @@ func (w *Window) reachesAll(transport *bml.Transport, peers []btl.PeerID) bool {
 
 // reachByNIC is like reach, and also opens the target's key for the NIC's atomics.
 func (w *Window) reachByNIC(ctx context.Context, rank int) (t *target, err error) {
-	t, err = w.reach(ctx, rank)
+	t, err = w.reachInOrder(ctx, rank)
+	if err == nil && t.pending(t.lastGather) { // which the owner's CPU serves
+		t.calls++
+		err = cmp.Or(t.awaitTransfers(ctx, t.lastGather), t.checkOpen())
+		t.leave()
+	}
 	if err == nil && t.atomics == nil && t.m.Len > 0 {
 		t.atomics, err = w.rank.Process.UnpackAtomics(w.nic.transport, t.peer, t.m.key)
 	}

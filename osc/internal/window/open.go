@@ -26,6 +26,8 @@ type Options struct {
 	Memory []byte
 	// NICAtomics asks for updates to use the network's own atomics.
 	NICAtomics bool
+
+	queue bool
 }
 
 // A description is what a rank tells the others about its part.
@@ -40,11 +42,13 @@ type description struct {
 type summary struct {
 	// PeerFailed says that the rank has failed because one of its peers did.
 	Failed, PeerFailed, WantsNIC bool
-	Layout                       uint32
-	Len                          int64
-	Log                          client.Target
-	Site                         uint64
-	KeyLen, AddressLen           uint32
+	// ByOrigin lets the origins that map the part apply their scatters, and SharedTail their appends too.
+	ByOrigin, SharedTail bool
+	Layout               uint32
+	Len                  int64
+	Log                  client.Target
+	Site                 uint64
+	KeyLen, AddressLen   uint32
 }
 
 func (d *description) bytes() []byte {
@@ -68,7 +72,7 @@ const openingCall = "opening a window"
 // Open creates a window. Every rank sets up its own part before the ranks exchange descriptions. That one exchange
 // therefore tells each rank both that all have succeeded and that all parts are ready.
 func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
-	w := &Window{rank: parent.Owner(), engine: parent.Owner().Engine, typ: o.Type}
+	w := &Window{rank: parent.Owner(), engine: parent.Owner().Engine, typ: o.Type, queue: o.queue}
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()
 	w.rank.Keep(w)
@@ -109,7 +113,7 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	switch {
 	case o.Invalid != nil:
 		return d, o.Invalid
-	case o.Len < 0 || o.Len > math.MaxInt/o.Type.Size:
+	case o.Len < 0 || o.Len > math.MaxInt/2/o.Type.Size:
 		return d, fmt.Errorf("a window cannot have %d elements", o.Len)
 	}
 	memory, err := w.allocate(o)
@@ -119,13 +123,32 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	if w.region, err = w.rank.Process.Register(memory); err != nil {
 		return d, err
 	}
-	if w.log, err = w.rank.Logs.Open(ctx, w.region, parent.Members()); err != nil {
+	byOrigin := w.rank.Process.Settings.AutoDPU()
+	if err := w.openLogs(ctx, w.layout(o.Len), byOrigin, parent.Members()); err != nil {
 		return d, err
 	}
 	return description{
-		summary: summary{WantsNIC: o.NICAtomics, Layout: o.Type.Layout, Len: int64(o.Len), Log: w.log.Target, Site: w.site.ID},
-		key:     w.region.Key, workerAddress: w.log.WorkerAddress(), text: []byte(o.Type.Name),
+		summary: summary{
+			WantsNIC: o.NICAtomics, ByOrigin: byOrigin, SharedTail: w.log.Shared,
+			Layout: o.Type.Layout, Len: int64(o.Len), Log: w.log.Target, Site: w.site.ID,
+		},
+		key: w.region.Key, workerAddress: w.log.WorkerAddress(), text: []byte(o.Type.Name),
 	}, nil
+}
+
+func (w *Window) openLogs(ctx context.Context, layout client.Layout, share bool, members []btl.PeerID) (err error) {
+	var registered bool
+	if w.segment != nil {
+		w.logs = w.rank.Logs.Within(w.region, layout)
+		registered, err = w.rank.Logs.OpenWithin(ctx, w.region, w.logs, share, members)
+	} else {
+		w.logs, err = w.rank.Logs.Open(ctx, w.region, members)
+		registered = err == nil
+	}
+	if registered {
+		w.log = w.logs[0]
+	}
+	return err
 }
 
 // A setUpError is the error with which another rank has failed to set up its part.

@@ -5,10 +5,11 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// One origin's updates apply in the order of the calls. Scatters go through the worker while all other updates go
-// directly, so a call first waits for what is under way on the other path. A program that uses only one of the paths
+// One origin's updates apply in the order of the calls. Scatters may go through the worker while all other updates
+// go directly, so a call first waits for what is under way on the other path. A program that uses only one of the paths
 // between two flushes never waits.
 
 // An order is what a target has under way that a later update must not overtake.
@@ -17,11 +18,17 @@ type order struct {
 	// lastUpdate is the value of updates.issued after the latest update that has to stay in order. Strided puts count
 	// in updates too, but need no order.
 	lastUpdate uint64
+	// lastGather is the number of the latest transfer that is a gather, and lastDeferred that of the latest which was
+	// not sent at once.
+	lastGather, lastDeferred uint64
+	// deferred holds the gathers whose turn has not come, and deferring says that the goroutine for them is running.
+	deferred  pool.Queue[deferredGather]
+	deferring bool
 }
 
 // updatable returns the part if an update may be applied to it now, without the lock.
 func (m *member) updatable() *[]byte {
-	if m.scattering.Load() {
+	if m.ordering.Load() {
 		return nil
 	}
 	return m.mapped.Load()
@@ -29,17 +36,19 @@ func (m *member) updatable() *[]byte {
 
 func (t *target) issuedScatter() {
 	t.scatters.issued++
-	if !t.m.scattering.Load() {
-		t.m.scattering.Store(true)
+	if !t.m.ordering.Load() {
+		t.m.ordering.Store(true)
 	}
 }
 
 func (t *target) confirmScatters(n uint64) {
 	if n > t.scatters.confirmed {
 		t.scatters.confirmed = n
-		t.m.scattering.Store(t.scatters.open())
+		t.updateOrdering()
 	}
 }
+
+func (t *target) updateOrdering() { t.m.ordering.Store(t.scatters.open() || t.pending(t.lastDeferred)) }
 
 // issuedUpdate notes a direct update whose call returns before it is known to have been applied.
 func (t *target) issuedUpdate() {
@@ -56,17 +65,21 @@ func (t *target) fetched(err error) error {
 	return err
 }
 
-// reachInOrder is like reach, and also waits for the scatters that a direct update must not overtake.
+// reachInOrder is like reach, and also waits for the scatters and gathers that a direct update must not overtake.
 func (w *Window) reachInOrder(ctx context.Context, rank int) (*target, error) {
 	t, err := w.reach(ctx, rank)
-	if err != nil || !t.scatters.open() {
+	if err != nil || !t.m.ordering.Load() {
 		return t, err
 	}
 	t.calls++
 	defer t.leave()
+	if err := t.awaitTransfers(ctx, t.lastDeferred); err != nil {
+		return nil, err
+	}
 	if err := t.awaitScatters(ctx); err != nil {
 		return nil, err
 	}
+	t.updateOrdering()
 	return t, t.checkOpen()
 }
 
@@ -76,7 +89,8 @@ func (t *target) awaitScatters(ctx context.Context) error {
 		return nil
 	}
 	issued := t.scatters.issued
-	err := t.stream.AwaitApplied(ctx, t.stream.StartFlush())
+	stream := t.streams[Pushed]
+	err := stream.AwaitApplied(ctx, stream.StartFlush())
 	err = cmp.Or(err, t.failure)
 	if err == nil {
 		t.confirmScatters(issued)

@@ -1,13 +1,14 @@
 package window
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
 )
 
-// A Request is a put or get in progress. The zero Request has finished.
+// A Request is a put, get or gather in progress. The zero Request has finished.
 type Request struct {
 	w        *Window
 	transfer *transfer
@@ -26,6 +27,10 @@ type transfer struct {
 	older, newer     *transfer
 	pending, awaited bool
 	err              error
+	// parts counts the operations that have yet to complete.
+	parts int
+	// stop is nil unless a goroutine does the work, in which case only that ends the transfer.
+	stop context.CancelFunc
 }
 
 // StartPut starts copying src, which holds n elements, to a rank's part.
@@ -63,7 +68,7 @@ func (t *target) beginTransfer() *transfer {
 	w := t.w
 	w.lastTransfer++
 	x := w.transfers.Get()
-	*x = transfer{t: t, number: w.lastTransfer, older: t.newest, pending: true}
+	*x = transfer{t: t, number: w.lastTransfer, older: t.newest, pending: true, parts: 1}
 	if t.newest != nil {
 		t.newest.newer = x
 	} else {
@@ -87,7 +92,24 @@ func (x *transfer) request() (Request, error) {
 // Complete implements btl.Completion.
 func (x *transfer) Complete(err error) {
 	x.t.recordFailure(err) // the caller may flush instead of waiting
-	x.end(err)
+	x.err = cmp.Or(x.err, err)
+	if x.parts--; x.parts == 0 {
+		x.end(x.err)
+	}
+}
+
+// withdraw cancels what it can, and reports whether that leaves the caller to end the transfer.
+func (x *transfer) withdraw() bool {
+	if x.stop != nil {
+		x.stop()
+		return false
+	}
+	if x.t.deferred.DeleteFunc(func(g deferredGather) bool { return g.x == x }) > 0 {
+		return true
+	}
+	withdrawn := x.t.remote.Cancel(x) + x.t.w.rank.Updates.Cancel(x)
+	x.parts -= withdrawn
+	return withdrawn > 0 && x.parts <= 0
 }
 
 func (x *transfer) end(err error) {
@@ -117,9 +139,12 @@ func (x *transfer) free() error {
 	return err
 }
 
+// pending reports whether a transfer whose number is at most last has yet to end.
+func (t *target) pending(last uint64) bool { return t.oldest != nil && t.oldest.number <= last }
+
 // awaitTransfers waits for the transfers whose numbers are at most last.
 func (t *target) awaitTransfers(ctx context.Context, last uint64) error {
-	for t.oldest != nil && t.oldest.number <= last {
+	for t.pending(last) {
 		if err := t.w.rank.Engine.Wait(ctx, &t.finished, t); err != nil {
 			return err
 		}
@@ -139,17 +164,21 @@ func (r Request) Wait(ctx context.Context) error {
 		return errWaitedTwice
 	}
 	x.awaited = true
+	var interrupted error
 	for x.pending {
 		err := r.w.rank.Engine.Wait(ctx, &x.t.finished, x.t)
 		switch {
 		case err == nil || !x.pending:
-		case x.t.remote.Cancel(x) > 0:
+		case x.withdraw():
 			x.end(err)
 		case errors.Is(err, btl.ErrClosed): // the rank is closing, which ends the operation too
 			return err
 		default:
-			ctx = context.Background()
+			ctx, interrupted = context.Background(), err
 		}
+	}
+	if x.stop != nil && errors.Is(x.err, context.Canceled) { // it was stopped by this call, or else by Close
+		x.err = cmp.Or(interrupted, btl.ErrClosed)
 	}
 	return x.free()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // Strides describes Count blocks of Len elements, whose starts are Local apart in a buffer and Remote apart in a window.
@@ -134,7 +135,13 @@ func (w *Window) GetStrided(ctx context.Context, dst []byte, n, rank, off int, s
 func (t *target) getColumn(ctx context.Context, b *blocks) error {
 	scratch := pool.NewBuffer(b.Count * b.Len)
 	defer scratch.Free()
-	if err := t.gather(ctx, scratch.Bytes, b.remote); err != nil {
+	numbers := pool.NewBuffer(b.Count * raw.Size[int]())
+	defer numbers.Free()
+	offs := raw.Slice[int](numbers.Bytes)
+	for i := range offs {
+		offs[i] = b.remote(i) / b.Len
+	}
+	if err := t.gather(ctx, scratch.Bytes, offs); err != nil {
 		return err
 	}
 	for i := range b.Count {

@@ -9,17 +9,22 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// A target is a member that this rank has addressed. Its remote and its stream are each opened on first use.
+// A target is a member that this rank has addressed. Its remote and its streams are each opened on first use.
 type target struct {
 	w    *Window
 	m    *member
 	rank int
 	peer btl.PeerID
 
-	remote *bml.Remote
-	stream *client.Stream
+	remote  *bml.Remote
+	streams [Lanes]*client.Stream
+	// mappingTried says that appends and scatters will not try again to map the part.
+	mappingTried bool
+	// scattered counts those that it has done under the lock.
+	scattered *trace.Count
 	// part is the mapped memory that m.mapped points to, for as long as remote is open. viewed says that View has given
 	// it to the application.
 	part   *[]byte
@@ -104,6 +109,9 @@ func (t *target) unpack(ctx context.Context) (err error) {
 	t.remote, err = rank.Process.Unpack(t.peer, t.m.key)
 	if err == nil && t.remote.Mapped != nil {
 		t.publish(t.remote.Mapped)
+		for lane := range Lanes {
+			t.shareLog(lane)
+		}
 	}
 	return err
 }
@@ -136,16 +144,21 @@ func (t *target) touch() {
 func (t *target) withdrawTransfers() {
 	for x := t.oldest; x != nil; {
 		newer := x.newer
-		if t.remote.Cancel(x) > 0 {
-			x.Complete(btl.ErrClosed)
+		if x.withdraw() {
+			t.recordFailure(btl.ErrClosed)
+			x.end(btl.ErrClosed)
+		} else if x.stop != nil {
+			t.recordFailure(btl.ErrClosed)
 		}
 		x = newer
 	}
 }
 
 func (t *target) close() {
-	if t.stream != nil {
-		t.stream.Close()
+	for _, s := range t.streams {
+		if s != nil {
+			s.Close()
+		}
 	}
 	if t.calls == 0 {
 		t.closeRemotes()

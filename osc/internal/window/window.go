@@ -3,7 +3,7 @@
 //
 // An operation takes one of three paths. If the target's part is mapped into this process, it is a load or a store.
 // Otherwise puts and gets go through package bml, and updates and locks through package rma. Appends and scatters go to
-// the target's DPU worker, through package client.
+// the target's DPU worker, through package client, unless the target lets origins that map its part do them.
 //
 // A Window's exported methods take the rank's lock themselves, and fail on a nil window. Operations on mapped memory
 // need no lock at all.
@@ -52,11 +52,13 @@ type Window struct {
 	// ownPart is target.part for this rank itself, once it has been the target of an operation.
 	ownPart *[]byte
 	region  *bml.Region
-	log     *client.Log
+	// log is the first of logs, which has one for each lane.
+	log  *client.Log
+	logs []*client.Log
 	// lateAppends says that the worker has let go of the log although a lost rank may still write to local.
 	lateAppends bool
-	// waitForRoom makes appends that do not fit wait for a rewind.
-	waitForRoom bool
+	// queue says that the parts have both lanes, and that appends which do not fit wait for a rewind.
+	queue bool
 	// nic is nil unless the ranks have agreed on the network's atomics.
 	nic *nic
 
@@ -96,9 +98,9 @@ type member struct {
 	mapped atomic.Pointer[[]byte]
 	// unflushed says that a flush has to take the lock.
 	unflushed atomic.Bool
-	// scattering says that an update has to take the lock, and wait for scatters.
-	scattering atomic.Bool
-	target     *target
+	// ordering says that an update has to take the lock, and wait for scatters or gathers.
+	ordering atomic.Bool
+	target   *target
 	// appending is the target's stream, from the first Append until the window closes.
 	appending *client.Stream
 }
@@ -128,7 +130,8 @@ func (w *Window) View(rank int) ([]byte, error) {
 		return nil, ErrNotMapped
 	}
 	t.viewed = true
-	return t.remote.Mapped, nil
+	size := int(m.Len) * w.typ.Size
+	return t.remote.Mapped[:size:size], nil
 }
 
 // Len returns the number of elements in a rank's part, or 0.

@@ -1,0 +1,8 @@
+//go:build amd64 || arm64
+
+package raw
+
+// onStack reads the stack's bounds from the first two words of the runtime's g, where cgo and the linker expect them too.
+//
+//go:noescape
+func onStack(p *byte) bool
