@@ -27,11 +27,13 @@ func (proc *Process) hostOf(rank btl.PeerID) *host {
 }
 
 // ranksPerCPU returns how many ranks take turns on each CPU, rounded up. A rank's own CPU set does not tell, because
-// a rank that its launcher has bound sees one CPU but may have it to itself.
+// a rank that its launcher has bound sees one CPU but may have it to itself. A worker counts itself among the ranks.
 func (proc *Process) ranksPerCPU() int {
 	switch {
 	case proc.InProcess:
 		return 2 // goroutines take turns on the Ps, whatever the CPUs
+	case !proc.isRank(proc.Self):
+		return 1 + proc.LocalRanks/runtime.NumCPU()
 	case int(proc.Self) >= len(proc.rankAddresses), proc.LocalRanks <= runtime.NumCPU():
 		return 1
 	}

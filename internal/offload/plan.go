@@ -29,7 +29,25 @@ func (s *Spec) plan() ([]assignment, error) {
 	if s.RankCPUs != nil {
 		nodes = proc.Nodes()
 	}
-	return assign(threads, s.LocalSize, s.RankCPUs, nodes), nil
+	plan := assign(threads, s.LocalSize, s.RankCPUs, nodes)
+	followRanks(plan, s.RankCPUs, proc.CPUs())
+	return plan, nil
+}
+
+// followRanks binds each of several shards to its ranks' CPUs, if there are at least as many ranks as the worker has
+// CPUs. No CPU is idle then, and left to itself the kernel often puts two shards on one.
+func followRanks(plan []assignment, rankCPUs [][]int, cpus int) {
+	if len(plan) == 1 || len(rankCPUs) < cpus || slices.ContainsFunc(rankCPUs, func(set []int) bool { return len(set) == 0 }) {
+		return
+	}
+	for i := range plan {
+		var all []int
+		for _, rank := range plan[i].ranks {
+			all = append(all, rankCPUs[rank]...)
+		}
+		slices.Sort(all)
+		plan[i].cpus = slices.Compact(all)
+	}
 }
 
 // threads returns the number of shards for a worker with that many CPUs. It lowers the default to what the process has

@@ -96,3 +96,20 @@ func TestEveryShardOfAJobHasItsOwnID(t *testing.T) {
 		}
 	}
 }
+
+func TestShardsFollowTheirRanksWhereNoCPUIsIdle(t *testing.T) {
+	followed := func(shards int, rankCPUs [][]int, cpus int) (sets [][]int) {
+		plan := assign(shards, len(rankCPUs), nil, nil)
+		followRanks(plan, rankCPUs, cpus)
+		for _, a := range plan {
+			sets = append(sets, a.cpus)
+		}
+		return sets
+	}
+	four := [][]int{{0}, {1}, {2}, {3}}
+	assert.Equal(t, [][]int{{0, 1}, {2, 3}}, followed(2, four, 4))
+	assert.Equal(t, [][]int{{0, 1}, {0, 1}}, followed(2, [][]int{{0}, {1}, {0}, {1}}, 2))
+	assert.Equal(t, [][]int{nil, nil}, followed(2, four, 5), "a CPU is idle")
+	assert.Equal(t, [][]int{nil}, followed(1, four, 4))
+	assert.Equal(t, [][]int{nil, nil}, followed(2, make([][]int, 4), 4), "the ranks are not bound")
+}
