@@ -46,6 +46,7 @@ func runAll(t *testing.T, ranks int, specs []string, opts ...mpitest.Option) {
 				assert.Positive(t, result.Ops, spec)
 				assert.Positive(t, result.Seconds, spec)
 				assert.Positive(t, result.TargetCPU, spec)
+				assert.Greater(t, result.RanksCPU, result.TargetCPU, spec)
 			}
 		}
 		return nil
@@ -148,8 +149,8 @@ func TestBatchSize(t *testing.T) {
 }
 
 func TestResultLine(t *testing.T) {
-	r := Result{Case: "put:16", Ops: 4e6, Seconds: 0.2, TargetCPU: 0.001, WorkerCPU: 0.1, Allocs: 3}
-	assert.Equal(t, "case=put:16 ops=4000000 seconds=0.2 target_cpu=0.001 worker_cpu=0.1 allocs=3 ns_per_op=50.0", fmt.Sprint(r))
+	r := Result{Case: "put:16", Ops: 4e6, Seconds: 0.2, TargetCPU: 0.001, RanksCPU: 0.3, WorkerCPU: 0.1, Workers: 1, Allocs: 3}
+	assert.Equal(t, "case=put:16 ops=4000000 seconds=0.2 target_cpu=0.001 ranks_cpu=0.3 worker_cpu=0.1 workers=1 allocs=3 ns_per_op=50.0", fmt.Sprint(r))
 	back, ok := ParseResult(r.String())
 	assert.True(t, ok)
 	assert.Equal(t, r, back)

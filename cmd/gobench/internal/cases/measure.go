@@ -61,15 +61,19 @@ func (r *rank) measure(w *workload) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if r.me != target {
-		t.cpu = 0
+	var targetCPU, workers float64
+	if r.me == target {
+		targetCPU = t.cpu.Seconds()
+	}
+	if r.workerPID != 0 {
+		workers = 1
 	}
 	// This also keeps the result back until every rank's last check has passed.
-	sums := []float64{t.cpu.Seconds(), t.workerCPU.Seconds(), float64(t.allocs)}
+	sums := []float64{targetCPU, t.cpu.Seconds(), t.workerCPU.Seconds(), workers, float64(t.allocs)}
 	err = mpi.Allreduce(r.ctx, r.world, sums, sums, mpi.Sum)
 	return Result{
 		Ops: float64(t.steps) * float64(w.ops), Seconds: t.wall.Seconds(),
-		TargetCPU: sums[0], WorkerCPU: sums[1], Allocs: sums[2],
+		TargetCPU: sums[0], RanksCPU: sums[1], WorkerCPU: sums[2], Workers: sums[3], Allocs: sums[4],
 	}, err
 }
 
@@ -120,6 +124,7 @@ func (r *rank) batch(w *workload, steps int, t *tally) error {
 		}
 	}
 	allocs := allocations()
+	// The CPU clocks are read after this barrier, so that waiting for another rank's check or preparation does not count.
 	if err := r.world.Barrier(r.ctx); err != nil {
 		return err
 	}

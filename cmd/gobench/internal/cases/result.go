@@ -13,6 +13,10 @@ type Result struct {
 	Seconds float64
 	// TargetCPU is the CPU time of rank 1's process, and WorkerCPU that of the job's worker processes.
 	TargetCPU, WorkerCPU float64
+	// RanksCPU is the CPU time of all ranks' processes.
+	RanksCPU float64
+	// Workers counts the processes in WorkerCPU. It tells a worker that slept from none.
+	Workers float64
 	// Allocs counts the heap allocations of all ranks while the clock ran.
 	Allocs float64
 	// Resident is the largest resident size of a rank, in bytes.
@@ -28,8 +32,8 @@ type field struct {
 
 func (r *Result) fields() []field {
 	return []field{
-		{"ops", &r.Ops}, {"seconds", &r.Seconds}, {"target_cpu", &r.TargetCPU},
-		{"worker_cpu", &r.WorkerCPU}, {"allocs", &r.Allocs}, {"resident", &r.Resident},
+		{"ops", &r.Ops}, {"seconds", &r.Seconds}, {"target_cpu", &r.TargetCPU}, {"ranks_cpu", &r.RanksCPU},
+		{"worker_cpu", &r.WorkerCPU}, {"workers", &r.Workers}, {"allocs", &r.Allocs}, {"resident", &r.Resident},
 	}
 }
 
