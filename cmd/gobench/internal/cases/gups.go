@@ -14,11 +14,8 @@ type randomAccess struct {
 }
 
 func gups(r *rank, _ int) (*workload, error) {
-	win, err := osc.Allocate[uint64](r.ctx, r.world, tableWords)
+	win, err := touchedWindow[uint64](r, tableWords)
 	if err != nil {
-		return nil, err
-	}
-	if err := touchPages(r, win, r.me); err != nil {
 		return nil, err
 	}
 	table := win.Local()

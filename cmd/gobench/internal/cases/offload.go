@@ -2,10 +2,8 @@ package cases
 
 import (
 	"errors"
-	"os"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/osc"
 )
 
 const (
@@ -118,13 +116,4 @@ func scatter(r *rank, _ int) (*workload, error) {
 		return err
 	}
 	return w, touchPages(r, win, target)
-}
-
-// touchPages has the worker write a zero to each page of a rank's window.
-func touchPages(r *rank, win *osc.Window[uint64], owner int) error {
-	var offs []int
-	for at := 0; at < tableWords; at += os.Getpagesize() / 8 {
-		offs = append(offs, at)
-	}
-	return errors.Join(win.Scatter(r.ctx, make([]uint64, len(offs)), owner, offs, mpi.Replace), win.Flush(r.ctx, owner))
 }
