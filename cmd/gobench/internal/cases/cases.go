@@ -1,5 +1,5 @@
 // Package cases is the work that gobench's ranks time. It uses the library through its public API alone, and
-// cmd/gobench/twin does the same work in C.
+// cmd/gobench/twin does the same work in C for the cases that are measured against other MPIs.
 package cases
 
 import (
@@ -38,8 +38,10 @@ type kind struct {
 	setup  func(r *rank, param int) (*workload, error)
 	direct func(r *rank) (Result, error)
 	// param is the default for the number after the name, or 0 if the case takes none.
-	param, maxParam int
-	anySize         bool
+	param int
+	// The number lies between these. A minParam of 0 stands for 1.
+	minParam, maxParam int
+	anySize            bool
 }
 
 const maxBytes = 1 << 30
@@ -61,6 +63,15 @@ var kinds = map[string]kind{
 	"gups":      {setup: gups},
 	"memory":    {direct: memory, anySize: true},
 	"startup":   {direct: func(*rank) (Result, error) { return Result{}, nil }, anySize: true},
+
+	"histogram":           kernel(histogramByScatter, tableBits),
+	"histogram-alltoallv": kernel(histogramByAlltoallv, tableBits),
+	"pagerank":            kernel(pageRankByScatter, vertexBits),
+	"pagerank-alltoallv":  kernel(pageRankByAlltoallv, vertexBits),
+	"kmer":                kernel(kmersByQueue, tableBits),
+	"kmer-alltoallv":      kernel(kmersByAlltoallv, tableBits),
+	"gather":              kernel(gatherByWindow, tableBits),
+	"gather-alltoallv":    kernel(gatherByAlltoallv, tableBits),
 }
 
 // Names lists the cases.
@@ -81,8 +92,8 @@ func Parse(text string) (Case, error) {
 	}
 	var err error
 	c.param, err = strconv.Atoi(number)
-	if err != nil || c.param < 1 || c.param > k.maxParam {
-		return c, fmt.Errorf("case %q: want a number from 1 to %d", text, k.maxParam)
+	if least := max(k.minParam, 1); err != nil || c.param < least || c.param > k.maxParam {
+		return c, fmt.Errorf("case %q: want a number from %d to %d", text, least, k.maxParam)
 	}
 	return c, nil
 }

@@ -23,6 +23,9 @@ func small(name string) string {
 	if name == "bandwidth" {
 		return "bandwidth:70000"
 	}
+	if isKernel(name) {
+		return fmt.Sprint(name, ":", smallBits)
+	}
 	return name
 }
 
@@ -110,6 +113,7 @@ func TestParseRefuses(t *testing.T) {
 	for text, want := range map[string]string{
 		"pong": "want one of allreduce, append", "": "unknown case", "append:4": "takes no number",
 		"put:0": "from 1 to", "put:": "from 1 to", "put:1K": "from 1 to", "bandwidth:1000000000": "from 1 to 16777216",
+		"kmer:9": "from 10 to 26",
 	} {
 		_, err := Parse(text)
 		assert.ErrorContains(t, err, want, text)

@@ -26,3 +26,10 @@ func touchedWindow[T uint64 | float64](r *rank, n int) (*osc.Window[T], error) {
 	clear(win.Local())
 	return win, errors.Join(win.Fence(r.ctx), touchPages(r, win, origin), touchPages(r, win, target), win.Fence(r.ctx))
 }
+
+// touchedSlice returns n zeros in Go's heap. A large make leaves its pages to the first access.
+func touchedSlice[T any](n int) []T {
+	s := make([]T, n)
+	clear(s)
+	return s
+}
