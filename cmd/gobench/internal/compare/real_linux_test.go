@@ -72,11 +72,12 @@ func compared(t *testing.T, o Options) map[string][]string {
 func TestCompareOnOneHost(t *testing.T) {
 	needOpenMPI(t)
 	o := brief
-	o.Cases, o.Settings, o.Plots = []string{"pingpong:1", "pingpong:4096", "scatter-local"}, []string{"shm"}, t.TempDir()
+	o.Cases, o.Settings, o.Plots = []string{"pingpong:1", "pingpong:4096", "scatter-local", "histogram"}, []string{"shm"}, t.TempDir()
 	rows := compared(t, o)
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;Open MPI .*, btl sm;[\d.]+;`, strings.Join(rows["pingpong:4096 shm"], ";"))
 	assert.Regexp(t, `^local;[\d.]+ M/s;[\d.]+ %;[\d.]+ %;`, strings.Join(rows["scatter shm"], ";"))
 	assert.NotEqual(t, "0 %", rows["scatter shm"][3], "the worker's process is found")
+	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;`, strings.Join(rows["histogram shm"], ";"))
 	plot, err := os.ReadFile(filepath.Join(o.Plots, "pingpong-shm-bandwidth.svg"))
 	require.NoError(t, err)
 	assert.Equal(t, 2, strings.Count(string(plot), "stroke-width:1.5")/2, "each contestant has a line and its sample in the legend")

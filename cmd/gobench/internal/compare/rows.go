@@ -75,6 +75,8 @@ var (
 	workerCPU = metric{report.Share, func(r cases.Result) float64 { return r.WorkerCPU / r.Seconds }}
 	allocs    = metric{of: func(r cases.Result) float64 { return r.Allocs / r.Ops }}
 	resident  = metric{report.Bytes, func(r cases.Result) float64 { return r.Resident }}
+
+	jobCost = metric{report.Time, func(r cases.Result) float64 { return (r.RanksCPU + r.WorkerCPU) / r.Ops }}
 )
 
 // A row is one line of a table.
@@ -111,6 +113,7 @@ const (
 	furtherGroup   = "further"
 	mixedGroup     = "mixed"
 	workersGroup   = "workers"
+	kernelsGroup   = "kernels"
 	threadsGroup   = "threads"
 	gupsGroup      = "gups"
 	wordcountGroup = "wordcount"
@@ -121,7 +124,7 @@ const (
 )
 
 // DefaultGroups is what runs when no case is named.
-var DefaultGroups = []string{coreGroup, furtherGroup, mixedGroup, workersGroup}
+var DefaultGroups = []string{coreGroup, furtherGroup, mixedGroup, workersGroup, kernelsGroup}
 
 // Groups lists the names that stand for several rows.
 func Groups() (names []string) {
@@ -156,7 +159,7 @@ func contest(group, spec string, s setting, k jobKind, m metric) row {
 }
 
 func allRows() []row {
-	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), threadRows(), applicationRows(), sweepRows())
+	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), kernelRows(), threadRows(), applicationRows(), sweepRows())
 }
 
 func coreRows() (rows []row) {
@@ -217,6 +220,14 @@ func workerRows() (rows []row) {
 		}
 	}
 	return rows
+}
+
+func kernelRows() []row {
+	kernel := func(name string, s setting) row {
+		byHand := &row{setting: s, ours: name + "-alltoallv"}
+		return row{group: kernelsGroup, name: name, setting: s, ours: name, baseline: byHand, metric: jobCost}
+	}
+	return []row{kernel("histogram", shm), kernel("pagerank", shm), kernel("kmer", shm), kernel("histogram", tcp), kernel("gather", tcp)}
 }
 
 func threadRows() (rows []row) {

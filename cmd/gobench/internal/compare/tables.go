@@ -28,6 +28,8 @@ func (s *session) write(out io.Writer, lines []*line) error {
 	}
 	section("Against the peers", s.peerTable, func(l *line) bool { return (l.theirs != nil || l.group == mixedGroup) && l.size == 0 })
 	section("Where the worker runs", workerTable, func(l *line) bool { return l.group == workersGroup })
+	section("Against hand-written Alltoallv: CPU time of all ranks and workers for each item, where a lower ratio is better",
+		kernelTable, func(l *line) bool { return l.group == kernelsGroup })
 	section("wordcount on 4 ranks", wordcountTable, func(l *line) bool { return l.group == wordcountGroup })
 	err := s.writeSweeps(&b, findSweeps(lines))
 	s.writeNotes(&b)
@@ -54,7 +56,7 @@ func (s *session) writeHeading(b *strings.Builder) {
 		fmt.Fprintf(b, "- The cores were near in some pairs and far in others: a cache line went there and back in %s or in %s.\n",
 			report.Time.Format(c.near.Seconds()), report.Time.Format(c.far.Seconds()))
 	}
-	fmt.Fprintf(b, "- Geometric means of interleaved pairs from %d round(s), on %s. A ratio above 1 means that we lead.\n",
+	fmt.Fprintf(b, "- Geometric means of interleaved pairs from %d round(s), on %s. A ratio above 1 means that we lead, unless a heading says otherwise.\n",
 		s.Rounds, time.Now().Format(time.DateOnly))
 }
 
@@ -146,6 +148,18 @@ func workerTable(lines []*line) *report.Table {
 			worker = report.None
 		}
 		t.Add(l.ours.spec, l.where(), string(l.placement), l.ourCell(), l.shareCell(targetCPU), worker, l.ratioCell())
+	}
+	return t
+}
+
+func kernelTable(lines []*line) *report.Table {
+	t := &report.Table{Header: []string{"Kernel", "Setting", "One-sided", "Alltoallv", "One-sided ÷ Alltoallv (95 % interval)", "Our allocations"}}
+	for _, l := range lines {
+		cost := report.None
+		if lead, known := l.ratio(); known {
+			cost = lead.Inverse().String()
+		}
+		t.Add(l.name, l.where(), l.ourCell(), l.rivalCell(), cost, l.allocationsCell())
 	}
 	return t
 }

@@ -56,6 +56,20 @@ func TestWorkerTable(t *testing.T) {
 	assert.Equal(t, [][]string{{"append", "tcp", "remote", "2.5 M/s", "1 %", "50 %", "0.25×"}}, table.Rows)
 }
 
+func TestKernelTableDividesOurCPUTimeByAlltoallvs(t *testing.T) {
+	costs := func(round int, worker float64) pair {
+		return pair{round: round, results: [2]cases.Result{
+			{Ops: 2, Seconds: 1, RanksCPU: 2, WorkerCPU: worker}, {Ops: 4, Seconds: 9, RanksCPU: 4},
+		}}
+	}
+	assert.Equal(t, [][]string{
+		{"kmer", "shm", "2 s", "1 s", "2.00× (0.36–11.2)", "0.00"},
+		{"gather", "tcp", "4 s", "1 s", "4.00×", "0.00"},
+	}, kernelTable([]*line{
+		measured(t, "kmer", shm, costs(0, 0), costs(1, 2), costs(2, 6)), measured(t, "gather", tcp, costs(0, 6)),
+	}).Rows)
+}
+
 func TestSweepTableNamesTheLowestRatioOrAFailure(t *testing.T) {
 	hung := measured(t, "get:2", shm)
 	hung.ours.failures = []failure{{hung: true}}

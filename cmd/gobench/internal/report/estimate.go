@@ -21,6 +21,11 @@ func NewEstimate(samples []float64) Estimate {
 	return Estimate{Mean: math.Exp(s.Center), Low: math.Exp(s.Lo), High: math.Exp(s.Hi)}
 }
 
+// Inverse returns the estimate for the samples' reciprocals.
+func (e Estimate) Inverse() Estimate {
+	return Estimate{Mean: 1 / e.Mean, Low: 1 / e.High, High: 1 / e.Low}
+}
+
 // String writes the estimate as a ratio. A single sample has no interval.
 func (e Estimate) String() string {
 	if math.IsInf(e.High, 1) {
