@@ -36,7 +36,7 @@ func (s *session) place(r row) (net *network, enter []string, err error) {
 	}
 	// All placements cross the same bridge, so that they compare.
 	hosts := 2
-	if r.placement != "" {
+	if r.group == workersGroup {
 		hosts = 3
 	}
 	made, ok := s.networks[hosts]

@@ -240,8 +240,13 @@ func threadRows() (rows []row) {
 	return rows
 }
 
-func applicationRows() []row {
-	rows := []row{contest(gupsGroup, "gups", shm, pairJob, rate), contest(gupsGroup, "gups", tcp, pairJob, rate)}
+func applicationRows() (rows []row) {
+	for _, s := range []setting{shm, tcp} {
+		gups := contest(gupsGroup, "gups", s, pairJob, rate)
+		local := gups
+		local.name, local.placement = "gups-local", workerLocal
+		rows = append(rows, gups, local)
+	}
 	for _, spec := range []string{"wordcount:1", "wordcount:10"} {
 		rows = append(rows, row{group: wordcountGroup, name: spec, setting: shm, kind: wordcountJob, ours: spec, metric: elapsed})
 	}
