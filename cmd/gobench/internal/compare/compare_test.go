@@ -33,7 +33,7 @@ func TestSelectRows(t *testing.T) {
 	}
 	assert.Equal(t, []string{"pingpong shm", "pingpong tcp", "pingpong ucx", "pingpong mixed"}, names("pingpong", ""))
 	assert.Equal(t, []string{"append-remote tcp", "put:4096 tcp"}, names("put:4096 append-remote", "tcp"))
-	assert.Len(t, names("", ""), 24+6+2+10+5)
+	assert.Len(t, names("", ""), 24+6+2+14+5)
 	assert.Len(t, names("sweeps", "shm"), 4*25)
 
 	for want, o := range map[string]Options{
@@ -55,6 +55,22 @@ func TestEveryRowNamesACase(t *testing.T) {
 			_, err := cases.Parse(r.baseline.ours)
 			assert.NoError(t, err)
 		}
+	}
+}
+
+func TestPlacementsBecomeFlags(t *testing.T) {
+	s := &session{programs: map[program]outcome[string]{gorun: {value: "gorun"}, gobench: {value: "gobench"}}}
+	for name, want := range map[string]string{
+		"gups":         "gorun -n 2 gobench",
+		"gups-local":   "gorun -n 2 --dpu local gobench",
+		"scatter-auto": "gorun -n 2 gobench",
+		"scatter-off":  "gorun -n 2 --dpu off gobench",
+	} {
+		rows, err := selectRows([]string{name}, []string{"shm"})
+		require.NoError(t, err)
+		l, err := s.planLine(t.Context(), rows[0])
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Join(l.ours.way.words, " "))
 	}
 }
 

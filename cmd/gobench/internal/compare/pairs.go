@@ -85,10 +85,10 @@ func (l *line) estimate(of func(pair) float64) report.Estimate {
 	return report.NewEstimate(samples)
 }
 
-// average returns the arithmetic mean of a figure of ours that may be zero.
-func (l *line) average(m metric) (sum float64) {
+// average returns the arithmetic mean of one side's figure that may be zero.
+func (l *line) average(who side, m metric) (sum float64) {
 	for _, p := range l.pairs {
-		sum += m.of(p.results[ourSide])
+		sum += m.of(p.results[who])
 	}
 	return sum / float64(len(l.pairs))
 }

@@ -191,7 +191,7 @@ func (s *session) ourCommand(ctx context.Context, r row, net *network) ([]string
 		if err == nil {
 			words, args = append(words, w.flags...), append(args, "-worker-pid", strconv.Itoa(w.cmd.Process.Pid))
 		}
-	case r.placement != "":
+	case r.placement != "" && r.placement != workerAuto:
 		words = append(words, "--dpu", string(r.placement))
 	}
 	if err != nil {

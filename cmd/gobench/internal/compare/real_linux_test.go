@@ -75,8 +75,8 @@ func TestCompareOnOneHost(t *testing.T) {
 	o.Cases, o.Settings, o.Plots = []string{"pingpong:1", "pingpong:4096", "scatter-local", "histogram"}, []string{"shm"}, t.TempDir()
 	rows := compared(t, o)
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;Open MPI .*, btl sm;[\d.]+;`, strings.Join(rows["pingpong:4096 shm"], ";"))
-	assert.Regexp(t, `^local;[\d.]+ M/s;[\d.]+ %;[\d.]+ %;`, strings.Join(rows["scatter shm"], ";"))
-	assert.NotEqual(t, "0 %", rows["scatter shm"][3], "the worker's process is found")
+	assert.Regexp(t, `^local;[\d.]+ M/s;[\d.]+ %;[\d.]+ .?s;[\d.]+ %;`, strings.Join(rows["scatter shm"], ";"))
+	assert.NotEqual(t, "0 %", rows["scatter shm"][4], "the worker's process is found")
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;`, strings.Join(rows["histogram shm"], ";"))
 	plot, err := os.ReadFile(filepath.Join(o.Plots, "pingpong-shm-bandwidth.svg"))
 	require.NoError(t, err)
@@ -96,7 +96,7 @@ func TestCompareAcrossHosts(t *testing.T) {
 	assert.Regexp(t, `×;Open MPI `, strings.Join(rows["pingpong mixed"], ";"))
 	assert.Regexp(t, `×;ours on shm;`, strings.Join(rows["pingpong-own mixed"], ";"))
 	assert.Regexp(t, `^remote;[\d.]+ M/s;`, strings.Join(rows["append tcp"], ";"))
-	assert.NotEqual(t, "0 %", rows["append tcp"][3], "godpu's CPU time is counted")
+	assert.NotContains(t, []string{"0 %", "–"}, rows["append tcp"][4], "godpu's CPU time is counted")
 }
 
 func TestWeLoadThePeersUCX(t *testing.T) {

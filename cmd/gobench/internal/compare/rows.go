@@ -27,6 +27,8 @@ var allSettings = []setting{shm, tcp, ucx, mixed}
 type placement string
 
 const (
+	// workerAuto is gorun's default, and so needs no flag.
+	workerAuto   placement = "auto"
 	workerLocal  placement = "local"
 	workerOff    placement = "off"
 	workerRemote placement = "remote"
@@ -76,7 +78,8 @@ var (
 	allocs    = metric{of: func(r cases.Result) float64 { return r.Allocs / r.Ops }}
 	resident  = metric{report.Bytes, func(r cases.Result) float64 { return r.Resident }}
 
-	jobCost = metric{report.Time, func(r cases.Result) float64 { return (r.RanksCPU + r.WorkerCPU) / r.Ops }}
+	targetCost = metric{report.Time, func(r cases.Result) float64 { return r.TargetCPU / r.Ops }}
+	jobCost    = metric{report.Time, func(r cases.Result) float64 { return (r.RanksCPU + r.WorkerCPU) / r.Ops }}
 )
 
 // A row is one line of a table.
@@ -144,6 +147,9 @@ var alternatives = map[string][]string{
 
 var oneSided = []string{"put", "get", "fetchadd", "busy", "append", "append-batched", "scatter"}
 
+// offloaded lists the rows whose work a worker can take from the target rank.
+var offloaded = []string{"append", "append-batched", "scatter"}
+
 // contest returns the row for a case, NAME or NAME:NUMBER, that the peers run too.
 func contest(group, spec string, s setting, k jobKind, m metric) row {
 	name, _, _ := strings.Cut(spec, ":")
@@ -210,7 +216,7 @@ func workerRows() (rows []row) {
 		for _, name := range []string{"append", "scatter"} {
 			local := row{group: workersGroup, name: name + "-local", setting: s, placement: workerLocal, ours: name, metric: rate}
 			rows = append(rows, local)
-			for _, p := range []placement{workerOff, workerRemote} {
+			for _, p := range []placement{workerAuto, workerOff, workerRemote} {
 				r := local
 				r.name, r.placement, r.baseline = name+"-"+string(p), p, &local
 				if p != workerRemote || s == tcp {

@@ -27,6 +27,7 @@ func (s *session) write(out io.Writer, lines []*line) error {
 		}
 	}
 	section("Against the peers", s.peerTable, func(l *line) bool { return (l.theirs != nil || l.group == mixedGroup) && l.size == 0 })
+	section("The target rank's CPU time per operation", targetTable, func(l *line) bool { return slices.Contains(offloaded, l.name) })
 	section("Where the worker runs", workerTable, func(l *line) bool { return l.group == workersGroup })
 	section("Against hand-written Alltoallv: CPU time of all ranks and workers for each item, where a lower ratio is better",
 		kernelTable, func(l *line) bool { return l.group == kernelsGroup })
@@ -130,24 +131,39 @@ func (l *line) allocationsCell() string {
 	if len(l.pairs) == 0 || l.oneStep || l.kind == startupJob || l.kind == memoryJob {
 		return report.None
 	}
-	return fmt.Sprintf("%.2f", l.average(allocs))
+	return fmt.Sprintf("%.2f", l.average(ourSide, allocs))
 }
 
-func (l *line) shareCell(m metric) string {
-	if len(l.pairs) == 0 {
+func (l *line) averageCell(who side, m metric) string {
+	if len(l.pairs) == 0 || who == rivalSide && l.rival == nil {
 		return report.None
 	}
-	return m.unit.Format(l.average(m))
+	return m.unit.Format(l.average(who, m))
+}
+
+// workerCell gives the share of a core that one side's worker processes took, if it had any.
+func (l *line) workerCell(who side) string {
+	if !slices.ContainsFunc(l.pairs, func(p pair) bool { return p.results[who].Workers > 0 }) {
+		return report.None
+	}
+	return l.averageCell(who, workerCPU)
+}
+
+func targetTable(lines []*line) *report.Table {
+	t := &report.Table{Header: []string{"Case", "Setting", "Ours", "Best peer"}}
+	for _, l := range lines {
+		t.Add(l.name, l.where(), l.averageCell(ourSide, targetCost), l.averageCell(rivalSide, targetCost))
+	}
+	return t
 }
 
 func workerTable(lines []*line) *report.Table {
-	t := &report.Table{Header: []string{"Case", "Setting", "Worker", "Rate", "Target rank's CPU", "Worker's CPU", "Ratio to local (95 % interval)"}}
+	t := &report.Table{Header: []string{
+		"Case", "Setting", "Worker", "Rate", "Target rank's CPU", "Target's CPU per operation", "Worker's CPU", "Ratio to local (95 % interval)",
+	}}
 	for _, l := range lines {
-		worker := l.shareCell(workerCPU)
-		if l.placement == workerOff {
-			worker = report.None
-		}
-		t.Add(l.ours.spec, l.where(), string(l.placement), l.ourCell(), l.shareCell(targetCPU), worker, l.ratioCell())
+		t.Add(l.ours.spec, l.where(), string(l.placement), l.ourCell(),
+			l.averageCell(ourSide, targetCPU), l.averageCell(ourSide, targetCost), l.workerCell(ourSide), l.ratioCell())
 	}
 	return t
 }

@@ -13,7 +13,8 @@ import (
 // timed returns a pair in which one operation took each side the given seconds.
 func timed(round int, ours, theirs float64, trips ...time.Duration) pair {
 	return pair{round: round, trips: trips, results: [2]cases.Result{
-		{Ops: 1, Seconds: ours, TargetCPU: ours / 100, WorkerCPU: ours / 2, Allocs: 2}, {Ops: 1, Seconds: theirs},
+		{Ops: 1, Seconds: ours, TargetCPU: ours / 100, WorkerCPU: ours / 2, Workers: 1, Allocs: 2},
+		{Ops: 1, Seconds: theirs, TargetCPU: theirs},
 	}}
 }
 
@@ -52,8 +53,23 @@ func TestBandwidthIsReportedForEachDistance(t *testing.T) {
 }
 
 func TestWorkerTable(t *testing.T) {
-	table := workerTable([]*line{measured(t, "append-remote", tcp, timed(0, 4e-7, 1e-7))})
-	assert.Equal(t, [][]string{{"append", "tcp", "remote", "2.5 M/s", "1 %", "50 %", "0.25×"}}, table.Rows)
+	auto := func(workers float64) *line {
+		p := timed(0, 1e-7, 1e-7)
+		p.results[ourSide].WorkerCPU, p.results[ourSide].Workers = 0, workers
+		return measured(t, "scatter-auto", shm, p)
+	}
+	assert.Equal(t, [][]string{
+		{"append", "tcp", "remote", "2.5 M/s", "1 %", "4 ns", "50 %", "0.25×"},
+		{"scatter", "shm", "auto", "10 M/s", "1 %", "1 ns", "0 %", "1.00×"},
+		{"scatter", "shm", "auto", "10 M/s", "1 %", "1 ns", "–", "1.00×"},
+	}, workerTable([]*line{measured(t, "append-remote", tcp, timed(0, 4e-7, 1e-7)), auto(1), auto(0)}).Rows)
+}
+
+func TestTargetTable(t *testing.T) {
+	alone := measured(t, "scatter", shm, timed(0, 4e-7, 0))
+	alone.rival = nil
+	assert.Equal(t, [][]string{{"append", "tcp", "4 ns", "100 ns"}, {"scatter", "shm", "4 ns", "–"}},
+		targetTable([]*line{measured(t, "append", tcp, timed(0, 4e-7, 1e-7)), alone}).Rows)
 }
 
 func TestKernelTableDividesOurCPUTimeByAlltoallvs(t *testing.T) {
