@@ -61,6 +61,7 @@ var kinds = map[string]kind{
 	"append":    {setup: appendRecords},
 	"scatter":   {setup: scatter},
 	"gups":      {setup: gups},
+	"shards":    {setup: shards},
 	"memory":    {direct: memory, anySize: true},
 	"startup":   {direct: func(*rank) (Result, error) { return Result{}, nil }, anySize: true},
 

@@ -33,7 +33,7 @@ func TestSelectRows(t *testing.T) {
 	}
 	assert.Equal(t, []string{"pingpong shm", "pingpong tcp", "pingpong ucx", "pingpong mixed"}, names("pingpong", ""))
 	assert.Equal(t, []string{"append-remote tcp", "put:4096 tcp"}, names("put:4096 append-remote", "tcp"))
-	assert.Len(t, names("", ""), 24+6+2+14+5)
+	assert.Len(t, names("", ""), 24+6+2+15+5)
 	assert.Len(t, names("sweeps", "shm"), 4*25)
 
 	for want, o := range map[string]Options{
@@ -65,12 +65,16 @@ func TestPlacementsBecomeFlags(t *testing.T) {
 		"gups-local":   "gorun -n 2 --dpu local gobench",
 		"scatter-auto": "gorun -n 2 gobench",
 		"scatter-off":  "gorun -n 2 --dpu off gobench",
+		"shards":       "gorun -n 2 --dpu local -x GORUN_DPU_THREADS=2 gobench",
 	} {
 		rows, err := selectRows([]string{name}, []string{"shm"})
 		require.NoError(t, err)
 		l, err := s.planLine(t.Context(), rows[0])
 		require.NoError(t, err)
 		assert.Equal(t, want, strings.Join(l.ours.way.words, " "))
+		if name == "shards" {
+			assert.Equal(t, strings.Replace(want, "=2", "=1", 1), strings.Join(l.candidates[0].way.words, " "))
+		}
 	}
 }
 

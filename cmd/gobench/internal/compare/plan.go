@@ -145,7 +145,7 @@ func (s *session) planLine(ctx context.Context, r row) (*line, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &line{row: r, ours: s.way(us, string(r.placement), r, slices.Concat(enter, words)).entry(r.ours)}
+	l := &line{row: r, ours: s.way(us, r.tuning(), r, slices.Concat(enter, words)).entry(r.ours)}
 	if r.baseline != nil {
 		baseline, err := s.planLine(ctx, *r.baseline)
 		if err != nil {
@@ -196,6 +196,9 @@ func (s *session) ourCommand(ctx context.Context, r row, net *network) ([]string
 	}
 	if err != nil {
 		return nil, err
+	}
+	if r.shards > 0 {
+		words = append(words, "-x", "GORUN_DPU_THREADS="+strconv.Itoa(r.shards))
 	}
 	path, err := s.build(ctx, main)
 	return slices.Concat(words, []string{path}, args), err

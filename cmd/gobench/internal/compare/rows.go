@@ -88,6 +88,8 @@ type row struct {
 	setting     setting
 	placement   placement
 	kind        jobKind
+	// shards is the number of the worker's threads, or 0 for its default.
+	shards int
 	// ours is gobench's case, and theirs the twin's alternatives for it.
 	ours   string
 	theirs []string
@@ -109,6 +111,14 @@ type row struct {
 
 // where names the setting in a table.
 func (r row) where() string { return strings.TrimSpace(string(r.setting) + " " + r.ucx.version) }
+
+// tuning tells our job for the row from our others in the same setting.
+func (r row) tuning() string {
+	if r.shards > 0 {
+		return fmt.Sprintf("%s with %d shard(s)", r.placement, r.shards)
+	}
+	return string(r.placement)
+}
 
 // The groups of rows, besides one for each sweep.
 const (
@@ -165,7 +175,7 @@ func contest(group, spec string, s setting, k jobKind, m metric) row {
 }
 
 func allRows() []row {
-	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), kernelRows(), threadRows(), applicationRows(), sweepRows())
+	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), shardRows(), kernelRows(), threadRows(), applicationRows(), sweepRows())
 }
 
 func coreRows() (rows []row) {
@@ -226,6 +236,13 @@ func workerRows() (rows []row) {
 		}
 	}
 	return rows
+}
+
+func shardRows() []row {
+	one := row{group: workersGroup, name: "shards", setting: shm, placement: workerLocal, shards: 1, ours: "shards", metric: rate}
+	two := one
+	two.shards, two.baseline = 2, &one
+	return []row{two}
 }
 
 func kernelRows() []row {

@@ -28,7 +28,8 @@ func (s *session) write(out io.Writer, lines []*line) error {
 	}
 	section("Against the peers", s.peerTable, func(l *line) bool { return (l.theirs != nil || l.group == mixedGroup) && l.size == 0 })
 	section("The target rank's CPU time per operation", targetTable, func(l *line) bool { return slices.Contains(offloaded, l.name) })
-	section("Where the worker runs", workerTable, func(l *line) bool { return l.group == workersGroup })
+	section("Where the worker runs", workerTable, func(l *line) bool { return l.group == workersGroup && l.shards == 0 })
+	section("A worker on two threads", shardTable, func(l *line) bool { return l.shards > 0 })
 	section("Against hand-written Alltoallv: CPU time of all ranks and workers for each item, where a lower ratio is better",
 		kernelTable, func(l *line) bool { return l.group == kernelsGroup })
 	section("wordcount on 4 ranks", wordcountTable, func(l *line) bool { return l.group == wordcountGroup })
@@ -164,6 +165,14 @@ func workerTable(lines []*line) *report.Table {
 	for _, l := range lines {
 		t.Add(l.ours.spec, l.where(), string(l.placement), l.ourCell(),
 			l.averageCell(ourSide, targetCPU), l.averageCell(ourSide, targetCost), l.workerCell(ourSide), l.ratioCell())
+	}
+	return t
+}
+
+func shardTable(lines []*line) *report.Table {
+	t := &report.Table{Header: []string{"Case", "Setting", "Two threads", "One thread", ratioHeader, "Worker's CPU with two", "With one"}}
+	for _, l := range lines {
+		t.Add(l.name, l.where(), l.ourCell(), l.rivalCell(), l.ratioCell(), l.workerCell(ourSide), l.workerCell(rivalSide))
 	}
 	return t
 }

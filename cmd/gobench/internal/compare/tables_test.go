@@ -72,6 +72,13 @@ func TestTargetTable(t *testing.T) {
 		targetTable([]*line{measured(t, "append", tcp, timed(0, 4e-7, 1e-7)), alone}).Rows)
 }
 
+func TestShardTable(t *testing.T) {
+	p := timed(0, 1e-7, 2e-7)
+	p.results[rivalSide].WorkerCPU, p.results[rivalSide].Workers = 2e-7, 1
+	assert.Equal(t, [][]string{{"shards", "shm", "10 M/s", "5 M/s", "2.00×", "50 %", "100 %"}},
+		shardTable([]*line{measured(t, "shards", shm, p)}).Rows)
+}
+
 func TestKernelTableDividesOurCPUTimeByAlltoallvs(t *testing.T) {
 	costs := func(round int, worker float64) pair {
 		return pair{round: round, results: [2]cases.Result{
