@@ -62,6 +62,7 @@ var kinds = map[string]kind{
 	"scatter":   {setup: scatter},
 	"gups":      {setup: gups},
 	"shards":    {setup: shards},
+	"request":   {setup: request},
 	"memory":    {direct: memory, anySize: true},
 	"startup":   {direct: func(*rank) (Result, error) { return Result{}, nil }, anySize: true},
 

@@ -126,6 +126,7 @@ const (
 	furtherGroup   = "further"
 	mixedGroup     = "mixed"
 	workersGroup   = "workers"
+	requestGroup   = "request"
 	kernelsGroup   = "kernels"
 	threadsGroup   = "threads"
 	gupsGroup      = "gups"
@@ -137,7 +138,7 @@ const (
 )
 
 // DefaultGroups is what runs when no case is named.
-var DefaultGroups = []string{coreGroup, furtherGroup, mixedGroup, workersGroup, kernelsGroup}
+var DefaultGroups = []string{coreGroup, furtherGroup, mixedGroup, workersGroup, kernelsGroup, requestGroup}
 
 // Groups lists the names that stand for several rows.
 func Groups() (names []string) {
@@ -175,7 +176,8 @@ func contest(group, spec string, s setting, k jobKind, m metric) row {
 }
 
 func allRows() []row {
-	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), shardRows(), kernelRows(), threadRows(), applicationRows(), sweepRows())
+	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), shardRows(), kernelRows(), requestRows(),
+		threadRows(), applicationRows(), sweepRows())
 }
 
 func coreRows() (rows []row) {
@@ -251,6 +253,13 @@ func kernelRows() []row {
 		return row{group: kernelsGroup, name: name, setting: s, ours: name, baseline: byHand, metric: jobCost}
 	}
 	return []row{kernel("histogram", shm), kernel("pagerank", shm), kernel("kmer", shm), kernel("histogram", tcp), kernel("gather", tcp)}
+}
+
+func requestRows() (rows []row) {
+	for _, s := range []setting{shm, tcp} {
+		rows = append(rows, row{group: requestGroup, name: "request", setting: s, ours: "request", metric: latency})
+	}
+	return rows
 }
 
 func threadRows() (rows []row) {

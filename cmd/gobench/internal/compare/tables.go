@@ -32,6 +32,7 @@ func (s *session) write(out io.Writer, lines []*line) error {
 	section("A worker on two threads", shardTable, func(l *line) bool { return l.shards > 0 })
 	section("Against hand-written Alltoallv: CPU time of all ranks and workers for each item, where a lower ratio is better",
 		kernelTable, func(l *line) bool { return l.group == kernelsGroup })
+	section("A request and its reply through a queue", requestTable, func(l *line) bool { return l.group == requestGroup })
 	section("wordcount on 4 ranks", wordcountTable, func(l *line) bool { return l.group == wordcountGroup })
 	err := s.writeSweeps(&b, findSweeps(lines))
 	s.writeNotes(&b)
@@ -185,6 +186,14 @@ func kernelTable(lines []*line) *report.Table {
 			cost = lead.Inverse().String()
 		}
 		t.Add(l.name, l.where(), l.ourCell(), l.rivalCell(), cost, l.allocationsCell())
+	}
+	return t
+}
+
+func requestTable(lines []*line) *report.Table {
+	t := &report.Table{Header: []string{"Case", "Setting", "Time", "Our allocations"}}
+	for _, l := range lines {
+		t.Add(l.name, l.where(), l.ourCell(), l.allocationsCell())
 	}
 	return t
 }

@@ -93,6 +93,10 @@ func TestKernelTableDividesOurCPUTimeByAlltoallvs(t *testing.T) {
 	}).Rows)
 }
 
+func TestRequestTable(t *testing.T) {
+	assert.Equal(t, [][]string{{"request", "tcp", "50 µs", "2.00"}}, requestTable([]*line{measured(t, "request", tcp, timed(0, 5e-5, 0))}).Rows)
+}
+
 func TestSweepTableNamesTheLowestRatioOrAFailure(t *testing.T) {
 	hung := measured(t, "get:2", shm)
 	hung.ours.failures = []failure{{hung: true}}
