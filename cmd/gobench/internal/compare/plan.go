@@ -198,7 +198,7 @@ func (s *session) ourCommand(ctx context.Context, r row, net *network) ([]string
 		return nil, err
 	}
 	if r.shards > 0 {
-		words = append(words, "-x", "GORUN_DPU_THREADS="+strconv.Itoa(r.shards))
+		words = append(words, "-x", settings.DPUThreads+"="+strconv.Itoa(r.shards))
 	}
 	path, err := s.build(ctx, main)
 	return slices.Concat(words, []string{path}, args), err

@@ -53,8 +53,6 @@ func (s *session) startService(ctx context.Context, words []string) (cmd *exec.C
 	s.progress.trace("+ " + shellWords(words))
 	life, cancel := context.WithCancel(ctx)
 	cmd = command(life, words)
-	// Like the worker that gorun starts, it gets a second P even on one core.
-	cmd.Env = append(os.Environ(), "GOMAXPROCS=2")
 	listening, ended := make(chan struct{}), make(chan struct{})
 	announce := sync.OnceFunc(func() { close(listening) })
 	var lastLine string
