@@ -65,7 +65,7 @@ func TestPlacementsBecomeFlags(t *testing.T) {
 		"gups-local":   "gorun -n 2 --dpu local gobench",
 		"scatter-auto": "gorun -n 2 gobench",
 		"scatter-off":  "gorun -n 2 --dpu off gobench",
-		"shards":       "gorun -n 2 --dpu local -x GORUN_DPU_THREADS=2 gobench",
+		"shards":       "gorun -n 2 --dpu local -x GORUN_DPU_THREADS=2 -x GORUN_SPIN=0s gobench",
 	} {
 		rows, err := selectRows([]string{name}, []string{"shm"})
 		require.NoError(t, err)

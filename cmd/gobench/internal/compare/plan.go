@@ -198,7 +198,8 @@ func (s *session) ourCommand(ctx context.Context, r row, net *network) ([]string
 		return nil, err
 	}
 	if r.shards > 0 {
-		words = append(words, "-x", settings.DPUThreads+"="+strconv.Itoa(r.shards))
+		// Ranks that spun while they waited would take the second thread's core, which on a DPU they cannot.
+		words = append(words, "-x", settings.DPUThreads+"="+strconv.Itoa(r.shards), "-x", settings.Spin+"=0s")
 	}
 	path, err := s.build(ctx, main)
 	return slices.Concat(words, []string{path}, args), err
