@@ -301,3 +301,21 @@ func TestAConsumerThatNeverEmitsIsNotHeldBack(t *testing.T) {
 		r.must(errors.Join(control.Push(r.ctx, nil, 0), control.Close(r.ctx), data.Close(r.ctx)))
 	})
 }
+
+func TestAConsumerIsNotHeldBackForWhatOthersEmitWhileItRuns(t *testing.T) {
+	each(t, placements()[:1], 1, func(r member) {
+		taken, gate := make(chan struct{}), make(chan struct{})
+		sink, err := osc.NewQueue(r.ctx, r.world, func(*osc.Queue[byte], []byte) error { taken <- struct{}{}; return nil })
+		r.must(err)
+		stuck, err := osc.NewQueue(r.ctx, r.world, func(*osc.Queue[byte], []byte) error { <-gate; return nil }, osc.QueueSize(64<<10))
+		r.must(err)
+		r.must(sink.Push(r.ctx, nil, 0))
+		r.until(func() bool { return sink.Source() == 0 })
+		r.must(stuck.Emit(make([]byte, 2*client.MaxBacklog), 0))
+		r.must(sink.Push(r.ctx, nil, 0))
+		<-taken
+		<-taken
+		close(gate)
+		r.must(errors.Join(sink.Close(r.ctx), stuck.Close(r.ctx)))
+	})
+}

@@ -43,8 +43,8 @@ type Throttle struct {
 type Consumer struct {
 	// Wake has room for one token, which the throttle sends when Shut is cleared.
 	Wake chan struct{}
-	// Source is the sender of the record that the consumer has, or negative.
-	Source atomic.Int32
+	// Goroutine is raw.Goroutine of the goroutine that runs it.
+	Goroutine uintptr
 	// Feeds says that the consumer has emitted. The others are not held back: that would not help, and a backlog might
 	// be waiting for them.
 	Feeds raw.Flag
@@ -77,14 +77,14 @@ func (t *Throttle) Add(c *Consumer) (remove func()) {
 	return func() { t.consumers = slices.DeleteFunc(t.consumers, func(other *Consumer) bool { return other == c }) }
 }
 
-// Emitting returns the entry of a record that a consumer is about to emit. If by is nil, any that is running may be the one.
+// Emitting returns the entry of a record that is about to be emitted. by is nil unless the caller knows which consumer
+// emits it, which it does not if that belongs to another queue.
 func (t *Throttle) Emitting(by *Consumer) btl.PeerID {
-	if by == nil || !by.Feeds.Load() {
-		for _, c := range t.consumers {
-			if (c == by || by == nil && c.Source.Load() >= 0) && !c.Feeds.Load() {
-				c.Feeds.Store(true)
-			}
-		}
+	if by == nil {
+		by = t.running()
+	}
+	if by != nil && !by.Feeds.Load() {
+		by.Feeds.Store(true)
 	}
 	entry := btl.PeerID(t.Entry.Load())
 	t.Emitted = true
@@ -92,6 +92,17 @@ func (t *Throttle) Emitting(by *Consumer) btl.PeerID {
 		t.pause(entry)
 	}
 	return entry
+}
+
+// running returns the consumer whose goroutine calls it, if any.
+func (t *Throttle) running() *Consumer {
+	me := raw.Goroutine()
+	for _, c := range t.consumers {
+		if c.Goroutine == me && me != 0 {
+			return c
+		}
+	}
+	return nil
 }
 
 func (t *Throttle) pause(entry btl.PeerID) {

@@ -10,3 +10,9 @@ TEXT ·onStack(SB), NOSPLIT, $0-9
 	CMPQ  AX, DX
 	SETCS ret+8(FP)
 	RET
+
+// func Goroutine() uintptr
+TEXT ·Goroutine(SB), NOSPLIT, $0-8
+	MOVQ (TLS), AX
+	MOVQ AX, ret+0(FP)
+	RET

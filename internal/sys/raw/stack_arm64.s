@@ -10,3 +10,8 @@ TEXT ·onStack(SB), NOSPLIT, $0-9
 	CSET LO, R0
 	MOVB R0, ret+8(FP)
 	RET
+
+// func Goroutine() uintptr
+TEXT ·Goroutine(SB), NOSPLIT, $0-8
+	MOVD g, ret+0(FP)
+	RET

@@ -6,3 +6,6 @@ package raw
 //
 //go:noescape
 func onStack(p *byte) bool
+
+// Goroutine returns a number that no other running goroutine has, or 0 where that is not known.
+func Goroutine() uintptr

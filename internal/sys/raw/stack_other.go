@@ -3,3 +3,6 @@
 package raw
 
 func onStack(*byte) bool { return true }
+
+// Goroutine returns 0 on this architecture.
+func Goroutine() uintptr { return 0 }

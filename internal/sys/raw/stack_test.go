@@ -26,3 +26,10 @@ func TestOffStackKeepsOnlyWhatCannotMove(t *testing.T) {
 	}))
 	assert.False(t, ok)
 }
+
+func TestGoroutinesDiffer(t *testing.T) {
+	mine, other := raw.Goroutine(), make(chan uintptr)
+	go func() { other <- raw.Goroutine() }()
+	assert.NotEqual(t, mine, <-other)
+	assert.Equal(t, mine, raw.Goroutine())
+}

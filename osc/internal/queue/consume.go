@@ -55,7 +55,7 @@ func (q *Queue) Source() int {
 	if q == nil {
 		return noRank
 	}
-	return int(q.throttled.Source.Load())
+	return int(q.source.Load())
 }
 
 // Describe implements rank.Describer.
@@ -85,6 +85,7 @@ func (q *Queue) noteUnread(n int) {
 
 func (c *consumer) run() {
 	c.engine.Lock()
+	c.throttled.Goroutine = raw.Goroutine()
 	for c.watchErr == nil && !c.window.IsClosed() {
 		emitted, pushed := c.serve(window.Emitted), c.serve(window.Pushed)
 		if !emitted && !pushed {
@@ -138,7 +139,7 @@ func (c *consumer) consumeBatch(l window.Lane, n int) {
 		if p := recover(); p != nil {
 			err, exited = fmt.Errorf("the consumer panicked: %v\n%s", p, debug.Stack()), false
 		}
-		c.throttled.Source.Store(noRank)
+		c.source.Store(noRank)
 		c.engine.Lock()
 		if span != nil {
 			span.End()

@@ -65,6 +65,6 @@ func (c *consumer) unwrap(l window.Lane, kind frameKind, body []byte) ([]byte, e
 
 func (c *consumer) setSender(l window.Lane, from sender) {
 	c.lanes[l].from = from
-	c.throttled.Source.Store(from.source)
+	c.source.Store(from.source)
 	c.throttle.Entry.Store(int32(from.entry))
 }

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
@@ -54,7 +55,9 @@ type Queue struct {
 
 	// read is how much of each lane has been consumed.
 	read [window.Lanes]int
-	// throttled is the consumer as the throttle sees it. Its Source is noRank while it is not running.
+	// source is the sender of the record that the consumer has, or noRank.
+	source atomic.Int32
+	// throttled is the consumer as the throttle sees it.
 	throttled client.Consumer
 	// asleep says that the consumer is waiting for more frames, or has ended.
 	asleep bool
@@ -89,7 +92,7 @@ func Open(ctx context.Context, parent *rank.Comm, o window.Options, size int) (*
 		framing: framingFor(record.Size), destinations: make([]destination, len(parent.Members())),
 		throttled: client.Consumer{Wake: make(chan struct{}, 1)},
 	}
-	q.throttled.Source.Store(noRank)
+	q.source.Store(noRank)
 	return q, nil
 }
 

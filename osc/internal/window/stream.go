@@ -3,6 +3,7 @@ package window
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
@@ -70,7 +71,7 @@ func (w *Window) mapIfWanted(ctx context.Context, rank int) error {
 	bounded, cancel := context.WithTimeout(ctx, shm.ImportTimeout)
 	defer cancel()
 	_, _ = w.reach(bounded, rank) // the stream reports a lost rank
-	t.mappingTried = ctx.Err() == nil
+	t.mappingTried = t.mappingTried || !errors.Is(ctx.Err(), context.Canceled)
 	_, err = w.target(rank)
 	return cmp.Or(err, ctx.Err())
 }
