@@ -41,7 +41,7 @@ func (proc *Process) ranksPerCPU() int {
 	return (h.ranks-1)/max(h.cpus, 1) + 1
 }
 
-// Crowded reports whether this is a rank whose host has more ranks, each a process, than CPUs for them.
+// Crowded reports whether this rank or worker has to take turns on its CPU with ranks that are processes.
 func (proc *Process) Crowded() bool { return !proc.InProcess && proc.ranksPerCPU() > 1 }
 
 // A Layout says how some of the job's ranks are spread over hosts. It is the same on every rank.

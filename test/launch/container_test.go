@@ -70,7 +70,8 @@ func TestCrowdedRanksUseSingleCopyWithoutATrial(t *testing.T) {
 	t.Parallel()
 	needSingleCopy(t)
 	j := confined(t, "one-cpu", "-n", "2", "--stats", faults(), "exercise").ends(0).oks(2)
-	assert.Regexp(t, `sm +send +get +2 `, j.stderr.String())
+	// Two messages between the ranks, and four large appends to the worker, which shares their CPU.
+	assert.Regexp(t, `sm +send +get +6 `, j.stderr.String())
 }
 
 func needSingleCopy(t *testing.T) {
