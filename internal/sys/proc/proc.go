@@ -41,6 +41,10 @@ func Start(c Command) (pid int, err error) {
 		pid, err = syscall.ForkExec(c.Path, c.Args, attr)
 		return err
 	})
+	// ForkExec moves a pipe above the highest of the files, which fails in this way if that is the last descriptor allowed.
+	if errors.Is(err, syscall.EBADF) {
+		err = syscall.EMFILE
+	}
 	return pid, err
 }
 
