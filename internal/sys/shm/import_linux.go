@@ -7,14 +7,9 @@ import (
 	"net"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
-
-// ImportTimeout bounds Import's wait for an owner that is stopped. One that computes on every P answers as soon as Go
-// has preempted a goroutine, which takes tens of milliseconds.
-const ImportTimeout = time.Second
 
 // held has the files that Hold has fetched.
 var held = struct {

@@ -6,10 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
+
+// ImportTimeout bounds Import's wait for an owner that is stopped. One that computes on every P answers as soon as Go
+// has preempted a goroutine, which takes tens of milliseconds.
+const ImportTimeout = time.Second
 
 // A Segment is zeroed, page-aligned memory.
 type Segment struct {
