@@ -15,15 +15,10 @@ var errOverlap = errors.New("send and recv overlap in part")
 
 // checkOverlap checks that out, which a call writes, does not overlap in, unless it starts exactly where inPlace does.
 func checkOverlap[T any](in, out, inPlace []T) error {
-	if overlap(raw.Bytes(in), raw.Bytes(out)) && (len(inPlace) == 0 || &inPlace[0] != &out[0]) {
+	if raw.Overlap(raw.Bytes(in), raw.Bytes(out)) && (len(inPlace) == 0 || &inPlace[0] != &out[0]) {
 		return errOverlap
 	}
 	return nil
-}
-
-func overlap(a, b []byte) bool {
-	from, to := raw.Address(a), raw.Address(b)
-	return max(from, to) < min(from+uint64(len(a)), to+uint64(len(b)))
 }
 
 // An extent is the range of addresses of one rank's block.

@@ -15,7 +15,7 @@ import (
 func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op) error {
 	t, err := datatype.Of[T]()
 	out, in := raw.Bytes(send), raw.Bytes(recv)
-	if err != nil || !c.valid() || t.Kernel(datatype.Op(op)) == nil || len(in) != len(out) || overlap(out, in) && &out[0] != &in[0] {
+	if err != nil || !c.valid() || t.Kernel(datatype.Op(op)) == nil || len(in) != len(out) || raw.Overlap(out, in) && &out[0] != &in[0] {
 		return allreduce(ctx, c, send, recv, byOp(op), nil) // which says what is wrong
 	}
 	rank := c.core().Owner()

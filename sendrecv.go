@@ -32,7 +32,7 @@ func Sendrecv[T any](ctx context.Context, c *Comm, send []T, dst, sendTag int, r
 	if src == NoRank {
 		return noStatus, peerError(sendHalf, dst, c.send(ctx, out, datatype.KeyOf[T](), dst, sendTag, standardSend))
 	}
-	if dst != NoRank && overlap(out, in) {
+	if dst != NoRank && raw.Overlap(out, in) {
 		spare := pool.Clone(out)
 		defer spare.Free()
 		out = spare.Bytes

@@ -28,8 +28,5 @@ func (b *Budget) Add(n int) {
 	}
 }
 
-// Used returns the bytes that are taken.
-func (b *Budget) Used() int { return int(b.used.Load()) }
-
 // Fill returns the most that has been taken at once.
 func (b *Budget) Fill() trace.Fill { return trace.Fill{Peak: int(b.peak.Load()), Limit: int(b.limit)} }

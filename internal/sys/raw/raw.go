@@ -31,7 +31,8 @@ func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.Slic
 
 // Overlap reports whether a and b share any memory.
 func Overlap(a, b []byte) bool {
-	return Address(a) < Address(b)+uint64(len(b)) && Address(b) < Address(a)+uint64(len(a))
+	from, to := Address(a), Address(b)
+	return max(from, to) < min(from+uint64(len(a)), to+uint64(len(b)))
 }
 
 // Word32 returns the aligned word at the start of b.
