@@ -9,15 +9,20 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/rank"
 )
 
 // Init joins the job and returns the communicator of all its ranks. Without a
 // launcher that is a world of one. The rank leaves by closing the world.
+//
+// A program with procedures (see osc.NewProc) is also started as its own DPU worker, with the same arguments. In that
+// process Init turns into the worker, and does not return.
 func Init(ctx context.Context, opts ...Option) (*Comm, error) {
 	if ctx == nil {
 		return nil, wrap.Op("Init", progress.ErrNilContext)
 	}
+	offload.StandIn(offload.AsProgramWorker)
 	launcher, err := boot.Detect(ctx)
 	if err != nil {
 		return nil, wrap.Op("Init", err)

@@ -9,7 +9,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"net"
 	"os"
 	"os/signal"
 	"runtime"
@@ -40,7 +39,7 @@ const usage = `Usage: godpu --listen HOST:PORT   serve jobs until SIGTERM or SIG
 
 type options struct {
 	listen, status, log string
-	oneJob, version     bool
+	version             bool
 	// settings holds those that flags have given.
 	settings settings.Values
 }
@@ -60,7 +59,6 @@ func parse(args []string) (o options, err error) {
 		})
 	}
 	flags.StringVar(&o.log, "log", "text", "")
-	flags.BoolVar(&o.oneJob, offload.OneJobFlag, false, "")
 	flags.BoolVar(&o.version, "version", false, "")
 	switch err := flags.Parse(args); {
 	case err != nil:
@@ -69,13 +67,16 @@ func parse(args []string) (o options, err error) {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case o.log != "text" && o.log != "json":
 		return o, fmt.Errorf("--log %q: want text or json", o.log)
-	case !o.version && !o.oneJob && (o.listen == "") == (o.status == ""):
+	case !o.version && (o.listen == "") == (o.status == ""):
 		return o, errors.New("give one of --listen and --status")
 	}
 	return o, nil
 }
 
-func main() { os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr)) }
+func main() {
+	offload.StandIn(offload.AsPlainWorker)
+	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr))
+}
 
 // execute runs godpu with the given arguments and returns its exit status.
 func execute(args []string, stdout, stderr io.Writer) int {
@@ -91,8 +92,6 @@ func execute(args []string, stdout, stderr io.Writer) int {
 		return 2
 	case o.version:
 		fmt.Fprintln(stdout, version())
-	case o.oneJob:
-		err = serveOne()
 	case o.status != "":
 		err = printStatus(stdout, o.status, values)
 	case o.log == "json":
@@ -133,16 +132,6 @@ func serve(address string, values settings.Values, log *slog.Logger) error {
 	service.Serve(ctx)
 	log.Info("stopped")
 	return nil
-}
-
-func serveOne() error {
-	// The job's signals are for its ranks: the worker has to last as long as they do.
-	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
-	conn, err := net.FileConn(os.Stdin)
-	if err != nil {
-		return fmt.Errorf("--%s is for ranks to use: %w", offload.OneJobFlag, err)
-	}
-	return offload.ServeSession(conn)
 }
 
 func printStatus(w io.Writer, address string, values settings.Values) error {

@@ -9,9 +9,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// OneJobFlag has godpu serve the one job whose session is on its standard input.
-const OneJobFlag = "one-job"
-
 // Spawn starts the godpu on PATH for one job. The process ends with the session, or with the caller.
 func Spawn(spec Spec) (*Session, error) {
 	path, err := exec.LookPath("godpu")
@@ -22,8 +19,8 @@ func Spawn(spec Spec) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(path, "--"+OneJobFlag)
-	cmd.Stdin, cmd.Stderr = theirs, os.Stderr
+	cmd := exec.Command(path)
+	cmd.Env, cmd.Stderr, cmd.ExtraFiles = append(os.Environ(), AsPlainWorker), os.Stderr, []*os.File{theirs}
 	err = cmd.Start()
 	theirs.Close()
 	if err != nil {

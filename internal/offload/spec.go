@@ -2,6 +2,7 @@ package offload
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -32,6 +33,12 @@ type Spec struct {
 	// Inspect says what the worker is to record. The session passes the samples to Sampled, which must not block.
 	Inspect trace.Wants
 	Sampled func(s trace.Sample, taken func()) `json:"-"`
+	// Program, if not nil, is called by Dial once the service has answered. It returns the program that has to be the
+	// worker, or nil if any worker will do.
+	Program func(ctx context.Context) (*Program, error) `json:"-"`
+	// Build, if not nil, returns the path of that program's executable for a service on another platform, such as
+	// "linux/arm64".
+	Build func(ctx context.Context, platform string) (path string, err error) `json:"-"`
 	// ServiceSecret is the secret with which Dial calls a service. If it is nil, Dial reads it with SecretFor.
 	ServiceSecret []byte `json:"-"`
 }
@@ -40,7 +47,8 @@ type Spec struct {
 func CheckSettings(values settings.Values) error {
 	_, threadsErr := values.Threads()
 	_, bufferErr := values.Size(settings.DPUBuffer, 0)
-	return cmp.Or(threadsErr, bufferErr)
+	_, memoryErr := values.ResidentBytes(0)
+	return cmp.Or(threadsErr, bufferErr, memoryErr)
 }
 
 // Simulated is mpitest's placement for a worker with Spec.Remote set.

@@ -93,6 +93,17 @@ func (w *Standalone) Held() map[string]int {
 	return held
 }
 
+// Describe returns a line for each procedure that has not returned. Unlike Report, Held and Close it does not wait for
+// those.
+func (w *Standalone) Describe() (lines []string) {
+	for _, s := range w.shards {
+		if line := s.Activity.Describe(); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
 // Close stops the worker and frees all that the job held.
 func (w *Standalone) Close() error {
 	defer w.feed.Close()

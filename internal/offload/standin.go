@@ -4,19 +4,37 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
+	"os/signal"
+	"syscall"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// A process is started as a worker with its session's socket as SessionFD, and with one of these in its environment.
+const (
+	// AsPlainWorker is for gorun, godpu and programs with UCX, which stand in before any code of the application runs.
+	AsPlainWorker = settings.Worker + "=plain"
+	// AsProgramWorker is for a Program, which has to get as far as Init.
+	AsProgramWorker = settings.Worker + "=program"
+
+	SessionFD = 3
 )
 
 // StandInMark is a string in every executable that calls StandIn. gorun looks for it to learn whether a program can
 // serve as its own worker.
 const StandInMark = "gorun: the program that stands in as DPU worker"
 
-// StandIn turns this process into a local worker, and does not return, if gorun has started it as one.
-func StandIn() {
-	if !slices.Equal(os.Args, []string{"gorun", "dpu-worker"}) {
+// StandIn turns this process into a worker, and does not return, if it was started in the given role.
+func StandIn(role string) {
+	if settings.Worker+"="+os.Getenv(settings.Worker) != role {
 		return
 	}
-	conn, err := net.FileConn(os.Stdin)
+	_ = os.Unsetenv(settings.Worker) // or what a procedure starts would take itself for a worker
+	// The job's signals are for its ranks: the worker has to last as long as they do.
+	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
+	inherited := os.NewFile(SessionFD, "session")
+	conn, err := net.FileConn(inherited)
+	inherited.Close()
 	if err == nil {
 		err = ServeSession(conn)
 	}

@@ -31,6 +31,9 @@ const (
 	Agent = "GORUN_AGENT"
 )
 
+// Worker is set for a process that is started as a DPU worker.
+const Worker = "GORUN_WORKER"
+
 // Extension starts the names that are free for programs and their own transports.
 const Extension = Prefix + "X_"
 
@@ -49,6 +52,8 @@ var All = []Setting{
 	{DPU, DPUAuto, nil},
 	{DPUThreads, DPUAuto, func(v Values, _ string) error { return second(v.Threads()) }},
 	{DPUBuffer, fmt.Sprintf("%dMiB", DefaultDPUBuffer>>20), isSize},
+	{DPUMemory, DPUAuto, func(v Values, _ string) error { return second(v.ResidentBytes(0)) }},
+	{DPUProgram, "the program itself", nil},
 	{DPUSecretFile, "~/.config/gorun/dpu-secret", nil},
 	{Buffer, fmt.Sprintf("%dMiB", DefaultBuffer>>20), isSize},
 	{Spin, DefaultSpin.String(), isDuration},
@@ -93,7 +98,7 @@ func oneOf(words ...string) func(Values, string) error {
 func (v Values) Misspelt() (warnings []string) {
 	for _, name := range slices.Sorted(maps.Keys(v)) {
 		nearest := slices.MinFunc(All, func(a, b Setting) int { return remoteness(name, a.Name) - remoteness(name, b.Name) }).Name
-		given := slices.Contains([]string{Rank, JobSize, LocalRank, LocalSize, Agent}, name)
+		given := slices.Contains([]string{Rank, JobSize, LocalRank, LocalSize, Agent, Worker}, name)
 		if name != nearest && !given && !strings.HasPrefix(name, Extension) {
 			warnings = append(warnings, fmt.Sprintf("%s is not a setting and has no effect; the nearest is %s", name, nearest))
 		}

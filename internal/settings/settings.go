@@ -19,6 +19,10 @@ const (
 	DPU = "GORUN_DPU"
 	// DPUBuffer caps the bytes of requests that a worker holds for targets that cannot take them yet.
 	DPUBuffer = "GORUN_DPU_BUFFER"
+	// DPUMemory caps the bytes of resident windows in a worker.
+	DPUMemory = "GORUN_DPU_MEMORY"
+	// DPUProgram names the executable to send to a godpu, for a program with procedures.
+	DPUProgram = "GORUN_DPU_PROGRAM"
 	// DPUThreads is the number of a worker's shards.
 	DPUThreads = "GORUN_DPU_THREADS"
 	// DPUSecretFile names the file that holds the secret of godpu services.
@@ -106,6 +110,15 @@ func (v Values) Threads() (int, error) {
 		return 0, v.Invalid(DPUThreads, "a number, 1 or more, or auto")
 	}
 	return n, nil
+}
+
+// ResidentBytes returns the DPUMemory setting, for a worker that may fill the given bytes. By default a quarter of those
+// are left for everything else.
+func (v Values) ResidentBytes(available int) (int, error) {
+	if v[DPUMemory] == "" || v[DPUMemory] == DPUAuto {
+		return available / 4 * 3, nil
+	}
+	return v.Size(DPUMemory, 0)
 }
 
 // Ports returns both ends of the TCPPorts setting, or zeros when unset.

@@ -25,6 +25,8 @@ type Worker struct {
 	Budget   *Budget
 	// Executed counts what the plugins have done for others.
 	Executed trace.Counters
+	// Activity needs no lock.
+	Activity Activity
 	// Remote says that the worker counts as being on a machine of its own, and maps no memory by handle.
 	Remote bool
 

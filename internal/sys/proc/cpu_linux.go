@@ -7,10 +7,8 @@ import (
 	"maps"
 	"math"
 	"os"
-	"path"
 	"runtime"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,30 +19,11 @@ func CPUs() int { return min(runtime.NumCPU(), quota(os.DirFS("/"))) }
 
 // quota returns the tightest limit of the process's control groups, in CPUs, rounded up.
 func quota(root fs.FS) int {
-	read := func(name ...string) string {
-		text, _ := fs.ReadFile(root, path.Join(name...))
-		return string(text)
-	}
 	cpus := math.MaxInt
-	for line := range strings.Lines(read("proc/self/cgroup")) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) < 3 || !path.IsAbs(fields[2]) {
-			continue
-		}
-		for group := path.Clean(fields[2]); ; group = path.Dir(group) {
-			var limit string
-			if fields[1] == "" {
-				limit = read("sys/fs/cgroup", group, "cpu.max")
-			} else if slices.Contains(strings.Split(fields[1], ","), "cpu") {
-				limit = read("sys/fs/cgroup/cpu", group, "cpu.cfs_quota_us") + read("sys/fs/cgroup/cpu", group, "cpu.cfs_period_us")
-			}
-			var allowed, period int
-			if _, err := fmt.Sscan(limit, &allowed, &period); err == nil && allowed > 0 && period > 0 {
-				cpus = min(cpus, (allowed+period-1)/period)
-			}
-			if group == "/" {
-				break
-			}
+	for limit := range limits(root, "cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us") {
+		var allowed, period int
+		if _, err := fmt.Sscan(limit, &allowed, &period); err == nil && allowed > 0 && period > 0 {
+			cpus = min(cpus, (allowed+period-1)/period)
 		}
 	}
 	return cpus

@@ -31,6 +31,12 @@ func living() []process {
 // CPUs returns how many CPUs this process may keep busy.
 func CPUs() int { return runtime.NumCPU() }
 
+// Memory returns the bytes of the machine's memory.
+func Memory() int {
+	size, _ := unix.SysctlUint64("hw.memsize") // every macOS has it
+	return int(size)
+}
+
 // Cores fails, because macOS has no way to bind a process.
 func Cores() ([][]int, error) { return nil, errors.New("macOS cannot bind a process to a core") }
 

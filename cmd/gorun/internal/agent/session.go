@@ -4,22 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"os"
 
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
-
-// ServeWorker is the local worker's process. Its standard input is a socket to the agent.
-func ServeWorker() error {
-	conn, err := net.FileConn(os.Stdin)
-	if err != nil {
-		return err
-	}
-	return offload.ServeSession(conn)
-}
 
 // openSession returns the session with this host's worker, or nil if that is inside the ranks.
 // local leads to the worker's process, if the plan calls for one.

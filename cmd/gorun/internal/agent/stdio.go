@@ -25,7 +25,7 @@ func readSize(local, size int) int {
 }
 
 // start starts a process whose output goes to gorun as the given rank's.
-func (a *agent) start(rank int, c proc.Command, stdin *os.File) (pid int, err error) {
+func (a *agent) start(rank int, c proc.Command, stdin *os.File, more ...*os.File) (pid int, err error) {
 	c.Files = []*os.File{stdin}
 	for stream := range proto.Streams {
 		r, w, err := os.Pipe()
@@ -37,6 +37,7 @@ func (a *agent) start(rank int, c proc.Command, stdin *os.File) (pid int, err er
 		a.pipes = append(a.pipes, r)
 		a.pumps.Go(func() { a.pump(rank, stream, r) })
 	}
+	c.Files = append(c.Files, more...)
 	return proc.Start(c)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
@@ -70,8 +71,12 @@ func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, erro
 		return nil, err
 	}
 	defer theirs.Close()
-	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: env, TimerSlack: workerSlack}
-	a.worker.pid, err = a.start(proto.Worker, c, theirs)
+	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: overlay(env, offload.AsPlainWorker), TimerSlack: workerSlack}
+	nothing, err := os.Open(os.DevNull)
+	if err == nil {
+		defer nothing.Close()
+		a.worker.pid, err = a.start(proto.Worker, c, nothing, theirs)
+	}
 	if err != nil {
 		ours.Close()
 		return nil, err

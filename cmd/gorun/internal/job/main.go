@@ -12,6 +12,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/agent"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -20,14 +21,13 @@ var usage string
 
 // Main runs gorun with the given arguments and returns its exit status.
 func Main(args []string) int {
+	offload.StandIn(offload.AsPlainWorker)
 	if len(args) == 1 {
 		switch args[0] {
 		case proto.ModeAgent:
 			return agent.Main()
 		case proto.ModeKeeper:
 			return finish(agent.Keep())
-		case proto.ModeWorker:
-			return finish(agent.ServeWorker())
 		}
 	}
 	o, err := parse(args)
