@@ -68,6 +68,27 @@ func ServiceStatus(ctx context.Context, address string, values settings.Values) 
 	return jobs, err
 }
 
+// A ServiceInfo says what a godpu is, and what it allows.
+type ServiceInfo struct {
+	Version string
+	// Platform is GOOS/GOARCH.
+	Platform      string
+	AllowPrograms bool
+}
+
+// Check connects to the godpu at an address, proves that it knows the secret, and returns what the service says of itself.
+func Check(ctx context.Context, address string, values settings.Values) (info ServiceInfo, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer within %v", statusTimeout))
+	defer cancel()
+	err = call(ctx, address, nil, values, func(conn net.Conn) error {
+		defer conn.Close()
+		reply, err := newChannel(conn).ask(request{Status: true})
+		info = reply.Service
+		return err
+	})
+	return info, err
+}
+
 // call connects to a service and hands the connection to talk. It tries again if the service drops the connection
 // before this side has proved that it knows the secret.
 func call(ctx context.Context, address string, secret []byte, values settings.Values, talk func(net.Conn) error) (err error) {

@@ -15,7 +15,7 @@ import (
 // the connection also stops the worker.
 
 // version has to change whenever these messages do.
-const version = 4
+const version = 5
 
 type request struct {
 	Version int
@@ -27,6 +27,7 @@ type request struct {
 type reply struct {
 	Roster      Roster
 	Jobs        []JobStatus
+	Service     ServiceInfo
 	Err         string
 	NoTransport bool
 }
@@ -37,15 +38,19 @@ const (
 	tellTime instruction = "time"
 	// sendSample lets the worker send its next sample. The last samples of a job are sent without it.
 	sendSample instruction = "sample"
+	describe   instruction = "describe"
 	stop       instruction = "stop"
 )
 
 // A notice is a message from the worker. Exactly one of its fields is set.
 type notice struct {
-	Now    int64         `json:",omitempty"`
-	Sample *trace.Sample `json:",omitempty"`
-	Report *trace.Stats  `json:",omitempty"`
+	Now      int64         `json:",omitempty"`
+	Sample   *trace.Sample `json:",omitempty"`
+	Activity *activity     `json:",omitempty"`
+	Report   *trace.Stats  `json:",omitempty"`
 }
+
+type activity struct{ Lines []string }
 
 // maxValue bounds what one side reads from the other at a time.
 const maxValue = 32 << 20

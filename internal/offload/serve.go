@@ -24,6 +24,8 @@ func (c *channel) serveJob(w *Standalone) error {
 		case err != nil:
 		case in == tellTime:
 			err = c.send(notice{Now: trace.Now()})
+		case in == describe:
+			err = c.send(notice{Activity: &activity{w.Describe()}})
 		case in == sendSample && connected:
 			w.feed.Taken()
 		case in == sendSample:

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -129,7 +130,7 @@ func (s *Service) answer(ctx context.Context, conn *sock.Caller) {
 	switch {
 	case err != nil:
 	case req.Status:
-		_ = c.send(reply{Jobs: s.Jobs()}) // a failure affects only the caller, who sees it too
+		_ = c.send(reply{Jobs: s.Jobs(), Service: ServiceInfo{Version: settings.Version("godpu"), Platform: runtime.GOOS + "/" + runtime.GOARCH}}) // a failure affects only the caller, who sees it too
 	default:
 		err = s.runJob(c, from, req.Spec)
 	}

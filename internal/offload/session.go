@@ -15,7 +15,9 @@ type Session struct {
 	*channel
 	roster  Roster
 	closing atomic.Bool
-	pings   pings
+
+	pings        questions[int64]
+	descriptions questions[[]string]
 
 	// ended is closed once report or err is set.
 	ended  chan struct{}
@@ -79,7 +81,9 @@ func (s *Session) listen(spec Spec, ahead int64) error {
 			s.report = *n.Report
 			return nil
 		case n.Now != 0:
-			s.pings.answer()
+			s.pings.answer(n.Now)
+		case n.Activity != nil:
+			s.descriptions.answer(n.Activity.Lines)
 		case n.Sample != nil && spec.Inspect.Any():
 			for i := range n.Sample.Trace {
 				n.Sample.Trace[i].Ahead = ahead

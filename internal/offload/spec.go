@@ -10,6 +10,8 @@ import (
 
 // A Spec describes the job that a worker is to serve.
 type Spec struct {
+	// Name tells an operator which job it is. Dial defaults it to the name of the running program.
+	Name   string
 	Secret [32]byte
 	Ranks  int
 	// Index tells the job's workers apart. It is less than Ranks.

@@ -1,0 +1,37 @@
+package offload
+
+import "sync"
+
+// questions holds the callbacks of the instructions of one kind that have not been answered, oldest first.
+type questions[T any] struct {
+	mu      sync.Mutex
+	waiting []func(T)
+}
+
+// Ping calls answered once the worker has shown that it is still alive, which may be never. answered must not block.
+func (s *Session) Ping(answered func()) {
+	s.pings.add(func(int64) { answered() })
+	go func() { _ = s.send(tellTime) }() // if this fails, so does the reading
+}
+
+// Describe calls answer with a line for each of the worker's procedures that has not returned. It may never do so.
+// answer must not block.
+func (s *Session) Describe(answer func(lines []string)) {
+	s.descriptions.add(answer)
+	go func() { _ = s.send(describe) }() // if this fails, so does the reading
+}
+
+func (q *questions[T]) add(answered func(T)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, answered)
+}
+
+func (q *questions[T]) answer(value T) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) > 0 {
+		q.waiting[0](value)
+		q.waiting = q.waiting[1:]
+	}
+}
