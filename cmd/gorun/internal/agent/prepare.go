@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gorun-hpc/mpi/cmd/gorun/internal/cache"
+	"github.com/gorun-hpc/mpi/cmd/internal/cache"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/settings"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/gorun-hpc/mpi/cmd/gorun/internal/cache"
+	"github.com/gorun-hpc/mpi/cmd/internal/cache"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
 	"github.com/gorun-hpc/mpi/internal/settings"

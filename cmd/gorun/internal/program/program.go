@@ -14,7 +14,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gorun-hpc/mpi/cmd/gorun/internal/cache"
+	"github.com/gorun-hpc/mpi/cmd/internal/cache"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
