@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -58,10 +57,7 @@ func TestAnArmWorker(t *testing.T) {
 	if testing.Short() {
 		t.Skip("cross-compiles")
 	}
-	before := dpu.Enter()
-	if runtime.GOARCH != "arm64" {
-		before = append(before, testenv.Program(t, "qemu-aarch64-static", "qemu-user-static"))
-	}
+	before := append(dpu.Enter(), testenv.Arm64(t)...)
 	dir := t.TempDir()
 	require.NoError(t, realjob.Variant{Env: []string{"GOARCH=arm64", "CGO_ENABLED=0"}}.Build(dir, "cmd/godpu"))
 	s := serve(t, before, filepath.Join(dir, "godpu"), dpu.Addr.String())
