@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -42,13 +43,17 @@ func dialGorun(ctx context.Context, address string) (Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
+	program, err := offload.OwnProgram()
+	if err != nil {
+		return nil, err
+	}
 	c := &gorunClient{exchanged: make(chan struct{}), finished: make(chan struct{})}
 	err = sock.CallUnix(ctx, address, func(conn *net.UnixConn) (err error) {
 		if err := control.CheckPeer(conn); err != nil {
 			return err
 		}
 		c.conn = control.New(conn, conn)
-		c.job, err = greet(ctx, c.conn, rank)
+		c.job, err = greet(ctx, c.conn, Hello{Version: Version, Rank: rank, Program: program})
 		c.job.Ancestor = control.PeerProcess(conn) // the agent, by its id in this rank's PID namespace
 		if err != nil {
 			c.conn.Close()
@@ -62,8 +67,8 @@ func dialGorun(ctx context.Context, address string) (Launcher, error) {
 	return c, nil
 }
 
-func greet(ctx context.Context, conn *control.Conn, rank int) (Job, error) {
-	conn.Send(Hello{Version: Version, Rank: rank})
+func greet(ctx context.Context, conn *control.Conn, hello Hello) (Job, error) {
+	conn.Send(hello)
 	m, err := conn.Receive(ctx)
 	if err != nil {
 		return Job{}, err
@@ -140,7 +145,7 @@ func (c *gorunClient) Exchange(ctx context.Context, address []byte) ([][]byte, e
 	if c.joined.Swap(true) {
 		return nil, errExchangedTwice
 	}
-	defer c.waitIn(waitingForAddresses)()
+	defer c.waitIn(WaitingForRanks)()
 	c.conn.Send(Address{Data: append([]byte(nil), address...)})
 	if err := await(ctx, c.exchanged); err != nil {
 		return nil, err

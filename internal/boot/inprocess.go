@@ -152,7 +152,7 @@ func (m *member) Exchange(ctx context.Context, address []byte) ([][]byte, error)
 	if err := m.publish(address); err != nil {
 		return nil, err
 	}
-	defer m.waitIn(waitingForAddresses)()
+	defer m.waitIn(WaitingForRanks)()
 	g := m.group
 	select {
 	case <-g.exchanged:

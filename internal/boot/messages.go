@@ -2,17 +2,22 @@ package boot
 
 import (
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // Version changes whenever a program and a gorun from either side of the change cannot work together. That includes
 // renaming a message, since its type's name is sent with it.
-const Version = 5
+const Version = 6
 
 // What a rank sends to gorun. A Failure is such a message too.
 type (
 	// Hello comes first, and is answered by Welcome.
-	Hello struct{ Version, Rank int }
+	Hello struct {
+		Version, Rank int
+		// Program is nil unless the rank has procedures. It goes no further than the agent.
+		Program *offload.Program
+	}
 	// Address is answered by Addresses once every rank has sent one.
 	Address struct{ Data []byte }
 	// Finishing is answered by Finished once every rank has sent it or failed.

@@ -23,8 +23,8 @@ var errExchangedTwice = errors.New("this rank has already joined the job")
 
 // What a rank reports while it is inside a call to its launcher.
 const (
-	waitingForAddresses = "waiting in Init for the other ranks to start"
-	waitingToFinish     = "waiting in Close for the other ranks to finish"
+	WaitingForRanks = "waiting in Init for the other ranks to start"
+	waitingToFinish = "waiting in Close for the other ranks to finish"
 )
 
 // watchers holds a rank's observer, and keeps the events that precede it.

@@ -1,44 +1,94 @@
 package offload
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
+	"time"
 
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// Spawn starts the godpu on PATH for one job. The process ends with the session, or with the caller.
-func Spawn(spec Spec) (*Session, error) {
+// Spawn starts a worker for one job: the running program if it has procedures, and otherwise the godpu on PATH. The
+// process ends with the session, or with the caller.
+func Spawn(ctx context.Context, spec Spec) (*Session, error) {
+	program, err := OwnProgram()
+	if err != nil {
+		return nil, err
+	}
+	cmd, err := localCommand(program)
+	if err != nil {
+		return nil, err
+	}
+	c, err := startLocal(cmd)
+	if err != nil {
+		return nil, fmt.Errorf("start a local DPU worker: %w", err)
+	}
+	session, err := OpenChild(ctx, c, spec)
+	if program != nil && Unanswered(err) {
+		err = program.EndedEarly(fmt.Sprintf("ended (%v)", cmd.ProcessState))
+	}
+	return session, err
+}
+
+func localCommand(program *Program) (*exec.Cmd, error) {
+	if program != nil {
+		return &exec.Cmd{Path: program.Path, Args: program.Args, Env: program.WorkerEnv(), Dir: program.Dir}, nil
+	}
 	path, err := exec.LookPath("godpu")
 	if err != nil {
 		return nil, fmt.Errorf("without gorun, a local DPU worker needs godpu (go install ./cmd/godpu in the library's module): %w", err)
 	}
+	return &exec.Cmd{Path: path, Args: []string{path}, Env: append(os.Environ(), AsPlainWorker)}, nil
+}
+
+// OpenChild is OpenSession for a process that the caller has started. A program may take any time to get to Init, so it
+// gives up when ctx ends.
+func OpenChild(ctx context.Context, conn io.ReadWriteCloser, spec Spec) (*Session, error) {
+	keep := context.AfterFunc(ctx, func() { conn.Close() })
+	session, err := OpenSession(conn, spec)
+	if !keep() {
+		return nil, context.Cause(ctx)
+	}
+	return session, err
+}
+
+// exitWait is how long the connection may outlast a spawned worker.
+const exitWait = time.Second
+
+// A spawned is the connection to a worker's process. Closing it also ends the process, which has nothing left to do.
+type spawned struct {
+	net.Conn
+	process *os.Process
+	exited  chan struct{}
+}
+
+func startLocal(cmd *exec.Cmd) (*spawned, error) {
 	conn, theirs, err := sock.ChildPair()
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(path)
-	cmd.Env, cmd.Stderr, cmd.ExtraFiles = append(os.Environ(), AsPlainWorker), os.Stderr, []*os.File{theirs}
-	err = cmd.Start()
-	theirs.Close()
-	if err != nil {
+	defer theirs.Close()
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdout, os.Stderr, []*os.File{theirs}
+	if err := cmd.Start(); err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("start a local DPU worker: %w", err)
+		return nil, err
 	}
-	return OpenSession(&child{conn, cmd}, spec)
+	c := &spawned{Conn: conn, process: cmd.Process, exited: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait()                                     // which leaves the status in cmd
+		_ = conn.SetReadDeadline(time.Now().Add(exitWait)) // a child of a program's may hold the other end
+		close(c.exited)
+	}()
+	return c, nil
 }
 
-// A child is the connection to a spawned godpu. Closing it also ends the process, which has nothing left to do.
-type child struct {
-	net.Conn
-	cmd *exec.Cmd
-}
-
-func (c *child) Close() error {
+func (c *spawned) Close() error {
 	err := c.Conn.Close()
-	_ = c.cmd.Process.Kill() // it may have exited already
-	_ = c.cmd.Wait()
+	_ = c.process.Kill() // it may have exited already
+	<-c.exited
 	return err
 }

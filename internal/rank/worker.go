@@ -87,14 +87,14 @@ func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 	spec := offload.Spec{
 		Secret: job.Secret, Ranks: job.Size, Index: job.Rank, Host: job.Host,
 		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Process.Settings,
-		Inspect: r.files.Wants(),
+		Inspect: r.files.Wants(), Program: func(context.Context) (*offload.Program, error) { return offload.OwnProgram() },
 		Sampled: func(s trace.Sample, taken func()) {
 			r.files.Add(trace.WorkerSource(int(offload.ShardID(job.Size, job.Rank, 0)), job.Size, job.Host), s, taken)
 		},
 	}
 	placement := r.Process.Settings[settings.DPU]
 	if placement == settings.DPULocal {
-		r.session, err = offload.Spawn(spec)
+		r.session, err = offload.Spawn(ctx, spec)
 	} else {
 		name, _ := os.Hostname()
 		r.session, err = offload.Dial(ctx, offload.AddressFor(placement, name), spec)

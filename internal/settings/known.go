@@ -49,7 +49,7 @@ type Setting struct {
 // All lists the settings, as docs/settings.md does.
 var All = []Setting{
 	{BTL, "all", nil},
-	{DPU, DPUAuto, nil},
+	{DPU, DPUAuto, isPlacement},
 	{DPUThreads, DPUAuto, func(v Values, _ string) error { return second(v.Threads()) }},
 	{DPUBuffer, fmt.Sprintf("%dMiB", DefaultDPUBuffer>>20), isSize},
 	{DPUMemory, DPUAuto, func(v Values, _ string) error { return second(v.ResidentBytes(0)) }},
@@ -84,6 +84,13 @@ func isBool(v Values, name string) error     { return second(v.Bool(name)) }
 func isSize(v Values, name string) error     { return second(v.Size(name, 0)) }
 func isDuration(v Values, name string) error { return second(v.Duration(name, 0)) }
 func second[T any](_ T, err error) error     { return err }
+
+func isPlacement(v Values, name string) error {
+	if err := CheckPlacement(v[name]); err != nil {
+		return fmt.Errorf("%s=%q: %w", name, v[name], err)
+	}
+	return nil
+}
 
 func oneOf(words ...string) func(Values, string) error {
 	return func(v Values, name string) error {

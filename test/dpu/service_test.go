@@ -83,7 +83,7 @@ func TestGorunSaysWhatIsWrongWithAnAddress(t *testing.T) {
 	run := func(before []string, flags ...string) *process {
 		return start(t, before, slices.Concat([]string{gorun, "-n", "1"}, flags, []string{appender})...).ends(1)
 	}
-	run(nil, "--dpu", "lcoal").says("want auto, local, off or the HOST:PORT", 1)
+	start(t, nil, gorun, "--dpu", "lcoal", appender).ends(2).says("want auto, local, off or the HOST:PORT", 1)
 	run(nil, "--dpu", s.address, "--btl", "self,sm").says("no allowed transport reaches the DPU worker", 1)
 	run(env("GORUN_DPU_SECRET_FILE="+other), "--dpu", s.address).says("no such file", 1)
 	require.NoError(t, os.WriteFile(other, []byte(strings.Repeat("other", 8)), 0o600))

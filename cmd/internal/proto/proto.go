@@ -18,7 +18,7 @@ const (
 )
 
 // Version changes with the messages below.
-const Version = 6
+const Version = 7
 
 // Worker stands in place of a rank's number in the DPU worker's output.
 const Worker = -1
@@ -43,6 +43,8 @@ type Program struct {
 	Path string
 	// Sum identifies the content that gorun can send. If it is empty, Path is used as it is.
 	Sum string
+	// Package says that gorun has built it, and so can build it for another platform.
+	Package bool
 }
 
 // An App is a program with what it is started with.
@@ -94,12 +96,14 @@ type (
 		DPUSecret []byte
 		// WorkerProgram is a gorun built with the job's transports, if the agent is not.
 		WorkerProgram *Program
+		// DPUProgram is the file that the setting of that name gives, if DPU is an address.
+		DPUProgram *Program
 		// CacheDir replaces the host's default place for shipped files.
 		CacheDir string
 		// Inspect says what the ranks and the worker are to record.
 		Inspect trace.Wants
 	}
-	// Want asks for a file.
+	// Want asks for a file. It may also follow Built.
 	Want struct{ Sum string }
 	// A Chunk is the next part of the wanted file. An empty one ends it.
 	Chunk struct{ Data []byte }
@@ -113,13 +117,14 @@ type (
 
 // PathOf returns where gorun's host has the plan's program with the given sum, or "".
 func (p Plan) PathOf(sum string) string {
+	programs := []*Program{p.WorkerProgram, p.DPUProgram}
 	for _, app := range p.Apps {
-		if app.Program.Sum == sum {
-			return app.Program.Path
-		}
+		programs = append(programs, &app.Program)
 	}
-	if p.WorkerProgram != nil && p.WorkerProgram.Sum == sum {
-		return p.WorkerProgram.Path
+	for _, program := range programs {
+		if program != nil && program.Sum == sum {
+			return program.Path
+		}
 	}
 	return ""
 }
@@ -128,8 +133,16 @@ func (p Plan) PathOf(sum string) string {
 type (
 	// Broadcast goes to each of the host's ranks, also those that connect later.
 	Broadcast struct{ Message any }
-	// Describe asks for a boot.Description from every running rank.
+	// Describe asks for a boot.Description from every running rank, and for a WorkerDescription.
 	Describe struct{ Serial int }
+	// Incomplete says that a rank has ended without joining. The ranks in Init are then to get as far as finding that
+	// out, without waiting for the rest of their host.
+	Incomplete struct{}
+	// Built answers Build, with a program or with why there is none.
+	Built struct {
+		Program Program
+		Err     string
+	}
 	// Input is for rank 0's standard input, which an empty one closes. InputTaken answers it.
 	Input struct{ Data []byte }
 	// OutputTaken answers an Output.
@@ -170,6 +183,13 @@ type (
 	}
 	// InputTaken answers an Input.
 	InputTaken struct{}
+	// Build asks for an app's package, built for the platform of the host's godpu.
+	Build struct {
+		App      int
+		Platform string
+	}
+	// WorkerDescription answers Describe. Its Text is empty unless the worker holds the job up.
+	WorkerDescription boot.Description
 	// WorkerSample is the next part of what the worker has recorded.
 	WorkerSample struct{ Sample trace.Sample }
 	// Profile is a rank's CPU profile, which the agent has taken out of its boot.Sample.
@@ -213,5 +233,6 @@ func init() {
 	control.Register(Ready{}, KeepAlive{}, Plan{}, Want{}, Chunk{}, Prepared{}, Start{},
 		Broadcast{}, Describe{}, Input{}, OutputTaken{}, Signal{}, Terminate{}, Kill{}, Stop{},
 		FromRank{}, Output{}, InputTaken{}, Leaving{}, Exit{}, Warning{}, ExitError{}, Done{},
-		Clock{}, SampleTaken{}, WorkerSample{}, LateFailure{}, Probe{}, Evict{}, Profile{}, ProfileTaken{})
+		Clock{}, SampleTaken{}, WorkerSample{}, LateFailure{}, Probe{}, Evict{}, Profile{}, ProfileTaken{},
+		Incomplete{}, Build{}, Built{}, WorkerDescription{})
 }

@@ -33,6 +33,8 @@ type agent struct {
 	gorun  *control.Conn
 	plan   proto.Plan
 	events *pool.Inbox[func()]
+	// ready does not change once the ranks have started.
+	ready prepared
 
 	ranks  []*rank
 	worker worker
@@ -41,6 +43,8 @@ type agent struct {
 	// released says that all ranks have finished, so hanging up is no sign of death.
 	released bool
 	input    *pool.Inbox[[]byte]
+	// deliveries holds gorun's answers to Build and Want while the job runs.
+	deliveries *pool.Inbox[any]
 
 	// credits holds a token for each Output that gorun has yet to take.
 	credits [proto.Streams]chan struct{}
@@ -71,7 +75,7 @@ func Main() int {
 
 	a := &agent{
 		gorun: control.New(os.Stdin, os.Stdout), events: pool.NewInbox[func()](), input: pool.NewInbox[[]byte](),
-		adopting: proc.AdoptOrphans(), killed: make(chan struct{}),
+		deliveries: pool.NewInbox[any](), adopting: proc.AdoptOrphans(), killed: make(chan struct{}),
 	}
 	for s := range a.credits {
 		a.credits[s] = make(chan struct{}, outputWindow)
@@ -92,14 +96,14 @@ func Main() int {
 	return 0
 }
 
-func (a *agent) serve(ctx context.Context, listener *net.UnixListener) error {
+func (a *agent) serve(ctx context.Context, listener *net.UnixListener) (err error) {
 	a.gorun.Send(proto.Ready{Version: proto.Version, CPUs: proc.CPUs()})
-	ready, err := a.prepare(ctx)
+	a.ready, err = a.prepare(ctx)
 	if err != nil {
 		return err
 	}
 	a.gorun.Send(proto.Prepared{})
-	if _, err := expect[proto.Start](ctx, a.gorun); err != nil {
+	if _, err := expect[proto.Start](ctx, a.duringSetup); err != nil {
 		return err
 	}
 
@@ -110,10 +114,8 @@ func (a *agent) serve(ctx context.Context, listener *net.UnixListener) error {
 			a.post(func() { a.reap() })
 		}
 	}()
-	if err := a.startWorker(ctx, ready); err != nil {
-		return err
-	}
-	if err := a.startRanks(ready, listener.Addr().String()); err != nil {
+	a.planWorker(ctx)
+	if err := a.startRanks(a.ready, listener.Addr().String()); err != nil {
 		return err
 	}
 	go a.accept(listener)
@@ -160,6 +162,12 @@ func (a *agent) fromGorun(m any) {
 		a.broadcast(m.Message)
 	case proto.Describe:
 		a.describeRanks(m.Serial)
+		a.describeWorker(m.Serial)
+	case proto.Incomplete:
+		a.worker.incomplete = true
+		a.chooseProgram()
+	case proto.Built, proto.Chunk:
+		a.deliveries.Add(m)
 	case proto.Input:
 		a.input.Add(m.Data)
 	case proto.OutputTaken:
@@ -196,6 +204,7 @@ func (a *agent) stop() {
 		close(drained)
 	}()
 	a.worker.expectExit()
+	a.worker.abandon()
 	go func() {
 		report := a.closeWorker()
 		select {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/gorun-hpc/mpi/cmd/internal/cache"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
-	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -25,13 +24,15 @@ type prepared struct {
 	// commands has an entry for each of the plan's apps that has a rank here.
 	commands   map[int]proc.Command
 	workerPath string
+	// dpuProgram is this host's copy of the plan's DPUProgram, or "".
+	dpuProgram string
 	// cpus holds the CPUs that each local rank is bound to, if any.
 	cpus [][]int
 }
 
 // prepare receives the plan and checks all that can fail before any rank on any host starts.
 func (a *agent) prepare(ctx context.Context) (p prepared, err error) {
-	a.plan, err = expect[proto.Plan](ctx, a.gorun)
+	a.plan, err = expect[proto.Plan](ctx, a.duringSetup)
 	if err != nil {
 		return p, err
 	}
@@ -48,38 +49,51 @@ func (a *agent) prepare(ctx context.Context) (p prepared, err error) {
 	if err != nil {
 		return p, fmt.Errorf("--bind-to on host %s: %w", a.plan.Host, err)
 	}
+	if a.plan.DPUProgram != nil {
+		if p.dpuProgram, err = a.locate(ctx, *a.plan.DPUProgram, "", a.duringSetup); err != nil {
+			return p, err
+		}
+	}
 	if a.plan.WorkerProgram != nil {
-		p.workerPath, err = a.locate(ctx, *a.plan.WorkerProgram, "")
+		p.workerPath, err = a.locate(ctx, *a.plan.WorkerProgram, "", a.duringSetup)
 	} else {
 		p.workerPath, err = os.Executable()
 	}
 	return p, err
 }
 
-// expect receives the next message, which must be a T.
-func expect[T any](ctx context.Context, gorun *control.Conn) (T, error) {
+// A receiver returns the next of gorun's messages that is meant for its caller.
+type receiver func(context.Context) (any, error)
+
+// duringSetup is the receiver until the ranks start.
+func (a *agent) duringSetup(ctx context.Context) (any, error) {
 	for {
-		m, err := gorun.Receive(ctx)
-		if keep, ok := m.(proto.KeepAlive); ok {
-			gorun.KeepAlive(keep.Timeout)
-			continue
+		m, err := a.gorun.Receive(ctx)
+		switch m := m.(type) {
+		case proto.KeepAlive:
+			a.gorun.KeepAlive(m.Timeout)
+		case proto.Clock:
+			a.gorun.Send(proto.Clock{Now: trace.Now()})
+		default:
+			return m, err
 		}
-		if _, ok := m.(proto.Clock); ok {
-			gorun.Send(proto.Clock{Now: trace.Now()})
-			continue
-		}
-		want, ok := m.(T)
-		if err == nil && !ok {
-			err = fmt.Errorf("gorun sent %T in place of %T", m, want)
-		}
-		return want, err
 	}
+}
+
+// expect receives the next message, which must be a T.
+func expect[T any](ctx context.Context, receive receiver) (T, error) {
+	m, err := receive(ctx)
+	want, ok := m.(T)
+	if err == nil && !ok {
+		err = fmt.Errorf("gorun sent %T in place of %T", m, want)
+	}
+	return want, err
 }
 
 func (a *agent) command(ctx context.Context, app proto.App) (proc.Command, error) {
 	c := proc.Command{Env: overlay(os.Environ(), app.Env...)}
 	var err error
-	c.Path, err = a.locate(ctx, app.Program, lookup(c.Env, "PATH"))
+	c.Path, err = a.locate(ctx, app.Program, lookup(c.Env, "PATH"), a.duringSetup)
 	if err != nil {
 		return c, err
 	}
@@ -113,7 +127,7 @@ func (a *agent) directory(app proto.App) (string, error) {
 }
 
 // locate returns the path of a program on this host, and fetches it if need be.
-func (a *agent) locate(ctx context.Context, p proto.Program, pathList string) (string, error) {
+func (a *agent) locate(ctx context.Context, p proto.Program, pathList string, receive receiver) (string, error) {
 	if p.Search {
 		if path, found := proc.Search(p.Name, pathList); found {
 			return path, nil
@@ -129,7 +143,7 @@ func (a *agent) locate(ctx context.Context, p proto.Program, pathList string) (s
 			return p.Path, nil
 		}
 	}
-	path, err := a.fetch(ctx, p)
+	path, err := a.fetch(ctx, p, receive)
 	if err != nil {
 		return "", fmt.Errorf("copy %s to host %s: %w", p.Name, a.plan.Host, err)
 	}
@@ -149,7 +163,7 @@ func (a *agent) cannotRun(name string, err error) error {
 	return proto.Errorf(code, "cannot run %s on host %s: %v", name, a.plan.Host, err)
 }
 
-func (a *agent) fetch(ctx context.Context, p proto.Program) (string, error) {
+func (a *agent) fetch(ctx context.Context, p proto.Program, receive receiver) (string, error) {
 	store, err := cache.Open(cmp.Or(a.plan.CacheDir, os.Getenv(settings.Cache)))
 	if err != nil {
 		return "", err
@@ -157,7 +171,7 @@ func (a *agent) fetch(ctx context.Context, p proto.Program) (string, error) {
 	return store.Get(p.Sum, filepath.Base(p.Path), func(w io.Writer) error {
 		a.gorun.Send(proto.Want{Sum: p.Sum})
 		for {
-			chunk, err := expect[proto.Chunk](ctx, a.gorun)
+			chunk, err := expect[proto.Chunk](ctx, receive)
 			if err != nil || len(chunk.Data) == 0 {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
@@ -25,6 +26,8 @@ type rank struct {
 	conn *control.Conn
 	// program is the process at the other end, or 0.
 	program int
+	// procedures is what its Hello said of its program. Only the rank that the worker is started from keeps the Env.
+	procedures *offload.Program
 
 	welcomed, aborted, hungUp bool
 	// terminated says that the agent ended the rank, and reported that gorun has been sent its exit status.

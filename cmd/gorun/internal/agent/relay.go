@@ -78,6 +78,8 @@ func (a *agent) admit(hello boot.Hello, sock *net.UnixConn, conn *control.Conn) 
 		return nil, fmt.Errorf("the process that gorun started as rank %d has exited: a wrapper must wait for its program", hello.Rank)
 	}
 	r.sock, r.conn, r.program = sock, conn, control.PeerProcess(sock)
+	a.worker.consider(r, hello.Program)
+	a.chooseProgram()
 	a.welcome(r)
 	return r, nil
 }
@@ -88,11 +90,15 @@ func (a *agent) welcome(r *rank) {
 		return
 	}
 	r.welcomed = true
-	r.conn.Send(boot.Welcome{Job: boot.Job{
+	job := boot.Job{
 		Rank: r.number, Size: a.plan.Size, LocalRank: r.local, LocalSize: len(a.ranks),
 		Host: a.plan.Host, MultiHost: a.plan.MultiHost || offload.OffHost(a.plan.DPU), Secret: a.plan.Secret,
-		Worker: a.worker.roster.For(r.local), WorkerShards: len(a.worker.roster.Addresses), Inspect: a.plan.Inspect,
-	}})
+		Inspect: a.plan.Inspect,
+	}
+	if a.worker.runsProceduresOf(r) || !a.autoDPU() {
+		job.Worker, job.WorkerShards = a.worker.roster.For(r.local), len(a.worker.roster.Addresses)
+	}
+	r.conn.Send(boot.Welcome{Job: job})
 	for _, m := range a.broadcasts {
 		r.conn.Send(m)
 	}
@@ -145,6 +151,8 @@ func (a *agent) describeRanks(serial int) {
 			text = "has not called Init"
 		case r.hungUp:
 			text = "has left the library and is still running"
+		case !r.welcomed && !a.worker.isChosen():
+			text = boot.WaitingForRanks
 		case !r.welcomed:
 			text = "waiting in Init for the DPU worker to start"
 		default:

@@ -2,14 +2,16 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
+	"net"
 	"os"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/offload"
-	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -17,6 +19,13 @@ import (
 
 // A worker is the host's DPU worker. Only a local one has a process here.
 type worker struct {
+	choice
+	// start starts a local worker, once its program is chosen. abandon gives up a session that is yet to open.
+	start   func()
+	abandon context.CancelFunc
+
+	// conn leads to the process.
+	conn   *net.UnixConn
 	pid    int
 	status *proto.Status // nil while the process runs
 	// opened delivers the session, or nil if there is none.
@@ -29,29 +38,46 @@ type worker struct {
 	// unneeded says that the job is done with the worker. exitExpected says that the worker was still alive at that
 	// moment, so that its exit is no failure.
 	unneeded, exitExpected bool
+	// silent says that the process has hung up without opening the session.
+	silent bool
 	// taken acknowledges its latest sample.
 	taken func()
 }
 
-// startWorker starts opening the worker's session, which the ranks do not need until Init.
-func (a *agent) startWorker(ctx context.Context, p prepared) (err error) {
-	a.worker.opened = make(chan *offload.Session, 1)
-	env := p.commands[a.plan.Ranks[0].App].Env
-	var conn io.ReadWriteCloser
-	if a.plan.LocalWorker {
-		conn, err = a.spawnWorker(p.workerPath, env)
-		if err != nil {
-			return fmt.Errorf("start the DPU worker on host %s: %w", a.plan.Host, err)
-		}
-	}
-	go func() {
-		s, err := a.openSession(ctx, settings.FromEnviron(env), p.cpus, conn)
+// planWorker sets about opening the worker's session, which the ranks do not need until Init. A godpu is called at once,
+// so that a wrong address shows early. A local worker has to wait until its program is chosen.
+func (a *agent) planWorker(ctx context.Context) {
+	w := &a.worker
+	w.opened, w.chosen = make(chan *offload.Session, 1), make(chan struct{})
+	ctx, w.abandon = context.WithCancel(ctx)
+	opened := func(s *offload.Session, err error) {
+		w.opened <- s
 		a.post(func() { a.workerOpened(s, err) })
-		if s != nil && conn == nil {
-			a.watchRemoteWorker(s)
+	}
+	switch {
+	case offload.IsService(a.plan.DPU):
+		go func() {
+			s, err := a.dialService(ctx)
+			opened(s, err)
+			if s != nil {
+				a.watchRemoteWorker(s)
+			}
+		}()
+	case a.plan.LocalWorker:
+		unstarted := context.AfterFunc(ctx, func() { opened(nil, ctx.Err()) })
+		w.start = func() {
+			if !unstarted() {
+				return
+			}
+			if err := a.spawnWorker(); err != nil {
+				opened(nil, err)
+				return
+			}
+			go func() { opened(a.openLocal(ctx, w.conn)) }()
 		}
-	}()
-	return nil
+	default:
+		opened(nil, nil)
+	}
 }
 
 // watchRemoteWorker fails the job if a worker that has no process here goes away.
@@ -65,36 +91,53 @@ func (a *agent) watchRemoteWorker(s *offload.Session) {
 // some milliseconds, and each time takes a core from a rank or the worker. The slack makes that rarer.
 const workerSlack = time.Millisecond
 
-func (a *agent) spawnWorker(path string, env []string) (io.ReadWriteCloser, error) {
+func (a *agent) spawnWorker() error {
+	c := proc.Command{Path: a.ready.workerPath, Args: []string{"gorun", proto.ModeWorker}, Env: overlay(a.jobEnv(), offload.AsPlainWorker)}
+	if p := a.worker.program(); p != nil {
+		c = proc.Command{Path: p.Path, Args: p.Args, Env: p.WorkerEnv(), Dir: p.Dir}
+	}
+	c.TimerSlack = workerSlack
+	nothing, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	defer nothing.Close()
 	ours, theirs, err := sock.ChildPair()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer theirs.Close()
-	c := proc.Command{Path: path, Args: []string{"gorun", proto.ModeWorker}, Env: overlay(env, offload.AsPlainWorker), TimerSlack: workerSlack}
-	nothing, err := os.Open(os.DevNull)
-	if err == nil {
-		defer nothing.Close()
-		a.worker.pid, err = a.start(proto.Worker, c, nothing, theirs)
-	}
-	if err != nil {
+	if a.worker.pid, err = a.start(proto.Worker, c, nothing, theirs); err != nil {
 		ours.Close()
-		return nil, err
+		return fmt.Errorf("run %s: %w", c.Path, err)
 	}
-	return ours, nil
+	a.worker.conn = ours
+	return nil
 }
 
 func (a *agent) workerOpened(session *offload.Session, err error) {
-	a.worker.opened <- session
-	a.worker.session = session
+	w := &a.worker
+	w.session = session
 	switch {
+	case errors.Is(err, context.Canceled):
+		return
+	case w.pid != 0 && w.program() != nil && offload.Unanswered(err):
+		// Its exit status says more than the error does.
+		w.silent = true
+		a.after(shortWait, func() {
+			if w.status == nil {
+				proc.SignalGroup(w.pid, syscall.SIGKILL)
+			}
+		})
+		a.checkWorker()
+		return
 	case err != nil:
 		a.gorun.Send(proto.Errorf(proto.StatusFailed, "cannot start the DPU worker for host %s: %v", a.plan.Host, err))
 		return
 	case session != nil:
-		a.worker.roster = session.Roster()
+		w.roster = session.Roster()
 	}
-	a.worker.rosterKnown = true
+	w.rosterKnown = true
 	a.checkWorker()
 	for _, r := range a.ranks {
 		a.welcome(r)
@@ -103,7 +146,25 @@ func (a *agent) workerOpened(session *offload.Session, err error) {
 
 func (a *agent) workerExited(status proto.Status) {
 	a.worker.status = &status
+	_ = a.worker.conn.SetReadDeadline(time.Now().Add(shortWait)) // a child of a program's may hold the other end
 	a.checkWorker()
+}
+
+// describeWorker says what the worker does that may hold the job up.
+func (a *agent) describeWorker(serial int) {
+	answer := func(lines []string) {
+		a.gorun.Send(proto.WorkerDescription{Serial: serial, Text: strings.Join(lines, "\n")})
+	}
+	switch w := &a.worker; {
+	case w.unneeded || w.status != nil:
+		answer(nil)
+	case w.session != nil:
+		w.session.Describe(answer)
+	case w.pid != 0 && w.program() != nil:
+		answer([]string{"has not called Init: it is " + w.program().Path + ", started again because it has procedures"})
+	default:
+		answer(nil)
+	}
 }
 
 // expectExit records that the worker may now exit. If it is exiting already, that still counts as a failure.
@@ -115,7 +176,11 @@ func (w *worker) expectExit() {
 
 // checkWorker fails the job if a worker that ranks rely on has died.
 func (a *agent) checkWorker() {
-	if w := &a.worker; w.status != nil && w.roster.Addresses != nil && !w.exitExpected {
+	switch w := &a.worker; {
+	case w.status == nil || w.exitExpected:
+	case w.silent:
+		a.gorun.Send(proto.Errorf(max(w.status.Code, proto.StatusFailed), "on host %s, %v", a.plan.Host, w.program().EndedEarly(w.status.String())))
+	case w.roster.Addresses != nil:
 		a.gorun.Send(proto.Errorf(max(w.status.Code, proto.StatusFailed), "the DPU worker on host %s %v", a.plan.Host, w.status))
 	}
 }

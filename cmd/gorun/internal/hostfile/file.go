@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // maxFile bounds a hostfile's size.
@@ -107,6 +109,9 @@ func (h *Host) set(key, value string) (err error) {
 	case "dpu":
 		repeated = h.DPU != ""
 		h.DPU = value
+		if err = settings.CheckPlacement(value); err != nil {
+			err = fmt.Errorf("%s=%s: %w", key, value, err)
+		}
 	default:
 		err = fmt.Errorf("unknown setting %q: want slots, max_slots, user or dpu", key)
 	}

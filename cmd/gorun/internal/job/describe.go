@@ -9,7 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/boot"
 )
 
-// describeTimeout is how long a rank has to say what it is waiting for.
+// describeTimeout is how long a rank or a worker has to say what it is waiting for.
 const describeTimeout = 2 * time.Second
 
 // descriptions collects what the ranks are waiting for.
@@ -17,6 +17,7 @@ type descriptions struct {
 	serial int
 	// answers is nil unless the ranks are being asked.
 	answers map[*rank]string
+	workers map[*host]string
 	then    func()
 }
 
@@ -29,7 +30,7 @@ func (j *job) describeRanks(then func()) {
 		return
 	}
 	j.descriptions.serial++
-	j.descriptions.answers = map[*rank]string{}
+	j.descriptions.answers, j.descriptions.workers = map[*rank]string{}, map[*host]string{}
 	serial := j.descriptions.serial
 	j.sendAll(proto.Describe{Serial: serial})
 	j.after(describeTimeout, func() {
@@ -47,12 +48,24 @@ func (j *job) described(r *rank, d boot.Description) {
 	}
 }
 
+func (j *job) workerDescribed(h *host, d proto.WorkerDescription) {
+	if d.Serial == j.descriptions.serial && j.descriptions.answers != nil {
+		j.descriptions.workers[h] = d.Text
+		j.checkDescriptions()
+	}
+}
+
+func (d *descriptions) workerSilent(h *host) bool {
+	_, answered := d.workers[h]
+	return !answered && h.hasWorker && !h.done
+}
+
 func (j *job) checkDescriptions() {
 	silent := func(r *rank) bool {
 		_, answered := j.descriptions.answers[r]
 		return !answered && r.status == ""
 	}
-	if j.descriptions.answers != nil && !slices.ContainsFunc(j.ranks, silent) {
+	if j.descriptions.answers != nil && !slices.ContainsFunc(j.ranks, silent) && !slices.ContainsFunc(j.hosts, j.descriptions.workerSilent) {
 		j.printDescriptions()
 	}
 }
@@ -68,6 +81,15 @@ func (j *job) printDescriptions() {
 			text = "does not answer"
 		}
 		b.WriteString(boot.Section(r.String(), text))
+	}
+	for _, h := range j.hosts {
+		text := j.descriptions.workers[h]
+		if j.descriptions.workerSilent(h) {
+			text = "does not answer"
+		}
+		if text != "" {
+			b.WriteString(boot.Section(h.workerName(), text))
+		}
 	}
 	j.printer.Note(b.String())
 	then := j.descriptions.then

@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,14 +10,16 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"text/tabwriter"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
-// info prints the transports and settings that a job on this host would have. It fails if that job would.
+// info prints the transports, settings and godpus that a job on this host would have. It fails if that job would.
 func info(o *options) error {
 	values := settings.FromEnviron(o.environ(o.apps[0]))
 	values[settings.DPU] = cmp.Or(o.dpu, values[settings.DPU])
@@ -25,7 +28,41 @@ func info(o *options) error {
 	transportErr := listTransports(&b, values)
 	settingErr := listSettings(&b, values)
 	_, err := os.Stdout.WriteString(b.String())
-	return cmp.Or(err, settingErr, transportErr)
+	if err := cmp.Or(err, settingErr); err != nil {
+		return err
+	}
+	return cmp.Or(transportErr, listServices(os.Stdout, newLayout(o), values))
+}
+
+// listServices calls, from this host, each godpu that the job would use.
+func listServices(out io.Writer, l *layout, values settings.Values) error {
+	if err := l.checkWorkers(values); err != nil {
+		return err
+	}
+	addresses := l.services(values)
+	if addresses == nil {
+		return nil
+	}
+	infos, errs := make([]offload.ServiceInfo, len(addresses)), make([]error, len(addresses))
+	var calls sync.WaitGroup
+	for i, address := range addresses {
+		calls.Go(func() { infos[i], errs[i] = offload.Check(context.Background(), address, values) })
+	}
+	calls.Wait()
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprint(w, "\ngodpu\tplatform\tprograms\tversion\tusable\n")
+	for i, address := range addresses {
+		if errs[i] != nil {
+			fmt.Fprintf(w, "%s\t-\t-\t-\tno: %s\n", address, strings.TrimPrefix(errs[i].Error(), "godpu at "+address+": "))
+			continue
+		}
+		programs := "refused"
+		if infos[i].AllowPrograms {
+			programs = "allowed"
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\tyes\n", address, infos[i].Platform, programs, infos[i].Version)
+	}
+	return cmp.Or(w.Flush(), cmp.Or(errs...))
 }
 
 var reaches = map[btl.Reach]string{btl.SameProcess: "process", btl.SameHost: "host", btl.AnyHost: "network"}

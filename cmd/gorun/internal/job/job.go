@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -18,7 +19,11 @@ import (
 
 // A job is a running job. Its fields belong to the goroutine in run; others reach them through post.
 type job struct {
-	*layout
+	*setup
+	// background ends with run, and with it the builds and copies in tasks.
+	background context.Context
+	tasks      sync.WaitGroup
+
 	events  *pool.Inbox[func()]
 	printer *output.Printer
 	input   chan struct{} // holds a token for each Input that rank 0 has yet to take
@@ -43,9 +48,10 @@ type job struct {
 	concluded bool
 }
 
-func newJob(l *layout, byRank []*host) *job {
+func newJob(s *setup) *job {
+	byRank := s.byRank
 	j := &job{
-		layout: l, events: pool.NewInbox[func()](), input: make(chan struct{}, inputWindow),
+		setup: s, events: pool.NewInbox[func()](), input: make(chan struct{}, inputWindow),
 		running: len(byRank), barriers: barriers{addresses: make([][]byte, len(byRank))},
 		tally: tally{traffic: traffic{ranks: len(byRank)}},
 	}
@@ -61,6 +67,10 @@ func newJob(l *layout, byRank []*host) *job {
 
 // run starts the ranks and returns, as an ExitError without text, the job's exit status.
 func (j *job) run(signals chan os.Signal, deadline time.Time) error {
+	var cancel context.CancelFunc
+	j.background, cancel = context.WithCancel(context.Background())
+	defer j.tasks.Wait()
+	defer cancel()
 	j.sendAll(proto.Start{})
 	for _, h := range j.hosts {
 		go j.listen(h)
@@ -124,6 +134,12 @@ func (j *job) fromAgent(h *host, m any) {
 		j.fromRank(j.ranks[m.Rank], m.Message)
 	case boot.Alive:
 		j.answered(m)
+	case proto.Build:
+		j.buildForDPU(h, m)
+	case proto.Want:
+		j.shipForDPU(h)
+	case proto.WorkerDescription:
+		j.workerDescribed(h, m)
 	case proto.WorkerSample:
 		j.sampled(h, proto.Worker, m.Sample)
 	case proto.Profile:
@@ -183,6 +199,7 @@ func (j *job) lost(h *host, since time.Time, cause error) {
 
 func (j *job) hostDone(h *host) {
 	h.done = true
+	j.checkDescriptions()
 	if !slices.ContainsFunc(j.hosts, func(h *host) bool { return !h.done }) {
 		j.printer.Flush(func() { j.post(j.conclude) })
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/dial"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
@@ -31,6 +32,10 @@ type host struct {
 	index int
 	// worker is where its DPU worker runs, as in its plan.
 	worker string
+	// hasWorker says that the plan calls for one outside the ranks.
+	hasWorker bool
+	// forDPU is the path of the program that was built for its godpu.
+	forDPU string
 	// ahead is how far its clock is ahead of gorun's, in a job that is traced.
 	ahead int64
 	// done says that the agent has finished or been lost.
@@ -165,6 +170,11 @@ func (l *layout) place() ([]*host, error) {
 
 func dryRun(o *options) error {
 	l := newLayout(o)
+	for _, a := range o.apps {
+		if err := l.checkWorkers(settings.FromEnviron(o.environ(a))); err != nil {
+			return err
+		}
+	}
 	if hosts := l.hostsWithoutSlots(); len(hosts) > 0 {
 		warn("--dry-run contacts no host, and assumes that those without a number of slots, such as %s, have %d cores like this one",
 			hosts[0].Name, proc.CPUs())

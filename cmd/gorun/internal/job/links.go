@@ -42,7 +42,10 @@ func (j *job) peerName(peer int) string {
 	if peer < len(j.ranks) {
 		return j.ranks[peer].String()
 	}
-	h := j.hostOf(peer)
+	return j.hostOf(peer).workerName()
+}
+
+func (h *host) workerName() string {
 	if offload.IsService(h.worker) {
 		return fmt.Sprintf("the DPU worker at %s, of host %s", h.worker, h.Name)
 	}

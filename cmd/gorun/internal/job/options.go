@@ -14,6 +14,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
@@ -129,7 +130,7 @@ func (o *options) flags(a *app) *flag.FlagSet {
 	value("map-by", oneOf(&o.byNode, map[string]bool{"node": true, "slot": false}))
 	value("bind-to", oneOf(&o.bind, map[string]proto.Binding{"share": proto.BindShare, "core": proto.BindCore, "none": proto.BindNone}))
 	value("btl", text(&o.btl))
-	value("dpu", text(&o.dpu))
+	value("dpu", func(s string) error { return cmp.Or(text(&o.dpu)(s), settings.CheckPlacement(s)) })
 	value("rsh", func(s string) (err error) { o.rsh, err = splitCommand(s); return err })
 	value("trace", text(&o.trace))
 	value("cpuprofile", text(&o.cpuProfile))

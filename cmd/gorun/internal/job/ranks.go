@@ -37,6 +37,8 @@ type barriers struct {
 	absent []*rank
 	// broken says that a rank has failed, so the addresses would be of no use.
 	broken bool
+	// incomplete says that Incomplete has been sent.
+	incomplete bool
 	// released says that Finished has been sent.
 	released bool
 }
@@ -94,6 +96,14 @@ func (j *job) failAbsent() {
 	j.barriers.absent = nil
 }
 
+// expectNoMore tells the agents, once, that not every rank will join.
+func (j *job) expectNoMore() {
+	if !j.barriers.incomplete && j.barriers.joined < len(j.ranks) {
+		j.barriers.incomplete = true
+		j.sendAll(proto.Incomplete{})
+	}
+}
+
 func (j *job) countAtFinish(r *rank) {
 	if r.atFinish {
 		return
@@ -124,6 +134,7 @@ func (j *job) exited(r *rank, exit proto.Exit) {
 		j.fail(r, exit.Status.Code, exit.Status.String())
 	case !r.joined:
 		j.barriers.absent = append(j.barriers.absent, r)
+		j.expectNoMore()
 		j.failAbsent()
 	case !r.finished:
 		j.fail(r, proto.StatusFailed, "ended without calling Close")
@@ -163,6 +174,7 @@ func (j *job) failed(r *rank) {
 			j.warn(r.fault.Text + "; the other ranks go on")
 		}
 		j.announce(r, r.fault.Text)
+		j.expectNoMore()
 		j.countAtFinish(r)
 	} else {
 		j.endFor(r)

@@ -45,7 +45,7 @@ func run(o *options) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return newJob(s.layout, s.byRank).run(signals, deadline)
+	return newJob(s).run(signals, deadline)
 }
 
 func (o *options) timedOut() proto.ExitError {

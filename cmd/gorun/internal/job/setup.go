@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
@@ -29,7 +28,9 @@ type setup struct {
 	templates []proto.App
 	// worker is nil unless the job's transports need another program than this gorun.
 	worker *program.Source
-	shell  dial.Shell
+	// dpuProgram is nil unless a godpu is to get a file of the user's choice.
+	dpuProgram *proto.Program
+	shell      dial.Shell
 
 	byRank []*host
 	secret [32]byte
@@ -46,7 +47,10 @@ func newSetup(ctx context.Context, o *options) (*setup, error) {
 			return nil, err
 		}
 	}
-	var err error
+	err := s.findDPUProgram()
+	if err != nil {
+		return nil, err
+	}
 	s.inspected, err = openFiles(s.values)
 	if err != nil {
 		return nil, err
@@ -66,6 +70,9 @@ func (s *setup) addApp(ctx context.Context, a app) (err error) {
 	t := proto.App{Env: s.environ(a), DirRequired: a.wdir != ""}
 	values := settings.FromEnviron(t.Env)
 	s.warnOfMisspelt(values)
+	if err := s.checkWorkers(values); err != nil {
+		return err
+	}
 	if s.values == nil {
 		s.values = values
 	}
@@ -192,8 +199,8 @@ func (s *setup) prepareHost(ctx context.Context, h *host) error {
 		switch m := m.(type) {
 		case proto.Want:
 			path := plan.PathOf(m.Sum)
-			upload = statusline.Stderr.Begin(fmt.Sprintf("copying %s to %s", filepath.Base(path), h.Name))
-			if err := s.ship(h, path, upload); err != nil {
+			upload = h.beginCopy(path)
+			if err := s.ship(ctx, h, path, upload, false); err != nil {
 				upload.End()
 				return err
 			}
@@ -218,7 +225,9 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		DPU: h.worker, CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
 		LocalWorker: h.startsWorker(s.values),
 	}
+	h.hasWorker = plan.LocalWorker || offload.IsService(plan.DPU)
 	if offload.IsService(plan.DPU) {
+		plan.DPUProgram = s.dpuProgram
 		plan.DPUSecret, err = offload.SecretFor(plan.DPU, s.values)
 		if err != nil {
 			return plan, err
@@ -261,27 +270,6 @@ func (h *host) program(ctx context.Context, source *program.Source) (proto.Progr
 		return source.Local(ctx)
 	}
 	return source.Remote(ctx, h.agent.Platform)
-}
-
-// ship sends one of the job's programs.
-func (s *setup) ship(h *host, path string, task *statusline.Task) (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.files[path] == nil {
-		s.files[path], err = os.ReadFile(path)
-		if err != nil {
-			return err
-		}
-	}
-	total, sent := int64(len(s.files[path])), int64(0)
-	for chunk := range slices.Chunk(s.files[path], 256<<10) {
-		before := sent
-		h.agent.Then(func() { task.Copied(before, total) })
-		h.agent.Send(proto.Chunk{Data: chunk})
-		sent += int64(len(chunk))
-	}
-	h.agent.Send(proto.Chunk{})
-	return nil
 }
 
 // hangup disconnects from every agent, which ends whatever still runs.

@@ -100,7 +100,7 @@ func (r *recipe) build(ctx context.Context, name string, platform Platform) (p p
 	if info, err := os.Stat(out); err != nil || info.Mode()&0o100 == 0 {
 		return p, proto.Errorf(proto.StatusNotExecutable, "%s is not a main package", name)
 	}
-	p.Name = name
+	p.Name, p.Package = name, true
 	p.Sum, err = cache.SumFile(out)
 	if err != nil {
 		return p, err

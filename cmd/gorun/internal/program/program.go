@@ -159,3 +159,17 @@ func ParseUname(text string) (Platform, error) {
 	}
 	return Platform(system + "/" + machine), nil
 }
+
+// File returns a file that is to be shipped as it is, whatever it is built for.
+func File(name string) (p proto.Program, err error) {
+	p.Name = name
+	if p.Path, err = filepath.Abs(name); err != nil {
+		return p, err
+	}
+	// Opening a pipe could block.
+	if info, err := os.Stat(p.Path); err == nil && !info.Mode().IsRegular() {
+		return p, fmt.Errorf("%s is not a regular file", name)
+	}
+	p.Sum, err = cache.SumFile(p.Path)
+	return p, err
+}
