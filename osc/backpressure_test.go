@@ -22,7 +22,7 @@ const fullQueue = "consumer to make room"
 
 func withBuffer(size string, setups []setup) (all []setup) {
 	for _, s := range setups {
-		all = append(all, setup{s.With("buffer="+size, mpitest.Setting(settings.DPUBuffer, size)), s.create})
+		all = append(all, setup{s.With("buffer="+size, mpitest.Setting(settings.DPUBuffer, size)), s.maker})
 	}
 	return all
 }

@@ -18,7 +18,7 @@ import (
 func TestOnlyAutoLetsOriginsDoTheWork(t *testing.T) {
 	var setups []setup
 	for _, s := range everySetup() {
-		setups = append(setups, setup{s.With("counted", mpitest.Setting(settings.Stats, "1")), s.create})
+		setups = append(setups, setup{s.With("counted", mpitest.Setting(settings.Stats, "1")), s.maker})
 	}
 	each(t, setups, 2, func(r member) {
 		w := open[int](r, 1<<16)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/rank/operror"
 	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
@@ -15,6 +16,8 @@ var (
 	ErrRange = btl.ErrRange
 	// ErrFull means that appends were dropped for lack of room. The error is a *FullError.
 	ErrFull = errors.New("window is full")
+	// ErrPanicked means that a procedure has panicked. The error's text has the value and the stack.
+	ErrPanicked = wire.ErrPanicked
 	// ErrNotMapped means that View cannot reach a rank's memory directly.
 	ErrNotMapped = window.ErrNotMapped
 )

@@ -72,7 +72,7 @@ func TestClosedWindowsGiveTheirAddressesBack(t *testing.T) {
 func TestClosedWindowsKeepNothing(t *testing.T) {
 	const windows = 150
 	transports := testjob.Transports()
-	each(t, append(placements()[4:5], setup{transports[0], true}), 2, func(r member) {
+	each(t, append(placements()[4:5], setup{transports[0], maker{create: true}}), 2, func(r member) {
 		cycle := func(n int) {
 			for range n {
 				w := open[byte](r, 32)

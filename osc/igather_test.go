@@ -16,7 +16,7 @@ import (
 var gatherSizes = []int{3, 20_000, 150_000}
 
 func TestIgatherKeepsItsPlaceAmongUpdates(t *testing.T) {
-	each(t, everySetup(), 2, func(r member) {
+	each(t, andResident(everySetup()), 2, func(r member) {
 		w := open[int32](r, 2)
 		one, updates := []int32{1}, 0
 		scatter := func() error { return w.Scatter(r.ctx, one, r.next(), []int{1}, mpi.Sum) }
@@ -38,7 +38,7 @@ func TestIgatherKeepsItsPlaceAmongUpdates(t *testing.T) {
 		}
 		assert.ErrorIs(r, w.Igather(one, r.next(), []int{2}).Wait(r.ctx), osc.ErrRange)
 		r.must(errors.Join(w.Igather(nil, r.next(), nil).Wait(r.ctx), w.Igather(one, mpi.NoRank, []int{9}).Wait(r.ctx), w.Fence(r.ctx)))
-		assert.EqualValues(r, updates, w.Local()[1])
+		assert.EqualValues(r, updates, own(r, w)[1])
 		r.must(w.Close(r.ctx))
 	})
 }

@@ -51,7 +51,7 @@ func TestWindowsOnSubCommunicators(t *testing.T) {
 func TestFiveHundredWindows(t *testing.T) {
 	transports := testjob.Transports()
 	fastest := transports[len(transports)-1].With("dpu=local", mpitest.DPU(settings.DPULocal))
-	each(t, []setup{{transports[0], true}, {fastest, false}}, 2, func(r member) {
+	each(t, []setup{{transports[0], maker{create: true}}, {fastest, maker{}}}, 2, func(r member) {
 		windows := make([]*osc.Window[int], 500)
 		for i := range windows {
 			windows[i] = open[int](r, 2)
@@ -114,7 +114,7 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 		t.Skip("the race detector makes sync.Pool drop its buffers: run without -race")
 	}
 	const runs = 40
-	each(t, everySetup(), 2, func(r member) {
+	each(t, andResident(everySetup()), 2, func(r member) {
 		w := open[int64](r, 1024)
 		var err error
 		buf, offs, column := make([]int64, 2), []int{9, 3}, osc.Strides{Count: 2, Len: 1, Local: 1, Remote: 8}
@@ -138,7 +138,7 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 			"GetStrided":  func() error { return w.GetStrided(r.ctx, buf, 1, 0, column) },
 			"Lock":        func() error { return cmp.Or(w.Lock(r.ctx, 1, osc.Shared), w.Unlock(r.ctx, 1)) },
 		} {
-			if r.me == 0 {
+			if r.me == 0 && (name != "Append" || !r.resident) {
 				for range 3 { // to connect, and to fill the pools
 					r.must(call())
 				}

@@ -75,7 +75,7 @@ func TestTheCheckerFindsALostUpdate(t *testing.T) {
 }
 
 func TestAtomicsAreLinearizable(t *testing.T) {
-	checkHistories(t, everySetup(), func(r member, w *osc.Window[int64], h *history, rng *rand.Rand) {
+	checkHistories(t, andResident(everySetup()), func(r member, w *osc.Window[int64], h *history, rng *rand.Rand) {
 		op, v, old := integerOps[rng.IntN(len(integerOps))], []int64{rng.Int64N(4)}, []int64{0}
 		h.record(func() transition {
 			var err error
@@ -108,7 +108,7 @@ func TestAtomicsAreLinearizable(t *testing.T) {
 
 // The state is the number of shared holders, or -1 for an exclusive one. The data under the lock must hold too.
 func TestLocksAreLinearizable(t *testing.T) {
-	checkHistories(t, directSetups(), func(r member, w *osc.Window[int64], h *history, rng *rand.Rand) {
+	checkHistories(t, andResident(directSetups()), func(r member, w *osc.Window[int64], h *history, rng *rand.Rand) {
 		lock, unlock := func() error { return w.Lock(r.ctx, 1, osc.Shared) }, func() error { return w.Unlock(r.ctx, 1) }
 		weight := int64(1)
 		switch rng.IntN(4) {

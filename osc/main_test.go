@@ -27,12 +27,15 @@ var rankCounts = []int{1, 2, 3, 5, 8}
 // A setup is a job's configuration, and the way in which it makes windows.
 type setup struct {
 	testjob.Config
-	create bool
+	maker
 }
+
+// A maker says how to make a window. Its zero value is a plain Allocate.
+type maker struct{ create, resident bool }
 
 func setupsOf(configs ...testjob.Config) (all []setup) {
 	for _, c := range configs {
-		all = append(all, setup{c.With("Allocate"), false}, setup{c.With("Create"), true})
+		all = append(all, setup{Config: c.With("Allocate")}, setup{c.With("Create"), maker{create: true}})
 	}
 	return all
 }
@@ -51,8 +54,8 @@ func everySetup() []setup {
 	if runtime.GOOS == "linux" {
 		sm := testjob.Config{Name: "sm,dpu=local", Options: []mpitest.Option{mpitest.Transports("self", "sm"), mpitest.DPU(settings.DPULocal)}}
 		all = append(all,
-			setup{sm.With("no-single-copy,Create", mpitest.Setting(settings.NoSingleCopy, "1")), true},
-			setup{sm.With("stats,Allocate", mpitest.Setting(settings.Stats, "1")), false})
+			setup{sm.With("no-single-copy,Create", mpitest.Setting(settings.NoSingleCopy, "1")), maker{create: true}},
+			setup{Config: sm.With("stats,Allocate", mpitest.Setting(settings.Stats, "1"))})
 	}
 	return all
 }
@@ -77,6 +80,20 @@ func placements() (all []setup) {
 	return all
 }
 
+// residentSetups has every placement, and a worker that has to hand back whatever it cannot execute at once.
+func residentSetups() (all []setup) {
+	for _, c := range testjob.Placements() {
+		all = append(all, setup{c.With("Resident"), maker{resident: true}})
+	}
+	return append(all, withBuffer("0", all[1:2])...)
+}
+
+// andResident adds a worker inside the ranks, one beside them and one on another machine.
+func andResident(setups []setup) []setup {
+	all := residentSetups()
+	return append(setups, all[0], all[2], all[len(all)/2-1])
+}
+
 // directSetups is for tests in which the worker has no part.
 func directSetups() []setup { return setupsOf(testjob.Transports()...) }
 
@@ -86,7 +103,7 @@ type member struct {
 	ctx    context.Context
 	world  *mpi.Comm
 	me, n  int
-	create bool
+	maker
 }
 
 // eachJob runs a job for each setup. The ranks of one job share what prepare makes for them.
@@ -96,7 +113,7 @@ func eachJob(t *testing.T, setups []setup, n int, prepare func(t *testing.T) fun
 		t.Run(fmt.Sprintf("%s,n=%d", s.Name, n), func(t *testing.T) {
 			body := prepare(t)
 			mpitest.Run(t, n, func(ctx context.Context, world *mpi.Comm) error {
-				body(member{t, ctx, world, world.Rank(), n, s.create})
+				body(member{t, ctx, world, world.Rank(), n, s.maker})
 				return nil
 			}, s.Options...)
 		})
@@ -180,13 +197,27 @@ func open[T any](r member, n int) *osc.Window[T] {
 	r.Helper()
 	var w *osc.Window[T]
 	var err error
-	if r.create {
+	switch {
+	case r.create:
 		w, err = osc.Create(r.ctx, r.world, make([]T, n))
-	} else {
+	case r.resident:
+		w, err = osc.Allocate[T](r.ctx, r.world, n, osc.Resident())
+	default:
 		w, err = osc.Allocate[T](r.ctx, r.world, n)
 	}
 	r.must(err)
 	return w
+}
+
+// own returns the contents of this rank's part.
+func own[T any](r member, w *osc.Window[T]) []T {
+	r.Helper()
+	if !r.resident {
+		return w.Local()
+	}
+	part := make([]T, w.Len(r.me))
+	r.must(w.Get(r.ctx, part, r.me, 0))
+	return part
 }
 
 func cancelled() context.Context {

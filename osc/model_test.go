@@ -264,7 +264,7 @@ func zones(count, n int) [][]int64 { return slices.Collect(slices.Chunk(make([]i
 func TestOperationsAgainstASerialModel(t *testing.T) {
 	var seed uint64
 	for _, n := range rankCounts {
-		eachJob(t, setupsFor(n), n, func(t *testing.T) func(member) {
+		eachJob(t, andResident(setupsFor(n)), n, func(t *testing.T) func(member) {
 			seed++
 			want, common, count := make([][]int64, n), zones(n, commonLen), 40+200/n
 			for origin := range n {
@@ -279,7 +279,7 @@ func TestOperationsAgainstASerialModel(t *testing.T) {
 				p.w = open[int64](r, n*zoneLen+commonLen)
 				p.run(count)
 				r.must(p.w.Fence(r.ctx))
-				p.check(append(want[r.me], common[r.me]...), p.w.Local())
+				p.check(append(want[r.me], common[r.me]...), own(r, p.w))
 				r.must(p.w.Close(r.ctx))
 			}
 		})

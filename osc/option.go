@@ -20,6 +20,11 @@ type config struct {
 // Then all of the window's updates use them, also within a host; otherwise none does.
 func NICAtomics() Option { return func(c *config) { c.window.NICAtomics = true } }
 
+// Resident puts each part of a window from Allocate in the memory of its rank's DPU worker, so that no operation on it
+// involves that rank. Every rank passes it. The owner reads its part with Get, like everybody else: Local is empty, View
+// is ErrNotMapped, and Append is an error. Procedures (see [NewProc]) need such a window, and NICAtomics has no effect on one.
+func Resident() Option { return func(c *config) { c.window.Resident = true } }
+
 // QueueSize sets how many bytes of pushed records this rank's queue holds, and how many of emitted ones.
 // The default is 4 MiB, and the least 256 bytes.
 // A record may be larger than that. Windows ignore the option.

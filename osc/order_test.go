@@ -13,7 +13,7 @@ import (
 )
 
 func TestUpdatesComeAfterAScatter(t *testing.T) {
-	each(t, everySetup(), 2, func(r member) {
+	each(t, andResident(everySetup()), 2, func(r member) {
 		w, got := open[int](r, 1), []int{0}
 		value := 0
 		for to := range r.n * r.me {

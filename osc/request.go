@@ -7,7 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
-// A Request is a put, get or gather in progress. It is a small value, to be waited for once. The zero Request has finished.
+// A Request is a put, get, gather or call in progress. It is a small value, to be waited for once. The zero Request has finished.
 //
 // A flush also finishes the requests to its target, and fails if one of them has failed. An error that kept a request
 // from starting is reported only by Wait.

@@ -21,7 +21,7 @@ const aLock = "the lock of a window"
 func TestLockGuardsACounter(t *testing.T) {
 	for _, n := range rankCounts {
 		rounds := 16 / n
-		each(t, directSetups(), n, func(r member) {
+		each(t, andResident(directSetups()), n, func(r member) {
 			w := open[int](r, 1)
 			count := []int{0}
 			for i := range rounds * n {
@@ -33,7 +33,7 @@ func TestLockGuardsACounter(t *testing.T) {
 			}
 			r.barrier()
 			r.must(w.Lock(r.ctx, r.me, osc.Shared))
-			assert.Equal(r, []int{rounds * n}, w.Local())
+			assert.Equal(r, []int{rounds * n}, own(r, w))
 			r.must(w.Close(r.ctx))
 		})
 	}
@@ -42,7 +42,7 @@ func TestLockGuardsACounter(t *testing.T) {
 // A reader that comes after a waiting writer must not pass it, though the holder is a reader too.
 func TestLockIsGrantedInOrderOfArrival(t *testing.T) {
 	modes := []osc.LockMode{osc.Exclusive, osc.Shared, osc.Exclusive, osc.Shared}
-	each(t, directSetups(), 2, func(r member) {
+	each(t, andResident(directSetups()), 2, func(r member) {
 		w := open[int](r, 1)
 		if r.me == 1 {
 			r.must(w.Lock(r.ctx, 0, osc.Shared))
@@ -69,7 +69,7 @@ func TestLockIsGrantedInOrderOfArrival(t *testing.T) {
 }
 
 func TestCancelledLockIsWithdrawn(t *testing.T) {
-	each(t, directSetups(), 2, func(r member) {
+	each(t, andResident(directSetups()), 2, func(r member) {
 		w := open[int](r, 1)
 		if r.me == 0 {
 			r.must(w.Lock(r.ctx, 1, osc.Shared))
@@ -93,7 +93,7 @@ func TestCancelledLockIsWithdrawn(t *testing.T) {
 
 func TestCancelledUnlockPassesTheLockOnAfterItsUpdates(t *testing.T) {
 	const n = 50000
-	each(t, everySetup(), 3, func(r member) {
+	each(t, andResident(everySetup()), 3, func(r member) {
 		w := open[int](r, 1)
 		switch r.me {
 		case 1:
@@ -162,7 +162,7 @@ func TestDeadRankLosesItsLocksAndFailsItsWaiters(t *testing.T) {
 			defer close(done)
 			<-locked
 			r.must(w.Post(r.ctx, 1))
-			own := r.blocked(aLock, func() error { return w.Lock(r.ctx, 0, osc.Exclusive) })
+			here := r.blocked(aLock, func() error { return w.Lock(r.ctx, 0, osc.Exclusive) })
 			doomed := []<-chan error{
 				r.blocked(aLock, func() error { return w.Lock(r.ctx, 1, osc.Shared) }),
 				r.blocked("to call Post", func() error { return w.Start(r.ctx, 1) }),
@@ -170,7 +170,7 @@ func TestDeadRankLosesItsLocksAndFailsItsWaiters(t *testing.T) {
 				r.blocked("WaitNotify", func() error { return second(w.WaitNotify(r.ctx, mpi.AnySource, 0)) }),
 			}
 			r.owner().RankFailed(1, errors.New("killed"))
-			r.must(<-own)
+			r.must(<-here)
 			for _, result := range doomed {
 				assert.ErrorIs(r, <-result, mpi.ErrPeerFailed)
 			}
@@ -185,7 +185,7 @@ func TestDeadRankLosesItsLocksAndFailsItsWaiters(t *testing.T) {
 
 func TestNeighboursSynchronise(t *testing.T) {
 	for _, n := range rankCounts {
-		each(t, directSetups(), n, func(r member) {
+		each(t, andResident(directSetups()), n, func(r member) {
 			w := open[int](r, 2)
 			for step := range 10 {
 				r.must(w.Post(r.ctx, r.previous(), mpi.NoRank, r.next()))
@@ -194,7 +194,7 @@ func TestNeighboursSynchronise(t *testing.T) {
 				r.must(w.Scatter(r.ctx, []int{100*step + r.me}, r.previous(), []int{1}, mpi.Replace))
 				r.must(w.Complete(r.ctx))
 				r.must(w.Wait(r.ctx))
-				assert.Equal(r, []int{100*step + r.previous(), 100*step + r.next()}, w.Local())
+				assert.Equal(r, []int{100*step + r.previous(), 100*step + r.next()}, own(r, w))
 			}
 			r.must(w.Close(r.ctx))
 		})
@@ -252,7 +252,7 @@ func TestMisusedSynchronisation(t *testing.T) {
 
 func TestNotificationCoversEarlierUpdates(t *testing.T) {
 	for _, n := range rankCounts {
-		each(t, directSetups(), n, func(r member) {
+		each(t, andResident(directSetups()), n, func(r member) {
 			w := open[int](r, 4*n)
 			for to := range n {
 				r.must(w.Scatter(r.ctx, []int{-r.me}, to, []int{4 * r.me}, mpi.Replace))
@@ -269,7 +269,7 @@ func TestNotificationCoversEarlierUpdates(t *testing.T) {
 				if from := status.Source; status.Tag != 5 {
 					puts++
 					assert.Equal(r, mpi.Status{Source: from, Tag: 10 + from, Count: 3}, status)
-					assert.Equal(r, []int{-from, from, r.me, 7}, w.Local()[4*from:][:4])
+					assert.Equal(r, []int{-from, from, r.me, 7}, own(r, w)[4*from:][:4])
 				}
 			}
 			assert.Equal(r, n, puts)

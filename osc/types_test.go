@@ -76,7 +76,7 @@ func checkType[T comparable](r member, m models[T], a, b []T) {
 			want[i] = m[op](a[i], b[i])
 		}
 		r.must(w.Fence(r.ctx))
-		assert.Equal(r, slices.Repeat(want, 4), w.Local(), "%v", op)
+		assert.Equal(r, slices.Repeat(want, 4), own(r, w), "%v", op)
 		r.must(w.Gather(r.ctx, got, to, offs))
 		assert.Equal(r, want, got, "Gather")
 		r.barrier()
@@ -95,7 +95,7 @@ func checkType[T comparable](r member, m models[T], a, b []T) {
 }
 
 func TestEveryNumericType(t *testing.T) {
-	each(t, everySetup(), 2, func(r member) {
+	each(t, andResident(everySetup()), 2, func(r member) {
 		for _, check := range []func(member){
 			checkInteger[int], checkInteger[int8], checkInteger[int16], checkInteger[int32], checkInteger[int64], checkInteger[uintptr],
 			checkInteger[uint], checkInteger[uint8], checkInteger[uint16], checkInteger[uint32], checkInteger[uint64],
@@ -123,7 +123,7 @@ func TestOtherTypes(t *testing.T) {
 		}
 		return p
 	}
-	each(t, everySetup(), 2, func(r member) {
+	each(t, andResident(everySetup()), 2, func(r member) {
 		logic := anyModels[bool]()
 		logic[mpi.And], logic[mpi.Or], logic[mpi.Xor] = func(a, b bool) bool { return a && b }, func(a, b bool) bool { return a || b }, func(a, b bool) bool { return a != b }
 		checkType(r, logic, []bool{true, false, true, false}, []bool{true, true, false, false})
@@ -165,13 +165,13 @@ func checkContendedSum[T number](r member, one T) {
 		each += one
 	}
 	if r.me == 0 {
-		assert.Equal(r, []T{0, 3 * each, 4 * each, 3 * each, 0}, w.Local())
+		assert.Equal(r, []T{0, 3 * each, 4 * each, 3 * each, 0}, own(r, w))
 	}
 	r.must(w.Close(r.ctx))
 }
 
 func TestUpdatesAreAtomicAgainstEachOther(t *testing.T) {
-	each(t, everySetup(), 3, func(r member) {
+	each(t, andResident(everySetup()), 3, func(r member) {
 		checkContendedSum[int8](r, 3)
 		checkContendedSum[uint16](r, 999)
 		checkContendedSum[int32](r, -1)

@@ -3,6 +3,7 @@ package osc
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/rank"
@@ -85,7 +86,8 @@ func (w *Window[T]) Get(ctx context.Context, dst []T, rank, off int) error {
 }
 
 // Flush returns once all that this rank has issued to a rank has been applied.
-// If appends were dropped since the previous flush, the error is a *FullError.
+// If appends were dropped since the previous flush, the error is a *FullError, and if a procedure has panicked it is
+// ErrPanicked.
 func (w *Window[T]) Flush(ctx context.Context, rank int) error {
 	if w.inner().FlushMapped(rank) {
 		return nil
@@ -98,7 +100,7 @@ func (w *Window[T]) FlushAll(ctx context.Context) error {
 	return wrap.Op("FlushAll", fullErrors(w.inner().FlushAll(ctx)))
 }
 
-// Fence is FlushAll and then a barrier, which it completes even after a *FullError. It is collective.
+// Fence is FlushAll and then a barrier, which it completes even after a *FullError or ErrPanicked. It is collective.
 func (w *Window[T]) Fence(ctx context.Context) error {
 	return wrap.Op("Fence", fullErrors(w.inner().Fence(ctx)))
 }
@@ -116,7 +118,11 @@ func fullErrors(drops []window.Drop, err error) error {
 	}
 	errs := []error{err}
 	for _, d := range drops {
-		errs = append(errs, &FullError{d.Rank, d.Stored, d.Dropped})
+		if d.Panic != nil {
+			errs = append(errs, fmt.Errorf("on rank %d: %w", d.Rank, d.Panic))
+		} else {
+			errs = append(errs, &FullError{d.Rank, d.Stored, d.Dropped})
+		}
 	}
 	if err == nil && len(drops) == 1 {
 		return errs[1]

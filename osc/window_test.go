@@ -72,7 +72,7 @@ func allCalls(ctx context.Context, w *osc.Window[int], to int) map[string]func()
 }
 
 func TestOutOfRangeWritesNothing(t *testing.T) {
-	each(t, directSetups(), 2, func(r member) {
+	each(t, andResident(directSetups()), 2, func(r member) {
 		w := open[int](r, 4+4*r.me)
 		to := r.next()
 		size := w.Len(to)
@@ -99,7 +99,7 @@ func TestOutOfRangeWritesNothing(t *testing.T) {
 		assert.ErrorContains(r, w.Gather(r.ctx, ones, to, []int{0}), "8 values for 1 offsets")
 		assert.ErrorContains(r, w.GetAccumulate(r.ctx, ones, ones[:1], to, 0, mpi.Sum), "8 values for 1 results")
 		r.must(w.Fence(r.ctx))
-		assert.Equal(r, make([]int, 4+4*r.me), w.Local())
+		assert.Equal(r, make([]int, 4+4*r.me), own(r, w))
 		r.must(w.Close(r.ctx))
 	})
 }
@@ -181,9 +181,9 @@ func TestCreationFailsOnAllRanksOrNone(t *testing.T) {
 func TestView(t *testing.T) {
 	each(t, everySetup(), 2, func(r member) {
 		w := open[int](r, 3)
-		own, err := w.View(r.me)
+		mine, err := w.View(r.me)
 		r.must(err)
-		assert.Same(r, &w.Local()[0], &own[0])
+		assert.Same(r, &w.Local()[0], &mine[0])
 		view, err := w.View(r.next())
 		if r.create || strings.Contains(r.Name(), "/tcp") {
 			assert.ErrorIs(r, err, osc.ErrNotMapped)
@@ -234,7 +234,7 @@ func TestClosingTheWorldClosesItsWindows(t *testing.T) {
 }
 
 func TestCloseWhileOthersUseTheWindow(t *testing.T) {
-	each(t, everySetup(), 2, func(r member) {
+	each(t, andResident(everySetup()), 2, func(r member) {
 		w := open[int](r, 16)
 		var users sync.WaitGroup
 		var started atomic.Int64
@@ -244,8 +244,8 @@ func TestCloseWhileOthersUseTheWindow(t *testing.T) {
 		// Each has its own element, because plain accesses to the same one would race.
 		for i, name := range slices.Sorted(maps.Keys(calls)) {
 			call := calls[name]
-			if own := rangeCalls(r.ctx, w, r.next(), i, 1)[name]; own != nil {
-				call = own
+			if apart := rangeCalls(r.ctx, w, r.next(), i, 1)[name]; apart != nil {
+				call = apart
 			}
 			users.Go(func() {
 				err := call()

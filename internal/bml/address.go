@@ -26,7 +26,7 @@ type addressEntry struct {
 
 const (
 	// addressVersion changes with any message format above the transports.
-	addressVersion = 2
+	addressVersion = 3
 	maxAddress     = 64 << 10
 )
 

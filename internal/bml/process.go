@@ -48,6 +48,8 @@ type Process struct {
 	Issued trace.Counters
 	// Room is broadcast whenever queued messages have moved on, or a peer has failed.
 	Room progress.Signal
+	// OnRoom, if not nil, is called whenever queued messages have moved on.
+	OnRoom func()
 	// OnLoss, if not nil, is called by Lose before anything fails.
 	OnLoss func(peer btl.PeerID, cause error)
 
@@ -155,7 +157,7 @@ func (proc *Process) open(c choice) error {
 	if copier, ok := t.Module.Module.(optional.SingleCopier); ok && !proc.InProcess {
 		copier.AdmitDescendants(proc.Ancestor)
 	}
-	link.SetOf(t.Module).OnMove = proc.Room.Broadcast
+	link.SetOf(t.Module).OnMove = proc.moved
 	t.cpu = t.Explicit(amrdma.ExplicitOptions{})
 	proc.transports = append(proc.transports, t)
 	t.dormant = true
@@ -163,6 +165,13 @@ func (proc *Process) open(c choice) error {
 		proc.activate(t)
 	}
 	return nil
+}
+
+func (proc *Process) moved() {
+	proc.Room.Broadcast()
+	if proc.OnRoom != nil {
+		proc.OnRoom()
+	}
 }
 
 // Transports returns the open transports, the most exclusive first. It needs no lock.

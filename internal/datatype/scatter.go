@@ -28,6 +28,14 @@ func (u Update) CheckOffsets(offsets []byte, size int) error {
 	return u.checkOffsets(offsets, OffsetSize, size)
 }
 
+// CheckIndices is CheckOffsets for offsets that count elements.
+func (u Update) CheckIndices(indices []byte, size int) error {
+	if highest, _ := survey(indices, OffsetSize); len(indices) > 0 && highest >= uint64(size/u.Size) {
+		return fmt.Errorf("%w: element %d of %d", btl.ErrRange, highest, size/u.Size)
+	}
+	return nil
+}
+
 func (u Update) checkOffsets(entries []byte, stride, size int) error {
 	highest, combined := survey(entries, stride)
 	if len(entries) > 0 && (u.Size > size || highest > uint64(size-u.Size)) {

@@ -20,7 +20,7 @@ type shard struct {
 }
 
 // openShard returns a shard that has yet to start.
-func openShard(config bml.Config, a assignment, budget *worker.Budget, recorder *trace.Recorder) (*shard, error) {
+func openShard(config bml.Config, a assignment, budget *worker.Budget, quota *worker.Quota, recorder *trace.Recorder) (*shard, error) {
 	process, err := bml.Open(config)
 	if err != nil {
 		return nil, err
@@ -33,7 +33,10 @@ func openShard(config bml.Config, a assignment, budget *worker.Budget, recorder 
 	if err != nil {
 		return nil, errors.Join(err, process.Close())
 	}
-	return &shard{Worker: InstallWorker(process, messages, rma.NewUpdater(process), budget), assignment: a}, nil
+	w := InstallWorker(worker.Resources{
+		Process: process, Messages: messages, Updates: rma.NewUpdater(process), Sync: rma.NewSyncer(process), Budget: budget, Quota: quota,
+	})
+	return &shard{Worker: w, assignment: a}, nil
 }
 
 // count adds the shard's counters to the others', and returns its load.

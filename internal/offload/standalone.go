@@ -49,8 +49,9 @@ func startShards(spec Spec, plan []assignment) (*Standalone, error) {
 		roster: Roster{ShardOf: make([]int, spec.LocalSize)}, budget: worker.NewBudget(limit),
 		serving: serving, stop: stop, feed: trace.StartFeed(spec.Inspect, spec.Ranks, len(plan)),
 	}
+	quota := worker.NewQuota(spec.Settings)
 	for i, a := range plan {
-		s, err := openShard(spec.config(i), a, w.budget, w.feed.ShardRecorder(i))
+		s, err := openShard(spec.config(i), a, w.budget, quota, w.feed.ShardRecorder(i))
 		if err != nil {
 			return nil, errors.Join(err, w.Close())
 		}

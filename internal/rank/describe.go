@@ -5,7 +5,10 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
+
+	"github.com/gorun-hpc/mpi/internal/offload/worker"
 )
 
 // maxUnmatched bounds the unexpected messages that are listed for each communicator.
@@ -25,6 +28,25 @@ func (r *Rank) Show(d Describer) (hide func()) {
 
 // Describe implements boot.Observer.
 func (r *Rank) Describe() string {
+	if r.worker == nil {
+		return r.describe()
+	}
+	// A procedure that does not return keeps the lock.
+	described := make(chan string, 1)
+	go func() { described <- r.describe() }()
+	for {
+		if line := r.worker.Activity.Describe(); line != "" {
+			return line
+		}
+		select {
+		case text := <-described:
+			return text
+		case <-time.After(worker.WorthTelling):
+		}
+	}
+}
+
+func (r *Rank) describe() string {
 	if r.closing.Load() {
 		return "has finished, and waits for the other ranks to"
 	}

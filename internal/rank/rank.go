@@ -16,6 +16,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
+	"github.com/gorun-hpc/mpi/internal/offload/procedure"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/rank/operror"
 	"github.com/gorun-hpc/mpi/internal/rma"
@@ -60,6 +61,8 @@ type Rank struct {
 	losses       losses
 	errorHistory errorHistory
 	closing      atomic.Bool
+	// thaw lets the program declare procedures again.
+	thaw func()
 }
 
 // A Resource holds memory that must go when the rank closes, if it has not gone before.
@@ -76,7 +79,9 @@ type Resource interface {
 func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) (*Comm, error) {
 	r := &Rank{launcher: launcher, comms: map[*Comm]struct{}{}, resources: map[Resource]struct{}{}, describers: map[Describer]struct{}{}}
 	r.gorun, _ = launcher.(boot.Supervisor)
+	r.thaw = procedure.Freeze()
 	if err := r.start(ctx, values); err != nil {
+		defer r.thaw()
 		if r.unsupervised() {
 			r.endJob(err) // the others would wait in Init for ever
 		} else if launcher.Job().InProcess {
@@ -174,6 +179,7 @@ func (r *Rank) Abort(code int, cause error) {
 }
 
 func (r *Rank) shutDown() error {
+	defer r.thaw()
 	err := r.Process.Close()
 	r.closeWorker()
 	r.Engine.Lock()

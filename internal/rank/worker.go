@@ -150,6 +150,9 @@ func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
 		return 0, err
 	}
 	// The cap is the host's, whether one worker serves its ranks or each has its own.
-	r.worker = offload.InstallWorker(r.Process, r.Messages, r.Updates, worker.NewBudget(limit/max(job.LocalSize, 1)))
+	r.worker = offload.InstallWorker(worker.Resources{
+		Process: r.Process, Messages: r.Messages, Updates: r.Updates, Sync: r.Sync,
+		Budget: worker.NewBudget(limit / max(job.LocalSize, 1)), Quota: worker.NewQuota(r.Process.Settings),
+	})
 	return r.Process.Self, nil
 }

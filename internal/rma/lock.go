@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -42,12 +43,13 @@ func (s *Site) drop(affected func(claim) bool) {
 // A lockRequest is a claim, as its origin sees it until the answer.
 type lockRequest struct {
 	progress.Counter
-	site *Site
-	to   SiteAddress
+	site  *Site
+	to    SiteAddress
+	owner btl.PeerID
 }
 
 func (r *lockRequest) String() string {
-	return "the lock of a window on " + r.site.syncer.process.Name(r.to.Peer)
+	return "the lock of a window on " + r.site.syncer.process.Name(r.owner)
 }
 
 func (r *lockRequest) answer(err error) {
@@ -68,14 +70,14 @@ func (s *Syncer) handleAnswer(from btl.PeerID, kind SyncKind, ticket uint64) {
 }
 
 // Acquire waits for another site's lock, or this one's, and returns the ticket to release it with.
-// After an error the lock is not held.
-func (s *Site) Acquire(ctx context.Context, to SiteAddress, shared bool) (ticket uint64, err error) {
+// owner is the rank whose part the lock is for. After an error the lock is not held.
+func (s *Site) Acquire(ctx context.Context, to SiteAddress, owner btl.PeerID, shared bool) (ticket uint64, err error) {
 	syncer := s.syncer
-	if err := syncer.process.Peer(to.Peer).Err(); err != nil {
+	if err := cmp.Or(syncer.process.Lost(owner), syncer.process.Peer(to.Peer).Err()); err != nil {
 		return 0, err
 	}
 	r := syncer.spare.Get()
-	r.site, r.to = s, to
+	r.site, r.to, r.owner = s, to, owner
 	r.Add(1)
 	ticket = syncer.requests.Add(r)
 	kind := lockExclusive

@@ -159,7 +159,7 @@ func (s *Syncer) handle(from btl.PeerID, msg []byte) error {
 func (s *Syncer) peerFailed(peer btl.PeerID, err error) {
 	lost := func(id btl.PeerID) bool { return peer == bml.Everyone || peer == id }
 	for _, r := range s.requests.All() {
-		if lost(r.to.Peer) {
+		if lost(r.to.Peer) || lost(r.owner) {
 			r.answer(err)
 		}
 	}

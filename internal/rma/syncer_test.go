@@ -33,7 +33,7 @@ func TestClosedSiteRefusesWaitersAndLatecomers(t *testing.T) {
 	s, ctx := newService(t), context.Background()
 	origin, target := s.Open(), s.Open()
 	to := SiteAddress{Site: target.ID}
-	_, err := origin.Acquire(ctx, to, false)
+	_, err := origin.Acquire(ctx, to, to.Peer, false)
 	require.NoError(t, err)
 	go func() {
 		for closed := false; !closed; {
@@ -46,7 +46,7 @@ func TestClosedSiteRefusesWaitersAndLatecomers(t *testing.T) {
 		}
 	}()
 	for range 2 {
-		_, err = origin.Acquire(ctx, to, true)
+		_, err = origin.Acquire(ctx, to, to.Peer, true)
 		assert.ErrorIs(t, err, btl.ErrClosed)
 	}
 }
@@ -58,7 +58,7 @@ func TestBadMessages(t *testing.T) {
 		assert.ErrorIs(t, s.handle(0, raw.Bytes(words)), btl.ErrProtocol, "%v", words)
 	}
 	// Only its holder can release a lock, and an answer to nothing is dropped.
-	ticket, err := site.Acquire(context.Background(), SiteAddress{Site: site.ID}, false)
+	ticket, err := site.Acquire(context.Background(), SiteAddress{Site: site.ID}, 0, false)
 	require.NoError(t, err)
 	require.NoError(t, s.handle(1, raw.Bytes([]uint64{uint64(release), site.ID, ticket})))
 	require.NoError(t, s.handle(0, raw.Bytes([]uint64{uint64(granted), 0, ticket})))

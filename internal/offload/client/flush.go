@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 )
@@ -11,8 +12,16 @@ import (
 type Report struct {
 	// Stored and Dropped count appends. All that were stored came before all that were dropped.
 	Stored, Dropped int
-	// Err is the first refusal.
-	Err error
+	// Err is the first refusal, and Panic the first of a procedure, which unlike a refusal loses no other work.
+	Err, Panic error
+}
+
+func (r *Report) add(err error) {
+	if errors.Is(err, wire.ErrPanicked) {
+		r.Panic = cmp.Or(r.Panic, err)
+	} else {
+		r.Err = cmp.Or(r.Err, err)
+	}
 }
 
 // A Ticket stands for what was issued before a flush.
@@ -69,6 +78,12 @@ func (s *Stream) AwaitApplied(ctx context.Context, ticket Ticket) error {
 	return cmp.Or(err, s.report.Err)
 }
 
+// Probe fails if the worker no longer serves the stream's owner.
+func (s *Stream) Probe(ctx context.Context) error {
+	s.dirty = true
+	return s.AwaitApplied(ctx, s.StartFlush())
+}
+
 // AwaitAnswer waits until nothing that preceded the ticket can still take effect, even if the stream is closed meanwhile.
 func (s *Stream) AwaitAnswer(ticket Ticket) {
 	for !s.peerFailed && s.flushesDone < ticket.flush {
@@ -91,7 +106,7 @@ func (s *Stream) AwaitFlush(ctx context.Context, ticket Ticket) (Report, error) 
 		s.once |= wire.Resume
 	}
 	switch {
-	case report.Dropped > 0 || report.Err != nil:
+	case report.Dropped > 0 || report.Err != nil || report.Panic != nil:
 		s.lastLoss = report
 		s.losses++
 	case s.losses != ticket.losses:

@@ -70,6 +70,8 @@ type StreamOptions struct {
 	WaitForRoom int
 	// Unbounded makes Reserve never wait. What cannot be sent yet is reported to the Throttle instead.
 	Unbounded bool
+	// Resident says that the target is a Part's.
+	Resident bool
 }
 
 // Open returns a new stream to a log of the rank owner, whose worker has the given address.
@@ -91,7 +93,7 @@ func (in *Initiator) Open(owner btl.PeerID, workerAddress []byte, target Target,
 	}
 	s := &Stream{
 		in: in, owner: owner, worker: worker, target: target, id: in.lastStream, number: in.lastStream,
-		onIssue: opts.OnIssue, unbounded: opts.Unbounded, outbox: outbox{window: maxWindow},
+		onIssue: opts.OnIssue, unbounded: opts.Unbounded, resident: opts.Resident, outbox: outbox{window: maxWindow},
 		maxPayload: worker.MaxMessage() - wire.PackedAppendSize, packSize: networkPack, scatterSize: networkScatter,
 	}
 	if s.onHost() {
@@ -100,7 +102,7 @@ func (in *Initiator) Open(owner btl.PeerID, workerAddress []byte, target Target,
 	if opts.WaitForRoom > 0 {
 		s.always, s.maxPayload = wire.WaitForRoom, min(s.maxPayload, s.packSize, queuePack, opts.WaitForRoom)
 	}
-	s.packSize, s.scatterSize = min(s.packSize, s.maxPayload), min(s.scatterSize, s.maxPayload)
+	s.packSize, s.scatterSize = min(s.packSize, s.maxPayload), min(s.scatterSize, s.maxPayload, s.partPayload())
 	if in.stalls[owner] == nil {
 		in.stalls[owner] = &trace.Stall{On: int(owner)}
 	}

@@ -96,9 +96,6 @@ func (ls *Logs) OpenWithin(ctx context.Context, region *bml.Region, logs []*Log,
 	return true, nil
 }
 
-// WorkerAddress returns the address of the worker that serves the log.
-func (l *Log) WorkerAddress() []byte { return l.logs.process.AddressOf(l.logs.client.port.Worker) }
-
 // Len returns the number of bytes appended, all of them in whole records. It is 0 once the log is closed.
 func (l *Log) Len() int {
 	if l.tail == nil {

@@ -46,6 +46,9 @@ func NewLogs(port *Port) *Logs {
 	return &Logs{client: port.Client(uint64(port.process.Self)), process: port.process, admitted: map[btl.PeerID]uint64{}}
 }
 
+// WorkerAddress returns the address of the rank's worker.
+func (ls *Logs) WorkerAddress() []byte { return ls.process.AddressOf(ls.client.port.Worker) }
+
 // admit lets the initiators append and scatter. It initialises the client first if need be.
 func (ls *Logs) admit(ctx context.Context, initiators []btl.PeerID) error {
 	answered := func(_ wire.Notification, err error) {

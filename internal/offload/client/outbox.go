@@ -4,8 +4,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/offload/procedure"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -16,7 +18,7 @@ const (
 	maxWindow = 512 << 10
 	// requestCost is added to the bytes of each request, for its entry in a queue. It also keeps the requests under way
 	// far fewer than their 16-bit numbers.
-	requestCost = 192
+	requestCost = 384
 )
 
 // An outbox keeps a stream's requests until a reply has covered them, because a worker that is short of memory hands
@@ -45,9 +47,19 @@ type request struct {
 	buffer        *pool.Buffer
 	// work is what the request adds to the counters, which it does once.
 	work trace.Count
+
+	// done is nil unless the request belongs to an Access, which lends it first and results. It is completed with err.
+	done    btl.Completion
+	results []byte
+	err     error
+	// expected is the size of the results, which count against the window too.
+	expected int
+	// procedure is that of a call, and firstCall the index of its first argument among the caller's.
+	procedure *procedure.Procedure
+	firstCall int
 }
 
-func (r *request) size() int { return len(r.first) + len(r.second) + requestCost }
+func (r *request) size() int { return len(r.first) + len(r.second) + r.expected + requestCost }
 
 func (r *request) memory() int {
 	if r.buffer == nil {
@@ -137,18 +149,15 @@ func (s *Stream) transmit(r *request) {
 	}
 	s.sent, s.underWay, s.unasked, s.again = s.sent+1, s.underWay+r.size(), s.unasked+r.size(), false
 	// What no reply will cover stays for good, so it must leave half the rank's memory to the rest.
-	if r.Op != wire.Flush && (s.unasked >= s.window/4 || s.in.held >= maxHeld/2) {
+	awaited := r.done != nil && r.Flags&wire.More == 0
+	if !r.answered() && (awaited || s.unasked >= s.window/4 || s.in.held >= maxHeld/2) {
 		r.Flags |= wire.WantCredit
 	}
 	if r.answered() {
 		s.due, s.unasked = s.due+1, 0
 	}
 	s.viaWorker, s.dropping = true, s.dropping && r.Flags&wire.Resume == 0
-	count := s.appendCount
-	if r.Op == wire.Scatter || r.Op == wire.PackedScatter {
-		count = s.scatterCount
-	}
-	r.countIn(count)
+	r.countIn(s.counter(r))
 
 	header := r.Op.HeaderSize()
 	b := s.worker.Begin(header + len(r.first) + len(r.second))
@@ -157,7 +166,22 @@ func (s *Stream) transmit(r *request) {
 	s.worker.End(tags.RDMO)
 }
 
-func (r *request) answered() bool { return r.Op == wire.Flush || r.Flags&wire.WantCredit != 0 }
+func (s *Stream) counter(r *request) *trace.Count {
+	switch {
+	case r.Op.ForPart():
+		if name := r.Counted(); name != s.partCounted {
+			s.partCounted, s.partCount = name, s.in.process.Issued.To(int(s.owner), s.worker.Transport.Name, name, "resident")
+		}
+		return s.partCount
+	case r.Op == wire.Scatter || r.Op == wire.PackedScatter:
+		return s.scatterCount
+	}
+	return s.appendCount
+}
+
+func (r *request) answered() bool {
+	return r.Op == wire.Flush || r.Flags&(wire.WantCredit|wire.WantResult) != 0
+}
 
 func (r *request) countIn(c *trace.Count) {
 	c.Add(int(r.work.Ops), int(r.work.Bytes))
@@ -170,6 +194,9 @@ func (s *Stream) forgetOldest() bool {
 	s.sent, s.oldest, s.underWay = s.sent-1, s.oldest+1, s.underWay-r.size()
 	s.in.held -= r.memory()
 	r.free()
+	if r.done != nil {
+		r.done.Complete(r.err)
+	}
 	return r.answered()
 }
 

@@ -9,11 +9,15 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// A scatterPack gathers entries that share an update. It has a buffer only while it holds some.
+// A scatterPack gathers entries that share an update, or else the arguments of one procedure, which have to stay in
+// order with those. It has a buffer only while it holds some.
 type scatterPack struct {
-	update  datatype.Update
-	entries []byte
-	buffer  *pool.Buffer
+	update datatype.Update
+	calls  Calls
+	// spareCalls is how many more there is room for.
+	spareCalls int
+	entries    []byte
+	buffer     *pool.Buffer
 }
 
 // Scatter applies u to the elements with the given indices, which the caller has checked, taking the operands from src.
@@ -42,8 +46,10 @@ func (s *Stream) scatter(ctx context.Context, u datatype.Update, src []byte, ind
 			n = room / stride
 		}
 		if n == 0 || p.update != u {
-			if err := s.openScatters(ctx, u); err != nil {
+			if opened, err := s.openScatters(ctx, stride); err != nil {
 				return err
+			} else if opened {
+				p.update = u
 			}
 			continue
 		}
@@ -72,19 +78,18 @@ func fillEntries(entries []byte, size int, src []byte, indices []int) {
 	}
 }
 
-func (s *Stream) openScatters(ctx context.Context, u datatype.Update) error {
+// openScatters sends the pack, and opens one with room for least bytes unless another goroutine has done so meanwhile.
+func (s *Stream) openScatters(ctx context.Context, least int) (opened bool, err error) {
 	if s.scatters.buffer != nil {
 		s.sendScatters()
 		s.in.process.Engine.Push()
 	}
-	if err := s.awaitRoom(ctx); err != nil {
-		return err
+	if err := s.awaitRoom(ctx); err != nil || s.scatters.buffer != nil {
+		return false, err
 	}
-	if s.scatters.buffer == nil { // another goroutine may have opened one meanwhile
-		buffer := s.newPack(datatype.OffsetSize+u.Size, s.scatterSize)
-		s.scatters = scatterPack{u, buffer.Bytes[:0:len(buffer.Bytes)], buffer}
-	}
-	return nil
+	buffer := s.newPack(least, s.scatterSize)
+	s.scatters = scatterPack{entries: buffer.Bytes[:0:len(buffer.Bytes)], buffer: buffer}
+	return true, nil
 }
 
 func (s *Stream) sendScatters() {
@@ -92,9 +97,15 @@ func (s *Stream) sendScatters() {
 	if p.buffer == nil {
 		return
 	}
-	r := request{Request: wire.Request{Op: wire.PackedScatter, Update: p.update}, first: p.entries, buffer: p.buffer}
-	count := len(p.entries) / (datatype.OffsetSize + p.update.Size)
-	r.work.Add(count, count*p.update.Size)
+	var r request
+	if p.calls.Procedure != nil {
+		r = p.calls.request(p.entries)
+	} else {
+		r = request{Request: wire.Request{Op: wire.PackedScatter, Update: p.update}, first: p.entries}
+		count := len(p.entries) / (datatype.OffsetSize + p.update.Size)
+		r.work.Add(count, count*p.update.Size)
+	}
+	r.buffer = p.buffer
 	s.scatters = scatterPack{}
 	s.in.held -= cap(p.buffer.Bytes)
 	s.submit(&r)

@@ -13,7 +13,8 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// A Stream carries one origin's appends and scatters to one log, each kind in order.
+// A Stream carries one origin's appends and scatters to one log, each kind in order; or all its operations to one
+// resident part.
 type Stream struct {
 	appends  appendPack
 	scatters scatterPack
@@ -36,8 +37,8 @@ type Stream struct {
 	peerFailed bool
 	// The flags in always are set on every request, and those in once only on the next.
 	always, once wire.Flags
-	// unbounded is StreamOptions.Unbounded.
-	unbounded bool
+	// These are those of StreamOptions.
+	unbounded, resident bool
 
 	outbox
 	directPath
@@ -54,7 +55,10 @@ type Stream struct {
 	lastLoss Report
 
 	appendCount, scatterCount *trace.Count
-	stall                     *trace.Stall
+	// partCount is the counter that a part's request has used last, and partCounted its name.
+	partCount   *trace.Count
+	partCounted string
+	stall       *trace.Stall
 }
 
 func (s *Stream) String() string {
@@ -62,8 +66,20 @@ func (s *Stream) String() string {
 	if s.noRoom {
 		return name(s.owner) + "'s consumer to make room in its queue"
 	}
+	if p := s.Running(); p != nil {
+		return fmt.Sprintf("%s to run %v for %s", name(s.worker.ID), p, name(s.owner))
+	}
+	if s.resident {
+		return fmt.Sprintf("%s to serve the resident part of %s", name(s.worker.ID), name(s.owner))
+	}
 	return fmt.Sprintf("%s to take appends or scatters for %s", name(s.worker.ID), name(s.owner))
 }
+
+// Err returns the error that has ended the stream, if any.
+func (s *Stream) Err() error { return s.err }
+
+// Worker returns the peer at the other end.
+func (s *Stream) Worker() btl.PeerID { return s.worker.ID }
 
 // TracePeer implements trace.Peered.
 func (s *Stream) TracePeer() int64 { return int64(s.owner) }
@@ -114,6 +130,10 @@ func (s *Stream) handleReply(r *wire.Reply) {
 		s.flushesDone, s.viaWorker = r.ID&(1<<flushShift-1), s.sent > 0
 		s.report.Stored += r.Stored
 		s.report.Dropped += r.Dropped
+	case wire.Result:
+		s.handleResult(r.Data)
+	case wire.Failed:
+		s.handleFailure(r)
 	case wire.SendAgain:
 		s.takeBack(uint16(r.ID))
 	case wire.Refused:
@@ -135,6 +155,7 @@ func (s *Stream) fail(err error) {
 		}
 	}
 	s.appends, s.scatters = appendPack{}, scatterPack{}
+	s.failAccesses()
 	if s.worker.Err() != nil {
 		s.unsend()
 		s.dropUnsent(false)

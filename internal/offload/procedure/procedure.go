@@ -32,7 +32,7 @@ type Loop func(b *Batch)
 type Batch struct {
 	Part []byte
 	From int
-	// Args holds Count arguments. Results has room for as many results, or is nil if they are not wanted.
+	// Args holds Count arguments. Results has room for as many results, or is empty if they are not wanted.
 	Args, Results []byte
 	Count         int
 	// Next is the index of the call in progress.
@@ -98,39 +98,36 @@ func hash(values ...any) uint64 {
 	return h.Sum64()
 }
 
-// A Panic tells of the calls in a batch that panicked.
+// A Panic tells of a call that panicked.
 type Panic struct {
-	Count int
-	// Index is that of the first, and Text has its value and its stack.
 	Index int
-	Text  string
+	// Text has the value and the stack.
+	Text string
 }
 
-// Run makes all of a batch's calls. One that panics leaves a zero result.
-func (p *Procedure) Run(b *Batch) (panics Panic) {
+// Run makes all of a batch's calls, and returns the first panic, if any. A call that panics leaves a zero result.
+func (p *Procedure) Run(b *Batch) (first *Panic) {
 	for b.Next = 0; b.Next < b.Count; {
-		p.runOn(b, &panics)
+		p.runOn(b, &first)
 	}
-	return panics
+	return first
 }
 
-func (p *Procedure) runOn(b *Batch, panics *Panic) {
-	returned := false
+func (p *Procedure) runOn(b *Batch, first **Panic) {
 	defer func() {
-		if returned {
+		if b.Next == b.Count {
 			return
 		}
-		value := recover()
-		if panics.Count++; panics.Count == 1 {
-			panics.Index, panics.Text = b.Next, fmt.Sprintf("%.512s\n%s", fmt.Sprint(value), ownFrames(string(debug.Stack())))
+		if value := recover(); *first == nil {
+			*first = &Panic{b.Next, fmt.Sprintf("%.512s\n%s", fmt.Sprint(value), ownFrames(string(debug.Stack())))}
 		}
-		if b.Results != nil {
+		if len(b.Results) > 0 {
 			clear(b.Results[b.Next*p.ResultSize:][:p.ResultSize])
 		}
 		b.Next++
 	}()
 	p.loop(b)
-	b.Next, returned = b.Count, true
+	b.Next = b.Count
 }
 
 // ownFrames cuts a stack down to what lies between the panic and the library.

@@ -156,6 +156,7 @@ func (s *session) abandon() {
 		s.dequeue()
 	}
 	s.handback = accepting
+	s.letGo()
 	s.stopWaiting()
 	s.resume()
 }

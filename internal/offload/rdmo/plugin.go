@@ -1,11 +1,13 @@
 // Package rdmo is the worker's plugin for remote direct memory operations. It executes the appends, scatters and
-// flushes that initiators send for a client's memory. Package offload installs it, and it builds on package worker.
+// flushes that initiators send for a client's memory, and every operation on the resident parts that it keeps for clients.
+// Package offload installs it, and it builds on package worker.
 //
 // A client admits initiators by creating a queue for each, and registers regions. Requests are executed as they arrive.
 // If one has to wait, its session queues it and those behind it, or hands them back, until it is resumed.
 package rdmo
 
 import (
+	"encoding/binary"
 	"maps"
 	"math"
 	"slices"
@@ -13,6 +15,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/offload/procedure"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
@@ -27,6 +30,8 @@ type plugin struct {
 	queuedFor map[uint64]int
 	// contended holds the logs that wait for an origin to release their lock.
 	contended map[*log]struct{}
+	// congested holds the sessions whose results wait for room, by initiator.
+	congested map[*bml.Peer]*waitList
 
 	// resumable lists the sessions to look at again, and closing the regions that wait to be deregistered.
 	resumable pool.Queue[*session]
@@ -45,16 +50,20 @@ type plugin struct {
 	sessionPool   pool.Pool[session]
 	operationPool pool.Pool[operation]
 	iovs          []wire.IOV
+	// results and batch belong to the request that is being executed on a part.
+	results []byte
+	batch   procedure.Batch
 }
 
 // Install adds the plugin to a worker.
 func Install(w *worker.Worker) {
 	p := &plugin{
 		Worker: w, clients: map[uint64]*client{}, sessions: map[sessionKey]*session{},
-		queuedFor: map[uint64]int{}, contended: map[*log]struct{}{},
+		queuedFor: map[uint64]int{}, contended: map[*log]struct{}{}, congested: map[*bml.Peer]*waitList{},
 	}
 	w.Register(wire.PluginRDMO, p)
 	w.Process.Handle(tags.RDMO, p.handleRequest)
+	w.Process.OnRoom = p.linksMoved
 }
 
 // maxErrorText keeps a failure's notification within any transport's messages.
@@ -87,6 +96,11 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 		err = c.destroyQueue(cmd.ID)
 	case cmd.Type == wire.RegionRegister:
 		n.ID, err = p.register(c, &cmd)
+	case cmd.Type == wire.PartAllocate:
+		var r *region
+		if r, err = p.allocate(c, cmd.ID); err == nil {
+			n.ID, n.Blob = r.handle, binary.LittleEndian.AppendUint64(nil, r.part.site.ID)
+		}
 	case cmd.Type == wire.TailOpen:
 		var shared bool
 		if shared, err = p.openTail(c, &cmd); shared {
@@ -161,6 +175,11 @@ func (p *plugin) Held(held map[string]int) {
 		}
 	}
 	held["regions"] += p.regions.Len()
+	for _, r := range p.regions.All() {
+		if r.part != nil {
+			held["resident bytes"] += r.Size
+		}
+	}
 }
 
 // enter and leave surround every entry into the plugin. An operation may complete

@@ -11,6 +11,8 @@ type region struct {
 	worker.Memory
 	client *client
 	handle uint64
+	// part is nil unless the memory is the worker's own.
+	part *part
 
 	// users counts the operations in flight, which a deregistration waits for.
 	users int
@@ -93,7 +95,12 @@ func (p *plugin) finishClosing() bool {
 			s.resume()
 		}
 	}
-	r.closed(r.Close())
+	if r.part != nil {
+		p.free(r)
+		r.closed(nil)
+	} else {
+		r.closed(r.Close())
+	}
 	c.regions--
 	p.finishDestroying(c)
 	return true

@@ -29,6 +29,10 @@ func (s *session) packedScatter(c *client, req *wire.Request, arrival uint64) (d
 	}
 	var count int
 	switch {
+	case r.part != nil && !s.enterPart(r.part, req):
+		return false, nil
+	case r.part != nil:
+		count, err = req.Update.ScatterPrivate(r.Mapped, req.Payload)
 	case r.Mapped != nil:
 		count, err = req.Update.Scatter(r.Mapped, req.Payload)
 	case !s.mayForward(c, len(req.Payload)):

@@ -25,6 +25,8 @@ type session struct {
 	// waitingIn is the list of waiters on which the session stands, and owned the log that it has claimed.
 	waitingIn *waitList
 	owned     *log
+	// holding is the part that the session keeps others off.
+	holding *part
 	// wantsRoom says that the first request waits for a rewind, and toldNoRoom that the initiator has been told so.
 	wantsRoom, toldNoRoom bool
 	// outstanding counts the operations that have started and not yet taken effect.
@@ -76,7 +78,8 @@ func (p *plugin) session(key sessionKey) *session {
 // freeIfEmpty forgets a session that holds nothing.
 func (s *session) freeIfEmpty() {
 	counting := s.counted != nil && (s.stored > 0 || s.dropped > 0 || s.full) && s.peer.Err() == nil
-	if s.queue.Len() == 0 && s.outstanding == 0 && !counting && !s.resumable && s.waitingIn == nil && s.turnIn == nil && s.handback == accepting {
+	claims := s.waitingIn != nil || s.turnIn != nil || s.holding != nil
+	if s.queue.Len() == 0 && s.outstanding == 0 && !counting && !s.resumable && !claims && s.handback == accepting {
 		delete(s.p.sessions, s.sessionKey)
 		s.stored, s.dropped, s.full, s.counted = 0, 0, false, nil
 		s.p.sessionPool.Put(s)
@@ -112,6 +115,8 @@ func (s *session) execute(req *wire.Request, arrival uint64) bool {
 		done, err = s.scatter(c, req, arrival)
 	case req.Op == wire.PackedScatter:
 		done, err = s.packedScatter(c, req, arrival)
+	case req.Op.ForPart():
+		done, err = s.accessPart(c, req, arrival)
 	case req.Op != wire.Flush:
 		done, err = s.append(c, req, arrival)
 	}
@@ -124,7 +129,12 @@ func (s *session) execute(req *wire.Request, arrival uint64) bool {
 
 // conclude sends the replies that a request needs, even if it has failed, so that no initiator waits for ever.
 func (s *session) conclude(req *wire.Request, err error) {
-	if err != nil {
+	if req.Flags&wire.More == 0 {
+		s.letGo()
+	}
+	if req.Op.ForPart() {
+		s.answerPart(req, err)
+	} else if err != nil {
 		s.refuse(req.Op, err)
 	}
 	switch {

@@ -25,6 +25,8 @@ const (
 	// TailOpen ties a SharedTail to its regions, and keeps appends below an address. Its notification's id is 1 if
 	// origins may advance the tail themselves.
 	TailOpen
+	// PartAllocate makes a region of the worker's own memory. Its notification's blob is the site of that part's lock.
+	PartAllocate
 )
 
 // The sizes of the fixed parts, which blobs follow unpadded.
@@ -42,7 +44,7 @@ type Tail struct {
 // A Command is an RDMO command. Which fields count depends on its type.
 type Command struct {
 	Type CommandType
-	// ID is the new client's id, the queue to destroy or the region to deregister.
+	// ID is the new client's id, the queue to destroy, the region to deregister or the size of a part.
 	ID uint64
 	// Address is the address of the client (ClientInit) or of an initiator (QueueCreate).
 	Address []byte
@@ -101,7 +103,7 @@ func ParseCommand(b []byte) (c Command, err error) {
 		c.ID, c.Address, declared = word(1), blobs, word(3)
 	case QueueCreate:
 		c.Address, declared = blobs, word(2)
-	case QueueDestroy, RegionDeregister, ClientDestroy:
+	case QueueDestroy, RegionDeregister, ClientDestroy, PartAllocate:
 		c.ID = word(1)
 	case RegionRegister:
 		if word(4) > uint64(len(blobs)) {
@@ -123,7 +125,7 @@ type Notification struct {
 	Type CommandType
 	// ID is that of the queue or region concerned.
 	ID uint64
-	// Blob is the worker's address (ClientInit), or the text of an error.
+	// Blob is the worker's address (ClientInit), a site (PartAllocate), or the text of an error.
 	Blob []byte
 }
 

@@ -17,11 +17,17 @@ const (
 	SendAgain
 	// NoRoom says that a numbered request has begun to wait for a rewind.
 	NoRoom
+	// Failed takes the place of Refused for a request to a part, whose number is in ID. Data is the error's text, and after
+	// a panic Stored is the argument's index.
+	Failed
+	// Result has a request's results in Data.
+	Result
 )
 
 const (
 	flushedSize = 12
-	replySize   = 48
+	// ReplySize is that of the other replies, without Data.
+	ReplySize = 48
 )
 
 // A Reply is a message to an initiator.
@@ -35,6 +41,7 @@ type Reply struct {
 	Status Status
 	// Stored and Dropped count the stream's appends since its previous flush. A credit has Dropped too.
 	Stored, Dropped int
+	Data            []byte
 }
 
 // Size returns the length of the encoded reply.
@@ -42,7 +49,7 @@ func (r *Reply) Size() int {
 	if r.Kind == Flushed {
 		return flushedSize
 	}
-	return replySize
+	return ReplySize + len(r.Data)
 }
 
 // Put writes the reply to the start of b.
@@ -55,10 +62,11 @@ func (r *Reply) Put(b []byte) {
 		le.PutUint64(b[24:], uint64(r.Stored))
 		le.PutUint64(b[32:], uint64(r.Dropped))
 		le.PutUint64(b[40:], r.Client)
+		copy(b[ReplySize:], r.Data)
 	}
 }
 
-// ParseReply decodes a reply.
+// ParseReply decodes a reply, whose data points into b.
 func ParseReply(b []byte) (Reply, error) {
 	if len(b) < flushedSize {
 		return Reply{}, short("reply", b)
@@ -70,6 +78,9 @@ func ParseReply(b []byte) (Reply, error) {
 	if r.Kind != Flushed {
 		r.Stream, r.Status, r.Stored, r.Dropped = le.Uint32(b[12:]), Status(le.Uint32(b[16:])), int(le.Uint64(b[24:])), int(le.Uint64(b[32:]))
 		r.Client = le.Uint64(b[40:])
+	}
+	if r.Kind == Failed || r.Kind == Result {
+		r.Data = b[ReplySize:]
 	}
 	return r, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/offload/procedure"
 )
 
 // An Op is what an initiator's request does.
@@ -29,6 +30,14 @@ const (
 	// TailMoved says that the initiator has used a SharedTail, and that the worker wanted to know. It belongs to no
 	// stream, and gets no reply.
 	TailMoved
+	// PartUpdate combines its payload into Blocks of a resident part. Its results are what those held before.
+	PartUpdate
+	// PartSwap is a compare-and-swap of one block. Its payload is the expected bytes and then the new ones.
+	PartSwap
+	// PartGather reads the elements whose 64-bit indices are its payload.
+	PartGather
+	// PartCall runs a procedure for Count arguments.
+	PartCall
 )
 
 // String names the kind of operation, however it is packed.
@@ -40,6 +49,12 @@ func (op Op) String() string {
 		return "Append"
 	case Scatter, PackedScatter:
 		return "Scatter"
+	case PartUpdate, PartSwap:
+		return "Access"
+	case PartGather:
+		return "Gather"
+	case PartCall:
+		return "Call"
 	}
 	return fmt.Sprintf("operation %d", uint32(op))
 }
@@ -61,6 +76,10 @@ const (
 	Numbered
 	// Again marks the first request after a SendAgain.
 	Again
+	// WantResult asks for a Result reply, which also stands for a credit.
+	WantResult
+	// More keeps other streams' requests off a part until this stream's next request without the flag.
+	More
 )
 
 // MaxStream is the highest stream number.
@@ -96,6 +115,11 @@ type Request struct {
 	Tail    Tail
 	Update  datatype.Update
 	Payload []byte
+
+	// These are for a part, whose region is Tail.DataKey. From is the rank that a procedure is told.
+	Blocks    Blocks
+	Procedure procedure.ID
+	From      int
 }
 
 // HeaderSize returns the size of an operation's header, or 0 if it is unknown.
@@ -109,6 +133,8 @@ func (op Op) HeaderSize() int {
 		return PackedAppendSize
 	case PackedScatter:
 		return PackedScatterSize
+	case PartUpdate, PartSwap, PartGather, PartCall:
+		return PartHeaderSize
 	}
 	return 0
 }
@@ -124,6 +150,8 @@ func (r *Request) PutHeader(b []byte) {
 	case PackedScatter:
 		le.PutUint64(b[16:], r.Tail.DataKey)
 		r.Update.Put(b[24:])
+	case PartUpdate, PartSwap, PartGather, PartCall:
+		r.putPartHeader(b)
 	case PackedAppend, LargeAppend:
 		le.PutUint64(b[40:], r.Count)
 		fallthrough
@@ -157,6 +185,8 @@ func (r *Request) Parse(b []byte) (err error) {
 	case PackedScatter:
 		r.Tail.DataKey = le.Uint64(b[16:])
 		r.Update, err = datatype.ParseUpdate(b[24:])
+	case PartUpdate, PartSwap, PartGather, PartCall:
+		err = r.parsePartHeader(b)
 	case PackedAppend, LargeAppend:
 		r.Count = le.Uint64(b[40:])
 		fallthrough

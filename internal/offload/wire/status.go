@@ -20,6 +20,8 @@ var (
 	ErrBusy             = errors.New("too much is under way")
 	ErrTailMoved        = errors.New("the client changed a tail while appends were under way")
 	ErrCancelled        = errors.New("cancelled")
+	ErrUnknownProcedure = errors.New("unknown procedure")
+	ErrPanicked         = errors.New("panicked")
 	errOther            = errors.New("the worker failed")
 )
 
@@ -32,6 +34,7 @@ var statuses = [...]error{
 	btl.ErrKeyRevoked, btl.ErrKeyDamaged, btl.ErrKeyEndpoint, btl.ErrMemoryKind,
 	ErrUnknownOperation, ErrUnknownClient, ErrNotAdmitted, ErrUnknownQueue, ErrUnknownRegion,
 	ErrClientExists, ErrFull, ErrBusy, ErrTailMoved, ErrCancelled, pml.ErrTruncated, btl.ErrClosed,
+	ErrUnknownProcedure, ErrPanicked,
 }
 
 // memoryInUse is added to a status, because btl.ErrMemoryInUse comes beside any other error, or alone.

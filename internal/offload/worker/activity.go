@@ -17,8 +17,8 @@ type Activity struct {
 	since         time.Time
 }
 
-// worthTelling is how long a request's calls take before they are taken for more than a worker at work.
-const worthTelling = 100 * time.Millisecond
+// WorthTelling is how long a request's calls take before they are taken for more than a worker at work.
+const WorthTelling = 100 * time.Millisecond
 
 // Begin says that the worker runs a procedure, for origin and on a part of owner's, until End.
 func (a *Activity) Begin(procedure fmt.Stringer, origin, owner btl.PeerID) {
@@ -39,8 +39,8 @@ func (a *Activity) Describe() string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	taken := time.Since(a.since)
-	if a.running == nil || taken < worthTelling {
+	if a.running == nil || taken < WorthTelling {
 		return ""
 	}
-	return fmt.Sprintf("%v has not returned after %v: rank %d called it on rank %d's part", a.running, taken.Round(worthTelling), a.origin, a.owner)
+	return fmt.Sprintf("%v has not returned after %v: rank %d called it on rank %d's part", a.running, taken.Round(WorthTelling), a.origin, a.owner)
 }

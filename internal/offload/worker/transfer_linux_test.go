@@ -25,7 +25,7 @@ func TestALatePutReachesNeitherUnmappedMemoryNorTheClient(t *testing.T) {
 	require.NoError(t, err)
 
 	memory := &Memory{Mapped: mapped}
-	transfer := &Transfer{Span: Span{Memory: memory}, w: &Worker{Process: process}}
+	transfer := &Transfer{Span: Span{Memory: memory}, w: &Worker{Resources: Resources{Process: process}}}
 	process.Engine.Lock()
 	transfer.then(piece{bytes: mapped}, func() {})(btl.ErrMemoryInUse)
 	process.Engine.Unlock()

@@ -17,12 +17,19 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A Worker serves one job.
-type Worker struct {
+// Resources is what a worker uses. The layers are those of its process, and its shards share the limits.
+type Resources struct {
 	Process  *bml.Process
 	Messages *pml.Layer
 	Updates  *rma.Updater
+	Sync     *rma.Syncer
 	Budget   *Budget
+	Quota    *Quota
+}
+
+// A Worker serves one job.
+type Worker struct {
+	Resources
 	// Executed counts what the plugins have done for others.
 	Executed trace.Counters
 	// Activity needs no lock.
@@ -44,9 +51,9 @@ type Plugin interface {
 }
 
 // New installs a worker without plugins on a process that has not started.
-func New(process *bml.Process, messages *pml.Layer, updates *rma.Updater, budget *Budget) *Worker {
-	w := &Worker{Process: process, Messages: messages, Updates: updates, Budget: budget, plugins: map[wire.PluginID]Plugin{}}
-	process.Handle(tags.WorkerCommand, w.dispatch)
+func New(r Resources) *Worker {
+	w := &Worker{Resources: r, plugins: map[wire.PluginID]Plugin{}}
+	w.Process.Handle(tags.WorkerCommand, w.dispatch)
 	return w
 }
 

@@ -20,6 +20,14 @@ func Slice[T any](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/Size[T]())
 }
 
+// Array returns the first n elements in b. T must hold no pointers, but unlike for Slice it may be empty.
+func Array[T any](b []byte, n int) []T {
+	if Size[T]() == 0 {
+		return make([]T, n)
+	}
+	return Slice[T](b)[:n]
+}
+
 // Size returns the size of a T in bytes.
 func Size[T any]() int {
 	var p *T

@@ -33,6 +33,16 @@ func (s *Segment) CloseFile() {
 	}
 }
 
+// Private returns size zeroed bytes, at least one, that only this process has. They are for a table that is used at
+// random, so they get huge pages where the system has any. Unmap frees them.
+func Private(size int) ([]byte, error) {
+	b, err := mmap(-1, size, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err == nil {
+		preferHugePages(b)
+	}
+	return b, err
+}
+
 func private(size int) (*Segment, error) {
 	b, err := mmap(-1, size, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {

@@ -41,6 +41,8 @@ func Create(label string, size int) (*Segment, error) {
 	return s, nil
 }
 
+func preferHugePages(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) } // small pages work too
+
 // Map maps the first size bytes of a segment's file. It fails if f is nil, or if another goroutine has closed it.
 func Map(f *os.File, size int) (mapped []byte, err error) {
 	rc, err := f.SyscallConn()

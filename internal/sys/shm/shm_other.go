@@ -10,6 +10,8 @@ import (
 // Create returns a private segment of size bytes, which must be positive.
 func Create(_ string, size int) (*Segment, error) { return private(size) }
 
+func preferHugePages([]byte) {}
+
 // Export returns no handle: segments cannot be shared here.
 func Export(*os.File) []byte { return nil }
 

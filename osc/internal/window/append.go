@@ -46,6 +46,9 @@ func (w *Window) appendSlowly(ctx context.Context, record []byte, rank int, lock
 		w.rank.Engine.Lock()
 	}
 	defer w.rank.Engine.Unlock()
+	if w.resident {
+		return errResidentAppend
+	}
 	if err := w.mapIfWanted(ctx, rank); err != nil {
 		return err
 	}
@@ -62,7 +65,7 @@ func (w *Window) appendSlowly(ctx context.Context, record []byte, rank int, lock
 func (w *Window) Appended() []byte {
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()
-	if w.state == closed {
+	if w.state == closed || w.resident {
 		return nil
 	}
 	n := min(w.log.Len(), len(w.local))
@@ -73,6 +76,9 @@ func (w *Window) Appended() []byte {
 func (w *Window) WaitAppended(ctx context.Context, n int) error {
 	if w == nil {
 		return errNil
+	}
+	if w.resident {
+		return errResidentAppend
 	}
 	if _, err := w.span(w.comm.Rank(), 0, n); err != nil {
 		return err
@@ -91,5 +97,8 @@ func (w *Window) ResetAppended(ctx context.Context) error {
 		return err
 	}
 	defer w.rank.Engine.Unlock()
+	if w.resident {
+		return errResidentAppend
+	}
 	return w.log.Rewind(ctx)
 }

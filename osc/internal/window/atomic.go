@@ -9,6 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -34,6 +35,9 @@ func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, o
 		return err
 	}
 	u, at := w.typ.Update(op), off*w.typ.Size
+	if w.resident {
+		return w.updateResident(ctx, op, src, nil, rank, wire.Range(at, len(src)))
+	}
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, src, nil, n, rank, off, nil)
 	}
@@ -104,6 +108,9 @@ func (w *Window) FetchOp(ctx context.Context, v, old []byte, rank, off int, op d
 		return err
 	}
 	u, at := w.typ.Update(op), off*w.typ.Size
+	if w.resident {
+		return w.updateResident(ctx, op, v, old, rank, wire.Range(at, len(old)))
+	}
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, v, old, 1, rank, off, nil)
 	}
@@ -167,6 +174,9 @@ func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, of
 		src = operands.Bytes
 	}
 	u, at := w.typ.Update(op), off*w.typ.Size
+	if w.resident {
+		return w.updateResident(ctx, op, src, old, rank, wire.Range(at, len(old)))
+	}
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, src, old, n, rank, off, nil)
 	}
@@ -224,6 +234,10 @@ func (t *target) atomic(ctx context.Context, a btl.Atomic, at int, old []byte) e
 	return err
 }
 
+func (w *Window) notWord() error {
+	return fmt.Errorf("%s is not an aligned word of 1, 2, 4 or 8 bytes", w.typ.Name)
+}
+
 // CompareSwap stores the element next in a rank's part if it holds expected, and stores what it held in found.
 func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, rank, off int) error {
 	m, err := w.span(rank, off, 1)
@@ -231,6 +245,9 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 		return err
 	}
 	size, at := w.typ.Size, off*w.typ.Size
+	if w.resident {
+		return w.compareSwapResident(ctx, expected, next, found, rank, at)
+	}
 	if w.nic != nil {
 		return w.compareSwapByNIC(ctx, expected, next, found, rank, at)
 	}
@@ -247,7 +264,7 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 	case err != nil:
 		return err
 	case size > 8 || size&(size-1) != 0 || !t.aligned(at, size):
-		return fmt.Errorf("%s is not an aligned word of 1, 2, 4 or 8 bytes", w.typ.Name)
+		return w.notWord()
 	case size >= 4 && t.remote.Mapped == nil:
 		a := btl.Atomic{Op: btl.AtomicCompareSwap, Width: uint8(size), Compare: datatype.Bits(expected), Operand: datatype.Bits(next)}
 		return t.atomic(ctx, a, at, found)

@@ -36,7 +36,7 @@ func (c *call) wait(ctx context.Context) error {
 	rank := c.t.w.rank
 	err := rank.Engine.Await(ctx, &c.Counter, c.t)
 	if err != nil {
-		c.Add(-c.t.remote.Cancel(&c.Counter) - rank.Updates.Cancel(&c.Counter))
+		c.Add(-c.t.cancel(&c.Counter))
 		_ = rank.Engine.Await(context.Background(), &c.Counter, c.t) // fails only if the rank closes, which ends them too
 	}
 	opErr := c.TakeErr()
@@ -47,6 +47,14 @@ func (c *call) wait(ctx context.Context) error {
 		return opErr
 	}
 	return err
+}
+
+// cancel withdraws what it can of the operations that would complete done, and returns their number.
+func (t *target) cancel(done btl.Completion) int {
+	if t.w.resident {
+		return t.streams[Pushed].Withdraw(done)
+	}
+	return t.remote.Cancel(done) + t.w.rank.Updates.Cancel(done)
 }
 
 func (c *call) end() {

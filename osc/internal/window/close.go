@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,9 @@ func (w *Window) watchForFailure() {
 		if w.state == open && pml.Relayed(err) {
 			err = fmt.Errorf("a rank has given the window up: %w", err)
 			w.comm.Messages().MemberLost(err)
-			w.log.Interrupt(err)
+			if w.log != nil {
+				w.log.Interrupt(err)
+			}
 		}
 	}))
 }
@@ -89,7 +92,7 @@ func (w *Window) refuseMore() {
 	w.site.Interrupt()
 	for i := range w.members {
 		w.members[i].mapped.Store(nil)
-		w.members[i].appending = nil
+		w.members[i].appending, w.members[i].sending = nil, nil
 	}
 }
 
@@ -108,13 +111,17 @@ func (w *Window) release(ctx context.Context, cause error) error {
 		w.rank.Forget(w)
 		released.Complete(nil)
 	}
-	if w.log == nil {
-		finish(false)
-	} else {
+	switch {
+	case w.part != nil:
+		w.part.Close(finish)
+	case w.log != nil:
 		w.log.Close(finish)
+	default:
+		finish(false)
 	}
-	if cause == nil {
-		cause = w.rank.Engine.Await(ctx, released, workerRelease)
+	// A resident part's memory has to be free before the application tries again with a smaller window.
+	if cause == nil || w.part != nil && errors.As(cause, new(setUpError)) {
+		cause = cmp.Or(cause, w.rank.Engine.Await(ctx, released, workerRelease))
 	}
 	if cause != nil {
 		cause = w.takeBack(cause, released)

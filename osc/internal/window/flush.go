@@ -15,9 +15,10 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// A Drop says that a rank had no room for some appends.
+// A Drop says that a rank had no room for some appends, or that a procedure panicked there. The window works on.
 type Drop struct {
 	Rank, Stored, Dropped int
+	Panic                 error
 }
 
 // A flush is the flush of one target, while it is under way.
@@ -76,7 +77,7 @@ func (c *call) confirm(ctx context.Context) error {
 	t := c.t
 	waitErr := t.w.rank.Engine.Await(ctx, &c.Counter, t)
 	if waitErr != nil {
-		c.Add(-t.remote.Cancel(&c.Counter) - t.w.rank.Updates.Cancel(&c.Counter))
+		c.Add(-t.cancel(&c.Counter))
 	}
 	if !c.Done() {
 		c.abandon(t.recordFailure)
@@ -106,8 +107,8 @@ func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 		report, streamErr := s.AwaitFlush(ctx, f.tickets[lane])
 		t.recordFailure(cmp.Or(report.Err, s.Lost()))
 		err = cmp.Or(err, streamErr)
-		if report.Dropped > 0 {
-			drops = append(drops, Drop{t.rank, report.Stored, report.Dropped})
+		if report.Dropped > 0 || report.Panic != nil {
+			drops = append(drops, Drop{t.rank, report.Stored, report.Dropped, report.Panic})
 		}
 	}
 	if err == nil && t.failure == nil {
@@ -228,7 +229,9 @@ func (w *Window) Fence(ctx context.Context) ([]Drop, error) {
 func (w *Window) fence(ctx context.Context, g *coll.Group, name string) ([]Drop, error) {
 	call := g.Begin(ctx, coll.Signature{Name: name})
 	drops, err := w.flushAll(ctx)
-	err = cmp.Or(err, w.log.AwaitRewinds(ctx))
+	if w.log != nil {
+		err = cmp.Or(err, w.log.AwaitRewinds(ctx))
+	}
 	if w.state != open {
 		w.releaseLocks(err == nil)
 	}

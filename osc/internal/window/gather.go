@@ -37,6 +37,9 @@ func (w *Window) Gather(ctx context.Context, dst []byte, n, rank int, offs []int
 	if done, err := w.gatherMapped(ctx, dst, n, rank, offs); done {
 		return err
 	}
+	if w.resident {
+		return w.gatherResident(ctx, dst, rank, offs)
+	}
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()
 	t, err := w.reachInOrder(ctx, rank)

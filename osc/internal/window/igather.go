@@ -21,6 +21,9 @@ func (w *Window) StartGather(dst []byte, n, rank int, offs []int) (Request, erro
 	if done, err := w.gatherMapped(ctx, dst, n, rank, offs); done {
 		return Request{}, err
 	}
+	if w.resident {
+		return w.startGatherResident(dst, rank, offs)
+	}
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()
 	t, err := w.reach(ctx, rank)

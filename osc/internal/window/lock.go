@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/rma"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -14,6 +15,14 @@ import (
 var errNotLocked = errors.New("this rank does not hold the lock")
 
 func (t *target) site() rma.SiteAddress { return rma.SiteAddress{Peer: t.peer, Site: t.m.Site} }
+
+// lockSite is the site that has the part's lock. For a resident part, the stream has to be open.
+func (t *target) lockSite() rma.SiteAddress {
+	if t.w.resident {
+		return rma.SiteAddress{Peer: t.streams[Pushed].Worker(), Site: t.m.PartSite}
+	}
+	return t.site()
+}
 
 // Lock waits for the lock on a rank's part.
 func (w *Window) Lock(ctx context.Context, rank int, shared bool) error {
@@ -34,7 +43,16 @@ func (w *Window) lock(ctx context.Context, rank int, shared bool) error {
 	if r := w.rank.Engine.Trace; r != nil {
 		defer r.Begin(trace.With("Lock", int64(t.peer))).End()
 	}
-	ticket, err := w.site.Acquire(ctx, t.site(), shared)
+	if w.resident {
+		if _, err := w.stream(rank, Pushed); err != nil {
+			return err
+		}
+		t.leave()
+	}
+	ticket, err := w.site.Acquire(ctx, t.lockSite(), t.peer, shared)
+	if w.resident && w.state == open && errors.Is(err, btl.ErrClosed) {
+		return t.whyRefused(ctx, err)
+	}
 	if err == nil {
 		t.tickets, t.shared = append(t.tickets, ticket), shared
 	}
@@ -77,7 +95,7 @@ func (w *Window) Unlock(ctx context.Context, rank int) ([]Drop, error) {
 func (t *target) release(ticket uint64, flushed bool) {
 	w := t.w
 	if flushed || w.state == closed {
-		w.site.Release(t.site(), ticket)
+		w.site.Release(t.lockSite(), ticket)
 		return
 	}
 	f := t.startFlush()
@@ -89,7 +107,7 @@ func (t *target) release(ticket uint64, flushed bool) {
 		if s := f.streams[Pushed]; s != nil {
 			s.AwaitAnswer(f.tickets[Pushed])
 		}
-		w.site.Release(t.site(), ticket)
+		w.site.Release(t.lockSite(), ticket)
 	}()
 }
 

@@ -26,6 +26,8 @@ type Options struct {
 	Memory []byte
 	// NICAtomics asks for updates to use the network's own atomics.
 	NICAtomics bool
+	// Resident puts the part in the worker.
+	Resident bool
 
 	queue bool
 }
@@ -41,14 +43,15 @@ type description struct {
 // A summary is the part of a description that has a fixed size.
 type summary struct {
 	// PeerFailed says that the rank has failed because one of its peers did.
-	Failed, PeerFailed, WantsNIC bool
+	Failed, PeerFailed, WantsNIC, Resident bool
 	// ByOrigin lets the origins that map the part apply their scatters, and SharedTail their appends too.
 	ByOrigin, SharedTail bool
 	Layout               uint32
 	Len                  int64
 	Log                  client.Target
-	Site                 uint64
-	KeyLen, AddressLen   uint32
+	// Site is the rank's own, and PartSite the worker's for a resident part.
+	Site, PartSite     uint64
+	KeyLen, AddressLen uint32
 }
 
 func (d *description) bytes() []byte {
@@ -72,7 +75,7 @@ const openingCall = "opening a window"
 // Open creates a window. Every rank sets up its own part before the ranks exchange descriptions. That one exchange
 // therefore tells each rank both that all have succeeded and that all parts are ready.
 func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
-	w := &Window{rank: parent.Owner(), engine: parent.Owner().Engine, typ: o.Type, queue: o.queue}
+	w := &Window{rank: parent.Owner(), engine: parent.Owner().Engine, typ: o.Type, queue: o.queue, resident: o.Resident}
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()
 	w.rank.Keep(w)
@@ -81,19 +84,12 @@ func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 
 	call := parent.Begin(ctx, coll.Signature{Name: openingCall})
 	w.comm = w.rank.NewComm(w.rank.Reserve(call), "a window", parent.Members(), parent.Rank())
-	var mine description
-	var ownErr error
-	if call.OK() {
-		if mine, ownErr = w.setUp(ctx, parent, o); ownErr != nil {
-			mine = description{summary: summary{Failed: true, PeerFailed: errors.Is(ownErr, btl.ErrPeerFailed)}, text: []byte(ownErr.Error())}
-		}
-	}
-	blobs := coll.Exchange(call, mine.bytes())
 	// localErr is a failure that the other ranks may not have seen, so they have to be told of it.
-	localErr := call.End()
-	err := cmp.Or(ownErr, localErr)
-	if err == nil {
-		err = w.readDescriptions(blobs, parent.Rank())
+	localErr, err := w.exchange(call, func() (description, error) { return w.setUp(ctx, parent, o) })
+	if err == nil && w.resident {
+		// Only now is it certain that every rank has freed the parts of the windows that it closed before.
+		call = parent.Begin(ctx, coll.Signature{Name: "allocating a resident window"})
+		localErr, err = w.exchange(call, func() (description, error) { return w.allocatePart(ctx, parent) })
 	}
 	if err == nil {
 		localErr = w.agreeOnNIC(ctx, parent)
@@ -109,12 +105,42 @@ func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 	return w, nil
 }
 
+// exchange ends a call in which each rank describes its part. If the call itself has failed, both errors are set.
+func (w *Window) exchange(call *coll.Call, describe func() (description, error)) (callErr, err error) {
+	var mine description
+	if call.OK() {
+		if mine, err = describe(); err != nil {
+			mine = description{summary: summary{Failed: true, PeerFailed: errors.Is(err, btl.ErrPeerFailed)}, text: []byte(err.Error())}
+		}
+	}
+	blobs := coll.Exchange(call, mine.bytes())
+	callErr = call.End()
+	if err = cmp.Or(err, callErr); err == nil {
+		err = w.readDescriptions(blobs, w.comm.Rank())
+	}
+	return callErr, err
+}
+
+func (w *Window) allocatePart(ctx context.Context, parent *rank.Comm) (d description, err error) {
+	d = w.members[parent.Rank()].description
+	if w.part, err = w.rank.Logs.Allocate(ctx, int(d.Len)*w.typ.Size, parent.Members()); err == nil {
+		d.Log, d.PartSite, d.workerAddress = w.part.Target, w.part.Site, w.rank.Logs.WorkerAddress()
+	}
+	return d, err
+}
+
 func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d description, err error) {
 	switch {
 	case o.Invalid != nil:
 		return d, o.Invalid
 	case o.Len < 0 || o.Len > math.MaxInt/2/o.Type.Size:
 		return d, fmt.Errorf("a window cannot have %d elements", o.Len)
+	case o.Resident && (o.Borrow || o.queue):
+		return d, errors.New("only a window from Allocate can be resident")
+	}
+	d = description{summary: summary{Resident: o.Resident, Layout: o.Type.Layout, Len: int64(o.Len), Site: w.site.ID}, text: []byte(o.Type.Name)}
+	if o.Resident {
+		return d, nil
 	}
 	memory, err := w.allocate(o)
 	if err != nil {
@@ -127,13 +153,9 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	if err := w.openLogs(ctx, w.layout(o.Len), byOrigin, parent.Members()); err != nil {
 		return d, err
 	}
-	return description{
-		summary: summary{
-			WantsNIC: o.NICAtomics, ByOrigin: byOrigin, SharedTail: w.log.Shared,
-			Layout: o.Type.Layout, Len: int64(o.Len), Log: w.log.Target, Site: w.site.ID,
-		},
-		key: w.region.Key, workerAddress: w.log.WorkerAddress(), text: []byte(o.Type.Name),
-	}, nil
+	d.WantsNIC, d.ByOrigin, d.SharedTail, d.Log = o.NICAtomics, byOrigin, w.log.Shared, w.log.Target
+	d.key, d.workerAddress = w.region.Key, w.rank.Logs.WorkerAddress()
+	return d, nil
 }
 
 func (w *Window) openLogs(ctx context.Context, layout client.Layout, share bool, members []btl.PeerID) (err error) {
@@ -161,7 +183,7 @@ func (e setUpError) Error() string { return e.text }
 
 func (e setUpError) Is(target error) bool { return e.peerFailed && target == btl.ErrPeerFailed }
 
-// readDescriptions fills w.members. It fails if any rank has failed, or if the element types differ.
+// readDescriptions fills w.members. It fails if any rank has failed, or if the ranks disagree.
 func (w *Window) readDescriptions(blobs [][]byte, self int) error {
 	w.members = make([]member, len(blobs))
 	var mismatch error
@@ -172,6 +194,9 @@ func (w *Window) readDescriptions(blobs [][]byte, self int) error {
 		}
 		if m.Failed {
 			return fmt.Errorf("on rank %d: %w", rank, setUpError{string(m.text), m.PeerFailed})
+		}
+		if m.Resident != w.resident && mismatch == nil {
+			mismatch = fmt.Errorf("ranks disagree on whether the window is resident: rank %d and rank %d", self, rank)
 		}
 		if m.Layout != w.typ.Layout && mismatch == nil {
 			mismatch = fmt.Errorf("ranks disagree on the element type: rank %d has %s, rank %d has %s", self, w.typ.Name, rank, m.text)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
@@ -47,6 +48,9 @@ const (
 func (w *Window) move(ctx context.Context, d direction, buf []byte, n, rank, off int) error {
 	if m, err := w.span(rank, off, n); m == nil {
 		return err
+	}
+	if w.resident {
+		return w.moveResident(ctx, d, buf, rank, wire.Range(off*w.typ.Size, len(buf)))
 	}
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()

@@ -6,9 +6,10 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
 )
 
-// A Request is a put, get or gather in progress. The zero Request has finished.
+// A Request is a put, get, gather or call in progress. The zero Request has finished.
 type Request struct {
 	w        *Window
 	transfer *transfer
@@ -53,6 +54,9 @@ func (w *Window) startMove(d direction, buf []byte, n, rank, off int) (Request, 
 	if m, err := w.span(rank, off, n); m == nil {
 		return Request{}, err
 	}
+	if w.resident {
+		return w.startMoveResident(d, buf, rank, off*w.typ.Size)
+	}
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()
 	t, err := w.reach(context.Background(), rank)
@@ -91,7 +95,9 @@ func (x *transfer) request() (Request, error) {
 
 // Complete implements btl.Completion.
 func (x *transfer) Complete(err error) {
-	x.t.recordFailure(err) // the caller may flush instead of waiting
+	if err != nil && !errors.Is(err, wire.ErrPanicked) {
+		x.t.recordFailure(err) // the caller may flush instead of waiting
+	}
 	x.err = cmp.Or(x.err, err)
 	if x.parts--; x.parts == 0 {
 		x.end(x.err)
@@ -107,7 +113,7 @@ func (x *transfer) withdraw() bool {
 	if x.t.deferred.DeleteFunc(func(g deferredGather) bool { return g.x == x }) > 0 {
 		return true
 	}
-	withdrawn := x.t.remote.Cancel(x) + x.t.w.rank.Updates.Cancel(x)
+	withdrawn := x.t.cancel(x)
 	x.parts -= withdrawn
 	return withdrawn > 0 && x.parts <= 0
 }

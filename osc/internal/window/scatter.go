@@ -26,6 +26,9 @@ func (w *Window) Scatter(ctx context.Context, src []byte, n, rank int, offs []in
 		return err
 	}
 	u := w.typ.Update(op)
+	if w.resident && !u.Whole() {
+		return w.scatterLargeResident(ctx, op, src, rank, offs)
+	}
 	if w.nic != nil {
 		return w.updateByNIC(ctx, u, src, nil, n, rank, 0, offs)
 	}

@@ -37,7 +37,7 @@ func (w *Window) stream(rank int, lane Lane) (*target, error) {
 	}
 	if t.streams[lane] == nil {
 		layout := w.layout(int(t.m.Len))
-		opts := client.StreamOptions{OnIssue: t.touch, Unbounded: lane == Emitted}
+		opts := client.StreamOptions{OnIssue: t.touch, Unbounded: lane == Emitted, Resident: w.resident}
 		if w.queue {
 			opts.WaitForRoom = layout.Size / 2
 		}

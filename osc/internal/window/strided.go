@@ -80,6 +80,9 @@ func (w *Window) PutStrided(ctx context.Context, src []byte, n, rank, off int, s
 
 // moveBlocks is PutStrided or GetStrided through the transport.
 func (w *Window) moveBlocks(ctx context.Context, d direction, b blocks, rank int) error {
+	if w.resident {
+		return w.moveBlocksResident(ctx, d, b, rank)
+	}
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()
 	switch t, err := w.reach(ctx, rank); {

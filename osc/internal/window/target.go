@@ -177,6 +177,9 @@ func (t *target) closeRemotes() {
 }
 
 func (t *target) String() string {
+	if s := t.streams[Pushed]; s != nil && t.w.resident {
+		return s.String()
+	}
 	return fmt.Sprintf("a one-sided operation on %s", t.w.rank.Process.Name(t.peer))
 }
 

@@ -4,6 +4,7 @@
 // An operation takes one of three paths. If the target's part is mapped into this process, it is a load or a store.
 // Otherwise puts and gets go through package bml, and updates and locks through package rma. Appends and scatters go to
 // the target's DPU worker, through package client, unless the target lets origins that map its part do them.
+// On a resident window, every operation goes to that worker.
 //
 // A Window's exported methods take the rank's lock themselves, and fail on a nil window. Operations on mapped memory
 // need no lock at all.
@@ -59,6 +60,9 @@ type Window struct {
 	lateAppends bool
 	// queue says that the parts have both lanes, and that appends which do not fit wait for a rewind.
 	queue bool
+	// resident says that the parts lie in the workers. Such a window has part in place of local, region and logs.
+	resident bool
+	part     *client.Part
 	// nic is nil unless the ranks have agreed on the network's atomics.
 	nic *nic
 
@@ -101,8 +105,8 @@ type member struct {
 	// ordering says that an update has to take the lock, and wait for scatters or gathers.
 	ordering atomic.Bool
 	target   *target
-	// appending is the target's stream, from the first Append until the window closes.
-	appending *client.Stream
+	// appending and sending are the target's stream, from the first Append or Send until the window closes.
+	appending, sending *client.Stream
 }
 
 // stillMapped reports whether a read without the lock was valid. If it was not, Close may have replaced the part by
@@ -117,6 +121,9 @@ func (w *Window) View(rank int) ([]byte, error) {
 	m, err := w.member(rank)
 	if m == nil {
 		return nil, err
+	}
+	if w.resident {
+		return nil, fmt.Errorf("a resident part is %w", ErrNotMapped)
 	}
 	w.rank.Engine.Lock()
 	defer w.rank.Engine.Unlock()

@@ -1,0 +1,53 @@
+package client
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/offload/wire"
+)
+
+// A Part is this rank's part of a resident window, which lies in its worker's memory.
+type Part struct {
+	// Target has only the client and Tail.DataKey.
+	Target
+	// Site is the worker's rma.Site for the part's lock.
+	Site uint64
+	logs *Logs
+}
+
+// Allocate has the worker make a part of size zeroed bytes, and admits the initiators.
+func (ls *Logs) Allocate(ctx context.Context, size int, initiators []btl.PeerID) (*Part, error) {
+	if err := ls.admit(ctx, initiators); err != nil {
+		return nil, err
+	}
+	p := &Part{Target: Target{Client: ls.client.ID}, logs: ls}
+	var answered progress.Counter
+	answered.Add(1)
+	waiting := true
+	ls.client.Start(wire.Command{Type: wire.PartAllocate, ID: uint64(size)}, func(n wire.Notification, err error) {
+		if err == nil && len(n.Blob) != 8 {
+			err = fmt.Errorf("%w: a part without a lock", btl.ErrProtocol)
+		}
+		if err == nil {
+			p.Tail.DataKey, p.Site = n.ID, binary.LittleEndian.Uint64(n.Blob)
+		}
+		if err == nil && !waiting {
+			p.Close(func(bool) {})
+		}
+		answered.Complete(err)
+	})
+	if err := ls.client.port.await(ctx, &answered); err != nil {
+		waiting = false
+		return nil, err
+	}
+	return p, nil
+}
+
+// Close is like Log.Close. Nobody else has the memory, so inUse is false.
+func (p *Part) Close(done func(inUse bool)) {
+	p.logs.client.Start(wire.Command{Type: wire.RegionDeregister, ID: p.Tail.DataKey}, func(wire.Notification, error) { done(false) })
+}

@@ -1,0 +1,42 @@
+package worker
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
+)
+
+// A Quota caps the bytes of a worker's resident parts. Its shards share one.
+type Quota struct {
+	values settings.Values
+	mu     sync.Mutex
+	used   int
+}
+
+// NewQuota returns the quota that the settings ask for.
+func NewQuota(values settings.Values) *Quota { return &Quota{values: values} }
+
+// Take takes n bytes, or says how many it could.
+func (q *Quota) Take(n int) error {
+	limit, err := q.values.ResidentBytes(proc.Memory())
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case err != nil:
+		return err
+	case n > limit-q.used:
+		return fmt.Errorf("a resident part needs %d bytes, but %d are allowed and other parts hold %d of them: see %s, or godpu's --memory",
+			n, limit, q.used, settings.DPUMemory)
+	}
+	q.used += n
+	return nil
+}
+
+// Return gives n bytes back.
+func (q *Quota) Return(n int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.used -= n
+}
