@@ -2,7 +2,11 @@
 package examples_test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,6 +41,15 @@ func alone(t *testing.T, name string, args ...string) string {
 	return output(t, exec.Command(realjob.Path(t, name), args...))
 }
 
+func gzipped(t *testing.T, text string) io.Reader {
+	t.Helper()
+	var b bytes.Buffer
+	w := gzip.NewWriter(&b)
+	_, err := io.WriteString(w, text)
+	require.NoError(t, errors.Join(err, w.Close()))
+	return &b
+}
+
 func TestHello(t *testing.T) {
 	host, err := os.Hostname()
 	require.NoError(t, err)
@@ -65,7 +78,7 @@ func TestBFS(t *testing.T) {
 	assert.Equal(t, alone(t, "bfs", "-scale", "10"), output(t, job(t, 3, "bfs", "-scale", "10")))
 
 	piped := job(t, 3, "bfs", "-root", "2", "-directed", "-")
-	piped.Stdin = strings.NewReader("1 2\n2 3\n2 4\n4 5\n")
+	piped.Stdin = gzipped(t, "1 2\n2 3\n2 4\n4 5\n")
 	assert.Equal(t, "vertices=5 edges=4 root=2 reached=4 depth=2\nlevel 0: 1\nlevel 1: 2\nlevel 2: 1\n", output(t, piped))
 
 	path := filepath.Join(t.TempDir(), "edges")

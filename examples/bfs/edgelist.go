@@ -3,38 +3,22 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
-	"errors"
 	"fmt"
 	"io"
-	"os"
+
+	"github.com/gorun-hpc/mpi/examples/internal/textfile"
 )
 
 const maxLine = 1 << 20
 
 // file returns the edges in a file. For a directed search, a symmetric matrix gives both directions of each.
 func file(path string, directed bool) source {
-	return func(add func(from, to uint64) error) (err error) {
-		f := os.Stdin
-		if path != "-" {
-			f, err = os.Open(path)
-			if err != nil {
-				return err
-			}
-			defer f.Close()
-		}
-		if err := readEdges(f, directed, add); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		return nil
+	return func(add func(from, to uint64) error) error {
+		return textfile.Read(path, func(text io.Reader) error { return readEdges(text, directed, add) })
 	}
 }
 
-func readEdges(r io.Reader, directed bool, add func(from, to uint64) error) error {
-	text, err := decode(r)
-	if err != nil {
-		return err
-	}
+func readEdges(text io.Reader, directed bool, add func(from, to uint64) error) error {
 	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxLine)
 	lines.Split(splitLines)
@@ -55,26 +39,6 @@ func readEdges(r io.Reader, directed bool, add func(from, to uint64) error) erro
 		return fmt.Errorf("line %d: %w", p.line+1, err)
 	}
 	return p.end()
-}
-
-// decode tells gzip by its content, since a pipe has no name.
-func decode(r io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReader(r)
-	start, err := buffered.Peek(2)
-	switch string(start) {
-	case "\x1f\x8b":
-		unzipped, err := gzip.NewReader(buffered)
-		if err != nil {
-			return nil, err
-		}
-		return decode(unzipped)
-	case "\xff\xfe", "\xfe\xff":
-		return nil, errors.New("the text is UTF-16: save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8")
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return buffered, err
 }
 
 // splitLines is bufio.ScanLines, except that a lone CR ends a line too.

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"fmt"
 	"strings"
@@ -87,14 +85,6 @@ func TestRoot(t *testing.T) {
 	})
 }
 
-func gzipped(text string) string {
-	var b bytes.Buffer
-	w := gzip.NewWriter(&b)
-	_, _ = w.Write([]byte(text))
-	_ = w.Close()
-	return b.String()
-}
-
 func TestFormats(t *testing.T) {
 	for _, text := range []string{
 		"# Nodes: 3\n# From\tTo\n1\t2\n30\t1\n",
@@ -108,7 +98,6 @@ func TestFormats(t *testing.T) {
 		`"node_1";"node_2"` + "\n\"1\";\"2\"\n30;1;0,5\n",
 		"1 2 0.5 # weighted\n030\u00a01 {'weight': 2}\n",
 		"%%MatrixMarket matrix coordinate pattern general\n30 30 2\n1 2\n30 1\n",
-		gzipped("1 2\r\n") + gzipped("30 1\r\n"),
 	} {
 		got, err := collect(fromText(text))
 		assert.NoError(t, err, "%q", text)
@@ -117,7 +106,6 @@ func TestFormats(t *testing.T) {
 }
 
 func TestBadInput(t *testing.T) {
-	zipped := gzipped("1 2\n3 4\n")
 	for text, want := range map[string]string{
 		"# c\r\n1 2\r\n\r\n3\r\n":  `line 4: a vertex is missing in "3"`,
 		"1 2\nfrom to\n":           `line 2: vertex "from" is not`,
@@ -130,7 +118,6 @@ func TestBadInput(t *testing.T) {
 		"1,,2\n":                   "line 1: a vertex is missing",
 		"3\t1\u00a0400\t1\n":       `line 1: "1\u00a0400" may be one number or two`,
 		"1,234 5\n":                "line 1: mixed separators",
-		zipped[:len(zipped)-4]:     "unexpected EOF",
 	} {
 		_, err := collect(fromText(text))
 		assert.ErrorContains(t, err, want, "%q", text)
