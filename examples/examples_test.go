@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,7 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	realjob.Main(m, "examples/hello", "examples/ring", "examples/gups", "examples/bfs", "examples/stencil", "examples/survivor")
+	realjob.Main(m, "examples/hello", "examples/ring", "examples/gups", "examples/bfs", "examples/stencil", "examples/survivor", "examples/kmer")
 }
 
 func job(t *testing.T, ranks int, name string, args ...string) *exec.Cmd {
@@ -85,6 +86,45 @@ func TestBFS(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, []byte("# edges\n1 2\n3\n"), 0o644))
 	_, stderr := realjob.Run(t, job(t, 3, "bfs", path), 1)
 	assert.Contains(t, stderr, path+": line 3: ")
+}
+
+func TestKmer(t *testing.T) {
+	for _, dpu := range []string{"auto", "local", "off"} {
+		cmd := realjob.Gorun(t, "-n", "3", "--dpu", dpu, realjob.Path(t, "kmer"), "-k", "3", "-canonical", "-top", "2", "-distinct", "9", "-check", "-")
+		cmd.Stdin = gzipped(t, "@one\r\nAAAANttt\r\n+\r\n@IIIIIII\r\n>two\nGAT\nC")
+		assert.Equal(t, "k=3 kmers=5 distinct=2 unique=0\nAAA 3\nATC 2\n", output(t, cmd), dpu)
+	}
+
+	path := filepath.Join(t.TempDir(), "reads")
+	require.NoError(t, os.WriteFile(path, []byte("@one\nACGT\n+\nIII\n"), 0o644))
+	for want, args := range map[string][]string{
+		path + ": line 4: ":           {path},
+		"missing: no such file":       {path, "missing"},
+		"-k 33 is not from 1 to 32":   {"-k", "33", path},
+		"-distinct 100000000000000: ": {"-distinct", "100000000000000", path},
+	} {
+		stdout, stderr := realjob.Run(t, job(t, 3, "kmer", args...), 1)
+		assert.Empty(t, stdout)
+		assert.Contains(t, stderr, want)
+	}
+}
+
+// randomBases is an endless sequence.
+type randomBases struct{}
+
+func (randomBases) Read(p []byte) (int, error) {
+	for i := range p {
+		p[i] = "ACGT"[rand.IntN(4)]
+	}
+	return len(p), nil
+}
+
+func TestKmerStopsReadingOnceItsTableIsFull(t *testing.T) {
+	cmd := job(t, 3, "kmer", "-distinct", "100000", "-")
+	cmd.Stdin = io.MultiReader(strings.NewReader(">endless\n"), randomBases{})
+	stdout, stderr := realjob.Run(t, cmd, 1)
+	assert.Empty(t, stdout)
+	assert.Contains(t, stderr, "the table is full: the input has more than 100000 distinct k-mers, so raise -distinct")
 }
 
 func TestStencil(t *testing.T) {
