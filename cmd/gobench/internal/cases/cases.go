@@ -22,7 +22,7 @@ const origin, target = 0, 1
 type Options struct {
 	// Time is how long to measure, after a warm-up of an eighth of that.
 	Time time.Duration
-	// WorkerPID is a stand-alone worker on this machine whose CPU time is to be counted, or 0.
+	// WorkerPID is a godpu on this machine, or 0. Its CPU time and that of its jobs' processes are counted.
 	WorkerPID int
 }
 
@@ -40,9 +40,17 @@ type kind struct {
 	// param is the default for the number after the name, or 0 if the case takes none.
 	param int
 	// The number lies between these. A minParam of 0 stands for 1.
-	minParam, maxParam int
-	anySize            bool
+	minParam, maxParam  int
+	anySize, procedures bool
 }
+
+func (k kind) withProcedures() kind {
+	k.procedures = true
+	return k
+}
+
+// NeedsProcedures reports whether the case can run only after DeclareProcedures.
+func (c Case) NeedsProcedures() bool { return c.kind.procedures }
 
 const maxBytes = 1 << 30
 
@@ -74,6 +82,10 @@ var kinds = map[string]kind{
 	"kmer-alltoallv":      kernel(kmersByAlltoallv, tableBits),
 	"gather":              kernel(gatherByWindow, tableBits),
 	"gather-alltoallv":    kernel(gatherByAlltoallv, tableBits),
+	"hashtable":           kernel(hashTableByProcedure, tableBits).withProcedures(),
+	"hashtable-alltoallv": kernel(hashTableByAlltoallv, tableBits),
+	"resident":            kernel(residentByScatter, tableBits),
+	"resident-alltoallv":  kernel(residentByAlltoallv, tableBits),
 }
 
 // Names lists the cases.

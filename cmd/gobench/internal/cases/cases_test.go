@@ -16,6 +16,8 @@ import (
 	"github.com/gorun-hpc/mpi/mpitest"
 )
 
+func init() { DeclareProcedures() }
+
 var brief = Options{Time: time.Millisecond}
 
 // small stands in for the cases whose default size is slow to fill and check.

@@ -45,7 +45,11 @@ func TestAKernelsCheckCountsTheSteps(t *testing.T) {
 				}
 				return err
 			})
-			assert.EqualValues(t, 2, caught.Load(), "ranks that noticed")
+			want := 2
+			if strings.HasPrefix(name, "resident") { // only the target has bins
+				want = 1
+			}
+			assert.EqualValues(t, want, caught.Load(), "ranks that noticed")
 		})
 	}
 }
@@ -67,6 +71,29 @@ func TestGatherChecksEarlierSteps(t *testing.T) {
 		})
 		assert.NoError(t, w.run(2))
 		assert.ErrorIs(t, w.check(2), want)
+	}
+}
+
+func TestHashTableChecksKeysThatNoLookupMet(t *testing.T) {
+	for lose, want := range map[bool]error{false: nil, true: errWrong} {
+		slots := make([]entry, 1<<11)
+		h := newHashTable(new(rank), 10)
+		for n := range h.serial {
+			_, key := keyOf(n)
+			h.serial[n] = uint64(n)
+			if !lose || n != 7 {
+				insert(slots, entry{key, uint64(n)})
+			}
+		}
+		h.fetch = func() error {
+			for owner, keys := range h.keys {
+				for i, key := range keys {
+					h.values[owner][i] = find(slots, key).value
+				}
+			}
+			return nil
+		}
+		assert.ErrorIs(t, h.check(0), want)
 	}
 }
 

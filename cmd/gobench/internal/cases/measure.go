@@ -28,16 +28,16 @@ type rank struct {
 	duration time.Duration
 	// seed differs from batch to batch, so that stale data fails a check.
 	seed uint64
-	// workerPID is the worker whose CPU time this rank counts, or 0.
-	workerPID int
+	// worker holds the processes of the worker whose CPU time this rank counts, if any.
+	worker []int
 	// last is the latest batch, which sizes the next.
 	last tally
 }
 
 func newRank(ctx context.Context, world *mpi.Comm, o Options) *rank {
-	r := &rank{ctx: ctx, world: world, me: world.Rank(), duration: o.Time, workerPID: localWorker()}
+	r := &rank{ctx: ctx, world: world, me: world.Rank(), duration: o.Time, worker: localWorker()}
 	if o.WorkerPID != 0 && r.me == target {
-		r.workerPID = o.WorkerPID
+		r.worker = append(children(o.WorkerPID), o.WorkerPID) // godpu has a process for each job
 	}
 	return r
 }
@@ -65,7 +65,7 @@ func (r *rank) measure(w *workload) (Result, error) {
 	if r.me == target {
 		targetCPU = t.cpu.Seconds()
 	}
-	if r.workerPID != 0 {
+	if len(r.worker) > 0 {
 		workers = 1
 	}
 	// This also keeps the result back until every rank's last check has passed.
@@ -128,7 +128,7 @@ func (r *rank) batch(w *workload, steps int, t *tally) error {
 	if err := r.world.Barrier(r.ctx); err != nil {
 		return err
 	}
-	cpu, workerCPU := ownCPU(), cpuOf(r.workerPID)
+	cpu, workerCPU := ownCPU(), cpuOf(r.worker)
 	if r.me == origin {
 		time.Sleep(w.lead)
 	}
@@ -142,7 +142,7 @@ func (r *rank) batch(w *workload, steps int, t *tally) error {
 		return err
 	}
 	t.cpu += ownCPU() - cpu
-	t.workerCPU += cpuOf(r.workerPID) - workerCPU
+	t.workerCPU += cpuOf(r.worker) - workerCPU
 	t.allocs += allocations() - allocs
 	t.steps += steps
 	t.wall += r.last.wall

@@ -3,6 +3,7 @@ package cases
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,19 +11,18 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 func ownCPU() time.Duration { return readClock(unix.CLOCK_PROCESS_CPUTIME_ID) }
 
-// cpuOf returns a process's CPU time, or 0 if there is no such process.
-func cpuOf(pid int) time.Duration {
-	if pid == 0 {
-		return 0
-	}
+// cpuOf returns the CPU time of those of the processes that exist.
+func cpuOf(pids []int) (sum time.Duration) {
 	const scheduled = 2 // this is the identifier that clock_getcpuclockid(3) makes
-	return readClock(^int32(pid)<<3 | scheduled)
+	for _, pid := range pids {
+		sum += readClock(^int32(pid)<<3 | scheduled)
+	}
+	return sum
 }
 
 func readClock(id int32) time.Duration {
@@ -33,22 +33,25 @@ func readClock(id int32) time.Duration {
 	return time.Duration(t.Nano())
 }
 
-// localWorker returns the worker that gorun started beside this rank, or 0.
-// Only a host's first rank gets it, so that it is counted once.
-var localWorker = sync.OnceValue(func() int {
+// localWorker returns the worker that gorun started beside this rank, if any. It may be gobench itself, with a rank's
+// arguments. Only a host's first rank gets it, so that it is counted once.
+var localWorker = sync.OnceValue(func() []int {
 	if os.Getenv(settings.LocalRank) != "0" {
-		return 0
+		return nil
 	}
-	sibling := fmt.Sprintf("\nPPid:\t%d\n", os.Getppid())
+	return slices.DeleteFunc(children(os.Getppid()), func(pid int) bool { return !procHas(pid, "environ", settings.Worker+"=") })
+})
+
+func children(parent int) (pids []int) {
+	line := fmt.Sprintf("\nPPid:\t%d\n", parent)
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err == nil && procHas(pid, "status", sibling) && procHas(pid, "cmdline", "\x00"+proto.ModeWorker+"\x00") {
-			return pid
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && procHas(pid, "status", line) {
+			pids = append(pids, pid)
 		}
 	}
-	return 0
-})
+	return pids
+}
 
 func procHas(pid int, file, text string) bool {
 	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))

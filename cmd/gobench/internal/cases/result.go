@@ -15,7 +15,7 @@ type Result struct {
 	TargetCPU, WorkerCPU float64
 	// RanksCPU is the CPU time of all ranks' processes.
 	RanksCPU float64
-	// Workers counts the processes in WorkerCPU. It tells a worker that slept from none.
+	// Workers counts the workers in WorkerCPU. It tells a worker that slept from none.
 	Workers float64
 	// Allocs counts the heap allocations of all ranks while the clock ran.
 	Allocs float64

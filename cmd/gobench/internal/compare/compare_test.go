@@ -33,7 +33,7 @@ func TestSelectRows(t *testing.T) {
 	}
 	assert.Equal(t, []string{"pingpong shm", "pingpong tcp", "pingpong ucx", "pingpong mixed"}, names("pingpong", ""))
 	assert.Equal(t, []string{"append-remote tcp", "put:4096 tcp"}, names("put:4096 append-remote", "tcp"))
-	assert.Len(t, names("", ""), 24+6+2+15+5+2)
+	assert.Len(t, names("", ""), 24+6+2+15+7+1+2)
 	assert.Len(t, names("sweeps", "shm"), 4*25)
 
 	for want, o := range map[string]Options{
@@ -63,6 +63,8 @@ func TestPlacementsBecomeFlags(t *testing.T) {
 	for name, want := range map[string]string{
 		"gups":         "gorun -n 2 gobench",
 		"gups-local":   "gorun -n 2 --dpu local gobench",
+		"kmer":         "gorun -n 2 gobench",
+		"hashtable":    "gorun -n 2 gobench -procedures",
 		"scatter-auto": "gorun -n 2 gobench",
 		"scatter-off":  "gorun -n 2 --dpu off gobench",
 		"shards":       "gorun -n 2 --dpu local -x GORUN_DPU_THREADS=2 -x GORUN_SPIN=0s gobench",

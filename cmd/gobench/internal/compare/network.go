@@ -36,7 +36,7 @@ func (s *session) place(r row) (net *network, enter []string, err error) {
 	}
 	// All placements cross the same bridge, so that they compare.
 	hosts := 2
-	if r.group == workersGroup {
+	if r.group == workersGroup || r.group == residentGroup {
 		hosts = 3
 	}
 	made, ok := s.networks[hosts]

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gorun-hpc/mpi/cmd/gobench/internal/cases"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -200,6 +201,9 @@ func (s *session) ourCommand(ctx context.Context, r row, net *network) ([]string
 	if r.shards > 0 {
 		// Ranks that spun while they waited would take the second thread's core, which on a DPU they cannot.
 		words = append(words, "-x", settings.DPUThreads+"="+strconv.Itoa(r.shards), "-x", settings.Spin+"=0s")
+	}
+	if c, err := cases.Parse(r.ours); err == nil && c.NeedsProcedures() {
+		args = append(args, "-procedures")
 	}
 	path, err := s.build(ctx, main)
 	return slices.Concat(words, []string{path}, args), err

@@ -72,12 +72,13 @@ func compared(t *testing.T, o Options) map[string][]string {
 func TestCompareOnOneHost(t *testing.T) {
 	needOpenMPI(t)
 	o := brief
-	o.Cases, o.Settings, o.Plots = []string{"pingpong:1", "pingpong:4096", "scatter-local", "histogram"}, []string{"shm"}, t.TempDir()
+	o.Cases, o.Settings, o.Plots = []string{"pingpong:1", "pingpong:4096", "scatter-local", "histogram", "hashtable"}, []string{"shm"}, t.TempDir()
 	rows := compared(t, o)
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;Open MPI .*, btl sm;[\d.]+;`, strings.Join(rows["pingpong:4096 shm"], ";"))
 	assert.Regexp(t, `^local;[\d.]+ M/s;[\d.]+ %;[\d.]+ .?s;[\d.]+ %;`, strings.Join(rows["scatter shm"], ";"))
 	assert.NotEqual(t, "0 %", rows["scatter shm"][4], "the worker's process is found")
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;`, strings.Join(rows["histogram shm"], ";"))
+	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;`, strings.Join(rows["hashtable shm"], ";"))
 	plot, err := os.ReadFile(filepath.Join(o.Plots, "pingpong-shm-bandwidth.svg"))
 	require.NoError(t, err)
 	assert.Equal(t, 2, strings.Count(string(plot), "stroke-width:1.5")/2, "each contestant has a line and its sample in the legend")
@@ -90,13 +91,15 @@ func TestCompareAcrossHosts(t *testing.T) {
 		testenv.Missing(t, "two cores", "use a larger machine")
 	}
 	o := brief
-	o.Cases, o.Settings = []string{"put", "append-remote", "mixed"}, []string{"tcp", "mixed"}
+	o.Cases, o.Settings = []string{"put", "append-remote", "resident", "mixed"}, []string{"tcp", "mixed"}
 	rows := compared(t, o)
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;Open MPI `, strings.Join(rows["put tcp"], ";"))
 	assert.Regexp(t, `×;Open MPI `, strings.Join(rows["pingpong mixed"], ";"))
 	assert.Regexp(t, `×;ours on shm;`, strings.Join(rows["pingpong-own mixed"], ";"))
 	assert.Regexp(t, `^remote;[\d.]+ M/s;`, strings.Join(rows["append tcp"], ";"))
 	assert.NotContains(t, []string{"0 %", "–"}, rows["append tcp"][4], "godpu's CPU time is counted")
+	assert.NotEqual(t, "0 %", rows["resident tcp"][5], "so is that of its job's process")
+	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;[\d.]+ ./s;[\d.]+ ./s;[\d.]+ %;`, strings.Join(rows["resident tcp"], ";"))
 }
 
 func TestWeLoadThePeersUCX(t *testing.T) {
@@ -118,4 +121,20 @@ func TestWeLoadThePeersUCX(t *testing.T) {
 	ours, err := ucxLoadedBy(t.Context(), words[len(words)-1])
 	require.NoError(t, err)
 	assert.Equal(t, s.peers[0].ucx, ours)
+}
+
+func TestGobenchAsItsOwnWorker(t *testing.T) {
+	if testing.Short() {
+		t.Skip("compiles and starts programs")
+	}
+	realjob.Watch(t)
+	s := newSession(t, brief)
+	s.programs = map[program]outcome[string]{}
+	l, err := s.planLine(t.Context(), row{setting: shm, placement: workerLocal, ours: "hashtable:14"})
+	require.NoError(t, err)
+	defer s.stopJobs()
+	result, ok := s.turn(t.Context(), l.ours, time.Millisecond)
+	require.True(t, ok, "%#v", l.ours.failures)
+	assert.EqualValues(t, 1, result.Workers)
+	assert.Positive(t, result.WorkerCPU)
 }

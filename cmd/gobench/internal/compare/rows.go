@@ -128,6 +128,7 @@ const (
 	workersGroup   = "workers"
 	requestGroup   = "request"
 	kernelsGroup   = "kernels"
+	residentGroup  = "resident"
 	threadsGroup   = "threads"
 	gupsGroup      = "gups"
 	wordcountGroup = "wordcount"
@@ -138,7 +139,7 @@ const (
 )
 
 // DefaultGroups is what runs when no case is named.
-var DefaultGroups = []string{coreGroup, furtherGroup, mixedGroup, workersGroup, kernelsGroup, requestGroup}
+var DefaultGroups = []string{coreGroup, furtherGroup, mixedGroup, workersGroup, kernelsGroup, residentGroup, requestGroup}
 
 // Groups lists the names that stand for several rows.
 func Groups() (names []string) {
@@ -176,8 +177,8 @@ func contest(group, spec string, s setting, k jobKind, m metric) row {
 }
 
 func allRows() []row {
-	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), shardRows(), kernelRows(), requestRows(),
-		threadRows(), applicationRows(), sweepRows())
+	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), shardRows(), kernelRows(), residentRows(),
+		requestRows(), threadRows(), applicationRows(), sweepRows())
 }
 
 func coreRows() (rows []row) {
@@ -252,7 +253,17 @@ func kernelRows() []row {
 		byHand := &row{setting: s, ours: name + "-alltoallv"}
 		return row{group: kernelsGroup, name: name, setting: s, ours: name, baseline: byHand, metric: jobCost}
 	}
-	return []row{kernel("histogram", shm), kernel("pagerank", shm), kernel("kmer", shm), kernel("histogram", tcp), kernel("gather", tcp)}
+	return []row{
+		kernel("histogram", shm), kernel("pagerank", shm), kernel("kmer", shm), kernel("hashtable", shm),
+		kernel("histogram", tcp), kernel("gather", tcp), kernel("hashtable", tcp),
+	}
+}
+
+func residentRows() []row {
+	byHand := &row{group: residentGroup, setting: tcp, ours: "resident-alltoallv"}
+	return []row{{
+		group: residentGroup, name: "resident", setting: tcp, placement: workerRemote, ours: "resident", baseline: byHand, metric: targetCost,
+	}}
 }
 
 func requestRows() (rows []row) {

@@ -32,6 +32,8 @@ func (s *session) write(out io.Writer, lines []*line) error {
 	section("A worker on two threads", shardTable, func(l *line) bool { return l.shards > 0 })
 	section("Against hand-written Alltoallv: CPU time of all ranks and workers for each item, where a lower ratio is better",
 		kernelTable, func(l *line) bool { return l.group == kernelsGroup })
+	section("A resident histogram in a remote worker: the target rank's CPU time for each item, where a lower ratio is better",
+		residentTable, func(l *line) bool { return l.group == residentGroup })
 	section("A request and its reply through a queue", requestTable, func(l *line) bool { return l.group == requestGroup })
 	section("wordcount on 4 ranks", wordcountTable, func(l *line) bool { return l.group == wordcountGroup })
 	err := s.writeSweeps(&b, findSweeps(lines))
@@ -181,11 +183,26 @@ func shardTable(lines []*line) *report.Table {
 func kernelTable(lines []*line) *report.Table {
 	t := &report.Table{Header: []string{"Kernel", "Setting", "One-sided", "Alltoallv", "One-sided ÷ Alltoallv (95 % interval)", "Our allocations"}}
 	for _, l := range lines {
-		cost := report.None
-		if lead, known := l.ratio(); known {
-			cost = lead.Inverse().String()
-		}
-		t.Add(l.name, l.where(), l.ourCell(), l.rivalCell(), cost, l.allocationsCell())
+		t.Add(l.name, l.where(), l.ourCell(), l.rivalCell(), l.costCell(), l.allocationsCell())
+	}
+	return t
+}
+
+// costCell is ratioCell the other way up, so that lower is better.
+func (l *line) costCell() string {
+	if lead, known := l.ratio(); known {
+		return lead.Inverse().String()
+	}
+	return report.None
+}
+
+func residentTable(lines []*line) *report.Table {
+	t := &report.Table{Header: []string{
+		"Case", "Setting", "Resident", "Alltoallv", "Resident ÷ Alltoallv (95 % interval)", "Rate", "Rate with Alltoallv", "Worker's CPU",
+	}}
+	for _, l := range lines {
+		t.Add(l.name, l.where(), l.ourCell(), l.rivalCell(), l.costCell(),
+			l.averageCell(ourSide, rate), l.averageCell(rivalSide, rate), l.workerCell(ourSide))
 	}
 	return t
 }
