@@ -262,6 +262,6 @@ func TestBadSecretFiles(t *testing.T) {
 
 func TestSpawnNeedsGodpu(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	_, err := Spawn(testSpec())
+	_, err := Spawn(t.Context(), testSpec())
 	assert.ErrorContains(t, err, "a local DPU worker needs godpu")
 }
