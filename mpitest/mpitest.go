@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,6 +44,9 @@ func Transports(names ...string) Option { return Setting(settings.BTL, strings.J
 //
 // A worker in the test's process has one thread on any machine. The setting GORUN_DPU_THREADS changes that, and gives
 // "auto" a worker with transports of its own.
+//
+// If the test binary has procedures, a godpu gets it as the worker. There it runs no tests, but TestMain does run, up
+// to flag.Parse or m.Run.
 func DPU(placement string) Option { return Setting(settings.DPU, placement) }
 
 // Timeout sets how long the job may take before it counts as stuck. The default is
@@ -59,7 +63,7 @@ const (
 //
 // If a rank returns an error, panics or calls t.FailNow, the others' context is cancelled and the test fails, naming
 // that rank. The same happens if a link between two ranks breaks. If the job gets stuck, the test fails with what each
-// rank was waiting for.
+// rank was waiting for, and with any procedure that has not returned.
 func Run(t testing.TB, n int, f func(ctx context.Context, world *mpi.Comm) error, opts ...Option) {
 	t.Helper()
 	cfg := config{settings: settings.FromEnviron(os.Environ()), timeout: defaultTimeout}
@@ -87,14 +91,14 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	}
 	j := &job{values: cfg.settings}
 	secret := boot.NewSecret()
-	worker, err := startWorker(n, secret, j.values)
+	j.worker, err = startWorker(n, secret, j.values)
 	if err != nil {
 		return err
 	}
 	var roster offload.Roster
-	if worker != nil {
-		defer func() { err = errors.Join(err, worker.Close()) }()
-		roster = worker.Roster()
+	if j.worker != nil {
+		defer func() { err = errors.Join(err, j.closeWorker()) }()
+		roster = j.worker.Roster()
 	}
 	j.group = boot.InProcess(n, secret, roster.For)
 	j.ctx, j.cancel = context.WithCancel(context.Background())
@@ -114,7 +118,7 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	case <-ended:
 	case <-j.ctx.Done():
 	case <-time.After(cfg.timeout):
-		j.fail(fmt.Errorf("the job is stuck after %v\n%s", cfg.timeout, j.group.Describe()))
+		j.fail(fmt.Errorf("the job is stuck after %v\n%s%s", cfg.timeout, j.group.Describe(), j.describeWorker()))
 	}
 	select {
 	case <-ended:
@@ -124,24 +128,6 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	}
 }
 
-// startWorker returns nil if the job has no worker of its own in this process.
-func startWorker(n int, secret [32]byte, values settings.Values) (*offload.Standalone, error) {
-	placement := values[settings.DPU]
-	threads, _ := values.Threads() // the ranks report a bad value
-	optional := values.AutoDPU() && threads > 0
-	if !optional && placement != settings.DPULocal && placement != offload.Simulated {
-		return nil, nil
-	}
-	worker, err := offload.StartStandalone(offload.Spec{
-		Secret: secret, Ranks: n, Host: boot.InProcessHost, LocalSize: n, DefaultThreads: 1, InProcess: true, Settings: values,
-		Remote: placement == offload.Simulated,
-	})
-	if optional && errors.Is(err, offload.ErrNoTransport) {
-		return nil, nil
-	}
-	return worker, err
-}
-
 var errStopped = errors.New("stopped without returning")
 
 type job struct {
@@ -149,6 +135,11 @@ type job struct {
 	group  *boot.Group
 	ctx    context.Context
 	cancel context.CancelFunc
+	// worker is nil unless the job has one of its own in this process. first is rank 0, which calls any godpu.
+	worker *offload.Standalone
+	first  atomic.Pointer[rank.Rank]
+	// procedureStuck says that the job's failure names a procedure that has not returned.
+	procedureStuck bool
 
 	mu      sync.Mutex
 	failure error
@@ -205,6 +196,9 @@ func (j *job) runRank(id int, f func(context.Context, *mpi.Comm) error) {
 	if startErr != nil {
 		err = startErr
 		return
+	}
+	if id == 0 {
+		j.first.Store(world.Owner())
 	}
 	err = f(j.ctx, (*mpi.Comm)(world))
 	if err == nil {

@@ -20,6 +20,9 @@ const (
 	SessionFD = 3
 )
 
+// TestFlag is the one argument with which a test binary is a worker. Package mpitest defines that flag.
+const TestFlag = "mpitest.worker"
+
 // StandInMark is a string in every executable that calls StandIn. gorun looks for it to learn whether a program can
 // serve as its own worker.
 const StandInMark = "gorun: the program that stands in as DPU worker"

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/boot"
@@ -87,7 +88,14 @@ func (r *Rank) openWorker(ctx context.Context, job boot.Job) (err error) {
 	spec := offload.Spec{
 		Secret: job.Secret, Ranks: job.Size, Index: job.Rank, Host: job.Host,
 		MultiHost: job.MultiHost, LocalSize: job.LocalSize, Settings: r.Process.Settings,
-		Inspect: r.files.Wants(), Program: func(context.Context) (*offload.Program, error) { return offload.OwnProgram() },
+		Inspect: r.files.Wants(),
+		Program: func(context.Context) (*offload.Program, error) {
+			p, err := offload.OwnProgram()
+			if p != nil && job.InProcess {
+				p.Args = []string{p.Args[0], "-" + offload.TestFlag} // it must not run its tests
+			}
+			return p, err
+		},
 		Sampled: func(s trace.Sample, taken func()) {
 			r.files.Add(trace.WorkerSource(int(offload.ShardID(job.Size, job.Rank, 0)), job.Size, job.Host), s, taken)
 		},
@@ -116,6 +124,22 @@ func (r *Rank) watchWorker() {
 			}
 		}
 		r.Engine.Push()
+	}
+}
+
+// DescribeWorker returns a line for each procedure that has not returned, if this rank holds the worker's session. It
+// needs no lock.
+func (r *Rank) DescribeWorker(patience time.Duration) []string {
+	if r.session == nil || r.closing.Load() {
+		return nil
+	}
+	answer := make(chan []string, 1)
+	r.session.Describe(func(lines []string) { answer <- lines })
+	select {
+	case lines := <-answer:
+		return lines
+	case <-time.After(patience):
+		return []string{"does not answer"}
 	}
 }
 
