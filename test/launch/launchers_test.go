@@ -45,6 +45,7 @@ func checkLauncher(t *testing.T, start starter, dir string) {
 	start(probe, "join", "where", "finish").ends(0).prints(uneven...)
 	checkLibrary(t, start, dir)
 	start("env", "GORUN_DPU=local", "PATH="+bin+":"+os.Getenv("PATH"), ring).ends(0).prints(ringOfFive...)
+	start("env", "GORUN_DPU=local", filepath.Join(dir, "procedures"), "-step=3").ends(0).ranWorkers(5, "apart", 3)
 	assert.NotZero(t, start(probe, "join", "3:abort=7", "sleep").status())
 	j := start(ring, "fail")
 	assert.NotZero(t, j.status())

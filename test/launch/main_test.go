@@ -36,7 +36,7 @@ var (
 )
 
 // programs lists the packages that run as ranks.
-var programs = []string{"test/launch/testdata/probe", "test/launch/testdata/ring", "test/launch/testdata/faults", "test/suite", "examples/wordcount"}
+var programs = []string{"test/launch/testdata/probe", "test/launch/testdata/ring", "test/launch/testdata/faults", "test/launch/testdata/procedures", "test/suite", "examples/wordcount"}
 
 func TestMain(m *testing.M) {
 	realjob.Main(m, append(programs, "cmd/godpu", "test/launch/testdata/seen")...)

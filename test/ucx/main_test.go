@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	}
 	os.Setenv("UCX_NET_DEVICES", "lo")
 	os.Setenv("UCX_TLS", "tcp,self")
-	if err := (realjob.Variant{Tags: "ucx"}).Build(bin, "test/suite", "examples/wordcount", "test/ucx/testdata/probe", "test/ucx/testdata/client", "test/launch/testdata/stopped"); err != nil {
+	if err := (realjob.Variant{Tags: "ucx"}).Build(bin, "test/suite", "examples/wordcount", "test/ucx/testdata/probe", "test/ucx/testdata/client", "test/launch/testdata/stopped", "test/launch/testdata/procedures"); err != nil {
 		panic(err)
 	}
 	realjob.Main(m, "examples/hello")

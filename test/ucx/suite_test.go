@@ -35,6 +35,16 @@ func TestSuite(t *testing.T) {
 	})
 }
 
+func TestProcedures(t *testing.T) {
+	eachTLS(t, func(t *testing.T) {
+		for placement, where := range map[string]string{"local": "apart", "off": "inside"} {
+			stdout, _ := passes(t, "-n", "2", "--dpu", placement, built("procedures"), "-step=2")
+			assert.Contains(t, stdout, "all cases passed")
+			assert.Regexp(t, `worker `+where+`, \w+, step 2`, stdout)
+		}
+	})
+}
+
 func TestWordcount(t *testing.T) {
 	var text strings.Builder
 	for i := range 200_000 {
