@@ -95,7 +95,8 @@ func TestRanksInInitDoNotWaitForARankThatNeverCallsIt(t *testing.T) {
 	}
 	start("0").ends(1).lastSays("rank 2").lastSays("without completing Init")
 	start("7").ends(7).lastSays("rank 2")
-	start("7", "--keep-going").ends(7).lastSays("rank 2")
+	j := start("7", "--keep-going").start()
+	j.sees(&j.stderr, "mpi: Init: exchange addresses: rank 2 failed", 1).signal(syscall.SIGTERM).ends(7)
 }
 
 func TestAProgramThatDoesNotReachInitAsTheWorker(t *testing.T) {
