@@ -100,9 +100,9 @@ func directSetups() []setup { return setupsOf(testjob.Transports()...) }
 // A member is what a test's body gets.
 type member struct {
 	*testing.T
-	ctx    context.Context
-	world  *mpi.Comm
-	me, n  int
+	ctx   context.Context
+	world *mpi.Comm
+	me, n int
 	maker
 }
 

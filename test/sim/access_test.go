@@ -92,7 +92,10 @@ func (a *actor) accessSome(int) {
 // access makes one call. A read must see the latest write that succeeded, or a later one that failed.
 func (a *actor) access(to int) {
 	kind := pick(a.random, accessKinds...)
-	if kind.plain && a.unflushed[to] && !a.flush(a.data, to) {
+	if a.resident && a.random.IntN(3) == 0 {
+		kind = pick(a.random, procedureKinds...)
+	}
+	if kind.plain && a.unflushed[to] && !a.resident && !a.flush(a.data, to) {
 		return
 	}
 	a.next(kind.name, a.data, to)

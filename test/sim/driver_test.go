@@ -57,9 +57,11 @@ type program interface {
 func simulate(t *testing.T, seed uint64, newProgram func(*driver) program) *driver {
 	random := rand.New(rand.NewPCG(seed, 0))
 	d := &driver{plan: newPlan(random), t: t, random: random, slow: map[*link]bool{}, trace: fnv.New64()}
+	d.resident = seed%3 == 1
+	d.borrowed = d.borrowed && !d.resident
 	d.deathStep = random.IntN(350 * d.ranks)
 	d.program = newProgram(d)
-	t.Logf("%d ranks, worker %s, borrowed %t, victim %d at step %d, %v", d.ranks, d.worker, d.borrowed, d.victim, d.deathStep, d.settings)
+	t.Logf("%d ranks, worker %s, borrowed %t, resident %t, victim %d at step %d, %v", d.ranks, d.worker, d.borrowed, d.resident, d.victim, d.deathStep, d.settings)
 	d.net = newNetwork(d.ranks+1, func() int { return pick(random, 1, 2, 8, 1000) })
 	for _, l := range d.net.links {
 		d.slow[l] = random.IntN(4) == 0

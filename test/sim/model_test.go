@@ -62,10 +62,11 @@ type round struct {
 type plan struct {
 	ranks, victim int
 	// worker is "auto", "off", "local" or "remote".
-	worker   string
-	borrowed bool
-	settings settings.Values
-	rounds   []round
+	worker string
+	// Windows are borrowed from the application, or else the one for data may be resident.
+	borrowed, resident bool
+	settings           settings.Values
+	rounds             []round
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }

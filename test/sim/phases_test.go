@@ -75,8 +75,7 @@ func (a *actor) open() {
 		var w *osc.Window[int]
 		opening(o, func(ctx context.Context) (err error) {
 			if !a.borrowed {
-				w, err = osc.Allocate[int](ctx, a.world, size)
-				o.memory[a.id] = w.Local()
+				w, o.memory[a.id], err = allocate(ctx, a.world, size, a.resident && o == a.data)
 				return err
 			}
 			o.memory[a.id] = make([]int, size)

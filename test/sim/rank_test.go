@@ -61,7 +61,9 @@ type scriptedRank struct {
 	id        int
 	world     *mpi.Comm
 	data, log *osc.Window[int]
-	requests  []request
+	// part is this rank's of data.
+	part     []int
+	requests []request
 	// unreceived outlasts a round only for the victim, whose last messages may come after a receive has failed.
 	unreceived [][]call
 	worker     *dpu.Worker
@@ -124,9 +126,10 @@ func (r *scriptedRank) failf(format string, args ...any) {
 func (r *scriptedRank) run() {
 	r.do("open", collective, func() (err error) {
 		if r.borrowed {
-			r.data, err = osc.Create(ctx, r.world, make([]int, r.windowSize()))
+			r.part = make([]int, r.windowSize())
+			r.data, err = osc.Create(ctx, r.world, r.part)
 		} else {
-			r.data, err = osc.Allocate[int](ctx, r.world, r.windowSize())
+			r.data, r.part, err = allocate(ctx, r.world, r.windowSize(), r.resident)
 		}
 		return err
 	})
@@ -305,7 +308,7 @@ func (r *scriptedRank) waitAndCheck(sent [][]call) {
 // checkData compares the window with the model: all of it, or else the survivors' part.
 func (r *scriptedRank) checkData(round *round, all bool) {
 	for i, want := range round.windows[r.id] {
-		got := r.data.Local()[i]
+		got := r.part[i]
 		switch {
 		case got == want:
 		case !all && i/stripe == r.victim:

@@ -68,9 +68,9 @@ func TestReplay(t *testing.T) {
 
 // Random deaths seldom fall between the commands that open a window.
 func TestADeathAtEachOfTheFirstSteps(t *testing.T) {
-	for step := range 80 {
+	for i := range 2 * 80 {
 		d := run(t, 600, func(d *driver) program {
-			d.deathStep = step
+			d.deathStep, d.resident, d.borrowed = i/2, i%2 == 1, d.borrowed && i%2 == 0
 			return newScript(d)
 		})
 		if d != nil {

@@ -78,9 +78,6 @@ func (s *Stream) String() string {
 // Err returns the error that has ended the stream, if any.
 func (s *Stream) Err() error { return s.err }
 
-// Worker returns the peer at the other end.
-func (s *Stream) Worker() btl.PeerID { return s.worker.ID }
-
 // TracePeer implements trace.Peered.
 func (s *Stream) TracePeer() int64 { return int64(s.owner) }
 

@@ -118,7 +118,7 @@ func (f *flush) wait(ctx context.Context, drops []Drop) ([]Drop, error) {
 		t.m.unflushed.Store(false)
 	}
 	// A mapped part takes puts even when its owner is dead, so a death counts whether or not anything was under way.
-	return drops, cmp.Or(t.w.rank.Process.Lost(t.peer), t.failure, err)
+	return drops, cmp.Or(t.lost(), t.failure, err)
 }
 
 // flushed reports whether a flush would have nothing to wait for and nothing to report.
@@ -184,7 +184,7 @@ func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
 // touchLost makes the next flush report the dead ranks that this rank has addressed.
 func (w *Window) touchLost() {
 	for i := range w.members {
-		if t := w.members[i].target; t != nil && w.rank.Process.Lost(t.peer) != nil {
+		if t := w.members[i].target; t != nil && t.lost() != nil {
 			t.touch()
 		}
 	}

@@ -16,10 +16,10 @@ var errNotLocked = errors.New("this rank does not hold the lock")
 
 func (t *target) site() rma.SiteAddress { return rma.SiteAddress{Peer: t.peer, Site: t.m.Site} }
 
-// lockSite is the site that has the part's lock. For a resident part, the stream has to be open.
+// lockSite is the site that has the part's lock.
 func (t *target) lockSite() rma.SiteAddress {
 	if t.w.resident {
-		return rma.SiteAddress{Peer: t.streams[Pushed].Worker(), Site: t.m.PartSite}
+		return rma.SiteAddress{Peer: t.holder, Site: t.m.PartSite}
 	}
 	return t.site()
 }
@@ -42,12 +42,6 @@ func (w *Window) lock(ctx context.Context, rank int, shared bool) error {
 	}
 	if r := w.rank.Engine.Trace; r != nil {
 		defer r.Begin(trace.With("Lock", int64(t.peer))).End()
-	}
-	if w.resident {
-		if _, err := w.stream(rank, Pushed); err != nil {
-			return err
-		}
-		t.leave()
 	}
 	ticket, err := w.site.Acquire(ctx, t.lockSite(), t.peer, shared)
 	if w.resident && w.state == open && errors.Is(err, btl.ErrClosed) {

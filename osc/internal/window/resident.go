@@ -230,8 +230,12 @@ func (w *Window) scatterLargeResident(ctx context.Context, op datatype.Op, src [
 // whyRefused explains a worker's refusal of a lock, which does not say whether the part's owner has closed it or died.
 // The answer to a flush does.
 func (t *target) whyRefused(ctx context.Context, refusal error) error {
-	s := t.streams[Pushed]
-	if err := s.Probe(ctx); err != nil && progress.Err(ctx) == nil {
+	_, err := t.w.stream(t.rank, Pushed)
+	if err == nil {
+		defer t.leave()
+		err = t.streams[Pushed].Probe(ctx)
+	}
+	if err != nil && progress.Err(ctx) == nil {
 		return fmt.Errorf("the part is gone: %w", err)
 	}
 	return refusal

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -17,7 +18,8 @@ type target struct {
 	w    *Window
 	m    *member
 	rank int
-	peer btl.PeerID
+	// holder is the process that has the part: peer, or for a resident window its worker.
+	peer, holder btl.PeerID
 
 	remote  *bml.Remote
 	streams [Lanes]*client.Stream
@@ -68,9 +70,17 @@ func (w *Window) target(rank int) (*target, error) {
 func (w *Window) targetOf(rank int) *target {
 	m := &w.members[rank]
 	if m.target == nil {
-		m.target = &target{w: w, m: m, rank: rank, peer: w.comm.Members()[rank]}
+		m.target = &target{w: w, m: m, rank: rank, peer: w.comm.Members()[rank], holder: w.comm.Members()[rank]}
+		if w.resident {
+			m.target.holder, _ = w.rank.Process.Introduce(m.workerAddress) // opening the stream reports a bad address
+		}
 	}
 	return m.target
+}
+
+// lost returns why the part has gone with a process, if it has.
+func (t *target) lost() error {
+	return cmp.Or(t.w.rank.Process.Lost(t.peer), t.w.rank.Process.Lost(t.holder))
 }
 
 // reach returns a target whose remote is ready for an operation. The first call may release the lock for a while.
