@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/osc"
 )
 
@@ -99,6 +100,17 @@ func TestManyGoroutinesCallAtOnce(t *testing.T) {
 		all.Wait()
 		r.must(w.Fence(r.ctx))
 		assert.Equal(r, []int{2 * callers * rounds * 2 * (1 - r.me)}, own(r, w))
+		r.must(w.Close(r.ctx))
+	})
+}
+
+func TestCallsAreCounted(t *testing.T) {
+	each(t, inTheRanks(), 1, func(r member) {
+		w := open[int](r, 1)
+		r.must(errors.Join(add.Send(r.ctx, w, make([]addition, 3), 0), add.Call(r.ctx, w, make([]addition, 2), make([]int, 2), 0)))
+		report, calls := r.report(), trace.Count{Ops: 5, Bytes: 80}
+		assert.Contains(r, report.Flows, trace.Flow{Kind: trace.Calls, Count: calls})
+		assert.Contains(r, report.Executed, trace.StatsRow{Transport: "self", Op: "call", Count: calls})
 		r.must(w.Close(r.ctx))
 	})
 }

@@ -88,6 +88,7 @@ func newProcess(t *testing.T, id btl.PeerID, values settings.Values, workerAddre
 	rma.NewUpdater(proc)
 	proc.Handle(tags.RDMOReply, func(_ btl.PeerID, msg []byte) error {
 		reply, err := wire.ParseReply(msg)
+		reply.Data = slices.Clone(reply.Data)
 		p.replies = append(p.replies, reply)
 		p.news.Broadcast()
 		return err

@@ -9,11 +9,12 @@ const (
 	OneSided
 	Appends
 	Scatters
+	Calls
 	TrafficKinds
 )
 
 func (k Traffic) String() string {
-	return [TrafficKinds]string{"messages", "puts, gets and atomics", "appends", "scatters"}[k]
+	return [TrafficKinds]string{"messages", "puts, gets and atomics", "appends", "scatters", "calls of procedures"}[k]
 }
 
 func kindOf(op string) Traffic {
@@ -24,6 +25,8 @@ func kindOf(op string) Traffic {
 		return Appends
 	case "scatter":
 		return Scatters
+	case "call":
+		return Calls
 	}
 	return OneSided
 }
