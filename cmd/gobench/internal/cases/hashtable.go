@@ -3,49 +3,8 @@ package cases
 import (
 	"errors"
 	"fmt"
-	"sync"
-
-	"github.com/gorun-hpc/mpi/osc"
+	"slices"
 )
-
-// An entry is a slot of a hash table, which is free while its key is 0. It is also an insert's argument.
-type entry struct{ key, value uint64 }
-
-// find returns a key's slot in a table with linear probing, or the free one that it would take.
-func find(slots []entry, key uint64) *entry {
-	for i := int(key); ; i++ {
-		if s := &slots[i&(len(slots)-1)]; s.key == key || s.key == 0 {
-			return s
-		}
-	}
-}
-
-// insert adds to a key's value, so that the result does not depend on which rank comes first.
-func insert(slots []entry, e entry) {
-	s := find(slots, e.key)
-	*s = entry{e.key, s.value + e.value}
-}
-
-// keyOf returns the nth key. Keys are random, so their highest bit is the owner and their lowest are the first slot.
-func keyOf(n int) (owner int, key uint64) {
-	key = mix(uint64(n) + 1)
-	return int(key >> 63), key
-}
-
-var (
-	insertProc *osc.Proc[entry, entry, struct{}]
-	lookupProc *osc.Proc[entry, uint64, uint64]
-)
-
-// DeclareProcedures must precede mpi.Init if a case needs procedures. They make gobench its own worker, so other runs
-// go without, and measure the worker that programs normally get.
-var DeclareProcedures = sync.OnceFunc(func() {
-	insertProc = osc.NewProc("gobench.insert", func(part []entry, _ int, e entry) struct{} {
-		insert(part, e)
-		return struct{}{}
-	})
-	lookupProc = osc.NewProc("gobench.lookup", func(part []entry, _ int, key uint64) uint64 { return find(part, key).value })
-})
 
 // A hashTable is a rank's part in filling and reading a distributed hash table.
 type hashTable struct {
@@ -68,44 +27,20 @@ func newHashTable(r *rank, bits int) *hashTable {
 	}
 }
 
-func hashTableByProcedure(r *rank, bits int) (*workload, error) {
-	if insertProc == nil {
-		return nil, errors.New("needs the flag -procedures")
-	}
-	win, err := osc.Allocate[entry](r.ctx, r.world, 1<<bits, osc.Resident())
+func hashTableByAlltoallv(r *rank, bits int) (*workload, error) {
+	slots, free, err := hugeSlice[entry](1 << bits)
 	if err != nil {
 		return nil, err
 	}
 	h := newHashTable(r, bits)
-	h.store = func() error {
-		for _, to := range r.owners() {
-			if err := insertProc.Send(r.ctx, win, h.entries[to], to); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	h.settle = func() error { return win.Fence(r.ctx) }
-	h.fetch = func() error {
-		var requests [2]osc.Request
-		for i, from := range r.owners() {
-			requests[i] = lookupProc.Icall(win, h.keys[from], h.values[from], from)
-		}
-		return osc.WaitAll(r.ctx, requests[:]...)
-	}
-	return &workload{ops: 4 * exchangeItems, run: h.run, check: h.check, close: func() error { return win.Close(r.ctx) }}, h.enterKeys()
-}
-
-func hashTableByAlltoallv(r *rank, bits int) (*workload, error) {
-	h, slots := newHashTable(r, bits), touchedSlice[entry](1<<bits)
 	given, asked, replies := newInbox[entry](), newInbox[uint64](), newBuckets[uint64]()
 	h.store = func() error {
 		if err := given.exchange(r, h.entries); err != nil {
 			return err
 		}
 		for _, entries := range given.from {
-			for _, e := range entries {
-				insert(slots, e)
+			for group := range slices.Chunk(entries, groupKeys) {
+				insertGroup(slots, group)
 			}
 		}
 		return nil
@@ -117,14 +52,17 @@ func hashTableByAlltoallv(r *rank, bits int) (*workload, error) {
 		}
 		resizeLike(replies, asked.from)
 		for to, keys := range asked.from {
-			reply := replies[to]
-			for i, key := range keys {
-				reply[i] = find(slots, key).value
+			for i := 0; i < len(keys); i += groupKeys {
+				lookUpGroup(slots, keys[i:min(i+groupKeys, len(keys))], replies[to][i:])
 			}
 		}
 		return deliver(r, replies, h.values)
 	}
-	return &workload{ops: 4 * exchangeItems, run: h.run, check: h.check}, h.enterKeys()
+	return h.workload(free)
+}
+
+func (h *hashTable) workload(free func() error) (*workload, error) {
+	return &workload{ops: 4 * exchangeItems, run: h.run, check: h.check, close: free}, h.enterKeys()
 }
 
 // enterKeys enters all keys that inserts use, which fills half of the slots. The version that gets further in a turn

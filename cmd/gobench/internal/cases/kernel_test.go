@@ -17,7 +17,8 @@ import (
 const smallBits = 13
 
 func isKernel(name string) bool {
-	_, ok := kinds[strings.TrimSuffix(name, "-alltoallv")+"-alltoallv"]
+	name, _, _ = strings.Cut(name, "-")
+	_, ok := kinds[name+"-alltoallv"]
 	return ok
 }
 

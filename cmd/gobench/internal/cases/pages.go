@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 	"github.com/gorun-hpc/mpi/osc"
 )
 
@@ -32,4 +34,14 @@ func touchedSlice[T any](n int) []T {
 	s := make([]T, n)
 	clear(s)
 	return s
+}
+
+// hugeSlice is touchedSlice on the kind of pages that a resident part has, so that those are no advantage over Alltoallv.
+func hugeSlice[T any](n int) (s []T, free func() error, err error) {
+	b, err := shm.Private(n * raw.Size[T]())
+	if err != nil {
+		return nil, nil, err
+	}
+	clear(b)
+	return raw.Slice[T](b), func() error { shm.Unmap(b); return nil }, nil
 }

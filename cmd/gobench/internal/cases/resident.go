@@ -2,6 +2,7 @@ package cases
 
 import (
 	"errors"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -19,18 +20,23 @@ type oneWayHistogram struct {
 	offs *buckets[int]
 	// Only the target has bins, and serial, which is what they should hold.
 	bins, serial []uint64
+	free         func() error
 }
 
-func newOneWayHistogram(r *rank, bits int) *oneWayHistogram {
-	h := &oneWayHistogram{rank: r, layout: layout{uint8(bits)}, offs: newBuckets[int]()}
+func newOneWayHistogram(r *rank, bits int) (h *oneWayHistogram, err error) {
+	h = &oneWayHistogram{rank: r, layout: layout{uint8(bits)}, offs: newBuckets[int](), free: func() error { return nil }}
 	if r.me == target {
-		h.bins, h.serial = touchedSlice[uint64](1<<bits), make([]uint64, 1<<bits)
+		h.serial = make([]uint64, 1<<bits)
+		h.bins, h.free, err = hugeSlice[uint64](1 << bits)
 	}
-	return h
+	return h, err
 }
 
 func residentByScatter(r *rank, bits int) (*workload, error) {
-	h := newOneWayHistogram(r, bits)
+	h, err := newOneWayHistogram(r, bits)
+	if err != nil {
+		return nil, err
+	}
 	win, err := osc.Allocate[uint64](r.ctx, r.world, len(h.bins), osc.Resident())
 	if err != nil {
 		return nil, err
@@ -60,7 +66,9 @@ func residentByScatter(r *rank, bits int) (*workload, error) {
 		}
 		return h.check(steps)
 	}
-	w := &workload{ops: exchangeItems, run: run, check: check, close: func() error { return win.Close(r.ctx) }}
+	w := &workload{ops: exchangeItems, run: run, check: check, close: func() error { return errors.Join(win.Close(r.ctx), h.free()) }}
+	// Otherwise Go would return earlier cases' memory in the background, on the target's clock.
+	debug.FreeOSMemory()
 	return w, errors.Join(touchPages(r, win, target), win.Fence(r.ctx))
 }
 
@@ -78,7 +86,11 @@ func (r *rank) sleepUntilTold() error {
 }
 
 func residentByAlltoallv(r *rank, bits int) (*workload, error) {
-	h, in := newOneWayHistogram(r, bits), newInbox[int]()
+	h, err := newOneWayHistogram(r, bits)
+	if err != nil {
+		return nil, err
+	}
+	in := newInbox[int]()
 	run := func(steps int) error {
 		items, bins := r.input(origin), h.bins
 		for range steps {
@@ -94,7 +106,7 @@ func residentByAlltoallv(r *rank, bits int) (*workload, error) {
 		}
 		return nil
 	}
-	return &workload{ops: exchangeItems, run: run, check: h.check}, nil
+	return &workload{ops: exchangeItems, run: run, check: h.check, close: h.free}, nil
 }
 
 // bucket makes a step's items, and returns the rest of the stream.

@@ -33,7 +33,7 @@ func TestSelectRows(t *testing.T) {
 	}
 	assert.Equal(t, []string{"pingpong shm", "pingpong tcp", "pingpong ucx", "pingpong mixed"}, names("pingpong", ""))
 	assert.Equal(t, []string{"append-remote tcp", "put:4096 tcp"}, names("put:4096 append-remote", "tcp"))
-	assert.Len(t, names("", ""), 24+6+2+15+7+1+2)
+	assert.Len(t, names("", ""), 24+6+2+15+9+1+2)
 	assert.Len(t, names("sweeps", "shm"), 4*25)
 
 	for want, o := range map[string]Options{
