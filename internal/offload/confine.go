@@ -3,6 +3,7 @@ package offload
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -16,10 +17,10 @@ const (
 	maxHostName  = 300
 )
 
-// confine returns the spec by which a service runs a job. The service's own settings apply, except that the job may
-// narrow the transports and ask for encryption. Traces and profiles go back over the session, so that a job cannot make
-// the service write a file.
-func confine(job Spec, own settings.Values) (Spec, error) {
+// Confine returns the spec by which a service runs a job. The service's own settings apply, except that the job may
+// narrow the transports, lower the cap on resident windows and ask for encryption. Traces and profiles go back over the
+// session, so that a job cannot name a file for the service to write.
+func Confine(job Spec, own settings.Values) (Spec, error) {
 	if job.Ranks < 1 || job.Ranks > maxRanks || job.Index < 0 || job.Index >= job.Ranks || len(job.Host) > maxHostName {
 		return Spec{}, fmt.Errorf("no job has %d ranks and a host %.64q with the number %d", job.Ranks, job.Host, job.Index)
 	}
@@ -36,6 +37,14 @@ func confine(job Spec, own settings.Values) (Spec, error) {
 	values := settings.Values{}
 	maps.Copy(values, own)
 	values[settings.TLS], values[settings.BTL] = job.Settings[settings.TLS], job.Settings[settings.BTL]
+	most, _ := own.ResidentBytes(0) // the service has checked its own
+	asked, err := job.Settings.ResidentBytes(math.MaxInt)
+	if err != nil {
+		return Spec{}, err
+	}
+	if asked < most {
+		values[settings.DPUMemory] = job.Settings[settings.DPUMemory]
+	}
 	values = withTransports(values, func(f btl.Factory) bool { return allows(own[settings.BTL], f.Name) })
 	return Spec{
 		Secret: job.Secret, Ranks: job.Ranks, Index: job.Index, Host: job.Host, LocalSize: job.LocalSize,

@@ -1,22 +1,27 @@
 package offload
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// statusTimeout bounds ServiceStatus. Dial has no such bound, so that a job waits for a service that has been
-// suspended.
-const statusTimeout = 30 * time.Second
+// refusedPatience is how long Dial calls an address at which nothing listens, as while a service restarts.
+const refusedPatience = 3 * time.Second
 
 // IsService reports whether a value of the DPU setting stands for a godpu service.
 func IsService(placement string) bool {
@@ -43,80 +48,91 @@ func SecretFor(address string, values settings.Values) ([]byte, error) {
 
 // Dial has the godpu at an address serve a job.
 func Dial(ctx context.Context, address string, spec Spec) (*Session, error) {
+	spec.Name = cmp.Or(spec.Name, filepath.Base(os.Args[0]))
 	spec.Host, spec.MultiHost = address, spec.MultiHost || OffHost(address)
-	var session *Session
-	err := call(ctx, address, spec.ServiceSecret, spec.Settings, func(conn net.Conn) (err error) {
-		session, err = OpenSession(conn, spec)
-		return err
-	})
+	secret := spec.ServiceSecret
+	c, r, err := call(ctx, address, secret, spec.Settings, Request{Spec: spec})
+	var backoff sock.Backoff
+	for began := time.Now(); errors.Is(err, syscall.ECONNREFUSED) && time.Since(began) < refusedPatience && backoff.Wait(ctx); {
+		c, r, err = call(ctx, address, secret, spec.Settings, Request{Spec: spec})
+	}
 	if err != nil {
 		return nil, err
+	}
+	interrupt := context.AfterFunc(ctx, func() { c.conn.Close() })
+	roster, err := c.offerProgram(ctx, spec, r.Service)
+	var session *Session
+	if err == nil {
+		session, err = newSession(c, spec, roster)
+	}
+	if !interrupt() || err != nil {
+		c.conn.Close()
+		return nil, failureAt(ctx, address, err)
 	}
 	return session, nil
 }
 
-// ServiceStatus asks the godpu at an address what it is doing.
-func ServiceStatus(ctx context.Context, address string, values settings.Values) (jobs []JobStatus, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer within %v", statusTimeout))
-	defer cancel()
-	err = call(ctx, address, nil, values, func(conn net.Conn) error {
-		defer conn.Close()
-		reply, err := newChannel(conn).ask(request{Status: true})
-		jobs = reply.Jobs
-		return err
-	})
-	return jobs, err
-}
-
-// A ServiceInfo says what a godpu is, and what it allows.
-type ServiceInfo struct {
-	Version string
-	// Platform is GOOS/GOARCH.
-	Platform      string
-	AllowPrograms bool
-}
-
 // Check connects to the godpu at an address, proves that it knows the secret, and returns what the service says of itself.
-func Check(ctx context.Context, address string, values settings.Values) (info ServiceInfo, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer within %v", statusTimeout))
-	defer cancel()
-	err = call(ctx, address, nil, values, func(conn net.Conn) error {
-		defer conn.Close()
-		reply, err := newChannel(conn).ask(request{Status: true})
-		info = reply.Service
-		return err
-	})
-	return info, err
+func Check(ctx context.Context, address string, values settings.Values) (ServiceInfo, error) {
+	r, err := inquire(ctx, address, values, ForCheck)
+	return r.Service, err
 }
 
-// call connects to a service and hands the connection to talk. It tries again if the service drops the connection
-// before this side has proved that it knows the secret.
-func call(ctx context.Context, address string, secret []byte, values settings.Values, talk func(net.Conn) error) (err error) {
+// ServiceStatus asks the godpu at an address what it is doing.
+func ServiceStatus(ctx context.Context, address string, values settings.Values) (json.RawMessage, error) {
+	r, err := inquire(ctx, address, values, ForStatus)
+	return r.Status, err
+}
+
+func inquire(ctx context.Context, address string, values settings.Values, purpose Purpose) (Reply, error) {
+	c, r, err := call(ctx, address, nil, values, Request{Purpose: purpose})
+	if err == nil {
+		c.conn.Close()
+	}
+	return r, err
+}
+
+// call connects to a service and makes a request. It tries again if the service drops the connection before this side
+// has proved that it knows the secret.
+func call(ctx context.Context, address string, secret []byte, values settings.Values, req Request) (c *Channel, r Reply, err error) {
 	if secret == nil {
 		if secret, err = SecretFor(address, values); err != nil {
-			return err
+			return nil, r, err
 		}
 	}
 	config, err := tlsConfig(secret)
 	if err != nil {
-		return err
+		return nil, r, err
 	}
 	timeout, err := values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout)
 	if err != nil {
-		return err
+		return nil, r, err
 	}
-	err = sock.Dialer{Timeout: timeout}.Call(ctx, address, func(conn *sock.Watched) error {
+	timeout = max(timeout, beatsPerTimeout*minHeartbeat)
+	req.Heartbeat = timeout / beatsPerTimeout
+	var conn *monitored
+	err = sock.Dialer{Timeout: timeout}.Call(ctx, address, func(watched *sock.Watched) error {
+		conn = monitor(watched, timeout)
 		secured := tls.Client(conn, config)
-		if err := secured.Handshake(); err != nil {
-			return err
+		c = NewChannel(secured)
+		err := secured.Handshake()
+		if err == nil {
+			r, err = c.Ask(req)
 		}
-		return talk(secured)
+		if err != nil {
+			conn.Close()
+		}
+		return err
 	})
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
 	if err != nil {
-		return fmt.Errorf("godpu at %s: %w", address, err)
+		if conn != nil {
+			conn.Close()
+		}
+		return nil, r, failureAt(ctx, address, err)
 	}
-	return nil
+	return c, r, nil
+}
+
+func failureAt(ctx context.Context, address string, err error) error {
+	return fmt.Errorf("godpu at %s: %w", address, cmp.Or(context.Cause(ctx), err))
 }

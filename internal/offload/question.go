@@ -11,14 +11,14 @@ type questions[T any] struct {
 // Ping calls answered once the worker has shown that it is still alive, which may be never. answered must not block.
 func (s *Session) Ping(answered func()) {
 	s.pings.add(func(int64) { answered() })
-	go func() { _ = s.send(tellTime) }() // if this fails, so does the reading
+	go func() { _ = s.channel.Send(tellTime) }() // if this fails, so does the reading
 }
 
 // Describe calls answer with a line for each of the worker's procedures that has not returned. It may never do so.
 // answer must not block.
 func (s *Session) Describe(answer func(lines []string)) {
 	s.descriptions.add(answer)
-	go func() { _ = s.send(describe) }() // if this fails, so does the reading
+	go func() { _ = s.channel.Send(describe) }() // if this fails, so does the reading
 }
 
 func (q *questions[T]) add(answered func(T)) {

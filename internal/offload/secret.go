@@ -58,6 +58,15 @@ func readSecretFile(path string) ([]byte, error) {
 
 var errOtherSecret = errors.New("the other side has another secret")
 
+// ServiceTLS returns the configuration with which a service admits those who know its secret.
+func ServiceTLS(own settings.Values) (*tls.Config, error) {
+	secret, err := readSecret(own)
+	if err != nil {
+		return nil, err
+	}
+	return tlsConfig(secret)
+}
+
 // tlsConfig returns the configuration of either side. Both derive the same key from the
 // secret, and accept only a peer that proves it has that key; no authority is involved.
 func tlsConfig(secret []byte) (*tls.Config, error) {

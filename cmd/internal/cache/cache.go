@@ -1,4 +1,4 @@
-// Package cache stores executables by content: those that package program builds, and those that an agent receives. An
+// Package cache stores executables by content: those that gorun builds, and those that an agent or godpu receives. An
 // entry is a directory named by the content's checksum. The file in it keeps its own name, so that ps shows that name.
 package cache
 
@@ -68,6 +68,15 @@ func claim(dir string) error {
 	return nil
 }
 
+// Within returns a cache of its own in a subdirectory.
+func (c Cache) Within(name string) (Cache, error) {
+	dir := filepath.Join(c.dir, name)
+	return Cache{dir}, claim(dir)
+}
+
+// IsSum reports whether a text has the form of a sum.
+var IsSum = regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString
+
 // Sum identifies what r holds.
 func Sum(r io.Reader) (string, error) {
 	h := sha256.New()
@@ -129,10 +138,9 @@ func (c Cache) Get(sum, name string, fetch func(io.Writer) error) (string, error
 
 // prune removes entries that have gone unused, and nothing else that the directory holds.
 func (c Cache) prune() {
-	isSum := regexp.MustCompile(`^[0-9a-f]{64}$`).MatchString
 	entries, _ := os.ReadDir(c.dir)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && entry.IsDir() && isSum(entry.Name()) && time.Since(info.ModTime()) > keep {
+		if info, err := entry.Info(); err == nil && entry.IsDir() && IsSum(entry.Name()) && time.Since(info.ModTime()) > keep {
 			_ = os.RemoveAll(filepath.Join(c.dir, entry.Name()))
 		}
 	}

@@ -56,6 +56,13 @@ func NewSession() *syscall.SysProcAttr {
 	return attr
 }
 
+// NewKeeper is NewSession for a helper that sees by itself when the caller dies, and only needs to be running then.
+func NewKeeper() *syscall.SysProcAttr {
+	attr := NewSession()
+	tieToParent(attr, syscall.SIGCONT)
+	return attr
+}
+
 // SignalGroup signals the process group that pid leads, if it still exists.
 func SignalGroup(pid int, sig syscall.Signal) { _ = syscall.Kill(-pid, sig) }
 

@@ -105,6 +105,18 @@ func (c *Watched) explain(n int, err error) (int, error) {
 	return n, err
 }
 
+// Unreachable reports whether the peer's kernel has stopped answering, though maybe not yet for the whole timeout.
+func (c *Watched) Unreachable() bool {
+	w := c.watch
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stopped {
+		return false
+	}
+	state, _ := w.fd.tcpState()
+	return state.silent > 2*w.timing.quiet && (state.waiting || state.idle)
+}
+
 // Detach returns a new descriptor for the connection, with a watch of its own. The caller still closes c.
 func (c *Watched) Detach() (FD, *Watch, error) {
 	fd, err := Detach(c.Conn.(*net.TCPConn))

@@ -4,7 +4,6 @@ package program
 
 import (
 	"context"
-	"debug/elf"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -105,7 +104,7 @@ func (s *Source) describe(platform Platform) (p proto.Program, err error) {
 	if proc.CheckExecutable(s.path) != nil {
 		return p, nil
 	}
-	switch builtFor := platformOf(s.path); {
+	switch builtFor := Platform(proc.PlatformOf(s.path)); {
 	case builtFor == "" || builtFor == platform:
 		p.Sum, err = cache.SumFile(s.path)
 	case s.search:
@@ -115,34 +114,6 @@ func (s *Source) describe(platform Platform) (p proto.Program, err error) {
 			"%s is built for %s, not %s: name its Go package instead, and gorun builds it for each host", s.name, builtFor, platform)
 	}
 	return p, err
-}
-
-// platformOf returns the platform that an executable needs, or "" for a script.
-func platformOf(path string) Platform {
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	header, err := elf.NewFile(f)
-	if err != nil {
-		var magic [2]byte
-		if _, err := f.ReadAt(magic[:], 0); err != nil || string(magic[:]) == "#!" || runtime.GOOS == "linux" {
-			return ""
-		}
-		return Here
-	}
-	switch header.Machine {
-	case elf.EM_X86_64:
-		return "linux/amd64"
-	case elf.EM_AARCH64:
-		return "linux/arm64"
-	case elf.EM_PPC64:
-		return "linux/ppc64le"
-	case elf.EM_RISCV:
-		return "linux/riscv64"
-	}
-	return ""
 }
 
 // ParseUname interprets the output of uname -sm.

@@ -1,4 +1,4 @@
-package offload
+package service
 
 import (
 	"io"
@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/offload"
 )
 
 func TestALauncherThatIsDroppedCallsAgain(t *testing.T) {
@@ -36,7 +38,7 @@ func TestALauncherThatIsDroppedCallsAgain(t *testing.T) {
 		go func() { _, _ = io.Copy(service, second) }()
 		_, _ = io.Copy(second, service)
 	}()
-	session, err := Dial(t.Context(), relay.Addr().String(), testSpec())
+	session, err := offload.Dial(t.Context(), relay.Addr().String(), testSpec())
 	require.NoError(t, err)
 	_, err = session.Close()
 	assert.NoError(t, err)

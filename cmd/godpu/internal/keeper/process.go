@@ -1,0 +1,84 @@
+package keeper
+
+import (
+	"bytes"
+	"encoding/gob"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
+)
+
+// A Process is godpu's hold on a worker and its keeper.
+type Process struct {
+	// Session leads to the worker.
+	Session net.Conn
+	// Ended is closed once nothing of the job runs any more, and its output has been written.
+	Ended chan struct{}
+
+	keeper   *os.Process
+	lifeline io.WriteCloser
+	outcome  Outcome
+}
+
+// patience is how long a keeper may take to clean up.
+const patience = 10 * time.Second
+
+// starting keeps a keeper from starting while another is between fork and exec. That one may still have a new program
+// open for writing, and the kernel would refuse to run it.
+var starting sync.Mutex
+
+// Start starts a worker, with the executable at self as its keeper. The caller must call End.
+func Start(self string, order Order, output io.Writer) (_ *Process, err error) {
+	session, theirs, err := sock.ChildPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	var verdict bytes.Buffer
+	cmd := &exec.Cmd{
+		Path: self, Args: []string{"godpu", role}, Stdout: &verdict, Stderr: output, ExtraFiles: []*os.File{theirs},
+		SysProcAttr: proc.NewKeeper(), WaitDelay: time.Second,
+	}
+	p := &Process{Session: session, Ended: make(chan struct{})}
+	if p.lifeline, err = cmd.StdinPipe(); err == nil {
+		starting.Lock()
+		err = cmd.Start()
+		starting.Unlock()
+	}
+	if err != nil {
+		session.Close()
+		return nil, err
+	}
+	p.keeper = cmd.Process
+	go func() {
+		_ = gob.NewEncoder(p.lifeline).Encode(order) // this fails only if the keeper does
+		_ = cmd.Wait()
+		if gob.NewDecoder(&verdict).Decode(&p.outcome) != nil {
+			proc.Sweep(cmd.Process.Pid)
+			p.outcome.How = "lost its keeper, which " + proto.StatusOf(cmd.ProcessState.Sys().(syscall.WaitStatus)).String()
+		}
+		close(p.Ended)
+	}()
+	return p, nil
+}
+
+// Usage returns what the worker and its descendants use now.
+func (p *Process) Usage() proc.Usage { return proc.UsageOf(proc.Descendants(p.keeper.Pid)) }
+
+// End kills what is left of the job, and waits for that.
+func (p *Process) End() Outcome {
+	p.lifeline.Close()
+	_ = p.keeper.Signal(syscall.SIGCONT) // it may have ended
+	defer time.AfterFunc(patience, func() { _ = p.keeper.Kill() }).Stop()
+	<-p.Ended
+	p.Session.Close()
+	return p.outcome
+}

@@ -1,0 +1,29 @@
+package proc
+
+import "time"
+
+// A Usage sums up what some processes use.
+type Usage struct {
+	// CPU includes the time of the children that they have collected.
+	CPU time.Duration
+	// Memory is the bytes that are resident.
+	Memory  int
+	Threads int
+	// Stopped says that one of them is.
+	Stopped bool
+}
+
+// Descendants lists the living processes that descend from one.
+func Descendants(pid int) []int {
+	children := map[int][]int{}
+	for _, p := range living() {
+		children[p.parent] = append(children[p.parent], p.pid)
+	}
+	family := []int{pid}
+	for i := 0; i < len(family); i++ {
+		parent := family[i]
+		family = append(family, children[parent]...)
+		delete(children, parent) // the list is not of one moment, and so may have a cycle
+	}
+	return family[1:]
+}
