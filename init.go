@@ -71,6 +71,7 @@ func (c *Comm) Abort(code int, cause error) {
 		os.Exit(code)
 	}
 	rank := c.core().Owner()
+	cause = rank.Explain(cause)
 	if !rank.Supervised() {
 		fmt.Fprintf(os.Stderr, "rank %d: %v\n", rank.Process.Self, cause)
 	}

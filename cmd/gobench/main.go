@@ -72,7 +72,7 @@ func runMain(args []string) int {
 	var o cases.Options
 	flags := flag.NewFlagSet("gobench", flag.ContinueOnError)
 	flags.DurationVar(&o.Time, "time", 200*time.Millisecond, "how long to measure each case")
-	flags.IntVar(&o.WorkerPID, "worker-pid", 0, "count the CPU time of this godpu `process` and its children, on rank 1's machine")
+	flags.IntVar(&o.WorkerPID, "worker-pid", 0, "count the CPU time of this godpu `process` and its descendants, on rank 1's machine")
 	turns := flags.String("turns", "", "then run the cases that compare writes to the named pipes in this `directory`")
 	procedures := flags.Bool("procedures", false, "declare the procedures even if no case named here needs them, for those of -turns")
 	if status, ok := parse(flags, args, fmt.Sprintf(runUsage, strings.Join(cases.Names(), ", "))); !ok {

@@ -24,6 +24,11 @@ func TestCommandLine(t *testing.T) {
 		{[]string{"--listen", "127.0.0.1:0", "--secret-file", missing}, 1, missing},
 		{[]string{"--listen", "127.0.0.1:0", "--threads", "0"}, 2, "want a number, 1 or more"},
 		{[]string{"--listen", "127.0.0.1:0", "--buffer", "lots"}, 2, "want a size"},
+		{[]string{"--listen", "127.0.0.1:0", "--memory", "0"}, 2, "want a size"},
+		{[]string{"--listen", "127.0.0.1:0", "--max-jobs", "0"}, 2, "want a number, 1 or more"},
+		{[]string{"--listen", "127.0.0.1:0", "--drain", "-1s"}, 2, "--drain -1s: want a time"},
+		{[]string{"--listen", "127.0.0.1:0", "--start-timeout", "0"}, 2, "want a time above zero"},
+		{[]string{"--listen", "127.0.0.1:0", "--json"}, 2, "--json is for --status"},
 		{[]string{"--status", "no-port"}, 1, "HOST:PORT"},
 	} {
 		var out strings.Builder

@@ -88,7 +88,7 @@ func TestBadRequestsForAPartFailAndChangeNothing(t *testing.T) {
 		}
 		assert.Equal(t, make([]byte, 16), r.a.take(wire.Result).Data, name)
 	}
-	r.a.send(r.allocate(1<<20).get(1<<20))
+	r.a.send(r.allocate(1 << 20).get(1 << 20))
 	assert.Equal(t, btl.ErrProtocol, r.a.take(wire.Failed).Status.Err(), "results that no message holds")
 }
 

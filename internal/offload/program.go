@@ -1,10 +1,7 @@
 package offload
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -52,12 +49,6 @@ func (p *Program) WorkerEnv() []string {
 	return append(slices.DeleteFunc(slices.Clone(p.Env), func(pair string) bool {
 		return slices.ContainsFunc(rankVariables, func(start string) bool { return strings.HasPrefix(pair, start) })
 	}), AsProgramWorker)
-}
-
-// Unanswered reports whether OpenSession failed because the worker's process did not answer, as opposed to refusing.
-func Unanswered(err error) bool {
-	_, broken := errors.AsType[*net.OpError](err)
-	return broken || errors.Is(err, io.EOF)
 }
 
 // EndedEarly returns the error for a program that was started as a worker, and ended in the given way.

@@ -1,6 +1,9 @@
 package offload
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // questions holds the callbacks of the instructions of one kind that have not been answered, oldest first.
 type questions[T any] struct {
@@ -12,6 +15,19 @@ type questions[T any] struct {
 func (s *Session) Ping(answered func()) {
 	s.pings.add(func(int64) { answered() })
 	go func() { _ = s.channel.Send(tellTime) }() // if this fails, so does the reading
+}
+
+// Loss returns why the worker has gone, or nil if it is alive or neither is known within patience.
+func (s *Session) Loss(patience time.Duration) error {
+	alive := make(chan struct{})
+	s.Ping(func() { close(alive) })
+	select {
+	case <-s.ended:
+		return s.Lost()
+	case <-alive:
+	case <-time.After(patience):
+	}
+	return nil
 }
 
 // Describe calls answer with a line for each of the worker's procedures that has not returned. It may never do so.

@@ -2,6 +2,7 @@ package offload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -28,7 +29,7 @@ func Spawn(ctx context.Context, spec Spec) (*Session, error) {
 		return nil, fmt.Errorf("start a local DPU worker: %w", err)
 	}
 	session, err := OpenChild(ctx, c, spec)
-	if program != nil && Unanswered(err) {
+	if program != nil && errors.Is(err, ErrHungUp) {
 		err = program.EndedEarly(fmt.Sprintf("ended (%v)", cmd.ProcessState))
 	}
 	return session, err

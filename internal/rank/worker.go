@@ -3,6 +3,7 @@ package rank
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -141,6 +142,18 @@ func (r *Rank) DescribeWorker(patience time.Duration) []string {
 	case <-time.After(patience):
 		return []string{"does not answer"}
 	}
+}
+
+// Explain adds to a failure why the worker has gone, if this rank holds its session. The links to a worker break before a
+// service can say that.
+func (r *Rank) Explain(cause error) error {
+	if r.session == nil || TroubleOf(cause) != boot.PeerLost {
+		return cause
+	}
+	if loss := r.session.Loss(time.Second); loss != nil && !errors.Is(cause, loss) {
+		return fmt.Errorf("%w\nlost the DPU worker: %w", cause, loss)
+	}
+	return cause
 }
 
 // closeWorker ends the session, if this rank holds one. It ignores an error, which would cost only the worker's

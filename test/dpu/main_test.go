@@ -32,6 +32,7 @@ var (
 	godpu    = filepath.Join(bin, "godpu")
 	suite    = filepath.Join(bin, "suite")
 	appender = filepath.Join(bin, "appender")
+	unruly   = filepath.Join(bin, "unruly")
 	overlap  = filepath.Join(bin, "overlap")
 	secret   = filepath.Join(bin, "secret")
 )
@@ -40,7 +41,7 @@ func TestMain(m *testing.M) {
 	if err := os.WriteFile(secret, []byte("a secret for tests, of at least 32 bytes\n"), 0o600); err != nil {
 		panic(err)
 	}
-	realjob.Main(m, "cmd/godpu", "test/suite", "test/dpu/testdata/appender", "examples/overlap")
+	realjob.Main(m, "cmd/godpu", "test/suite", "test/dpu/testdata/appender", "test/dpu/testdata/unruly", "examples/overlap")
 }
 
 // A process is a running command, with both its streams in one.
@@ -133,9 +134,9 @@ type service struct {
 }
 
 // serve starts a godpu, with two threads for each job, on a free port of an IP address.
-func serve(t *testing.T, before []string, program, ip string) service {
+func serve(t *testing.T, before []string, program, ip string, flags ...string) service {
 	t.Helper()
-	p := start(t, before, program, "--listen", ip+":0", "--threads", "2").says("version=", 1)
+	p := start(t, before, append([]string{program, "--listen", ip + ":0", "--threads", "2"}, flags...)...).says("version=", 1)
 	return service{p, regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.String())[1]}
 }
 

@@ -44,7 +44,7 @@ func TestJobsShareAServiceAndLeaveNothingBehind(t *testing.T) {
 	status := start(t, nil, godpu, "--status", s.address).ends(0).String()
 	assert.Regexp(t, `^jobs: 1\njob 1: 2 ranks(.*\n)+  holds regions: 2\n(.*\n)*  executed append over tcp`, status)
 	assert.Regexp(t, `\n  thread 0: \d+% busy, serves local ranks 0\n  thread 1: \d+% busy, serves local ranks 1\n`, status)
-	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", s.cmd.Process.Pid))
+	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", s.processes()[1]))
 	require.NoError(t, err)
 	assert.NotContains(t, string(maps), "memfd")
 
@@ -57,7 +57,7 @@ func TestJobsShareAServiceAndLeaveNothingBehind(t *testing.T) {
 func TestAWorkersEndFailsItsJobsWithinFiveSeconds(t *testing.T) {
 	t.Parallel()
 	for sig, status := range map[syscall.Signal]int{syscall.SIGKILL: -1, syscall.SIGTERM: 0} {
-		s := serve(t, nil, godpu, "127.0.0.1")
+		s := serve(t, nil, godpu, "127.0.0.1", "--drain", "0s")
 		// Without gorun, it is the calls themselves that have to fail.
 		alone := env("GORUN_DPU=" + s.address)
 		jobs := []*process{

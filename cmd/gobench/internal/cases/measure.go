@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // A workload is a case that has been set up. Every rank calls each of its functions.
@@ -37,7 +38,7 @@ type rank struct {
 func newRank(ctx context.Context, world *mpi.Comm, o Options) *rank {
 	r := &rank{ctx: ctx, world: world, me: world.Rank(), duration: o.Time, worker: localWorker()}
 	if o.WorkerPID != 0 && r.me == target {
-		r.worker = append(children(o.WorkerPID), o.WorkerPID) // godpu has a process for each job
+		r.worker = append(proc.Descendants(o.WorkerPID), o.WorkerPID) // godpu has a process for each job
 	}
 	return r
 }

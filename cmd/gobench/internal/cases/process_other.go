@@ -20,7 +20,6 @@ func ownCPU() time.Duration {
 // Another process's CPU time is read on Linux only.
 func cpuOf([]int) time.Duration { return 0 }
 func localWorker() []int        { return nil }
-func children(int) []int        { return nil }
 
 // resident returns the peak size, since getrusage does not report the current one.
 func resident() (bytes int, err error) { return int(ownUsage().Maxrss), nil }

@@ -12,8 +12,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -26,8 +24,8 @@ import (
 type Order struct {
 	Path      string
 	Args, Env []string
-	// Scratch gives it an empty working directory, which lasts as long as it does.
-	Scratch bool
+	// Scratch, unless it is empty, is its working directory, which is removed when it has ended.
+	Scratch string
 	// Memory, in bytes, and Threads limit it together with its descendants.
 	Memory, Threads int
 }
@@ -61,6 +59,7 @@ func StandIn() {
 		os.Exit(1)
 	}
 	outcome, err := keep(order)
+	_ = os.RemoveAll(order.Scratch) // nobody could do better
 	if err != nil {
 		outcome.How = fmt.Sprint("could not be started: ", err)
 	}
@@ -74,14 +73,7 @@ func keep(order Order) (outcome Outcome, err error) {
 		return outcome, err
 	}
 	session := os.NewFile(offload.SessionFD, "session")
-	command := proc.Command{Path: order.Path, Args: order.Args, Env: order.Env, Files: []*os.File{nothing, os.Stderr, os.Stderr, session}}
-	if order.Scratch {
-		if command.Dir, err = os.MkdirTemp("", "godpu-job-"); err != nil {
-			return outcome, err
-		}
-		defer os.RemoveAll(command.Dir)
-		command.Env = append(slices.DeleteFunc(command.Env, func(pair string) bool { return strings.HasPrefix(pair, "PWD=") }), "PWD="+command.Dir)
-	}
+	command := proc.Command{Path: order.Path, Args: order.Args, Env: order.Env, Dir: order.Scratch, Files: []*os.File{nothing, os.Stderr, os.Stderr, session}}
 	proc.AdoptOrphans() // without that, Sweep still finds those that stay in the session
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)

@@ -37,6 +37,11 @@ var starting sync.Mutex
 
 // Start starts a worker, with the executable at self as its keeper. The caller must call End.
 func Start(self string, order Order, output io.Writer) (_ *Process, err error) {
+	defer func() {
+		if err != nil {
+			_ = os.RemoveAll(order.Scratch) // err is what matters
+		}
+	}()
 	session, theirs, err := sock.ChildPair()
 	if err != nil {
 		return nil, err
@@ -63,6 +68,7 @@ func Start(self string, order Order, output io.Writer) (_ *Process, err error) {
 		_ = cmd.Wait()
 		if gob.NewDecoder(&verdict).Decode(&p.outcome) != nil {
 			proc.Sweep(cmd.Process.Pid)
+			_ = os.RemoveAll(order.Scratch)
 			p.outcome.How = "lost its keeper, which " + proto.StatusOf(cmd.ProcessState.Sys().(syscall.WaitStatus)).String()
 		}
 		close(p.Ended)

@@ -108,7 +108,10 @@ func (j *job) start(started func()) error {
 		if order.Path, err = s.programs.get(offer, j.launcher, j.log); err != nil {
 			return err
 		}
-		order.Args, order.Env, order.Scratch = nil, s.environment(offload.AsProgramWorker), true
+		if order.Scratch, err = os.MkdirTemp("", "godpu-job-"); err != nil {
+			return fmt.Errorf("make the job's working directory: %w", err)
+		}
+		order.Args, order.Env = nil, s.environment(offload.AsProgramWorker)
 		for _, arg := range offer.Args {
 			order.Args = append(order.Args, string(arg))
 		}
@@ -133,7 +136,9 @@ func (j *job) start(started func()) error {
 
 // environment returns that of a job's process.
 func (s *Service) environment(role string) []string {
-	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, settings.Worker+"=") })
+	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return strings.HasPrefix(pair, settings.Worker+"=") || strings.HasPrefix(pair, "PWD=")
+	})
 	if _, set := os.LookupEnv("GOMEMLIMIT"); !set {
 		// Or garbage alone could take a job beyond its limit.
 		env = append(env, fmt.Sprint("GOMEMLIMIT=", s.limits.Memory-max(s.limits.Memory/8, workerMemory/2)))

@@ -60,7 +60,8 @@ func (o *output) finish() string {
 	if o.count == 0 {
 		return ""
 	}
-	lines := []string{"; its output ended with:"}
+	// gorun prints an error's first line last, so that cannot say where the others are.
+	lines := []string{" (its last output is shown indented)"}
 	if o.crash != "" {
 		lines = append(lines, o.crash, "...")
 	}

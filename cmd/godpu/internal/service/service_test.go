@@ -41,11 +41,15 @@ func secretFile(t *testing.T, secret string) settings.Values {
 }
 
 // serve runs a service on loopback until the test ends, or stop is called.
-func serve(t *testing.T) (s *Service, stop func()) {
+func serve(t *testing.T, changes ...func(*Limits)) (s *Service, stop func()) {
+	limits := Limits{AllowPrograms: true, MaxJobs: 3, Memory: 1 << 30, OSThreads: 1000, Start: time.Minute}
+	for _, change := range changes {
+		change(&limits)
+	}
 	ctx, cancel := context.WithCancelCause(t.Context())
 	own := secretFile(t, testSecret)
 	own[settings.DPUThreads], own[settings.Cache] = "2", t.TempDir()
-	s, err := Listen(ctx, "127.0.0.1:0", own, Limits{AllowPrograms: true, MaxJobs: 3, Memory: 1 << 30, OSThreads: 1000, Start: time.Minute}, slog.New(slog.DiscardHandler))
+	s, err := Listen(ctx, "127.0.0.1:0", own, limits, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	var running sync.WaitGroup
 	running.Go(func() { s.Serve(ctx) })

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -30,6 +31,8 @@ type worker struct {
 	status *proto.Status // nil while the process runs
 	// opened delivers the session, or nil if there is none.
 	opened chan *offload.Session
+	// watching ends once gorun has been told why a remote worker was lost, if it was.
+	watching sync.WaitGroup
 	// session is the same, for the event loop.
 	session *offload.Session
 	// rosterKnown says that roster is final. On a host without a worker, roster stays empty.
@@ -56,13 +59,13 @@ func (a *agent) planWorker(ctx context.Context) {
 	}
 	switch {
 	case offload.IsService(a.plan.DPU):
-		go func() {
+		w.watching.Go(func() {
 			s, err := a.dialService(ctx)
 			opened(s, err)
 			if s != nil {
 				a.watchRemoteWorker(s)
 			}
-		}()
+		})
 	case a.plan.LocalWorker:
 		unstarted := context.AfterFunc(ctx, func() { opened(nil, ctx.Err()) })
 		w.start = func() {
@@ -121,7 +124,7 @@ func (a *agent) workerOpened(session *offload.Session, err error) {
 	switch {
 	case errors.Is(err, context.Canceled):
 		return
-	case w.pid != 0 && w.program() != nil && offload.Unanswered(err):
+	case w.pid != 0 && w.program() != nil && errors.Is(err, offload.ErrHungUp):
 		// Its exit status says more than the error does.
 		w.silent = true
 		a.after(shortWait, func() {
@@ -193,6 +196,7 @@ func (a *agent) closeWorker() trace.Stats {
 		// The ranks have ended, so a failure here costs only the counters.
 		if session := <-a.worker.opened; session != nil {
 			report, _ = session.Close()
+			a.worker.watching.Wait()
 		}
 		closed <- report
 	}()

@@ -1,0 +1,30 @@
+package cache
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTrimRemovesWhatWasUsedLongestAgo(t *testing.T) {
+	c, err := Open(t.TempDir())
+	require.NoError(t, err)
+	// The first is the newest and empty, and the last is no entry.
+	for age, digit := range "01234x" {
+		dir := filepath.Join(c.dir, strings.Repeat(string(digit), 64))
+		require.NoError(t, os.Mkdir(dir, 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "program"), make([]byte, min(age, 1)*10), 0o600))
+		require.NoError(t, os.Chtimes(dir, time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour)))
+	}
+	c.Trim(25, func(sum string) bool { return sum[0] == '4' })
+	left := ""
+	for _, entry := range list(c.dir) {
+		left += entry.Name()[:1]
+	}
+	assert.Equal(t, "124x", left)
+}
