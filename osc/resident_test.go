@@ -99,12 +99,13 @@ func TestAPartThatDoesNotFitFailsEverywhere(t *testing.T) {
 		}
 		for round := range 20 {
 			// The part that did fit has to be free again for the next try, and so has a closed window's.
-			_, err := osc.Allocate[byte](r.ctx, r.world, []int{1 << 20, 1<<20 + 1, 0}[(r.me+round)%3], osc.Resident())
-			assert.ErrorContains(r, err, "needs 1048577 bytes, but 1048576 are allowed")
+			_, err := osc.Allocate[byte](r.ctx, r.world, []int{1 << 20, 1, 0}[(r.me+round)%3], osc.Resident())
+			assert.Regexp(r, "needs (1|1048576|1048577) bytes here, but 1048576 are allowed", err)
+			assert.ErrorContains(r, second(allocate(round%3, 1<<20+1)), "needs 1048577 bytes here, but 1048576 are allowed")
 			for _, owner := range []int{round % 3, (round + 1) % 3} {
 				w, err := allocate(owner, 1<<20)
 				r.must(err)
-				assert.ErrorContains(r, second(allocate(owner, 1)), "needs 1 bytes, but 1048576 are allowed and other parts hold 1048576")
+				assert.ErrorContains(r, second(allocate(2-owner, 1)), "needs 1 bytes here, but 1048576 are allowed and other parts hold 1048576")
 				r.must(w.Close(r.ctx))
 			}
 		}
@@ -250,5 +251,56 @@ func TestAPartThatItsOwnerGaveUpFailsEveryCall(t *testing.T) {
 			assert.Error(r, w.Close(r.ctx))
 		}
 		r.must(next.Close(r.ctx))
+	})
+}
+
+// The target is stalled, so the put cannot have been stored.
+func TestAFlushCoversARequestThatIsCancelledMeanwhile(t *testing.T) {
+	eachJob(t, inTheRanks(), 2, func(*testing.T) func(member) {
+		pause := newPause()
+		return func(r member) {
+			w := open[int](r, 1)
+			if r.me == 1 {
+				pause.undergo(r)
+			} else {
+				pause.begin(r)
+				put := w.Iput([]int{1}, 1, 0)
+				ctx, cancel := context.WithCancel(r.ctx)
+				flush := r.blocked("the resident part", func() error { return w.Flush(ctx, 1) })
+				assert.ErrorIs(r, put.Wait(cancelled()), context.Canceled)
+				r.until(func() bool { return len(flush) > 0 || r.sleeps() })
+				cancel()
+				assert.ErrorIs(r, <-flush, context.Canceled)
+				pause.end()
+			}
+			r.must(w.Close(r.ctx))
+		}
+	})
+}
+
+// With a cost that grew with the number of requests, or with one request in each round trip, this would take minutes.
+func TestVeryManyRequestsAtOnce(t *testing.T) {
+	const count = 150_000
+	eachJob(t, inTheRanks(), 2, func(*testing.T) func(member) {
+		pause := newPause()
+		return func(r member) {
+			w := open[int](r, 1)
+			if r.me == 1 {
+				pause.undergo(r)
+				r.must(w.Close(r.ctx))
+				return
+			}
+			pause.begin(r)
+			one, sums, requests := []addition{{0, 1}}, make([]int, count), make([]osc.Request, count)
+			for i := range requests {
+				requests[i] = add.Icall(w, one, sums[i:][:1], 1)
+			}
+			assert.ErrorIs(r, osc.WaitAll(cancelled(), requests[count/2:]...), context.Canceled)
+			// Neither needs an answer, so neither may wait for the requests before it.
+			r.must(errors.Join(add.Send(r.ctx, w, one, 1), w.Put(r.ctx, []int{-1}, 1, 0)))
+			pause.end()
+			r.must(errors.Join(osc.WaitAll(r.ctx, requests[:count/2]...), add.Call(r.ctx, w, one, sums[:1], 1), w.Close(r.ctx)))
+			assert.Equal(r, []int{0, count / 2, 0}, []int{sums[0], sums[count/2-1], sums[count/2]})
+		}
 	})
 }

@@ -26,6 +26,11 @@ func (proc *Process) hostOf(rank btl.PeerID) *host {
 	return proc.hosts[rank]
 }
 
+// SharesHost reports whether a rank is on the host of this one. Unlike OnHost, it is cheap enough to ask of every rank.
+func (proc *Process) SharesHost(rank btl.PeerID) bool {
+	return proc.hostOf(rank) == proc.hostOf(proc.Self)
+}
+
 // ranksPerCPU returns how many ranks take turns on each CPU, rounded up. A rank's own CPU set does not tell, because
 // a rank that its launcher has bound sees one CPU but may have it to itself. A worker counts itself among the ranks.
 func (proc *Process) ranksPerCPU() int {

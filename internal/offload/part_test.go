@@ -20,7 +20,7 @@ import (
 type part uint64
 
 func (r *rig) allocate(size int) part {
-	return part(r.must(wire.Command{Type: wire.PartAllocate, ID: uint64(size)}))
+	return part(r.must(wire.Command{Type: wire.PartAllocate, Length: uint64(size)}))
 }
 
 func (t part) request(op wire.Op, u datatype.Op, at wire.Blocks, payload string) wire.Request {
@@ -162,9 +162,9 @@ func TestResultsWaitForAnInitiatorThatDoesNotTakeThem(t *testing.T) {
 func TestAClientsDeathFreesItsParts(t *testing.T) {
 	r := newRigWith(t, settings.Values{settings.DPUMemory: "100"})
 	mem := r.allocate(60)
-	body, err := r.start(wire.Command{Type: wire.PartAllocate, ID: 41}).wait()
+	body, err := r.start(wire.Command{Type: wire.PartAllocate, Length: 41}).wait()
 	assert.Error(t, err)
-	assert.Contains(t, string(body), "needs 41 bytes, but 100 are allowed and other parts hold 60")
+	assert.Contains(t, string(body), "needs 41 bytes here, but 100 are allowed and other parts hold 60")
 	r.a.send(flagged(mem.put(0, "a"), wire.More))
 	r.holds("resident bytes", 60)
 	r.client.die()

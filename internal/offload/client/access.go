@@ -18,26 +18,41 @@ import (
 
 // An Access is under construction, until Start.
 type Access struct {
-	s        *Stream
-	done     btl.Completion
-	requests int
+	s    *Stream
+	done btl.Completion
+	span Span
 }
+
+// A Span is an access's requests, by their places among all that the stream has had.
+type Span struct{ first, end int }
+
+// Len returns the number of requests.
+func (sp Span) Len() int { return sp.end - sp.first }
 
 // Access begins an access, each of whose requests will complete done. The lock has to stay held until Start.
 func (s *Stream) Access(done btl.Completion) (Access, error) {
 	if s.err == nil {
 		s.sendScatters()
 	}
-	return Access{s: s, done: done}, s.err
+	next := s.forgotten + s.requests.Len()
+	return Access{s, done, Span{next, next}}, s.err
 }
 
-// Start sends the requests as the window allows, and returns their number. None has completed yet.
-func (a *Access) Start() int {
-	if s := a.s; a.requests > 0 {
+// Start sends the requests as the window allows. None has completed when it returns.
+func (a *Access) Start() Span {
+	if s := a.s; a.span.Len() > 0 {
 		s.requests.Items()[s.requests.Len()-1].Flags &^= wire.More
 		s.pump()
 	}
-	return a.requests
+	return a.span
+}
+
+// StartIssued is Start for an access that the next flush has to cover, because its caller does not wait.
+func (a *Access) StartIssued() Span {
+	if a.span.Len() > 0 {
+		a.s.issued()
+	}
+	return a.Start()
 }
 
 // add adds a request, whose results go to r.results if it has the flag for that.
@@ -45,11 +60,11 @@ func (a *Access) add(r *request) {
 	if r.Op != wire.PartCall { // each call is an operation of its own, so other origins may come between
 		r.Flags |= wire.More
 	}
-	r.done, r.expected = a.done, len(r.results)
+	r.done, r.borrows, r.expected = a.done, true, len(r.results)
 	a.s.mark(r.Op, len(r.first)+r.expected)
 	a.s.requests.Push(*r)
-	a.s.addUnsent(r.memory())
-	a.requests++
+	a.s.addUnsent(r, 1)
+	a.span.end++
 }
 
 // partPayload is the most that a request for a part, or its reply, can carry. No number is cut in two at that size.
@@ -156,48 +171,45 @@ func (s *Stream) Post(ctx context.Context, u datatype.Update, at int, src []byte
 	return nil
 }
 
-// Withdraw gives up the requests that would complete done, and returns their number. Their buffers are not touched any
-// more, but those under way may still take effect.
-func (s *Stream) Withdraw(done btl.Completion) int {
-	count := s.detach(func(r *request) bool { return r.done == done })
-	if count > 0 && s.err == nil {
+// Withdraw gives up what is left of an access, and returns the number of requests that will now not complete. Its
+// buffers are not touched any more, but what is under way may still take effect, by the end of the next flush.
+func (s *Stream) Withdraw(span Span) (count int) {
+	if s.err != nil {
+		return 0
+	}
+	for i := max(span.first-s.forgotten, 0); i < span.end-s.forgotten; i++ {
+		if s.detach(i) != nil {
+			count++
+		}
+	}
+	if count > 0 {
 		s.hold()
-		s.StartFlush() // which also ends the origin's hold on the part
 	}
 	return count
 }
 
-// detach parts the chosen requests from their callers. Those under way stay, with a copy that can be sent again.
-func (s *Stream) detach(chosen func(*request) bool) (count int) {
-	for i := range s.sent {
-		if r := &s.requests.Items()[i]; chosen(r) {
-			s.in.held -= r.memory()
-			r.buffer = pool.Clone(r.first)
-			r.first, r.results, r.done = r.buffer.Bytes, nil, nil
-			s.in.held += r.memory()
-			count++
-		}
+// detach parts a request from its caller, if it has one, and returns what it would have completed. One that is under way
+// gets a copy, which can be sent again. Any other keeps its place and does nothing, which ends a hold on the part.
+func (s *Stream) detach(i int) btl.Completion {
+	r := &s.requests.Items()[i]
+	done := r.done
+	switch {
+	case done == nil:
+	case i < s.sent:
+		r.buffer = pool.Clone(r.first)
+		r.first, r.results, r.done, r.borrows = r.buffer.Bytes, nil, nil, false
+		s.in.held += r.memory()
+	default:
+		*r = request{Request: wire.Request{Op: wire.Nothing}, borrows: true}
 	}
-	i := 0
-	return count + s.requests.DeleteFunc(func(r request) bool {
-		if i++; i <= s.sent || !chosen(&r) {
-			return false
-		}
-		s.addUnsent(-r.memory())
-		return true
-	})
+	return done
 }
 
 // failAccesses completes every access with the error that has ended the stream.
 func (s *Stream) failAccesses() {
-	var waiting []btl.Completion
-	s.detach(func(r *request) bool {
-		if r.done != nil {
-			waiting = append(waiting, r.done)
+	for i := range s.requests.Len() {
+		if done := s.detach(i); done != nil {
+			done.Complete(s.err)
 		}
-		return r.done != nil
-	})
-	for _, done := range waiting {
-		done.Complete(s.err)
 	}
 }

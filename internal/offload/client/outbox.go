@@ -28,6 +28,8 @@ type outbox struct {
 	requests pool.Queue[request]
 	sent     int
 	oldest   uint16
+	// forgotten counts the requests that have been covered, and unsentBorrowers the unsent ones of accesses.
+	forgotten, unsentBorrowers int
 	// underWay is the size of those requests, and unasked that of the last ones, which no reply that is due will cover.
 	underWay, unasked int
 	// due counts the credits and flushes that the worker has yet to answer.
@@ -52,6 +54,8 @@ type request struct {
 	done    btl.Completion
 	results []byte
 	err     error
+	// borrows says that the request takes none of the memory that the rank caps, since holding it back would free none.
+	borrows bool
 	// expected is the size of the results, which count against the window too.
 	expected int
 	// procedure is that of a call, and firstCall the index of its first argument among the caller's.
@@ -62,7 +66,10 @@ type request struct {
 func (r *request) size() int { return len(r.first) + len(r.second) + r.expected + requestCost }
 
 func (r *request) memory() int {
-	if r.buffer == nil {
+	switch {
+	case r.borrows:
+		return 0
+	case r.buffer == nil:
 		return requestCost
 	}
 	return cap(r.buffer.Bytes) + requestCost
@@ -99,7 +106,7 @@ func (s *Stream) submit(r *request) {
 	}
 	r.compact()
 	s.requests.Push(*r)
-	s.addUnsent(r.memory())
+	s.addUnsent(r, 1)
 	s.pump()
 }
 
@@ -109,12 +116,15 @@ func (s *Stream) mark(op wire.Op, bytes int) {
 	}
 }
 
-// addUnsent accounts for memory of requests that are not under way.
-func (s *Stream) addUnsent(n int) {
-	if s.unbounded {
-		s.in.Throttle.add(n)
-	} else {
-		s.in.held += n
+// addUnsent accounts for a request that is not under way, or with a sign of -1 for one that has been so.
+func (s *Stream) addUnsent(r *request, sign int) {
+	switch {
+	case r.borrows:
+		s.unsentBorrowers += sign
+	case s.unbounded:
+		s.in.Throttle.add(sign * r.memory())
+	default:
+		s.in.held += sign * r.memory()
 	}
 }
 
@@ -125,7 +135,7 @@ func (s *Stream) pump() {
 		r := &s.requests.Items()[s.sent]
 		switch {
 		case s.sent == 0 && !s.again && s.applyDirectly(r):
-			s.addUnsent(-r.memory())
+			s.addUnsent(r, -1)
 			r.free()
 			s.requests.Pop()
 		case s.due == 0 || s.underWay < s.window && s.in.held < maxHeld:
@@ -137,7 +147,7 @@ func (s *Stream) pump() {
 }
 
 func (s *Stream) transmit(r *request) {
-	s.addUnsent(-r.memory())
+	s.addUnsent(r, -1)
 	s.in.held += r.memory()
 	r.Client, r.Stream, r.Number = s.target.Client, s.number, s.oldest+uint16(s.sent)
 	if s.number != 0 {
@@ -191,7 +201,7 @@ func (r *request) countIn(c *trace.Count) {
 // forgetOldest drops a request that the worker has dealt with, and reports whether it had an answer.
 func (s *Stream) forgetOldest() bool {
 	r := s.requests.Pop()
-	s.sent, s.oldest, s.underWay = s.sent-1, s.oldest+1, s.underWay-r.size()
+	s.sent, s.oldest, s.forgotten, s.underWay = s.sent-1, s.oldest+1, s.forgotten+1, s.underWay-r.size()
 	s.in.held -= r.memory()
 	r.free()
 	if r.done != nil {
@@ -226,9 +236,9 @@ func (s *Stream) takeBack(number uint16) {
 
 func (s *Stream) unsend() {
 	for i := range s.sent {
-		n := s.requests.Items()[i].memory()
-		s.in.held -= n
-		s.addUnsent(n)
+		r := &s.requests.Items()[i]
+		s.in.held -= r.memory()
+		s.addUnsent(r, 1)
 	}
 	s.sent, s.underWay, s.unasked, s.due = 0, 0, 0, 0
 }
@@ -240,16 +250,17 @@ func (s *Stream) dropUnsent(keepFlushes bool) {
 		if i++; i <= s.sent || keepFlushes && r.Op == wire.Flush {
 			return false
 		}
-		s.addUnsent(-r.memory())
+		s.addUnsent(&r, -1)
 		r.free()
 		s.dirty = true
 		return true
 	})
 }
 
-// awaitRoom waits until the stream may start another request. It releases the lock if it waits.
+// awaitRoom waits until the stream may start another request. It releases the lock if it waits. Accesses do not
+// count, because they join without waiting and so could keep it from ever ending.
 func (s *Stream) awaitRoom(ctx context.Context) error {
-	for s.err == nil && !s.unbounded && s.sent < s.requests.Len() {
+	for s.err == nil && !s.unbounded && s.sent+s.unsentBorrowers < s.requests.Len() {
 		if err := s.wait(ctx); err != nil {
 			return err
 		}

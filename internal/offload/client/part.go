@@ -19,8 +19,8 @@ type Part struct {
 	logs *Logs
 }
 
-// Allocate has the worker make a part of size zeroed bytes, and admits the initiators.
-func (ls *Logs) Allocate(ctx context.Context, size int, initiators []btl.PeerID) (*Part, error) {
+// Allocate has the worker make a part of size zeroed bytes, and admits the initiators. See wire.Command.Claim.
+func (ls *Logs) Allocate(ctx context.Context, size, claim int, initiators []btl.PeerID) (*Part, error) {
 	if err := ls.admit(ctx, initiators); err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (ls *Logs) Allocate(ctx context.Context, size int, initiators []btl.PeerID)
 	var answered progress.Counter
 	answered.Add(1)
 	waiting := true
-	ls.client.Start(wire.Command{Type: wire.PartAllocate, ID: uint64(size)}, func(n wire.Notification, err error) {
+	ls.client.Start(wire.Command{Type: wire.PartAllocate, Length: uint64(size), Claim: uint64(claim)}, func(n wire.Notification, err error) {
 		if err == nil && len(n.Blob) != 8 {
 			err = fmt.Errorf("%w: a part without a lock", btl.ErrProtocol)
 		}

@@ -118,7 +118,12 @@ func (p *Procedure) runOn(b *Batch, first **Panic) {
 		if b.Next == b.Count {
 			return
 		}
-		if value := recover(); *first == nil {
+		value := recover()
+		if value == nil {
+			// The goroutine holds the worker's lock and cannot be saved, so the only other outcome is a hang.
+			panic(fmt.Sprintf("%v called runtime.Goexit, as testing's FailNow does", p))
+		}
+		if *first == nil {
 			*first = &Panic{b.Next, fmt.Sprintf("%.512s\n%s", fmt.Sprint(value), ownFrames(string(debug.Stack())))}
 		}
 		if len(b.Results) > 0 {

@@ -16,25 +16,28 @@ import (
 type part struct {
 	// site has the lock that the application takes.
 	site *rma.Site
+	// claim is its share of the quota.
+	claim int
 	// holder is the session that is between two requests of one call. The waiters' requests must not see half of that.
 	holder  *session
 	waiters waitList
 }
 
-func (p *plugin) allocate(c *client, length uint64) (*region, error) {
-	size := int(min(length, math.MaxInt))
-	if err := p.Quota.Take(size); err != nil {
+func (p *plugin) allocate(c *client, cmd *wire.Command) (*region, error) {
+	size := int(min(cmd.Length, math.MaxInt))
+	claim := max(size, int(min(cmd.Claim, math.MaxInt)))
+	if err := p.Quota.Take(claim); err != nil {
 		return nil, err
 	}
 	var bytes []byte
 	if size > 0 {
 		var err error
 		if bytes, err = shm.Private(size); err != nil {
-			p.Quota.Return(size)
+			p.Quota.Return(claim)
 			return nil, err
 		}
 	}
-	r := &region{Memory: *worker.Scratch(bytes), client: c, part: &part{site: p.Sync.Open()}}
+	r := &region{Memory: *worker.Scratch(bytes), client: c, part: &part{site: p.Sync.Open(), claim: claim}}
 	r.handle = p.regions.Add(r)
 	c.regions++
 	return r, nil
@@ -50,7 +53,7 @@ func (p *plugin) free(r *region) {
 	if r.Size > 0 {
 		shm.Unmap(r.Mapped)
 	}
-	p.Quota.Return(r.Size)
+	p.Quota.Return(r.part.claim)
 }
 
 // enterPart reports whether the session may execute a request on a part now. If not, it is resumed later.

@@ -98,7 +98,7 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 		n.ID, err = p.register(c, &cmd)
 	case cmd.Type == wire.PartAllocate:
 		var r *region
-		if r, err = p.allocate(c, cmd.ID); err == nil {
+		if r, err = p.allocate(c, &cmd); err == nil {
 			n.ID, n.Blob = r.handle, binary.LittleEndian.AppendUint64(nil, r.part.site.ID)
 		}
 	case cmd.Type == wire.TailOpen:

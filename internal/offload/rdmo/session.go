@@ -110,7 +110,7 @@ func (s *session) execute(req *wire.Request, arrival uint64) bool {
 	c, err := s.admit()
 	done := true
 	switch {
-	case err != nil:
+	case err != nil, req.Op == wire.Nothing:
 	case req.Op == wire.Scatter:
 		done, err = s.scatter(c, req, arrival)
 	case req.Op == wire.PackedScatter:

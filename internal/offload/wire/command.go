@@ -44,7 +44,7 @@ type Tail struct {
 // A Command is an RDMO command. Which fields count depends on its type.
 type Command struct {
 	Type CommandType
-	// ID is the new client's id, the queue to destroy, the region to deregister or the size of a part.
+	// ID is the new client's id, the queue to destroy or the region to deregister.
 	ID uint64
 	// Address is the address of the client (ClientInit) or of an initiator (QueueCreate).
 	Address []byte
@@ -52,6 +52,8 @@ type Command struct {
 	// These describe the region to register. Handle, which is optional, lets the worker map it.
 	Base, Length uint64
 	Key, Handle  []byte
+	// Claim is what a part of Length bytes counts for in the worker's quota, if that is more.
+	Claim uint64
 
 	// Target is the address to watch for, to rewind to, or to stay below.
 	Tail   Tail
@@ -71,6 +73,8 @@ func (c *Command) Append(b []byte) []byte {
 		words[1], words[3] = c.ID, uint64(len(c.Address))
 	case QueueCreate:
 		words[2] = uint64(len(c.Address))
+	case PartAllocate:
+		words[1], words[2] = c.Length, c.Claim
 	case RegionRegister:
 		words[1], words[2], words[4], words[6] = c.Base, c.Length, uint64(len(c.Key)), uint64(len(c.Handle))
 	case TailWatch, TailRewind, TailOpen:
@@ -103,8 +107,10 @@ func ParseCommand(b []byte) (c Command, err error) {
 		c.ID, c.Address, declared = word(1), blobs, word(3)
 	case QueueCreate:
 		c.Address, declared = blobs, word(2)
-	case QueueDestroy, RegionDeregister, ClientDestroy, PartAllocate:
+	case QueueDestroy, RegionDeregister, ClientDestroy:
 		c.ID = word(1)
+	case PartAllocate:
+		c.Length, c.Claim = word(1), word(2)
 	case RegionRegister:
 		if word(4) > uint64(len(blobs)) {
 			return c, short("command", b)

@@ -38,6 +38,8 @@ const (
 	PartGather
 	// PartCall runs a procedure for Count arguments.
 	PartCall
+	// Nothing takes the place of a request that was withdrawn before it was sent.
+	Nothing
 )
 
 // String names the kind of operation, however it is packed.
@@ -55,6 +57,8 @@ func (op Op) String() string {
 		return "Gather"
 	case PartCall:
 		return "Call"
+	case Nothing:
+		return "Nothing"
 	}
 	return fmt.Sprintf("operation %d", uint32(op))
 }
@@ -135,6 +139,8 @@ func (op Op) HeaderSize() int {
 		return PackedScatterSize
 	case PartUpdate, PartSwap, PartGather, PartCall:
 		return PartHeaderSize
+	case Nothing:
+		return CommonSize
 	}
 	return 0
 }

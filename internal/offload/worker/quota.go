@@ -27,7 +27,7 @@ func (q *Quota) Take(n int) error {
 	case err != nil:
 		return err
 	case n > limit-q.used:
-		return fmt.Errorf("a resident part needs %d bytes, but %d are allowed and other parts hold %d of them: see %s, or godpu's --memory",
+		return fmt.Errorf("the resident window needs %d bytes here, but %d are allowed and other parts hold %d of them: see %s, or godpu's --memory",
 			n, limit, q.used, settings.DPUMemory)
 	}
 	q.used += n

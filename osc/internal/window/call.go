@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
 )
 
 // A call is the completion of the operations that one method starts on a target.
@@ -15,6 +16,8 @@ type call struct {
 	// word and bytes receive small results, so that the caller's variables can stay on its stack.
 	word  uint64
 	bytes [8]byte
+	// span has the operations on a resident part.
+	span client.Span
 }
 
 func (t *target) begin() *call {
@@ -36,7 +39,7 @@ func (c *call) wait(ctx context.Context) error {
 	rank := c.t.w.rank
 	err := rank.Engine.Await(ctx, &c.Counter, c.t)
 	if err != nil {
-		c.Add(-c.t.cancel(&c.Counter))
+		c.Add(-c.t.cancel(&c.Counter, c.span))
 		_ = rank.Engine.Await(context.Background(), &c.Counter, c.t) // fails only if the rank closes, which ends them too
 	}
 	opErr := c.TakeErr()
@@ -50,9 +53,9 @@ func (c *call) wait(ctx context.Context) error {
 }
 
 // cancel withdraws what it can of the operations that would complete done, and returns their number.
-func (t *target) cancel(done btl.Completion) int {
+func (t *target) cancel(done btl.Completion, span client.Span) int {
 	if t.w.resident {
-		return t.streams[Pushed].Withdraw(done)
+		return t.streams[Pushed].Withdraw(span)
 	}
 	return t.remote.Cancel(done) + t.w.rank.Updates.Cancel(done)
 }

@@ -77,7 +77,7 @@ func (c *call) confirm(ctx context.Context) error {
 	t := c.t
 	waitErr := t.w.rank.Engine.Await(ctx, &c.Counter, t)
 	if waitErr != nil {
-		c.Add(-t.cancel(&c.Counter))
+		c.Add(-t.cancel(&c.Counter, c.span))
 	}
 	if !c.Done() {
 		c.abandon(t.recordFailure)

@@ -123,10 +123,24 @@ func (w *Window) exchange(call *coll.Call, describe func() (description, error))
 
 func (w *Window) allocatePart(ctx context.Context, parent *rank.Comm) (d description, err error) {
 	d = w.members[parent.Rank()].description
-	if w.part, err = w.rank.Logs.Allocate(ctx, int(d.Len)*w.typ.Size, parent.Members()); err == nil {
+	if w.part, err = w.rank.Logs.Allocate(ctx, int(d.Len)*w.typ.Size, w.hostClaim(), parent.Members()); err == nil {
 		d.Log, d.PartSite, d.workerAddress = w.part.Target, w.part.Site, w.rank.Logs.WorkerAddress()
 	}
 	return d, err
+}
+
+// hostClaim returns the bytes of all parts on this host if the worker is inside this rank, and otherwise 0. The quota is
+// the host's, and such workers cannot share one, so each counts what the others allocate.
+func (w *Window) hostClaim() (bytes int) {
+	if w.rank.Port.Worker != w.rank.Process.Self {
+		return 0
+	}
+	for i, peer := range w.comm.Members() {
+		if w.rank.Process.SharesHost(peer) {
+			bytes = min(bytes+int(w.members[i].Len)*w.typ.Size, math.MaxInt/2)
+		}
+	}
+	return bytes
 }
 
 func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d description, err error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 )
 
@@ -30,6 +31,8 @@ type transfer struct {
 	err              error
 	// parts counts the operations that have yet to complete.
 	parts int
+	// span has them, on a resident part.
+	span client.Span
 	// stop is nil unless a goroutine does the work, in which case only that ends the transfer.
 	stop context.CancelFunc
 }
@@ -113,7 +116,7 @@ func (x *transfer) withdraw() bool {
 	if x.t.deferred.DeleteFunc(func(g deferredGather) bool { return g.x == x }) > 0 {
 		return true
 	}
-	withdrawn := x.t.cancel(x)
+	withdrawn := x.t.cancel(x, x.span)
 	x.parts -= withdrawn
 	return withdrawn > 0 && x.parts <= 0
 }

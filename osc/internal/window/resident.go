@@ -81,7 +81,8 @@ func (t *target) access(ctx context.Context, in, out []byte, build func(a client
 	results := lend(out)
 	defer results.end()
 	a = build(a, operands.bytes, results.bytes)
-	c.Add(a.Start())
+	c.span = a.Start()
+	c.Add(c.span.Len())
 	err = c.wait(ctx)
 	if results.spare != nil {
 		copy(out, results.bytes)
@@ -105,7 +106,8 @@ func (t *target) startAccess(build func(a client.Access) client.Access) (Request
 	if err == nil {
 		a = build(a)
 	}
-	if x.parts = a.Start(); x.parts == 0 {
+	x.span = a.StartIssued()
+	if x.parts = x.span.Len(); x.parts == 0 {
 		x.end(err)
 	}
 	return x.request()
