@@ -23,7 +23,7 @@ import (
 )
 
 // release lets block return, in this process.
-var release = make(chan struct{})
+var release = make(chan struct{}, 1)
 
 var (
 	pid   = osc.NewProc("pid", func([]int, int, int) int { return os.Getpid() })
@@ -64,7 +64,7 @@ func TestAGodpuRunsTheTestBinaryAsItsWorker(t *testing.T) {
 	secret := filepath.Join(dir, "secret")
 	require.NoError(t, os.WriteFile(secret, []byte(strings.Repeat("secret", 8)), 0o600))
 	godpu := exec.Command(filepath.Join(dir, "godpu"), "--listen", "127.0.0.1:0", "--secret-file", secret, "--allow-programs")
-	godpu.Env = append(os.Environ(), "GORUN_CACHE="+dir)
+	godpu.Env = append(os.Environ(), "GORUN_CACHE="+t.TempDir())
 	pipe, err := godpu.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, godpu.Start())

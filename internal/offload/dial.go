@@ -40,8 +40,8 @@ func OffHost(placement string) bool {
 
 // SecretFor checks a service's address, and reads the secret with which to call it.
 func SecretFor(address string, values settings.Values) ([]byte, error) {
-	if host, port, err := net.SplitHostPort(address); err != nil || host == "" || port == "" {
-		return nil, fmt.Errorf("DPU worker %q: want auto, local, off or the HOST:PORT of a godpu", address)
+	if err := settings.CheckPlacement(address); err != nil {
+		return nil, fmt.Errorf("DPU worker %q: %w", address, err)
 	}
 	return readSecret(values)
 }

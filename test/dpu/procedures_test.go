@@ -33,8 +33,7 @@ func procedures(t *testing.T) string {
 // servePrograms starts a godpu that runs programs, and has none in its cache.
 func servePrograms(t *testing.T, before []string, program string) service {
 	t.Helper()
-	p := start(t, slices.Concat(before, env("GORUN_CACHE="+t.TempDir())), program, "--listen", "127.0.0.1:0", "--threads", "2", "--allow-programs")
-	return service{p, regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.says("version=", 1).String())[1]}
+	return serve(t, slices.Concat(before, env("GORUN_CACHE="+t.TempDir())), program, "127.0.0.1", "--allow-programs")
 }
 
 func TestAGodpuRunsTheProgramAndKeepsIt(t *testing.T) {
@@ -108,7 +107,7 @@ func TestGorunBuildsTheProgramForAnArmGodpu(t *testing.T) {
 			return start(t, before, gorun, "-n", "2", "--btl", transports, "--dpu", s.address, source)
 		}
 		over("self,ucx,tcp").passes().says("worker apart, arm64", 2).says("warning: UCX needs cgo", 1)
-		over("self,ucx").ends(1).says("ucx", 1)
+		over("self,ucx").ends(1).says("add tcp to --btl, or build the program on the DPU", 1)
 	})
 }
 
