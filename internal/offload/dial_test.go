@@ -60,8 +60,8 @@ func TestBadSecretFiles(t *testing.T) {
 	assert.ErrorContains(t, err, "to make one")
 }
 
-func TestSpawnNeedsGodpu(t *testing.T) {
-	t.Setenv("PATH", t.TempDir())
+func TestAWorkerSpawnsNoWorker(t *testing.T) {
+	t.Setenv(settings.Worker, "program")
 	_, err := Spawn(t.Context(), testSpec())
-	assert.ErrorContains(t, err, "a local DPU worker needs godpu")
+	assert.ErrorContains(t, err, "was itself started as a DPU worker")
 }

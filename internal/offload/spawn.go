@@ -10,12 +10,17 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
 // Spawn starts a worker for one job: the running program if it has procedures, and otherwise the godpu on PATH. The
 // process ends with the session, or with the caller.
 func Spawn(ctx context.Context, spec Spec) (*Session, error) {
+	// A program that gets here without having stood in would start itself without end.
+	if os.Getenv(settings.Worker) != "" {
+		return nil, fmt.Errorf("this process was itself started as a DPU worker (%s is set), and starts no other", settings.Worker)
+	}
 	program, err := OwnProgram()
 	if err != nil {
 		return nil, err
