@@ -2,8 +2,10 @@ package offload
 
 import (
 	"context"
+	"crypto/tls"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,4 +57,38 @@ func TestWhichExecutableAServiceGets(t *testing.T) {
 			f.Close()
 		}
 	}
+}
+
+func TestAServiceThatFreezesDuringAnUploadIsNoticed(t *testing.T) {
+	config, err := tlsConfig([]byte(testSecret))
+	require.NoError(t, err)
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", config)
+	require.NoError(t, err)
+	defer listener.Close()
+	// A real service cannot be stopped at just that moment.
+	go func() {
+		conn, err := listener.Accept()
+		if !assert.NoError(t, err) {
+			return
+		}
+		defer conn.Close()
+		c := NewChannel(conn)
+		_, err = c.ReadRequest()
+		assert.NoError(t, err)
+		assert.NoError(t, c.Send(Reply{Service: ServiceInfo{Platform: runtime.GOOS + "/" + runtime.GOARCH, AllowPrograms: true}}))
+		ctx, stopBeating := context.WithCancel(t.Context())
+		go c.Beat(ctx, minHeartbeat, func() bool { return true })
+		assert.NoError(t, c.Receive(new(Offer)))
+		stopBeating()
+		assert.NoError(t, c.Send(Reply{Lacking: true}))
+		<-t.Context().Done()
+	}()
+	spec := testSpec()
+	spec.Settings = settings.Values{settings.LinkTimeout: "1s"}
+	spec.Program = func(context.Context) (*Program, error) {
+		path, err := os.Executable() // which is larger than a connection's buffers
+		return &Program{Path: path}, err
+	}
+	_, err = Dial(t.Context(), listener.Addr().String(), spec)
+	assert.ErrorContains(t, err, "godpu has not answered for 1s")
 }

@@ -172,6 +172,15 @@ func TestNothingOutlivesItsJob(t *testing.T) {
 	}
 }
 
+func TestALocalWorkerInAnEndlessLoopDoesNotOutliveItsRank(t *testing.T) {
+	t.Parallel()
+	rank := start(t, env("GORUN_DPU=local"), unruly, "loop").says("spinning", 1)
+	worker := proc.Descendants(rank.cmd.Process.Pid)
+	require.Len(t, worker, 1)
+	rank.signal(syscall.SIGKILL)
+	allEnd(t, worker)
+}
+
 func TestAWorkerDoesNotOutliveItsKeeper(t *testing.T) {
 	t.Parallel()
 	s := card(t)

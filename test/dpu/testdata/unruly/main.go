@@ -1,5 +1,6 @@
 // Unruly has a procedure that misbehaves as its first argument says. Rank 0 says "ready" before it calls that, and
-// "done" after. With "-cue" as the second, it first waits for a file whose name is the third.
+// "done" after. With WHERE=card, some arguments keep it from reaching Init. With "-cue" as the second,
+// it first waits for a file whose name is the third.
 package main
 
 import (
@@ -29,6 +30,8 @@ var misbehave = osc.NewProc("misbehave", func([]byte, int, struct{}) struct{} {
 		if err := exec.Command("sh", "-c", "setsid sleep 600 &").Run(); err != nil {
 			panic(err)
 		}
+		fallthrough
+	case "loop":
 		dir, _ := os.Getwd()
 		fmt.Println("spinning in", dir)
 		for {
