@@ -12,8 +12,8 @@ import (
 )
 
 // The kernel of a stopped process still answers, so only the process itself can show that it runs. A service sends
-// heartbeats until the job's worker does, and from then on relays the worker's. Launchers send none: one that is
-// stopped keeps its job.
+// heartbeats until the job's worker does, relays the worker's, and sends its own again while it frees the job.
+// Launchers send none: one that is stopped keeps its job.
 
 const (
 	heartbeat       = "\n"

@@ -144,13 +144,16 @@ func (r *Rank) DescribeWorker(patience time.Duration) []string {
 	}
 }
 
+// lossPatience is how long a service may take to clear up after a worker, and say why that has gone.
+const lossPatience = 5 * time.Second
+
 // Explain adds to a failure why the worker has gone, if this rank holds its session. The links to a worker break before a
 // service can say that.
 func (r *Rank) Explain(cause error) error {
 	if r.session == nil || TroubleOf(cause) != boot.PeerLost {
 		return cause
 	}
-	if loss := r.session.Loss(time.Second); loss != nil && !errors.Is(cause, loss) {
+	if loss := r.session.Loss(lossPatience); loss != nil && !errors.Is(cause, loss) {
 		return fmt.Errorf("%w\nlost the DPU worker: %w", cause, loss)
 	}
 	return cause

@@ -137,6 +137,11 @@ type service struct {
 func serve(t *testing.T, before []string, program, ip string, flags ...string) service {
 	t.Helper()
 	p := start(t, before, append([]string{program, "--listen", ip + ":0", "--threads", "2"}, flags...)...).says("version=", 1)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("godpu's log:\n%s", p)
+		}
+	})
 	return service{p, regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(p.String())[1]}
 }
 

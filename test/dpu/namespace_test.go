@@ -70,7 +70,7 @@ func TestEachHostHasItsOwnDPU(t *testing.T) {
 	c := netns.Start(t, "a", "b", "a-dpu", "b-dpu")
 	var services []*process
 	for _, dpu := range c.Hosts[2:] {
-		services = append(services, start(t, dpu.Enter(), godpu, "--listen", ":7000").says("listening", 1))
+		services = append(services, serve(t, dpu.Enter(), godpu, "", "--listen", ":7000").process)
 	}
 	flags := []string{"--rsh", c.Rsh, "-H", "a:2,b", "--dpu", "%h-dpu:7000"}
 	runSuite(t, c.Hosts[0].Enter(), flags...).passes()

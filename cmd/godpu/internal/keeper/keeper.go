@@ -1,8 +1,8 @@
 // Package keeper runs a job's worker below a process that holds it to its limits, and that ends it and all that it has
 // started when godpu says so or is killed.
 //
-// The keeper is godpu's own executable. It reads an Order from its input, the end of which ends the job, and writes an
-// Outcome to its output. Its standard error and its descriptor 3 are the worker's output and session.
+// The keeper is godpu's own executable. It reads an Order from its input, the end of which ends the job, and writes the
+// worker's id and then an Outcome to its output. Its standard error and its descriptor 3 are the worker's output and session.
 package keeper
 
 import (
@@ -38,13 +38,19 @@ type Outcome struct {
 	PeakMemory int
 }
 
+// A report is a keeper's message, with one of its fields set.
+type report struct {
+	PID     int
+	Outcome Outcome
+}
+
 const (
 	// role is a keeper's only argument.
 	role = "(keeper)"
 
 	checkPeriod = 50 * time.Millisecond
-	// Finding a worker's descendants means looking at every process, so it is done only in one of so many checks.
-	checksPerSearch = 20
+	// Finding a worker's descendants means looking at every process, which takes long on a busy machine.
+	searchPeriod = time.Second
 )
 
 // StandIn turns this process into a keeper, and does not return, if it was started as one.
@@ -58,23 +64,26 @@ func StandIn() {
 	if gob.NewDecoder(os.Stdin).Decode(&order) != nil {
 		os.Exit(1)
 	}
-	outcome, err := keep(order)
+	// Nothing is done about a failure to write, which means that godpu is gone.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	out := gob.NewEncoder(os.Stdout)
+	outcome, err := keep(order, func(pid int) { _ = out.Encode(report{PID: pid}) })
 	_ = os.RemoveAll(order.Scratch) // nobody could do better
 	if err != nil {
 		outcome.How = fmt.Sprint("could not be started: ", err)
 	}
-	_ = gob.NewEncoder(os.Stdout).Encode(outcome) // godpu may be gone
+	_ = out.Encode(report{Outcome: outcome})
 	os.Exit(0)
 }
 
-func keep(order Order) (outcome Outcome, err error) {
+func keep(order Order, started func(pid int)) (outcome Outcome, err error) {
 	nothing, err := os.Open(os.DevNull)
 	if err != nil {
 		return outcome, err
 	}
 	session := os.NewFile(offload.SessionFD, "session")
 	command := proc.Command{Path: order.Path, Args: order.Args, Env: order.Env, Dir: order.Scratch, Files: []*os.File{nothing, os.Stderr, os.Stderr, session}}
-	proc.AdoptOrphans() // without that, Sweep still finds those that stay in the session
+	adopting := proc.AdoptOrphans() // without that, Sweep still finds those that stay in the session
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	pid, err := proc.Start(command)
@@ -86,10 +95,21 @@ func keep(order Order) (outcome Outcome, err error) {
 	}
 	session.Close()
 	proc.KillFirst(pid)
+	started(pid)
 
 	outcome = watch(order, pid, exits)
-	proc.Sweep(os.Getpid())
-	proc.Reap(func(int, syscall.WaitStatus) {})
+	collect := func() (more bool) { return proc.Reap(func(int, syscall.WaitStatus) {}) }
+	if collect() {
+		proc.SignalGroup(pid, syscall.SIGKILL)
+		select {
+		case <-exits:
+		case <-time.After(searchPeriod):
+		}
+	}
+	if collect() || !adopting {
+		proc.Sweep(os.Getpid())
+		collect()
+	}
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage) // fails only for bad arguments
 	outcome.CPU = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
@@ -106,9 +126,15 @@ func watch(order Order, pid int, exits <-chan os.Signal) (outcome Outcome) {
 	}()
 	ticker := time.NewTicker(checkPeriod)
 	defer ticker.Stop()
-	family := []int{pid}
-	for checks := 0; outcome.How == ""; {
+	family, found := []int{pid}, make(chan []int)
+	go func() {
+		for range time.Tick(searchPeriod) {
+			found <- proc.Descendants(os.Getpid())
+		}
+	}()
+	for outcome.How == "" {
 		select {
+		case family = <-found:
 		case <-dismissed:
 			outcome.How = "was ended by godpu"
 		case <-exits:
@@ -118,9 +144,6 @@ func watch(order Order, pid int, exits <-chan os.Signal) (outcome Outcome) {
 				}
 			})
 		case <-ticker.C:
-			if checks++; checks%checksPerSearch == 0 {
-				family = proc.Descendants(os.Getpid())
-			}
 			usage := proc.UsageOf(family)
 			outcome.How, outcome.PeakMemory = order.excess(usage), max(outcome.PeakMemory, usage.Memory)
 		}

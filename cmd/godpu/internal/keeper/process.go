@@ -1,13 +1,13 @@
 package keeper
 
 import (
-	"bytes"
 	"encoding/gob"
 	"io"
 	"net"
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,6 +24,7 @@ type Process struct {
 	Ended chan struct{}
 
 	keeper   *os.Process
+	worker   atomic.Int64
 	lifeline io.WriteCloser
 	outcome  Outcome
 }
@@ -47,13 +48,16 @@ func Start(self string, order Order, output io.Writer) (_ *Process, err error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	var verdict bytes.Buffer
 	cmd := &exec.Cmd{
-		Path: self, Args: []string{"godpu", role}, Stdout: &verdict, Stderr: output, ExtraFiles: []*os.File{theirs},
+		Path: self, Args: []string{"godpu", role}, Stderr: output, ExtraFiles: []*os.File{theirs},
 		SysProcAttr: proc.NewKeeper(), WaitDelay: time.Second,
 	}
 	p := &Process{Session: session, Ended: make(chan struct{})}
-	if p.lifeline, err = cmd.StdinPipe(); err == nil {
+	reports, err := cmd.StdoutPipe()
+	if err == nil {
+		p.lifeline, err = cmd.StdinPipe()
+	}
+	if err == nil {
 		starting.Lock()
 		err = cmd.Start()
 		starting.Unlock()
@@ -65,8 +69,13 @@ func Start(self string, order Order, output io.Writer) (_ *Process, err error) {
 	p.keeper = cmd.Process
 	go func() {
 		_ = gob.NewEncoder(p.lifeline).Encode(order) // this fails only if the keeper does
+		in := gob.NewDecoder(reports)
+		for r := (report{}); in.Decode(&r) == nil; {
+			p.worker.Store(int64(r.PID))
+			p.outcome = r.Outcome
+		}
 		_ = cmd.Wait()
-		if gob.NewDecoder(&verdict).Decode(&p.outcome) != nil {
+		if p.outcome.How == "" {
 			proc.Sweep(cmd.Process.Pid)
 			_ = os.RemoveAll(order.Scratch)
 			p.outcome.How = "lost its keeper, which " + proto.StatusOf(cmd.ProcessState.Sys().(syscall.WaitStatus)).String()
@@ -78,6 +87,11 @@ func Start(self string, order Order, output io.Writer) (_ *Process, err error) {
 
 // Usage returns what the worker and its descendants use now.
 func (p *Process) Usage() proc.Usage { return proc.UsageOf(proc.Descendants(p.keeper.Pid)) }
+
+// Stopped reports whether the worker or its keeper is.
+func (p *Process) Stopped() bool {
+	return proc.UsageOf([]int{p.keeper.Pid, int(p.worker.Load())}).Stopped
+}
 
 // End kills what is left of the job, and waits for that.
 func (p *Process) End() Outcome {

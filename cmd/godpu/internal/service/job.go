@@ -61,12 +61,9 @@ func (s *Service) runJob(ctx context.Context, j *job) (err error) {
 	ctx, j.end = context.WithCancelCause(ctx)
 	j.life = ctx
 	defer j.end(nil)
-	starting, started := context.WithCancel(ctx)
-	defer started()
-	go j.launcher.Beat(starting, j.request.Heartbeat, func() bool {
-		p := j.process.Load()
-		return p == nil || !p.Usage().Stopped
-	})
+	unfreed, freed := context.WithCancel(context.Background())
+	defer freed()
+	go j.launcher.Beat(unfreed, j.request.Heartbeat, j.waitsForService)
 	if j.request.Spec, err = offload.Confine(j.request.Spec, s.own); err == nil {
 		err = s.jobs.add(j)
 	}
@@ -76,8 +73,8 @@ func (s *Service) runJob(ctx context.Context, j *job) (err error) {
 	}
 	j.log = s.log.With("job", j.number, "name", j.name)
 	j.output.log = j.log
-	context.AfterFunc(ctx, func() { interrupt(j.conn) })
-	if err := j.start(started); err != nil {
+	context.AfterFunc(ctx, func() { _ = j.conn.SetReadDeadline(time.Now()) }) // fails only if it is closed
+	if err := j.start(); err != nil {
 		j.end(err)
 	}
 	<-ctx.Done()
@@ -85,8 +82,14 @@ func (s *Service) runJob(ctx context.Context, j *job) (err error) {
 	return nil
 }
 
-// start starts the job's process, and the tasks that serve it. started is called once that is the worker.
-func (j *job) start(started func()) error {
+// waitsForService reports whether the heartbeats are the service's to send, and are deserved.
+func (j *job) waitsForService() bool {
+	p := j.process.Load()
+	return p == nil || j.life.Err() != nil || j.worker.Load() == nil && !p.Stopped()
+}
+
+// start starts the job's process, and the tasks that serve it.
+func (j *job) start() error {
 	s := j.service
 	var offer offload.Offer
 	err := j.launcher.Send(offload.Reply{Service: s.Info()})
@@ -125,7 +128,6 @@ func (j *job) start(started func()) error {
 	j.tasks.Go(func() { j.end(j.relayInstructions(worker)) })
 	j.tasks.Go(func() {
 		err := j.greet(worker)
-		started()
 		if err == nil {
 			err = j.relayNotices(worker)
 		}
@@ -172,7 +174,12 @@ func (j *job) greet(worker *offload.Channel) error {
 func (j *job) free(cause error) {
 	var ended keeper.Outcome
 	if p := j.process.Load(); p != nil {
-		if errors.Is(cause, errFinished) || errors.Is(cause, errWorkerGone) {
+		// A worker whose session ends takes leave of its peers, of which those on other hosts may still be running.
+		leaving := errors.Is(cause, errFinished) || errors.Is(cause, errLauncherGone) && j.worker.Load() != nil
+		if leaving {
+			p.Session.Close()
+		}
+		if leaving || errors.Is(cause, errWorkerGone) {
 			select {
 			case <-p.Ended:
 			case <-time.After(exitGrace):
@@ -180,6 +187,7 @@ func (j *job) free(cause error) {
 		}
 		ended = p.End()
 	}
+	interrupt(j.conn)
 	j.tasks.Wait()
 	switch {
 	case !errors.Is(cause, errWorkerGone):

@@ -204,11 +204,15 @@ func (a *agent) closeWorker() trace.Stats {
 	if a.plan.Inspect.Any() {
 		killed = nil // wait for the rest of its trace even after Kill
 	}
+	patience := 2 * shortWait
+	if offload.IsService(a.plan.DPU) {
+		patience = 6 * shortWait // for the service to say why the ranks have lost their worker, if they have
+	}
 	select {
 	case report := <-closed:
 		return report
 	case <-killed:
-	case <-time.After(2 * shortWait):
+	case <-time.After(patience):
 	}
 	return trace.Stats{}
 }
