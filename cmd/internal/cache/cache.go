@@ -22,7 +22,11 @@ import (
 const keep = 3 * 24 * time.Hour
 
 // A Cache is a directory that only this user can write to.
-type Cache struct{ dir string }
+type Cache struct {
+	dir string
+	// trimmed says that only Trim removes entries.
+	trimmed bool
+}
 
 // Open returns the cache in dir, or if dir is empty in the first usable default place.
 // The script in package dial makes the same choice.
@@ -43,7 +47,7 @@ func Open(dir string) (Cache, error) {
 			err = claim(place)
 		}
 		if err == nil {
-			return Cache{place}, nil
+			return Cache{dir: place}, nil
 		}
 		errs = append(errs, err)
 	}
@@ -68,10 +72,10 @@ func claim(dir string) error {
 	return nil
 }
 
-// Within returns a cache of its own in a subdirectory.
+// Within returns a cache of its own in a subdirectory, from which only Trim removes entries.
 func (c Cache) Within(name string) (Cache, error) {
 	dir := filepath.Join(c.dir, name)
-	return Cache{dir}, claim(dir)
+	return Cache{dir: dir, trimmed: true}, claim(dir)
 }
 
 // IsSum reports whether a text has the form of a sum.
@@ -103,7 +107,9 @@ func (c Cache) Entry(sum string) (string, error) {
 	if err := os.Chtimes(dir, now, now); err == nil {
 		return dir, nil
 	}
-	c.prune()
+	if !c.trimmed {
+		c.prune()
+	}
 	return dir, os.MkdirAll(dir, 0o700)
 }
 

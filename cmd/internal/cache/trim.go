@@ -5,10 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
-// Trim removes empty entries, and those that were used longest ago until the rest hold at most limit bytes. It spares
-// the entries that are in use.
+// Trim removes the entries that have gone unused, and those that were used longest ago until the rest hold at most limit
+// bytes. It spares the entries that are in use. An empty one is no different, since another process may be about to fill it.
 func (c Cache) Trim(limit int64, inUse func(sum string) bool) {
 	entries := list(c.dir)
 	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
@@ -20,7 +21,7 @@ func (c Cache) Trim(limit int64, inUse func(sum string) bool) {
 		for _, file := range list(dir) {
 			size += file.Size()
 		}
-		if limit -= size; (limit < 0 || size == 0) && !inUse(entry.Name()) {
+		if limit -= size; (limit < 0 || time.Since(entry.ModTime()) > keep) && !inUse(entry.Name()) {
 			_ = os.RemoveAll(dir) // the next Trim tries again
 		}
 	}

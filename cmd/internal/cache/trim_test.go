@@ -14,7 +14,7 @@ import (
 func TestTrimRemovesWhatWasUsedLongestAgo(t *testing.T) {
 	c, err := Open(t.TempDir())
 	require.NoError(t, err)
-	// The first is the newest and empty, and the last is no entry.
+	// The first is the newest and has yet to be written, and the last is no entry.
 	for age, digit := range "01234x" {
 		dir := filepath.Join(c.dir, strings.Repeat(string(digit), 64))
 		require.NoError(t, os.Mkdir(dir, 0o700))
@@ -26,5 +26,10 @@ func TestTrimRemovesWhatWasUsedLongestAgo(t *testing.T) {
 	for _, entry := range list(c.dir) {
 		left += entry.Name()[:1]
 	}
-	assert.Equal(t, "124x", left)
+	assert.Equal(t, "0124x", left)
+
+	require.NoError(t, os.Chtimes(filepath.Join(c.dir, strings.Repeat("0", 64)), time.Time{}, time.Now().Add(-keep-time.Hour)))
+	c.Trim(100, func(string) bool { return false })
+	assert.NoDirExists(t, filepath.Join(c.dir, strings.Repeat("0", 64)))
+	assert.Len(t, list(c.dir), 4)
 }

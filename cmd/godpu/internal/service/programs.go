@@ -1,8 +1,10 @@
 package service
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"sync"
 
@@ -55,9 +57,13 @@ func (p *programs) get(offer offload.Offer, launcher *offload.Channel, log *slog
 		sent = true
 		p.trim(cacheLimit - offer.Size)
 		if err := launcher.Send(offload.Reply{Lacking: true}); err != nil {
-			return err
+			return launcherGone(err)
 		}
-		return launcher.ReceiveBytes(w, offer.Size)
+		err := launcher.ReceiveBytes(w, offer.Size)
+		if _, unwritable := errors.AsType[*fs.PathError](err); err != nil && !unwritable {
+			return launcherGone(err)
+		}
+		return err
 	})
 	if err != nil {
 		return "", fmt.Errorf("receive the program: %w", err)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,16 +16,23 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload"
 )
 
-// offer offers a program as a launcher with a bug might, and returns the service's last word.
-func offer(t *testing.T, s *Service, o offload.Offer, content string) string {
+// request starts a job, up to where the service waits for an offer.
+func request(t *testing.T, s *Service) (*tls.Conn, *offload.Channel) {
 	config, err := offload.ServiceTLS(secretFile(t, testSecret))
 	require.NoError(t, err)
 	conn, err := tls.Dial("tcp", s.Address(), config)
 	require.NoError(t, err)
-	defer conn.Close()
+	t.Cleanup(func() { conn.Close() })
 	c := offload.NewChannel(conn)
 	_, err = c.Ask(offload.Request{Spec: testSpec()})
 	require.NoError(t, err)
+	return conn, c
+}
+
+// offer offers a program as a launcher with a bug might, and returns the service's last word.
+func offer(t *testing.T, s *Service, o offload.Offer, content string) string {
+	conn, c := request(t, s)
+	defer conn.Close()
 	require.NoError(t, c.Send(o))
 	var r offload.Reply
 	require.NoError(t, c.Receive(&r))
@@ -49,6 +57,17 @@ func TestTheServiceChecksWhatItIsOffered(t *testing.T) {
 	assert.Contains(t, offer(t, closed, text, "text"), "without --allow-programs")
 }
 
+func TestALauncherThatGoesWhileItSendsAbandonsItsJob(t *testing.T) {
+	s, _ := serve(t)
+	conn, c := request(t, s)
+	require.NoError(t, c.Send(offload.Offer{Sum: strings.Repeat("a", 64), Size: 100}))
+	require.NoError(t, c.Receive(new(offload.Reply)))
+	require.NoError(t, c.SendLine([]byte("half")))
+	require.NoError(t, conn.Close())
+	hasJobs(t, s, 0)
+	assert.Equal(t, map[outcome]int{abandoned: 1}, s.Status().totals.jobs)
+}
+
 func TestLosingTheServiceEndsTheWaitForTheProgram(t *testing.T) {
 	s, stop := serve(t)
 	spec := testSpec()
@@ -71,6 +90,9 @@ func TestTheCacheKeepsTheProgramsOfRunningJobs(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(entry, "program"), []byte("text"), 0o600))
 	first, second := p.hold(sum), p.hold(sum)
 	first()
+	require.NoError(t, os.Chtimes(entry, time.Time{}, time.Now().AddDate(0, 0, -4)))
+	_, err = p.cache.Entry(strings.Repeat("b", 64))
+	require.NoError(t, err)
 	p.trim(0)
 	assert.DirExists(t, entry)
 	second()
