@@ -30,6 +30,8 @@ type Spec struct {
 	Ancestor int
 	// Remote makes the worker act as if it were on a machine of its own, so that it shares no memory with the ranks.
 	Remote bool
+	// Memory, unless it is 0, is the bytes beyond which a service ends the worker's process.
+	Memory int `json:",omitempty"`
 	// Settings are the settings of the job's ranks.
 	Settings settings.Values
 	// Inspect says what the worker is to record. The session passes the samples to Sampled, which must not block.

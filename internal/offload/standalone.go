@@ -50,6 +50,9 @@ func startShards(spec Spec, plan []assignment) (*Standalone, error) {
 		serving: serving, stop: stop, feed: trace.StartFeed(spec.Inspect, spec.Ranks, len(plan)),
 	}
 	quota := worker.NewQuota(spec.Settings)
+	if spec.Memory != 0 {
+		quota.OnChange = fitHeap(spec.Memory)
+	}
 	for i, a := range plan {
 		s, err := openShard(spec.config(i), a, w.budget, quota, w.feed.ShardRecorder(i))
 		if err != nil {

@@ -115,7 +115,14 @@ func TestAJobThatGoesWrongHarmsNoOther(t *testing.T) {
 
 func TestGarbageDoesNotCountAgainstAJob(t *testing.T) {
 	t.Parallel()
-	card(t, "--memory", "256MiB").run("litter").ends(0)
+	s := card(t, "--memory", "256MiB")
+	s.run("litter").ends(0)
+	start(t, env("GORUN_DPU="+s.address), unruly, "litter-beside-window").ends(0)
+}
+
+func TestMappedFilesDoNotCountAgainstAJob(t *testing.T) {
+	t.Parallel()
+	card(t, "--memory", "256MiB").run("map").ends(0)
 }
 
 func TestAProgramHasToReachInit(t *testing.T) {

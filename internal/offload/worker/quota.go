@@ -10,6 +10,9 @@ import (
 
 // A Quota caps the bytes of a worker's resident parts. Its shards share one.
 type Quota struct {
+	// OnChange, if it is set before the first Take, is told the bytes in use whenever they change.
+	OnChange func(used int)
+
 	values settings.Values
 	mu     sync.Mutex
 	used   int
@@ -30,7 +33,7 @@ func (q *Quota) Take(n int) error {
 		return fmt.Errorf("the resident window needs %d bytes here, but %d are allowed and other parts hold %d of them: see %s, or godpu's --memory",
 			n, limit, q.used, settings.DPUMemory)
 	}
-	q.used += n
+	q.add(n)
 	return nil
 }
 
@@ -38,5 +41,12 @@ func (q *Quota) Take(n int) error {
 func (q *Quota) Return(n int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.used -= n
+	q.add(-n)
+}
+
+func (q *Quota) add(n int) {
+	q.used += n
+	if q.OnChange != nil {
+		q.OnChange(q.used)
+	}
 }

@@ -6,7 +6,7 @@ import "time"
 type Usage struct {
 	// CPU includes the time of the children that they have collected.
 	CPU time.Duration
-	// Memory is the bytes that are resident.
+	// Memory is the bytes that are resident, apart from those of mapped files.
 	Memory  int
 	Threads int
 	// Stopped says that one of them is.

@@ -65,6 +65,7 @@ func (s *Service) runJob(ctx context.Context, j *job) (err error) {
 	defer freed()
 	go j.launcher.Beat(unfreed, j.request.Heartbeat, j.waitsForService)
 	if j.request.Spec, err = offload.Confine(j.request.Spec, s.own); err == nil {
+		j.request.Spec.Memory = s.limits.Memory
 		err = s.jobs.add(j)
 	}
 	if err != nil {
@@ -142,8 +143,7 @@ func (s *Service) environment(role string) []string {
 		return strings.HasPrefix(pair, settings.Worker+"=") || strings.HasPrefix(pair, "PWD=")
 	})
 	if _, set := os.LookupEnv("GOMEMLIMIT"); !set {
-		// Or garbage alone could take a job beyond its limit.
-		env = append(env, fmt.Sprint("GOMEMLIMIT=", s.limits.Memory-max(s.limits.Memory/8, workerMemory/2)))
+		env = append(env, fmt.Sprint("GOMEMLIMIT=", offload.HeapLimit(s.limits.Memory)))
 	}
 	return append(env, role)
 }

@@ -6,6 +6,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"os/exec"
@@ -19,7 +20,7 @@ import (
 
 var hoard [][]byte
 
-var misbehave = osc.NewProc("misbehave", func([]byte, int, struct{}) struct{} {
+var misbehave = osc.NewProc("misbehave", func(part []byte, _ int, _ struct{}) struct{} {
 	switch os.Args[1] {
 	case "look":
 		dir, _ := os.Getwd()
@@ -49,6 +50,15 @@ var misbehave = osc.NewProc("misbehave", func([]byte, int, struct{}) struct{} {
 		for range 300 {
 			hoard[1] = touched(1 << 20)
 		}
+	case "litter-beside-window":
+		touch(part)
+		hoard = [][]byte{touched(65 << 20), nil}
+		for range 1000 {
+			hoard[1] = touched(1 << 20)
+		}
+	case "map":
+		readMapped("/bin/sh", 400<<20)
+		time.Sleep(300 * time.Millisecond) // for the keeper to look
 	case "threads":
 		for range 200 {
 			go func() {
@@ -61,12 +71,28 @@ var misbehave = osc.NewProc("misbehave", func([]byte, int, struct{}) struct{} {
 	return struct{}{}
 })
 
-func touched(n int) []byte {
-	b := make([]byte, n)
-	for i := 0; i < n; i += 4096 {
+func touched(n int) []byte { return touch(make([]byte, n)) }
+
+func touch(b []byte) []byte {
+	for i := 0; i < len(b); i += 4096 {
 		b[i] = 1
 	}
 	return b
+}
+
+// readMapped maps and reads a file again and again, until that comes to n bytes.
+func readMapped(path string, n int) {
+	f := must(os.Open(path))
+	for size := int(must(f.Stat()).Size()); n > 0; n -= size {
+		crc32.ChecksumIEEE(must(syscall.Mmap(int(f.Fd()), 0, size, syscall.PROT_READ, syscall.MAP_SHARED)))
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }
 
 func main() {
@@ -84,8 +110,11 @@ func main() {
 	}
 	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
 		size := 1
-		if os.Args[1] == "window" {
+		switch os.Args[1] {
+		case "window":
 			size = 200 << 20
+		case "litter-beside-window":
+			size = 140 << 20 / world.Size()
 		}
 		w, err := osc.Allocate[byte](ctx, world, size, osc.Resident())
 		if err != nil {
