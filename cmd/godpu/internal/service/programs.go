@@ -6,6 +6,8 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"sync"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/cache"
@@ -14,6 +16,8 @@ import (
 
 // cacheLimit caps the bytes of the programs that are kept, unless those of running jobs have more.
 const cacheLimit = 1 << 30
+
+const programFile = "program"
 
 // programs keeps the executables that jobs have sent.
 type programs struct {
@@ -52,8 +56,9 @@ func (p *programs) get(offer offload.Offer, launcher *offload.Channel, log *slog
 	if !cache.IsSum(offer.Sum) || offer.Size < 1 || offer.Size > offload.MaxProgram {
 		return "", fmt.Errorf("a program has a SHA-256 and at most %d bytes, not %.80q and %d", offload.MaxProgram, offer.Sum, offer.Size)
 	}
+	p.dropIfCut(offer)
 	sent := false
-	path, err := p.cache.Get(offer.Sum, "program", func(w io.Writer) error {
+	path, err := p.cache.Get(offer.Sum, programFile, func(w io.Writer) error {
 		sent = true
 		p.trim(cacheLimit - offer.Size)
 		if err := launcher.Send(offload.Reply{Lacking: true}); err != nil {
@@ -72,6 +77,18 @@ func (p *programs) get(offer offload.Offer, launcher *offload.Channel, log *slog
 		log.Info("program received", "sha256", offer.Sum, "bytes", offer.Size)
 	}
 	return path, nil
+}
+
+// dropIfCut removes a copy that has not reached the disk in full, as when the machine lost power. It would otherwise
+// fail every job that offers it.
+func (p *programs) dropIfCut(offer offload.Offer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	dir, _ := p.cache.Entry(offer.Sum) // Get reports a failure
+	path := filepath.Join(dir, programFile)
+	if info, err := os.Stat(path); err == nil && info.Size() < offer.Size {
+		_ = os.Remove(path) // if it stays, it fails to start
+	}
 }
 
 func (p *programs) trim(limit int64) {

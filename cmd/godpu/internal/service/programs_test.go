@@ -68,6 +68,20 @@ func TestALauncherThatGoesWhileItSendsAbandonsItsJob(t *testing.T) {
 	assert.Equal(t, map[outcome]int{abandoned: 1}, s.Status().totals.jobs)
 }
 
+func TestAProgramThatWasCutShortIsFetchedAgain(t *testing.T) {
+	s, _ := serve(t)
+	sum, err := cache.Sum(strings.NewReader("text"))
+	require.NoError(t, err)
+	entry, err := s.programs.cache.Entry(sum)
+	require.NoError(t, err)
+	path := filepath.Join(entry, "program")
+	require.NoError(t, os.WriteFile(path, nil, 0o700))
+	offer(t, s, offload.Offer{Sum: sum, Size: 4}, "text")
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, "text", string(content))
+}
+
 func TestLosingTheServiceEndsTheWaitForTheProgram(t *testing.T) {
 	s, stop := serve(t)
 	spec := testSpec()
