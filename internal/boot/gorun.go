@@ -53,7 +53,7 @@ func dialGorun(ctx context.Context, address string) (Launcher, error) {
 			return err
 		}
 		c.conn = control.New(conn, conn)
-		c.job, err = greet(ctx, c.conn, Hello{Version: Version, Rank: rank, Program: program})
+		c.job, err = greet(ctx, c.conn, rank, program)
 		c.job.Ancestor = control.PeerProcess(conn) // the agent, by its id in this rank's PID namespace
 		if err != nil {
 			c.conn.Close()
@@ -67,9 +67,13 @@ func dialGorun(ctx context.Context, address string) (Launcher, error) {
 	return c, nil
 }
 
-func greet(ctx context.Context, conn *control.Conn, hello Hello) (Job, error) {
-	conn.Send(hello)
+func greet(ctx context.Context, conn *control.Conn, rank int, program *offload.Program) (Job, error) {
+	conn.Send(Hello{Version: Version, Rank: rank, Procedures: program != nil})
 	m, err := conn.Receive(ctx)
+	if _, asked := m.(WhichProgram); asked && program != nil {
+		conn.Send(Program(*program))
+		m, err = conn.Receive(ctx)
+	}
 	if err != nil {
 		return Job{}, err
 	}

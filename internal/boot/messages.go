@@ -15,9 +15,12 @@ type (
 	// Hello comes first, and is answered by Welcome.
 	Hello struct {
 		Version, Rank int
-		// Program is nil unless the rank has procedures. It goes no further than the agent.
-		Program *offload.Program
+		// Procedures says that the rank has some. It is then asked WhichProgram before it is welcomed.
+		Procedures bool
 	}
+	// Program answers WhichProgram, and goes no further than the agent. It is no part of Hello because a command line and
+	// an environment may be longer than what is read from a caller that has not been admitted.
+	Program offload.Program
 	// Address is answered by Addresses once every rank has sent one.
 	Address struct{ Data []byte }
 	// Finishing is answered by Finished once every rank has sent it or failed.
@@ -48,6 +51,8 @@ type (
 
 // What gorun sends to a rank.
 type (
+	// WhichProgram asks how the rank was started.
+	WhichProgram struct{}
 	// Welcome admits the rank, unless Refusal says why not.
 	Welcome struct {
 		Job     Job
@@ -75,5 +80,5 @@ type (
 func init() {
 	control.Register(Hello{}, Address{}, Finishing{}, Description{}, Counters{}, Failure{}, Warning{}, Sample{}, WrappedUp{},
 		Welcome{}, Addresses{}, Finished{}, Describe{}, PeerFailed{}, SampleTaken{}, WrapUp{},
-		Loss{}, Alive{}, TroubleSeen{}, Probe{})
+		Loss{}, Alive{}, TroubleSeen{}, Probe{}, WhichProgram{}, Program{})
 }

@@ -25,7 +25,7 @@ type choice struct {
 	chosen chan struct{}
 }
 
-// consider takes what a rank's Hello says of its program.
+// consider takes what a rank says of its program.
 func (c *choice) consider(r *rank, p *offload.Program) {
 	c.hellos++
 	r.procedures = p

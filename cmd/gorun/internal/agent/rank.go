@@ -26,7 +26,7 @@ type rank struct {
 	conn *control.Conn
 	// program is the process at the other end, or 0.
 	program int
-	// procedures is what its Hello said of its program. Only the rank that the worker is started from keeps the Env.
+	// procedures is what it said of its program. Only the rank that the worker is started from keeps the Env.
 	procedures *offload.Program
 
 	welcomed, aborted, hungUp bool

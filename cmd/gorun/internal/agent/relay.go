@@ -46,9 +46,19 @@ func (a *agent) relay(caller *sock.Caller) {
 	if !ok || caller.Admit() != nil {
 		return
 	}
+	var program *offload.Program
+	if hello.Procedures && hello.Version == boot.Version {
+		conn.Send(boot.WhichProgram{})
+		m, _ = conn.Receive(context.Background())
+		answer, ok := m.(boot.Program)
+		if !ok {
+			return
+		}
+		program = (*offload.Program)(&answer)
+	}
 	admitted := make(chan *rank, 1)
 	a.post(func() {
-		r, err := a.admit(hello, caller.Conn.(*net.UnixConn), conn)
+		r, err := a.admit(hello, program, caller.Conn.(*net.UnixConn), conn)
 		if err != nil {
 			conn.Send(boot.Welcome{Refusal: err.Error()})
 		}
@@ -65,7 +75,7 @@ func (a *agent) relay(caller *sock.Caller) {
 	}
 }
 
-func (a *agent) admit(hello boot.Hello, sock *net.UnixConn, conn *control.Conn) (*rank, error) {
+func (a *agent) admit(hello boot.Hello, program *offload.Program, sock *net.UnixConn, conn *control.Conn) (*rank, error) {
 	r := a.rank(hello.Rank)
 	switch {
 	case hello.Version != boot.Version:
@@ -78,7 +88,7 @@ func (a *agent) admit(hello boot.Hello, sock *net.UnixConn, conn *control.Conn) 
 		return nil, fmt.Errorf("the process that gorun started as rank %d has exited: a wrapper must wait for its program", hello.Rank)
 	}
 	r.sock, r.conn, r.program = sock, conn, control.PeerProcess(sock)
-	a.worker.consider(r, hello.Program)
+	a.worker.consider(r, program)
 	a.chooseProgram()
 	a.welcome(r)
 	return r, nil
