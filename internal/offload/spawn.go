@@ -8,9 +8,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
@@ -79,17 +81,25 @@ func startLocal(cmd *exec.Cmd) (*spawned, error) {
 	}
 	defer theirs.Close()
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdout, os.Stderr, []*os.File{theirs}
-	if err := cmd.Start(); err != nil {
+	cmd.SysProcAttr = proc.Tied() // before Init, a program does not notice that its session has gone
+	began, exited := make(chan error), make(chan struct{})
+	go func() {
+		// Otherwise a goroutine of the application's could end this thread, and with it the worker.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		if began <- err; err != nil {
+			return
+		}
+		_ = cmd.Wait()                                     // which leaves the status in cmd
+		_ = conn.SetReadDeadline(time.Now().Add(exitWait)) // a child of a program's may hold the other end
+		close(exited)
+	}()
+	if err := <-began; err != nil {
 		conn.Close()
 		return nil, err
 	}
-	c := &spawned{Conn: conn, process: cmd.Process, exited: make(chan struct{})}
-	go func() {
-		_ = cmd.Wait()                                     // which leaves the status in cmd
-		_ = conn.SetReadDeadline(time.Now().Add(exitWait)) // a child of a program's may hold the other end
-		close(c.exited)
-	}()
-	return c, nil
+	return &spawned{Conn: conn, process: cmd.Process, exited: exited}, nil
 }
 
 func (c *spawned) Close() error {

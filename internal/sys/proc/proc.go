@@ -56,6 +56,13 @@ func NewSession() *syscall.SysProcAttr {
 	return attr
 }
 
+// Tied returns the attributes of a child that, where the system allows, is killed when the thread that starts it ends.
+func Tied() *syscall.SysProcAttr {
+	attr := new(syscall.SysProcAttr)
+	tieToParent(attr, syscall.SIGKILL)
+	return attr
+}
+
 // NewKeeper is NewSession for a helper that sees by itself when the caller dies, and only needs to be running then.
 func NewKeeper() *syscall.SysProcAttr {
 	attr := NewSession()

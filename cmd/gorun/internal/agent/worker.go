@@ -123,6 +123,9 @@ func (a *agent) workerOpened(session *offload.Session, err error) {
 	w.session = session
 	switch {
 	case errors.Is(err, context.Canceled):
+		if w.pid != 0 && w.status == nil {
+			proc.SignalGroup(w.pid, syscall.SIGKILL) // before Init, a program does not notice that its session has gone
+		}
 		return
 	case w.pid != 0 && w.program() != nil && errors.Is(err, offload.ErrHungUp):
 		// Its exit status says more than the error does.
