@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
@@ -29,12 +30,15 @@ const StandInMark = "gorun: the program that stands in as DPU worker"
 
 // StandIn turns this process into a worker, and does not return, if it was started in the given role.
 func StandIn(role string) {
-	if settings.Worker+"="+os.Getenv(settings.Worker) != role {
+	if !slices.Contains(started.Env, role) {
 		return
 	}
 	_ = os.Unsetenv(settings.Worker) // or what a procedure starts would take itself for a worker
-	// The job's signals are for its ranks: the worker has to last as long as they do.
-	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
+	// The job's signals are for its ranks: the worker has to last as long as they do. Ignore removes the application's
+	// handlers, and Notify keeps what a procedure starts from ignoring the signals too.
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2}
+	signal.Ignore(signals...)
+	signal.Notify(make(chan os.Signal, 1), signals...)
 	inherited := os.NewFile(SessionFD, "session")
 	conn, err := net.FileConn(inherited)
 	inherited.Close()
