@@ -110,9 +110,38 @@ func TestAProgramThatDoesNotReachInitAsTheWorker(t *testing.T) {
 	assert.Contains(t, j.stderr.String(), "[worker on localhost] no input")
 	withInput(command(t, procedures, "-early=exit")).with("GORUN_DPU=local").ends(1).lastSays(why).lastSays("exit status 3")
 
-	j = withInput(launch(t, "-n", "1", "--dpu=local", procedures, "-early=hang")).start()
+	j = withInput(launch(t, "-n", "1", "--dpu=local", "--grace=1h", procedures, "-early=hang")).start()
 	j.sees(&j.stderr, "no input", 1).signal(syscall.SIGQUIT).sees(&j.stderr, "the DPU worker on host localhost:\n  has not called Init", 1)
 	j.signal(syscall.SIGTERM).ends(143)
+
+	j = withInput(command(t, procedures, "-early=hang")).with("GORUN_DPU=local").start()
+	j.sees(&j.stderr, "no input", 1).signal(syscall.SIGKILL).ends(-1)
+}
+
+func TestAWorkerThatClearsItsEnvironmentIsStillTheWorker(t *testing.T) {
+	t.Parallel()
+	j := launch(t, "-n", "1", "--dpu=local", procedures, "-early=clearenv")
+	j.Stdin = strings.NewReader("input")
+	j.ends(0).ranWorkers(1, "apart", 1)
+}
+
+func TestAProgramWithALargeEnvironmentAndManyArguments(t *testing.T) {
+	t.Parallel()
+	files := slices.Repeat([]string{"reads-\xff.fastq"}, 10_000)
+	for dpu, where := range map[string]string{"off": "inside", "local": "apart"} {
+		j := under(t, "-n", "2", "--dpu", dpu, procedures, "-step=3")(files...)
+		j.with("MODULES="+strings.Repeat("m", 100_000)).ends(0).ranWorkers(2, where, 3)
+	}
+}
+
+func TestOthersSurviveARankThatDiesInAResidentWindow(t *testing.T) {
+	t.Parallel()
+	for _, flags := range [][]string{{"--dpu=off"}, {"--dpu=local"}, {"--dpu=local", "--btl=self,tcp"}} {
+		for _, in := range []string{"lock", "put"} {
+			j := under(t, flags...)("-n", "3", "--keep-going", procedures, "-killed="+in)
+			j.ends(137).prints("rank 0 goes on", "rank 1 goes on").lastSays("rank 2 on host localhost was killed")
+		}
+	}
 }
 
 func TestProgramsThatDifferOnOneHost(t *testing.T) {

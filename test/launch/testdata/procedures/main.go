@@ -11,9 +11,11 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi"
@@ -25,7 +27,8 @@ var (
 	name    = flag.String("name", "echo", "the name of the procedure that is called last")
 	narrow  = flag.Bool("narrow", false, "give that procedure other types")
 	endless = flag.Bool("endless", false, "have rank 0 call a procedure on the last rank that does not return")
-	early   = flag.String("early", "", "what to do before Init where there is no input: exit or hang")
+	early   = flag.String("early", "", "what to do before Init where there is no input: exit, hang or clearenv")
+	killed  = flag.String("killed", "", "kill the last rank in a lock or a put, and have the others go on")
 )
 
 // A place is what a procedure sees of its process.
@@ -34,7 +37,9 @@ type place struct {
 	PID  int
 	// Ranked says that a launcher's variables are set.
 	Ranked bool
-	Step   int64
+	// Deaf says that a process started from here would ignore SIGTERM.
+	Deaf bool
+	Step int64
 }
 
 var (
@@ -51,6 +56,7 @@ var (
 		copy(p.Arch[:], runtime.GOARCH)
 		p.PID, p.Step = os.Getpid(), *step
 		p.Ranked = os.Getenv("GORUN_RANK")+os.Getenv("GORUN_AGENT")+os.Getenv("PMI_FD")+os.Getenv("PMIX_NAMESPACE") != ""
+		p.Deaf = signal.Ignored(syscall.SIGTERM)
 		return p
 	})
 	spin = osc.NewProc("spin", func([]int64, int, struct{}) struct{} {
@@ -74,6 +80,9 @@ func main() {
 	}
 	echo := declare()
 	mpi.Run(func(ctx context.Context, world *mpi.Comm) error {
+		if *killed != "" {
+			return survive(ctx, world)
+		}
 		w, err := osc.Allocate[int64](ctx, world, 1+world.Size(), osc.Resident())
 		if err != nil {
 			return err
@@ -99,8 +108,12 @@ func beforeInit() {
 		return
 	}
 	fmt.Fprintln(os.Stderr, "no input")
-	if *early == "hang" {
+	switch *early {
+	case "hang":
 		time.Sleep(time.Hour)
+	case "clearenv":
+		os.Clearenv()
+		return
 	}
 	os.Exit(3)
 }
@@ -143,6 +156,8 @@ func report(ctx context.Context, world *mpi.Comm, w *window) error {
 		where = "inside"
 	case p[0].Ranked:
 		return errors.New("the worker has the environment of a rank")
+	case p[0].Deaf:
+		return errors.New("what a procedure starts would ignore SIGTERM")
 	}
 	fmt.Printf("worker %s, %s, step %d\n", where, bytes.TrimRight(p[0].Arch[:], "\x00"), p[0].Step)
 	return nil
