@@ -36,7 +36,7 @@ func NewProc[T, A, R any](name string, f func(part []T, from int, arg A) R) *Pro
 
 // runBatch does as little as it can between two calls, so that the processor overlaps their cache misses.
 func runBatch[T, A, R any](b *procedure.Batch, f func([]T, int, A) R) {
-	part, from, args := raw.Slice[T](b.Part), b.From, raw.Array[A](b.Args, b.Count)
+	part, from, args := raw.Slice[T](b.Part), b.From, raw.Array[A](b.Args, b.End)
 	if len(b.Results) == 0 {
 		for i := b.Next; uint(i) < uint(len(args)); i++ {
 			b.Next = i
@@ -44,11 +44,26 @@ func runBatch[T, A, R any](b *procedure.Batch, f func([]T, int, A) R) {
 		}
 		return
 	}
-	results := raw.Array[R](b.Results, b.Count)[:len(args)]
+	results := raw.Array[R](b.Results, b.End)[:len(args)]
 	for i := b.Next; uint(i) < uint(len(args)); i++ {
 		b.Next = i
 		results[i] = f(part, from, args[i])
 	}
+}
+
+// Prefetch tells the worker which element of the part the procedure will use first for an argument, and returns p. The
+// worker then fetches those from memory some calls ahead, which pays for a table that no cache holds. Call it
+// where the procedure is declared. offset must change nothing. A wrong offset, or a panic, only costs time.
+func (p *Proc[T, A, R]) Prefetch(offset func(part []T, arg A) int) *Proc[T, A, R] {
+	if p.inner() != nil && offset != nil {
+		p.p.SetHint(func(b *procedure.Batch, first int, offsets []int) {
+			part, args := raw.Slice[T](b.Part), raw.Array[A](b.Args, b.Count)[first:][:len(offsets)]
+			for i := range offsets {
+				offsets[i] = offset(part, args[i]) * raw.Size[T]()
+			}
+		})
+	}
+	return p
 }
 
 func (p *Proc[T, A, R]) inner() *procedure.Procedure {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,7 +23,14 @@ type addition struct{ Offset, Amount int }
 var add = osc.NewProc("add", func(part []int, _ int, a addition) int {
 	part[a.Offset] += a.Amount
 	return part[a.Offset]
+}).Prefetch(func(part []int, a addition) int {
+	hints.Add(1)
+	_ = part[a.Offset] // so that a bad argument makes this panic too
+	return a.Offset - 1<<50
 })
+
+// hints counts the calls of add's hint, all of which are wrong.
+var hints atomic.Int64
 
 // fold is sensitive to the order of one origin's calls, whose state is the element with its rank.
 var fold = osc.NewProc("fold", func(part []int, from int, v int16) int {
@@ -111,6 +119,17 @@ func TestCallsAreCounted(t *testing.T) {
 		report, calls := r.report(), trace.Count{Ops: 5, Bytes: 80}
 		assert.Contains(r, report.Flows, trace.Flow{Kind: trace.Calls, Count: calls})
 		assert.Contains(r, report.Executed, trace.StatsRow{Transport: "self", Op: "call", Count: calls})
+		r.must(w.Close(r.ctx))
+	})
+}
+
+func TestAHintIsAskedOnceForEachArgument(t *testing.T) {
+	each(t, inTheRanks(), 1, func(r member) {
+		w, before := open[int](r, 1), hints.Load()
+		r.must(errors.Join(add.Send(r.ctx, w, slices.Repeat([]addition{{0, 1}}, 100), 0), w.Flush(r.ctx, 0)))
+		assert.EqualValues(r, 100, hints.Load()-before)
+		assert.Equal(r, []int{100}, own(r, w))
+		assert.Nil(r, (*osc.Proc[int, int, int])(nil).Prefetch(nil))
 		r.must(w.Close(r.ctx))
 	})
 }

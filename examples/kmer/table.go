@@ -30,23 +30,28 @@ var (
 		}
 		s.Count++
 		return none
-	})
-	lookup = osc.NewProc("kmer.lookup", func(part []slot, _ int, m kmer) uint64 { return find(part, m).Count })
+	}).Prefetch(home)
+	lookup = osc.NewProc("kmer.lookup", func(part []slot, _ int, m kmer) uint64 { return find(part, m).Count }).Prefetch(home)
 )
 
 // full keeps an eighth of the slots free, so that every search ends soon.
 func full(header slot, partLen int) bool { return header.Count >= uint64(partLen-partLen/8) }
 
+// home returns the slot at which the search for a k-mer starts. Given that, a worker fetches slots from memory ahead.
+func home(part []slot, m kmer) int {
+	i, _ := bits.Mul64(m.hash(), uint64(len(part)-1))
+	return 1 + int(i)
+}
+
 // find returns a k-mer's slot, or the free one that it would take.
 func find(part []slot, m kmer) *slot {
-	slots := part[1:]
-	i, _ := bits.Mul64(m.hash(), uint64(len(slots)))
-	for slots[i].Count != 0 && slots[i].Kmer != m {
-		if i++; i == uint64(len(slots)) {
-			i = 0
+	i := home(part, m)
+	for part[i].Count != 0 && part[i].Kmer != m {
+		if i++; i == len(part) {
+			i = 1
 		}
 	}
-	return &slots[i]
+	return &part[i]
 }
 
 // A table is one rank's access to the counts of all ranks.

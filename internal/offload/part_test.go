@@ -94,7 +94,7 @@ func TestBadRequestsForAPartFailAndChangeNothing(t *testing.T) {
 
 // Its worker is in this process, so a test can ask for it in ways that a rank of the same program never would.
 var increment = procedure.New("increment", datatype.KeyOf[byte](), datatype.KeyOf[uint8](), datatype.KeyOf[struct{}](), func(b *procedure.Batch) {
-	for ; b.Next < b.Count; b.Next++ {
+	for ; b.Next < b.End; b.Next++ {
 		b.Part[b.Args[b.Next]]++
 	}
 })

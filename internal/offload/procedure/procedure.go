@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"runtime/debug"
-	"strings"
 
 	"github.com/gorun-hpc/mpi/internal/datatype"
 )
@@ -25,8 +23,11 @@ type ID struct {
 	Name, Types uint64
 }
 
-// A Loop calls a procedure for a batch's arguments from Next on.
+// A Loop calls a procedure for a batch's arguments from Next to End.
 type Loop func(b *Batch)
+
+// A Hint fills offsets with the bytes of the part that the calls from first on will use.
+type Hint func(b *Batch, first int, offsets []int)
 
 // A Batch is the calls of one request.
 type Batch struct {
@@ -36,10 +37,12 @@ type Batch struct {
 	Args, Results []byte
 	Count         int
 	// Next is the index of the call in progress.
-	Next int
+	Next, End int
+
+	offsets [hintBlock]int
 }
 
-// A Procedure is a declared function. It does not change, except that a second of its name makes it invalid.
+// A Procedure is a declared function. It does not change while a rank runs.
 type Procedure struct {
 	Name string
 	ID   ID
@@ -48,6 +51,7 @@ type Procedure struct {
 	ArgSize, ResultSize int
 
 	loop Loop
+	hint Hint
 	err  error
 }
 
@@ -96,52 +100,4 @@ func hash(values ...any) uint64 {
 	h := fnv.New64a()
 	fmt.Fprintln(h, values...)
 	return h.Sum64()
-}
-
-// A Panic tells of a call that panicked.
-type Panic struct {
-	Index int
-	// Text has the value and the stack.
-	Text string
-}
-
-// Run makes all of a batch's calls, and returns the first panic, if any. A call that panics leaves a zero result.
-func (p *Procedure) Run(b *Batch) (first *Panic) {
-	for b.Next = 0; b.Next < b.Count; {
-		p.runOn(b, &first)
-	}
-	return first
-}
-
-func (p *Procedure) runOn(b *Batch, first **Panic) {
-	defer func() {
-		if b.Next == b.Count {
-			return
-		}
-		value := recover()
-		if value == nil {
-			// The goroutine holds the worker's lock and cannot be saved, so the only other outcome is a hang.
-			panic(fmt.Sprintf("%v called runtime.Goexit, as testing's FailNow does", p))
-		}
-		if *first == nil {
-			*first = &Panic{b.Next, fmt.Sprintf("%.512s\n%s", fmt.Sprint(value), ownFrames(string(debug.Stack())))}
-		}
-		if len(b.Results) > 0 {
-			clear(b.Results[b.Next*p.ResultSize:][:p.ResultSize])
-		}
-		b.Next++
-	}()
-	p.loop(b)
-	b.Next = b.Count
-}
-
-// ownFrames cuts a stack down to what lies between the panic and the library.
-func ownFrames(stack string) string {
-	if _, below, found := strings.Cut(stack, "\npanic("); found {
-		stack = "panic(" + below
-	}
-	if end := strings.Index(stack, "procedure.(*Procedure).runOn("); end >= 0 {
-		stack = stack[:strings.LastIndexByte(stack[:end], '\n')+1]
-	}
-	return strings.TrimSpace(stack)
 }

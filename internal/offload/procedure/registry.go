@@ -33,6 +33,16 @@ func register(p *Procedure) {
 	}
 }
 
+// SetHint gives a procedure a hint, unless a rank is running. No other worker would then have it, and results do not
+// depend on it.
+func (p *Procedure) SetHint(hint Hint) {
+	registry.Lock()
+	defer registry.Unlock()
+	if registry.frozen == 0 {
+		p.hint = hint
+	}
+}
+
 // Freeze refuses new procedures until thaw is called. A rank does so, since a worker's process stops at Init.
 func Freeze() (thaw func()) {
 	add := func(n int) {

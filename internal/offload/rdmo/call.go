@@ -45,11 +45,11 @@ func (s *session) call(r *region, req *wire.Request) error {
 		return err
 	}
 	batch := &s.p.batch
-	*batch = procedure.Batch{Part: r.Mapped, From: req.From, Args: req.Payload, Results: results, Count: count}
+	batch.Part, batch.From, batch.Args, batch.Results, batch.Count = r.Mapped, req.From, req.Payload, results, count
 	s.p.Activity.Begin(p, s.initiator, r.client.peer)
 	first := p.Run(batch)
 	s.p.Activity.End()
-	*batch = procedure.Batch{}
+	batch.Part, batch.Args = nil, nil // which may be unmapped later
 	s.count(req.Counted(), count, len(req.Payload))
 	if first != nil {
 		return (*panicked)(first)

@@ -3,6 +3,9 @@ package cases
 // An entry is a slot of a hash table, which is free while its key is 0. It is also an insert's argument.
 type entry struct{ key, value uint64 }
 
+// home returns the slot at which the search for a key starts.
+func home(slots []entry, key uint64) int { return int(key) & (len(slots) - 1) }
+
 // find returns a key's slot in a table with linear probing, or the free one that it would take.
 func find(slots []entry, key uint64) *entry {
 	for i := int(key); ; i++ {
@@ -28,11 +31,11 @@ func keyOf(n int) (owner int, key uint64) {
 // searches alone would wait for one cache miss after the other.
 const groupKeys = 32
 
-// insertGroup is insert for about groupKeys entries. An entry of zeros changes nothing.
+// insertGroup is insert for at most groupKeys entries.
 func insertGroup(slots, entries []entry) {
 	var touched uint64
 	for _, e := range entries {
-		touched += slots[int(e.key)&(len(slots)-1)].key
+		touched += slots[home(slots, e.key)].key
 	}
 	use(touched)
 	for _, e := range entries {
@@ -43,7 +46,7 @@ func insertGroup(slots, entries []entry) {
 func lookUpGroup(slots []entry, keys, values []uint64) {
 	var touched uint64
 	for _, key := range keys {
-		touched += slots[int(key)&(len(slots)-1)].key
+		touched += slots[home(slots, key)].key
 	}
 	use(touched)
 	for i, key := range keys {

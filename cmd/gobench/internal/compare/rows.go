@@ -250,12 +250,12 @@ func shardRows() []row {
 
 func kernelRows() []row {
 	kernel := func(name string, s setting) row {
-		byHand := &row{setting: s, ours: strings.TrimSuffix(name, "-single") + "-alltoallv"}
+		byHand := &row{setting: s, ours: strings.TrimSuffix(name, "-plain") + "-alltoallv"}
 		return row{group: kernelsGroup, name: name, setting: s, ours: name, baseline: byHand, metric: jobCost}
 	}
 	return []row{
-		kernel("histogram", shm), kernel("pagerank", shm), kernel("kmer", shm), kernel("hashtable", shm), kernel("hashtable-single", shm),
-		kernel("histogram", tcp), kernel("gather", tcp), kernel("hashtable", tcp), kernel("hashtable-single", tcp),
+		kernel("histogram", shm), kernel("pagerank", shm), kernel("kmer", shm), kernel("hashtable", shm), kernel("hashtable-plain", shm),
+		kernel("histogram", tcp), kernel("gather", tcp), kernel("hashtable", tcp), kernel("hashtable-plain", tcp),
 	}
 }
 

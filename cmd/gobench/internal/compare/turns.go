@@ -10,6 +10,9 @@ import (
 // oneStepTurns is how many times longer than others the turns of busy and idle are.
 const oneStepTurns = 4
 
+// residentTurns is the same for resident, in which the target pays for each turn and not for its work.
+const residentTurns = 10
+
 // turnTime returns how long a contestant is measured in a row's pairs.
 func (s *session) turnTime(r row) time.Duration {
 	switch {
@@ -17,6 +20,8 @@ func (s *session) turnTime(r row) time.Duration {
 		return s.Time / 5
 	case r.oneStep || r.kind == memoryJob:
 		return oneStepTurns * s.Time
+	case r.group == residentGroup:
+		return residentTurns * s.Time
 	}
 	return s.Time
 }
