@@ -92,8 +92,11 @@ func TestInstallFromAGitURL(t *testing.T) {
 		module := s.elsewhere(t)
 		module.save("main.go", readmeProgram(t))
 		assertReadmeProgramRan(t, module.run(variables+newModule))
+		// A program with procedures is its own worker, so gorun would not have to build one with UCX.
 		for _, b := range readPage(t, tutorial).code("go") {
-			module.save(b.after, b.text)
+			if !strings.Contains(b.text, "NewProc") {
+				module.save(b.after, b.text)
+			}
 		}
 		assert.Contains(t, module.run("go test -v"), "--- PASS: TestSquares")
 
