@@ -28,7 +28,9 @@ var misbehave = osc.NewProc("misbehave", func(part []byte, _ int, _ struct{}) st
 		fmt.Printf("args=%+q dir=%s input=%d,%v where=%s\n", os.Args[1:], dir, len(input), err, os.Getenv("WHERE"))
 	case "spin":
 		// The shell leaves an orphan in a session of its own.
-		if err := exec.Command("sh", "-c", "setsid sleep 600 &").Run(); err != nil {
+		shell := exec.Command("sh", "-c", "sleep 600 &")
+		shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		if err := shell.Run(); err != nil {
 			panic(err)
 		}
 		fallthrough
