@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // A livenessCheck looks for ranks that have ended while this one is in Init. The ranks have no connections to each
@@ -87,7 +89,7 @@ func localCheck(daemon, localRank, localSize int) livenessCheck {
 		period: 500 * time.Millisecond, turn: localRank, turns: max(localSize, 1), startDelay: shortStartDelay, cheap: true,
 		find: func(context.Context) error {
 			// This rank is itself one of the children, so a count of zero means only that /proc hides them.
-			if living := livingChildren(daemon); living > 0 && living < localSize {
+			if living := len(proc.Children(daemon)); living > 0 && living < localSize {
 				host, _ := os.Hostname()
 				return fmt.Errorf("%d of the %d ranks on host %s ended before or during Init", localSize-living, localSize, host)
 			}

@@ -11,7 +11,6 @@ import (
 type process struct {
 	name   string
 	parent int
-	ended  bool
 }
 
 func readProcess(pid int) process {
@@ -19,13 +18,12 @@ func readProcess(pid int) process {
 	text := string(stat)
 	// The name is in parentheses, and may itself have some.
 	start, end := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
-	const state, parent, threads = 0, 1, 17
+	const parent = 1
 	fields := strings.Fields(text[end+1:])
-	if start < 0 || end < start || len(fields) <= threads {
+	if start < 0 || end < start || len(fields) <= parent {
 		return process{}
 	}
-	// A process whose first thread has exited also shows as a zombie.
-	p := process{name: text[start+1 : end], ended: fields[state] == "Z" && fields[threads] == "1"}
+	p := process{name: text[start+1 : end]}
 	p.parent, _ = strconv.Atoi(fields[parent])
 	return p
 }
@@ -40,18 +38,4 @@ func ancestor(name string) int {
 		pid = p.parent
 	}
 	return 0
-}
-
-func livingChildren(parent int) (n int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		if p := readProcess(pid); p.parent == parent && !p.ended {
-			n++
-		}
-	}
-	return n
 }

@@ -54,8 +54,11 @@ func ParseUpdate(b []byte) (Update, error) {
 
 // Word reports whether the CPU can update size bytes at the start of b at once.
 func Word(b []byte, size int) bool {
-	return size <= 8 && size&(size-1) == 0 && raw.Address(b)&uint64(size-1) == 0
+	return WordSize(size) && raw.Address(b)&uint64(size-1) == 0
 }
+
+// WordSize is Word for memory that is aligned.
+func WordSize(size int) bool { return size <= 8 && size&(size-1) == 0 }
 
 // Apply combines src into mem, which has the same length, a whole number of elements.
 // If old is not nil it receives the previous contents. Under NoOp, src is ignored.

@@ -11,14 +11,12 @@ import (
 // ApplyPrivate is Apply for such memory.
 func (u Update) ApplyPrivate(mem, src, old []byte) {
 	copy(old, mem)
-	switch {
-	case u.Op == NoOp:
-	case u.Op == Replace:
+	switch u.Op {
+	case NoOp:
+	case Replace:
 		copy(mem, src)
-	case len(mem) < vectorBlock:
-		portable[u.Kind][u.Op](mem, mem, src)
 	default:
-		kernels[u.Kind][u.Op](mem, mem, src)
+		kernelFor(u.Kind, u.Op, len(mem))(mem, mem, src)
 	}
 }
 

@@ -16,11 +16,13 @@ func (t *Type) Kernel(op Op) Kernel {
 
 // KernelFor is Kernel for operands of n bytes. It skips the vector kernel if they are too short for it. op must have a
 // kernel.
-func (t *Type) KernelFor(op Op, n int) Kernel {
+func (t *Type) KernelFor(op Op, n int) Kernel { return kernelFor(t.Kind, op, n) }
+
+func kernelFor(kind Kind, op Op, n int) Kernel {
 	if n < vectorBlock {
-		return portable[t.Kind][op]
+		return portable[kind][op]
 	}
-	return kernels[t.Kind][op]
+	return kernels[kind][op]
 }
 
 // vectorBlock is the number of bytes that a vector kernel takes at a time.

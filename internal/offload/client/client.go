@@ -44,19 +44,31 @@ func (c *Client) Start(cmd wire.Command, done func(wire.Notification, error)) {
 // Do issues a command and returns the id in its notification.
 // If ctx ends first, the command may still be executed, and then late is called with that id.
 func (c *Client) Do(ctx context.Context, cmd wire.Command, late func(id uint64)) (id uint64, err error) {
+	err = c.ask(ctx, cmd, func(n wire.Notification, abandoned bool) error {
+		id = n.ID
+		if abandoned && late != nil {
+			late(id)
+		}
+		return nil
+	})
+	return id, err
+}
+
+// ask issues a command and waits for it. If the command succeeds, take is given its notification, even after the wait
+// has been abandoned.
+func (c *Client) ask(ctx context.Context, cmd wire.Command, take func(n wire.Notification, abandoned bool) error) error {
 	var answered progress.Counter
 	answered.Add(1)
-	waiting := true
+	abandoned := false
 	c.Start(cmd, func(n wire.Notification, err error) {
-		id = n.ID
-		if !waiting && err == nil && late != nil {
-			late(id)
+		if err == nil {
+			err = take(n, abandoned)
 		}
 		answered.Complete(err)
 	})
-	err = c.port.await(ctx, &answered)
-	waiting = false
-	return id, err
+	err := c.port.await(ctx, &answered)
+	abandoned = true
+	return err
 }
 
 // InitCommand returns the command that makes the client known to the worker.

@@ -24,14 +24,13 @@ const (
 // An outbox keeps a stream's requests until a reply has covered them, because a worker that is short of memory hands
 // them back.
 type outbox struct {
-	// The first sent of the requests are under way, and the oldest has the number oldest.
+	// The first sent of the requests are under way.
 	requests pool.Queue[request]
 	sent     int
-	oldest   uint16
-	// forgotten counts the requests that have been covered, and unsentBorrowers the unsent ones of accesses.
-	forgotten, unsentBorrowers int
 	// underWay is the size of those requests, and unasked that of the last ones, which no reply that is due will cover.
 	underWay, unasked int
+	// forgotten counts the requests that have been covered, and unsentBorrowers the unsent ones of accesses.
+	forgotten, unsentBorrowers int
 	// due counts the credits and flushes that the worker has yet to answer.
 	due int
 	// window is how much may be under way. At zero that is one request.
@@ -41,6 +40,9 @@ type outbox struct {
 	// noRoom says that the oldest request waits for the target's consumer.
 	noRoom bool
 }
+
+// oldest returns the number of the first of the requests.
+func (o *outbox) oldest() uint16 { return uint16(o.forgotten) }
 
 // A request has the payload first and then second, which lie in buffer.
 type request struct {
@@ -149,7 +151,7 @@ func (s *Stream) pump() {
 func (s *Stream) transmit(r *request) {
 	s.addUnsent(r, -1)
 	s.in.held += r.memory()
-	r.Client, r.Stream, r.Number = s.target.Client, s.number, s.oldest+uint16(s.sent)
+	r.Client, r.Stream, r.Number = s.target.Client, s.number, s.oldest()+uint16(s.sent)
 	if s.number != 0 {
 		r.Tail = s.target.Tail
 	}
@@ -201,7 +203,7 @@ func (r *request) countIn(c *trace.Count) {
 // forgetOldest drops a request that the worker has dealt with, and reports whether it had an answer.
 func (s *Stream) forgetOldest() bool {
 	r := s.requests.Pop()
-	s.sent, s.oldest, s.forgotten, s.underWay = s.sent-1, s.oldest+1, s.forgotten+1, s.underWay-r.size()
+	s.sent, s.forgotten, s.underWay = s.sent-1, s.forgotten+1, s.underWay-r.size()
 	s.in.held -= r.memory()
 	r.free()
 	if r.done != nil {
@@ -227,7 +229,7 @@ func (s *Stream) acknowledge() {
 // takeBack makes the requests from a number on unsent again. The window starts afresh, or the worker would be sent
 // the same bytes over and over.
 func (s *Stream) takeBack(number uint16) {
-	for s.sent > 0 && s.oldest != number {
+	for s.sent > 0 && s.oldest() != number {
 		s.forgetOldest()
 	}
 	s.unsend()

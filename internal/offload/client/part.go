@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 )
 
@@ -25,23 +24,18 @@ func (ls *Logs) Allocate(ctx context.Context, size, claim int, initiators []btl.
 		return nil, err
 	}
 	p := &Part{Target: Target{Client: ls.client.ID}, logs: ls}
-	var answered progress.Counter
-	answered.Add(1)
-	waiting := true
-	ls.client.Start(wire.Command{Type: wire.PartAllocate, Length: uint64(size), Claim: uint64(claim)}, func(n wire.Notification, err error) {
-		if err == nil && len(n.Blob) != 8 {
-			err = fmt.Errorf("%w: a part without a lock", btl.ErrProtocol)
+	cmd := wire.Command{Type: wire.PartAllocate, Length: uint64(size), Claim: uint64(claim)}
+	err := ls.client.ask(ctx, cmd, func(n wire.Notification, abandoned bool) error {
+		if len(n.Blob) != 8 {
+			return fmt.Errorf("%w: a part without a lock", btl.ErrProtocol)
 		}
-		if err == nil {
-			p.Tail.DataKey, p.Site = n.ID, binary.LittleEndian.Uint64(n.Blob)
-		}
-		if err == nil && !waiting {
+		p.Tail.DataKey, p.Site = n.ID, binary.LittleEndian.Uint64(n.Blob)
+		if abandoned {
 			p.Close(func(bool) {})
 		}
-		answered.Complete(err)
+		return nil
 	})
-	if err := ls.client.port.await(ctx, &answered); err != nil {
-		waiting = false
+	if err != nil {
 		return nil, err
 	}
 	return p, nil

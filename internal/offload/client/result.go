@@ -24,7 +24,7 @@ func (s *Stream) handleResult(data []byte) {
 
 // handleFailure passes a request's error to its caller or, if that has not waited, to the next flush.
 func (s *Stream) handleFailure(reply *wire.Reply) {
-	i := int(uint16(reply.ID) - s.oldest)
+	i := int(uint16(reply.ID) - s.oldest())
 	if i >= s.sent {
 		return
 	}

@@ -13,6 +13,16 @@ type Usage struct {
 	Stopped bool
 }
 
+// Children lists the living children of a process.
+func Children(pid int) (children []int) {
+	for _, p := range living() {
+		if p.parent == pid {
+			children = append(children, p.pid)
+		}
+	}
+	return children
+}
+
 // Descendants lists the living processes that descend from one.
 func Descendants(pid int) []int {
 	children := map[int][]int{}

@@ -263,7 +263,7 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 	switch {
 	case err != nil:
 		return err
-	case size > 8 || size&(size-1) != 0 || !t.aligned(at, size):
+	case !datatype.WordSize(size) || !t.aligned(at, size):
 		return w.notWord()
 	case size >= 4 && t.remote.Mapped == nil:
 		a := btl.Atomic{Op: btl.AtomicCompareSwap, Width: uint8(size), Compare: datatype.Bits(expected), Operand: datatype.Bits(next)}

@@ -181,7 +181,7 @@ func (w *Window) compareSwapResident(ctx context.Context, expected, next, found 
 		return err
 	}
 	defer t.leaveAndUnlock()
-	if size := len(found); size > 8 || size&(size-1) != 0 {
+	if !datatype.WordSize(len(found)) {
 		return w.notWord()
 	}
 	var room [16]byte

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 func ownCPU() time.Duration { return readClock(unix.CLOCK_PROCESS_CPUTIME_ID) }
@@ -39,24 +39,11 @@ var localWorker = sync.OnceValue(func() []int {
 	if os.Getenv(settings.LocalRank) != "0" {
 		return nil
 	}
-	return slices.DeleteFunc(children(os.Getppid()), func(pid int) bool { return !procHas(pid, "environ", settings.Worker+"=") })
+	return slices.DeleteFunc(proc.Children(os.Getppid()), func(pid int) bool {
+		environ, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+		return err != nil || !strings.Contains(string(environ), settings.Worker+"=")
+	})
 })
-
-func children(parent int) (pids []int) {
-	line := fmt.Sprintf("\nPPid:\t%d\n", parent)
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && procHas(pid, "status", line) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
-}
-
-func procHas(pid int, file, text string) bool {
-	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
-	return err == nil && strings.Contains(string(content), text)
-}
 
 func resident() (bytes int, err error) {
 	statm, err := os.ReadFile("/proc/self/statm")
