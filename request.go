@@ -7,7 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A Request is a send or receive in progress. It is a small value, to be waited for once.
+// A Request is a send, a receive or a collective in progress. It is a small value, to be waited for once.
 // The zero Request has finished, with the result of receiving from NoRank.
 type Request struct {
 	// A Request has four words, which is the most that the compiler keeps in registers.
@@ -45,11 +45,22 @@ func (m sendMode) op() string {
 
 func sendCall(mode sendMode, dst int) call { return call{int32(mode), int32(dst)} }
 
+// compoundCall describes a request from pml.Context.Compound, whose operation names itself in its errors.
+var compoundCall = call{elemSize: -2}
+
 func (c call) nameError(err error) error {
+	if c == compoundCall {
+		return err
+	}
 	if c.elemSize > 0 {
 		return peerError("Irecv from", int(c.peer), err)
 	}
 	return peerError(sendMode(c.elemSize).op(), int(c.peer), err)
+}
+
+// compoundRequest returns the application's handle to r, which comes from pml.Context.Compound.
+func compoundRequest(owner *rank.Rank, r *pml.Request) Request {
+	return Request{owner, r, r.Generation(), compoundCall}
 }
 
 func failedRequest(op string, peer int, err error) Request {

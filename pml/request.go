@@ -30,6 +30,8 @@ const (
 	announced
 	// moving is a matched rendezvous.
 	moving
+	// compound stands for an Operation that is under way.
+	compound
 	finished
 	// delivered is finished for a plain eager receive that has succeeded, which recycle is enough to free.
 	delivered
@@ -66,6 +68,8 @@ type Request struct {
 	sink Sink
 	// notify, if not nil, is completed in place of waking a waiter.
 	notify btl.Completion
+	// operation is not nil in the state compound.
+	operation Operation
 	// place is what Mark was given.
 	place int
 	// held is the data of an unexpected eager message, or the key of an unexpected rendezvous.
@@ -162,12 +166,14 @@ func (r *Request) Cancel(cause error) {
 	case r.state == announced && r.cancelled == nil:
 		r.cancelled = cause
 		r.askToWithdraw()
+	case r.state == compound:
+		r.operation.Cancel(cause)
 	}
 }
 
 // Wait waits for the request of the given generation, cancelling it if ctx ends, and frees it.
 func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
-	if r.layer.trace != nil {
+	if r.layer.trace != nil && r.peer != compoundPeer {
 		r.traceWait(ctx, generation)
 	}
 	for r.generation == generation && !r.Done() {
@@ -210,6 +216,9 @@ func (r *Request) FreeIfFilled(generation uint64) bool {
 
 // String says what the request waits for.
 func (r *Request) String() string {
+	if r.state == compound {
+		return r.operation.String()
+	}
 	peer, tag := "any rank", "any tag"
 	if r.peer != NoPeer {
 		peer = r.layer.process.Name(r.peer)
