@@ -143,7 +143,7 @@ func TestClosingDuringACollectiveFailsItEverywhere(t *testing.T) {
 	onRanks(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 		c, err := world.Dup(ctx)
 		require.NoError(t, err)
-		buf := make([]int, 4*large)
+		buf := make([]int, 5*large) // more than one segment
 		err = mpi.AllreduceFunc(ctx, c, buf, buf, func(a, _ int) int {
 			if world.Rank() == 0 {
 				_ = c.Close(ctx) // all but the first find it closed

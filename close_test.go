@@ -13,7 +13,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // needs lists calls on rank 0 that cannot succeed without rank 1.
@@ -180,13 +179,11 @@ func TestACommunicatorThatADeathLeftHalfMadeReportsTheDeath(t *testing.T) {
 				assert.ErrorIs(t, second(world.Dup(ctx)), mpi.ErrPeerFailed)
 				return
 			}
-			own.Owner().Engine.Lock()
-			_, err := own.Group().Context.Probe(ctx, 0, pml.Pattern{Tag: 1})
-			own.Owner().Engine.Unlock()
-			require.NoError(t, err)
-
 			other := <-worlds
-			other.Owner().Engine.Lock()
+			for other.Owner().Engine.Lock(); len(other.Owner().Engine.Waits()) == 0; other.Owner().Engine.Lock() {
+				other.Owner().Engine.Unlock()
+				runtime.Gosched()
+			}
 			c, err := world.Dup(ctx)
 			other.Group().Context.Revoke(0, coll.Announced{Err: mpi.ErrPeerFailed})
 			other.Owner().Engine.Unlock()

@@ -2,41 +2,58 @@ package mpi
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
-var errInterrupted = errors.New("the application's function did not return")
+// Each collective on slices has a function that describes it as a coll.Operation, and checks its arguments. The blocking
+// call passes that to run, and the nonblocking one to start.
 
-// collective runs one collective on c, unless misuse is not nil. A call that is misused, or that panics, still begins
-// and ends as a collective, so that the other ranks hear of the failure.
-func (c *Comm) collective(ctx context.Context, sig *coll.Signature, misuse error, run func(*coll.Call)) (err error) {
+func (c *Comm) run(ctx context.Context, op *coll.Operation) error {
 	if !c.valid() {
-		return wrap.Op(sig.String(), errNilComm)
+		return wrap.Op(op.String(), errNilComm)
+	}
+	engine := c.core().Owner().Engine
+	engine.Lock()
+	err := c.core().Group().Run(ctx, op)
+	engine.Unlock()
+	if err != nil {
+		return wrap.Op(op.String(), err)
+	}
+	return nil
+}
+
+func (c *Comm) start(op *coll.Operation) Request {
+	if !c.valid() {
+		return Request{pending: pml.Failed(wrap.Op(op.Kind.Nonblocking(), errNilComm))}
 	}
 	rank := c.core().Owner()
 	rank.Engine.Lock()
+	r := c.core().Group().Start(op)
+	request := Request{rank, r, r.Generation(), collectiveCall(op.Kind)}
+	rank.Engine.Unlock()
+	return request
+}
+
+// collective runs a collective that run plans itself, unless misuse is not nil. A call that is misused still begins and
+// ends as a collective, so that the other ranks hear of the failure.
+func (c *Comm) collective(ctx context.Context, sig *coll.Signature, misuse error, run func(*coll.Call)) error {
+	if !c.valid() {
+		return wrap.Op(sig.String(), errNilComm)
+	}
+	engine := c.core().Owner().Engine
+	engine.Lock()
 	call := c.core().Begin(ctx, *sig)
-	returned := false
-	defer func() {
-		if !returned {
-			call.Fail(errInterrupted)
-		}
-		err = call.End()
-		rank.Engine.Unlock()
-		if err != nil {
-			err = wrap.Op(sig.String(), err)
-		}
-	}()
 	if misuse != nil {
 		call.Refuse(misuse)
 	} else if call.OK() {
 		run(call)
 	}
-	returned = true
-	return nil
+	err := call.End()
+	engine.Unlock()
+	return wrap.Op(sig.String(), err)
 }
 
 func (c *Comm) checkRoot(root int) error {

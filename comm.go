@@ -47,7 +47,7 @@ func (c *Comm) Self() *Comm {
 
 // Barrier returns once every rank of c has called it.
 func (c *Comm) Barrier(ctx context.Context) error {
-	return c.collective(ctx, &coll.Signature{Kind: coll.KindBarrier}, nil, coll.Barrier)
+	return c.run(ctx, &coll.Operation{Signature: coll.Signature{Kind: coll.KindBarrier}})
 }
 
 // Close ends the use of c: pending and later calls on it fail with ErrClosed. So do the other

@@ -11,106 +11,129 @@ import (
 
 // Bcast copies the root's buf into that of every other rank.
 func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
-	t, err := datatype.Of[T]()
-	sig := coll.Signature{Kind: coll.KindBcast, Type: t, Root: root, Len: len(buf)}
-	return c.collective(ctx, &sig, first(err, c.checkRoot(root)), func(call *coll.Call) {
-		coll.Bcast(call, raw.Bytes(buf), root)
-	})
+	return c.run(ctx, bcast(new(coll.Operation), c, buf, root))
+}
+
+func bcast[T any](op *coll.Operation, c *Comm, buf []T, root int) *coll.Operation {
+	describe(op, coll.KindBcast, nil, buf)
+	op.Root, op.Len, op.Misuse = root, len(buf), first(op.Misuse, c.checkRoot(root))
+	return op
 }
 
 // Gather stores the ranks' equally long send buffers one after another in the root's recv.
 // The other ranks' recv is ignored. The root's send may be its own part of recv.
 func Gather[T any](ctx context.Context, c *Comm, send, recv []T, root int) error {
-	t, err := datatype.Of[T]()
-	err = first(err, c.checkRoot(root))
-	if err == nil && c.Rank() == root {
-		err = c.checkEach("recv", len(recv), len(send))
+	return c.run(ctx, gather(new(coll.Operation), c, send, recv, root))
+}
+
+func gather[T any](op *coll.Operation, c *Comm, send, recv []T, root int) *coll.Operation {
+	describe(op, coll.KindGather, send, recv)
+	op.Root, op.Len, op.Misuse = root, len(send), first(op.Misuse, c.checkRoot(root))
+	if op.Misuse == nil && c.Rank() == root {
+		op.Misuse = c.checkEach("recv", len(recv), len(send))
 	}
-	sig := coll.Signature{Kind: coll.KindGather, Type: t, Root: root, Len: len(send)}
-	return c.collective(ctx, &sig, err, func(call *coll.Call) { coll.Gather(call, raw.Bytes(send), raw.Bytes(recv), root) })
+	return op
 }
 
 // Gatherv is [Gather] for lengths that vary: rank i's send goes to the root's recv[i], which must be just as long.
 func Gatherv[T any](ctx context.Context, c *Comm, send []T, recv [][]T, root int) error {
-	t, err := datatype.Of[T]()
-	err = first(err, c.checkRoot(root))
-	if err == nil && c.Rank() == root {
-		err = first(checkBlocks(c, "recv", recv, "send", len(send)), checkApart(nil, recv))
+	return c.run(ctx, gatherv(new(coll.Operation), c, send, recv, root))
+}
+
+func gatherv[T any](op *coll.Operation, c *Comm, send []T, recv [][]T, root int) *coll.Operation {
+	describe(op, coll.KindGatherv, send, nil)
+	op.Root, op.Misuse = root, first(op.Misuse, c.checkRoot(root))
+	if op.Misuse == nil && c.Rank() == root {
+		op.Recvs, op.Misuse = raw.RowsOf(recv), first(checkBlocks(c, "recv", recv, "send", len(send)), checkApart(nil, recv))
 	}
-	sig := coll.Signature{Kind: coll.KindGatherv, Type: t, Root: root}
-	return c.collective(ctx, &sig, err, func(call *coll.Call) { coll.Gatherv(call, raw.Bytes(send), blocks(recv), root) })
+	return op
 }
 
 // Scatter cuts the root's send into equal parts and stores the i-th in rank i's recv.
 // The other ranks' send is ignored. The root's recv may be its own part of send.
 func Scatter[T any](ctx context.Context, c *Comm, send, recv []T, root int) error {
-	t, err := datatype.Of[T]()
-	err = first(err, c.checkRoot(root))
-	if err == nil && c.Rank() == root {
-		err = c.checkEach("send", len(send), len(recv))
+	return c.run(ctx, scatter(new(coll.Operation), c, send, recv, root))
+}
+
+func scatter[T any](op *coll.Operation, c *Comm, send, recv []T, root int) *coll.Operation {
+	describe(op, coll.KindScatter, send, recv)
+	op.Root, op.Len, op.Misuse = root, len(recv), first(op.Misuse, c.checkRoot(root))
+	if op.Misuse == nil && c.Rank() == root {
+		op.Misuse = c.checkEach("send", len(send), len(recv))
 	}
-	sig := coll.Signature{Kind: coll.KindScatter, Type: t, Root: root, Len: len(recv)}
-	return c.collective(ctx, &sig, err, func(call *coll.Call) { coll.Scatter(call, raw.Bytes(send), raw.Bytes(recv), root) })
+	return op
 }
 
 // Scatterv is [Scatter] for lengths that vary: the root's send[i] goes to rank i's recv, which must be just as long.
 func Scatterv[T any](ctx context.Context, c *Comm, send [][]T, recv []T, root int) error {
-	t, err := datatype.Of[T]()
-	err = first(err, c.checkRoot(root))
-	if err == nil && c.Rank() == root {
-		err = checkBlocks(c, "send", send, "recv", len(recv))
+	return c.run(ctx, scatterv(new(coll.Operation), c, send, recv, root))
+}
+
+func scatterv[T any](op *coll.Operation, c *Comm, send [][]T, recv []T, root int) *coll.Operation {
+	describe(op, coll.KindScatterv, nil, recv)
+	op.Root, op.Misuse = root, first(op.Misuse, c.checkRoot(root))
+	if op.Misuse == nil && c.Rank() == root {
+		op.Sends, op.Misuse = raw.RowsOf(send), checkBlocks(c, "send", send, "recv", len(recv))
 	}
-	sig := coll.Signature{Kind: coll.KindScatterv, Type: t, Root: root}
-	return c.collective(ctx, &sig, err, func(call *coll.Call) { coll.Scatterv(call, blocks(send), raw.Bytes(recv), root) })
+	return op
 }
 
 // Allgather stores the ranks' equally long send buffers one after another in every rank's recv.
 // send may be the rank's own part of recv.
 func Allgather[T any](ctx context.Context, c *Comm, send, recv []T) error {
-	t, err := datatype.Of[T]()
-	sig := coll.Signature{Kind: coll.KindAllgather, Type: t, Len: len(send)}
-	return c.collective(ctx, &sig, first(err, c.checkEach("recv", len(recv), len(send))), func(call *coll.Call) {
-		coll.Allgather(call, raw.Bytes(send), equalBlocks(recv, len(send)))
-	})
+	return c.run(ctx, allgather(new(coll.Operation), c, send, recv))
+}
+
+func allgather[T any](op *coll.Operation, c *Comm, send, recv []T) *coll.Operation {
+	describe(op, coll.KindAllgather, send, recv)
+	op.Len, op.Misuse = len(send), first(op.Misuse, c.checkEach("recv", len(recv), len(send)))
+	return op
 }
 
 // Allgatherv is [Allgather] for lengths that vary: rank i's send goes to every recv[i], which must be just as long.
 func Allgatherv[T any](ctx context.Context, c *Comm, send []T, recv [][]T) error {
-	t, err := datatype.Of[T]()
-	sig := coll.Signature{Kind: coll.KindAllgatherv, Type: t, Len: digestLengths(recv)}
-	err = first(err, checkBlocks(c, "recv", recv, "send", len(send)), checkApart(nil, recv))
-	return c.collective(ctx, &sig, err, func(call *coll.Call) {
-		coll.Allgather(call, raw.Bytes(send), blocks(recv))
-	})
+	return c.run(ctx, allgatherv(new(coll.Operation), c, send, recv))
+}
+
+func allgatherv[T any](op *coll.Operation, c *Comm, send []T, recv [][]T) *coll.Operation {
+	describe(op, coll.KindAllgatherv, send, nil)
+	op.Recvs, op.Len = raw.RowsOf(recv), digestLengths(recv)
+	op.Misuse = first(op.Misuse, checkBlocks(c, "recv", recv, "send", len(send)), checkApart(nil, recv))
+	return op
 }
 
 // Alltoall cuts send and recv into equal parts, one for each rank, and stores the j-th part
 // of rank i's send in the i-th of rank j's recv. send and recv may be the same slice.
 func Alltoall[T any](ctx context.Context, c *Comm, send, recv []T) error {
-	t, err := datatype.Of[T]()
-	if err == nil && len(send)%max(c.Size(), 1) != 0 {
-		err = fmt.Errorf("send has length %d, which %d ranks cannot share equally", len(send), c.Size())
+	return c.run(ctx, alltoall(new(coll.Operation), c, send, recv))
+}
+
+func alltoall[T any](op *coll.Operation, c *Comm, send, recv []T) *coll.Operation {
+	describe(op, coll.KindAlltoall, send, recv)
+	if op.Misuse == nil && len(send)%max(c.Size(), 1) != 0 {
+		op.Misuse = fmt.Errorf("send has length %d, which %d ranks cannot share equally", len(send), c.Size())
 	}
-	err = first(err, checkLen("recv", len(recv), len(send)), checkOverlap(send, recv, send))
-	sig := coll.Signature{Kind: coll.KindAlltoall, Type: t, Len: len(send)}
-	return c.collective(ctx, &sig, err, func(call *coll.Call) { coll.Alltoall(call, raw.Bytes(send), raw.Bytes(recv)) })
+	op.Len, op.Misuse = len(send), first(op.Misuse, checkResult(send, recv))
+	return op
 }
 
 // Alltoallv is [Alltoall] for lengths that vary: rank i's send[j] goes to rank j's recv[i], which must be
 // just as long. send[i] and recv[i] may be the same slice; any other overlap with a block of recv is an error.
 func Alltoallv[T any](ctx context.Context, c *Comm, send, recv [][]T) error {
-	t, err := datatype.Of[T]()
-	err = first(err, c.checkEach("send", len(send), 1), c.checkEach("recv", len(recv), 1), checkApart(send, recv))
-	sig := coll.Signature{Kind: coll.KindAlltoallv, Type: t}
-	return c.collective(ctx, &sig, err, func(call *coll.Call) { coll.Alltoallv(call, blocks(send), blocks(recv)) })
+	return c.run(ctx, alltoallv(new(coll.Operation), c, send, recv))
 }
 
-func blocks[T any](parts [][]T) coll.Blocks {
-	return func(rank int) []byte { return raw.Bytes(parts[rank]) }
+func alltoallv[T any](op *coll.Operation, c *Comm, send, recv [][]T) *coll.Operation {
+	describe[T](op, coll.KindAlltoallv, nil, nil)
+	op.Sends, op.Recvs = raw.RowsOf(send), raw.RowsOf(recv)
+	op.Misuse = first(op.Misuse, c.checkEach("send", len(send), 1), c.checkEach("recv", len(recv), 1), checkApart(send, recv))
+	return op
 }
 
-func equalBlocks[T any](all []T, each int) coll.Blocks {
-	return func(rank int) []byte { return raw.Bytes(all[rank*each:][:each]) }
+// describe sets what every collective has, and checks the element type.
+func describe[T any](op *coll.Operation, kind coll.Kind, send, recv []T) {
+	op.Kind, op.Send, op.Recv = kind, raw.Bytes(send), raw.Bytes(recv)
+	op.Type, op.Misuse = datatype.Of[T]()
 }
 
 // checkBlocks checks that parts has a block for every rank, and that this rank's is as long as the other argument.

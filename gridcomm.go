@@ -27,6 +27,9 @@ func (g *Grid) Self() *Comm { return g.comm().Self() }
 // Barrier is [Comm.Barrier].
 func (g *Grid) Barrier(ctx context.Context) error { return g.comm().Barrier(ctx) }
 
+// Ibarrier is [Comm.Ibarrier].
+func (g *Grid) Ibarrier() Request { return g.comm().Ibarrier() }
+
 // Close is [Comm.Close].
 func (g *Grid) Close(ctx context.Context) error { return g.comm().Close(ctx) }
 

@@ -3,6 +3,7 @@ package mpi
 import (
 	"context"
 
+	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/pml"
 )
@@ -26,6 +27,11 @@ type call struct {
 	elemSize int32
 	peer     int32
 }
+
+// collectiveMark is call.elemSize for a collective, whose kind takes the place of the peer.
+const collectiveMark = -100
+
+func collectiveCall(kind coll.Kind) call { return call{collectiveMark, int32(kind)} }
 
 // A sendMode is one of MPI's send modes. None is positive, so that it can take the place of call.elemSize.
 type sendMode int32
@@ -51,6 +57,9 @@ var compoundCall = call{elemSize: -2}
 func (c call) nameError(err error) error {
 	if c == compoundCall {
 		return err
+	}
+	if c.elemSize == collectiveMark {
+		return wrap.Op(coll.Kind(c.peer).Nonblocking(), err)
 	}
 	if c.elemSize > 0 {
 		return peerError("Irecv from", int(c.peer), err)

@@ -132,8 +132,16 @@ func (l *Layer) handleWatch(from btl.PeerID, id uint64) {
 	}
 }
 
-// watch asks a peer, once, to report when it has closed the context.
-func (c *Context) watch(peer btl.PeerID) {
+// ClosedBy returns the error that says that a peer has closed the context, or nil if it is not known to have.
+func (c *Context) ClosedBy(peer btl.PeerID) error {
+	if c.closedBy == nil {
+		return nil
+	}
+	return c.closedBy[peer]
+}
+
+// Watch asks a peer, once, to report when it has closed the context.
+func (c *Context) Watch(peer btl.PeerID) {
 	if !closable(c.id) || peer == NoPeer || peer == c.layer.process.Self || c.watched[peer] {
 		return
 	}
@@ -144,10 +152,16 @@ func (c *Context) watch(peer btl.PeerID) {
 	c.layer.control(peer, control{kind: watch, to: c.id})
 }
 
-// scheduleSweep makes sure that a sweep will look at the context's receives.
-func (c *Context) scheduleSweep() {
+// ScheduleSweep makes sure that a sweep will look at the context's receives, and call its checker.
+func (c *Context) ScheduleSweep() {
+	if !c.sweepDue {
+		c.enlist()
+	}
+}
+
+func (c *Context) enlist() {
 	l := c.layer
-	if c.sweepDue || l.stopped {
+	if l.stopped {
 		return
 	}
 	c.sweepDue = true
@@ -173,7 +187,10 @@ func (l *Layer) sweep() {
 		}
 		c.sweepDue = false
 		for _, peer := range c.unwatched() {
-			c.watch(peer)
+			c.Watch(peer)
+		}
+		if c.checker != nil {
+			c.checker.Sweep()
 		}
 	}
 	if l.toSweep == nil {
@@ -182,16 +199,10 @@ func (l *Layer) sweep() {
 }
 
 func (c *Context) unwatched() (peers []btl.PeerID) {
-	add := func(peer btl.PeerID) {
-		if peer != NoPeer && !c.watched[peer] {
-			peers = append(peers, peer)
-		}
-	}
 	for r := range c.allPosted {
-		add(r.peer)
-	}
-	if c.awaited.sink != nil {
-		add(c.awaited.peer)
+		if r.peer != NoPeer && !c.watched[r.peer] {
+			peers = append(peers, r.peer)
+		}
 	}
 	return peers
 }

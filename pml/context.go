@@ -15,9 +15,8 @@ type Context struct {
 	id    uint64
 	// Name describes the context's owner in traces and in reports of what a rank waits for.
 	Name string
-	// arrived is broadcast when a probe or Await has reason to look again.
+	// arrived is broadcast when a probe has reason to look again.
 	arrived progress.Signal
-	awaited awaited
 	// revoked, if not nil, fails every message whose tag is at least revokedFrom.
 	revoked     error
 	revokedFrom uint64
@@ -46,9 +45,6 @@ func (l *Layer) Context(id uint64) *Context {
 // ID returns what Context was given.
 func (c *Context) ID() uint64 { return c.id }
 
-// Completed returns the signal that is broadcast whenever a request of the context's layer completes.
-func (c *Context) Completed() *progress.Signal { return &c.layer.Completed }
-
 // contextFor returns the context that a peer's message names. For one that has been closed and forgotten, it returns a
 // temporary closed context.
 func (l *Layer) contextFor(id uint64) *Context {
@@ -70,7 +66,7 @@ func (l *Layer) findContext(id uint64) *Context {
 // arriving checks the signature of a message that has just come, and returns the receive that takes it, or nil.
 func (c *Context) arriving(e Envelope) *Request {
 	if c.checker != nil {
-		c.checker.CheckSignature(e)
+		c.checker.CheckMessage(e)
 	}
 	return c.takeReceive(e)
 }

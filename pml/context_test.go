@@ -29,6 +29,8 @@ func TestRevokingSparesARequestThatACompletionReusedElsewhere(t *testing.T) {
 type envelopeLog []Envelope
 
 func (l *envelopeLog) CheckSignature(e Envelope) { *l = append(*l, e) }
+func (l *envelopeLog) CheckMessage(Envelope)     {}
+func (l *envelopeLog) Sweep()                    {}
 
 func TestASignatureThatComesBeforeTheCheckerIsKeptForIt(t *testing.T) {
 	l := loneLayer(t)

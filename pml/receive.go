@@ -32,18 +32,6 @@ func (c *Context) ReceiveInto(from btl.PeerID, p Pattern, allocate func(size int
 	return r
 }
 
-// A Sink consumes a message in the transport's own memory, which saves a copy. Take runs in a message handler, and the
-// data may have any alignment.
-type Sink interface{ Take(data []byte) }
-
-// ReceiveThrough is Receive, except that an eager message of buf's length goes to sink instead.
-func (c *Context) ReceiveThrough(from btl.PeerID, p Pattern, buf []byte, sink Sink) *Request {
-	r := c.newRequest(from)
-	r.buf, r.sink = buf, sink
-	c.start(r, p)
-	return r
-}
-
 func (c *Context) start(r *Request, p Pattern) {
 	r.Envelope, r.ignore, r.want = Envelope{Source: p.Source, Tag: p.Tag}, p.Ignore, p.Type
 	if m := c.findUnexpected(p); m != nil {
@@ -59,7 +47,7 @@ func (c *Context) start(r *Request, p Pattern) {
 	} else {
 		r.state = posted
 		c.post(r)
-		c.scheduleSweep()
+		c.ScheduleSweep()
 	}
 }
 
@@ -95,7 +83,7 @@ func (c *Context) Probe(ctx context.Context, from btl.PeerID, p Pattern) (Status
 		if err := c.closedBy[from]; err != nil {
 			return Status{}, err
 		}
-		c.watch(from)
+		c.Watch(from)
 		if err := c.layer.process.Engine.Wait(ctx, &c.arrived, what); err != nil {
 			return Status{}, err
 		}
@@ -115,11 +103,7 @@ func (r *Request) match(from btl.PeerID, e Envelope, size int) {
 
 func (r *Request) takeEager(from btl.PeerID, e Envelope, data []byte) {
 	r.match(from, e, len(data))
-	if r.sink != nil && len(data) == len(r.buf) {
-		r.sink.Take(data)
-	} else {
-		copy(r.buf, data)
-	}
+	copy(r.buf, data)
 	r.layer.credit(from, len(data))
 	r.finish(nil)
 }
@@ -130,11 +114,8 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	}
 	id, e := parseEnvelope(msg)
 	c, data := l.contextFor(id), msg[envelopeSize:]
-	if c.awaited.sink != nil && c.offerAwaited(from, e, data) {
-		return nil
-	}
 	if c.checker != nil {
-		c.checker.CheckSignature(e)
+		c.checker.CheckMessage(e)
 	}
 	r := c.posted.first
 	if c.oldestMatches(e) {
@@ -146,7 +127,7 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 			return nil
 		}
 	}
-	if len(data) > len(r.buf) || r.want != datatype.Scalars(e.Signature) && r.want != 0 || r.allocate != nil || r.sink != nil || r.notify != nil {
+	if len(data) > len(r.buf) || r.want != datatype.Scalars(e.Signature) && r.want != 0 || r.allocate != nil || r.notify != nil {
 		r.takeEager(from, e, data)
 		return nil
 	}

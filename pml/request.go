@@ -64,8 +64,6 @@ type Request struct {
 
 	// allocate, if not nil, provides buf once the size is known.
 	allocate func(size int) []byte
-	// sink, if not nil, is offered an eager message in place of buf.
-	sink Sink
 	// notify, if not nil, is completed in place of waking a waiter.
 	notify btl.Completion
 	// operation is not nil in the state compound.
@@ -97,6 +95,9 @@ func Failed(err error) *Request { return &Request{state: finished, err: err} }
 // Generation changes when the request is freed.
 func (r *Request) Generation() uint64 { return r.generation }
 
+// Peer returns the other process, or NoPeer.
+func (r *Request) Peer() btl.PeerID { return r.peer }
+
 // Done reports whether the request has its result.
 func (r *Request) Done() bool { return r.state >= finished }
 
@@ -120,7 +121,7 @@ func (r *Request) Free() {
 	if r.held != nil {
 		r.held.Free()
 	}
-	r.sending, r.err, r.allocate, r.sink, r.notify, r.held, r.remoteID = false, nil, nil, nil, nil, nil, 0
+	r.sending, r.err, r.allocate, r.notify, r.held, r.remoteID = false, nil, nil, nil, nil, 0
 	r.recycle()
 }
 

@@ -27,6 +27,7 @@ func (c *Context) Revoke(from uint64, err error) {
 	if !c.closed && closable(c.id) {
 		c.failure, c.failedFrom = err, from
 	}
+	c.layer.process.WakeTasks()
 	affected := func(r *Request) bool { return r.Tag >= from }
 	c.failReceives(affected, err)
 	c.dropUnexpected(affected)

@@ -4,9 +4,14 @@ import "github.com/gorun-hpc/mpi/btl"
 
 // A SignatureChecker sees the envelope of each message as it arrives, before the message is matched.
 // Collectives use one to find ranks that disagree, since those may never post a receive for each other's messages.
+//
+// Its methods must not wait. They may revoke the context.
 type SignatureChecker interface {
-	// CheckSignature runs in a message handler, so it must not wait. It may revoke the context.
+	// CheckMessage is called for a message, and CheckSignature for what SendSignature has sent.
+	CheckMessage(e Envelope)
 	CheckSignature(e Envelope)
+	// Sweep is called within watchAfter of ScheduleSweep, so that a checker that still waits can send its signature.
+	Sweep()
 }
 
 // SetChecker installs the context's checker, and shows it what has arrived so far.
@@ -14,14 +19,14 @@ func (c *Context) SetChecker(checker SignatureChecker) {
 	c.checker = checker
 	// The envelopes are copied first, because a checker that revokes frees the unexpected messages.
 	var arrived []Envelope
-	if c.uncheckedSignature != nil {
-		arrived = append(arrived, *c.uncheckedSignature)
-	}
 	for _, m := range c.arrivalOrder.appendTo(nil, byAge) {
 		arrived = append(arrived, m.Envelope)
 	}
 	for _, e := range arrived {
-		checker.CheckSignature(e)
+		checker.CheckMessage(e)
+	}
+	if c.uncheckedSignature != nil {
+		checker.CheckSignature(*c.uncheckedSignature)
 	}
 }
 

@@ -97,6 +97,11 @@ func (m *module) Caps() btl.Caps {
 
 func (m *module) Address() []byte { return m.address.bytes() }
 
+// Neighbourhood implements optional.MemorySharer.
+func (m *module) Neighbourhood() string {
+	return fmt.Sprintf("%x/%d/%d", m.address.Locality, m.address.User.Inside, m.address.User.Outside)
+}
+
 // neighbour returns the address of a peer that this module can reach.
 func (m *module) neighbour(peer btl.Peer) (address, error) {
 	a, ok := parseAddress(peer.Address)

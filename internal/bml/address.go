@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 )
 
 // A processAddress is all that others need in order to reach a process.
@@ -15,6 +16,8 @@ type processAddress struct {
 	ID      btl.PeerID `json:"id"`
 	Host    string     `json:"host"`
 	CPUs    cpuSet     `json:"cpus"`
+	// Neighbourhood is that of optional.MemorySharer, or empty if no transport has one.
+	Neighbourhood string `json:"near,omitempty"`
 	// Transports is in the owner's order, which the maps in its keys refer to.
 	Transports []addressEntry `json:"btl"`
 }
@@ -26,7 +29,7 @@ type addressEntry struct {
 
 const (
 	// addressVersion changes with any message format above the transports.
-	addressVersion = 3
+	addressVersion = 4
 	maxAddress     = 64 << 10
 )
 
@@ -34,6 +37,9 @@ func (proc *Process) makeAddress() []byte {
 	a := processAddress{Version: addressVersion, ID: proc.Self, Host: proc.Host, CPUs: ownCPUs()}
 	for _, t := range proc.transports {
 		a.Transports = append(a.Transports, addressEntry{t.Name, t.Address()})
+		if sharer, ok := t.Module.Module.(optional.MemorySharer); ok {
+			a.Neighbourhood = sharer.Neighbourhood()
+		}
 	}
 	b, _ := json.Marshal(a) // cannot fail for these types
 	return b

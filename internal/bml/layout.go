@@ -21,7 +21,7 @@ type host struct {
 
 func (proc *Process) hostOf(rank btl.PeerID) *host {
 	if proc.hosts == nil {
-		proc.hosts = readHosts(proc.rankAddresses)
+		proc.readHosts()
 	}
 	return proc.hosts[rank]
 }
@@ -49,29 +49,19 @@ func (proc *Process) ranksPerCPU() int {
 // Crowded reports whether this rank or worker has to take turns on its CPU with ranks that are processes.
 func (proc *Process) Crowded() bool { return !proc.InProcess && proc.ranksPerCPU() > 1 }
 
-// A Layout says how some of the job's ranks are spread over hosts. It is the same on every rank.
-type Layout struct {
-	// Runs counts the stretches of consecutive ranks that share a host.
-	Runs int
-	// Crowded says that one of the hosts has more of the job's ranks than CPUs for them.
-	Crowded bool
-}
-
-// Layout returns the layout of the given ranks, taken in their order.
-func (proc *Process) Layout(ranks []btl.PeerID) (l Layout) {
-	var previous *host
-	for _, rank := range ranks {
-		if h := proc.hostOf(rank); h != previous {
-			l.Runs++
-			l.Crowded = l.Crowded || h.ranks > h.cpus
-			previous = h
-		}
+// Neighbourhood returns the first of the ranks that can map a rank's memory, itself included. Every rank gets the same
+// answer.
+func (proc *Process) Neighbourhood(rank btl.PeerID) btl.PeerID {
+	if proc.hosts == nil {
+		proc.readHosts()
 	}
-	return l
+	return proc.neighbourhoods[rank]
 }
 
-func readHosts(addresses [][]byte) []*host {
-	hosts, named := make([]*host, len(addresses)), map[string]*host{}
+func (proc *Process) readHosts() {
+	addresses := proc.rankAddresses
+	proc.hosts, proc.neighbourhoods = make([]*host, len(addresses)), make([]btl.PeerID, len(addresses))
+	named, firsts := map[string]*host{}, map[[2]string]btl.PeerID{}
 	for i, b := range addresses {
 		a, _ := parseAddress(b) // connecting reports a bad address
 		h := named[a.Host]
@@ -81,8 +71,13 @@ func readHosts(addresses [][]byte) []*host {
 		}
 		more := max(a.CPUs.Count-h.sizes[a.CPUs.First], 0)
 		h.sizes[a.CPUs.First] += more
-		hosts[i] = h
+		proc.hosts[i] = h
 		h.ranks, h.cpus = h.ranks+1, h.cpus+more
+
+		place := [2]string{a.Host, a.Neighbourhood}
+		if _, known := firsts[place]; !known || a.Neighbourhood == "" {
+			firsts[place] = btl.PeerID(i)
+		}
+		proc.neighbourhoods[i] = firsts[place]
 	}
-	return hosts
 }

@@ -11,21 +11,33 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 )
 
-func TestLayout(t *testing.T) {
-	var n Process
-	for _, c := range []processAddress{
-		{Host: "bound", CPUs: cpuSet{0, 1}}, {Host: "bound", CPUs: cpuSet{1, 1}},
-		{Host: "free", CPUs: cpuSet{0, 2}}, {Host: "free", CPUs: cpuSet{0, 2}},
-		{Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 1}},
-	} {
-		c.Version = addressVersion
-		b, err := json.Marshal(c)
+func processAmong(t *testing.T, ranks ...processAddress) *Process {
+	n := new(Process)
+	for _, a := range ranks {
+		a.Version = addressVersion
+		b, err := json.Marshal(a)
 		require.NoError(t, err)
 		n.rankAddresses = append(n.rankAddresses, b)
 	}
-	assert.Equal(t, Layout{Runs: 2}, n.Layout([]btl.PeerID{0, 1, 2, 3}))
-	assert.Equal(t, Layout{Runs: 4}, n.Layout([]btl.PeerID{0, 2, 1, 3}))
-	assert.Equal(t, Layout{Runs: 1, Crowded: true}, n.Layout([]btl.PeerID{4, 5}), "the job's other ranks want the CPUs too")
+	return n
+}
+
+func TestNeighboursHaveOneHostAndShareMemory(t *testing.T) {
+	n := processAmong(t,
+		processAddress{Host: "a", Neighbourhood: "x"}, processAddress{Host: "b", Neighbourhood: "x"},
+		processAddress{Host: "a", Neighbourhood: "y"}, processAddress{Host: "a"}, processAddress{Host: "a"},
+		processAddress{Host: "b", Neighbourhood: "x"}, processAddress{Host: "a", Neighbourhood: "x"})
+	for rank, want := range []btl.PeerID{0, 1, 2, 3, 4, 1, 0} {
+		assert.Equal(t, want, n.Neighbourhood(btl.PeerID(rank)), "rank %d", rank)
+	}
+}
+
+func TestRanksPerCPU(t *testing.T) {
+	n := processAmong(t, []processAddress{
+		{Host: "bound", CPUs: cpuSet{0, 1}}, {Host: "bound", CPUs: cpuSet{1, 1}},
+		{Host: "free", CPUs: cpuSet{0, 2}}, {Host: "free", CPUs: cpuSet{0, 2}},
+		{Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 1}},
+	}...)
 	n.Ranks = len(n.rankAddresses)
 	n.LocalRanks = runtime.NumCPU() + 1 // as it looks to a rank that is bound
 	for rank, want := range []int{1, 1, 1, 1, 2, 2, 2} {

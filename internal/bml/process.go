@@ -58,6 +58,7 @@ type Process struct {
 	active   []*Transport
 	anyWoken atomic.Bool
 	armed    bool
+	tasks    []Task
 	// busyRounds counts the rounds of polling in which something happened.
 	busyRounds uint64
 	address    []byte
@@ -66,8 +67,10 @@ type Process struct {
 	// rankAddresses holds the ranks' addresses as the launcher delivered them.
 	rankAddresses [][]byte
 	// hosts holds each rank's host. It is computed on first use.
-	hosts     []*host
-	observers []func(btl.PeerID, error)
+	hosts []*host
+	// neighbourhoods holds each rank's Neighbourhood, and is computed with hosts.
+	neighbourhoods []btl.PeerID
+	observers      []func(btl.PeerID, error)
 	// failed holds the peers whose failure the observers have been told of. A peer that could not be connected is lost
 	// too, but is not reported to them.
 	failed map[btl.PeerID]bool

@@ -48,6 +48,9 @@ func (s *source) Poll() int {
 			count += s.poll(t)
 		}
 	}
+	if len(s.tasks) > 0 {
+		count += (*Process)(s).advanceTasks()
+	}
 	if count > 0 {
 		s.busyRounds++
 	}
@@ -90,7 +93,7 @@ func (s *source) Arm() bool {
 			return false
 		}
 	}
-	return !s.anyWoken.Load()
+	return (*Process)(s).armTasks() && !s.anyWoken.Load()
 }
 
 func (s *source) Disarm() {

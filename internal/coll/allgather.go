@@ -1,83 +1,95 @@
 package coll
 
-// Allgather fills every member's block of recv with that member's send, which may lie anywhere in recv.
-func Allgather(c *Call, send []byte, recv Blocks) {
-	c.copy(recv(c.Rank), send)
-	switch total, largest := c.measure(recv); {
-	case c.small(total):
-		allgatherBruck(c, recv, total)
-	case largest*c.Size() == total:
-		// Equal blocks keep every link busy from the start.
-		ring(c, maxSegment, recv)
-	default:
-		c.pingNeighbour()
-		ring(c, max(c.chainSegment(total), minSegment), recv)
+import "github.com/gorun-hpc/mpi/internal/sys/raw"
+
+// Allgather plans storing the members' equally long send buffers one after another in recv.
+func Allgather(c *Call, send, recv []byte) {
+	if c.OK() {
+		c.allgather(c.bind(send), equalBlocks(c.bind(recv), c.Size()))
 	}
 }
 
-// allgatherBruck is Bruck's algorithm. Each member holds its own block and those that follow it, twice as many after
-// each step.
-func allgatherBruck(c *Call, blocks Blocks, total int) {
-	n := c.Size()
-	sizeOf := func(first, count int) (size int) {
-		for i := range count {
-			size += len(blocks(c.after(first + i)))
+// allgather plans filling every member's block of recv with that member's send, which may be that block.
+func (c *Call) allgather(send span, recv blocks) {
+	r := c.layout().rootedAt(0)
+	largest := 0
+	for _, rank := range r.local {
+		largest = max(largest, recv.at(int(rank)).size)
+	}
+	c.collect(r.layout, everyone, send, largest, func(member int) span { return recv.at(int(r.local[member])) })
+	if r.hosts() == 1 {
+		return
+	}
+	if r.leads() {
+		c.allgatherHosts(&r, recv)
+	}
+	if len(r.local) > 1 {
+		c.parts = c.parts[:0]
+		for rank, host := range r.hostOf {
+			if int(host) != r.host {
+				c.addPart(recv.at(rank))
+			}
 		}
-		return size
-	}
-	packed := c.borrow(total)
-	free := c.copy(packed, blocks(c.Rank))
-	for held := 1; held < n; held *= 2 {
-		count := min(held, n-held)
-		coming := sizeOf(held, count)
-		c.Send(c.after(-held), packed[:sizeOf(0, count)])
-		c.Receive(c.after(held), free[:coming])
-		c.Wait()
-		free = free[coming:]
-	}
-	packed = packed[len(blocks(c.Rank)):]
-	for i := 1; i < n; i++ {
-		block := blocks(c.after(i))
-		c.copy(block, packed[:len(block)])
-		packed = packed[len(block):]
+		c.stream(r.layout, r.lead, c.parts...)
 	}
 }
 
-// ring passes each member's block round all the others. It moves segments, so that one long block does not stall the
-// ring.
-func ring(c *Call, segment int, blocks Blocks) {
-	n := c.Size()
-	out, in := cursor{behind: 0, end: n - 1}, cursor{behind: 1, end: n}
-	for c.OK() {
-		sending, receiving := out.peek(c, blocks, segment), in.peek(c, blocks, segment)
-		if sending == nil && receiving == nil {
+// addPart appends to c.parts, or extends the last one.
+func (c *Call) addPart(s span) {
+	if n := len(c.parts); n > 0 && s.follows(c.parts[n-1]) {
+		c.parts[n-1].size += s.size
+	} else {
+		c.parts = append(c.parts, s)
+	}
+}
+
+// allgatherHosts plans a leader's part in recursive doubling. Large blocks go straight from buffer to buffer, and small
+// ones are packed in the order of their hosts' positions.
+func (c *Call) allgatherHosts(r *rooted, recv blocks) {
+	owners := r.halvingPlan().owners
+	if total, _ := recv.measure(c.Size()); total >= c.Size()*minSegment {
+		c.double(r, true, func(how action, peer int, positions interval) {
+			for _, host := range owners[positions.first:positions.end] {
+				for _, rank := range r.ranksOn(int(host)) {
+					c.transfer(how, peer, recv.at(int(rank)))
+				}
+			}
+		})
+		return
+	}
+	offsets := c.offsetsOf(r.layout, owners, recv.at)
+	packed := c.borrow(offsets[len(owners)])
+	own := r.halving.levels[len(r.levels)-1].owned.first
+	free := packed.slice(offsets[own], packed.size)
+	for _, rank := range r.local {
+		free = c.copy(free, recv.at(int(rank)))
+	}
+	c.double(r, true, func(how action, peer int, positions interval) {
+		c.transfer(how, peer, packed.slice(offsets[positions.first], offsets[positions.end]))
+	})
+	for _, host := range owners {
+		for _, rank := range r.ranksOn(int(host)) {
+			block := recv.at(int(rank))
+			if int(host) != r.host {
+				c.copy(block, packed.slice(0, block.size))
+			}
+			packed = packed.slice(block.size, packed.size)
+		}
+	}
+}
+
+// moveOwnBlock copies send to this member's block of a gather at once if it lies elsewhere in recv, where a schedule
+// could overwrite it before it has read all of it.
+func (c *Call) moveOwnBlock(recv blocks) {
+	send, own := c.buffers[sendBuffer], c.bytes(recv.at(c.Rank))
+	if same(send, own) {
+		return
+	}
+	for _, buf := range c.buffers[recvBuffer:] {
+		if raw.Overlap(send, buf) {
+			copy(own, send)
+			c.buffers[sendBuffer] = own
 			return
 		}
-		if sending != nil && out.before(in) {
-			c.Send(c.after(1), sending)
-			out.offset += len(sending)
-		}
-		if receiving != nil {
-			c.Receive(c.after(-1), receiving)
-			in.offset += len(receiving)
-		}
-		c.Wait()
 	}
-}
-
-// A cursor walks through the blocks in the order in which they pass this member: its own, its predecessor's, and so on.
-type cursor struct{ behind, end, offset int }
-
-// peek moves on to the next bytes and returns up to size of them, or nil at the end.
-func (k *cursor) peek(c *Call, blocks Blocks, size int) []byte {
-	for ; k.behind < k.end; k.behind, k.offset = k.behind+1, 0 {
-		if next := part(blocks(c.after(-k.behind)), k.offset, size); len(next) > 0 {
-			return next
-		}
-	}
-	return nil
-}
-
-func (k *cursor) before(other cursor) bool {
-	return k.behind < other.behind || (k.behind == other.behind && k.offset < other.offset)
 }

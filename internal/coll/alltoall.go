@@ -1,81 +1,157 @@
 package coll
 
-// Bruck's algorithm forwards each block several times, which pays for tiny blocks among enough members.
+import "github.com/gorun-hpc/mpi/internal/coll/board"
+
+// Blocks of up to tinyBlock are worth forwarding, by leaders or by Bruck's algorithm. That needs bruckMinMembers to save
+// messages.
 const (
-	bruckMaxBlock   = 256
+	tinyBlock       = 256
 	bruckMinMembers = 5
 )
 
-// Alltoall sends the i-th of send's equal blocks to member i, and stores what that member sends in the i-th block of
-// recv. send and recv may be the same.
-func Alltoall(c *Call, send, recv []byte) {
-	size := len(send) / c.Size()
-	out := func(rank int) []byte { return send[rank*size:][:size] }
-	in := func(rank int) []byte { return recv[rank*size:][:size] }
-	if size <= bruckMaxBlock && c.Size() >= bruckMinMembers {
-		alltoallBruck(c, out, in, size)
-	} else {
-		Alltoallv(c, out, in)
+// alltoall plans sending the i-th of send's equal blocks to member i, and storing what that member sends in the i-th
+// block of recv. send and recv may be the same.
+func (c *Call) alltoall(send, recv blocks) {
+	l, size := c.layout(), send.first.size
+	switch tiny := size <= tinyBlock; {
+	case l.hosts() == 1 && c.Size() > 1 && (size*c.Size() <= board.MaxRound || c.Size() <= fanOut):
+		c.alltoallOnHost(l, send, recv)
+	case tiny && l.fullest > 1 && l.hosts() <= fanOut && l.fullest*c.Size()*size <= maxSegment:
+		c.alltoallByLeaders(l.rootedAt(0), send, recv)
+	case tiny && c.Size() >= bruckMinMembers:
+		c.alltoallBruck(send, recv)
+	default:
+		c.alltoallv(send, recv)
+	}
+}
+
+// alltoallOnHost has each member post a piece of each of its blocks in every round.
+func (c *Call) alltoallOnHost(l *layout, send, recv blocks) {
+	n, size := c.Size(), send.first.size
+	width := wholeUnits(board.MaxRound/(n-1), 1)
+	if width < size {
+		width = wholeUnits(width, 64)
+	}
+	for round := range pieces(size, width) {
+		at := round * width
+		piece := min(size-at, width)
+		room := c.open(l, (n-1)*piece, true)
+		for distance := 1; distance < n; distance++ {
+			c.copy(room.part((distance-1)*piece, piece), send.at(c.after(distance)).part(at, piece))
+		}
+		c.post(room)
+		c.copy(recv.at(c.Rank).part(at, piece), send.at(c.Rank).part(at, piece))
+		c.await(0, n)
+		for distance := 1; distance < n; distance++ {
+			from := c.after(-distance)
+			c.copy(recv.at(from).part(at, piece), posted(from, room.size).part((distance-1)*piece, piece))
+		}
+		c.release()
+	}
+}
+
+// alltoallByLeaders has each leader collect its host's blocks, and send one message to each other leader.
+func (c *Call) alltoallByLeaders(r rooted, send, recv blocks) {
+	n, size := len(r.local), send.first.size
+	row := c.borrow(c.Size() * size)
+	for place, rank := range r.order {
+		c.copy(row.part(place*size, size), send.at(int(rank)))
+	}
+	// in has a row for each rank, in the layout's order, with a block for each member of this host.
+	var rows, in span
+	if r.leads() {
+		rows, in = c.borrow(n*row.size), c.borrow(n*row.size)
+	}
+	c.collect(r.layout, r.lead, row, row.size, func(member int) span { return rows.part(member*row.size, row.size) })
+	if !r.leads() {
+		c.parts = c.parts[:0]
+		for _, rank := range r.order {
+			c.parts = append(c.parts, gap(r.self*size), recv.at(int(rank)), gap((n-r.self-1)*size))
+		}
+		c.stream(r.layout, r.lead, c.parts...)
+		return
+	}
+	for distance := range r.hosts() {
+		host := (r.host + distance) % r.hosts()
+		places := r.places(interval{host, host + 1})
+		theirs := in.slice(places.first*n*size, places.end*n*size)
+		out := theirs
+		if host != r.host {
+			out = c.borrow(theirs.size)
+		}
+		for member, free := 0, out; member < n; member++ {
+			free = c.copy(free, rows.part(member*row.size+places.first*size, places.len()*size))
+		}
+		if host != r.host {
+			c.receive(r.leader(host), theirs)
+			c.send(r.leader(host), out)
+		}
+	}
+	c.wait()
+	c.stream(r.layout, r.lead, in)
+	for place, rank := range r.order {
+		c.copy(recv.at(int(rank)), in.part((place*n+r.self)*size, size))
 	}
 }
 
 // alltoallBruck is Bruck's algorithm. A block that must go i places round the ring makes one hop for each bit that is
 // set in i.
-func alltoallBruck(c *Call, send, recv Blocks, size int) {
-	n := c.Size()
+func (c *Call) alltoallBruck(send, recv blocks) {
+	n, size := c.Size(), send.first.size
 	held, out, in := c.borrow(n*size), c.borrow(n/2*size), c.borrow(n/2*size)
 	for i := range n {
-		copy(held[i*size:], send(c.after(i)))
+		c.copy(held.part(i*size, size), send.at(c.after(i)))
 	}
 	for distance := 1; distance < n; distance *= 2 {
 		packed := 0
-		for i := distance; i < n; i = (i + 1) | distance {
-			packed += copy(out[packed:], held[i*size:][:size])
+		for i := distance; i < n; i += 2 * distance {
+			hopping := held.part(i*size, distance*size)
+			c.copy(out.part(packed, hopping.size), hopping)
+			packed += hopping.size
 		}
-		c.Send(c.after(distance), out[:packed])
-		c.Receive(c.after(-distance), in[:packed])
-		if !c.Wait() {
-			return
-		}
-		for i, rest := distance, in; i < n; i = (i + 1) | distance {
-			rest = rest[copy(held[i*size:][:size], rest):]
+		c.send(c.after(distance), out.slice(0, packed))
+		c.receive(c.after(-distance), in.slice(0, packed))
+		c.wait()
+		for i, at := distance, 0; i < n; i, at = i+2*distance, at+distance*size {
+			hopped := held.part(i*size, distance*size)
+			c.copy(hopped, in.part(at, hopped.size))
 		}
 	}
 	for i := range n {
-		copy(recv(c.after(-i)), held[i*size:])
+		c.copy(recv.at(c.after(-i)), held.part(i*size, size))
 	}
 }
 
-// Alltoallv is Alltoall for blocks of any sizes. In step k, the members whose ranks add up to k
+// alltoallv is alltoall for blocks of any sizes. In step k, the members whose ranks add up to k
 // swap blocks, so one member's block of send may start where its block of recv does.
-func Alltoallv(c *Call, send, recv Blocks) {
-	n := c.Size()
-	if own, room := send(c.Rank), recv(c.Rank); len(own) == len(room) {
-		c.copy(room, own)
-	} else {
-		c.Fail(c.wrongLength(c.Rank, len(own), len(room)))
+func (c *Call) alltoallv(send, recv blocks) {
+	n, own := c.Size(), send.at(c.Rank)
+	c.reusable = false // the schedule depends on addresses
+	if room := recv.at(c.Rank); own.size != room.size {
+		c.Fail(c.wrongLength(c.Rank, own.size, room.size))
+		return
 	}
-	var spare []byte
-	for step := 0; step < n && c.OK(); step++ {
+	var spare span
+	for step := range n {
 		partner := (step - c.Rank + n) % n
 		if partner == c.Rank {
 			continue
 		}
-		out, in := send(partner), recv(partner)
-		inPlace := same(out, in)
+		out, in := send.at(partner), recv.at(partner)
+		inPlace := same(c.bytes(out), c.bytes(in))
 		if inPlace {
-			if spare == nil {
-				_, largest := c.measure(send)
+			if spare.buffer == nowhere {
+				_, largest := send.measure(n)
 				spare = c.borrow(largest)
 			}
 			c.copy(spare, out)
-			out = spare[:len(out)]
+			out = spare.slice(0, out.size)
 		}
-		c.Send(partner, out)
-		c.Receive(partner, in)
+		c.sendWhole(partner, out)
+		c.receiveWhole(partner, in)
 		if inPlace || step%fanOut == fanOut-1 {
-			c.Wait()
+			c.wait()
 		}
 	}
-	c.Wait()
+	c.copy(recv.at(c.Rank), own)
 }

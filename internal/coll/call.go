@@ -5,43 +5,68 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A Call is one collective on one member. It keeps its first error, and every later step then does nothing, so that an
-// algorithm needs no checks between its steps.
+// A Call is one collective on one member. It keeps its first error, after which it takes no more steps.
 type Call struct {
 	*Group
-	ctx       context.Context
 	sig       Signature
 	signature packedSignature
-	tag       uint64
-	err       error
+	// history is the group's digest of the signatures before this call's.
+	tag, history uint64
+	err          error
 
+	// A blocking call has ctx and perhaps span, and its caller waits for signal. A nonblocking one has request.
+	ctx     context.Context
 	span    *trace.Span
-	pending []transfer
-	// unpushed says that a message has been sent since the last Wait.
-	unpushed bool
-	pieces   [segmentPieces]piece
-	scratch
+	signal  progress.Signal
+	request *pml.Request
+
+	// buffers holds what the spans refer to. sends and recvs are blocks of them.
+	buffers      [][]byte
+	sends, recvs blocks
+	// allocator serves doReceiveAny.
+	allocator func(size int) []byte
+	reducer
+
+	// planner plans the pass of the given number, and reports whether more follow.
+	planner func(c *Call, pass int) (more bool)
+	pass    int
+	more    bool
+	// reusable says that the schedule is all that any call with this signature needs.
+	reusable bool
+	// parts and offsets are memory for planning.
+	parts   []span
+	offsets []int
+	schedule
+	execution
+	// signatureSent is where the call stood when it last sent its signature.
+	signatureSent standing
 }
 
-type transfer struct {
-	request *pml.Request
-	// size is what a receive must get, or -1.
-	size int
+// A reducer says how a call combines data. Operands stay in rank order, so the operation must be associative but need
+// not commute.
+type reducer struct {
+	// kernel is nil if userDefined.
+	kernel datatype.Kernel
+	// unit is the size in bytes of the smallest part that can be combined.
+	unit int
+	// anyOrder says that no order of the operands changes the result.
+	anyOrder, userDefined bool
 }
 
 // Number returns how many collectives the group has begun before this one.
 func (c *Call) Number() uint64 { return c.tag }
 
-// Size returns the number of members.
-func (c *Call) Size() int { return len(c.Members) }
-
 // Fail records an error, unless there is one already or err is nil.
 func (c *Call) Fail(err error) {
-	if c.err == nil {
+	if err != nil && c.err == nil {
 		c.err = err
 	}
 }
@@ -60,45 +85,127 @@ func (c *Call) OK() bool { return c.err == nil }
 // Err returns the call's error so far.
 func (c *Call) Err() error { return c.err }
 
-// Send starts sending data, which must stay unchanged until Wait.
-func (c *Call) Send(to int, data []byte) {
-	if c.err != nil {
-		return
-	}
-	var r *pml.Request
-	r, c.err = c.Context.Send(c.Members[to], c.envelope(), data)
-	c.unpushed = true
-	if r != nil {
-		c.pending = append(c.pending, transfer{r, -1})
-	}
+// bind adds a buffer to the call's, until it ends.
+func (c *Call) bind(buf []byte) span {
+	c.buffers = append(c.buffers, buf)
+	return c.whole(len(c.buffers) - 1)
 }
 
-// Receive starts receiving a message that must fill buf exactly.
-func (c *Call) Receive(from int, buf []byte) {
-	if c.err == nil {
-		c.pending = append(c.pending, transfer{c.Context.Receive(c.Members[from], c.pattern(from), buf), len(buf)})
-	}
+// bindRows adds a buffer for each member, or none if this member has no rows.
+func (c *Call) bindRows(rows raw.Rows) blocks {
+	first := len(c.buffers)
+	c.buffers = rows.AppendTo(c.buffers)
+	return blocks{span{buffer: first}, c.buffers[first:]}
 }
 
-// ReceiveInto starts receiving a message of any size into what allocate returns.
+func (c *Call) whole(buffer int) span { return span{buffer, 0, len(c.buffers[buffer])} }
+
+// ReceiveInto plans the receipt of a message of any size into what allocate returns. A schedule may have one such step.
 func (c *Call) ReceiveInto(from int, allocate func(size int) []byte) {
-	if c.err == nil {
-		c.pending = append(c.pending, transfer{c.Context.ReceiveInto(c.Members[from], c.pattern(from), allocate), -1})
+	c.allocator = allocate
+	c.add(step{action: doReceiveAny, peer: int32(from)})
+}
+
+func (c *Call) planPass() {
+	c.reset()
+	c.more = c.planner(c, c.pass)
+	c.pass++
+	c.reusable = c.reusable && !c.more
+	c.rewind()
+}
+
+// Wait runs the steps that have been planned since the last Wait, and reports whether the call is still good.
+func (c *Call) Wait() bool {
+	if len(c.steps) > 0 && c.err == nil {
+		c.rewind()
+		c.run(nil)
+	}
+	c.reset()
+	return c.err == nil
+}
+
+// run takes a blocking call through its schedule. function is the kernel of a userDefined reduction. It is a parameter
+// because storing it would make every application's function escape to the heap.
+func (c *Call) run(function datatype.Kernel) {
+	c.launched = true
+	for ctx := c.ctx; ; {
+		c.advance()
+		switch {
+		case !c.launched:
+			return
+		case c.awaitsCaller():
+			s := &c.steps[c.next]
+			dst, left, right := c.bytes(s.dst), c.bytes(s.left), c.bytes(s.right)
+			c.launched = false // so that nothing ends the call, or frees its memory, meanwhile
+			c.unlocked(func() { function(dst, left, right) })
+			c.launched = true
+			c.next++
+			continue
+		}
+		c.enlist()
+		err := c.Process.Engine.Wait(ctx, &c.signal, c)
+		switch {
+		case !c.launched:
+			return
+		case errors.Is(err, btl.ErrClosed) && c.err != nil:
+			return // the transports have closed, and with them the transfers
+		case err != nil:
+			c.Fail(err)
+			ctx = context.Background()
+		}
 	}
 }
 
-// sendAndAwait sends data to a member, and tries to receive its answer, of the same size, by pml's fast path. It
-// reports whether sink took the answer. If not, the caller must still receive it.
-func (c *Call) sendAndAwait(rank int, data []byte, sink pml.Sink) bool {
-	peer, e := c.Members[rank], c.envelope()
-	if c.err != nil || !c.Context.TrySend(peer, e, data) {
-		c.Send(rank, data)
-		return false
+// awaitsCaller reports whether the next step is one that only run can take.
+func (c *Call) awaitsCaller() bool {
+	return c.userDefined && c.err == nil && c.next < len(c.steps) && c.needsCaller(&c.steps[c.next]) && c == c.current()
+}
+
+// unlocked runs f without the process's lock.
+func (c *Call) unlocked(f func()) {
+	if r := c.Process.Engine.Trace; r != nil {
+		defer r.Wait(&c.sig).End()
 	}
-	e.Source = int32(rank)
-	taken := c.Context.Await(c.ctx, peer, e, len(data), sink)
-	c.unpushed = !taken
-	return taken
+	c.Process.Engine.Unlock()
+	defer c.Process.Engine.Lock()
+	f()
+}
+
+// End runs what has been planned, and returns the call's error. If there is one, the collective fails on the other
+// members too.
+func (c *Call) End() error {
+	c.Wait()
+	return c.end()
+}
+
+// Cancel implements pml.Operation.
+func (c *Call) Cancel(cause error) {
+	c.Fail(cause)
+	c.anyFailed = true
+	c.advance()
+}
+
+// String says what the call waits for.
+func (c *Call) String() string {
+	text := fmt.Sprintf("%s, number %d of %s", c.name(), c.tag+1, c.Context)
+	if earlier := c.current(); earlier != c && earlier != nil {
+		return text + ", behind " + earlier.String()
+	}
+	if c.awaited != nobody && c.launched {
+		return text + ", which needs " + c.Process.Name(c.Members[c.twoLevels.local[c.awaited]])
+	}
+	if c.collected < len(c.pending) {
+		return text + ", which needs " + c.Process.Name(c.pending[c.collected].request.Peer())
+	}
+	return text
+}
+
+// name returns that of the application's call.
+func (c *Call) name() string {
+	if c.request != nil {
+		return c.sig.Kind.Nonblocking()
+	}
+	return c.sig.String()
 }
 
 func (c *Call) envelope() pml.Envelope {
@@ -107,40 +214,6 @@ func (c *Call) envelope() pml.Envelope {
 
 func (c *Call) pattern(from int) pml.Pattern { return pml.Pattern{Source: int32(from), Tag: c.tag} }
 
-// Wait finishes all that has been started, and reports whether the call is still good.
-func (c *Call) Wait() bool {
-	if c.unpushed {
-		c.unpushed = false
-		c.Process.Engine.Push()
-	}
-	for _, t := range c.pending {
-		status, err := c.finish(t.request)
-		if t.size >= 0 && (err == nil || errors.Is(err, pml.ErrTruncated)) {
-			err = c.check(status, t.size)
-		}
-		c.Fail(err)
-	}
-	c.pending = c.pending[:0]
-	return c.err == nil
-}
-
-// finish waits for a request, after cancelling it if the call has failed.
-func (c *Call) finish(r *pml.Request) (pml.Status, error) {
-	if c.err != nil {
-		r.Cancel(c.err)
-	}
-	return r.Wait(c.ctx, r.Generation())
-}
-
-// check compares the size of a received message with that expected. It catches the lengths that are not in the
-// signature because only two members know them.
-func (c *Call) check(status pml.Status, size int) error {
-	if status.Size == size {
-		return nil
-	}
-	return c.wrongLength(int(status.Source), status.Size, size)
-}
-
 func (c *Call) wrongLength(sender, sent, expected int) error {
 	unit, name := 1, "bytes"
 	if c.sig.Type != nil {
@@ -148,23 +221,4 @@ func (c *Call) wrongLength(sender, sent, expected int) error {
 	}
 	return fmt.Errorf("ranks %d and %d disagree on the length: %d %s were sent where %d were expected",
 		sender, c.Rank, sent/unit, name, expected/unit)
-}
-
-// pingNeighbour sends an empty message to the next member on the ring, and receives one from the previous. It is for
-// algorithms in which a member that disagrees might otherwise be sent nothing, and so never see another's signature.
-func (c *Call) pingNeighbour() {
-	c.Send(c.after(1), nil)
-	c.Receive(c.after(-1), nil)
-}
-
-// after returns the member that lies distance places after this one on the ring; |distance| is at most Size.
-func (c *Call) after(distance int) int {
-	switch rank := c.Rank + distance; {
-	case rank < 0:
-		return rank + c.Size()
-	case rank >= c.Size():
-		return rank - c.Size()
-	default:
-		return rank
-	}
 }

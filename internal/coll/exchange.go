@@ -16,7 +16,7 @@ func Exchange(c *Call, mine []byte) [][]byte {
 		for _, blob := range held[:count] {
 			out = append(binary.AppendUvarint(out, uint64(len(blob))), blob...)
 		}
-		c.Send((c.Rank-len(held)+n)%n, out)
+		c.sendWhole((c.Rank-len(held)+n)%n, c.bind(out))
 		c.ReceiveInto((c.Rank+len(held))%n, func(size int) []byte {
 			in = make([]byte, size)
 			return in

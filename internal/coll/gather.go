@@ -1,100 +1,118 @@
 package coll
 
-// Gather stores every member's send in its block of the root's recv. The root's send may lie anywhere in recv.
-func Gather(c *Call, send, recv []byte, root int) {
-	size := len(send)
-	if !c.small(size * c.Size()) {
-		c.pingNeighbour()
-		Gatherv(c, send, func(rank int) []byte { return recv[rank*size:][:size] }, root)
-		return
-	}
-	s := newSubtree(c, recv, size, root)
-	c.copy(s.blocks(c.Rank, 1), send)
-	for width := 1; width < s.width; width *= 2 {
-		if child, exists := s.child(c.Rank, width); exists {
-			c.Receive(child, s.blocks(child, width))
-		}
-	}
-	if c.Wait() && c.Rank != root {
-		c.Send(s.parent(c.Rank), s.data)
-		c.Wait()
-	}
-}
+// forwardsBlocks reports whether a gather or scatter of equal blocks follows the tree of hosts.
+func (c *Call) forwardsBlocks(size int) bool { return size <= smallBlock || size*c.Size() <= smallData }
 
-// Scatter is the inverse of Gather.
-func Scatter(c *Call, send, recv []byte, root int) {
-	size := len(recv)
-	if !c.small(size * c.Size()) {
-		Scatterv(c, func(rank int) []byte { return send[rank*size:][:size] }, recv, root)
-		return
-	}
-	s := newSubtree(c, send, size, root)
-	if c.Rank != root {
-		c.Receive(s.parent(c.Rank), s.data)
-		c.Wait()
-	}
-	for width := s.width / 2; width > 0; width /= 2 {
-		if child, exists := s.child(c.Rank, width); exists {
-			c.Send(child, s.blocks(child, width))
-		}
-	}
-	c.Wait()
-	c.copy(recv, s.blocks(c.Rank, 1))
-}
-
-// A subtree holds the equal blocks of the range of ranks that one member leads.
+// A subtree holds the equal blocks of the hosts that one leader heads, in the layout's order.
 type subtree struct {
-	tree
-	data                    []byte
-	first, width, blockSize int
+	*layout
+	data             span
+	first, blockSize int
 }
 
-// newSubtree uses all for the root's blocks, and scratch memory elsewhere.
-func newSubtree(c *Call, all []byte, blockSize, root int) subtree {
-	t := tree{c.Size(), root}
-	width := t.reach(c.Rank)
-	first, end := t.span(c.Rank, width)
+// newSubtree uses the root's own buffer if there is one host, whose order is that of the ranks.
+func (c *Call) newSubtree(r *rooted, children []level, all blocks, blockSize int) subtree {
+	hosts := interval{r.host, r.host + 1}
+	if len(children) > 0 {
+		hosts = children[len(children)-1].whole()
+	}
+	places := r.places(hosts)
+	if r.hosts() == 1 {
+		return subtree{r.layout, all.first, 0, blockSize}
+	}
+	return subtree{r.layout, c.borrow(places.len() * blockSize), places.first, blockSize}
+}
+
+// at returns the blocks at some places of the layout's order.
+func (s *subtree) at(places interval) span {
+	return s.data.slice((places.first-s.first)*s.blockSize, (places.end-s.first)*s.blockSize)
+}
+
+func (s *subtree) block(place int) span   { return s.at(interval{place, place + 1}) }
+func (s *subtree) of(hosts interval) span { return s.at(s.places(hosts)) }
+
+// gather plans storing every member's send in its block of the root's recv. The root's send may be its own block.
+func (c *Call) gather(send span, recv blocks, root int) {
+	r := c.layout().rootedAt(root)
+	if r.hosts() > 1 && !c.forwardsBlocks(send.size) {
+		c.gatherv(send, recv, root)
+		return
+	}
+	if !r.leads() {
+		c.collect(r.layout, r.lead, send, send.size, nil)
+		return
+	}
+	children, parent := r.family()
+	s := c.newSubtree(&r, children, recv, send.size)
+	for i := range children {
+		c.receive(r.headOf(children[i].other()), s.of(children[i].other()))
+	}
+	c.collect(r.layout, r.lead, send, send.size, func(member int) span { return s.block(int(r.starts[r.host]) + member) })
+	c.wait()
+	if parent >= 0 {
+		c.send(parent, s.data)
+		return
+	}
+	for place, rank := range r.order {
+		c.copy(recv.at(int(rank)), s.block(place))
+	}
+}
+
+// scatter is the inverse of gather.
+func (c *Call) scatter(send blocks, recv span, root int) {
+	r := c.layout().rootedAt(root)
+	if !c.forwardsBlocks(recv.size) {
+		c.scatterv(send, recv, root)
+		return
+	}
+	if !r.leads() {
+		c.stream(r.layout, r.lead, gap(r.self*recv.size), recv, gap((len(r.local)-r.self-1)*recv.size))
+		return
+	}
+	children, parent := r.family()
+	s := c.newSubtree(&r, children, send, recv.size)
+	if parent >= 0 {
+		c.receive(parent, s.data)
+		c.wait()
+	} else {
+		for place, rank := range r.order {
+			c.copy(s.block(place), send.at(int(rank)))
+		}
+	}
+	for i := len(children) - 1; i >= 0; i-- {
+		c.send(r.headOf(children[i].other()), s.of(children[i].other()))
+	}
+	c.stream(r.layout, r.lead, s.of(interval{r.host, r.host + 1}))
+	c.copy(recv, s.block(int(r.starts[r.host])+r.self))
+}
+
+// gatherv is gather for blocks of any sizes, which go straight to the root because no other member knows them.
+func (c *Call) gatherv(send span, recv blocks, root int) {
 	if c.Rank != root {
-		all = c.borrow((end - first) * blockSize)
+		c.sendWhole(root, send)
+		return
 	}
-	return subtree{t, all, first, width, blockSize}
+	c.withOthers(func(rank int) { c.receiveWhole(rank, recv.at(rank)) })
+	c.copy(recv.at(root), send)
 }
 
-// blocks returns those of rank's range of the given width.
-func (s *subtree) blocks(rank, width int) []byte {
-	first, end := s.span(rank, width)
-	return s.data[(first-s.first)*s.blockSize : (end-s.first)*s.blockSize]
-}
-
-// Gatherv is Gather for blocks of any sizes, which go straight to the root. Only the root calls recv.
-func Gatherv(c *Call, send []byte, recv Blocks, root int) {
-	if c.Rank == root {
-		c.copy(recv(root), send)
-		c.withOthers(func(rank int) { c.Receive(rank, recv(rank)) })
-	} else {
-		c.Send(root, send)
-		c.Wait()
+// scatterv is the inverse of gatherv. The root's recv may lie anywhere in send.
+func (c *Call) scatterv(send blocks, recv span, root int) {
+	if c.Rank != root {
+		c.receiveWhole(root, recv)
+		return
 	}
+	c.withOthers(func(rank int) { c.sendWhole(rank, send.at(rank)) })
+	c.wait()
+	c.copy(recv, send.at(root))
 }
 
-// Scatterv is the inverse of Gatherv.
-func Scatterv(c *Call, send Blocks, recv []byte, root int) {
-	if c.Rank == root {
-		c.withOthers(func(rank int) { c.Send(rank, send(rank)) })
-		c.copy(recv, send(root))
-	} else {
-		c.Receive(root, recv)
-		c.Wait()
-	}
-}
-
-// withOthers starts a transfer with each other member, and finishes them all.
+// withOthers plans a transfer with each other member, a few at a time.
 func (c *Call) withOthers(start func(rank int)) {
 	for distance := 1; distance < c.Size(); distance++ {
 		start(c.after(distance))
 		if distance%fanOut == 0 {
-			c.Wait()
+			c.wait()
 		}
 	}
-	c.Wait()
 }

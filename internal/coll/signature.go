@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/pml"
@@ -58,6 +59,11 @@ func (k Kind) String() string {
 	}
 	return kindNames[k]
 }
+
+// Nonblocking returns the name of the call that starts a collective of this kind.
+func (k Kind) Nonblocking() string { return "I" + strings.ToLower(k.String()[:1]) + k.String()[1:] }
+
+func (k Kind) reduces() bool { return k >= KindReduce && k <= KindExscan }
 
 // A Signature holds the arguments on which all members of a collective must agree. Those that a call lacks stay zero.
 type Signature struct {

@@ -10,8 +10,8 @@ import (
 
 var errExcluded = errors.New("the other ranks have given this one up")
 
-// An agreement is a call that goes on when members die.
-type agreement struct {
+// A census is a call that goes on when members die.
+type census struct {
 	*Call
 	awaitDeath func(btl.PeerID) error
 }
@@ -25,7 +25,7 @@ type agreement struct {
 //
 // A lost member may still be alive behind a broken link. awaitDeath returns nil once it is known to have ended.
 func Survivors(call *Call, awaitDeath func(btl.PeerID) error) (ranks []int) {
-	c := agreement{call, awaitDeath}
+	c := census{call, awaitDeath}
 	var view []byte // 1 for each member that is taken to be alive
 	hellos := c.sendToOthers(nil)
 	for rank := range c.Members {
@@ -58,7 +58,7 @@ func Survivors(call *Call, awaitDeath func(btl.PeerID) error) (ranks []int) {
 }
 
 // sendToOthers starts sending data to every other member, and returns each one's request, if it has one.
-func (c agreement) sendToOthers(data []byte) []*pml.Request {
+func (c census) sendToOthers(data []byte) []*pml.Request {
 	requests := make([]*pml.Request, c.Size())
 	for rank, member := range c.Members {
 		if rank != c.Rank && c.OK() {
@@ -71,21 +71,21 @@ func (c agreement) sendToOthers(data []byte) []*pml.Request {
 	return requests
 }
 
-func (c agreement) finishSends(requests []*pml.Request) {
+func (c census) finishSends(requests []*pml.Request) {
 	for rank, r := range requests {
 		if r != nil {
-			_, err := c.finish(r)
+			_, err := c.waitFor(r)
 			c.tolerate(rank, err)
 		}
 	}
 }
 
 // receiveFrom receives from a member, and reports whether it lived to send.
-func (c agreement) receiveFrom(from int, buf []byte) bool {
+func (c census) receiveFrom(from int, buf []byte) bool {
 	if !c.OK() {
 		return false
 	}
-	status, err := c.finish(c.Context.Receive(c.Members[from], c.pattern(from), buf))
+	status, err := c.waitFor(c.Context.Receive(c.Members[from], c.pattern(from), buf))
 	c.tolerate(from, err)
 	// A dead member's first, empty message can come after the news of its death, and is then received in place of its
 	// view.
@@ -93,9 +93,17 @@ func (c agreement) receiveFrom(from int, buf []byte) bool {
 }
 
 // tolerate fails the call with err, unless that is the death of the given member.
-func (c agreement) tolerate(rank int, err error) {
+func (c census) tolerate(rank int, err error) {
 	if c.OK() && errors.Is(err, btl.ErrPeerFailed) && !pml.Relayed(err) {
 		err = c.awaitDeath(c.Members[rank])
 	}
 	c.Fail(err)
+}
+
+// waitFor waits for a request, after cancelling it if the call has failed.
+func (c census) waitFor(r *pml.Request) (pml.Status, error) {
+	if c.err != nil {
+		r.Cancel(c.err)
+	}
+	return r.Wait(c.ctx, r.Generation())
 }

@@ -2,9 +2,18 @@ package coll
 
 import "github.com/gorun-hpc/mpi/internal/trace"
 
+// traceBegin records a blocking call as a span, and the start of a nonblocking one as a mark.
+func (c *Call) traceBegin(r *trace.Recorder) {
+	if c.request != nil {
+		r.Mark(c.event())
+	} else {
+		c.span = r.Begin(c.event())
+	}
+}
+
 // event describes a collective by its root and by the length that its members agree on.
 func (c *Call) event() trace.Event {
-	e := trace.Named(c.sig.String())
+	e := trace.Named(c.name())
 	e.Detail = c.Context.Name
 	switch c.sig.Kind {
 	case KindBcast, KindReduce, KindGather, KindGatherv, KindScatter, KindScatterv, KindBcastValue, KindGatherValue, KindScatterValue:

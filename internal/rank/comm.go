@@ -35,7 +35,7 @@ type Codec interface {
 // come from Reserve.
 func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *Comm {
 	c := &Comm{rank: r, messages: r.Messages.Context(uint64(id))}
-	c.group = coll.Group{Process: r.Process, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self}
+	c.group = coll.Group{Process: r.Process, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self, Bell: &r.bell}
 	c.messages.Name, c.group.Context.Name = name, "the collectives of "+name
 	c.group.Open()
 	c.recovery = coll.Group{Process: r.Process, Context: r.Messages.Context(uint64(id) + 2), Members: members, Rank: self}

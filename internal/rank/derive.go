@@ -18,9 +18,7 @@ func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
 	id := c.rank.Reserve(call)
 	defer func() { c.rank.Unreserve(id, call.Err()) }()
 	all := make([]splitArgs, len(c.Members()))
-	all[c.Rank()] = splitArgs{color, key}
-	block := func(rank int) []byte { return raw.BytesOf(&all[rank]) }
-	coll.Allgather(call, block(c.Rank()), block)
+	coll.Allgather(call, raw.BytesOf(&splitArgs{color, key}), raw.Bytes(all))
 	if !call.Wait() || color < 0 {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/coll/board"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/procedure"
@@ -53,6 +54,7 @@ type Rank struct {
 	worker *worker.Worker
 	// session keeps the host's DPU worker open, if the launcher provides none. Only the host's first rank has one.
 	session      *offload.Session
+	bell         board.Bell
 	world        *Comm
 	self         *Comm
 	comms        map[*Comm]struct{}
@@ -191,6 +193,7 @@ func (r *Rank) shutDown() error {
 	}
 	clear(r.resources)
 	r.Logs.Close()
+	r.bell.Close()
 	var report *trace.Stats
 	if r.Counting {
 		report = r.Report()

@@ -51,6 +51,13 @@ type SingleCopier interface {
 	AdmitDescendants(ancestor int)
 }
 
+// A MemorySharer is a module over package shm. Where it is in use, collectives share memory too.
+type MemorySharer interface {
+	// Neighbourhood returns a name that is not empty. Processes with the same host and the same name can import each
+	// other's segments.
+	Neighbourhood() string
+}
+
 // A Prefetcher is a module whose Resolve may need something from the key's owner. It waits only briefly for that,
 // holding up the whole process, and then does without. A caller that can wait properly, or need not wait at all,
 // calls Prefetch first.

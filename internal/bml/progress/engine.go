@@ -50,10 +50,9 @@ type Engine struct {
 	// stepping says that a poll is under way, and so that the caller is a handler.
 	stepping bool
 	// woke says that a parked waiter has been released since the poller last looked.
-	woke      bool
-	polls     uint
-	pacer     pacer
-	timeLimit timeLimit
+	woke  bool
+	polls uint
+	pacer pacer
 
 	batches []Batch
 	parked  []*waiter
@@ -176,6 +175,13 @@ func (e *Engine) MakeWay() { e.woke = true }
 func (e *Engine) Watch() {
 	if e.poller == nobody && !e.armed && !e.closed && !e.arm() {
 		e.Wake()
+	}
+}
+
+// WatchSoon is Watch for a caller that will most likely wait soon, and leaves it to the next tick.
+func (e *Engine) WatchSoon() {
+	if e.poller == nobody {
+		e.scheduleTick()
 	}
 }
 

@@ -14,14 +14,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// A handle is the random name of its owner's socket, and then a random ticket that stands for one file there.
-const (
-	nameSize   = 12
-	ticketSize = 16
-	// HandleSize is the size of a handle.
-	HandleSize = nameSize + ticketSize
-)
-
 type (
 	name   [nameSize]byte
 	ticket [ticketSize]byte

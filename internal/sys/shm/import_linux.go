@@ -27,6 +27,11 @@ type heldFile struct {
 func Import(handle []byte, size int) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), ImportTimeout)
 	defer cancel()
+	return ImportContext(ctx, handle, size)
+}
+
+// ImportContext is Import that waits for the owner until ctx ends.
+func ImportContext(ctx context.Context, handle []byte, size int) ([]byte, error) {
 	f, release, err := hold(ctx, handle)
 	if err != nil {
 		return nil, err

@@ -16,6 +16,14 @@ import (
 // has preempted a goroutine, which takes tens of milliseconds.
 const ImportTimeout = time.Second
 
+// A handle is the random name of its owner's socket, and then a random ticket that stands for one file there.
+const (
+	nameSize   = 12
+	ticketSize = 16
+	// HandleSize is the size of a handle.
+	HandleSize = nameSize + ticketSize
+)
+
 // A Segment is zeroed, page-aligned memory.
 type Segment struct {
 	Bytes []byte

@@ -3,6 +3,7 @@
 package shm
 
 import (
+	"context"
 	"errors"
 	"os"
 )
@@ -23,3 +24,6 @@ func Unexport([]byte) {}
 
 // Import always fails: segments cannot be shared here.
 func Import([]byte, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+
+// ImportContext fails like Import.
+func ImportContext(context.Context, []byte, int) ([]byte, error) { return nil, errors.ErrUnsupported }

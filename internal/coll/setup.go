@@ -1,0 +1,108 @@
+package coll
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/mpi/internal/coll/board"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
+	"github.com/gorun-hpc/mpi/pml"
+)
+
+// boardSetup is the state of a group's board while it is being made, by the first collective that needs it.
+type boardSetup struct {
+	// boardPlanned says that a call has been given the steps that make the board.
+	boardPlanned bool
+	// The host's first member has segment and handle until the others have mapped it.
+	segment *shm.Segment
+	handle  []byte
+	// stopImport is not nil once another member has begun to map it.
+	stopImport context.CancelFunc
+}
+
+// planBoard plans making the board. The host's first member sends its handle down a tree, and keeps it valid until all
+// have posted.
+func (c *Call) planBoard(l *layout) {
+	c.boardPlanned, c.reusable = true, false
+	handle, n := c.borrow(shm.HandleSize), len(l.local)
+	levels := interval{0, n}.levelsOf(l.self)
+	children := headed(levels, l.self, 0)
+	if l.self == 0 {
+		c.add(step{action: doCreateBoard, dst: handle})
+	} else {
+		c.receive(int(l.local[levels[children].whole().first]), handle)
+		c.wait()
+	}
+	for i := children - 1; i >= 0; i-- {
+		c.send(int(l.local[levels[i].other().first]), handle)
+	}
+	if l.self == 0 {
+		c.open(l, 0, false)
+		c.await(0, n)
+		c.add(step{action: doWithdrawBoard})
+	} else {
+		c.add(step{action: doImportBoard, dst: handle})
+		c.post(c.open(l, 0, true))
+	}
+	c.release()
+}
+
+func (g *Group) createBoard(handle []byte) (err error) {
+	if err := g.Bell.Open(g.Process.Engine.Wake); err != nil {
+		return err
+	}
+	n := len(g.twoLevels.local)
+	g.segment, err = shm.Create("board", board.Size(n))
+	if err != nil {
+		return err
+	}
+	g.board, g.handle = board.New(g.segment.Bytes, n, 0, g.Bell), shm.Export(g.segment.File)
+	if copy(handle, g.handle) == 0 {
+		return errors.New("no socket is left for sharing memory")
+	}
+	return nil
+}
+
+// importBoard starts mapping the board, unless it has. That waits for the owner, so it takes a goroutine.
+func (g *Group) importBoard(handle []byte, tag uint64) error {
+	if g.stopImport != nil {
+		return nil
+	}
+	engine, l := g.Process.Engine, g.twoLevels
+	if err := g.Bell.Open(engine.Wake); err != nil {
+		return err
+	}
+	var ctx context.Context
+	ctx, g.stopImport = context.WithCancel(context.Background())
+	go func(handle [shm.HandleSize]byte) {
+		segment, err := shm.ImportContext(ctx, handle[:], board.Size(len(l.local)))
+		engine.Lock()
+		defer engine.Unlock()
+		switch {
+		case err == nil && ctx.Err() != nil:
+			shm.Unmap(segment)
+		case err == nil:
+			g.board = board.New(segment, len(l.local), l.self, g.Bell)
+			g.Process.WakeTasks()
+		case ctx.Err() == nil && g.Context.Revoked(tag) == nil:
+			// The owner may have died or failed, and the news of that would be the better cause. So it is left to the owner,
+			// which waits for this member, to fail the call.
+			err = fmt.Errorf("rank %d cannot share memory with rank %d: %w", g.Rank, l.local[0], err)
+			g.Context.RevokeAt(g.Members[l.local[0]], tag, pml.Unannounced(err))
+		}
+	}([shm.HandleSize]byte(handle))
+	return nil
+}
+
+// endSetup lets go of all that making the board took.
+func (g *Group) endSetup() {
+	if g.segment != nil {
+		shm.Unexport(g.handle)
+		g.segment.CloseFile()
+		g.segment, g.handle = nil, nil
+	}
+	if g.stopImport != nil {
+		g.stopImport()
+	}
+}
