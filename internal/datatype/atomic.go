@@ -75,7 +75,7 @@ func (u Update) Apply(mem, src, old []byte) {
 			}
 			return
 		}
-	case kind >= Complex64 && op == Sum:
+	case kind.isComplex() && op == Sum:
 		kind, width = kind-Complex64+Float32, width/2
 	case !Word(mem, width):
 		multiplyUnaligned(kind, mem, src, old)
@@ -105,7 +105,7 @@ func (u Update) Aligned(b []byte) bool { return u.AlignedAt(raw.Address(b)) }
 // AlignedAt is Aligned for an address.
 func (u Update) AlignedAt(address uint64) bool {
 	alignment := u.Kind.Size()
-	if u.Kind >= Complex64 {
+	if u.Kind.isComplex() {
 		alignment /= 2
 	}
 	return address&uint64(alignment-1) == 0

@@ -12,6 +12,7 @@ var combiners = [kindCount][opCount]combiner{
 	Uint8: integerOps[uint8](), Uint16: integerOps[uint16](), Uint32: integerOps[uint32](), Uint64: integerOps[uint64](),
 	Float32: floatOps(float32From, float32Bits), Float64: floatOps(math.Float64frombits, math.Float64bits),
 	Complex64: {Prod: multiplyComplex64},
+	Float16:   halfOps(combineFloat16), BFloat16: halfOps(combineBFloat16),
 }
 
 func replace(_, operand uint64) uint64 { return operand }
@@ -35,6 +36,13 @@ func floatOps[F float32 | float64](from func(uint64) F, bits func(F) uint64) [op
 		Min:  func(a, b uint64) uint64 { return bits(min(from(a), from(b))) },
 		Max:  func(a, b uint64) uint64 { return bits(max(from(a), from(b))) },
 	}
+}
+
+func halfOps(combine func(op Op, l, r uint16) uint16) (ops [opCount]combiner) {
+	for op := Sum; op <= Max; op++ {
+		ops[op] = func(a, b uint64) uint64 { return uint64(combine(op, uint16(a), uint16(b))) }
+	}
+	return ops
 }
 
 func float32From(bits uint64) float32 { return math.Float32frombits(uint32(bits)) }

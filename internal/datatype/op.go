@@ -32,9 +32,9 @@ func (op Op) String() string {
 func (op Op) Defined(k Kind) bool {
 	switch op {
 	case Sum, Prod:
-		return k >= Int8 && k <= Complex128
+		return k.Integer() || k.isFloat() || k.isComplex()
 	case Min, Max:
-		return k >= Int8 && k <= Float64
+		return k.Integer() || k.isFloat()
 	case And, Or, Xor:
 		return k == Bool || k.Integer()
 	case Replace, NoOp:

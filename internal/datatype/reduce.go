@@ -37,6 +37,7 @@ var portable = [kindCount][opCount]Kernel{
 	Float32: floatKernels[float32](), Float64: floatKernels[float64](),
 	Complex64:  {Sum: floatSum[float32], Prod: product[complex64]},
 	Complex128: {Sum: floatSum[float64], Prod: product[complex128]},
+	Float16:    halfKernels(combineFloat16), BFloat16: halfKernels(combineBFloat16),
 }
 
 type (
@@ -52,6 +53,19 @@ func integerKernels[N anyInteger]() [opCount]Kernel {
 
 func floatKernels[F anyFloat]() [opCount]Kernel {
 	return [opCount]Kernel{Sum: floatSum[F], Prod: floatProduct[F], Min: floatLeast[F], Max: floatGreatest[F]}
+}
+
+// halfKernels can afford a call per element, which costs little beside the three conversions.
+func halfKernels(combine func(op Op, l, r uint16) uint16) (ops [opCount]Kernel) {
+	for op := Sum; op <= Max; op++ {
+		ops[op] = func(dst, left, right []byte) {
+			d, l, r := Operands[uint16](dst, left, right)
+			for i := range d {
+				d[i] = combine(op, l[i], r[i])
+			}
+		}
+	}
+	return ops
 }
 
 // Operands returns a kernel's arguments as elements.

@@ -12,14 +12,10 @@ import (
 // anything.
 //
 // Its upper half is a digest, which is what Matches compares. The lower half lists the first kinds, in four bits each,
-// so that an error can name them.
+// so that an error can name them. A list that is cut short starts with Opaque, the only number that no scalar has.
 type Scalars uint64
 
-const (
-	namedKinds = 8
-	// moreKinds is listed last if a type has more kinds than can be named.
-	moreKinds Kind = 15
-)
+const namedKinds = 8
 
 // Matches reports whether a buffer of one can hold data of the other.
 func (s Scalars) Matches(other Scalars) bool { return s>>32 == other>>32 || s == 0 || other == 0 }
@@ -27,11 +23,10 @@ func (s Scalars) Matches(other Scalars) bool { return s>>32 == other>>32 || s ==
 func (s Scalars) String() string {
 	var names []string
 	for kinds := uint32(s); kinds != 0; kinds >>= 4 {
-		if kind := Kind(kinds & 15); kind < kindCount {
-			names = append(names, kind.String())
-		} else {
-			names = append(names, "...")
-		}
+		names = append(names, Kind(kinds&15).String())
+	}
+	if len(names) > 0 && Kind(s&15) == Opaque {
+		names = append(names[1:], "...")
 	}
 	if len(names) == 1 && s == pack(scalarSeries(Kind(s&15)), Kind(s&15)) {
 		return names[0]
@@ -52,7 +47,7 @@ func scalarsOf(rt reflect.Type) Scalars {
 	}
 	kinds := appendKinds(nil, rt)
 	if len(kinds) > namedKinds {
-		kinds = append(kinds[:namedKinds-1], moreKinds)
+		kinds = slices.Insert(kinds[:namedKinds-1], 0, Opaque)
 	}
 	return pack(digest, kinds...)
 }
@@ -77,7 +72,7 @@ func appendKinds(kinds []Kind, rt reflect.Type) []Kind {
 		}
 		return kinds
 	}
-	return append(kinds, scalarKinds[rt.Kind()])
+	return append(kinds, kindOf(rt))
 }
 
 // holdsData is false for a field that is only explicit padding.
@@ -105,7 +100,7 @@ func series(rt reflect.Type) uint64 {
 		}
 		return divide(sum, period(uint64(rt.Size())))
 	}
-	return scalarSeries(scalarKinds[rt.Kind()])
+	return scalarSeries(kindOf(rt))
 }
 
 func scalarSeries(kind Kind) uint64 { return divide(uint64(kind), period(uint64(kind.Size()))) }

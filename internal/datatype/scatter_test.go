@@ -28,9 +28,9 @@ func wordEntries(random *rand.Rand, n int) []byte {
 
 func TestScatterOfWordsIsItsUpdatesInOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	for kind := datatype.Opaque; kind <= datatype.Complex64; kind++ {
+	for kind := datatype.Opaque; kind <= datatype.BFloat16; kind++ {
 		for _, op := range []datatype.Op{datatype.Sum, datatype.Prod, datatype.Min, datatype.Max, datatype.And, datatype.Or, datatype.Xor, datatype.Replace, datatype.NoOp} {
-			if !op.Defined(kind) {
+			if !op.Defined(kind) || kind.Size() > 8 {
 				continue
 			}
 			u, entries := datatype.Update{Op: op, Kind: kind, Size: 8}, wordEntries(random, random.IntN(70))
@@ -48,7 +48,7 @@ func TestScatterOfWordsIsItsUpdatesInOrder(t *testing.T) {
 
 func TestScatterAtIndicesIsItsUpdatesInOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
-	for kind := datatype.Int8; kind <= datatype.Complex128; kind++ {
+	for kind := datatype.Int8; kind <= datatype.BFloat16; kind++ {
 		for op := datatype.Sum; op <= datatype.NoOp; op++ {
 			for _, n := range []int{0, 1, 32, 33, 5000} {
 				if !op.Defined(kind) || n > 1000 && op == datatype.Prod { // which would end in NaNs

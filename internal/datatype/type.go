@@ -17,7 +17,7 @@ import (
 // A Kind is the scalar that a type is made of.
 type Kind uint8
 
-// The kinds. Opaque is that of structs, and of arrays of them.
+// The kinds. Opaque is that of structs, and of arrays of them. The numbers travel in messages, some in four bits.
 const (
 	Opaque Kind = iota
 	Bool
@@ -33,13 +33,16 @@ const (
 	Float64
 	Complex64
 	Complex128
+	Float16
+	BFloat16
 	kindCount
 )
 
-var kindSizes = [kindCount]int{1, 1, 1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 8, 16}
+var kindSizes = [kindCount]int{1, 1, 1, 2, 4, 8, 1, 2, 4, 8, 4, 8, 8, 16, 2, 2}
 
 var kindNames = [kindCount]string{
 	"struct", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64", "complex64", "complex128",
+	"mpi.Float16", "mpi.BFloat16",
 }
 
 func (k Kind) String() string {
@@ -58,11 +61,30 @@ func (k Kind) Integer() bool { return k >= Int8 && k <= Uint64 }
 // Signed reports whether k is a signed integer.
 func (k Kind) Signed() bool { return k >= Int8 && k <= Int64 }
 
+func (k Kind) isFloat() bool { return k == Float32 || k == Float64 || k == Float16 || k == BFloat16 }
+
+func (k Kind) isComplex() bool { return k == Complex64 || k == Complex128 }
+
 // int, uint and uintptr are 64 bits wide on every supported platform.
 var scalarKinds = map[reflect.Kind]Kind{
 	reflect.Bool: Bool, reflect.Int8: Int8, reflect.Int16: Int16, reflect.Int32: Int32, reflect.Int64: Int64, reflect.Int: Int64,
 	reflect.Uint8: Uint8, reflect.Uint16: Uint16, reflect.Uint32: Uint32, reflect.Uint64: Uint64, reflect.Uint: Uint64, reflect.Uintptr: Uint64,
 	reflect.Float32: Float32, reflect.Float64: Float64, reflect.Complex64: Complex64, reflect.Complex128: Complex128,
+}
+
+// declared has the scalars that Go lacks. It changes only while packages are initialised.
+var declared = map[reflect.Type]Kind{}
+
+// Declare makes T, but no type defined from it, a scalar of a kind that Go lacks. The package that defines T calls it
+// from init, so before any other can name T.
+func Declare[T ~uint16](kind Kind) { declared[reflect.TypeFor[T]()] = kind }
+
+// kindOf returns Opaque unless rt is a scalar.
+func kindOf(rt reflect.Type) Kind {
+	if kind, ok := declared[rt]; ok {
+		return kind
+	}
+	return scalarKinds[rt.Kind()]
 }
 
 // A Type is a Go type that can be an element: it has a size and no pointers.
@@ -137,7 +159,7 @@ func describe(rt reflect.Type, id uintptr) *Type {
 	for scalar.Kind() == reflect.Array {
 		scalar = scalar.Elem()
 	}
-	t.Kind, t.Layout = scalarKinds[scalar.Kind()], crc32.ChecksumIEEE(layout)
+	t.Kind, t.Layout = kindOf(scalar), crc32.ChecksumIEEE(layout)
 	if t.err == nil {
 		t.Scalars = scalarsOf(rt)
 	}
@@ -159,8 +181,8 @@ func appendLayout(b []byte, rt reflect.Type) (_ []byte, bad reflect.Type) {
 		}
 		return append(b, ';'), nil
 	}
-	kind, ok := scalarKinds[rt.Kind()]
-	if !ok {
+	kind := kindOf(rt)
+	if kind == Opaque {
 		return nil, rt
 	}
 	return append(b, 'A'+byte(kind)), nil

@@ -6,7 +6,7 @@ package datatype
 func withVectors(all [kindCount][opCount]Kernel) [kindCount][opCount]Kernel {
 	for kind := range vectors {
 		for op, vector := range vectors[kind] {
-			if vector != nil && hasVectors {
+			if vector != nil && hasVectors && (Kind(kind) != Float16 || hasFloat16Vectors) {
 				all[kind][op] = byBlocks(vector, all[kind][op])
 			}
 		}
@@ -41,6 +41,8 @@ var vectors = [kindCount][opCount]Kernel{
 	Float64:    {Sum: sumFloat64, Prod: productFloat64, Min: leastFloat64, Max: greatestFloat64},
 	Complex64:  {Sum: sumFloat32},
 	Complex128: {Sum: sumFloat64},
+	Float16:    {Sum: sumFloat16, Prod: productFloat16, Min: leastFloat16, Max: greatestFloat16},
+	BFloat16:   {Sum: sumBFloat16, Prod: productBFloat16, Min: leastBFloat16, Max: greatestBFloat16},
 }
 
 func sum8(dst, left, right []byte)
@@ -76,3 +78,11 @@ func sumFloat64(dst, left, right []byte)
 func productFloat64(dst, left, right []byte)
 func leastFloat64(dst, left, right []byte)
 func greatestFloat64(dst, left, right []byte)
+func sumFloat16(dst, left, right []byte)
+func productFloat16(dst, left, right []byte)
+func leastFloat16(dst, left, right []byte)
+func greatestFloat16(dst, left, right []byte)
+func sumBFloat16(dst, left, right []byte)
+func productBFloat16(dst, left, right []byte)
+func leastBFloat16(dst, left, right []byte)
+func greatestBFloat16(dst, left, right []byte)

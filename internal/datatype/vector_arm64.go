@@ -2,5 +2,5 @@
 
 package datatype
 
-// Every arm64 processor has NEON.
-const hasVectors = true
+// Every arm64 processor has NEON, and that includes the conversions of Float16.
+const hasVectors, hasFloat16Vectors = true, true

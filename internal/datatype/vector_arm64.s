@@ -3,7 +3,7 @@
 #include "textflag.h"
 
 // KERNEL defines a kernel whose step combines a left and a right register into the left.
-// A step may use the right one and V8.
+// A step may use the right one and V8 to V12.
 #define KERNEL(name, step, op) \
 TEXT name(SB), NOSPLIT, $0-72; \
 	MOVD   dst_base+0(FP), R0; \
@@ -43,6 +43,17 @@ block: \
 #define OP_FMAX 0x4e20f400
 #define OP_FCMEQ 0x4e20e400
 
+// These widen or narrow the lower four numbers of 16 bits, or with UPPER the other four.
+#define OP_FCVTL 0x0e217800
+#define OP_FCVTN 0x0e216800
+#define OP_SHLL 0x2e613800
+#define OP_RADDHN 0x2e604000
+#define UPPER (1<<30)
+
+// These have one operand, of numbers of 32 bits.
+#define OP_SHL15 0x4f2f5400
+#define OP_CMGE0 0x6ea08800
+
 // These give an instruction its element size.
 #define I16 (1<<22)
 #define I32 (2<<22)
@@ -57,6 +68,17 @@ block: \
 
 // A NaN on the left first replaces the right operand, which would win if it were a signalling one.
 #define FLOAT(op, l, r) NEON(OP_FCMEQ|(op)&F64, 8, l, l); NEON(OP_BIF, r, l, 8); NEON(op, l, l, r)
+
+// WIDE leaves the results for numbers of 16 bits in V9 and V10, as float32.
+#define WIDE(widen, op, l, r) \
+	NEON(widen, 9, l, 0); NEON(widen|UPPER, 10, l, 0); \
+	NEON(widen, 11, r, 0); NEON(widen|UPPER, 12, r, 0); \
+	FLOAT(op, 9, 11); FLOAT(op, 10, 12)
+#define FLOAT16(op, l, r) WIDE(OP_FCVTL, op, l, r); NEON(OP_FCVTN, l, 9, 0); NEON(OP_FCVTN|UPPER, l, 10, 0)
+#define BFLOAT16(op, l, r) WIDE(OP_SHLL, op, l, r); NEAREST(0, l, 9); NEAREST(UPPER, l, 10)
+
+// RADDHN rounds a tie up, so it adds -1 where the upper half is even. A NaN's lower half is zero, so nothing carries.
+#define NEAREST(part, d, x) NEON(OP_SHL15, 8, x, 0); NEON(OP_CMGE0, 8, 8, 0); NEON(OP_RADDHN|part, d, x, 8)
 
 KERNEL(·sum8, PLAIN, OP_ADD)
 KERNEL(·sum16, PLAIN, OP_ADD|I16)
@@ -91,3 +113,11 @@ KERNEL(·sumFloat64, FLOAT, OP_FADD|F64)
 KERNEL(·productFloat64, FLOAT, OP_FMUL|F64)
 KERNEL(·leastFloat64, FLOAT, OP_FMIN|F64)
 KERNEL(·greatestFloat64, FLOAT, OP_FMAX|F64)
+KERNEL(·sumFloat16, FLOAT16, OP_FADD)
+KERNEL(·productFloat16, FLOAT16, OP_FMUL)
+KERNEL(·leastFloat16, FLOAT16, OP_FMIN)
+KERNEL(·greatestFloat16, FLOAT16, OP_FMAX)
+KERNEL(·sumBFloat16, BFLOAT16, OP_FADD)
+KERNEL(·productBFloat16, BFLOAT16, OP_FMUL)
+KERNEL(·leastBFloat16, BFLOAT16, OP_FMIN)
+KERNEL(·greatestBFloat16, BFLOAT16, OP_FMAX)

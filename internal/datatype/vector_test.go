@@ -20,7 +20,7 @@ var kernelSeed = flag.Uint64("kernel-seed", 1, "seed of the vector kernels' prop
 // awkward returns n bytes of scalars of the given width. Most have their top bits and
 // their lowest set so as to be zeros, extremes, infinities, subnormals and both kinds of NaN.
 func awkward(r *rand.Rand, n, width int) []byte {
-	tops := []uint64{0, 0x7f80, 0x7fa0, 0x7fc0, 0x7ff0, 0x7ff4, 0x7ff8, 0x7fff, 0x3ff0}
+	tops := []uint64{0, 0x7f80, 0x7fa0, 0x7fc0, 0x7ff0, 0x7ff4, 0x7ff8, 0x7fff, 0x3ff0, 0x7c00, 0x7e00}
 	var b []byte
 	for len(b) < n {
 		v := r.Uint64()
