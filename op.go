@@ -9,6 +9,8 @@ import "github.com/gorun-hpc/mpi/internal/datatype"
 //   - [Min] and [Max], for integers and floats;
 //   - [And], [Or] and [Xor], for integers and bools;
 //   - [Replace] and [NoOp], for any type, in windows only.
+//
+// [Float16] and [BFloat16] count as floats.
 type Op uint8
 
 // The operations that an [Op] can be.
