@@ -109,6 +109,34 @@ func TestEveryNumericType(t *testing.T) {
 	})
 }
 
+type half interface {
+	mpi.Float16 | mpi.BFloat16
+	Float32() float32
+}
+
+// checkHalf also takes arrays that are as wide as the words on which transports and processors do integer arithmetic.
+func checkHalf[H half](r member, h func(float32) H) {
+	single, pairs, quads := models[H]{}, models[[2]H]{}, models[[4]H]{}
+	for op, wide := range orderedModels[float32]() {
+		f := func(a, b H) H { return h(wide(a.Float32(), b.Float32())) }
+		single[op] = f
+		pairs[op] = func(a, b [2]H) [2]H { return [2]H{f(a[0], b[0]), f(a[1], b[1])} }
+		quads[op] = func(a, b [4]H) [4]H { return [4]H{f(a[0], b[0]), f(a[1], b[1]), f(a[2], b[2]), f(a[3], b[3])} }
+	}
+	// The last of each is subnormal. Nine times over, they fill a vector and leave a rest.
+	a, b := [4]H{h(1.5), h(-2), h(2048), 3}, [4]H{h(-0.3), h(-7), h(3), 0x8001}
+	checkType(r, single, slices.Repeat(a[:], 9), slices.Repeat(b[:], 9))
+	checkType(r, pairs, [][2]H{[2]H(a[:]), [2]H(a[2:])}, [][2]H{[2]H(b[:]), [2]H(b[2:])})
+	checkType(r, quads, [][4]H{a, b}, [][4]H{b, a})
+}
+
+func TestHalfPrecision(t *testing.T) {
+	each(t, append(everySetup(), residentSetups()...), 2, func(r member) {
+		checkHalf(r, mpi.NewFloat16)
+		checkHalf(r, mpi.NewBFloat16)
+	})
+}
+
 func TestOtherTypes(t *testing.T) {
 	type pair struct{ Key, Value int32 }
 	type particle struct {
@@ -142,6 +170,16 @@ func TestOtherTypes(t *testing.T) {
 
 // checkContendedSum has every rank add to the same neighbouring elements by every call at once.
 func checkContendedSum[T number](r member, one T) {
+	checkContended(r, one, func(n int) (sum T) {
+		for range n {
+			sum += one
+		}
+		return sum
+	})
+}
+
+// checkContended is checkContendedSum for a type whose sum of n ones is times(n).
+func checkContended[T any](r member, one T, times func(n int) T) {
 	const rounds = 20
 	w := open[T](r, 5)
 	ones, offs := []T{one, one, one}, []int{1, 2, 3}
@@ -160,12 +198,8 @@ func checkContendedSum[T number](r member, one T) {
 	}
 	adders.Wait()
 	r.must(w.Fence(r.ctx))
-	var each T
-	for range rounds * r.n {
-		each += one
-	}
-	if r.me == 0 {
-		assert.Equal(r, []T{0, 3 * each, 4 * each, 3 * each, 0}, own(r, w))
+	if each := rounds * r.n; r.me == 0 {
+		assert.Equal(r, []T{times(0), times(3 * each), times(4 * each), times(3 * each), times(0)}, own(r, w))
 	}
 	r.must(w.Close(r.ctx))
 }
@@ -179,5 +213,7 @@ func TestUpdatesAreAtomicAgainstEachOther(t *testing.T) {
 		checkContendedSum[float32](r, 0.5)
 		checkContendedSum[float64](r, 0.25)
 		checkContendedSum[complex128](r, 1-2i)
+		checkContended(r, mpi.NewFloat16(1), func(n int) mpi.Float16 { return mpi.NewFloat16(float32(n)) })
+		checkContended(r, mpi.NewBFloat16(1), func(n int) mpi.BFloat16 { return mpi.NewBFloat16(float32(n)) })
 	})
 }
