@@ -39,7 +39,7 @@ func compareMain(args []string) int {
 		})
 	}
 	list(&o.Cases, "cases", "`list` of rows and groups, or all (default "+strings.Join(compare.DefaultGroups, ",")+")")
-	list(&o.Settings, "settings", "`list` out of shm, tcp, ucx and mixed (default all)")
+	list(&o.Settings, "settings", "`list` out of shm, tcp, ucx, mixed, shm8 and 2+2 (default all)")
 	list(&o.Peers, "peers", "`list` of peers such as ompi4, ompi and mpich, or none (default all that are found)")
 	flags.Func("mpi", "`prefixes` of MPIs besides the one on PATH, separated by colons (default $"+prefixVar+")", func(text string) error {
 		o.Prefixes = filepath.SplitList(text)

@@ -19,13 +19,21 @@ static const struct {
 	const char *name;
 	setup *setup;
 	long param; // the default
+	bool any_ranks;
 } cases[] = {
 	{"pingpong", pingpong, 8},
 	{"msgrate", msgrate, 8},
 	{"bandwidth", bandwidth, 1 << 20},
 	{"threads", threads, 4},
 	{"threads-comms", threads_comms, 4},
-	{"allreduce", allreduce, 8},
+	{"barrier", barrier, 0, true},
+	{"bcast", bcast, 8, true},
+	{"allreduce", allreduce, 8, true},
+	{"allgather", allgather, 8, true},
+	{"alltoall", alltoall, 8, true},
+	{"alltoallv", alltoallv, 8, true},
+	{"gatherv", gatherv, 8, true},
+	{"scatterv", scatterv, 8, true},
 	{"idle", idle, 0},
 	{"put", put, 8},
 	{"get", get, 8},
@@ -59,9 +67,12 @@ static void batch(const struct workload *w, long steps, struct tally *t) {
 	if (rank == ORIGIN && w->lead > 0) pause_for(w->lead);
 	double start = read_clock(CLOCK_MONOTONIC);
 	w->run(steps);
-	t->seconds += read_clock(CLOCK_MONOTONIC) - start;
-	// A target serves one-sided operations from inside this barrier.
-	MPI_Barrier(measured);
+	double seconds = read_clock(CLOCK_MONOTONIC) - start;
+	// Either call keeps the checks from taking a core from a rank whose clock still runs.
+	// A target serves one-sided operations from inside the barrier.
+	if (w->slowest) MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, measured);
+	else MPI_Barrier(measured);
+	t->seconds += seconds;
 	t->cpu += read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu;
 	t->steps += steps;
 	w->check(steps);
@@ -149,7 +160,7 @@ static void run_case(const char *spec) {
 		if (strlen(cases[i].name) != length || strncmp(cases[i].name, spec, length) != 0) continue;
 		long param = spec[length] ? atol(spec + length + 1) : cases[i].param;
 		require(!spec[length] || (param > 0 && param <= 1 << 30), "the number after a case is out of range");
-		require(ranks == 2 || cases[i].setup == allreduce, "the case needs two ranks");
+		require(ranks == 2 || cases[i].any_ranks, "the case needs two ranks");
 		measure(spec, cases[i].setup(param));
 		return;
 	}

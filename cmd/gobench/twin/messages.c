@@ -1,4 +1,4 @@
-// The cases of messages and collectives.
+// The cases of messages.
 #include "twin.h"
 
 #include <pthread.h>
@@ -102,37 +102,6 @@ struct workload msgrate(long bytes) { return stream(bytes, 1, false); }
 struct workload bandwidth(long bytes) { return stream(bytes, 1, false); }
 struct workload threads(long count) { return stream(8, count, false); }
 struct workload threads_comms(long count) { return stream(8, count, true); }
-
-// A sum is of doubles, or of bytes if the size is no multiple of 8.
-static bool of_doubles(void) { return size % 8 == 0; }
-static int terms(void) { return of_doubles() ? size / 8 : size; }
-// Terms are small, since some MPIs saturate a sum of bytes where others wrap.
-static uint64_t term(int i) { return (seed + i) % 23; }
-
-static void prepare_allreduce(void) {
-	for (int i = 0; i < terms(); i++) {
-		if (of_doubles()) ((double *)out)[i] = term(i) + rank;
-		else ((uint8_t *)out)[i] = term(i) + rank;
-	}
-}
-
-static void run_allreduce(long steps) {
-	MPI_Datatype type = of_doubles() ? MPI_DOUBLE : MPI_UINT8_T;
-	int count = terms();
-	for (long s = 0; s < steps; s++) MPI_Allreduce(out, in, count, type, MPI_SUM, MPI_COMM_WORLD);
-}
-
-static void check_allreduce(long steps) {
-	for (int i = 0; i < terms(); i++) {
-		uint64_t sum = term(i) * ranks + ranks * (ranks - 1) / 2;
-		require(of_doubles() ? ((double *)in)[i] == sum : ((uint8_t *)in)[i] == (uint8_t)sum, "wrong sum");
-	}
-}
-
-struct workload allreduce(long bytes) {
-	open_buffers(bytes);
-	return (struct workload){.ops = 1, .prepare = prepare_allreduce, .run = run_allreduce, .check = check_allreduce, .close = close_buffers};
-}
 
 static void run_idle(long steps) {
 	if (rank == ORIGIN) {

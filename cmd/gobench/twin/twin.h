@@ -18,10 +18,11 @@ enum { TABLE_BITS = 22, TABLE_WORDS = 1 << TABLE_BITS };
 // A workload is a case that has been set up. Every rank calls each of its functions.
 // Work is done in batches of steps, and only run is timed.
 struct workload {
-	long ops;    // operations in one step
-	long limit;  // the most steps in a batch, or 0
-	bool once;   // one step is the whole measurement
-	double lead; // seconds that ORIGIN sleeps before it starts the clock
+	long ops;     // operations in one step
+	long limit;   // the most steps in a batch, or 0
+	bool once;    // one step is the whole measurement
+	bool slowest; // a batch takes the longest of the ranks' times, since ORIGIN may finish ahead of the others
+	double lead;  // seconds that ORIGIN sleeps before it starts the clock
 	void (*prepare)(void);
 	void (*run)(long steps);
 	void (*check)(long steps);
@@ -31,7 +32,8 @@ struct workload {
 // A setup makes a workload from the number after the case's name.
 typedef struct workload setup(long param);
 
-setup pingpong, msgrate, bandwidth, threads, threads_comms, allreduce, idle;
+setup pingpong, msgrate, bandwidth, threads, threads_comms, idle;
+setup barrier, bcast, allreduce, allgather, alltoall, alltoallv, gatherv, scatterv;
 setup put, get, get_local, fetchadd, fetchadd_local, busy;
 setup append, append_batched, scatter, scatter_indexed, gups;
 

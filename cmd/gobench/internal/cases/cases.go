@@ -54,13 +54,17 @@ func (c Case) NeedsProcedures() bool { return c.kind.procedures }
 
 const maxBytes = 1 << 30
 
+// ofBlocks returns the kind for a collective whose number is the size of a block.
+func ofBlocks(setup func(r *rank, size int) (*workload, error)) kind {
+	return kind{setup: setup, param: 8, maxParam: maxBytes, anySize: true}
+}
+
 var kinds = map[string]kind{
 	"pingpong":  {setup: pingpong, param: 8, maxParam: maxBytes},
 	"mixed":     {direct: mixed, anySize: true},
 	"msgrate":   {setup: oneStream, param: 8, maxParam: maxBytes / inFlight},
 	"bandwidth": {setup: oneStream, param: 1 << 20, maxParam: maxBytes / inFlight},
 	"threads":   {setup: manyStreams, param: 4, maxParam: 4096},
-	"allreduce": {setup: allreduce, param: 8, maxParam: maxBytes, anySize: true},
 	"idle":      {setup: idle},
 	"put":       {setup: put, param: 8, maxParam: maxBytes},
 	"get":       {setup: get, param: 8, maxParam: maxBytes},
@@ -73,6 +77,15 @@ var kinds = map[string]kind{
 	"request":   {setup: request},
 	"memory":    {direct: memory, anySize: true},
 	"startup":   {direct: func(*rank) (Result, error) { return Result{}, nil }, anySize: true},
+
+	"barrier":   {setup: barrier, anySize: true},
+	"bcast":     ofBlocks(bcast),
+	"allreduce": ofBlocks(allreduce),
+	"allgather": ofBlocks(allgather),
+	"alltoall":  ofBlocks(alltoall),
+	"alltoallv": ofBlocks(alltoallv),
+	"gatherv":   ofBlocks(gatherv),
+	"scatterv":  ofBlocks(scatterv),
 
 	"histogram":           kernel(histogramByScatter, tableBits),
 	"histogram-alltoallv": kernel(histogramByAlltoallv, tableBits),

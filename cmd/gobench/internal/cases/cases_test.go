@@ -66,6 +66,11 @@ func TestEveryCaseRunsAndVerifies(t *testing.T) {
 		runAll(t, 2, pairs, mpitest.Transports("self", "tcp"), mpitest.DPU("local"))
 	})
 	t.Run("3 ranks", func(t *testing.T) { runAll(t, 3, []string{"mixed", "mixed"}) })
+	for _, ranks := range []int{3, 8} {
+		t.Run(fmt.Sprint("collectives on ", ranks), func(t *testing.T) {
+			runAll(t, ranks, []string{"barrier", "bcast:1001", "allgather:1001", "alltoall:1001", "alltoallv:1001", "gatherv:1001", "scatterv:1001"})
+		})
+	}
 	t.Run("8 ranks", func(t *testing.T) { runAll(t, 8, []string{"allreduce", "allreduce:4", "memory", "startup"}) })
 }
 
@@ -74,7 +79,7 @@ func TestSkippedWorkFailsTheCheck(t *testing.T) {
 	for _, name := range Names() {
 		c, err := Parse(small(name))
 		require.NoError(t, err)
-		if c.kind.setup == nil {
+		if c.kind.setup == nil || name == "barrier" { // a barrier has no data
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
@@ -101,6 +106,34 @@ func TestSkippedWorkFailsTheCheck(t *testing.T) {
 	}
 }
 
+func TestACollectivesBatchCoversTheSlowestRank(t *testing.T) {
+	const delay = 20 * time.Millisecond
+	mpitest.Run(t, 3, func(ctx context.Context, world *mpi.Comm) error {
+		w := collective(nil, func() error {
+			if world.Rank() == 2 {
+				time.Sleep(delay)
+			}
+			return nil
+		}, nothing)
+		var batch tally
+		err := newRank(ctx, world, brief).batch(w, 1, &batch)
+		assert.GreaterOrEqual(t, batch.wall, delay)
+		return err
+	})
+}
+
+func TestUnevenBlocksAverageTheSize(t *testing.T) {
+	lengths := func(size, ranks, from int) (all []int) {
+		for to := range ranks {
+			all = append(all, unevenLen(size, ranks, from, to))
+		}
+		return all
+	}
+	assert.Equal(t, []int{48 << 10, 80 << 10}, lengths(64<<10, 2, 0))
+	assert.Equal(t, []int{56 << 10, 72 << 10, 88 << 10, 40 << 10}, lengths(64<<10, 4, 1))
+	assert.Equal(t, []int{8, 8, 8}, lengths(8, 3, 0))
+}
+
 func TestWrongNumberOfRanks(t *testing.T) {
 	c, err := Parse("pingpong")
 	require.NoError(t, err)
@@ -113,7 +146,7 @@ func TestWrongNumberOfRanks(t *testing.T) {
 
 func TestParseRefuses(t *testing.T) {
 	for text, want := range map[string]string{
-		"pong": "want one of allreduce, append", "": "unknown case", "append:4": "takes no number",
+		"pong": "want one of allgather, allreduce", "": "unknown case", "append:4": "takes no number",
 		"put:0": "from 1 to", "put:": "from 1 to", "put:1K": "from 1 to", "bandwidth:1000000000": "from 1 to 16777216",
 		"kmer:9": "from 10 to 26",
 	} {

@@ -16,6 +16,8 @@ type workload struct {
 	limit int           // the most steps in a batch, or 0
 	once  bool          // one step is the whole measurement
 	lead  time.Duration // how long the origin sleeps before it starts the clock
+	// slowest says that a batch takes the longest of the ranks' times, since the origin may finish ahead of the others.
+	slowest bool
 
 	prepare, close func() error // either may be nil
 	run, check     func(steps int) error
@@ -33,6 +35,8 @@ type rank struct {
 	worker []int
 	// last is the latest batch, which sizes the next.
 	last tally
+	// wall is the buffer for the ranks to agree on a batch's time, which so costs no allocation.
+	wall [1]int64
 }
 
 func newRank(ctx context.Context, world *mpi.Comm, o Options) *rank {
@@ -138,8 +142,7 @@ func (r *rank) batch(w *workload, steps int, t *tally) error {
 		return err
 	}
 	r.last = tally{steps: steps, wall: time.Since(start)}
-	// A target has nothing to run, and spends the batch here.
-	if err := r.world.Barrier(r.ctx); err != nil {
+	if err := r.endBatch(w); err != nil {
 		return err
 	}
 	t.cpu += ownCPU() - cpu
@@ -148,6 +151,18 @@ func (r *rank) batch(w *workload, steps int, t *tally) error {
 	t.steps += steps
 	t.wall += r.last.wall
 	return w.check(steps)
+}
+
+// endBatch waits for all ranks, so that no check takes a core from a rank whose clock still runs.
+func (r *rank) endBatch(w *workload) error {
+	if !w.slowest {
+		// A target has nothing to run, and spends the batch here.
+		return r.world.Barrier(r.ctx)
+	}
+	r.wall[0] = int64(r.last.wall)
+	err := mpi.Allreduce(r.ctx, r.world, r.wall[:], r.wall[:], mpi.Max)
+	r.last.wall = time.Duration(r.wall[0])
+	return err
 }
 
 func allocations() uint64 {

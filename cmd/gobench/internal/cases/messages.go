@@ -177,37 +177,3 @@ func streams(r *rank, size, count int) *workload {
 	}
 	return w
 }
-
-// allreduce sums float64s, or bytes if the size is no multiple of 8.
-func allreduce(r *rank, size int) (*workload, error) {
-	if size%8 == 0 {
-		return sum[float64](r, size/8), nil
-	}
-	return sum[uint8](r, size), nil
-}
-
-func sum[T float64 | uint8](r *rank, n int) *workload {
-	out, in, ranks := make([]T, n), make([]T, n), r.world.Size()
-	term := func(i int) int { return (int(r.seed) + i) % 23 }
-	prepare := func() error {
-		for i := range out {
-			out[i] = T(term(i) + r.me)
-		}
-		return nil
-	}
-	run := func(steps int) (err error) {
-		for s := 0; s < steps && err == nil; s++ {
-			err = mpi.Allreduce(r.ctx, r.world, out, in, mpi.Sum)
-		}
-		return err
-	}
-	check := func(int) error {
-		for i, got := range in {
-			if got != T(term(i)*ranks+ranks*(ranks-1)/2) {
-				return wrongAt(i)
-			}
-		}
-		return nil
-	}
-	return &workload{ops: 1, prepare: prepare, run: run, check: check}
-}

@@ -33,7 +33,11 @@ func TestSelectRows(t *testing.T) {
 	}
 	assert.Equal(t, []string{"pingpong shm", "pingpong tcp", "pingpong ucx", "pingpong mixed"}, names("pingpong", ""))
 	assert.Equal(t, []string{"append-remote tcp", "put:4096 tcp"}, names("put:4096 append-remote", "tcp"))
-	assert.Len(t, names("", ""), 24+6+2+15+9+1+2)
+	assert.Len(t, names("", ""), 24+5+2+15+9+1+2)
+	assert.Len(t, names("collectives", ""), 3*(1+7*3))
+	assert.Equal(t, []string{"bcast:8B 2+2", "bcast:64KiB 2+2", "bcast:4MiB 2+2"}, names("bcast", "2+2"))
+	assert.Equal(t, []string{"gatherv:4MiB shm", "gatherv:4MiB shm8", "gatherv:4MiB 2+2"}, names("gatherv:4MiB", ""))
+	assert.Len(t, names("collectives:64KiB", "shm8"), 7)
 	assert.Len(t, names("sweeps", "shm"), 4*25)
 
 	for want, o := range map[string]Options{
@@ -105,6 +109,17 @@ func TestAPeerMeetsUsOnlyOnItsOwnUCX(t *testing.T) {
 	p := &peer{family: openMPI, version: "5", ucx: ucxLibrary{"/new", "1.22"}}
 	assert.Len(t, p.tunings(row{setting: ucx, ucx: p.ucx}), 1)
 	assert.Empty(t, p.tunings(row{setting: ucx, ucx: ucxLibrary{"/old", "1.13"}}))
+}
+
+func TestPeersYieldAndShareMemoryOnTwoByTwo(t *testing.T) {
+	names := func(f family) (names []string) {
+		for _, way := range (&peer{family: f}).tunings(row{setting: twoByTwo, kind: twoByTwoJob}) {
+			names = append(names, way.name)
+		}
+		return names
+	}
+	assert.Equal(t, []string{"btl sm and tcp, yield", "ucx, yield"}, names(openMPI))
+	assert.Equal(t, []string{"ucx", "ofi", "ucx, throttle", "ofi, throttle"}, names(mpich))
 }
 
 func TestCorpus(t *testing.T) {

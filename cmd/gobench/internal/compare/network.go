@@ -16,7 +16,7 @@ const (
 	originHost, targetHost, workerHost = "origin", "target", "worker"
 )
 
-// A network is the hosts of the tcp and mixed settings. In the tcp setting, each has a core of its own.
+// A network is the hosts of the tcp, 2+2 and mixed settings. In the first two, each has a core of its own.
 type network struct {
 	*netns.Cluster
 	// rsh is like Cluster.Rsh, and confines the command to its host's core.
@@ -31,7 +31,7 @@ func (s *session) place(r row) (net *network, enter []string, err error) {
 		cpus, err := pickCPUs()
 		return nil, []string{"taskset", "-c", cpus[0] + "," + cpus[1]}, err
 	}
-	if r.setting != tcp && r.setting != mixed {
+	if !r.setting.confined() && r.setting != mixed {
 		return nil, nil, nil
 	}
 	// All placements cross the same bridge, so that they compare.
@@ -57,7 +57,7 @@ func (s *session) place(r row) (net *network, enter []string, err error) {
 func pickCPUs() (cpus [3]string, err error) {
 	cores, err := proc.Cores()
 	if err != nil || len(cores) < 2 {
-		return cpus, unavailableError{errors.New("tcp, mixed and allreduce-8 need Linux and two cores")}
+		return cpus, unavailableError{errors.New("the tcp, mixed, shm8 and 2+2 settings need Linux and two cores")}
 	}
 	for i := range cpus {
 		cpus[i] = strconv.Itoa(cores[min(i, len(cores)-1)][0])
@@ -65,20 +65,21 @@ func pickCPUs() (cpus [3]string, err error) {
 	return cpus, nil
 }
 
-// The link beside the script leads to the plain stand-in for ssh.
+// The link beside the script leads to the plain stand-in for ssh. Without an IPC namespace of its own, UCX would
+// reach the other host through System V shared memory.
 const confiningRsh = `#!/bin/sh
 for word; do
 	case $word in
 	-*) ;;
 	%s) exec taskset -c %s "$0-plain" "$@" ;;
-	*) exec taskset -c %s "$0-plain" "$@" ;;
+	*) exec unshare --ipc taskset -c %s "$0-plain" "$@" ;;
 	esac
 done
 `
 
 func newNetwork(hosts int, dir string) (n *network, err error) {
 	if os.Geteuid() != 0 {
-		return nil, unavailableError{errors.New("the tcp and mixed settings need root, to make network namespaces")}
+		return nil, unavailableError{errors.New("the tcp, mixed and 2+2 settings need root, to make network namespaces")}
 	}
 	n = &network{rsh: filepath.Join(dir, "rsh"+strconv.Itoa(hosts))}
 	n.cpus, err = pickCPUs()
@@ -91,7 +92,7 @@ func newNetwork(hosts int, dir string) (n *network, err error) {
 		n.Cluster, err = netns.New(originHost, targetHost, workerHost)
 	}
 	if err != nil {
-		return nil, unavailableError{fmt.Errorf("the tcp and mixed settings need network namespaces: %w", err)}
+		return nil, unavailableError{fmt.Errorf("the tcp, mixed and 2+2 settings need network namespaces: %w", err)}
 	}
 	script := fmt.Appendf(nil, confiningRsh, originHost, n.cpus[0], n.cpus[1])
 	if err := errors.Join(os.Symlink(n.Rsh, n.rsh+"-plain"), os.WriteFile(n.rsh, script, 0o700)); err != nil {
@@ -103,8 +104,11 @@ func newNetwork(hosts int, dir string) (n *network, err error) {
 
 // remote returns the stand-in for ssh and the list of hosts that a launcher needs in a setting.
 func (n *network) remote(s setting) (rsh, hosts string) {
-	if s == mixed {
+	switch s {
+	case mixed:
 		return n.Rsh, originHost + ":2," + targetHost + ":1"
+	case twoByTwo:
+		return n.rsh, originHost + ":2," + targetHost + ":2"
 	}
 	return n.rsh, originHost + "," + targetHost
 }

@@ -36,7 +36,7 @@ func TestTwinRunsEveryCase(t *testing.T) {
 	p := s.peers[0]
 	defer s.stopJobs()
 	for _, r := range allRows() {
-		oneHost := r.setting == shm || r.setting == mixed
+		oneHost := r.setting == shm || r.setting == mixed || r.setting == shm8 && !strings.HasSuffix(r.name, "MiB")
 		if !oneHost || r.name == "threads:64" || r.size > 0 && !slices.Contains([]int{2, 1 << 17}, r.size) {
 			continue
 		}
@@ -91,10 +91,11 @@ func TestCompareAcrossHosts(t *testing.T) {
 		testenv.Missing(t, "two cores", "use a larger machine")
 	}
 	o := brief
-	o.Cases, o.Settings = []string{"put", "append-remote", "resident", "mixed"}, []string{"tcp", "mixed"}
+	o.Cases, o.Settings = []string{"put", "append-remote", "resident", "mixed", "alltoallv:64KiB"}, []string{"tcp", "mixed", "2+2"}
 	rows := compared(t, o)
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;Open MPI `, strings.Join(rows["put tcp"], ";"))
 	assert.Regexp(t, `×;Open MPI `, strings.Join(rows["pingpong mixed"], ";"))
+	assert.Regexp(t, `×;Open MPI .*, yield;`, strings.Join(rows["alltoallv:64KiB 2+2"], ";"))
 	assert.Regexp(t, `×;ours on shm;`, strings.Join(rows["pingpong-own mixed"], ";"))
 	assert.Regexp(t, `^remote;[\d.]+ M/s;`, strings.Join(rows["append tcp"], ";"))
 	assert.NotContains(t, []string{"0 %", "–"}, rows["append tcp"][4], "godpu's CPU time is counted")

@@ -19,9 +19,16 @@ const (
 	ucx setting = "ucx"
 	// mixed is shm for two ranks that also hold an idle TCP connection to a third.
 	mixed setting = "mixed"
+	// shm8 is shm for 8 ranks on two cores.
+	shm8 setting = "shm8"
+	// twoByTwo has two ranks on each of tcp's hosts, with shared memory between them.
+	twoByTwo setting = "2+2"
 )
 
-var allSettings = []setting{shm, tcp, ucx, mixed}
+var allSettings = []setting{shm, tcp, ucx, mixed, shm8, twoByTwo}
+
+// confined reports whether the setting has two hosts with one core each.
+func (s setting) confined() bool { return s == tcp || s == twoByTwo }
 
 // A placement says where the DPU worker runs. The zero value leaves it to gorun.
 type placement string
@@ -42,6 +49,7 @@ const (
 	mixedJob             // a third rank stands by
 	threadsJob           // MPI_THREAD_MULTIPLE, with more threads than cores
 	crowdJob             // 8 ranks on 2 cores
+	twoByTwoJob          // 2 ranks on each of 2 cores
 	startupJob           // timed as a whole
 	memoryJob            // fresh, so that no other case has left anything
 	wordcountJob         // runs the example in place of gobench
@@ -51,7 +59,7 @@ func (k jobKind) ranks() int {
 	switch k {
 	case mixedJob:
 		return 3
-	case startupJob, wordcountJob:
+	case twoByTwoJob, startupJob, wordcountJob:
 		return 4
 	case crowdJob, memoryJob:
 		return 8
@@ -85,9 +93,11 @@ var (
 // A row is one line of a table.
 type row struct {
 	group, name string
-	setting     setting
-	placement   placement
-	kind        jobKind
+	// aliases holds further names that pick the row, along with others.
+	aliases   []string
+	setting   setting
+	placement placement
+	kind      jobKind
 	// shards is the number of the worker's threads, or 0 for its default.
 	shards int
 	// ours is gobench's case, and theirs the twin's alternatives for it.
@@ -122,16 +132,17 @@ func (r row) tuning() string {
 
 // The groups of rows, besides one for each sweep.
 const (
-	coreGroup      = "core"
-	furtherGroup   = "further"
-	mixedGroup     = "mixed"
-	workersGroup   = "workers"
-	requestGroup   = "request"
-	kernelsGroup   = "kernels"
-	residentGroup  = "resident"
-	threadsGroup   = "threads"
-	gupsGroup      = "gups"
-	wordcountGroup = "wordcount"
+	coreGroup        = "core"
+	furtherGroup     = "further"
+	mixedGroup       = "mixed"
+	workersGroup     = "workers"
+	requestGroup     = "request"
+	kernelsGroup     = "kernels"
+	residentGroup    = "resident"
+	collectivesGroup = "collectives"
+	threadsGroup     = "threads"
+	gupsGroup        = "gups"
+	wordcountGroup   = "wordcount"
 
 	sweepPrefix = "sweep-"
 	allSweeps   = "sweeps"
@@ -178,7 +189,7 @@ func contest(group, spec string, s setting, k jobKind, m metric) row {
 
 func allRows() []row {
 	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), shardRows(), kernelRows(), residentRows(),
-		requestRows(), threadRows(), applicationRows(), sweepRows())
+		requestRows(), collectiveRows(), threadRows(), applicationRows(), sweepRows())
 }
 
 func coreRows() (rows []row) {
@@ -204,14 +215,11 @@ func coreRows() (rows []row) {
 }
 
 func furtherRows() []row {
-	crowd := contest(furtherGroup, "allreduce", shm, crowdJob, latency)
-	crowd.name = "allreduce-8"
 	return []row{
 		contest(furtherGroup, "pingpong", ucx, pairJob, latency),
 		contest(furtherGroup, "msgrate", ucx, pairJob, rate),
 		contest(furtherGroup, "bandwidth", ucx, pairJob, mebibytes),
 		contest(furtherGroup, "startup", shm, startupJob, elapsed),
-		crowd,
 		contest(furtherGroup, "memory", shm, memoryJob, resident),
 	}
 }
@@ -310,7 +318,7 @@ func sweepRows() (rows []row) {
 }
 
 func (r row) answersTo(name string) bool {
-	return name == r.name || name == r.group || name == allGroups || name == allSweeps && r.size > 0
+	return name == r.name || name == r.group || slices.Contains(r.aliases, name) || name == allGroups || name == allSweeps && r.size > 0
 }
 
 // selectRows returns the rows with the given names or groups, in the given settings.
@@ -326,7 +334,7 @@ func selectRows(names, inSettings []string) ([]row, error) {
 	}
 	for _, s := range inSettings {
 		if !slices.Contains(allSettings, setting(s)) {
-			return nil, fmt.Errorf("unknown setting %q: want shm, tcp, ucx or mixed", s)
+			return nil, fmt.Errorf("unknown setting %q: want shm, tcp, ucx, mixed, shm8 or 2+2", s)
 		}
 	}
 	rows = slices.DeleteFunc(rows, func(r row) bool {

@@ -20,13 +20,18 @@ func (s *session) write(out io.Writer, lines []*line) error {
 	var b strings.Builder
 	s.cores = findDistances(lines)
 	s.writeHeading(&b)
-	section := func(title string, table func([]*line) *report.Table, belongs func(*line) bool) {
+	section := func(title string, table func([]*line) *report.Table, belongs func(*line) bool) []*line {
 		picked := slices.DeleteFunc(slices.Clone(lines), func(l *line) bool { return !belongs(l) })
 		if len(picked) > 0 {
 			fmt.Fprintf(&b, "\n### %s\n\n%s", title, table(picked))
 		}
+		return picked
 	}
-	section("Against the peers", s.peerTable, func(l *line) bool { return (l.theirs != nil || l.group == mixedGroup) && l.size == 0 })
+	section("Against the peers", s.peerTable, func(l *line) bool {
+		return (l.theirs != nil || l.group == mixedGroup) && l.size == 0 && l.group != collectivesGroup
+	})
+	collectives := section("Collectives", s.peerTable, func(l *line) bool { return l.group == collectivesGroup })
+	b.WriteString(ratioSummary(collectives))
 	section("The target rank's CPU time per operation", targetTable, func(l *line) bool { return slices.Contains(offloaded, l.name) })
 	section("Where the worker runs", workerTable, func(l *line) bool { return l.group == workersGroup && l.shards == 0 })
 	section("A worker on two threads", shardTable, func(l *line) bool { return l.shards > 0 })

@@ -93,6 +93,16 @@ func TestKernelTableDividesOurCPUTimeByAlltoallvs(t *testing.T) {
 	}).Rows)
 }
 
+func TestRatioSummary(t *testing.T) {
+	lines := []*line{
+		measured(t, "barrier", shm, timed(0, 1, 8)), measured(t, "bcast:4MiB", shm8, timed(0, 2, 1)), measured(t, "bcast:8B", shm, timed(0, 1, 2)),
+	}
+	assert.Equal(t, "\nMedian ratio of 3 row(s): 2.00×. Lowest: 0.50×, for bcast:4MiB on shm8.\n", ratioSummary(lines))
+	lines[0].pairs = nil
+	assert.Equal(t, "\nMedian ratio of 2 row(s): 1.25×. Lowest: 0.50×, for bcast:4MiB on shm8. 1 more row(s) have no ratio.\n", ratioSummary(lines))
+	assert.Empty(t, ratioSummary(lines[:1]))
+}
+
 func TestRequestTable(t *testing.T) {
 	assert.Equal(t, [][]string{{"request", "tcp", "50 µs", "2.00"}}, requestTable([]*line{measured(t, "request", tcp, timed(0, 5e-5, 0))}).Rows)
 }

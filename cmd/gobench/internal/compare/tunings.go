@@ -41,10 +41,10 @@ const (
 	ucxLoopback     = "UCX_NET_DEVICES=lo"
 )
 
-// ucxAcrossHosts returns UCX's variables for the tcp or the mixed setting.
+// ucxAcrossHosts returns UCX's variables for a setting with several hosts.
 func ucxAcrossHosts(s setting) []string {
 	transports := "UCX_TLS=tcp,self"
-	if s == mixed {
+	if s != tcp {
 		transports += ",sm"
 	}
 	return []string{transports, "UCX_NET_DEVICES=" + netns.Interface}
@@ -65,23 +65,23 @@ func (p *peer) tunings(r row) []tuning {
 	if p.family == openMPI {
 		tunings = p.openMPITunings(r)
 	}
-	if r.kind != threadsJob && r.kind != crowdJob {
+	if r.kind != threadsJob && r.kind != crowdJob && r.kind != twoByTwoJob {
 		return tunings
 	}
 	for i, t := range tunings {
 		switch {
 		case p.family == openMPI:
 			tunings[i] = t.with("yield", "OMPI_MCA_mpi_yield_when_idle=1")
-			// Threads that spin on their host's only core take seconds a step.
-			if r.setting != tcp || r.name == "threads:1" {
+			// Threads or ranks that spin on their host's only core take up to seconds a step.
+			if !r.setting.confined() || r.name == "threads:1" {
 				tunings = append(tunings, t.with("spin", "OMPI_MCA_mpi_yield_when_idle=0"))
 			}
 			t = tunings[i]
-		case r.kind == crowdJob:
+		case r.kind != threadsJob:
 			t = t.with("throttle", "MPIR_CVAR_CH4_PROGRESS_THROTTLE=1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=1")
 			tunings = append(tunings, t)
 		}
-		if r.setting == shm {
+		if !r.setting.confined() {
 			tunings = append(tunings, t.pinned()...)
 		}
 	}
@@ -95,7 +95,7 @@ func (p *peer) openMPITunings(r row) []tuning {
 			return nil
 		}
 		return []tuning{{name: "ucx", env: slices.Concat(openMPIOnUCX, []string{ucxSharedMemory, ucxLoopback})}}
-	case mixed:
+	case mixed, twoByTwo:
 		return []tuning{
 			{name: "btl sm and tcp", env: []string{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader,tcp", "OMPI_MCA_btl_tcp_if_include=" + netns.Interface}},
 			{name: "ucx", env: slices.Concat(openMPIOnUCX, ucxAcrossHosts(r.setting))},
@@ -120,7 +120,7 @@ func mpichTunings(r row) []tuning {
 	switch r.setting {
 	case ucx:
 		return nil
-	case tcp, mixed:
+	case tcp, mixed, twoByTwo:
 		tunings := []tuning{{name: "ucx", env: slices.Concat([]string{"MPIR_CVAR_CH4_NETMOD=ucx"}, ucxAcrossHosts(r.setting))}}
 		if smallPut(r) {
 			return tunings
@@ -158,8 +158,8 @@ func (p *peer) command(t tuning, r row, net *network) []string {
 	return append(words, p.twin)
 }
 
-// bound reports whether a peer's launcher binds each rank to a core. In the tcp setting, each host has been confined to
-// its core already.
+// bound reports whether a peer's launcher binds each rank to a core. In the tcp and 2+2 settings, each host has been
+// confined to its core already.
 func (r row) bound() bool { return r.setting != tcp && !r.kind.crowded() }
 
 func hydraFlags(r row, net *network) []string {

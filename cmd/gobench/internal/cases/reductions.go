@@ -1,0 +1,45 @@
+package cases
+
+import "github.com/gorun-hpc/mpi"
+
+// allreduce sums float64s, or bytes if the size is no multiple of 8.
+func allreduce(r *rank, size int) (*workload, error) {
+	if size%8 == 0 {
+		return builtInSum[float64](r, size/8), nil
+	}
+	return builtInSum[uint8](r, size), nil
+}
+
+func builtInSum[T float64 | uint8](r *rank, n int) *workload {
+	s := newSum[T](r, n)
+	return s.workload(func() error { return mpi.Allreduce(r.ctx, r.world, s.out, s.in, mpi.Sum) })
+}
+
+// A sum is a rank's buffers for adding up all ranks' terms.
+type sum[T float64 | uint8] struct {
+	*rank
+	out, in []T
+}
+
+func newSum[T float64 | uint8](r *rank, n int) *sum[T] { return &sum[T]{r, make([]T, n), make([]T, n)} }
+
+func (s *sum[T]) term(i int) int { return (int(s.seed) + i) % 23 }
+
+func (s *sum[T]) prepare() error {
+	for i := range s.out {
+		s.out[i] = T(s.term(i) + s.me)
+	}
+	return nil
+}
+
+func (s *sum[T]) check(int) error {
+	ranks := s.world.Size()
+	for i, got := range s.in {
+		if got != T(s.term(i)*ranks+ranks*(ranks-1)/2) {
+			return wrongAt(i)
+		}
+	}
+	return nil
+}
+
+func (s *sum[T]) workload(call func() error) *workload { return collective(s.prepare, call, s.check) }
