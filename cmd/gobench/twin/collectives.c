@@ -122,4 +122,11 @@ static struct workload reduction(void (*step)(void), long bytes) {
 
 static void call_allreduce(void) { MPI_Allreduce(out.buf, in.buf, terms(), term_type(), MPI_SUM, MPI_COMM_WORLD); }
 
+static void call_iallreduce(void) {
+	MPI_Request request;
+	MPI_Iallreduce(out.buf, in.buf, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 struct workload allreduce(long bytes) { return reduction(call_allreduce, bytes); }
+struct workload iallreduce(long unused) { return reduction(call_iallreduce, sizeof(double)); }

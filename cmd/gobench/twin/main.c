@@ -29,6 +29,7 @@ static const struct {
 	{"barrier", barrier, 0, true},
 	{"bcast", bcast, 8, true},
 	{"allreduce", allreduce, 8, true},
+	{"iallreduce", iallreduce, 0, true},
 	{"allgather", allgather, 8, true},
 	{"alltoall", alltoall, 8, true},
 	{"alltoallv", alltoallv, 8, true},

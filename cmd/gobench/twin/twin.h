@@ -33,7 +33,7 @@ struct workload {
 typedef struct workload setup(long param);
 
 setup pingpong, msgrate, bandwidth, threads, threads_comms, idle;
-setup barrier, bcast, allreduce, allgather, alltoall, alltoallv, gatherv, scatterv;
+setup barrier, bcast, allreduce, iallreduce, allgather, alltoall, alltoallv, gatherv, scatterv;
 setup put, get, get_local, fetchadd, fetchadd_local, busy;
 setup append, append_batched, scatter, scatter_indexed, gups;
 

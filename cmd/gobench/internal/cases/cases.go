@@ -87,6 +87,8 @@ var kinds = map[string]kind{
 	"gatherv":   ofBlocks(gatherv),
 	"scatterv":  ofBlocks(scatterv),
 
+	"iallreduce": {setup: iallreduce, anySize: true},
+
 	"histogram":           kernel(histogramByScatter, tableBits),
 	"histogram-alltoallv": kernel(histogramByAlltoallv, tableBits),
 	"pagerank":            kernel(pageRankByScatter, vertexBits),

@@ -15,6 +15,14 @@ func builtInSum[T float64 | uint8](r *rank, n int) *workload {
 	return s.workload(func() error { return mpi.Allreduce(r.ctx, r.world, s.out, s.in, mpi.Sum) })
 }
 
+func iallreduce(r *rank, _ int) (*workload, error) {
+	s := newSum[float64](r, 1)
+	return s.workload(func() error {
+		_, err := mpi.Iallreduce(r.world, s.out, s.in, mpi.Sum).Wait(r.ctx)
+		return err
+	}), nil
+}
+
 // A sum is a rank's buffers for adding up all ranks' terms.
 type sum[T float64 | uint8] struct {
 	*rank

@@ -219,6 +219,8 @@ func furtherRows() []row {
 		contest(furtherGroup, "pingpong", ucx, pairJob, latency),
 		contest(furtherGroup, "msgrate", ucx, pairJob, rate),
 		contest(furtherGroup, "bandwidth", ucx, pairJob, mebibytes),
+		contest(furtherGroup, "iallreduce", shm, pairJob, latency),
+		contest(furtherGroup, "iallreduce", tcp, pairJob, latency),
 		contest(furtherGroup, "startup", shm, startupJob, elapsed),
 		contest(furtherGroup, "memory", shm, memoryJob, resident),
 	}
