@@ -87,7 +87,9 @@ var kinds = map[string]kind{
 	"gatherv":   ofBlocks(gatherv),
 	"scatterv":  ofBlocks(scatterv),
 
-	"iallreduce": {setup: iallreduce, anySize: true},
+	"iallreduce":       {setup: iallreduce, anySize: true},
+	"allreduce-slices": userSum(sumBySlices),
+	"allreduce-func":   userSum(sumByFunc),
 
 	"histogram":           kernel(histogramByScatter, tableBits),
 	"histogram-alltoallv": kernel(histogramByAlltoallv, tableBits),

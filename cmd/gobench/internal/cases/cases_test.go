@@ -59,7 +59,10 @@ func runAll(t *testing.T, ranks int, specs []string, opts ...mpitest.Option) {
 }
 
 func TestEveryCaseRunsAndVerifies(t *testing.T) {
-	sized := []string{"pingpong:1", "pingpong:300001", "put:3", "get:100001", "allreduce:2", "allreduce:80000", "threads:64"}
+	sized := []string{
+		"pingpong:1", "pingpong:300001", "put:3", "get:100001", "allreduce:2", "allreduce:80000",
+		"allreduce-slices:80000", "allreduce-func:80000", "threads:64",
+	}
 	pairs := slices.DeleteFunc(Names(), func(name string) bool { return name == "mixed" })
 	t.Run("default", func(t *testing.T) { runAll(t, 2, slices.Concat(pairs, sized)) })
 	t.Run("tcp with a worker", func(t *testing.T) {
@@ -148,7 +151,7 @@ func TestParseRefuses(t *testing.T) {
 	for text, want := range map[string]string{
 		"pong": "want one of allgather, allreduce", "": "unknown case", "append:4": "takes no number",
 		"put:0": "from 1 to", "put:": "from 1 to", "put:1K": "from 1 to", "bandwidth:1000000000": "from 1 to 16777216",
-		"kmer:9": "from 10 to 26",
+		"allreduce-func:7": "from 8 to", "kmer:9": "from 10 to 26",
 	} {
 		_, err := Parse(text)
 		assert.ErrorContains(t, err, want, text)

@@ -23,6 +23,28 @@ func iallreduce(r *rank, _ int) (*workload, error) {
 	}), nil
 }
 
+// userSum returns the kind for a sum of float64s by a function of the user's. Its size is rounded down to whole terms.
+func userSum(reduce func(s *sum[float64]) error) kind {
+	k := ofBlocks(func(r *rank, size int) (*workload, error) {
+		s := newSum[float64](r, size/8)
+		return s.workload(func() error { return reduce(s) }), nil
+	})
+	k.minParam = 8
+	return k
+}
+
+func sumBySlices(s *sum[float64]) error {
+	return mpi.AllreduceSlices(s.ctx, s.world, s.out, s.in, func(acc, next []float64) {
+		for i, v := range next {
+			acc[i] += v
+		}
+	})
+}
+
+func sumByFunc(s *sum[float64]) error {
+	return mpi.AllreduceFunc(s.ctx, s.world, s.out, s.in, func(a, b float64) float64 { return a + b })
+}
+
 // A sum is a rank's buffers for adding up all ranks' terms.
 type sum[T float64 | uint8] struct {
 	*rank

@@ -26,6 +26,18 @@ func collectiveRows() (rows []row) {
 	return rows
 }
 
+func reductionRows() (rows []row) {
+	for _, name := range []string{"allreduce-slices", "allreduce-func"} {
+		for _, size := range []int{64 << 10, 4 << 20} {
+			bytes := ":" + strconv.Itoa(size)
+			builtIn := &row{setting: shm, ours: "allreduce" + bytes}
+			r := row{group: reductionsGroup, setting: shm, ours: name + bytes, baseline: builtIn, metric: latency}
+			rows = append(rows, r.sized(name, size))
+		}
+	}
+	return rows
+}
+
 // sized names a row NAME:SIZE, and lets it answer to NAME and to GROUP:SIZE too. The size has a unit, which tells the
 // row from a sweep's.
 func (r row) sized(name string, size int) row {

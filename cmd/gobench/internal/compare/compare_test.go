@@ -33,7 +33,7 @@ func TestSelectRows(t *testing.T) {
 	}
 	assert.Equal(t, []string{"pingpong shm", "pingpong tcp", "pingpong ucx", "pingpong mixed"}, names("pingpong", ""))
 	assert.Equal(t, []string{"append-remote tcp", "put:4096 tcp"}, names("put:4096 append-remote", "tcp"))
-	assert.Len(t, names("", ""), 24+7+2+15+9+1+2)
+	assert.Len(t, names("", ""), 24+7+2+15+9+1+2+4)
 	assert.Len(t, names("collectives", ""), 3*(1+7*3))
 	assert.Equal(t, []string{"bcast:8B 2+2", "bcast:64KiB 2+2", "bcast:4MiB 2+2"}, names("bcast", "2+2"))
 	assert.Equal(t, []string{"gatherv:4MiB shm", "gatherv:4MiB shm8", "gatherv:4MiB 2+2"}, names("gatherv:4MiB", ""))

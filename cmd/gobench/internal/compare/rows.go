@@ -140,6 +140,7 @@ const (
 	kernelsGroup     = "kernels"
 	residentGroup    = "resident"
 	collectivesGroup = "collectives"
+	reductionsGroup  = "reductions"
 	threadsGroup     = "threads"
 	gupsGroup        = "gups"
 	wordcountGroup   = "wordcount"
@@ -150,7 +151,7 @@ const (
 )
 
 // DefaultGroups is what runs when no case is named.
-var DefaultGroups = []string{coreGroup, furtherGroup, mixedGroup, workersGroup, kernelsGroup, residentGroup, requestGroup}
+var DefaultGroups = []string{coreGroup, furtherGroup, mixedGroup, workersGroup, kernelsGroup, residentGroup, requestGroup, reductionsGroup}
 
 // Groups lists the names that stand for several rows.
 func Groups() (names []string) {
@@ -189,7 +190,7 @@ func contest(group, spec string, s setting, k jobKind, m metric) row {
 
 func allRows() []row {
 	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), shardRows(), kernelRows(), residentRows(),
-		requestRows(), collectiveRows(), threadRows(), applicationRows(), sweepRows())
+		requestRows(), reductionRows(), collectiveRows(), threadRows(), applicationRows(), sweepRows())
 }
 
 func coreRows() (rows []row) {

@@ -40,6 +40,8 @@ func (s *session) write(out io.Writer, lines []*line) error {
 	section("A resident histogram in a remote worker: the target rank's CPU time for each item, where a lower ratio is better",
 		residentTable, func(l *line) bool { return l.group == residentGroup })
 	section("A request and its reply through a queue", requestTable, func(l *line) bool { return l.group == requestGroup })
+	section("A user's reduction against the built-in sum, where a lower ratio is better",
+		reductionTable, func(l *line) bool { return l.group == reductionsGroup })
 	section("wordcount on 4 ranks", wordcountTable, func(l *line) bool { return l.group == wordcountGroup })
 	err := s.writeSweeps(&b, findSweeps(lines))
 	s.writeNotes(&b)
@@ -186,7 +188,16 @@ func shardTable(lines []*line) *report.Table {
 }
 
 func kernelTable(lines []*line) *report.Table {
-	t := &report.Table{Header: []string{"Kernel", "Setting", "One-sided", "Alltoallv", "One-sided ÷ Alltoallv (95 % interval)", "Our allocations"}}
+	return costTable(lines, "Kernel", "One-sided", "Alltoallv")
+}
+
+func reductionTable(lines []*line) *report.Table {
+	return costTable(lines, "Case", "User's", "Built-in")
+}
+
+// costTable divides our figures by their baselines'. It takes the headers for the rows' names and for the two sides.
+func costTable(lines []*line, name, ours, baseline string) *report.Table {
+	t := &report.Table{Header: []string{name, "Setting", ours, baseline, ours + " ÷ " + baseline + " (95 % interval)", "Our allocations"}}
 	for _, l := range lines {
 		t.Add(l.name, l.where(), l.ourCell(), l.rivalCell(), l.costCell(), l.allocationsCell())
 	}

@@ -93,6 +93,12 @@ func TestKernelTableDividesOurCPUTimeByAlltoallvs(t *testing.T) {
 	}).Rows)
 }
 
+func TestAUsersReductionIsACostAgainstTheBuiltInOfItsSize(t *testing.T) {
+	l := measured(t, "allreduce-slices:64KiB", shm, timed(0, 3, 2))
+	assert.Equal(t, []string{"allreduce-slices:65536", "allreduce:65536"}, []string{l.ours.spec, l.baseline.ours})
+	assert.Equal(t, [][]string{{"allreduce-slices:64KiB", "shm", "3 s", "2 s", "1.50×", "2.00"}}, reductionTable([]*line{l}).Rows)
+}
+
 func TestRatioSummary(t *testing.T) {
 	lines := []*line{
 		measured(t, "barrier", shm, timed(0, 1, 8)), measured(t, "bcast:4MiB", shm8, timed(0, 2, 1)), measured(t, "bcast:8B", shm, timed(0, 1, 2)),
