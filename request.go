@@ -8,7 +8,7 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A Request is a send, a receive or a collective in progress. It is a small value, to be waited for once.
+// A Request is a send, a receive, a halo exchange or a collective in progress. It is a small value, to be waited for once.
 // The zero Request has finished, with the result of receiving from NoRank.
 type Request struct {
 	// A Request has four words, which is the most that the compiler keeps in registers.
@@ -25,51 +25,64 @@ type Request struct {
 type call struct {
 	// elemSize is the size of a receive's elements, or a send's sendMode.
 	elemSize int32
-	peer     int32
+	// peer has boxPeer added to it for IrecvBox.
+	peer int32
 }
 
-// collectiveMark is call.elemSize for a collective, whose kind takes the place of the peer.
-const collectiveMark = -100
-
-func collectiveCall(kind coll.Kind) call { return call{collectiveMark, int32(kind)} }
-
-// A sendMode is one of MPI's send modes. None is positive, so that it can take the place of call.elemSize.
+// A sendMode is one of MPI's send modes, or IsendBox. None is positive, so that it can take the place of call.elemSize.
 type sendMode int32
 
 const (
 	standardSend sendMode = 0
 	syncSend     sendMode = -1
+	boxSend      sendMode = -2
 )
 
 // op names the nonblocking send of this mode in an error.
 func (m sendMode) op() string {
-	if m == syncSend {
+	switch m {
+	case syncSend:
 		return "Issend to"
+	case boxSend:
+		return "IsendBox to"
 	}
 	return "Isend to"
 }
 
 func sendCall(mode sendMode, dst int) call { return call{int32(mode), int32(dst)} }
 
-// compoundCall describes a request from pml.Context.Compound, whose operation names itself in its errors.
-var compoundCall = call{elemSize: -2}
+// These go on from the sendModes, as values of call.elemSize.
+const (
+	// haloStart is Halo.Start, whose errors name their peers.
+	haloStart = -3
+	// collectiveStart is a nonblocking collective, whose kind takes the place of the peer.
+	collectiveStart = -4
+)
+
+var haloCall = call{elemSize: haloStart}
+
+func collectiveCall(kind coll.Kind) call { return call{collectiveStart, int32(kind)} }
+
+const (
+	boxRecvOp = "IrecvBox from"
+	// boxPeer moves any rank below AnySource, since a call has no room for a flag.
+	boxPeer = -1 << 30
+)
+
+func boxRecvCall(elemSize, src int) call { return call{int32(elemSize), int32(boxPeer + src)} }
 
 func (c call) nameError(err error) error {
-	if c == compoundCall {
-		return err
-	}
-	if c.elemSize == collectiveMark {
+	switch {
+	case c.elemSize == collectiveStart:
 		return wrap.Op(coll.Kind(c.peer).Nonblocking(), err)
-	}
-	if c.elemSize > 0 {
+	case c == haloCall:
+		return wrap.Op("Halo.Start", err)
+	case c.peer < AnySource:
+		return peerError(boxRecvOp, int(c.peer)-boxPeer, err)
+	case c.elemSize > 0:
 		return peerError("Irecv from", int(c.peer), err)
 	}
 	return peerError(sendMode(c.elemSize).op(), int(c.peer), err)
-}
-
-// compoundRequest returns the application's handle to r, which comes from pml.Context.Compound.
-func compoundRequest(owner *rank.Rank, r *pml.Request) Request {
-	return Request{owner, r, r.Generation(), compoundCall}
 }
 
 func failedRequest(op string, peer int, err error) Request {

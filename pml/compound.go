@@ -27,3 +27,9 @@ func (r *Request) Finish(err error) {
 	r.operation = nil
 	r.finish(err)
 }
+
+// FinishAs is Finish with the status and the error of another request, which is done.
+func (r *Request) FinishAs(other *Request) {
+	r.Envelope, r.size, r.buf = other.Envelope, other.size, other.buf // of buf, only the length is used
+	r.Finish(other.err)
+}

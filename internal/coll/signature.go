@@ -47,7 +47,7 @@ const (
 )
 
 var kindNames = [kindCount]string{
-	"a window's collective", "Barrier", "Bcast", "Reduce", "Allreduce", "ReduceScatter", "ReduceScatterv", "Scan", "Exscan",
+	"a collective of a window or a halo", "Barrier", "Bcast", "Reduce", "Allreduce", "ReduceScatter", "ReduceScatterv", "Scan", "Exscan",
 	"Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv", "Alltoall", "Alltoallv",
 	"BcastValue", "GatherValue", "ScatterValue", "AllgatherValue", "AlltoallValue",
 	"Split", "SplitByHost", "Dup", "NewGrid", "Sub", "Shrink",

@@ -23,6 +23,7 @@ type Comm struct {
 	// shrinking is the agreement whose result Shrink has yet to return, or nil.
 	shrinking *shrinking
 	codec     atomic.Pointer[Codec]
+	channels  channels
 }
 
 // A Codec has the methods of mpi.Codec.
@@ -151,6 +152,7 @@ func (c *Comm) Free() bool {
 	c.messages.Close()
 	c.group.Close()
 	c.recovery.Close()
+	c.channels.close()
 	c.shrinking.discard()
 	return true
 }
