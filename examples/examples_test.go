@@ -22,7 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	realjob.Main(m, "examples/hello", "examples/ring", "examples/gups", "examples/bfs", "examples/stencil", "examples/survivor", "examples/kmer")
+	realjob.Main(m, "examples/hello", "examples/ring", "examples/gups", "examples/bfs", "examples/stencil", "examples/survivor", "examples/kmer", "examples/cg")
 }
 
 func job(t *testing.T, ranks int, name string, args ...string) *exec.Cmd {
@@ -136,6 +136,14 @@ func TestStencil(t *testing.T) {
 	got, err := os.ReadFile(parallel)
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
+}
+
+func TestCG(t *testing.T) {
+	want, _, _ := strings.Cut(alone(t, "cg", "-size", "20", "-iterations", "30"), "seconds=")
+	assert.Regexp(t, `^size=20 iterations=30 residual=\S+e-0\d $`, want)
+	assert.Contains(t, output(t, job(t, 6, "cg", "-size", "20", "-iterations", "30")), want)
+	_, stderr := realjob.Run(t, job(t, 2, "cg", "-size", "0"), 1)
+	assert.Contains(t, stderr, "usage: cg")
 }
 
 func TestSurvivor(t *testing.T) {
