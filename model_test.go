@@ -1,6 +1,7 @@
 package mpi_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -31,10 +32,24 @@ type trial struct {
 	length, root int
 	inPlace      bool
 	salt         uint64
+	// With nonblocking, a collective that has that form is only started, and request is set.
+	nonblocking bool
+	request     mpi.Request
 }
 
 func newTrial(ctx context.Context, c *mpi.Comm, r *rand.Rand, length int) *trial {
-	return &trial{r, ctx, c, c.Rank(), c.Size(), length, r.IntN(c.Size()), r.IntN(2) == 0, r.Uint64()}
+	return &trial{
+		Rand: r, ctx: ctx, c: c, rank: c.Rank(), size: c.Size(), length: length,
+		root: r.IntN(c.Size()), inPlace: r.IntN(2) == 0, salt: r.Uint64(),
+	}
+}
+
+func (tr *trial) call(run func() error, start func() mpi.Request) error {
+	if !tr.nonblocking {
+		return run()
+	}
+	tr.request = start()
+	return nil
 }
 
 // data returns the n elements that the rank from has for the rank to.
@@ -116,12 +131,13 @@ type model func(tr *trial, variant bool) (got, want []uint64, err error)
 var models = map[string]model{
 	"Bcast": modelBcast, "Gather": modelGather, "Scatter": modelScatter, "Allgather": modelAllgather, "Alltoall": modelAlltoall,
 	"Allreduce": modelAllreduce, "Reduce": modelReduce, "ReduceScatter": modelReduceScatter,
-	"ReduceScatterv": modelReduceScatterv, "Scan": modelScan, "Exscan": modelExscan,
+	"ReduceScatterv": modelReduceScatterv, "Scan": modelScan, "Exscan": modelExscan, "AllreduceSlices": modelAllreduceSlices,
 }
 
 func modelBcast(tr *trial, _ bool) (got, want []uint64, err error) {
 	got = tr.data(tr.rank, 0, tr.length)
-	return got, tr.data(tr.root, 0, tr.length), mpi.Bcast(tr.ctx, tr.c, got, tr.root)
+	return got, tr.data(tr.root, 0, tr.length), tr.call(func() error { return mpi.Bcast(tr.ctx, tr.c, got, tr.root) },
+		func() mpi.Request { return mpi.Ibcast(tr.c, got, tr.root) })
 }
 
 // gathering returns this rank's send, an empty recv both whole and in blocks, and what recv should become.
@@ -150,17 +166,21 @@ func modelGather(tr *trial, uneven bool) (got, want []uint64, err error) {
 		got, parts, want = nil, nil, nil
 	}
 	if uneven {
-		return got, want, mpi.Gatherv(tr.ctx, tr.c, send, parts, tr.root)
+		return got, want, tr.call(func() error { return mpi.Gatherv(tr.ctx, tr.c, send, parts, tr.root) },
+			func() mpi.Request { return mpi.Igatherv(tr.c, send, parts, tr.root) })
 	}
-	return got, want, mpi.Gather(tr.ctx, tr.c, send, got, tr.root)
+	return got, want, tr.call(func() error { return mpi.Gather(tr.ctx, tr.c, send, got, tr.root) },
+		func() mpi.Request { return mpi.Igather(tr.c, send, got, tr.root) })
 }
 
 func modelAllgather(tr *trial, uneven bool) (got, want []uint64, err error) {
 	send, got, parts, want := tr.gathering(uneven)
 	if uneven {
-		return got, want, mpi.Allgatherv(tr.ctx, tr.c, send, parts)
+		return got, want, tr.call(func() error { return mpi.Allgatherv(tr.ctx, tr.c, send, parts) },
+			func() mpi.Request { return mpi.Iallgatherv(tr.c, send, parts) })
 	}
-	return got, want, mpi.Allgather(tr.ctx, tr.c, send, got)
+	return got, want, tr.call(func() error { return mpi.Allgather(tr.ctx, tr.c, send, got) },
+		func() mpi.Request { return mpi.Iallgather(tr.c, send, got) })
 }
 
 // dealing returns what this rank has for each rank, both whole and in blocks.
@@ -177,9 +197,11 @@ func modelScatter(tr *trial, uneven bool) (got, want []uint64, err error) {
 		send, parts = nil, nil
 	}
 	if uneven {
-		return got, want, mpi.Scatterv(tr.ctx, tr.c, parts, got, tr.root)
+		return got, want, tr.call(func() error { return mpi.Scatterv(tr.ctx, tr.c, parts, got, tr.root) },
+			func() mpi.Request { return mpi.Iscatterv(tr.c, parts, got, tr.root) })
 	}
-	return got, want, mpi.Scatter(tr.ctx, tr.c, send, got, tr.root)
+	return got, want, tr.call(func() error { return mpi.Scatter(tr.ctx, tr.c, send, got, tr.root) },
+		func() mpi.Request { return mpi.Iscatter(tr.c, send, got, tr.root) })
 }
 
 func modelAlltoall(tr *trial, uneven bool) (got, want []uint64, err error) {
@@ -199,9 +221,11 @@ func modelAlltoall(tr *trial, uneven bool) (got, want []uint64, err error) {
 		got = make([]uint64, len(want))
 	}
 	if uneven {
-		return got, want, mpi.Alltoallv(tr.ctx, tr.c, parts, cut(got, incoming))
+		return got, want, tr.call(func() error { return mpi.Alltoallv(tr.ctx, tr.c, parts, cut(got, incoming)) },
+			func() mpi.Request { return mpi.Ialltoallv(tr.c, parts, cut(got, incoming)) })
 	}
-	return got, want, mpi.Alltoall(tr.ctx, tr.c, send, got)
+	return got, want, tr.call(func() error { return mpi.Alltoall(tr.ctx, tr.c, send, got) },
+		func() mpi.Request { return mpi.Ialltoall(tr.c, send, got) })
 }
 
 func modelAllreduce(tr *trial, custom bool) (got, want []uint64, err error) {
@@ -210,7 +234,18 @@ func modelAllreduce(tr *trial, custom bool) (got, want []uint64, err error) {
 	if custom {
 		return got, want, mpi.AllreduceFunc(tr.ctx, tr.c, send, got, o.f)
 	}
-	return got, want, mpi.Allreduce(tr.ctx, tr.c, send, got, o.op)
+	return got, want, tr.call(func() error { return mpi.Allreduce(tr.ctx, tr.c, send, got, o.op) },
+		func() mpi.Request { return mpi.Iallreduce(tr.c, send, got, o.op) })
+}
+
+func modelAllreduceSlices(tr *trial, custom bool) (got, want []uint64, err error) {
+	o, send := tr.operation(custom), tr.data(tr.rank, 0, tr.length)
+	got, want = tr.result(send), tr.fold(o, tr.size, 0, tr.length)
+	return got, want, mpi.AllreduceSlices(tr.ctx, tr.c, send, got, func(acc, next []uint64) {
+		for i := range acc {
+			acc[i] = o.f(acc[i], next[i])
+		}
+	})
 }
 
 func modelReduce(tr *trial, custom bool) (got, want []uint64, err error) {
@@ -221,7 +256,8 @@ func modelReduce(tr *trial, custom bool) (got, want []uint64, err error) {
 	if custom {
 		err = mpi.ReduceFunc(tr.ctx, tr.c, send, got, o.f, tr.root)
 	} else {
-		err = mpi.Reduce(tr.ctx, tr.c, send, got, o.op, tr.root)
+		err = tr.call(func() error { return mpi.Reduce(tr.ctx, tr.c, send, got, o.op, tr.root) },
+			func() mpi.Request { return mpi.Ireduce(tr.c, send, got, o.op, tr.root) })
 	}
 	if tr.rank != tr.root {
 		return send, tr.data(tr.rank, 0, tr.length), err
@@ -237,14 +273,16 @@ func modelReduceScatter(tr *trial, custom bool) (got, want []uint64, err error) 
 	if custom {
 		return got, want, mpi.ReduceScatterFunc(tr.ctx, tr.c, send, got, o.f)
 	}
-	return got, want, mpi.ReduceScatter(tr.ctx, tr.c, send, got, o.op)
+	return got, want, tr.call(func() error { return mpi.ReduceScatter(tr.ctx, tr.c, send, got, o.op) },
+		func() mpi.Request { return mpi.IreduceScatter(tr.c, send, got, o.op) })
 }
 
 func modelReduceScatterv(tr *trial, uneven bool) (got, want []uint64, err error) {
 	o := tr.operation(false)
 	_, parts := tr.dealing(tr.lengths(!uneven))
 	got = tr.result(parts[tr.rank])
-	return got, tr.fold(o, tr.size, tr.rank, len(got)), mpi.ReduceScatterv(tr.ctx, tr.c, parts, got, o.op)
+	return got, tr.fold(o, tr.size, tr.rank, len(got)), tr.call(func() error { return mpi.ReduceScatterv(tr.ctx, tr.c, parts, got, o.op) },
+		func() mpi.Request { return mpi.IreduceScatterv(tr.c, parts, got, o.op) })
 }
 
 func modelScan(tr *trial, custom bool) (got, want []uint64, err error) {
@@ -253,7 +291,8 @@ func modelScan(tr *trial, custom bool) (got, want []uint64, err error) {
 	if custom {
 		return got, want, mpi.ScanFunc(tr.ctx, tr.c, send, got, o.f)
 	}
-	return got, want, mpi.Scan(tr.ctx, tr.c, send, got, o.op)
+	return got, want, tr.call(func() error { return mpi.Scan(tr.ctx, tr.c, send, got, o.op) },
+		func() mpi.Request { return mpi.Iscan(tr.c, send, got, o.op) })
 }
 
 func modelExscan(tr *trial, custom bool) (got, want []uint64, err error) {
@@ -265,7 +304,8 @@ func modelExscan(tr *trial, custom bool) (got, want []uint64, err error) {
 	if custom {
 		return got, want, mpi.ExscanFunc(tr.ctx, tr.c, send, got, o.f)
 	}
-	return got, want, mpi.Exscan(tr.ctx, tr.c, send, got, o.op)
+	return got, want, tr.call(func() error { return mpi.Exscan(tr.ctx, tr.c, send, got, o.op) },
+		func() mpi.Request { return mpi.Iexscan(tr.c, send, got, o.op) })
 }
 
 // checkModels runs both forms of every collective with a random length from each range.
@@ -276,16 +316,49 @@ func checkModels(ctx context.Context, c *mpi.Comm, stream uint64, ranges ...[2]i
 			bounds, variant := ranges[i/2], i%2 == 1
 			tr := newTrial(ctx, c, r, bounds[0]+r.IntN(bounds[1]-bounds[0]+1))
 			got, want, err := models[name](tr, variant)
-			if err == nil && !slices.Equal(got, want) {
-				err = errors.New("wrong result")
-			}
-			if err != nil {
-				return fmt.Errorf("%s (variant %v, length %d, root %d, in place %v, -seed %d): %w",
-					name, variant, tr.length, tr.root, tr.inPlace, *seed, err)
+			if err := tr.verdict(name, variant, got, want, err); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (tr *trial) verdict(name string, variant bool, got, want []uint64, err error) error {
+	if err == nil && !slices.Equal(got, want) {
+		err = errors.New("wrong result")
+	}
+	if err != nil {
+		return fmt.Errorf("%s (variant %v, length %d, root %d, in place %v, nonblocking %v, -seed %d): %w",
+			name, variant, tr.length, tr.root, tr.inPlace, tr.nonblocking, *seed, err)
+	}
+	return nil
+}
+
+// checkModelsInFlight starts both forms of every collective, with a random length from each range, before it waits for
+// any. Each rank makes a few of the calls blocking ones, and waits in an order of its own.
+func checkModelsInFlight(ctx context.Context, c *mpi.Comm, stream uint64, ranges ...[2]int) error {
+	r, own := rand.New(rand.NewPCG(*seed, stream)), rand.New(rand.NewPCG(*seed, stream<<16+uint64(c.Rank())))
+	names := slices.Sorted(maps.Keys(models))
+	var waits []func() error
+	for _, i := range r.Perm(len(names) * 2 * len(ranges)) {
+		name, bounds, variant := names[i%len(names)], ranges[i/len(names)/2], i/len(names)%2 == 1
+		tr := newTrial(ctx, c, r, bounds[0]+r.IntN(bounds[1]-bounds[0]+1))
+		tr.nonblocking = own.IntN(16) > 0
+		got, want, err := models[name](tr, variant)
+		waits = append(waits, func() error {
+			return tr.verdict(name, variant, got, want, errors.Join(err, second(tr.request.Wait(ctx))))
+		})
+		if r.IntN(4) == 0 {
+			barrier := c.Ibarrier()
+			waits = append(waits, func() error { return second(barrier.Wait(ctx)) })
+		}
+	}
+	var failure error
+	for _, i := range own.Perm(len(waits)) {
+		failure = cmp.Or(failure, waits[i]())
+	}
+	return failure
 }
 
 func TestCollectivesMatchTheSerialModel(t *testing.T) {
@@ -296,16 +369,48 @@ func TestCollectivesMatchTheSerialModel(t *testing.T) {
 	})
 }
 
+func TestCollectivesMatchTheSerialModelOnAnyHosts(t *testing.T) {
+	for _, n := range []int{1, 2, 3, 5, 8, 13} {
+		onPlacements(t, n, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
+			stream := uint64(n) + uint64(len(t.Name()))<<8
+			assert.NoError(t, checkModels(ctx, world, stream, [2]int{0, 5}, [2]int{5, 600}, [2]int{4000, 40000}))
+			assert.NoError(t, checkModelsInFlight(ctx, world, stream, [2]int{0, 30}, [2]int{30, 3000}, [2]int{3000, 20000}))
+		})
+	}
+}
+
+func TestCollectivesOfManySegmentsOnSeveralHosts(t *testing.T) {
+	keepGoing(t, bothLevels, []string{"a", "b", "a", "c", "b"}, func(ctx context.Context, world *mpi.Comm) {
+		assert.NoError(t, checkModelsInFlight(ctx, world, 0, [2]int{270_000, 280_000}))
+	})
+}
+
+// A repeated call takes the schedule of the one before, which must not depend on its buffers.
+func TestRepeatedCollectivesMatchTheSerialModel(t *testing.T) {
+	onPlacements(t, 3, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
+		for _, name := range slices.Sorted(maps.Keys(models)) {
+			for i := range 24 {
+				variant := i/6%2 == 1
+				tr := newTrial(ctx, world, rand.New(rand.NewPCG(*seed, uint64(i/3))), []int{4, 3000}[i/12])
+				tr.salt, tr.inPlace = uint64(i), i%3 == 1
+				got, want, err := models[name](tr, variant)
+				assert.NoError(t, tr.verdict(name, variant, got, want, err))
+			}
+		}
+	})
+}
+
 func TestCollectivesOfManySegments(t *testing.T) {
 	onRanks(t, 3, func(ctx context.Context, _ *testing.T, world *mpi.Comm) error {
 		return checkModels(ctx, world, 0, [2]int{400_000, 420_000})
 	})
 }
 
-// Beyond 16 ranks, the linear algorithms work in several batches.
+// Beyond 16 ranks, the linear algorithms work in several batches, a broadcast has a binary tree, and a host's leader
+// reduces for it.
 func TestCollectivesOnManyRanks(t *testing.T) {
 	onRanks(t, 19, func(ctx context.Context, _ *testing.T, world *mpi.Comm) error {
-		return checkModels(ctx, world, 0, [2]int{1, 100}, [2]int{5000, 6000})
+		return checkModels(ctx, world, 0, [2]int{1, 100}, [2]int{5000, 6000}, [2]int{21000, 22000})
 	})
 }
 

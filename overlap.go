@@ -32,8 +32,31 @@ func extentOf[T any](blocks [][]T, rank int) extent {
 	return extent{raw.Address(b), raw.Address(b) + uint64(len(b)), rank}
 }
 
+// inOrderAndApart reports whether recv's blocks follow each other in memory, and no block of send lies between the first
+// and the last. That is the usual case, which needs no sorting.
+func inOrderAndApart(send, recv raw.Rows) bool {
+	var start, end uint64
+	for rank := range recv.Len() {
+		if b := recv.At(rank); len(b) > 0 {
+			if raw.Address(b) < end {
+				return false
+			}
+			start, end = cmp.Or(start, raw.Address(b)), raw.Address(b)+uint64(len(b))
+		}
+	}
+	for rank := range send.Len() {
+		if b := send.At(rank); raw.Address(b) < end && raw.Address(b)+uint64(len(b)) > start {
+			return false
+		}
+	}
+	return true
+}
+
 // checkApart checks that recv's blocks overlap neither each other nor send's, except that recv[i] may start where send[i] does.
 func checkApart[T any](send, recv [][]T) error {
+	if inOrderAndApart(raw.RowsOf(send), raw.RowsOf(recv)) {
+		return nil
+	}
 	scratch := pool.NewBuffer(len(recv) * raw.Size[extent]())
 	defer scratch.Free()
 	written := raw.Slice[extent](scratch.Bytes)[:0]

@@ -32,6 +32,11 @@ func everyFunction() map[string]reflect.Value {
 		"Allreduce": mpi.Allreduce[T], "AllreduceFunc": mpi.AllreduceFunc[T], "Reduce": mpi.Reduce[T], "ReduceFunc": mpi.ReduceFunc[T],
 		"Scan": mpi.Scan[T], "ScanFunc": mpi.ScanFunc[T], "Exscan": mpi.Exscan[T], "ExscanFunc": mpi.ExscanFunc[T],
 		"ReduceScatter": mpi.ReduceScatter[T], "ReduceScatterFunc": mpi.ReduceScatterFunc[T], "ReduceScatterv": mpi.ReduceScatterv[T],
+		"Ibcast": mpi.Ibcast[T], "Igather": mpi.Igather[T], "Igatherv": mpi.Igatherv[T], "Iscatter": mpi.Iscatter[T], "Iscatterv": mpi.Iscatterv[T],
+		"Iallgather": mpi.Iallgather[T], "Iallgatherv": mpi.Iallgatherv[T], "Ialltoall": mpi.Ialltoall[T], "Ialltoallv": mpi.Ialltoallv[T],
+		"Iallreduce": mpi.Iallreduce[T], "Ireduce": mpi.Ireduce[T], "Iscan": mpi.Iscan[T], "Iexscan": mpi.Iexscan[T],
+		"IreduceScatter": mpi.IreduceScatter[T], "IreduceScatterv": mpi.IreduceScatterv[T], "AllreduceSlices": mpi.AllreduceSlices[T],
+		"IsendBox": mpi.IsendBox[T], "IrecvBox": mpi.IrecvBox[T], "NewHalo": mpi.NewHalo[T], "Blocks": mpi.Blocks[T],
 		"SendValue": mpi.SendValue[any], "RecvValue": mpi.RecvValue[any], "BcastValue": mpi.BcastValue[any], "GatherValue": mpi.GatherValue[any],
 		"ScatterValue": mpi.ScatterValue[T], "AllgatherValue": mpi.AllgatherValue[**T], "AlltoallValue": mpi.AlltoallValue[T],
 		"osc.Allocate": osc.Allocate[T], "osc.Create": osc.Create[T], "osc.NewQueue": osc.NewQueue[T], "osc.WaitAll": osc.WaitAll,
@@ -41,7 +46,7 @@ func everyFunction() map[string]reflect.Value {
 		all[name] = reflect.ValueOf(f)
 	}
 	for _, receiver := range []any{
-		&mpi.Comm{}, &mpi.Grid{}, mpi.Request{}, &osc.Window[T]{}, &osc.Queue[T]{}, osc.Request{},
+		&mpi.Comm{}, &mpi.Grid{}, &mpi.Halo[T]{}, mpi.Request{}, &osc.Window[T]{}, &osc.Queue[T]{}, osc.Request{},
 		&dpu.Worker{}, &dpu.Client{}, &dpu.Conn{}, dpu.Request{},
 	} {
 		for m := range reflect.TypeOf(receiver).Methods() {
@@ -80,6 +85,10 @@ func (a arguments) good(t reflect.Type) any {
 		return mpi.Irecv(a.world, []int64{0}, 0, 0)
 	case []mpi.Request:
 		return []mpi.Request{mpi.Irecv(a.world, []int64{0}, 0, 0)}
+	case mpi.Box:
+		return mpi.Box{Dims: []int{1}, Start: []int{0}, Count: []int{1}}
+	case *mpi.Halo[int64]:
+		return made(mpi.NewHalo[int64](a.ctx, made(mpi.NewGrid(a.ctx, a.world, []int{1}, []bool{true})), []int{1}, 0, true))
 	case mpi.Op:
 		return mpi.Sum
 	case *osc.Window[int64]:

@@ -47,6 +47,11 @@ func TestSmallOperationsDoNotAllocate(t *testing.T) {
 			{"Sendrecv", func() error { return second(mpi.Sendrecv(ctx, c, out, peer, 0, out, peer, 0)) }},
 			{"Barrier", func() error { return c.Barrier(ctx) }},
 			{"Allreduce", func() error { return mpi.Allreduce(ctx, c, out, in, mpi.Sum) }},
+			{"Iallreduce and Ibarrier", func() error { return mpi.WaitAll(ctx, mpi.Iallreduce(c, out, in, mpi.Sum), c.Ibarrier()) }},
+			{"Ialltoallv", func() error { return second(mpi.Ialltoallv(c, outs, ins).Wait(ctx)) }},
+			{"AllreduceSlices", func() error {
+				return mpi.AllreduceSlices(ctx, c, out, in, func(acc, next []float64) { acc[0] = max(next[0], float64(peer)) })
+			}},
 			{"AllreduceFunc", func() error {
 				return mpi.AllreduceFunc(ctx, c, out, in, func(a, b float64) float64 { return max(a, b, float64(peer)) })
 			}},

@@ -1,7 +1,5 @@
 package coll
 
-import "github.com/gorun-hpc/mpi/internal/sys/raw"
-
 // Allgather plans storing the members' equally long send buffers one after another in recv.
 func Allgather(c *Call, send, recv []byte) {
 	if c.OK() {
@@ -74,22 +72,6 @@ func (c *Call) allgatherHosts(r *rooted, recv blocks) {
 				c.copy(block, packed.slice(0, block.size))
 			}
 			packed = packed.slice(block.size, packed.size)
-		}
-	}
-}
-
-// moveOwnBlock copies send to this member's block of a gather at once if it lies elsewhere in recv, where a schedule
-// could overwrite it before it has read all of it.
-func (c *Call) moveOwnBlock(recv blocks) {
-	send, own := c.buffers[sendBuffer], c.bytes(recv.at(c.Rank))
-	if same(send, own) {
-		return
-	}
-	for _, buf := range c.buffers[recvBuffer:] {
-		if raw.Overlap(send, buf) {
-			copy(own, send)
-			c.buffers[sendBuffer] = own
-			return
 		}
 	}
 }

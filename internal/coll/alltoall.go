@@ -126,11 +126,14 @@ func (c *Call) alltoallBruck(send, recv blocks) {
 // swap blocks, so one member's block of send may start where its block of recv does.
 func (c *Call) alltoallv(send, recv blocks) {
 	n, own := c.Size(), send.at(c.Rank)
-	c.reusable = false // the schedule depends on addresses
 	if room := recv.at(c.Rank); own.size != room.size {
 		c.Fail(c.wrongLength(c.Rank, own.size, room.size))
 		return
 	}
+	l := c.layout()
+	boxes := c.openMail(l, len(l.local)-1, true)
+	c.postMail(boxes, l.members(), send.at)
+	c.awaitMail(boxes, l.members(), recv.at)
 	var spare span
 	for step := range n {
 		partner := (step - c.Rank + n) % n
@@ -138,7 +141,8 @@ func (c *Call) alltoallv(send, recv blocks) {
 			continue
 		}
 		out, in := send.at(partner), recv.at(partner)
-		inPlace := same(c.bytes(out), c.bytes(in))
+		sends, receives := !boxes.carry(partner, out), !boxes.carry(partner, in)
+		inPlace := sends && same(c.bytes(out), c.bytes(in))
 		if inPlace {
 			if spare.buffer == nowhere {
 				_, largest := send.measure(n)
@@ -147,11 +151,16 @@ func (c *Call) alltoallv(send, recv blocks) {
 			c.copy(spare, out)
 			out = spare.slice(0, out.size)
 		}
-		c.sendWhole(partner, out)
-		c.receiveWhole(partner, in)
+		if sends {
+			c.sendWhole(partner, out)
+		}
+		if receives {
+			c.receiveWhole(partner, in)
+		}
 		if inPlace || step%fanOut == fanOut-1 {
 			c.wait()
 		}
 	}
 	c.copy(recv.at(c.Rank), own)
+	c.takeMail(boxes, l.members(), recv.at) // only now, when no send needs what it may overwrite
 }

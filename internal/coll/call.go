@@ -39,8 +39,11 @@ type Call struct {
 	planner func(c *Call, pass int) (more bool)
 	pass    int
 	more    bool
-	// reusable says that the schedule is all that any call with this signature needs.
+	// reusable says that the schedule is all that any call with this signature and shape needs.
 	reusable bool
+	shape    shape
+	// overlapping says that the recv of a scatter's root lies on another member's block.
+	overlapping bool
 	// parts and offsets are memory for planning.
 	parts   []span
 	offsets []int
@@ -94,7 +97,9 @@ func (c *Call) bind(buf []byte) span {
 // bindRows adds a buffer for each member, or none if this member has no rows.
 func (c *Call) bindRows(rows raw.Rows) blocks {
 	first := len(c.buffers)
-	c.buffers = rows.AppendTo(c.buffers)
+	for i := range rows.Len() {
+		c.buffers = append(c.buffers, rows.At(i))
+	}
 	return blocks{span{buffer: first}, c.buffers[first:]}
 }
 

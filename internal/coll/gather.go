@@ -88,31 +88,69 @@ func (c *Call) scatter(send blocks, recv span, root int) {
 
 // gatherv is gather for blocks of any sizes, which go straight to the root because no other member knows them.
 func (c *Call) gatherv(send span, recv blocks, root int) {
+	r := c.layout().rootedAt(root)
+	var boxes mailboxes
+	if r.host == r.rootHost {
+		boxes = c.openMail(r.layout, 1, c.Rank != root)
+	}
 	if c.Rank != root {
-		c.sendWhole(root, send)
+		c.postMail(boxes, interval{r.lead, r.lead + 1}, func(int) span { return send })
+		c.closeMail(boxes)
+		if !boxes.carry(root, send) {
+			c.sendWhole(root, send)
+		}
 		return
 	}
-	c.withOthers(func(rank int) { c.receiveWhole(rank, recv.at(rank)) })
+	c.awaitMail(boxes, r.members(), recv.at)
+	c.takeMail(boxes, r.members(), recv.at)
+	c.withOthers(func(rank int) bool {
+		if boxes.carry(rank, recv.at(rank)) {
+			return false
+		}
+		c.receiveWhole(rank, recv.at(rank))
+		return true
+	})
 	c.copy(recv.at(root), send)
 }
 
-// scatterv is the inverse of gatherv. The root's recv may lie anywhere in send.
+// scatterv is the inverse of gatherv.
 func (c *Call) scatterv(send blocks, recv span, root int) {
+	r := c.layout().rootedAt(root)
+	var boxes mailboxes
+	if r.host == r.rootHost {
+		boxes = c.openMail(r.layout, len(r.local)-1, c.Rank == root)
+	}
 	if c.Rank != root {
-		c.receiveWhole(root, recv)
+		writer, block := interval{r.lead, r.lead + 1}, func(int) span { return recv }
+		c.awaitMail(boxes, writer, block)
+		c.takeMail(boxes, writer, block)
+		if !boxes.carry(root, recv) {
+			c.receiveWhole(root, recv)
+		}
 		return
 	}
-	c.withOthers(func(rank int) { c.sendWhole(rank, send.at(rank)) })
-	c.wait()
+	c.postMail(boxes, r.members(), send.at)
+	c.closeMail(boxes)
+	c.withOthers(func(rank int) bool {
+		if boxes.carry(rank, send.at(rank)) {
+			return false
+		}
+		c.sendWhole(rank, send.at(rank))
+		return true
+	})
+	if c.overlapping {
+		c.wait()
+	}
 	c.copy(recv, send.at(root))
 }
 
-// withOthers plans a transfer with each other member, a few at a time.
-func (c *Call) withOthers(start func(rank int)) {
-	for distance := 1; distance < c.Size(); distance++ {
-		start(c.after(distance))
-		if distance%fanOut == 0 {
-			c.wait()
+// withOthers plans a transfer with each other member that needs one, a few at a time.
+func (c *Call) withOthers(start func(rank int) bool) {
+	for distance, started := 1, 0; distance < c.Size(); distance++ {
+		if start(c.after(distance)) {
+			if started++; started%fanOut == 0 {
+				c.wait()
+			}
 		}
 	}
 }

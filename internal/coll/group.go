@@ -257,9 +257,8 @@ func (c *Call) end() error {
 func (c *Call) recycle() {
 	c.freeScratch()
 	clear(c.buffers)
-	if c.err != nil || !c.reusable {
-		c.reusable, c.allocator, c.sends.table, c.recvs.table = false, nil, nil, nil
-	}
+	c.buffers, c.allocator, c.reusable = c.buffers[:fixedBuffers], nil, c.reusable && c.err == nil
+	c.sends.table, c.recvs.table = nil, nil
 	c.ctx, c.err, c.request = nil, nil, nil
 	if max(cap(c.steps), cap(c.buffers), cap(c.parts)) > maxKept {
 		return

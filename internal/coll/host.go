@@ -13,9 +13,25 @@ const (
 	minShare = 512
 )
 
-// posted returns a member's post in the current round, and postedBefore that in the round before.
-func posted(member, size int) span       { return span{^(2 * member), 0, size} }
-func postedBefore(member, size int) span { return span{^(2*member + 1), 0, size} }
+// area returns the start of an area of a member's post.
+func area(member int, a board.Area, size int) span {
+	return span{^(member*int(board.Areas) + int(a)), 0, size}
+}
+
+// posted returns a member's post of the given size in the current round, and postedBefore that in the round before.
+func posted(member, size int) span {
+	if size <= board.CellData {
+		return area(member, board.Cell, size)
+	}
+	return area(member, board.Body, size)
+}
+
+func postedBefore(member, size int) span {
+	if size <= board.CellData {
+		return area(member, board.CellBefore, size)
+	}
+	return area(member, board.BodyBefore, size)
+}
 
 // open plans the start of a round, and returns the room for this member's post if it has one.
 func (c *Call) open(l *layout, size int, posts bool) span {
@@ -97,7 +113,7 @@ func (c *Call) collect(l *layout, reader int, block span, largest int, place fun
 			for i := 1; i < n; i++ {
 				member := (l.self + i) % n
 				dst := place(member).part(at, room.size)
-				c.copy(dst, posted(member, dst.size))
+				c.copy(dst, posted(member, room.size).slice(0, dst.size))
 			}
 		}
 		c.release()

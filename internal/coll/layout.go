@@ -63,6 +63,9 @@ func (l *layout) places(hosts interval) interval {
 
 func (l *layout) ranksOn(host int) []int32 { return l.order[l.starts[host]:l.starts[host+1]] }
 
+// members returns the places of all this host's members.
+func (l *layout) members() interval { return interval{0, len(l.local)} }
+
 // index returns a rank's place among those of this host.
 func (l *layout) index(rank int) int {
 	i, _ := slices.BinarySearch(l.local, int32(rank))

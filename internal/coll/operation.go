@@ -3,6 +3,7 @@ package coll
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -109,34 +110,23 @@ func (g *Group) prepare(ctx context.Context, op *Operation, nonblocking bool) *C
 		return c
 	}
 	c.buffers[sendBuffer], c.buffers[recvBuffer] = op.Send, op.Recv
-	planned := c.reusable
-	if !planned {
+	if !c.reusable {
 		c.configure(op)
 	}
-	if kind := c.sig.Kind; kind == KindAllgather || kind == KindAllgatherv || (kind == KindGather || kind == KindGatherv) && c.Rank == c.sig.Root {
-		c.moveOwnBlock(c.recvs)
-	}
-	if planned {
+	c.bindBlocks(op)
+	if c.reusable {
 		c.rewind()
 	} else {
+		c.pass, c.reusable = 0, true
 		c.planPass()
 	}
 	return c
 }
 
-// configure sets what the planners read.
+// configure sets what the planners read, as far as the signature fixes it.
 func (c *Call) configure(op *Operation) {
-	c.planner, c.pass, c.reusable = planners[op.Kind], 0, true
+	c.planner = planners[op.Kind]
 	c.sends, c.recvs = equalBlocks(c.whole(sendBuffer), c.Size()), equalBlocks(c.whole(recvBuffer), c.Size())
-	switch op.Kind {
-	case KindGatherv, KindAllgatherv:
-		c.recvs, c.reusable = c.bindRows(op.Recvs), false
-	case KindScatterv, KindReduceScatterv:
-		c.sends, c.reusable = c.bindRows(op.Sends), false
-	case KindAlltoallv:
-		c.sends, c.recvs = c.bindRows(op.Sends), c.bindRows(op.Recvs)
-	default:
-	}
 	switch t := op.Type; {
 	case !op.Kind.reduces():
 	case op.Op == 0:
@@ -146,5 +136,91 @@ func (c *Call) configure(op *Operation) {
 		if op.Kind != KindReduceScatterv {
 			c.kernel = t.KernelFor(op.Op, len(op.Send))
 		}
+	}
+}
+
+// bindBlocks binds the blocks of a collective that has any. It has the schedule planned again if their shape is new.
+func (c *Call) bindBlocks(op *Operation) {
+	isRoot := c.Rank == op.Root
+	switch op.Kind {
+	case KindGatherv, KindAllgatherv:
+		c.recvs = c.bindRows(op.Recvs)
+	case KindScatterv, KindReduceScatterv:
+		c.sends = c.bindRows(op.Sends)
+	case KindAlltoallv:
+		c.sends, c.recvs = c.bindRows(op.Sends), c.bindRows(op.Recvs)
+	case KindGather, KindAllgather, KindScatter, KindAlltoall:
+	default:
+		return
+	}
+	c.shape.start()
+	for _, buf := range c.buffers[sendBuffer:] {
+		c.shape.add(len(buf))
+	}
+	switch op.Kind {
+	case KindGather, KindGatherv, KindAllgather, KindAllgatherv:
+		if isRoot || op.Kind >= KindAllgather {
+			c.moveOwnBlock()
+		}
+	case KindScatter, KindScatterv:
+		c.overlapping = isRoot && c.misplaced(recvBuffer, &c.sends)
+		c.shape.addFlag(c.overlapping)
+	case KindAlltoall:
+		c.shape.addFlag(same(op.Send, op.Recv))
+	case KindAlltoallv:
+		for rank, block := range c.sends.table {
+			c.shape.addFlag(same(block, c.recvs.table[rank]))
+		}
+	default:
+	}
+	c.reusable = c.reusable && !c.shape.changed
+}
+
+// misplaced reports whether a buffer overlaps some blocks, and is not this member's own.
+func (c *Call) misplaced(buffer int, b *blocks) bool {
+	buf := c.buffers[buffer]
+	if same(buf, c.bytes(b.at(c.Rank))) {
+		return false
+	}
+	if b.table == nil {
+		return raw.Overlap(buf, c.buffers[b.first.buffer])
+	}
+	return slices.ContainsFunc(b.table, func(block []byte) bool { return raw.Overlap(buf, block) })
+}
+
+// moveOwnBlock copies a gather's send to this member's block at once, if it lies where other blocks would overwrite it.
+func (c *Call) moveOwnBlock() {
+	if c.misplaced(sendBuffer, &c.recvs) {
+		own := c.bytes(c.recvs.at(c.Rank))
+		copy(own, c.buffers[sendBuffer])
+		c.buffers[sendBuffer] = own
+	}
+}
+
+// A shape is what a schedule depends on besides the signature: the lengths of blocks, and which are in place.
+// Calls with the same signature give equally many numbers.
+type shape struct {
+	numbers []int
+	count   int
+	// changed says that a number since start differs from that of the call before.
+	changed bool
+}
+
+func (s *shape) start() { s.count, s.changed = 0, false }
+
+func (s *shape) add(n int) {
+	if s.count == len(s.numbers) {
+		s.numbers, s.changed = append(s.numbers, n), true
+	} else if s.numbers[s.count] != n {
+		s.numbers[s.count], s.changed = n, true
+	}
+	s.count++
+}
+
+func (s *shape) addFlag(set bool) {
+	if set {
+		s.add(1)
+	} else {
+		s.add(0)
 	}
 }

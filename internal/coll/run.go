@@ -67,7 +67,7 @@ func (c *Call) freeScratch() {
 
 func (c *Call) bytes(s span) []byte {
 	if s.buffer < 0 {
-		return c.board.Data(^s.buffer>>1, ^s.buffer, s.offset, s.size)
+		return c.board.Data(int(uint(^s.buffer)/uint(board.Areas)), board.Area(uint(^s.buffer)%uint(board.Areas)), s.offset, s.size)
 	}
 	return c.buffers[s.buffer][s.offset : s.offset+s.size]
 }
@@ -123,6 +123,14 @@ func (c *Call) takeSteps(budget *int) bool {
 		case doRelease:
 			c.board.Release()
 			continue
+		case doPutLength:
+			*raw.At[int](c.bytes(s.dst)) = s.left.size
+			continue
+		case doCheckLength:
+			sent := *raw.At[int](c.bytes(s.dst))
+			if taken = sent == s.left.size; !taken {
+				c.Fail(c.wrongLength(int(s.peer), sent, s.left.size))
+			}
 		case doSend, doReceive, doReceiveAny:
 			c.startTransfer(s)
 			taken = c.err == nil

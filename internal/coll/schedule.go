@@ -2,7 +2,7 @@ package coll
 
 // A span is a part of one of a call's buffers, or of a post on the board.
 type span struct {
-	// buffer is an index into Call.buffers, or else ^(2*member + age) for a post.
+	// buffer is an index into Call.buffers, or else negative and made by area.
 	buffer       int
 	offset, size int
 }
@@ -62,6 +62,9 @@ const (
 	doPost
 	doAwait
 	doRelease
+	// doPutLength stores left's size in dst. doCheckLength compares it with what the rank peer has stored there.
+	doPutLength
+	doCheckLength
 	// These set the board up.
 	doCreateBoard
 	doImportBoard
@@ -110,7 +113,7 @@ func (s *schedule) copy(dst, src span) (rest span) {
 	if src.size == 0 || dst == src || dst.buffer == nowhere {
 		return rest
 	}
-	if n := len(s.steps); n > 0 {
+	if n := len(s.steps); n > 0 && dst.buffer != src.buffer { // within one buffer, this may read what the last one wrote
 		if last := &s.steps[n-1]; last.action == doCopy && dst.follows(last.dst) && src.follows(last.left) {
 			last.dst.size += src.size
 			last.left.size += src.size

@@ -19,16 +19,18 @@ import (
 type Bell struct {
 	name bellName
 	conn *net.UnixConn
-	raw  syscall.RawConn
+	fd   int
+	// addresses saves making that of a neighbour's bell for each ring.
+	addresses map[bellName]*syscall.SockaddrUnix
 
-	ctx        context.Context
-	cancel     context.CancelFunc
-	goroutines sync.WaitGroup
+	ctx                 context.Context
+	cancel              context.CancelFunc
+	listening, retrying sync.WaitGroup
 }
 
 type bellName [16]byte
 
-func (n bellName) address() string { return fmt.Sprintf("@gorun-bell-%x", n[:]) }
+func (n bellName) address() string { return fmt.Sprintf("@gorun-bell-%x", [16]byte(n)) }
 
 // Open has wake called, on another goroutine, whenever the bell is rung. It does nothing if the bell is open.
 func (b *Bell) Open(wake func()) error {
@@ -40,10 +42,11 @@ func (b *Bell) Open(wake func()) error {
 	if err != nil {
 		return fmt.Errorf("open a socket for collectives: %w", err)
 	}
-	b.conn = conn
-	b.raw, _ = conn.SyscallConn() // fails only once conn is closed
+	b.conn, b.addresses = conn, map[bellName]*syscall.SockaddrUnix{}
+	raw, _ := conn.SyscallConn() // these two fail only once conn is closed
+	_ = raw.Control(func(fd uintptr) { b.fd = int(fd) })
 	b.ctx, b.cancel = context.WithCancel(context.Background())
-	b.goroutines.Go(func() {
+	b.listening.Go(func() {
 		for ring := make([]byte, 1); ; wake() {
 			if _, err := conn.Read(ring); errors.Is(err, net.ErrClosed) {
 				return
@@ -53,32 +56,37 @@ func (b *Bell) Open(wake func()) error {
 	return nil
 }
 
-// Close closes the bell if it is open. It is called after that of all its boards.
+// Close closes the bell if it is open. It rings no others from then on.
 func (b *Bell) Close() {
 	if b.conn != nil {
 		b.cancel()
+		b.retrying.Wait()
 		b.conn.Close()
-		b.goroutines.Wait()
+		b.listening.Wait()
 	}
 }
 
 // ring never blocks. The kernel refuses a datagram while a few hundred of this socket's are unread, as when it has woken
 // that many ranks on a few cores, so a goroutine then keeps trying.
 func (b *Bell) ring(name bellName) {
-	if !b.tryRing(name) {
-		b.goroutines.Go(func() {
-			for backoff := new(sock.Backoff); backoff.Wait(b.ctx) && !b.tryRing(name); {
-				continue
-			}
-		})
+	to := b.addresses[name]
+	if to == nil {
+		to = &syscall.SockaddrUnix{Name: name.address()}
+		b.addresses[name] = to
 	}
+	if b.ctx.Err() != nil || b.tryRing(to) {
+		return
+	}
+	own := &syscall.SockaddrUnix{Name: to.Name} // Sendto writes to it
+	b.retrying.Go(func() {
+		for backoff := new(sock.Backoff); backoff.Wait(b.ctx) && !b.tryRing(own); {
+			continue
+		}
+	})
 }
 
-// tryRing reports whether the bell was rung, or has been closed.
-func (b *Bell) tryRing(name bellName) bool {
-	var err error
-	_ = b.raw.Control(func(fd uintptr) { // fails only once this bell is closed
-		err = syscall.Sendto(int(fd), []byte{1}, 0, &syscall.SockaddrUnix{Name: name.address()})
-	})
+// tryRing reports whether a bell was rung, or has been closed.
+func (b *Bell) tryRing(to *syscall.SockaddrUnix) bool {
+	err := syscall.Sendto(b.fd, nil, 0, to)
 	return err == nil || errors.Is(err, syscall.ECONNREFUSED)
 }

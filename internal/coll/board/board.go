@@ -18,18 +18,18 @@ import (
 
 const (
 	line = 64
-	// A ring has Depth slots, each with a cell of one line and slotSize bytes of data. A round takes whole slots.
+	// A ring has Depth slots, each with a cell of one line and a body of SlotSize bytes. A round takes whole slots.
 	Depth    = 64
-	slotSize = 8 << 10
-	ringSize = Depth * slotSize
-	// A cell is a position, a Label, and the data of a round of up to inlineSize bytes.
+	SlotSize = 8 << 10
+	ringSize = Depth * SlotSize
+	// A cell is a position, a Label, and CellData bytes, which thus reach a reader with the news of the post.
 	cellHeader = 24
-	inlineSize = line - cellHeader
+	CellData   = line - cellHeader
 	// A member says how far it has read only every releaseEvery slots, because a writer that waits for room polls that word.
 	releaseEvery = Depth / 4
 	// MaxRound is the most bytes in a round. Two such rounds fit in a ring beside the slots that are skipped at its end,
 	// and those that have been read but not released.
-	MaxRound = Depth / 4 * slotSize
+	MaxRound = Depth / 4 * SlotSize
 )
 
 // A member's control area has its cells, a line for how far it has read, one for the name of its bell, and a bit for each
@@ -51,13 +51,17 @@ type Label struct {
 	Signature, History uint64
 }
 
-// A round is where one lies in any member's part of the segment.
-type round struct {
-	// position counts the slots before the round, from 1.
-	position uint64
-	// A member's data is at offset + member*stride.
-	offset, stride int
-}
+// An Area is a part of a post.
+type Area int
+
+// The areas: the data in the cell and in the body of the current round, and of the round before.
+const (
+	Cell Area = iota
+	Body
+	CellBefore
+	BodyBefore
+	Areas
+)
 
 // A Board is one member's view of the segment.
 type Board struct {
@@ -67,8 +71,10 @@ type Board struct {
 	bell          *Bell
 	sleepers      []atomic.Uint64
 
-	// rounds holds the current round and the one before.
-	rounds [2]round
+	// A member's area is at offsets[area] + member*strides[area].
+	offsets, strides [Areas]int
+	// position counts the slots before the current round, from 1.
+	position uint64
 	// next is the position after the current round, and released what this member last said that it had read up to.
 	next, released uint64
 	// All members have released free. Those before the member lagging have released enough for the round that waits.
@@ -81,6 +87,7 @@ type Board struct {
 // New takes over a mapping of Size(members) bytes, of which self is a member.
 func New(segment []byte, members, self int, bell *Bell) *Board {
 	b := &Board{segment: segment, members: members, self: self, controlSize: controlSize(members), bell: bell}
+	b.strides = [Areas]int{b.controlSize, ringSize, b.controlSize, ringSize}
 	b.sleepers = raw.Slice[atomic.Uint64](b.control(self)[sleepersAt:])[:(members+63)/64]
 	copy(b.control(self)[bellAt:], bell.name[:])
 	return b
@@ -95,12 +102,15 @@ func (b *Board) Close() {
 
 func (b *Board) control(member int) []byte { return b.segment[member*b.controlSize:] }
 
-func (b *Board) cell(member int, position uint64) *[line / 8]uint64 {
-	return (*[line / 8]uint64)(raw.Slice[uint64](b.segment[member*b.controlSize+int((position-1)%Depth)*line:]))
+// A header is the start of a cell.
+type header struct {
+	position atomic.Uint64
+	Label
 }
 
-func (b *Board) stamp(member int) *atomic.Uint64 {
-	return raw.Word64(b.segment[member*b.controlSize+int((b.rounds[0].position-1)%Depth)*line:])
+func (b *Board) header(member int) *header {
+	at := member*b.controlSize + b.offsets[Cell]
+	return raw.At[header](b.segment[at-cellHeader : at])
 }
 
 // Open begins the next round, of up to MaxRound bytes from each member. The round before stays readable until Release.
@@ -108,7 +118,7 @@ func (b *Board) stamp(member int) *atomic.Uint64 {
 // A member that is going to post needs room in its ring. If there is none, Open does nothing, and returns a member that
 // has yet to read an earlier round.
 func (b *Board) Open(size int, posts bool) (lagging int, ok bool) {
-	start, slots := b.next, uint64(max(size+slotSize-1, slotSize))/slotSize
+	start, slots := b.next, uint64(max(size+SlotSize-1, SlotSize))/SlotSize
 	if at := start % Depth; at+slots > Depth {
 		start += Depth - at
 	}
@@ -116,13 +126,9 @@ func (b *Board) Open(size int, posts bool) (lagging int, ok bool) {
 		return b.lagging, false
 	}
 	slot := int(start % Depth)
-	b.rounds[1] = b.rounds[0]
-	if size <= inlineSize {
-		b.rounds[0] = round{start + 1, slot*line + cellHeader, b.controlSize}
-	} else {
-		b.rounds[0] = round{start + 1, b.members*b.controlSize + slot*slotSize, ringSize}
-	}
-	b.next = start + slots
+	b.offsets[CellBefore], b.offsets[BodyBefore] = b.offsets[Cell], b.offsets[Body]
+	b.offsets[Cell], b.offsets[Body] = slot*line+cellHeader, b.members*b.controlSize+slot*SlotSize
+	b.position, b.next = start+1, start+slots
 	return 0, true
 }
 
@@ -145,36 +151,33 @@ func (b *Board) findRoom(position uint64) bool {
 	return true
 }
 
-// Data returns bytes of what a member posts in the current round, or with age 1 in the round before.
-func (b *Board) Data(member, age, offset, size int) []byte {
-	r := &b.rounds[age&1]
-	offset += r.offset + member*r.stride
+// Data returns bytes of an area of a member's post.
+func (b *Board) Data(member int, area Area, offset, size int) []byte {
+	offset += b.offsets[area] + member*b.strides[area]
 	return b.segment[offset : offset+size : offset+size]
 }
 
 // Post shows the others this member's Data of the current round.
 func (b *Board) Post(label Label) {
 	raw.RaceSync()
-	cell := b.cell(b.self, b.rounds[0].position)
-	cell[1], cell[2] = label.Signature, label.History
-	raw.StoreRelease64(b.stamp(b.self), b.rounds[0].position)
+	h := b.header(b.self)
+	h.Label = label
+	raw.StoreRelease64(&h.position, b.position)
 	b.wakeSleepers()
 }
 
 // Posted returns the label of a member's post in the current round, if it has posted.
 func (b *Board) Posted(member int) (label Label, ok bool) {
-	if b.stamp(member).Load() != b.rounds[0].position {
+	h := b.header(member)
+	if h.position.Load() != b.position {
 		return label, false
 	}
 	raw.RaceSync()
-	cell := b.cell(member, b.rounds[0].position)
-	return Label{cell[1], cell[2]}, true
+	return h.Label, true
 }
 
 // Prefetch asks for the cell of a member's post, so that the cache misses for several members overlap.
-func (b *Board) Prefetch(member int) {
-	raw.Prefetch(raw.Bytes(b.cell(member, b.rounds[0].position)[:]))
-}
+func (b *Board) Prefetch(member int) { raw.Prefetch(b.Data(member, Cell, 0, CellData)) }
 
 // Release says that this member has read all that it wants of the rounds so far.
 func (b *Board) Release() {

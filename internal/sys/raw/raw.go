@@ -20,6 +20,11 @@ func Slice[T any](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/Size[T]())
 }
 
+// At returns the T at the start of b, which must be aligned for it. T must hold no pointers.
+func At[T any](b []byte) *T {
+	return (*T)(unsafe.Pointer(unsafe.SliceData(b[:unsafe.Sizeof(*(*T)(nil))])))
+}
+
 // Array returns the first n elements in b. T must hold no pointers, but unlike for Slice it may be empty.
 func Array[T any](b []byte, n int) []T {
 	if Size[T]() == 0 {

@@ -14,10 +14,10 @@ func RowsOf[T any](rows [][]T) Rows {
 	return Rows{unsafe.Slice((*[]byte)(unsafe.Pointer(unsafe.SliceData(rows))), len(rows)), Size[T]()}
 }
 
-// AppendTo appends the memory of each row to all.
-func (r Rows) AppendTo(all [][]byte) [][]byte {
-	for _, row := range r.headers {
-		all = append(all, unsafe.Slice(unsafe.SliceData(row), len(row)*r.elemSize))
-	}
-	return all
+// Len returns the number of rows.
+func (r Rows) Len() int { return len(r.headers) }
+
+// At returns the memory of a row.
+func (r Rows) At(i int) []byte {
+	return unsafe.Slice(unsafe.SliceData(r.headers[i]), len(r.headers[i])*r.elemSize)
 }

@@ -1,0 +1,86 @@
+package board
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
+)
+
+// newBoards returns each member's view of one board, and a channel for each that its bell feeds.
+func newBoards(t *testing.T, members int) (boards []*Board, woken []chan struct{}) {
+	segment, err := shm.Create("board", Size(members))
+	require.NoError(t, err)
+	defer shm.Unmap(segment.Bytes)
+	defer segment.CloseFile()
+	for self := range members {
+		mapped, err := shm.Map(segment.File, Size(members))
+		require.NoError(t, err)
+		bell, rung := new(Bell), make(chan struct{}, 1)
+		require.NoError(t, bell.Open(func() { rung <- struct{}{} }))
+		b := New(mapped, members, self, bell)
+		t.Cleanup(func() {
+			b.Close()
+			bell.Close()
+		})
+		boards, woken = append(boards, b), append(woken, rung)
+	}
+	return boards, woken
+}
+
+// A writer that runs as far ahead as it may, with any two rounds open, neither overwrites what is unread nor gets stuck.
+func TestAWriterNeverOvertakesItsReaders(t *testing.T) {
+	const rounds = 3000
+	r := rand.New(rand.NewPCG(1, 1))
+	sizes := make([]int, rounds)
+	for i := range sizes {
+		sizes[i] = []int{0, 1, SlotSize + 1, r.IntN(MaxRound), MaxRound}[r.IntN(5)]
+	}
+	content := func(round int) []byte { return bytes.Repeat([]byte{byte(round)}, sizes[round]) }
+	boards, _ := newBoards(t, 3)
+	writer, written, read := boards[0], 0, []int{0, 0}
+	for min(read[0], read[1]) < rounds {
+		for ; written < rounds; written++ {
+			if _, ok := writer.Open(sizes[written], true); !ok {
+				break
+			}
+			copy(writer.Data(0, Body, 0, sizes[written]), content(written))
+			writer.Post(Label{History: uint64(written)})
+		}
+		require.GreaterOrEqual(t, written, min(min(read[0], read[1])+2, rounds))
+		i := r.IntN(2)
+		if reader, round := boards[1+i], read[i]; round < written {
+			_, ok := reader.Open(sizes[round], false)
+			label, posted := reader.Posted(0)
+			require.True(t, ok && posted)
+			require.Equal(t, uint64(round), label.History)
+			require.True(t, bytes.Equal(content(round), reader.Data(0, Body, 0, sizes[round])), "round %d", round)
+			reader.Release()
+			read[i]++
+		}
+	}
+}
+
+// They are more than the kernel lets one socket have unread datagrams for.
+func TestAPostWakesAllWhoWaitForIt(t *testing.T) {
+	const members = 400
+	boards, woken := newBoards(t, members)
+	for _, b := range boards {
+		b.Open(0, b.self == 0)
+		if b.self > 0 {
+			b.Arm(0)
+			_, posted := b.Posted(0)
+			assert.False(t, posted)
+		}
+	}
+	boards[0].Post(Label{})
+	for member := 1; member < members; member++ {
+		<-woken[member]
+		_, posted := boards[member].Posted(0)
+		assert.True(t, posted)
+	}
+}
