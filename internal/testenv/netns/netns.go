@@ -1,8 +1,8 @@
 // Package netns makes hosts out of Linux namespaces, for tests and benchmarks.
 //
-// Each host has its own name, network stack, home directory and /dev/shm, and
-// sees the machine's other files. A bridge joins the hosts to each other and to
-// nothing else. The namespaces have no names: they last as long as their holder
+// Each host has its own name, network stack, home directory, /dev/shm and System V
+// IPC, and sees the machine's other files. A bridge joins the hosts to each other and
+// to nothing else. The namespaces have no names: they last as long as their holder
 // processes, which end with the caller, so even a killed test leaves none behind.
 package netns
 
@@ -22,6 +22,10 @@ import (
 
 // Interface is each host's one interface besides loopback.
 const Interface = "eth0"
+
+// namespaces is the flags of unshare and nsenter for what a host has to itself.
+// Without --ipc, UCX would reach other hosts through System V shared memory.
+const namespaces = "--net --uts --mount --ipc"
 
 // Subnet holds the hosts' addresses.
 var Subnet = netip.MustParsePrefix("10.77.0.0/24")
@@ -110,7 +114,7 @@ func port(i int) string { return "port" + strconv.Itoa(i) }
 // hold runs a script in new namespaces, and leaves a process in them.
 func (h *Host) hold(script string, args ...string) (err error) {
 	script = "set -e\n" + script + "\necho ready\nexec cat"
-	cmd := exec.Command("unshare", append([]string{"--net", "--uts", "--mount", "sh", "-c", script, "sh"}, args...)...)
+	cmd := exec.Command("unshare", slices.Concat(strings.Fields(namespaces), []string{"sh", "-c", script, "sh"}, args)...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	h.holderInput, err = cmd.StdinPipe()
@@ -138,7 +142,7 @@ func (h *Host) pid() string { return strconv.Itoa(h.holder.Process.Pid) }
 // caller's working directory and environment.
 func (h *Host) Enter() []string {
 	// Entering resets the directory, and nsenter's --wd would keep one of the old mount namespace.
-	const script = `exec nsenter -t "$0" --net --uts --mount env -C "$PWD" "$@"`
+	const script = `exec nsenter -t "$0" ` + namespaces + ` env -C "$PWD" "$@"`
 	return []string{"sh", "-c", script, h.pid()}
 }
 
@@ -188,5 +192,5 @@ func (c *Cluster) rshScript() string {
 	return rshPrologue + `case $host in
 ` + cases.String() + `*) echo "rsh: Could not resolve hostname $host" >&2; exit 255 ;;
 esac
-exec nsenter -t "$pid" --net --uts --mount ` + rshLogin
+exec nsenter -t "$pid" ` + namespaces + " " + rshLogin
 }

@@ -38,6 +38,16 @@ func TestHostsAreSeparate(t *testing.T) {
 	assert.Equal(t, 255, exit.ExitCode())
 }
 
+func TestHostsHaveTheirOwnSystemVMemory(t *testing.T) {
+	c := netns.Start(t, "a", "b")
+	a, b := c.Hosts[0], c.Hosts[1]
+	require.NoError(t, a.Run("ipcmk", "--shmem", "12345"))
+	const segments = "/proc/sysvipc/shm"
+	assert.Contains(t, output(t, b.Command(c.Rsh, "a", "cat", segments)), " 12345 ")
+	assert.NotContains(t, output(t, a.Command(c.Rsh, "b", "cat", segments)), " 12345 ")
+	assert.NotContains(t, output(t, b.Command("cat", segments)), " 12345 ")
+}
+
 func TestLoopbackDropsTheEnvironment(t *testing.T) {
 	t.Setenv("LEFT_BEHIND", "1")
 	assert.Equal(t, "far\n", output(t, exec.Command(netns.Loopback(t), "far", `echo "${PWD##*/}$LEFT_BEHIND"`)))

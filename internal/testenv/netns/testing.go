@@ -3,6 +3,7 @@ package netns
 import (
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/gorun-hpc/mpi/internal/testenv"
@@ -14,7 +15,7 @@ func Start(t testing.TB, names ...string) *Cluster {
 	testenv.Root(t)
 	testenv.Program(t, "ip", "iproute2")
 	testenv.Program(t, "nsenter", "util-linux")
-	if exec.Command("unshare", "--net", "--uts", "--mount", "true").Run() != nil {
+	if exec.Command("unshare", append(strings.Fields(namespaces), "true")...).Run() != nil {
 		testenv.Missing(t, "the right to make namespaces", "run the container with --privileged")
 	}
 	c, err := New(names...)

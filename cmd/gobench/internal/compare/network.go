@@ -65,14 +65,13 @@ func pickCPUs() (cpus [3]string, err error) {
 	return cpus, nil
 }
 
-// The link beside the script leads to the plain stand-in for ssh. Without an IPC namespace of its own, UCX would
-// reach the other host through System V shared memory.
+// The link beside the script leads to the plain stand-in for ssh.
 const confiningRsh = `#!/bin/sh
 for word; do
 	case $word in
 	-*) ;;
 	%s) exec taskset -c %s "$0-plain" "$@" ;;
-	*) exec unshare --ipc taskset -c %s "$0-plain" "$@" ;;
+	*) exec taskset -c %s "$0-plain" "$@" ;;
 	esac
 done
 `
