@@ -47,6 +47,9 @@ static const struct {
 	{"scatter", scatter, 0},
 	{"scatter-indexed", scatter_indexed, 0},
 	{"gups", gups, 0},
+	{"halo-faces", halo_faces, 128},
+	{"halo-corners", halo_corners, 128},
+	{"halo-open", halo_open, 128},
 };
 
 struct tally {

@@ -36,6 +36,7 @@ setup pingpong, msgrate, bandwidth, threads, threads_comms, idle;
 setup barrier, bcast, allreduce, iallreduce, allgather, alltoall, alltoallv, gatherv, scatterv;
 setup put, get, get_local, fetchadd, fetchadd_local, busy;
 setup append, append_batched, scatter, scatter_indexed, gups;
+setup halo_faces, halo_corners, halo_open;
 
 extern int rank, ranks;
 // measured holds the ranks that take part in the measurement, which are all but a bystander.

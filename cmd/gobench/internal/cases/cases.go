@@ -91,6 +91,10 @@ var kinds = map[string]kind{
 	"allreduce-slices": userSum(sumBySlices),
 	"allreduce-func":   userSum(sumByFunc),
 
+	"halo-faces":   halo(true, false),
+	"halo-corners": halo(true, true),
+	"halo-open":    halo(false, false),
+
 	"histogram":           kernel(histogramByScatter, tableBits),
 	"histogram-alltoallv": kernel(histogramByAlltoallv, tableBits),
 	"pagerank":            kernel(pageRankByScatter, vertexBits),

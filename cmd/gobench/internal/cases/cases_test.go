@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -24,6 +25,9 @@ var brief = Options{Time: time.Millisecond}
 func small(name string) string {
 	if name == "bandwidth" {
 		return "bandwidth:70000"
+	}
+	if strings.HasPrefix(name, "halo-") {
+		return name + ":5"
 	}
 	if isKernel(name) {
 		return fmt.Sprint(name, ":", smallBits)

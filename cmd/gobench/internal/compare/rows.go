@@ -142,6 +142,7 @@ const (
 	collectivesGroup = "collectives"
 	reductionsGroup  = "reductions"
 	threadsGroup     = "threads"
+	haloGroup        = "halo"
 	gupsGroup        = "gups"
 	wordcountGroup   = "wordcount"
 
@@ -190,7 +191,7 @@ func contest(group, spec string, s setting, k jobKind, m metric) row {
 
 func allRows() []row {
 	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), shardRows(), kernelRows(), residentRows(),
-		requestRows(), reductionRows(), collectiveRows(), threadRows(), applicationRows(), sweepRows())
+		requestRows(), reductionRows(), collectiveRows(), threadRows(), haloRows(), applicationRows(), sweepRows())
 }
 
 func coreRows() (rows []row) {
@@ -290,6 +291,15 @@ func threadRows() (rows []row) {
 			contest(threadsGroup, "threads:1", s, threadsJob, rate),
 			contest(threadsGroup, "threads:4", s, threadsJob, rate),
 			contest(threadsGroup, "threads:64", s, threadsJob, rate))
+	}
+	return rows
+}
+
+func haloRows() (rows []row) {
+	for _, s := range []setting{shm, tcp} {
+		for _, name := range []string{"halo-faces", "halo-corners", "halo-open"} {
+			rows = append(rows, contest(haloGroup, name, s, pairJob, latency))
+		}
 	}
 	return rows
 }
