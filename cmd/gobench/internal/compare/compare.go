@@ -56,6 +56,8 @@ type session struct {
 	worker   *remoteWorker
 
 	ways []*way
+	// residuals holds what the first solve of each cg case reached.
+	residuals map[string]float64
 	// probe measures the distance between the cores.
 	probe func() time.Duration
 	// cores is what the probe has found, once all is measured.
@@ -83,7 +85,7 @@ func Run(ctx context.Context, o Options, out io.Writer, log *os.File) error {
 	}
 	s := &session{
 		Options: o, progress: newProgress(log, o.Verbose), probe: machine.RoundTrip,
-		programs: map[program]outcome[string]{}, networks: map[int]outcome[*network]{},
+		programs: map[program]outcome[string]{}, networks: map[int]outcome[*network]{}, residuals: map[string]float64{},
 	}
 	s.dir, err = os.MkdirTemp("", "gobench-")
 	if err != nil {

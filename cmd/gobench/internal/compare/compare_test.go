@@ -52,7 +52,7 @@ func TestSelectRows(t *testing.T) {
 
 func TestEveryRowNamesACase(t *testing.T) {
 	for _, r := range allRows() {
-		if _, err := cases.Parse(r.ours); r.kind != wordcountJob {
+		if _, err := cases.Parse(r.ours); r.kind != wordcountJob && r.group != cgGroup {
 			assert.NoError(t, err)
 		}
 		if r.baseline != nil {

@@ -27,8 +27,8 @@ type peer struct {
 	mpicc, mpirun string
 	// prefix is empty for the one on PATH.
 	prefix string
-	// twin is the C twin, once it has been built.
-	twin string
+	// twin and cg are the C twins of gobench and of examples/cg, once they have been built.
+	twin, cg string
 	// ucx is the UCX that the peer loads, if a row needs to know.
 	ucx ucxLibrary
 }
@@ -114,23 +114,31 @@ func pickPeers(found []*peer, names []string) ([]*peer, error) {
 	}), nil
 }
 
-// build compiles the twin, whose sources are below the module's root, into a new directory in dir.
+// build compiles the twins, whose sources are below the module's root, into a new directory in dir.
 func (p *peer) build(ctx context.Context, root, dir string) error {
 	dir, err := os.MkdirTemp(dir, p.id()+"-")
 	if err != nil {
 		return err
 	}
-	twin, sources := filepath.Join(dir, "twin"), filepath.Join(root, "cmd", "gobench", "twin")
+	p.twin, p.cg = filepath.Join(dir, "twin"), filepath.Join(dir, "cg")
+	sources := filepath.Join(root, "cmd", "gobench", "twin")
 	entries, err := os.ReadDir(sources)
 	if err != nil {
 		return err
 	}
-	args := []string{"-O3", "-pthread", "-o", twin}
+	args := []string{"-O3", "-pthread", "-o", p.twin}
 	for _, entry := range entries {
 		if filepath.Ext(entry.Name()) == ".c" {
 			args = append(args, filepath.Join(sources, entry.Name()))
 		}
 	}
+	if err := p.compile(ctx, args...); err != nil {
+		return err
+	}
+	return p.compile(ctx, "-O2", "-o", p.cg, filepath.Join(sources, "cg", "cg.c"), filepath.Join(sources, "exchange.c"), "-lm")
+}
+
+func (p *peer) compile(ctx context.Context, args ...string) error {
 	if p.prefix != "" {
 		args = append(args, "-Wl,-rpath,"+filepath.Join(p.prefix, "lib"))
 	}
@@ -138,11 +146,8 @@ func (p *peer) build(ctx context.Context, root, dir string) error {
 	// A packaged wrapper may name a compiler that is not installed. The user's own choice comes later, and wins.
 	cc := cmp.Or(os.Getenv("CC"), "cc")
 	cmd.Env = append([]string{"OMPI_CC=" + cc, "MPICH_CC=" + cc}, os.Environ()...)
-	if _, err := output(cmd); err != nil {
-		return err
-	}
-	p.twin = twin
-	return nil
+	_, err := output(cmd)
+	return err
 }
 
 // output runs a command. Its error includes what the command printed.

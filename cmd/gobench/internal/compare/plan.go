@@ -23,6 +23,8 @@ type way struct {
 	who, tuning string
 	setting     setting
 	kind        jobKind
+	// cg says that the program is the solver, which is launched for each turn.
+	cg bool
 	// words is the command up to the benchmark's own arguments.
 	words   []string
 	entries []*entry
@@ -109,6 +111,7 @@ var (
 	godpu     = program{file: "godpu", pkg: "cmd/godpu"}
 	gobench   = program{file: "gobench", pkg: "cmd/gobench", tags: "casesonly"}
 	wordcount = program{file: "wordcount", pkg: "examples/wordcount"}
+	cg        = program{file: "cg", pkg: "examples/cg"}
 )
 
 func (s *session) build(ctx context.Context, p program) (path string, err error) {
@@ -182,6 +185,8 @@ func (s *session) ourCommand(ctx context.Context, r row, net *network) ([]string
 	case r.kind == wordcountJob:
 		main = wordcount
 		err = s.makeCorpus(ctx)
+	case r.group == cgGroup:
+		main = cg
 	case r.setting == ucx:
 		// These rows have no use for a worker, which would need a gorun built with UCX.
 		main.tags, main.ucx = main.tags+",ucx", r.ucx
@@ -216,7 +221,7 @@ func (s *session) way(who, tuning string, r row, words []string) *way {
 			return w
 		}
 	}
-	w := &way{who: who, tuning: tuning, setting: r.setting, kind: r.kind, words: words}
+	w := &way{who: who, tuning: tuning, setting: r.setting, kind: r.kind, cg: r.group == cgGroup, words: words}
 	s.ways = append(s.ways, w)
 	return w
 }

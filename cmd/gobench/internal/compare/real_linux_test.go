@@ -37,7 +37,7 @@ func TestTwinRunsEveryCase(t *testing.T) {
 	defer s.stopJobs()
 	for _, r := range allRows() {
 		oneHost := r.setting == shm || r.setting == mixed || r.setting == shm8 && !strings.HasSuffix(r.name, "MiB")
-		if !oneHost || r.name == "threads:64" || r.size > 0 && !slices.Contains([]int{2, 1 << 17}, r.size) {
+		if !oneHost || r.group == cgGroup || r.name == "threads:64" || r.size > 0 && !slices.Contains([]int{2, 1 << 17}, r.size) {
 			continue
 		}
 		r.setting = shm
@@ -72,13 +72,14 @@ func compared(t *testing.T, o Options) map[string][]string {
 func TestCompareOnOneHost(t *testing.T) {
 	needOpenMPI(t)
 	o := brief
-	o.Cases, o.Settings, o.Plots = []string{"pingpong:1", "pingpong:4096", "scatter-local", "histogram", "hashtable"}, []string{"shm"}, t.TempDir()
+	o.Cases, o.Settings, o.Plots = []string{"pingpong:1", "pingpong:4096", "scatter-local", "histogram", "hashtable", "cg"}, []string{"shm"}, t.TempDir()
 	rows := compared(t, o)
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;Open MPI .*, btl sm;[\d.]+;`, strings.Join(rows["pingpong:4096 shm"], ";"))
 	assert.Regexp(t, `^local;[\d.]+ M/s;[\d.]+ %;[\d.]+ .?s;[\d.]+ %;`, strings.Join(rows["scatter shm"], ";"))
 	assert.NotEqual(t, "0 %", rows["scatter shm"][4], "the worker's process is found")
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;`, strings.Join(rows["histogram shm"], ";"))
 	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;`, strings.Join(rows["hashtable shm"], ";"))
+	assert.Regexp(t, `^[\d.]+ .?s;[\d.]+ .?s;[\d.]+×;Open MPI `, strings.Join(rows["cg shm"], ";"))
 	plot, err := os.ReadFile(filepath.Join(o.Plots, "pingpong-shm-bandwidth.svg"))
 	require.NoError(t, err)
 	assert.Equal(t, 2, strings.Count(string(plot), "stroke-width:1.5")/2, "each contestant has a line and its sample in the legend")

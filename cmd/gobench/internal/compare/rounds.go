@@ -83,7 +83,7 @@ func (s *session) runRound(ctx context.Context, l *line, round int) {
 }
 
 func (r row) pairsPerRound() int {
-	if r.size > 0 || r.group == collectivesGroup || !r.feelsDistance() {
+	if r.size > 0 || r.group == collectivesGroup || r.group == cgGroup || !r.feelsDistance() {
 		return 1
 	}
 	return 2

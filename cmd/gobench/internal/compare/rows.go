@@ -144,6 +144,7 @@ const (
 	threadsGroup     = "threads"
 	haloGroup        = "halo"
 	gupsGroup        = "gups"
+	cgGroup          = "cg"
 	wordcountGroup   = "wordcount"
 
 	sweepPrefix = "sweep-"
@@ -191,7 +192,7 @@ func contest(group, spec string, s setting, k jobKind, m metric) row {
 
 func allRows() []row {
 	return slices.Concat(coreRows(), furtherRows(), mixedRows(), workerRows(), shardRows(), kernelRows(), residentRows(),
-		requestRows(), reductionRows(), collectiveRows(), threadRows(), haloRows(), applicationRows(), sweepRows())
+		requestRows(), reductionRows(), collectiveRows(), threadRows(), haloRows(), applicationRows(), cgRows(), sweepRows())
 }
 
 func coreRows() (rows []row) {

@@ -139,7 +139,7 @@ func (l *line) rivalName() string {
 
 // allocationsCell gives the ranks' heap allocations for each operation, in the cases that repeat one.
 func (l *line) allocationsCell() string {
-	if len(l.pairs) == 0 || l.oneStep || l.kind == startupJob || l.kind == memoryJob {
+	if len(l.pairs) == 0 || l.oneStep || l.group == cgGroup || l.kind == startupJob || l.kind == memoryJob {
 		return report.None
 	}
 	return fmt.Sprintf("%.2f", l.average(ourSide, allocs))

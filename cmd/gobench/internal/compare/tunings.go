@@ -155,6 +155,9 @@ func (p *peer) command(t tuning, r row, net *network) []string {
 	if t.cpus != nil {
 		words = append(words, "sh", "-c", pinningScript, t.cpus[0], t.cpus[1])
 	}
+	if r.group == cgGroup {
+		return append(words, p.cg)
+	}
 	return append(words, p.twin)
 }
 

@@ -40,7 +40,7 @@ func (s *session) ready(ctx context.Context, e *entry) bool {
 	if e.retired() || ctx.Err() != nil {
 		return false
 	}
-	if w.running != nil || w.kind == startupJob || w.kind == wordcountJob {
+	if w.running != nil || w.cg || w.kind == startupJob || w.kind == wordcountJob {
 		return true
 	}
 	var f *failure
@@ -59,10 +59,12 @@ func (s *session) turn(ctx context.Context, e *entry, d time.Duration) (result c
 		return result, false
 	}
 	var f *failure
-	switch w := e.way; w.kind {
-	case wordcountJob:
+	switch w := e.way; {
+	case w.cg:
+		result, f = s.runCG(ctx, e)
+	case w.kind == wordcountJob:
 		result, f = s.runWordcount(ctx, e)
-	case startupJob:
+	case w.kind == startupJob:
 		j := s.runWhole(ctx, w, s.arguments(w, ""), func(string) bool { return false })
 		result, f = cases.Result{Ops: 1, Seconds: j.wall.Seconds()}, j.failure
 	default:
