@@ -192,17 +192,19 @@ func (c *Call) Cancel(cause error) {
 
 // String says what the call waits for.
 func (c *Call) String() string {
-	text := fmt.Sprintf("%s, number %d of %s", c.name(), c.tag+1, c.Context)
-	if earlier := c.current(); earlier != c && earlier != nil {
-		return text + ", behind " + earlier.String()
+	switch earlier := c.current(); {
+	case earlier != c && earlier != nil:
+		return fmt.Sprintf("%s behind %v", c.name(), earlier)
+	case c.awaited != nobody && c.launched:
+		return c.needing(c.Members[c.twoLevels.local[c.awaited]])
+	case c.collected < len(c.pending):
+		return c.needing(c.pending[c.collected].request.Peer())
 	}
-	if c.awaited != nobody && c.launched {
-		return text + ", which needs " + c.Process.Name(c.Members[c.twoLevels.local[c.awaited]])
-	}
-	if c.collected < len(c.pending) {
-		return text + ", which needs " + c.Process.Name(c.pending[c.collected].request.Peer())
-	}
-	return text
+	return fmt.Sprintf("%s, call %d on %s", c.name(), c.tag, c.Context)
+}
+
+func (c *Call) needing(peer btl.PeerID) string {
+	return fmt.Sprintf("%s's part in %s, call %d on %s", c.Process.Name(peer), c.name(), c.tag, c.Context)
 }
 
 // name returns that of the application's call.
