@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -57,10 +58,14 @@ func (c *Comm) collective(ctx context.Context, sig *coll.Signature, misuse error
 }
 
 func (c *Comm) checkRoot(root int) error {
-	if root < 0 || root >= c.Size() {
-		return fmt.Errorf("root %d is no rank of a communicator of %d", root, c.Size())
+	if c != nil && c.core().Peer(root) >= 0 {
+		return nil
 	}
-	return nil
+	return c.badRoot(root)
+}
+
+func (c *Comm) badRoot(root int) error {
+	return fmt.Errorf("root %d is no rank of a communicator of %d", root, c.Size())
 }
 
 // checkLen checks the length of the named argument.
@@ -75,6 +80,14 @@ func checkLen(name string, length, want int) error {
 func (c *Comm) checkEach(name string, length, each int) error {
 	if length != each*c.Size() {
 		return fmt.Errorf("%s has length %d, and needs %d for each of %d ranks", name, length, each, c.Size())
+	}
+	return nil
+}
+
+// checkOverlap checks that out, which a call writes, does not overlap in, unless it starts exactly where inPlace does.
+func checkOverlap[T any](in, out, inPlace []T) error {
+	if raw.Overlap(raw.Bytes(in), raw.Bytes(out)) && (len(inPlace) == 0 || &inPlace[0] != &out[0]) {
+		return coll.ErrOverlap
 	}
 	return nil
 }

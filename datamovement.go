@@ -16,7 +16,8 @@ func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
 
 func bcast[T any](op *coll.Operation, c *Comm, buf []T, root int) *coll.Operation {
 	describe(op, coll.KindBcast, nil, buf)
-	op.Root, op.Len, op.Misuse = root, len(buf), first(op.Misuse, c.checkRoot(root))
+	op.Root, op.Len = root, len(buf)
+	op.Check(c.checkRoot(root))
 	return op
 }
 
@@ -28,7 +29,8 @@ func Gather[T any](ctx context.Context, c *Comm, send, recv []T, root int) error
 
 func gather[T any](op *coll.Operation, c *Comm, send, recv []T, root int) *coll.Operation {
 	describe(op, coll.KindGather, send, recv)
-	op.Root, op.Len, op.Misuse = root, len(send), first(op.Misuse, c.checkRoot(root))
+	op.Root, op.Len = root, len(send)
+	op.Check(c.checkRoot(root))
 	if op.Misuse == nil && c.Rank() == root {
 		op.Misuse = c.checkEach("recv", len(recv), len(send))
 	}
@@ -42,9 +44,10 @@ func Gatherv[T any](ctx context.Context, c *Comm, send []T, recv [][]T, root int
 
 func gatherv[T any](op *coll.Operation, c *Comm, send []T, recv [][]T, root int) *coll.Operation {
 	describe(op, coll.KindGatherv, send, nil)
-	op.Root, op.Misuse = root, first(op.Misuse, c.checkRoot(root))
+	op.Root = root
+	op.Check(c.checkRoot(root))
 	if op.Misuse == nil && c.Rank() == root {
-		op.Recvs, op.Misuse = raw.RowsOf(recv), first(checkBlocks(c, "recv", recv, "send", len(send)), checkApart(nil, recv))
+		op.Recvs, op.Misuse = raw.RowsOf(recv), checkBlocks(c, "recv", recv, "send", len(send))
 	}
 	return op
 }
@@ -57,7 +60,8 @@ func Scatter[T any](ctx context.Context, c *Comm, send, recv []T, root int) erro
 
 func scatter[T any](op *coll.Operation, c *Comm, send, recv []T, root int) *coll.Operation {
 	describe(op, coll.KindScatter, send, recv)
-	op.Root, op.Len, op.Misuse = root, len(recv), first(op.Misuse, c.checkRoot(root))
+	op.Root, op.Len = root, len(recv)
+	op.Check(c.checkRoot(root))
 	if op.Misuse == nil && c.Rank() == root {
 		op.Misuse = c.checkEach("send", len(send), len(recv))
 	}
@@ -71,7 +75,8 @@ func Scatterv[T any](ctx context.Context, c *Comm, send [][]T, recv []T, root in
 
 func scatterv[T any](op *coll.Operation, c *Comm, send [][]T, recv []T, root int) *coll.Operation {
 	describe(op, coll.KindScatterv, nil, recv)
-	op.Root, op.Misuse = root, first(op.Misuse, c.checkRoot(root))
+	op.Root = root
+	op.Check(c.checkRoot(root))
 	if op.Misuse == nil && c.Rank() == root {
 		op.Sends, op.Misuse = raw.RowsOf(send), checkBlocks(c, "send", send, "recv", len(recv))
 	}
@@ -86,7 +91,8 @@ func Allgather[T any](ctx context.Context, c *Comm, send, recv []T) error {
 
 func allgather[T any](op *coll.Operation, c *Comm, send, recv []T) *coll.Operation {
 	describe(op, coll.KindAllgather, send, recv)
-	op.Len, op.Misuse = len(send), first(op.Misuse, c.checkEach("recv", len(recv), len(send)))
+	op.Len = len(send)
+	op.Check(c.checkEach("recv", len(recv), len(send)))
 	return op
 }
 
@@ -98,7 +104,7 @@ func Allgatherv[T any](ctx context.Context, c *Comm, send []T, recv [][]T) error
 func allgatherv[T any](op *coll.Operation, c *Comm, send []T, recv [][]T) *coll.Operation {
 	describe(op, coll.KindAllgatherv, send, nil)
 	op.Recvs, op.Len = raw.RowsOf(recv), digestLengths(recv)
-	op.Misuse = first(op.Misuse, checkBlocks(c, "recv", recv, "send", len(send)), checkApart(nil, recv))
+	op.Check(checkBlocks(c, "recv", recv, "send", len(send)))
 	return op
 }
 
@@ -113,7 +119,8 @@ func alltoall[T any](op *coll.Operation, c *Comm, send, recv []T) *coll.Operatio
 	if op.Misuse == nil && len(send)%max(c.Size(), 1) != 0 {
 		op.Misuse = fmt.Errorf("send has length %d, which %d ranks cannot share equally", len(send), c.Size())
 	}
-	op.Len, op.Misuse = len(send), first(op.Misuse, checkResult(send, recv))
+	op.Len = len(send)
+	op.Check(checkResult(send, recv))
 	return op
 }
 
@@ -126,14 +133,15 @@ func Alltoallv[T any](ctx context.Context, c *Comm, send, recv [][]T) error {
 func alltoallv[T any](op *coll.Operation, c *Comm, send, recv [][]T) *coll.Operation {
 	describe[T](op, coll.KindAlltoallv, nil, nil)
 	op.Sends, op.Recvs = raw.RowsOf(send), raw.RowsOf(recv)
-	op.Misuse = first(op.Misuse, c.checkEach("send", len(send), 1), c.checkEach("recv", len(recv), 1), checkApart(send, recv))
+	op.Check(c.checkEach("send", len(send), 1))
+	op.Check(c.checkEach("recv", len(recv), 1))
 	return op
 }
 
 // describe sets what every collective has, and checks the element type.
 func describe[T any](op *coll.Operation, kind coll.Kind, send, recv []T) {
 	op.Kind, op.Send, op.Recv = kind, raw.Bytes(send), raw.Bytes(recv)
-	op.Type, op.Misuse = datatype.Of[T]()
+	op.Type, op.Misuse = datatype.KeyOf[T]().Type()
 }
 
 // checkBlocks checks that parts has a block for every rank, and that this rank's is as long as the other argument.

@@ -35,7 +35,8 @@ func AllreduceSlices[T any](ctx context.Context, c *Comm, send, recv []T, f func
 
 func allreduce[T any](op *coll.Operation, send, recv []T) *coll.Operation {
 	describeReduction(op, coll.KindAllreduce, send, recv)
-	op.Len, op.Misuse = len(send), first(op.Misuse, checkResult(send, recv))
+	op.Len = len(send)
+	op.Check(checkResult(send, recv))
 	return op
 }
 
@@ -51,7 +52,8 @@ func ReduceFunc[T any](ctx context.Context, c *Comm, send, recv []T, f func(a, b
 
 func reduce[T any](op *coll.Operation, c *Comm, send, recv []T, root int) *coll.Operation {
 	describeReduction(op, coll.KindReduce, send, recv)
-	op.Root, op.Len, op.Misuse = root, len(send), first(op.Misuse, c.checkRoot(root))
+	op.Root, op.Len = root, len(send)
+	op.Check(c.checkRoot(root))
 	if op.Misuse == nil && c.Rank() == root {
 		op.Misuse = checkResult(send, recv)
 	}
@@ -71,7 +73,8 @@ func ReduceScatterFunc[T any](ctx context.Context, c *Comm, send, recv []T, f fu
 
 func reduceScatter[T any](op *coll.Operation, c *Comm, send, recv []T) *coll.Operation {
 	describeReduction(op, coll.KindReduceScatter, send, recv)
-	op.Len, op.Misuse = len(recv), first(op.Misuse, c.checkEach("send", len(send), len(recv)))
+	op.Len = len(recv)
+	op.Check(c.checkEach("send", len(send), len(recv)))
 	if op.Misuse == nil && c.valid() {
 		op.Misuse = checkOverlap(send, recv, send[c.Rank()*len(recv):])
 	}
@@ -87,7 +90,7 @@ func ReduceScatterv[T any](ctx context.Context, c *Comm, send [][]T, recv []T, o
 func reduceScatterv[T any](op *coll.Operation, c *Comm, send [][]T, recv []T) *coll.Operation {
 	describeReduction(op, coll.KindReduceScatterv, nil, recv)
 	op.Sends, op.Len = raw.RowsOf(send), digestLengths(send)
-	op.Misuse = first(op.Misuse, checkBlocks(c, "send", send, "recv", len(recv)))
+	op.Check(checkBlocks(c, "send", send, "recv", len(recv)))
 	for i := 0; op.Misuse == nil && i < len(send); i++ {
 		var inPlace []T
 		if i == c.Rank() {
@@ -121,7 +124,8 @@ func ExscanFunc[T any](ctx context.Context, c *Comm, send, recv []T, f func(a, b
 
 func scan[T any](op *coll.Operation, kind coll.Kind, send, recv []T) *coll.Operation {
 	describeReduction(op, kind, send, recv)
-	op.Len, op.Misuse = len(send), first(op.Misuse, checkResult(send, recv))
+	op.Len = len(send)
+	op.Check(checkResult(send, recv))
 	return op
 }
 

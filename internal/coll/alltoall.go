@@ -21,6 +21,7 @@ func (c *Call) alltoall(send, recv blocks) {
 	case tiny && c.Size() >= bruckMinMembers:
 		c.alltoallBruck(send, recv)
 	default:
+		c.reusable = false // alltoallv looks at addresses
 		c.alltoallv(send, recv)
 	}
 }
@@ -44,7 +45,7 @@ func (c *Call) alltoallOnHost(l *layout, send, recv blocks) {
 		c.await(0, n)
 		for distance := 1; distance < n; distance++ {
 			from := c.after(-distance)
-			c.copy(recv.at(from).part(at, piece), posted(from, room.size).part((distance-1)*piece, piece))
+			c.copy(recv.at(from).part(at, piece), l.posted(from, room.size).part((distance-1)*piece, piece))
 		}
 		c.release()
 	}

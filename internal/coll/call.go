@@ -22,8 +22,13 @@ type Call struct {
 	tag, history uint64
 	err          error
 
-	// A blocking call has ctx and perhaps span, and its caller waits for signal. A nonblocking one has request.
-	ctx     context.Context
+	// kept says that the call is one of Group.kept, and inUse that it has not ended.
+	kept, inUse bool
+	later       *Call
+
+	// ctx is that of a call from Begin.
+	ctx context.Context
+	// The caller of a blocking call waits for signal. A nonblocking one has a request instead, and no span.
 	span    *trace.Span
 	signal  progress.Signal
 	request *pml.Request
@@ -39,18 +44,15 @@ type Call struct {
 	planner func(c *Call, pass int) (more bool)
 	pass    int
 	more    bool
-	// reusable says that the schedule is all that any call with this signature and shape needs.
+	// reusable says that the schedule is all that the next call with this signature needs, if any rows of its own lie
+	// where rows says.
 	reusable bool
-	shape    shape
-	// overlapping says that the recv of a scatter's root lies on another member's block.
-	overlapping bool
+	rows     []extent
 	// parts and offsets are memory for planning.
 	parts   []span
 	offsets []int
 	schedule
 	execution
-	// signatureSent is where the call stood when it last sent its signature.
-	signatureSent standing
 }
 
 // A reducer says how a call combines data. Operands stay in rank order, so the operation must be associative but need
@@ -123,7 +125,7 @@ func (c *Call) planPass() {
 func (c *Call) Wait() bool {
 	if len(c.steps) > 0 && c.err == nil {
 		c.rewind()
-		c.run(nil)
+		c.run(c.ctx, nil)
 	}
 	c.reset()
 	return c.err == nil
@@ -131,9 +133,8 @@ func (c *Call) Wait() bool {
 
 // run takes a blocking call through its schedule. function is the kernel of a userDefined reduction. It is a parameter
 // because storing it would make every application's function escape to the heap.
-func (c *Call) run(function datatype.Kernel) {
-	c.launched = true
-	for ctx := c.ctx; ; {
+func (c *Call) run(ctx context.Context, function datatype.Kernel) {
+	for c.launched = true; ; {
 		c.advance()
 		switch {
 		case !c.launched:
@@ -161,9 +162,9 @@ func (c *Call) run(function datatype.Kernel) {
 	}
 }
 
-// awaitsCaller reports whether the next step is one that only run can take.
+// awaitsCaller reports whether the next step calls the application's function, which only run can do.
 func (c *Call) awaitsCaller() bool {
-	return c.userDefined && c.err == nil && c.next < len(c.steps) && c.needsCaller(&c.steps[c.next]) && c == c.current()
+	return c.userDefined && c.err == nil && c.next < len(c.steps) && c.steps[c.next].action == doCombine && c == c.current
 }
 
 // unlocked runs f without the process's lock.
@@ -180,6 +181,7 @@ func (c *Call) unlocked(f func()) {
 // members too.
 func (c *Call) End() error {
 	c.Wait()
+	c.ctx, c.allocator = nil, nil
 	return c.end()
 }
 
@@ -192,7 +194,7 @@ func (c *Call) Cancel(cause error) {
 
 // String says what the call waits for.
 func (c *Call) String() string {
-	switch earlier := c.current(); {
+	switch earlier := c.current; {
 	case earlier != c && earlier != nil:
 		return fmt.Sprintf("%s behind %v", c.name(), earlier)
 	case c.awaited != nobody && c.launched:

@@ -1,9 +1,8 @@
 package coll
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
+	"math/bits"
 
 	"github.com/gorun-hpc/mpi/internal/coll/board"
 	"github.com/gorun-hpc/mpi/pml"
@@ -19,35 +18,27 @@ const remembered = 2 * board.Depth
 type agreement struct {
 	// digest covers the signatures of all calls so far. It lets a later post show a disagreement on one that nobody read.
 	digest uint64
-	// ended holds those of the latest calls that have ended, by tag.
-	ended *[remembered]packedSignature
+	// ended holds those of the latest calls that have succeeded, by tag.
+	ended [remembered]packedSignature
 	// ahead holds the first signature that has arrived for each collective that has not begun here.
 	ahead map[uint64]claim
+	// signatureSent is where the group stood when it last sent a signature.
+	signatureSent standing
 }
 
 // Open starts checking the group's messages. The exported fields must be set.
 func (g *Group) Open() { g.Context.SetChecker(g) }
 
-// declare records the signature of a call that begins, and compares it with any that has come before it.
-func (c *Call) declare() {
-	c.history, c.signatureSent = c.digest, standing{}
-	c.digest = (c.digest<<5 | c.digest>>59 + uint64(c.signature) + 1) * 0x9e3779b97f4a7c15
-	if len(c.ahead) > 0 {
-		if first, heard := c.ahead[c.tag]; heard && first.signature != c.signature {
-			c.Fail(disagreement(claim{c.Rank, c.signature}, first))
-		}
-		delete(c.ahead, c.tag)
-	}
+func nextDigest(digest uint64, s packedSignature) uint64 {
+	return (bits.RotateLeft64(digest, 5) + uint64(s) + 1) * 0x9e3779b97f4a7c15
 }
 
-// remember keeps the signature of a call that has succeeded.
-func (c *Call) remember() {
-	if c.ended == nil {
-		c.ended = new([remembered]packedSignature)
+// checkAhead compares the signature of a call that begins with any that has come before it.
+func (c *Call) checkAhead() {
+	if first, heard := c.ahead[c.tag]; heard && first.signature != c.signature {
+		c.Fail(disagreement(claim{c.Rank, c.signature}, first))
 	}
-	if c.err == nil {
-		c.ended[c.tag%remembered] = c.signature
-	}
+	delete(c.ahead, c.tag)
 }
 
 // CheckMessage implements pml.SignatureChecker.
@@ -60,7 +51,7 @@ func (g *Group) CheckMessage(e pml.Envelope) {
 // CheckSignature implements pml.SignatureChecker. Unlike a message, a signature may cross the end of its call.
 func (g *Group) CheckSignature(e pml.Envelope) {
 	oldest, theirs := g.begun, claim{int(e.Source), packedSignature(e.Signature)}
-	if c := g.current(); c != nil {
+	if c := g.current; c != nil {
 		oldest = c.tag
 	}
 	if g.compare(e) && e.Tag+remembered >= oldest && g.ended[e.Tag%remembered] != theirs.signature {
@@ -71,11 +62,10 @@ func (g *Group) CheckSignature(e pml.Envelope) {
 // compare checks a signature against the call that it is for. If that has succeeded already, it reports so instead.
 func (g *Group) compare(e pml.Envelope) (ended bool) {
 	theirs := claim{int(e.Source), packedSignature(e.Signature)}
-	c := g.current()
-	if c != nil && c.tag != e.Tag {
-		c = nil
-		if i, found := slices.BinarySearchFunc(g.calls.Items(), e.Tag, func(c *Call, tag uint64) int { return cmp.Compare(c.tag, tag) }); found {
-			c = g.calls.Items()[i]
+	c := g.current
+	for c != nil && c.tag != e.Tag {
+		if c = c.later; e.Tag >= g.begun {
+			c = nil
 		}
 	}
 	switch {
@@ -115,20 +105,20 @@ func disagreementBefore(a, b int, detail string) error {
 	return fmt.Errorf("ranks %d and %d disagree on an earlier collective%s", a, b, detail)
 }
 
-// A standing is a point in a call's progress. None is zero.
+// A standing is a point in a group's progress. None is zero.
 type standing struct {
-	valid                          bool
+	begun                          uint64
 	pass, next, awaited, collected int
 }
 
 // Sweep implements pml.SignatureChecker. A call that waits sends its signature to a member that it waits for, which
 // may have seen none, and asks to be told if that member closes the group.
 func (g *Group) Sweep() {
-	c := g.current()
+	c := g.current
 	if c == nil || !c.launched || c.err != nil {
 		return
 	}
-	now := standing{true, c.pass, c.next, c.awaited, c.collected}
+	now := standing{c.tag + 1, c.pass, c.next, c.awaited, c.collected}
 	if now == c.signatureSent {
 		return
 	}

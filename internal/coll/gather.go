@@ -62,6 +62,7 @@ func (c *Call) gather(send span, recv blocks, root int) {
 func (c *Call) scatter(send blocks, recv span, root int) {
 	r := c.layout().rootedAt(root)
 	if !c.forwardsBlocks(recv.size) {
+		c.reusable = false // scatterv looks at addresses
 		c.scatterv(send, recv, root)
 		return
 	}
@@ -138,7 +139,7 @@ func (c *Call) scatterv(send blocks, recv span, root int) {
 		c.sendWhole(rank, send.at(rank))
 		return true
 	})
-	if c.overlapping {
+	if c.misplaced(c.bytes(recv), &send) {
 		c.wait()
 	}
 	c.copy(recv, send.at(root))

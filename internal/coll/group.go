@@ -35,8 +35,8 @@ type Group struct {
 
 	// begun counts the calls so far.
 	begun uint64
-	// calls holds those that have not ended, oldest first. Only the oldest takes steps.
-	calls pool.Queue[*Call]
+	// current is the oldest that has not ended, and the only one that takes steps. Call.later leads from it to newest.
+	current, newest *Call
 	// advancing says that one is taking steps, and enlisted that the group is among the process's tasks.
 	advancing, enlisted bool
 	// anyFailed says that a call other than the oldest may have failed.
@@ -47,14 +47,14 @@ type Group struct {
 	revocationSent bool
 	revocationFrom uint64
 
-	// planned holds calls that have ended, by a hash of their signatures, and spare the ones that it has no room for.
-	planned [1 << plannedBits]*Call
-	spare   pool.Pool[Call]
+	// kept holds calls with their schedules, by a hash of their signatures. spare serves while one of those is in use.
+	kept  [1 << keptBits]*Call
+	spare pool.Pool[Call]
 }
 
 const (
-	plannedBits = 3
-	// maxKept is the most steps or buffers that a call keeps memory for once it has ended.
+	keptBits = 3
+	// maxKept is the most steps, buffers and parts that a call keeps memory for once it has ended.
 	maxKept = 4096
 )
 
@@ -83,48 +83,65 @@ func (g *Group) after(distance int) int {
 // by End, even for a call that is misused.
 func (g *Group) Begin(ctx context.Context, sig Signature) *Call {
 	c := g.newCall(&sig)
-	c.reusable = false
+	c.ctx, c.reusable = ctx, false
 	c.reset()
 	c.begin(ctx)
 	return c
 }
 
-func (g *Group) plannedFor(signature packedSignature) **Call {
-	return &g.planned[uint64(signature)*0x9e3779b97f4a7c15>>(64-plannedBits)]
+func (g *Group) slotFor(sig *Signature) **Call {
+	return &g.kept[(uint64(sig.Len)<<24+uint64(sig.Root)<<10+uint64(sig.Op)<<5+uint64(sig.Kind))*0x9e3779b97f4a7c15>>(64-keptBits)]
 }
 
 // newCall returns a call with a signature. It is reusable if it has the schedule of an earlier one.
 func (g *Group) newCall(sig *Signature) *Call {
-	signature := sig.pack()
-	slot := g.plannedFor(signature)
+	slot := g.slotFor(sig)
 	c := *slot
-	*slot = nil
-	if c == nil {
+	switch {
+	case c == nil:
+		c = &Call{kept: true}
+		*slot = c
+	case c.inUse:
 		c = g.spare.Get()
 	}
-	if c.sig != *sig || !c.reusable {
-		c.Group, c.sig, c.signature, c.reusable, c.more, c.reducer = g, *sig, signature, false, false, reducer{}
+	c.inUse = true
+	if !c.reusable || !c.sig.equal(sig) {
+		c.Group, c.sig, c.signature, c.reusable, c.more, c.reducer = g, *sig, sig.pack(), false, false, reducer{}
 		c.buffers = slices.Grow(c.buffers[:0], fixedBuffers)[:fixedBuffers]
 	}
 	return c
 }
 
+func (c *Call) number() {
+	g := c.Group
+	c.tag, c.history = g.begun, g.digest
+	g.begun, g.digest = g.begun+1, nextDigest(g.digest, c.signature)
+}
+
+// begin gives a call its number and its place in the queue.
 func (c *Call) begin(ctx context.Context) {
 	g := c.Group
-	c.ctx, c.tag = ctx, g.begun
-	g.begun++
-	if earlier := g.calls.Items(); len(earlier) > 0 && earlier[len(earlier)-1].request == nil {
-		g.refuseConcurrent(earlier[len(earlier)-1], c)
+	c.number()
+	if g.current == nil {
+		g.current = c
+	} else {
+		g.newest.later = c
+		if g.newest.request == nil {
+			g.refuseConcurrent(g.newest, c)
+		}
 	}
-	g.calls.Push(c)
+	g.newest = c
 	if r := g.Process.Engine.Trace; r != nil {
 		c.traceBegin(r)
 	}
-	c.err = g.Context.Revoked(c.tag)
-	if c.err == nil && !progress.Endless(ctx) {
+	if err := g.Context.Revoked(c.tag); err != nil {
+		c.err = err
+	} else if !progress.Endless(ctx) {
 		c.err = progress.Err(ctx)
 	}
-	c.declare()
+	if len(g.ahead) > 0 {
+		c.checkAhead()
+	}
 }
 
 // refuseConcurrent fails a blocking call and one that is begun during it. Another member may have begun the two in the
@@ -139,21 +156,13 @@ func (g *Group) refuseConcurrent(first, second *Call) {
 	g.revoke(first.tag, err)
 }
 
-// current returns the oldest call that has not ended, or nil.
-func (g *Group) current() *Call {
-	if g.calls.Len() == 0 {
-		return nil
-	}
-	return *g.calls.Front()
-}
-
 // advance gives the oldest call a turn, and then any that become the oldest. It reports whether anything happened.
 func (g *Group) advance() (moved bool) {
 	if g.advancing { // a send that lacks credit polls
 		return false
 	}
 	g.advancing = true
-	for c := g.current(); c != nil && c.launched; c = g.current() {
+	for c := g.current; c != nil && c.launched; c = g.current {
 		if c.turn() {
 			moved = true
 		}
@@ -165,7 +174,7 @@ func (g *Group) advance() (moved bool) {
 		}
 		c.finish()
 	}
-	if g.calls.Len() > 1 {
+	if g.current != nil && g.current.later != nil {
 		moved = g.finishFailed() || moved
 	}
 	g.advancing = false
@@ -175,12 +184,13 @@ func (g *Group) advance() (moved bool) {
 // finishFailed finishes the calls that have failed before their turn, so that none waits for an earlier one. A failure
 // takes all later calls with it.
 func (g *Group) finishFailed() (moved bool) {
-	queued := g.calls.Items()[1:]
-	if last := queued[len(queued)-1]; !g.anyFailed && last.err == nil && g.Context.Revoked(last.tag) == nil {
+	if !g.anyFailed && g.newest.err == nil && g.Context.Revoked(g.newest.tag) == nil {
 		return false
 	}
 	g.anyFailed = false
-	for _, c := range slices.Clone(queued) {
+	for later := g.current.later; later != nil; {
+		c := later
+		later = c.later
 		if c.Fail(g.Context.Revoked(c.tag)); c.err != nil && c.launched {
 			c.launched, moved = false, true
 			c.finish()
@@ -211,7 +221,7 @@ type task Group
 
 func (t *task) Advance() (moved, more bool) {
 	moved = (*Group)(t).advance()
-	t.enlisted = t.calls.Len() > 0
+	t.enlisted = t.current != nil
 	return moved, t.enlisted
 }
 
@@ -220,7 +230,7 @@ func (t *task) Arm() bool {
 	if g.advance() {
 		return false
 	}
-	c := g.current()
+	c := g.current
 	if c == nil || !c.launched || c.awaited == nobody || c.err != nil {
 		return true
 	}
@@ -232,40 +242,55 @@ func (t *task) Arm() bool {
 // end takes the call off its group's queue, and returns its error after telling the other members.
 func (c *Call) end() error {
 	g, err := c.Group, c.err
-	if c == g.current() {
-		g.calls.Pop()
+	if c == g.current {
+		g.current = c.later
 	} else {
-		g.calls.DeleteFunc(func(other *Call) bool { return other == c })
+		g.unlink(c)
 	}
-	c.remember()
-	if err != nil {
+	if err == nil {
+		g.ended[c.tag%remembered] = c.signature
+	} else {
 		c.propagateFailure()
+		c.err, c.reusable = nil, false
 	}
 	if c.span != nil {
 		c.span.End()
 		c.span = nil
 	}
-	if g.calls.Len() == 0 && g.Context.Revoked(g.begun) != nil {
+	if g.current == nil && g.Context.Revoked(g.begun) != nil {
 		g.freeBoard()
 	}
-	if !c.launched { // or else a closed transport may not have let go of it
+	if !c.launched { // or else a closed transport may not have let go of its memory
 		c.recycle()
 	}
 	return err
 }
 
+func (g *Group) unlink(c *Call) {
+	earlier := g.current
+	for earlier.later != c {
+		earlier = earlier.later
+	}
+	if earlier.later = c.later; c == g.newest {
+		g.newest = earlier
+	}
+}
+
+// unbind lets go of the application's buffers.
+func (c *Call) unbind() {
+	for i, buffers := sendBuffer, c.buffers; i < len(buffers); i++ {
+		buffers[i] = nil
+	}
+}
+
 func (c *Call) recycle() {
 	c.freeScratch()
-	clear(c.buffers)
-	c.buffers, c.allocator, c.reusable = c.buffers[:fixedBuffers], nil, c.reusable && c.err == nil
-	c.sends.table, c.recvs.table = nil, nil
-	c.ctx, c.err, c.request = nil, nil, nil
-	if max(cap(c.steps), cap(c.buffers), cap(c.parts)) > maxKept {
-		return
-	}
-	if slot := c.plannedFor(c.signature); *slot == nil {
-		*slot = c
-	} else {
+	c.unbind()
+	c.inUse, c.request, c.later = false, nil, nil
+	switch {
+	case cap(c.steps)+cap(c.buffers)+cap(c.parts) > maxKept:
+		*c = Call{kept: c.kept}
+	case !c.kept:
 		c.spare.Put(c)
 	}
 }
@@ -301,7 +326,7 @@ func (g *Group) revokeAtOthers(tag uint64, cause error) {
 
 // Close fails pending and later calls. The other members hear of a pending one, which they could not finish.
 func (g *Group) Close() {
-	if c := g.current(); c != nil {
+	if c := g.current; c != nil {
 		if cause := g.Context.Revoked(c.tag); cause != nil {
 			g.revoke(c.tag, cause) // end would do this, but cannot once the context is closed
 		} else {
@@ -310,7 +335,7 @@ func (g *Group) Close() {
 	}
 	g.Context.Close()
 	g.advance()
-	if g.calls.Len() == 0 {
+	if g.current == nil {
 		g.freeBoard()
 	}
 }

@@ -14,23 +14,23 @@ const (
 )
 
 // area returns the start of an area of a member's post.
-func area(member int, a board.Area, size int) span {
-	return span{^(member*int(board.Areas) + int(a)), 0, size}
+func (l *layout) area(member int, a board.Area, size int) span {
+	return span{^int(a), a.Offset(member, len(l.local)), size}
 }
 
 // posted returns a member's post of the given size in the current round, and postedBefore that in the round before.
-func posted(member, size int) span {
+func (l *layout) posted(member, size int) span {
 	if size <= board.CellData {
-		return area(member, board.Cell, size)
+		return l.area(member, board.Cell, size)
 	}
-	return area(member, board.Body, size)
+	return l.area(member, board.Body, size)
 }
 
-func postedBefore(member, size int) span {
+func (l *layout) postedBefore(member, size int) span {
 	if size <= board.CellData {
-		return area(member, board.CellBefore, size)
+		return l.area(member, board.CellBefore, size)
 	}
-	return area(member, board.BodyBefore, size)
+	return l.area(member, board.BodyBefore, size)
 }
 
 // open plans the start of a round, and returns the room for this member's post if it has one.
@@ -43,7 +43,7 @@ func (c *Call) open(l *layout, size int, posts bool) span {
 		return gap(size)
 	}
 	c.add(step{action: doOpenToPost, dst: gap(size)})
-	return posted(l.self, size)
+	return l.posted(l.self, size)
 }
 
 // post plans showing the others what open has returned, unless that is no room.
@@ -77,7 +77,7 @@ func (c *Call) stream(l *layout, writer int, parts ...span) {
 		if writer != l.self {
 			c.await(writer, 1)
 		}
-		for data := posted(writer, size); data.size > 0; {
+		for data := l.posted(writer, size); data.size > 0; {
 			for current.size == 0 {
 				current, parts = parts[0], parts[1:]
 			}
@@ -113,7 +113,7 @@ func (c *Call) collect(l *layout, reader int, block span, largest int, place fun
 			for i := 1; i < n; i++ {
 				member := (l.self + i) % n
 				dst := place(member).part(at, room.size)
-				c.copy(dst, posted(member, room.size).slice(0, dst.size))
+				c.copy(dst, l.posted(member, room.size).slice(0, dst.size))
 			}
 		}
 		c.release()
@@ -150,7 +150,7 @@ func (c *Call) reduceInOneRound(r *rooted, m *merge, reader int, data span, resu
 			if member == r.self {
 				return data
 			}
-			return posted(member, data.size)
+			return r.posted(member, data.size)
 		}, result, bytes)
 	}
 }
@@ -177,7 +177,7 @@ func (c *Call) reduceInShares(r *rooted, m *merge, reader int, data span, result
 			if member == r.self {
 				return data.slice(mine.first, mine.end)
 			}
-			return postedBefore(member, data.size).slice(mine.first, mine.end)
+			return r.postedBefore(member, data.size).slice(mine.first, mine.end)
 		}, forestIn(room, mine), mine)
 		c.post(room)
 	}
@@ -188,7 +188,7 @@ func (c *Call) reduceInShares(r *rooted, m *merge, reader int, data span, result
 	for i := range owners {
 		owner := (own + i) % owners
 		theirs := shareOf(owner)
-		post := forestIn(posted((r.lead+owner)%n, room.size), theirs)
+		post := forestIn(r.posted((r.lead+owner)%n, room.size), theirs)
 		for node := range m.nodes {
 			c.copy(result.node(node, interval{bytes.first + theirs.first, bytes.first + theirs.end}), post.node(node, theirs))
 		}

@@ -40,10 +40,10 @@ func (m mailboxes) boxOf(writer, reader int) int {
 
 // box returns where the length and the data of a block lie in a member's post. A lone box starts in the cell.
 func (m mailboxes) box(writer, i, size int) (length, data span) {
-	box := area(writer, board.Body, m.count*m.size).part(i*m.size, m.size)
+	box := m.area(writer, board.Body, m.count*m.size).part(i*m.size, m.size)
 	length, data = box.part(0, lengthSize), box.part(lengthSize, size)
 	if m.count == 1 {
-		cell := area(writer, board.Cell, board.CellData)
+		cell := m.area(writer, board.Cell, board.CellData)
 		if length = cell.part(0, lengthSize); size <= cell.size-lengthSize {
 			data = cell.part(lengthSize, size)
 		}

@@ -3,8 +3,8 @@ package coll
 import (
 	"context"
 	"errors"
-	"slices"
 
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/pml"
@@ -20,6 +20,13 @@ type Operation struct {
 	// Misuse, if not nil, says what is wrong with the arguments. The call still begins and ends as a collective, so that
 	// the other members hear of the failure.
 	Misuse error
+}
+
+// Check records the first misuse.
+func (op *Operation) Check(misuse error) {
+	if misuse != nil && op.Misuse == nil {
+		op.Misuse = misuse
+	}
 }
 
 // planners has the algorithm of each kind of Operation.
@@ -50,11 +57,55 @@ func once(plan func(*Call)) func(*Call, int) bool {
 
 // Run runs an operation. A reduction must have an Op that has a kernel.
 func (g *Group) Run(ctx context.Context, op *Operation) error {
-	c := g.prepare(ctx, op, false)
+	c := *g.slotFor(&op.Signature)
+	if c == nil || !c.repeats(ctx, op) {
+		c = g.prepare(ctx, op, false)
+	} else if c.tryAtOnce() {
+		return nil
+	}
 	if c.err == nil {
-		c.run(nil)
+		c.run(ctx, nil)
 	}
 	return c.end()
+}
+
+// repeats and tryAtOnce are a short way through prepare, run and end. A member that gets ahead in a series of small
+// collectives on one host never waits, and those three would take longer than its steps.
+//
+// repeats reports whether op is sure to begin well and to need just the schedule that c has, and if so binds its buffers.
+func (c *Call) repeats(ctx context.Context, op *Operation) bool {
+	g := c.Group
+	if !c.reusable || c.sendsMessages || c.scratchSize > inlineScratch || !c.sig.equal(&op.Signature) || op.Misuse != nil ||
+		g.current != nil || len(g.ahead) > 0 || g.Process.Engine.Trace != nil || g.Context.Revoked(g.begun) != nil ||
+		!progress.Endless(ctx) && progress.Err(ctx) != nil {
+		return false
+	}
+	if op.Kind.hasRows() {
+		if !c.bindAgain(op) {
+			return false
+		}
+	} else if op.Kind >= KindGather && raw.Overlap(op.Send, op.Recv) {
+		return false
+	}
+	c.buffers[sendBuffer], c.buffers[recvBuffer] = op.Send, op.Recv
+	return true
+}
+
+// tryAtOnce begins the call, and ends it too if none of its steps has to wait.
+func (c *Call) tryAtOnce() bool {
+	g := c.Group
+	c.number()
+	c.next, c.done, c.budget = 0, 0, turnBytes
+	if !c.takeSteps() {
+		c.inUse, g.current, g.newest = true, c, c
+		return false
+	}
+	g.ended[c.tag%remembered] = c.signature
+	c.unbind()
+	if g.board != nil {
+		g.board.Flush()
+	}
+	return true
 }
 
 var errInterrupted = errors.New("the application's function did not return")
@@ -66,12 +117,12 @@ func (g *Group) RunFunc(ctx context.Context, op *Operation, function datatype.Ke
 	defer func() {
 		if !returned {
 			c.Fail(errInterrupted)
-			c.run(nil) // which ends its transfers
+			c.run(ctx, nil) // which ends its transfers
 		}
 		err = c.end()
 	}()
 	if c.err == nil {
-		c.run(function)
+		c.run(ctx, function)
 	}
 	returned = true
 	return nil
@@ -80,7 +131,7 @@ func (g *Group) RunFunc(ctx context.Context, op *Operation, function datatype.Ke
 // Start starts an operation, which polling then advances. The request's error does not name it.
 func (g *Group) Start(op *Operation) *pml.Request {
 	c := g.prepare(context.Background(), op, true)
-	request, forwards := c.request, c.forwards || c.more || c != g.current()
+	request, forwards := c.request, c.forwards || c.more || c != g.current
 	c.launched = true
 	g.anyFailed = g.anyFailed || c.err != nil
 	g.advance()
@@ -113,11 +164,20 @@ func (g *Group) prepare(ctx context.Context, op *Operation, nonblocking bool) *C
 	if !c.reusable {
 		c.configure(op)
 	}
-	c.bindBlocks(op)
-	if c.reusable {
+	if op.Kind.hasRows() && !(c.reusable && c.bindAgain(op)) {
+		c.bindBlocks(op)
+	}
+	planned := c.reusable
+	c.reusable = true
+	if (!planned || raw.Overlap(op.Send, op.Recv)) && c.err == nil {
+		c.moveOwnBlock()
+	}
+	switch {
+	case c.err != nil:
+	case planned:
 		c.rewind()
-	} else {
-		c.pass, c.reusable = 0, true
+	default:
+		c.pass = 0
 		c.planPass()
 	}
 	return c
@@ -136,91 +196,5 @@ func (c *Call) configure(op *Operation) {
 		if op.Kind != KindReduceScatterv {
 			c.kernel = t.KernelFor(op.Op, len(op.Send))
 		}
-	}
-}
-
-// bindBlocks binds the blocks of a collective that has any. It has the schedule planned again if their shape is new.
-func (c *Call) bindBlocks(op *Operation) {
-	isRoot := c.Rank == op.Root
-	switch op.Kind {
-	case KindGatherv, KindAllgatherv:
-		c.recvs = c.bindRows(op.Recvs)
-	case KindScatterv, KindReduceScatterv:
-		c.sends = c.bindRows(op.Sends)
-	case KindAlltoallv:
-		c.sends, c.recvs = c.bindRows(op.Sends), c.bindRows(op.Recvs)
-	case KindGather, KindAllgather, KindScatter, KindAlltoall:
-	default:
-		return
-	}
-	c.shape.start()
-	for _, buf := range c.buffers[sendBuffer:] {
-		c.shape.add(len(buf))
-	}
-	switch op.Kind {
-	case KindGather, KindGatherv, KindAllgather, KindAllgatherv:
-		if isRoot || op.Kind >= KindAllgather {
-			c.moveOwnBlock()
-		}
-	case KindScatter, KindScatterv:
-		c.overlapping = isRoot && c.misplaced(recvBuffer, &c.sends)
-		c.shape.addFlag(c.overlapping)
-	case KindAlltoall:
-		c.shape.addFlag(same(op.Send, op.Recv))
-	case KindAlltoallv:
-		for rank, block := range c.sends.table {
-			c.shape.addFlag(same(block, c.recvs.table[rank]))
-		}
-	default:
-	}
-	c.reusable = c.reusable && !c.shape.changed
-}
-
-// misplaced reports whether a buffer overlaps some blocks, and is not this member's own.
-func (c *Call) misplaced(buffer int, b *blocks) bool {
-	buf := c.buffers[buffer]
-	if same(buf, c.bytes(b.at(c.Rank))) {
-		return false
-	}
-	if b.table == nil {
-		return raw.Overlap(buf, c.buffers[b.first.buffer])
-	}
-	return slices.ContainsFunc(b.table, func(block []byte) bool { return raw.Overlap(buf, block) })
-}
-
-// moveOwnBlock copies a gather's send to this member's block at once, if it lies where other blocks would overwrite it.
-func (c *Call) moveOwnBlock() {
-	if c.misplaced(sendBuffer, &c.recvs) {
-		own := c.bytes(c.recvs.at(c.Rank))
-		copy(own, c.buffers[sendBuffer])
-		c.buffers[sendBuffer] = own
-	}
-}
-
-// A shape is what a schedule depends on besides the signature: the lengths of blocks, and which are in place.
-// Calls with the same signature give equally many numbers.
-type shape struct {
-	numbers []int
-	count   int
-	// changed says that a number since start differs from that of the call before.
-	changed bool
-}
-
-func (s *shape) start() { s.count, s.changed = 0, false }
-
-func (s *shape) add(n int) {
-	if s.count == len(s.numbers) {
-		s.numbers, s.changed = append(s.numbers, n), true
-	} else if s.numbers[s.count] != n {
-		s.numbers[s.count], s.changed = n, true
-	}
-	s.count++
-}
-
-func (s *shape) addFlag(set bool) {
-	if set {
-		s.add(1)
-	} else {
-		s.add(0)
 	}
 }

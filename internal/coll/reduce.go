@@ -174,7 +174,7 @@ func (c *Call) reduceScatterOnHost(l *layout, m *merge, piece func(rank int) spa
 		if rank == c.Rank {
 			return piece(rank)
 		}
-		return posted(rank, size).part(own, result.size)
+		return l.posted(rank, size).part(own, result.size)
 	}, forestIn(result, bytes), bytes)
 	c.release()
 }

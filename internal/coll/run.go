@@ -25,6 +25,8 @@ type execution struct {
 	launched bool
 	// next is the step to take, and done how many of its bytes or members are behind it.
 	next, done int
+	// budget is how many more bytes this turn may copy or combine.
+	budget int
 	// awaited is the member of the host that holds the step up.
 	awaited int
 	// pending holds the transfers under way, from collected on.
@@ -46,28 +48,33 @@ type transfer struct {
 // rewind prepares to run the schedule from its start.
 func (c *Call) rewind() {
 	c.next, c.done, c.awaited = 0, 0, nobody
-	switch {
-	case c.scratchSize <= inlineScratch:
+	if c.scratchSize > 0 {
+		c.findScratch()
+	}
+}
+
+func (c *Call) findScratch() {
+	if c.scratchSize <= inlineScratch {
 		c.buffers[scratchBuffer] = raw.Bytes(c.inline[:])
-	case c.borrowed == nil || c.scratchSize > len(c.borrowed.Bytes):
+		return
+	}
+	if c.borrowed == nil || c.scratchSize > len(c.borrowed.Bytes) {
 		c.freeScratch()
 		c.borrowed = pool.NewBuffer(c.scratchSize)
-		fallthrough
-	default:
-		c.buffers[scratchBuffer] = c.borrowed.Bytes
 	}
+	c.buffers[scratchBuffer] = c.borrowed.Bytes
 }
 
 func (c *Call) freeScratch() {
 	if c.borrowed != nil {
 		c.borrowed.Free()
-		c.borrowed = nil
+		c.borrowed, c.buffers[scratchBuffer] = nil, nil
 	}
 }
 
 func (c *Call) bytes(s span) []byte {
 	if s.buffer < 0 {
-		return c.board.Data(int(uint(^s.buffer)/uint(board.Areas)), board.Area(uint(^s.buffer)%uint(board.Areas)), s.offset, s.size)
+		return c.board.Data(board.Area(^s.buffer), s.offset, s.size)
 	}
 	return c.buffers[s.buffer][s.offset : s.offset+s.size]
 }
@@ -80,18 +87,15 @@ func same(a, b []byte) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] 
 func (c *Call) turn() (moved bool) {
 	c.Fail(c.Context.Revoked(c.tag))
 	next, done, collected := c.next, c.done, c.collected
-	for budget := turnBytes; c.err == nil && c.takeSteps(&budget) && c.collectTransfers(); moved = true {
+	for c.budget = turnBytes; c.err == nil && c.takeSteps() && (len(c.pending) == 0 || c.collectTransfers()); moved = true {
 		if !c.more {
 			c.launched = false
 			break
 		}
 		c.planPass()
 	}
-	if c.launched && c.err == nil {
+	if c.launched {
 		c.checkAwaited()
-	}
-	if c.launched && c.err != nil {
-		c.giveUp()
 	}
 	if c.unpushed {
 		c.unpushed = false
@@ -104,12 +108,19 @@ func (c *Call) turn() (moved bool) {
 }
 
 // takeSteps reports whether it has reached the end of the schedule.
-func (c *Call) takeSteps(budget *int) bool {
-	for c.awaited = nobody; c.next < len(c.steps); c.next++ {
+func (c *Call) takeSteps() bool {
+	c.awaited = nobody
+	for i, steps := c.next, c.steps; i < len(steps); i++ {
 		var taken bool
-		switch s := &c.steps[c.next]; s.action {
-		case doCopy, doCombine:
-			taken = c.compute(s, budget)
+		switch s := &steps[i]; s.action {
+		case doCopy:
+			if raw.IsWords(s.dst.size) {
+				raw.CopyWords(c.bytes(s.dst), c.bytes(s.left))
+				continue
+			}
+			taken = c.compute(s)
+		case doCombine:
+			taken = !c.userDefined && c.compute(s)
 		case doOpen, doOpenToPost:
 			var lagging int
 			if lagging, taken = c.board.Open(s.dst.size, s.action == doOpenToPost); !taken {
@@ -147,15 +158,17 @@ func (c *Call) takeSteps(budget *int) bool {
 			continue
 		}
 		if !taken {
+			c.next = i
 			return false
 		}
 	}
+	c.next = len(c.steps)
 	return true
 }
 
 // compute does as much of a copy or a combination as the budget allows, and reports whether that was the rest.
-func (c *Call) compute(s *step, budget *int) bool {
-	if *budget <= 0 || c.needsCaller(s) {
+func (c *Call) compute(s *step) bool {
+	if c.budget <= 0 {
 		return false
 	}
 	if c.unpushed && s.dst.size >= minSegment {
@@ -172,7 +185,7 @@ func (c *Call) compute(s *step, budget *int) bool {
 	} else if &dst[0] != &left[0] {
 		copy(dst[from:to], left[from:to])
 	}
-	*budget -= to - from
+	c.budget -= to - from
 	c.done = to
 	if to < len(dst) {
 		return false
@@ -180,9 +193,6 @@ func (c *Call) compute(s *step, budget *int) bool {
 	c.done = 0
 	return true
 }
-
-// needsCaller reports whether a step calls the application's function, which must run on the application's goroutine.
-func (c *Call) needsCaller(s *step) bool { return c.userDefined && s.action == doCombine }
 
 func (c *Call) label() board.Label {
 	return board.Label{Signature: uint64(c.signature), History: c.history}
@@ -210,6 +220,9 @@ func (c *Call) awaitPosts(first, count int) bool {
 		if label != c.label() {
 			c.disagreeOnPost(int(l.local[m]), label)
 			return false
+		}
+		if count <= 2 {
+			continue
 		}
 		// Only now, because asking for a cell that has yet to be written would slow its writer.
 		for ahead = max(ahead, c.done+2); ahead < min(c.done+fanOut, count); ahead++ {
@@ -271,13 +284,17 @@ func (c *Call) collectTransfers() bool {
 	return c.err == nil
 }
 
-// checkAwaited fails a call that waits in vain, and otherwise has it looked at again if it goes on waiting.
+// checkAwaited ends a call that has failed or waits in vain, and otherwise has it looked at again if it goes on waiting.
 func (c *Call) checkAwaited() {
 	c.Fail(c.Context.Revoked(c.tag))
 	if c.awaited != nobody {
 		c.Fail(c.Context.ClosedBy(c.Members[c.twoLevels.local[c.awaited]]))
 	}
-	c.Context.ScheduleSweep()
+	if c.err != nil {
+		c.giveUp()
+	} else {
+		c.Context.ScheduleSweep()
+	}
 }
 
 // giveUp cancels the transfers of a call that has failed.

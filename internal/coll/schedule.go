@@ -2,7 +2,7 @@ package coll
 
 // A span is a part of one of a call's buffers, or of a post on the board.
 type span struct {
-	// buffer is an index into Call.buffers, or else negative and made by area.
+	// buffer is an index into Call.buffers, or else the complement of a board.Area.
 	buffer       int
 	offset, size int
 }
@@ -84,6 +84,7 @@ type schedule struct {
 	scratchUsed, scratchSize int
 	// forwards says that a step on which other members depend comes after one that waits.
 	forwards, waits bool
+	sendsMessages   bool
 }
 
 func (s *schedule) reset() { *s = schedule{steps: s.steps[:0]} }
@@ -96,6 +97,7 @@ func (s *schedule) add(next step) {
 		s.forwards = s.forwards || s.waits
 	default:
 	}
+	s.sendsMessages = s.sendsMessages || next.action == doSend || next.action == doReceive
 	s.steps = append(s.steps, next)
 }
 

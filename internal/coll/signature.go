@@ -63,6 +63,11 @@ func (k Kind) String() string {
 // Nonblocking returns the name of the call that starts a collective of this kind.
 func (k Kind) Nonblocking() string { return "I" + strings.ToLower(k.String()[:1]) + k.String()[1:] }
 
+// hasRows reports whether the blocks' lengths vary, so that the signature does not tell them.
+func (k Kind) hasRows() bool {
+	return 1<<(k%32)&(1<<KindReduceScatterv|1<<KindGatherv|1<<KindScatterv|1<<KindAllgatherv|1<<KindAlltoallv) != 0
+}
+
 func (k Kind) reduces() bool { return k >= KindReduce && k <= KindExscan }
 
 // A Signature holds the arguments on which all members of a collective must agree. Those that a call lacks stay zero.
@@ -76,6 +81,12 @@ type Signature struct {
 	Root int
 	// Len is a number of elements, or a Digest.
 	Len int
+}
+
+// equal is ==, without its call for the name that most signatures lack.
+func (s *Signature) equal(other *Signature) bool {
+	return s.Len == other.Len && s.Kind == other.Kind && s.Op == other.Op && s.Type == other.Type && s.Root == other.Root &&
+		(len(s.Name)+len(other.Name) == 0 || s.Name == other.Name)
 }
 
 func (s *Signature) String() string {

@@ -71,8 +71,8 @@ type Board struct {
 	bell          *Bell
 	sleepers      []atomic.Uint64
 
-	// A member's area is at offsets[area] + member*strides[area].
-	offsets, strides [Areas]int
+	// offsets has where the first member's areas start.
+	offsets [Areas]int
 	// position counts the slots before the current round, from 1.
 	position uint64
 	// next is the position after the current round, and released what this member last said that it had read up to.
@@ -87,7 +87,6 @@ type Board struct {
 // New takes over a mapping of Size(members) bytes, of which self is a member.
 func New(segment []byte, members, self int, bell *Bell) *Board {
 	b := &Board{segment: segment, members: members, self: self, controlSize: controlSize(members), bell: bell}
-	b.strides = [Areas]int{b.controlSize, ringSize, b.controlSize, ringSize}
 	b.sleepers = raw.Slice[atomic.Uint64](b.control(self)[sleepersAt:])[:(members+63)/64]
 	copy(b.control(self)[bellAt:], bell.name[:])
 	return b
@@ -151,10 +150,17 @@ func (b *Board) findRoom(position uint64) bool {
 	return true
 }
 
-// Data returns bytes of an area of a member's post.
-func (b *Board) Data(member int, area Area, offset, size int) []byte {
-	offset += b.offsets[area] + member*b.strides[area]
-	return b.segment[offset : offset+size : offset+size]
+// Offset returns where a member's data starts in an area of a board for so many members.
+func (a Area) Offset(member, members int) int {
+	if a == Cell || a == CellBefore {
+		return member * controlSize(members)
+	}
+	return member * ringSize
+}
+
+// Data returns bytes of an area.
+func (b *Board) Data(area Area, offset, size int) []byte {
+	return b.segment[b.offsets[area&(Areas-1)]+offset:][:size]
 }
 
 // Post shows the others this member's Data of the current round.
@@ -164,6 +170,8 @@ func (b *Board) Post(label Label) {
 	h.Label = label
 	raw.StoreRelease64(&h.position, b.position)
 	b.wakeSleepers()
+	// The cell after the next is one that nobody polls yet.
+	raw.PrefetchForWrite(b.control(b.self)[(b.next+1)%Depth*line:][:line])
 }
 
 // Posted returns the label of a member's post in the current round, if it has posted.
@@ -177,7 +185,7 @@ func (b *Board) Posted(member int) (label Label, ok bool) {
 }
 
 // Prefetch asks for the cell of a member's post, so that the cache misses for several members overlap.
-func (b *Board) Prefetch(member int) { raw.Prefetch(b.Data(member, Cell, 0, CellData)) }
+func (b *Board) Prefetch(member int) { raw.Prefetch(b.Data(Cell, member*b.controlSize, CellData)) }
 
 // Release says that this member has read all that it wants of the rounds so far.
 func (b *Board) Release() {

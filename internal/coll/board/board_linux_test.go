@@ -48,7 +48,7 @@ func TestAWriterNeverOvertakesItsReaders(t *testing.T) {
 			if _, ok := writer.Open(sizes[written], true); !ok {
 				break
 			}
-			copy(writer.Data(0, Body, 0, sizes[written]), content(written))
+			copy(writer.Data(Body, 0, sizes[written]), content(written))
 			writer.Post(Label{History: uint64(written)})
 		}
 		require.GreaterOrEqual(t, written, min(min(read[0], read[1])+2, rounds))
@@ -58,7 +58,7 @@ func TestAWriterNeverOvertakesItsReaders(t *testing.T) {
 			label, posted := reader.Posted(0)
 			require.True(t, ok && posted)
 			require.Equal(t, uint64(round), label.History)
-			require.True(t, bytes.Equal(content(round), reader.Data(0, Body, 0, sizes[round])), "round %d", round)
+			require.True(t, bytes.Equal(content(round), reader.Data(Body, 0, sizes[round])), "round %d", round)
 			reader.Release()
 			read[i]++
 		}
