@@ -7,11 +7,12 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 type endpoint struct {
 	writer
-	storeChoice
+	shm.StoreChoice
 	m       *module
 	bell    doorbell
 	starved bool

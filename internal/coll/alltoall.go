@@ -14,7 +14,7 @@ const (
 func (c *Call) alltoall(send, recv blocks) {
 	l, size := c.layout(), send.first.size
 	switch tiny := size <= tinyBlock; {
-	case l.hosts() == 1 && c.Size() > 1 && (size*c.Size() <= board.MaxRound || c.Size() <= fanOut):
+	case l.hosts() == 1 && c.Size() > 1 && size*(c.Size()-1) <= board.MaxRound:
 		c.alltoallOnHost(l, send, recv)
 	case tiny && l.fullest > 1 && l.hosts() <= fanOut && l.fullest*c.Size()*size <= maxSegment:
 		c.alltoallByLeaders(l.rootedAt(0), send, recv)
@@ -26,29 +26,21 @@ func (c *Call) alltoall(send, recv blocks) {
 	}
 }
 
-// alltoallOnHost has each member post a piece of each of its blocks in every round.
+// alltoallOnHost has each member post all its blocks in one round.
 func (c *Call) alltoallOnHost(l *layout, send, recv blocks) {
 	n, size := c.Size(), send.first.size
-	width := wholeUnits(board.MaxRound/(n-1), 1)
-	if width < size {
-		width = wholeUnits(width, 64)
+	room := c.open(l, (n-1)*size, true)
+	for distance, free := 1, room; distance < n; distance++ {
+		free = c.copy(free, send.at(c.after(distance)))
 	}
-	for round := range pieces(size, width) {
-		at := round * width
-		piece := min(size-at, width)
-		room := c.open(l, (n-1)*piece, true)
-		for distance := 1; distance < n; distance++ {
-			c.copy(room.part((distance-1)*piece, piece), send.at(c.after(distance)).part(at, piece))
-		}
-		c.post(room)
-		c.copy(recv.at(c.Rank).part(at, piece), send.at(c.Rank).part(at, piece))
-		c.await(0, n)
-		for distance := 1; distance < n; distance++ {
-			from := c.after(-distance)
-			c.copy(recv.at(from).part(at, piece), l.posted(from, room.size).part((distance-1)*piece, piece))
-		}
-		c.release()
+	c.post(room)
+	c.copy(recv.at(c.Rank), send.at(c.Rank))
+	c.await(0, n)
+	for distance := 1; distance < n; distance++ {
+		from := c.after(-distance)
+		c.copy(recv.at(from), l.posted(from, room.size).part((distance-1)*size, size))
 	}
+	c.release()
 }
 
 // alltoallByLeaders has each leader collect its host's blocks, and send one message to each other leader.
@@ -134,7 +126,13 @@ func (c *Call) alltoallv(send, recv blocks) {
 	l := c.layout()
 	boxes := c.openMail(l, len(l.local)-1, true)
 	c.postMail(boxes, l.members(), send.at)
-	c.awaitMail(boxes, l.members(), recv.at)
+	checked := false
+	checkMail := func() {
+		if !checked {
+			checked = true
+			c.awaitMail(boxes, l.members(), recv.at)
+		}
+	}
 	var spare span
 	for step := range n {
 		partner := (step - c.Rank + n) % n
@@ -159,9 +157,11 @@ func (c *Call) alltoallv(send, recv blocks) {
 			c.receiveWhole(partner, in)
 		}
 		if inPlace || step%fanOut == fanOut-1 {
+			checkMail()
 			c.wait()
 		}
 	}
 	c.copy(recv.at(c.Rank), own)
+	checkMail()
 	c.takeMail(boxes, l.members(), recv.at) // only now, when no send needs what it may overwrite
 }

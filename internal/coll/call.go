@@ -48,6 +48,8 @@ type Call struct {
 	// where rows says.
 	reusable bool
 	rows     []extent
+	// outgrowsCache says that the result is too large to stay in the caches, so that copies to it had better go past them.
+	outgrowsCache bool
 	// parts and offsets are memory for planning.
 	parts   []span
 	offsets []int

@@ -158,6 +158,12 @@ func (f *forest) node(i int, bytes interval) span {
 	return f.data.slice(at+bytes.first, at+bytes.end)
 }
 
+func (s *schedule) copyForest(dst, src forest, nodes int, bytes interval) {
+	for i := range nodes {
+		s.copy(dst.node(i, bytes), src.node(i, bytes))
+	}
+}
+
 // maxDepth is more than that of any tree of ranks.
 const maxDepth = 32
 

@@ -102,16 +102,16 @@ func (c *Call) gatherv(send span, recv blocks, root int) {
 		}
 		return
 	}
+	// The first receives are posted before the mail is awaited, so that their data can come meanwhile.
+	receive := func(rank int) { c.receiveWhole(rank, recv.at(rank)) }
+	rest := c.withSome(1, boxes, &recv, receive)
+	c.copy(recv.at(root), send)
 	c.awaitMail(boxes, r.members(), recv.at)
 	c.takeMail(boxes, r.members(), recv.at)
-	c.withOthers(func(rank int) bool {
-		if boxes.carry(rank, recv.at(rank)) {
-			return false
-		}
-		c.receiveWhole(rank, recv.at(rank))
-		return true
-	})
-	c.copy(recv.at(root), send)
+	for rest < c.Size() {
+		c.wait()
+		rest = c.withSome(rest, boxes, &recv, receive)
+	}
 }
 
 // scatterv is the inverse of gatherv.
@@ -132,26 +132,26 @@ func (c *Call) scatterv(send blocks, recv span, root int) {
 	}
 	c.postMail(boxes, r.members(), send.at)
 	c.closeMail(boxes)
-	c.withOthers(func(rank int) bool {
-		if boxes.carry(rank, send.at(rank)) {
-			return false
+	for rest := 1; rest < c.Size(); {
+		if rest > 1 {
+			c.wait()
 		}
-		c.sendWhole(rank, send.at(rank))
-		return true
-	})
+		rest = c.withSome(rest, boxes, &send, func(rank int) { c.sendWhole(rank, send.at(rank)) })
+	}
 	if c.misplaced(c.bytes(recv), &send) {
 		c.wait()
 	}
 	c.copy(recv, send.at(root))
 }
 
-// withOthers plans a transfer with each other member that needs one, a few at a time.
-func (c *Call) withOthers(start func(rank int) bool) {
-	for distance, started := 1, 0; distance < c.Size(); distance++ {
-		if start(c.after(distance)) {
-			if started++; started%fanOut == 0 {
-				c.wait()
-			}
+// withSome plans the transfers of up to fanOut blocks that are not in the mail, from the member at a distance on. It
+// returns the distance of the next.
+func (c *Call) withSome(distance int, boxes mailboxes, b *blocks, transfer func(rank int)) int {
+	for started := 0; distance < c.Size() && started < fanOut; distance++ {
+		if rank := c.after(distance); !boxes.carry(rank, b.at(rank)) {
+			transfer(rank)
+			started++
 		}
 	}
+	return distance
 }

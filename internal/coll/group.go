@@ -106,7 +106,8 @@ func (g *Group) newCall(sig *Signature) *Call {
 	}
 	c.inUse = true
 	if !c.reusable || !c.sig.equal(sig) {
-		c.Group, c.sig, c.signature, c.reusable, c.more, c.reducer = g, *sig, sig.pack(), false, false, reducer{}
+		c.Group, c.sig, c.signature, c.reusable, c.reducer = g, *sig, sig.pack(), false, reducer{}
+		c.more, c.outgrowsCache = false, false
 		c.buffers = slices.Grow(c.buffers[:0], fixedBuffers)[:fixedBuffers]
 	}
 	return c

@@ -136,9 +136,7 @@ func (c *Call) pack(f forest, nodes int, bytes interval) span {
 		return f.node(0, bytes)
 	}
 	packed := c.borrowForest(nodes, bytes)
-	for i := range nodes {
-		c.copy(packed.node(i, bytes), f.node(i, bytes))
-	}
+	c.copyForest(packed, f, nodes, bytes)
 	return packed.data
 }
 

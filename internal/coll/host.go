@@ -172,25 +172,32 @@ func (c *Call) reduceInShares(r *rooted, m *merge, reader int, data span, result
 		c.await(0, n)
 	}
 	room = c.open(r.layout, m.nodes*min(share, data.size), own < owners)
+	reads := reader == everyone || reader == r.self
+	result.origin -= bytes.first // from here on, bytes count from data's start
 	if own < owners {
+		folded := forestIn(room, mine)
+		if reads {
+			folded = result
+		}
 		c.fold(m, func(member int) span {
 			if member == r.self {
 				return data.slice(mine.first, mine.end)
 			}
 			return r.postedBefore(member, data.size).slice(mine.first, mine.end)
-		}, forestIn(room, mine), mine)
-		c.post(room)
+		}, folded, mine)
+		if reader != r.self {
+			c.copyForest(forestIn(room, mine), folded, m.nodes, mine)
+			c.post(room)
+		}
 	}
-	if reader != everyone && reader != r.self {
+	if !reads {
 		return
 	}
 	c.await(r.lead, owners)
 	for i := range owners {
-		owner := (own + i) % owners
-		theirs := shareOf(owner)
-		post := forestIn(r.posted((r.lead+owner)%n, room.size), theirs)
-		for node := range m.nodes {
-			c.copy(result.node(node, interval{bytes.first + theirs.first, bytes.first + theirs.end}), post.node(node, theirs))
+		if owner := (own + i) % owners; owner != own {
+			theirs := shareOf(owner)
+			c.copyForest(result, forestIn(r.posted((r.lead+owner)%n, room.size), theirs), m.nodes, theirs)
 		}
 	}
 }

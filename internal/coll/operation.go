@@ -178,6 +178,8 @@ func (g *Group) prepare(ctx context.Context, op *Operation, nonblocking bool) *C
 		c.rewind()
 	default:
 		c.pass = 0
+		total, _ := c.recvs.measure(c.Size())
+		c.outgrowsCache = max(total, len(op.Recv)) > raw.MaxCached
 		c.planPass()
 	}
 	return c

@@ -15,6 +15,8 @@ const (
 	turnBytes = 256 << 10
 	// inlineScratch is the size of the scratch memory inside a Call, which saves small collectives a trip to the pool.
 	inlineScratch = 256
+	// minStream is the least that is worth the fence of a copy past the caches.
+	minStream = 4 << 10
 	// nobody is the value of execution.awaited when the call does not wait for the board.
 	nobody = -1
 )
@@ -180,9 +182,15 @@ func (c *Call) compute(s *step) bool {
 	if to > turnBytes && (!raw.Overlap(dst, left) || s.action == doCombine) {
 		to = min(from+turnBytes, to)
 	}
-	if s.action == doCombine {
+	switch {
+	case s.action == doCombine:
 		c.kernel(dst[from:to], left[from:to], c.bytes(s.right)[from:to])
-	} else if &dst[0] != &left[0] {
+	case s.dst.buffer < 0:
+		c.board.Fill(dst[from:to], left[from:to])
+	case &dst[0] == &left[0]:
+	case c.outgrowsCache && s.dst.buffer >= recvBuffer && to-from >= minStream && !raw.Overlap(dst, left):
+		raw.Stream(dst[from:to], left[from:to])
+	default:
 		copy(dst[from:to], left[from:to])
 	}
 	c.budget -= to - from

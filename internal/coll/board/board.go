@@ -65,6 +65,7 @@ const (
 
 // A Board is one member's view of the segment.
 type Board struct {
+	shm.StoreChoice
 	segment       []byte
 	members, self int
 	controlSize   int

@@ -33,11 +33,12 @@ func CopyWords(dst, src []byte) {
 type word = [8]byte
 
 // From 1 MiB, copy bypasses the cache on amd64. That is slower for data that would have fitted, and faster once
-// source and destination outgrow this core's share of the last level. So up to maxCached, Copy works in steps of
+// source and destination outgrow this core's share of the last level. So up to MaxCached, Copy works in steps of
 // cachedStep.
 const (
 	cachedStep = 256 << 10
-	maxCached  = 4 << 20
+	// MaxCached is the most data that is worth keeping in the caches.
+	MaxCached = 4 << 20
 )
 
 // Copy is copy for data that may be large, to a dst that is at least as long.
@@ -51,7 +52,7 @@ func Copy(dst, src []byte) {
 
 func copyLarge(dst, src []byte) {
 	// Steps from the front would overwrite what is still to be read if dst starts within src.
-	if len(src) <= maxCached && Address(dst)-Address(src) >= uint64(len(src)) {
+	if len(src) <= MaxCached && Address(dst)-Address(src) >= uint64(len(src)) {
 		for ; len(src) > cachedStep; dst, src = dst[cachedStep:], src[cachedStep:] {
 			copy(dst, src[:cachedStep])
 		}

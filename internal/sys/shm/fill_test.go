@@ -1,4 +1,4 @@
-package sm
+package shm
 
 import (
 	"bytes"
@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheKindOfStoreFollowsAMoveButNotOneOddTrial(t *testing.T) {
-	var c storeChoice
+	var c StoreChoice
 	trials := func(n int, ordinary float64) (nonTemporal bool) {
 		for range n {
 			c.vote(ordinary, 1)
@@ -27,12 +27,12 @@ func TestTheKindOfStoreFollowsAMoveButNotOneOddTrial(t *testing.T) {
 }
 
 func TestFillCopiesByEitherStoreAndInTrials(t *testing.T) {
-	dst := make([]byte, maxPrefetch+200)
+	dst := make([]byte, maxUntimed+200)
 	for _, votes := range []int8{-maxVotes, maxVotes} {
-		c := storeChoice{votes: votes}
+		c := StoreChoice{votes: votes}
 		for i := range 2 * trialEvery {
 			clear(dst)
-			src := bytes.Repeat([]byte{byte(i + 1)}, maxPrefetch+i)
+			src := bytes.Repeat([]byte{byte(i + 1)}, maxUntimed+i)
 			c.Fill(dst[7:], src)
 			require.Equal(t, src, dst[7:][:len(src)])
 			require.Equal(t, len(src), bytes.Count(dst, src[:1]))
