@@ -123,6 +123,7 @@ func (c *Call) number() {
 func (c *Call) begin(ctx context.Context) {
 	g := c.Group
 	c.number()
+	c.awaited = nobody
 	if g.current == nil {
 		g.current = c
 	} else {
