@@ -56,6 +56,23 @@ func (r *crossRegion) Put(src []byte, offset int, done btl.Completion) {
 
 func (r *crossRegion) Flush(done btl.Completion) { done.Complete(nil) }
 
+// Read implements optional.MemorySharer.
+func (m *module) Read(peer btl.Peer, key, dst []byte, offset int) error {
+	if len(key) != keyFixed || m.Prefetch(peer, key) != nil {
+		return errNoSingleCopy
+	}
+	remote, err := m.Resolve(peer, key)
+	if err != nil {
+		return err
+	}
+	r := remote.(*crossRegion)
+	defer r.Close()
+	if err := btl.CheckRange(offset, len(dst), r.size); err != nil {
+		return err
+	}
+	return r.copy(dst, offset, false)
+}
+
 // copyBudget bounds the bytes that are read in one turn, so that a long get does not hold up all other traffic.
 const copyBudget = 1 << 20
 

@@ -70,7 +70,9 @@ type Process struct {
 	hosts []*host
 	// neighbourhoods holds each rank's Neighbourhood, and is computed with hosts.
 	neighbourhoods []btl.PeerID
-	observers      []func(btl.PeerID, error)
+	// neighbours holds the ranks that ReadExposed has read from, as the transport sees them.
+	neighbours map[btl.PeerID]btl.Peer
+	observers  []func(btl.PeerID, error)
 	// failed holds the peers whose failure the observers have been told of. A peer that could not be connected is lost
 	// too, but is not reported to them.
 	failed map[btl.PeerID]bool
@@ -113,6 +115,7 @@ func Open(cfg Config) (*Process, error) {
 		return nil, err
 	}
 	proc := &Process{Config: cfg, peers: map[btl.PeerID]*Peer{}, addresses: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
+	proc.neighbours = map[btl.PeerID]btl.Peer{}
 	proc.Engine = progress.New(progress.Policy{
 		Spin: spin, InProcess: cfg.InProcess, OneP: runtime.GOMAXPROCS(0) == 1, Server: !cfg.isRank(cfg.Self),
 	})

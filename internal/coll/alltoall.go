@@ -1,6 +1,10 @@
 package coll
 
-import "github.com/gorun-hpc/mpi/internal/coll/board"
+import (
+	"slices"
+
+	"github.com/gorun-hpc/mpi/internal/coll/board"
+)
 
 // Blocks of up to tinyBlock are worth forwarding, by leaders or by Bruck's algorithm. That needs bruckMinMembers to save
 // messages.
@@ -14,7 +18,7 @@ const (
 func (c *Call) alltoall(send, recv blocks) {
 	l, size := c.layout(), send.first.size
 	switch tiny := size <= tinyBlock; {
-	case l.hosts() == 1 && c.Size() > 1 && size*(c.Size()-1) <= board.MaxRound:
+	case l.hosts() == 1 && c.Size() > 1 && size*(c.Size()-1) <= board.MaxPost:
 		c.alltoallOnHost(l, send, recv)
 	case tiny && l.fullest > 1 && l.hosts() <= fanOut && l.fullest*c.Size()*size <= maxSegment:
 		c.alltoallByLeaders(l.rootedAt(0), send, recv)
@@ -38,7 +42,7 @@ func (c *Call) alltoallOnHost(l *layout, send, recv blocks) {
 	c.await(0, n)
 	for distance := 1; distance < n; distance++ {
 		from := c.after(-distance)
-		c.copy(recv.at(from), l.posted(from, room.size).part((distance-1)*size, size))
+		c.copy(recv.at(from), posted(from, room.size).part((distance-1)*size, size))
 	}
 	c.release()
 }
@@ -115,34 +119,45 @@ func (c *Call) alltoallBruck(send, recv blocks) {
 	}
 }
 
-// alltoallv is alltoall for blocks of any sizes. In step k, the members whose ranks add up to k
-// swap blocks, so one member's block of send may start where its block of recv does.
+// alltoallv is alltoall for blocks of any sizes. One member's block of send may start where its block of recv does.
 func (c *Call) alltoallv(send, recv blocks) {
-	n, own := c.Size(), send.at(c.Rank)
-	if room := recv.at(c.Rank); own.size != room.size {
+	if own, room := send.at(c.Rank), recv.at(c.Rank); own.size != room.size {
 		c.Fail(c.wrongLength(c.Rank, own.size, room.size))
 		return
 	}
 	l := c.layout()
-	boxes := c.openMail(l, len(l.local)-1, true)
-	c.postMail(boxes, l.members(), send.at)
-	checked := false
-	checkMail := func() {
-		if !checked {
-			checked = true
-			c.awaitMail(boxes, l.members(), recv.at)
-		}
+	m := l.newMail(len(l.local) - 1)
+	inPlace := func(rank int) bool { return same(c.bytes(send.at(rank)), c.bytes(recv.at(rank))) }
+	isLarge := func(rank int32) bool {
+		return int(rank) != c.Rank && (!m.carries(int(rank), send.at(int(rank))) || !m.carries(int(rank), recv.at(int(rank))))
 	}
+	c.postMail(&m, l.members(), send.at, func(rank int) bool { return !inPlace(rank) })
+	var read receipts
+	if m.layout != nil && slices.ContainsFunc(l.local, isLarge) {
+		read = c.fetchLarge(&m, &send, &recv, inPlace)
+	}
+	c.swapPairwise(&m, read, &send, &recv, inPlace)
+	if read.mail == nil {
+		c.copy(recv.at(c.Rank), send.at(c.Rank))
+	}
+	c.readMail(&m, doTakeMail, l.members(), recv.at) // only now, when no send needs what it may overwrite
+	if read.mail == nil {
+		c.openMail(&m) // the round of the other members' receipts
+	}
+	c.closeMail(&m)
+}
+
+// swapPairwise plans the messages of an alltoallv. In step k, the members whose ranks add up to k swap blocks, so a block
+// that is in place is saved only for that step.
+func (c *Call) swapPairwise(m *mail, read receipts, send, recv *blocks, inPlace func(rank int) bool) {
+	n, checked := c.Size(), m.layout == nil || read.mail != nil
 	var spare span
 	for step := range n {
 		partner := (step - c.Rank + n) % n
-		if partner == c.Rank {
-			continue
-		}
 		out, in := send.at(partner), recv.at(partner)
-		sends, receives := !boxes.carry(partner, out), !boxes.carry(partner, in)
-		inPlace := sends && same(c.bytes(out), c.bytes(in))
-		if inPlace {
+		sends, receives := partner != c.Rank && !m.carries(partner, out), partner != c.Rank && !m.carries(partner, in)
+		saves := sends && inPlace(partner)
+		if saves {
 			if spare.buffer == nowhere {
 				_, largest := send.measure(n)
 				spare = c.borrow(largest)
@@ -151,17 +166,19 @@ func (c *Call) alltoallv(send, recv blocks) {
 			out = spare.slice(0, out.size)
 		}
 		if sends {
+			c.unlessRead(read, c.Rank, partner)
 			c.sendWhole(partner, out)
 		}
 		if receives {
+			c.unlessRead(read, partner, c.Rank)
 			c.receiveWhole(partner, in)
 		}
-		if inPlace || step%fanOut == fanOut-1 {
-			checkMail()
+		if saves || step%fanOut == fanOut-1 && c.sendsMessages {
+			if !checked {
+				c.readMail(m, doCheckMail, m.members(), recv.at)
+				checked = true
+			}
 			c.wait()
 		}
 	}
-	c.copy(recv.at(c.Rank), own)
-	checkMail()
-	c.takeMail(boxes, l.members(), recv.at) // only now, when no send needs what it may overwrite
 }

@@ -90,53 +90,54 @@ func (c *Call) scatter(send blocks, recv span, root int) {
 // gatherv is gather for blocks of any sizes, which go straight to the root because no other member knows them.
 func (c *Call) gatherv(send span, recv blocks, root int) {
 	r := c.layout().rootedAt(root)
-	var boxes mailboxes
+	var m mail
 	if r.host == r.rootHost {
-		boxes = c.openMail(r.layout, 1, c.Rank != root)
+		m = r.newMail(1)
 	}
 	if c.Rank != root {
-		c.postMail(boxes, interval{r.lead, r.lead + 1}, func(int) span { return send })
-		c.closeMail(boxes)
-		if !boxes.carry(root, send) {
+		c.postMail(&m, interval{r.lead, r.lead + 1}, func(int) span { return send }, nil)
+		c.closeMail(&m)
+		if !m.carries(root, send) {
 			c.sendWhole(root, send)
 		}
 		return
 	}
+	c.openMail(&m)
 	// The first receives are posted before the mail is awaited, so that their data can come meanwhile.
 	receive := func(rank int) { c.receiveWhole(rank, recv.at(rank)) }
-	rest := c.withSome(1, boxes, &recv, receive)
+	rest := c.withSome(1, &m, &recv, receive)
 	c.copy(recv.at(root), send)
-	c.awaitMail(boxes, r.members(), recv.at)
-	c.takeMail(boxes, r.members(), recv.at)
+	c.readMail(&m, doTakeMail, r.members(), recv.at)
+	c.closeMail(&m)
 	for rest < c.Size() {
 		c.wait()
-		rest = c.withSome(rest, boxes, &recv, receive)
+		rest = c.withSome(rest, &m, &recv, receive)
 	}
 }
 
 // scatterv is the inverse of gatherv.
 func (c *Call) scatterv(send blocks, recv span, root int) {
 	r := c.layout().rootedAt(root)
-	var boxes mailboxes
+	var m mail
 	if r.host == r.rootHost {
-		boxes = c.openMail(r.layout, len(r.local)-1, c.Rank == root)
+		m = r.newMail(len(r.local) - 1)
 	}
 	if c.Rank != root {
-		writer, block := interval{r.lead, r.lead + 1}, func(int) span { return recv }
-		c.awaitMail(boxes, writer, block)
-		c.takeMail(boxes, writer, block)
-		if !boxes.carry(root, recv) {
+		c.openMail(&m)
+		c.readMail(&m, doTakeMail, interval{r.lead, r.lead + 1}, func(int) span { return recv })
+		c.closeMail(&m)
+		if !m.carries(root, recv) {
 			c.receiveWhole(root, recv)
 		}
 		return
 	}
-	c.postMail(boxes, r.members(), send.at)
-	c.closeMail(boxes)
+	c.postMail(&m, r.members(), send.at, nil)
+	c.closeMail(&m)
 	for rest := 1; rest < c.Size(); {
 		if rest > 1 {
 			c.wait()
 		}
-		rest = c.withSome(rest, boxes, &send, func(rank int) { c.sendWhole(rank, send.at(rank)) })
+		rest = c.withSome(rest, &m, &send, func(rank int) { c.sendWhole(rank, send.at(rank)) })
 	}
 	if c.misplaced(c.bytes(recv), &send) {
 		c.wait()
@@ -146,9 +147,9 @@ func (c *Call) scatterv(send blocks, recv span, root int) {
 
 // withSome plans the transfers of up to fanOut blocks that are not in the mail, from the member at a distance on. It
 // returns the distance of the next.
-func (c *Call) withSome(distance int, boxes mailboxes, b *blocks, transfer func(rank int)) int {
+func (c *Call) withSome(distance int, m *mail, b *blocks, transfer func(rank int)) int {
 	for started := 0; distance < c.Size() && started < fanOut; distance++ {
-		if rank := c.after(distance); !boxes.carry(rank, b.at(rank)) {
+		if rank := c.after(distance); !m.carries(rank, b.at(rank)) {
 			transfer(rank)
 			started++
 		}

@@ -13,25 +13,10 @@ const (
 	minShare = 512
 )
 
-// area returns the start of an area of a member's post.
-func (l *layout) area(member int, a board.Area, size int) span {
-	return span{^int(a), a.Offset(member, len(l.local)), size}
-}
+// postOf returns the start of a member's post in the current round, or with age 1 in the round before.
+func postOf(member, age, size int) span { return span{^(2*member + age), 0, size} }
 
-// posted returns a member's post of the given size in the current round, and postedBefore that in the round before.
-func (l *layout) posted(member, size int) span {
-	if size <= board.CellData {
-		return l.area(member, board.Cell, size)
-	}
-	return l.area(member, board.Body, size)
-}
-
-func (l *layout) postedBefore(member, size int) span {
-	if size <= board.CellData {
-		return l.area(member, board.CellBefore, size)
-	}
-	return l.area(member, board.BodyBefore, size)
-}
+func posted(member, size int) span { return postOf(member, 0, size) }
 
 // open plans the start of a round, and returns the room for this member's post if it has one.
 func (c *Call) open(l *layout, size int, posts bool) span {
@@ -39,11 +24,11 @@ func (c *Call) open(l *layout, size int, posts bool) span {
 		c.planBoard(l)
 	}
 	if !posts {
-		c.add(step{action: doOpen, dst: gap(size)})
+		c.add(step{action: doOpen})
 		return gap(size)
 	}
 	c.add(step{action: doOpenToPost, dst: gap(size)})
-	return l.posted(l.self, size)
+	return posted(l.self, size)
 }
 
 // post plans showing the others what open has returned, unless that is no room.
@@ -77,7 +62,7 @@ func (c *Call) stream(l *layout, writer int, parts ...span) {
 		if writer != l.self {
 			c.await(writer, 1)
 		}
-		for data := l.posted(writer, size); data.size > 0; {
+		for data := posted(writer, size); data.size > 0; {
 			for current.size == 0 {
 				current, parts = parts[0], parts[1:]
 			}
@@ -102,9 +87,9 @@ func (c *Call) collect(l *layout, reader int, block span, largest int, place fun
 		c.copy(place(0), block)
 		return
 	}
-	for round := range pieces(largest, board.MaxRound) {
-		at := round * board.MaxRound
-		room := c.open(l, min(largest-at, board.MaxRound), reader != l.self)
+	for round := range pieces(largest, board.MaxPost) {
+		at := round * board.MaxPost
+		room := c.open(l, min(largest-at, board.MaxPost), reader != l.self)
 		c.copy(room, block.part(at, room.size))
 		c.post(room)
 		if reads {
@@ -113,20 +98,20 @@ func (c *Call) collect(l *layout, reader int, block span, largest int, place fun
 			for i := 1; i < n; i++ {
 				member := (l.self + i) % n
 				dst := place(member).part(at, room.size)
-				c.copy(dst, l.posted(member, room.size).slice(0, dst.size))
+				c.copy(dst, posted(member, dst.size))
 			}
 		}
 		c.release()
 	}
 }
 
-// fitsBoard reports whether a round has room for twice an element from each member of any host.
-func (l *layout) fitsBoard(unit int) bool { return 2*unit*l.fullest <= board.MaxRound }
+// fitsBoard reports whether a post has room for twice an element from each member of any host.
+func (l *layout) fitsBoard(unit int) bool { return 2*unit*l.fullest <= board.MaxPost }
 
 // reduceOnHost plans the merge of the members' data into a forest, which only the reader gets. That may be everyone.
 func (c *Call) reduceOnHost(r *rooted, m *merge, reader int, data span, result forest) {
 	n := len(r.local)
-	maxShare := wholeUnits(board.MaxRound/n, c.unit)
+	maxShare := wholeUnits(board.MaxPost/n, c.unit)
 	for i := range pieces(data.size, n*maxShare) {
 		bytes := interval{i * n * maxShare, min((i+1)*n*maxShare, data.size)}
 		share := max((bytes.len()/c.unit+n-1)/n*c.unit, wholeUnits(min(minShare, maxShare), c.unit))
@@ -150,7 +135,7 @@ func (c *Call) reduceInOneRound(r *rooted, m *merge, reader int, data span, resu
 			if member == r.self {
 				return data
 			}
-			return r.posted(member, data.size)
+			return posted(member, data.size)
 		}, result, bytes)
 	}
 }
@@ -183,7 +168,7 @@ func (c *Call) reduceInShares(r *rooted, m *merge, reader int, data span, result
 			if member == r.self {
 				return data.slice(mine.first, mine.end)
 			}
-			return r.postedBefore(member, data.size).slice(mine.first, mine.end)
+			return postOf(member, 1, data.size).slice(mine.first, mine.end)
 		}, folded, mine)
 		if reader != r.self {
 			c.copyForest(forestIn(room, mine), folded, m.nodes, mine)
@@ -197,7 +182,7 @@ func (c *Call) reduceInShares(r *rooted, m *merge, reader int, data span, result
 	for i := range owners {
 		if owner := (own + i) % owners; owner != own {
 			theirs := shareOf(owner)
-			c.copyForest(result, forestIn(r.posted((r.lead+owner)%n, room.size), theirs), m.nodes, theirs)
+			c.copyForest(result, forestIn(posted((r.lead+owner)%n, room.size), theirs), m.nodes, theirs)
 		}
 	}
 }

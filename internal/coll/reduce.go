@@ -136,7 +136,7 @@ func (c *Call) planReduceScatter(pass int) (more bool) {
 	onBoard := r.hosts() == 1 && c.Size() > 1
 	passes := pieces(total, c.reductionSegment(r.layout, m))
 	if onBoard {
-		passes = pieces(total, board.MaxRound-c.Size()*c.unit) // each piece may be rounded up
+		passes = pieces(total, board.MaxPost-c.Size()*c.unit) // each piece may be rounded up
 	}
 	piece := func(rank int) span { return c.sends.at(rank).share(c.unit, passes, pass) }
 	result := c.whole(recvBuffer).share(c.unit, passes, pass)
@@ -174,7 +174,7 @@ func (c *Call) reduceScatterOnHost(l *layout, m *merge, piece func(rank int) spa
 		if rank == c.Rank {
 			return piece(rank)
 		}
-		return l.posted(rank, size).part(own, result.size)
+		return posted(rank, size).part(own, result.size)
 	}, forestIn(result, bytes), bytes)
 	c.release()
 }

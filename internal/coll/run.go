@@ -37,6 +37,8 @@ type execution struct {
 	// unpushed says that a message has been sent in this turn.
 	unpushed bool
 
+	exposure
+
 	inline   [inlineScratch / 8]uint64
 	borrowed *pool.Buffer
 }
@@ -76,10 +78,13 @@ func (c *Call) freeScratch() {
 
 func (c *Call) bytes(s span) []byte {
 	if s.buffer < 0 {
-		return c.board.Data(board.Area(^s.buffer), s.offset, s.size)
+		return c.postAt(s)[s.offset : s.offset+s.size]
 	}
 	return c.buffers[s.buffer][s.offset : s.offset+s.size]
 }
+
+// postAt returns the post that a span lies in, from its start.
+func (c *Call) postAt(s span) []byte { return c.board.Data(^s.buffer>>1, uint64(^s.buffer&1)) }
 
 // same reports whether a and b start at one address, and are not empty.
 func same(a, b []byte) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }
@@ -123,9 +128,12 @@ func (c *Call) takeSteps() bool {
 			taken = c.compute(s)
 		case doCombine:
 			taken = !c.userDefined && c.compute(s)
-		case doOpen, doOpenToPost:
+		case doOpen:
+			c.board.Open()
+			continue
+		case doOpenToPost:
 			var lagging int
-			if lagging, taken = c.board.Open(s.dst.size, s.action == doOpenToPost); !taken {
+			if lagging, taken = c.board.OpenToPost(s.dst.size); !taken {
 				c.awaited = lagging
 			}
 		case doPost:
@@ -136,14 +144,27 @@ func (c *Call) takeSteps() bool {
 		case doRelease:
 			c.board.Release()
 			continue
-		case doPutLength:
-			*raw.At[int](c.bytes(s.dst)) = s.left.size
+		case doPutMail:
+			c.putMail(s)
 			continue
-		case doCheckLength:
-			sent := *raw.At[int](c.bytes(s.dst))
-			if taken = sent == s.left.size; !taken {
-				c.Fail(c.wrongLength(int(s.peer), sent, s.left.size))
+		case doTakeMail:
+			taken = c.takeMail(s)
+		case doCheckMail:
+			c.checkMail(s)
+			taken = c.err == nil
+		case doExpose:
+			c.expose(s)
+			continue
+		case doFetch, doDecline:
+			taken = c.fetch(s)
+		case doWithdraw:
+			c.withdraw()
+			continue
+		case doSkipIf:
+			if c.bytes(s.left)[0] != 0 {
+				i++
 			}
+			continue
 		case doSend, doReceive, doReceiveAny:
 			c.startTransfer(s)
 			taken = c.err == nil
@@ -311,5 +332,6 @@ func (c *Call) giveUp() {
 		t.request.Cancel(c.err)
 	}
 	c.collectTransfers()
-	c.launched = len(c.pending) > 0
+	c.withdraw()
+	c.launched = len(c.pending) > 0 || c.revoking > 0
 }

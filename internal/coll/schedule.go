@@ -2,7 +2,7 @@ package coll
 
 // A span is a part of one of a call's buffers, or of a post on the board.
 type span struct {
-	// buffer is an index into Call.buffers, or else the complement of a board.Area.
+	// buffer is an index into Call.buffers, or else negative and made by postOf.
 	buffer       int
 	offset, size int
 }
@@ -62,9 +62,17 @@ const (
 	doPost
 	doAwait
 	doRelease
-	// doPutLength stores left's size in dst. doCheckLength compares it with what the rank peer has stored there.
-	doPutLength
-	doCheckLength
+	// In these, right is an entry of a mail. The first two fill it in for the block left, and put that or its key in dst.
+	doPutMail
+	doExpose
+	// These check it for the block dst from the rank peer. The last two store in left whether they have read the block.
+	doCheckMail
+	doTakeMail
+	doFetch
+	doDecline
+	// doWithdraw undoes every doExpose. doSkipIf leaves out the next step if the byte left is set.
+	doWithdraw
+	doSkipIf
 	// These set the board up.
 	doCreateBoard
 	doImportBoard
@@ -93,7 +101,7 @@ func (s *schedule) add(next step) {
 	switch next.action {
 	case doWait, doAwait, doImportBoard:
 		s.waits = true
-	case doSend, doReceive, doPost:
+	case doSend, doReceive, doPost, doFetch:
 		s.forwards = s.forwards || s.waits
 	default:
 	}

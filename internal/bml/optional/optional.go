@@ -56,6 +56,11 @@ type MemorySharer interface {
 	// Neighbourhood returns a name that is not empty. Processes with the same host and the same name can import each
 	// other's segments.
 	Neighbourhood() string
+	// Register is that of package btl.
+	Register(btl.Memory) (btl.Registration, error)
+	// Read is a get from a neighbour's registration of private memory, which is done on return. It fails where Resolve
+	// would wait, and may fail for any other reason.
+	Read(peer btl.Peer, key, dst []byte, offset int) error
 }
 
 // A Prefetcher is a module whose Resolve may need something from the key's owner. It waits only briefly for that,

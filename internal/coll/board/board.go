@@ -1,11 +1,10 @@
 // Package board is the shared memory in which the members of a communicator that are on one host meet for collectives.
 //
-// Each member has a ring that only it writes, and that all can read. The members go through the same rounds in the same
-// order, each of a size that all know. So a round lies at the same position in every ring, and nothing has to say where.
-// In a round a member may post data, and may read what others have posted. A post costs the same for any number of
-// readers, and needs no connection to them.
+// The members go through the same rounds in the same order. In each, a member may post data, and may read what others
+// have posted. A post costs the same for any number of readers, and needs no connection to them.
 //
-// Nothing here waits or locks. docs/wire-formats.md has the layout.
+// Each member has a ring of cells, one for each round, and a ring of bytes for the posts that do not fit their cell. Only
+// it writes to them. Nothing here waits or locks. docs/wire-formats.md has the layout.
 package board
 
 import (
@@ -18,32 +17,25 @@ import (
 
 const (
 	line = 64
-	// A ring has Depth slots, each with a cell of one line and a body of SlotSize bytes. A round takes whole slots.
-	Depth    = 64
-	SlotSize = 8 << 10
-	ringSize = Depth * SlotSize
-	// A cell is a position, a Label, and CellData bytes, which thus reach a reader with the news of the post.
-	cellHeader = 24
-	CellData   = line - cellHeader
-	// A member says how far it has read only every releaseEvery slots, because a writer that waits for room polls that word.
-	releaseEvery = Depth / 4
-	// MaxRound is the most bytes in a round. Two such rounds fit in a ring beside the slots that are skipped at its end,
-	// and those that have been read but not released.
-	MaxRound = Depth / 4 * SlotSize
+	// Depth is the number of cells in a ring, and so how many rounds a member can post ahead of the slowest.
+	Depth = 64
+	// A cell is one line: a header, and the data of a small post, which thus reaches a reader with the news of it.
+	headerSize = 24
+	cellData   = line - headerSize
+	ringSize   = 512 << 10
+	// MaxPost is the most bytes in a post. Two such posts fit in a ring beside what is skipped at its end.
+	MaxPost = ringSize / 4
 )
 
-// A member's control area has its cells, a line for how far it has read, one for the name of its bell, and a bit for each
-// member that sleeps until it posts or releases.
-const (
-	releasedAt = Depth * line
-	bellAt     = releasedAt + 2*line
-	sleepersAt = bellAt + line
-)
+// A header is the start of a cell.
+type header struct {
+	// stamp is stored last. It is the round, and in its low placeBits 0 for a post in the cell, or else 1 more than the
+	// line of the ring at which the post starts.
+	stamp atomic.Uint64
+	Label
+}
 
-func controlSize(members int) int { return (sleepersAt + (members+7)/8 + 2*line - 1) &^ (2*line - 1) }
-
-// Size returns the size of the segment for a board. Only the pages that are used take memory.
-func Size(members int) int { return members * (controlSize(members) + ringSize) }
+const placeBits = 14
 
 // A Label says which collective a post belongs to.
 type Label struct {
@@ -51,20 +43,27 @@ type Label struct {
 	Signature, History uint64
 }
 
-// An Area is a part of a post.
-type Area int
-
-// The areas: the data in the cell and in the body of the current round, and of the round before.
+// A member's control area has its cells, the last round that it has released, the name of its bell, and a bit for each
+// member that sleeps until it posts or releases. Each lies in a pair of lines of its own, as processors fetch them so.
+//
+// A writer that is out of cells polls a copy of the released round that changes only every releaseEvery rounds. Otherwise
+// it would take that line from the reader in each of a series of small collectives.
 const (
-	Cell Area = iota
-	Body
-	CellBefore
-	BodyBefore
-	Areas
+	releasedAt       = Depth * line
+	lazilyReleasedAt = releasedAt + 2*line
+	bellAt           = lazilyReleasedAt + 2*line
+	sleepersAt       = bellAt + line
+	releaseEvery     = Depth / 4
 )
+
+func controlSize(members int) int { return (sleepersAt + (members+7)/8 + 2*line - 1) &^ (2*line - 1) }
+
+// Size returns the size of the segment for a board. Only the pages that are used take memory.
+func Size(members int) int { return members * (controlSize(members) + ringSize) }
 
 // A Board is one member's view of the segment.
 type Board struct {
+	// StoreChoice copies large data into a post.
 	shm.StoreChoice
 	segment       []byte
 	members, self int
@@ -72,13 +71,16 @@ type Board struct {
 	bell          *Bell
 	sleepers      []atomic.Uint64
 
-	// offsets has where the first member's areas start.
-	offsets [Areas]int
-	// position counts the slots before the current round, from 1.
-	position uint64
-	// next is the position after the current round, and released what this member last said that it had read up to.
-	next, released uint64
-	// All members have released free. Those before the member lagging have released enough for the round that waits.
+	// round is the current one, from 1. stamps has this member's for that and the one before, by their parity.
+	round  uint64
+	stamps [2]uint64
+	// written counts the bytes that have passed through this member's ring, and starts has that count for each round.
+	written uint64
+	starts  [Depth]uint64
+
+	lazilyReleased uint64
+	// All other members have released the round free. Those before the member lagging have released nextFree, which is
+	// enough for the post that waits.
 	free, nextFree uint64
 	lagging        int
 	// unflushed says that a member may have fallen asleep just as this one posted or released.
@@ -102,47 +104,58 @@ func (b *Board) Close() {
 
 func (b *Board) control(member int) []byte { return b.segment[member*b.controlSize:] }
 
-// A header is the start of a cell.
-type header struct {
-	position atomic.Uint64
-	Label
+func (b *Board) cell(member int, round uint64) *[line]byte {
+	return (*[line]byte)(b.segment[member*b.controlSize+int(round%Depth)*line:])
 }
 
-func (b *Board) header(member int) *header {
-	at := member*b.controlSize + b.offsets[Cell]
-	return raw.At[header](b.segment[at-cellHeader : at])
+func (b *Board) header(member int, round uint64) *header {
+	return raw.At[header](b.cell(member, round)[:])
 }
 
-// Open begins the next round, of up to MaxRound bytes from each member. The round before stays readable until Release.
-//
-// A member that is going to post needs room in its ring. If there is none, Open does nothing, and returns a member that
-// has yet to read an earlier round.
-func (b *Board) Open(size int, posts bool) (lagging int, ok bool) {
-	start, slots := b.next, uint64(max(size+SlotSize-1, SlotSize))/SlotSize
-	if at := start % Depth; at+slots > Depth {
-		start += Depth - at
-	}
-	if posts && start+slots > b.free+Depth && !b.findRoom(start+slots-Depth) {
+// Open begins the next round, in which this member does not post. The round before stays readable until Release.
+func (b *Board) Open() {
+	b.round++
+	b.starts[b.round%Depth] = b.written
+}
+
+// OpenToPost is Open for a member that is going to post up to MaxPost bytes. If there is no room for them, it does
+// nothing, and returns a member that has yet to release an earlier round.
+func (b *Board) OpenToPost(size int) (lagging int, ok bool) {
+	round, end := b.round+1, b.written
+	if round > b.free+Depth && !b.awaitRelease(round-Depth, lazilyReleasedAt) {
 		return b.lagging, false
 	}
-	slot := int(start % Depth)
-	b.offsets[CellBefore], b.offsets[BodyBefore] = b.offsets[Cell], b.offsets[Body]
-	b.offsets[Cell], b.offsets[Body] = slot*line+cellHeader, b.members*b.controlSize+slot*SlotSize
-	b.position, b.next = start+1, start+slots
+	stamp := round << placeBits
+	if size > cellData {
+		if end%ringSize+uint64(size) > ringSize {
+			end += ringSize - end%ringSize
+		}
+		stamp += end%ringSize/line + 1
+		end += uint64(size+line-1) &^ (line - 1)
+		overwritten := b.free
+		for overwritten < b.round && end-b.starts[(overwritten+1)%Depth] > ringSize {
+			overwritten++
+		}
+		if overwritten > b.free && !b.awaitRelease(overwritten, releasedAt) {
+			return b.lagging, false
+		}
+	}
+	b.Open()
+	b.stamps[round%2], b.written = stamp, end
 	return 0, true
 }
 
-// findRoom reports whether all other members have released a position. It resumes with the one that last had not.
-func (b *Board) findRoom(position uint64) bool {
+// awaitRelease reports whether all other members have released a round. It resumes with the one that last had not.
+func (b *Board) awaitRelease(round uint64, word int) bool {
 	if b.lagging == 0 {
-		b.nextFree = b.next
+		b.nextFree = b.round
 	}
 	for ; b.lagging < b.members; b.lagging++ {
 		if b.lagging == b.self {
 			continue
 		}
-		released := raw.Word64(b.control(b.lagging)[releasedAt:]).Load()
-		if released < position {
+		released := raw.Word64(b.control(b.lagging)[word:]).Load()
+		if released < round {
 			return false
 		}
 		b.nextFree = min(b.nextFree, released)
@@ -151,34 +164,33 @@ func (b *Board) findRoom(position uint64) bool {
 	return true
 }
 
-// Offset returns where a member's data starts in an area of a board for so many members.
-func (a Area) Offset(member, members int) int {
-	if a == Cell || a == CellBefore {
-		return member * controlSize(members)
+// Data returns a member's post in the current round, or with age 1 in the round before, and perhaps more bytes behind it.
+// The post must be this member's own, or one that Posted has found.
+func (b *Board) Data(member int, age uint64) []byte {
+	cell, stamp := b.cell(member, b.round-age), b.stamps[(b.round-age)%2]
+	if member != b.self {
+		stamp = raw.At[header](cell[:]).stamp.Load()
 	}
-	return member * ringSize
-}
-
-// Data returns bytes of an area.
-func (b *Board) Data(area Area, offset, size int) []byte {
-	return b.segment[b.offsets[area&(Areas-1)]+offset:][:size]
+	if place := int(stamp % (1 << placeBits)); place > 0 {
+		return b.segment[b.members*b.controlSize+member*ringSize:][(place-1)*line : ringSize]
+	}
+	return cell[headerSize:]
 }
 
 // Post shows the others this member's Data of the current round.
 func (b *Board) Post(label Label) {
 	raw.RaceSync()
-	h := b.header(b.self)
+	h := b.header(b.self, b.round)
 	h.Label = label
-	raw.StoreRelease64(&h.position, b.position)
+	raw.StoreRelease64(&h.stamp, b.stamps[b.round%2])
 	b.wakeSleepers()
-	// The cell after the next is one that nobody polls yet.
-	raw.PrefetchForWrite(b.control(b.self)[(b.next+1)%Depth*line:][:line])
+	raw.PrefetchForWrite(b.cell(b.self, b.round+2)[:]) // the first that nobody polls yet
 }
 
 // Posted returns the label of a member's post in the current round, if it has posted.
 func (b *Board) Posted(member int) (label Label, ok bool) {
-	h := b.header(member)
-	if h.position.Load() != b.position {
+	h := b.header(member, b.round)
+	if h.stamp.Load()>>placeBits != b.round {
 		return label, false
 	}
 	raw.RaceSync()
@@ -186,15 +198,17 @@ func (b *Board) Posted(member int) (label Label, ok bool) {
 }
 
 // Prefetch asks for the cell of a member's post, so that the cache misses for several members overlap.
-func (b *Board) Prefetch(member int) { raw.Prefetch(b.Data(Cell, member*b.controlSize, CellData)) }
+func (b *Board) Prefetch(member int) { raw.Prefetch(b.cell(member, b.round)[:]) }
 
 // Release says that this member has read all that it wants of the rounds so far.
 func (b *Board) Release() {
-	if b.next-b.released >= releaseEvery {
-		b.released = b.next
-		raw.StoreRelease64(raw.Word64(b.control(b.self)[releasedAt:]), b.next)
-		b.wakeSleepers()
+	control := b.control(b.self)
+	raw.StoreRelease64(raw.Word64(control[releasedAt:]), b.round)
+	if b.round-b.lazilyReleased >= releaseEvery {
+		b.lazilyReleased = b.round
+		raw.StoreRelease64(raw.Word64(control[lazilyReleasedAt:]), b.round)
 	}
+	b.wakeSleepers()
 }
 
 // Arm has this member's bell rung when another next posts or releases. The caller must then look once more.
@@ -216,11 +230,14 @@ func (b *Board) Flush() {
 func (b *Board) wakeSleepers() {
 	b.unflushed = true
 	for i := range b.sleepers {
-		if b.sleepers[i].Load() == 0 {
-			continue
+		if b.sleepers[i].Load() != 0 {
+			b.wake(i)
 		}
-		for set := b.sleepers[i].Swap(0); set != 0; set &= set - 1 {
-			b.bell.ring(bellName(b.control(64*i + bits.TrailingZeros64(set))[bellAt:]))
-		}
+	}
+}
+
+func (b *Board) wake(word int) {
+	for set := b.sleepers[word].Swap(0); set != 0; set &= set - 1 {
+		b.bell.ring(bellName(b.control(64*word + bits.TrailingZeros64(set))[bellAt:]))
 	}
 }

@@ -38,27 +38,27 @@ func TestAWriterNeverOvertakesItsReaders(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	sizes := make([]int, rounds)
 	for i := range sizes {
-		sizes[i] = []int{0, 1, SlotSize + 1, r.IntN(MaxRound), MaxRound}[r.IntN(5)]
+		sizes[i] = []int{0, cellData, cellData + 1, r.IntN(MaxPost), MaxPost}[r.IntN(2+i/200%4)]
 	}
 	content := func(round int) []byte { return bytes.Repeat([]byte{byte(round)}, sizes[round]) }
 	boards, _ := newBoards(t, 3)
 	writer, written, read := boards[0], 0, []int{0, 0}
 	for min(read[0], read[1]) < rounds {
 		for ; written < rounds; written++ {
-			if _, ok := writer.Open(sizes[written], true); !ok {
+			if _, ok := writer.OpenToPost(sizes[written]); !ok {
 				break
 			}
-			copy(writer.Data(Body, 0, sizes[written]), content(written))
+			copy(writer.Data(0, 0), content(written))
 			writer.Post(Label{History: uint64(written)})
 		}
 		require.GreaterOrEqual(t, written, min(min(read[0], read[1])+2, rounds))
 		i := r.IntN(2)
 		if reader, round := boards[1+i], read[i]; round < written {
-			_, ok := reader.Open(sizes[round], false)
+			reader.Open()
 			label, posted := reader.Posted(0)
-			require.True(t, ok && posted)
+			require.True(t, posted)
 			require.Equal(t, uint64(round), label.History)
-			require.True(t, bytes.Equal(content(round), reader.Data(Body, 0, sizes[round])), "round %d", round)
+			require.True(t, bytes.Equal(content(round), reader.Data(0, 0)[:sizes[round]]), "round %d", round)
 			reader.Release()
 			read[i]++
 		}
@@ -69,14 +69,13 @@ func TestAWriterNeverOvertakesItsReaders(t *testing.T) {
 func TestAPostWakesAllWhoWaitForIt(t *testing.T) {
 	const members = 400
 	boards, woken := newBoards(t, members)
-	for _, b := range boards {
-		b.Open(0, b.self == 0)
-		if b.self > 0 {
-			b.Arm(0)
-			_, posted := b.Posted(0)
-			assert.False(t, posted)
-		}
+	for _, b := range boards[1:] {
+		b.Open()
+		b.Arm(0)
+		_, posted := b.Posted(0)
+		assert.False(t, posted)
 	}
+	boards[0].OpenToPost(0)
 	boards[0].Post(Label{})
 	for member := 1; member < members; member++ {
 		<-woken[member]
