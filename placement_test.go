@@ -17,6 +17,8 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/mpitest"
 )
 
 // bothLevels names the transports for within hosts and between them.
@@ -150,4 +152,34 @@ func TestOnlyLeadersSendBetweenHosts(t *testing.T) {
 		}
 		assert.Equal(t, leads(world.Rank()), between > 0)
 	})
+}
+
+func TestLargeBlocksOfAnExchangeAreReadWithoutMessagesIfTheKernelAllows(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only on Linux do ranks share memory")
+	}
+	for _, forbidden := range []string{"0", "1"} {
+		mpitest.Run(t, 3, func(ctx context.Context, world *mpi.Comm) error {
+			owner := (*rank.Comm)(world).Owner()
+			sent := func() (bytes int64) {
+				owner.Engine.Lock()
+				defer owner.Engine.Unlock()
+				for _, f := range owner.Report().Flows {
+					bytes += f.Bytes
+				}
+				return bytes
+			}
+			// Messages serve until each rank has fetched the others' tables of keys, which it does not wait for.
+			for round, quiet := 0, []bool{false}; !quiet[0] && (forbidden == "0" || round < 3); round++ {
+				before, tr := sent(), newTrial(ctx, world, rand.New(rand.NewPCG(*seed, uint64(round))), 500_000)
+				tr.inPlace = false
+				got, want, err := modelAlltoall(tr, round%2 == 1)
+				require.NoError(t, tr.verdict("Alltoall", round%2 == 1, got, want, err))
+				quiet[0] = sent() == before
+				require.NoError(t, mpi.Allreduce(ctx, world, quiet, quiet, mpi.And))
+				assert.False(t, quiet[0] && forbidden == "1")
+			}
+			return nil
+		}, mpitest.Transports("self", "sm"), mpitest.Setting(settings.NoSingleCopy, forbidden))
+	}
 }
