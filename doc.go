@@ -14,7 +14,8 @@
 // has no effect; after that the call finishes and returns its real result.
 //
 // A collective, such as [Allreduce] or [Comm.Split], is called by every rank of a communicator,
-// and all ranks call them in the same order, one at a time. If one is cancelled or misused on any rank, or the ranks
+// and all ranks start them in the same order. Those like [Iallreduce] return at once, and go on while the rank computes.
+// If one is cancelled or misused on any rank, or the ranks
 // disagree on its lengths, type, operation or root, then it and all later collectives on that
 // communicator fail on every rank that has not finished them. Messages and Close still work.
 //

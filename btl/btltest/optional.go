@@ -18,6 +18,7 @@ func testOptional(j *job) {
 	ifImplemented(j, module, "ForeignAdmitter", testForeignAdmitter)
 	ifImplemented(j, module, "SingleCopier", testSingleCopier)
 	ifImplemented(j, module, "Prefetcher", testPrefetcher)
+	ifImplemented(j, module, "MemorySharer", testMemorySharer)
 }
 
 // ifImplemented runs a test on a new pair of modules if module is an I. The test gets the first of the pair as an I too.
@@ -106,5 +107,29 @@ func testPrefetcher(j *job, prefetcher optional.Prefetcher, origin, owner *proce
 		testPutAndGet(&access{job: j, Remote: remote.(*amrdma.Remote), memory: memory.Bytes})
 		remote.Close()
 		registration.Close()
+	}
+}
+
+func testMemorySharer(j *job, sharer optional.MemorySharer, origin, owner *process) {
+	theirs := owner.Module.Module.(optional.MemorySharer)
+	if name := sharer.Neighbourhood(); name == "" || name != theirs.Neighbourhood() {
+		j.Errorf("two modules of one process have the neighbourhoods %q and %q", name, theirs.Neighbourhood())
+	}
+	registration, err := theirs.Register(btl.Memory{Bytes: []byte("exposed")})
+	j.check(err)
+	key, got := bytes.Clone(registration.Key()), make([]byte, 4)
+	if fetch := origin.Module.Module.(optional.Prefetcher).Prefetch(owner.peer, key); fetch != nil {
+		defer fetch(j.Context())()
+	}
+	err = sharer.Read(owner.peer, key, got, 2)
+	if err == nil && string(got) != "pose" || err != nil && !errors.Is(err, btl.ErrUnreachable) {
+		j.Errorf("read %q: %v", got, err)
+	}
+	if sharer.Read(owner.peer, key, got, 4) == nil {
+		j.Error("a read beyond the end succeeded")
+	}
+	registration.Close()
+	if sharer.Read(owner.peer, key, got, 0) == nil {
+		j.Error("a read with a revoked key succeeded")
 	}
 }

@@ -100,6 +100,7 @@ func (c *Call) fetch(s *step) bool {
 		return false
 	}
 	receipt[0], c.done = 1, 0
+	c.reads.Add(1, s.dst.size)
 	return true
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/coll/board"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/trace"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -32,6 +33,8 @@ type Group struct {
 	twoLevels, oneLevel *layout
 	board               *board.Board
 	boardSetup
+	// posts and reads count what goes through the board, and what is read by the keys there.
+	posts, reads *trace.Count
 
 	// begun counts the calls so far.
 	begun uint64

@@ -135,6 +135,8 @@ func (c *Call) takeSteps() bool {
 			var lagging int
 			if lagging, taken = c.board.OpenToPost(s.dst.size); !taken {
 				c.awaited = lagging
+			} else {
+				c.posts.Add(1, s.dst.size)
 			}
 		case doPost:
 			c.board.Post(c.label())

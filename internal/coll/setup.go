@@ -57,7 +57,8 @@ func (g *Group) createBoard(handle []byte) (err error) {
 	if err != nil {
 		return err
 	}
-	g.board, g.handle = board.New(g.segment.Bytes, n, 0, g.Bell), shm.Export(g.segment.File)
+	g.useBoard(g.segment.Bytes)
+	g.handle = shm.Export(g.segment.File)
 	if copy(handle, g.handle) == 0 {
 		return errors.New("no socket is left for sharing memory")
 	}
@@ -83,7 +84,7 @@ func (g *Group) importBoard(handle []byte, tag uint64) error {
 		case err == nil && ctx.Err() != nil:
 			shm.Unmap(segment)
 		case err == nil:
-			g.board = board.New(segment, len(l.local), l.self, g.Bell)
+			g.useBoard(segment)
 			g.Process.WakeTasks()
 		case ctx.Err() == nil && g.Context.Revoked(tag) == nil:
 			// The owner may have died or failed, and the news of that would be the better cause. So it is left to the owner,
@@ -93,6 +94,11 @@ func (g *Group) importBoard(handle []byte, tag uint64) error {
 		}
 	}([shm.HandleSize]byte(handle))
 	return nil
+}
+
+func (g *Group) useBoard(segment []byte) {
+	g.board = board.New(segment, len(g.twoLevels.local), g.twoLevels.self, g.Bell)
+	g.posts, g.reads = g.Process.Issued.Counter("sm", "collective", "post"), g.Process.Issued.Counter("sm", "collective", "read")
 }
 
 // endSetup lets go of all that making the board took.
