@@ -246,3 +246,33 @@ func TestDisagreementOnLengthNeverHangs(t *testing.T) {
 		return nil
 	})
 }
+
+// In these, the first collective gives no rank anything to read from one that disagrees.
+func TestDisagreementsThatNobodyReadsAreFound(t *testing.T) {
+	onRanks(t, 3, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		rank, buf := world.Rank(), make([]int64, 5000)
+		says := func(text string, f func(c *mpi.Comm) error) {
+			failsEverywhere(ctx, t, world, text, func(c *mpi.Comm) error { return errors.Join(c.Barrier(ctx), f(c)) })
+		}
+		says("disagree on the root", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, buf[:1], (rank+1)%3) })
+		says("disagree on", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, buf[:1], rank) })
+		// These leave the ranks in different rounds of their board.
+		says("disagree on", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, buf[:[]int{5000, 5000, 1}[rank]], max(rank, 1)) })
+		says("disagree on", func(c *mpi.Comm) error {
+			if rank == 2 {
+				return mpi.Gather(ctx, c, buf, nil, 1)
+			}
+			return mpi.Bcast(ctx, c, buf, 1)
+		})
+		// These two types have the same short hash.
+		says("disagree on", func(c *mpi.Comm) error {
+			if rank == 0 {
+				return mpi.Bcast(ctx, c, make([][1402]byte, 1), 0)
+			}
+			err := mpi.Bcast(ctx, c, make([][2000]byte, 1), 0)
+			assert.Error(t, err)
+			return err
+		})
+		return nil
+	})
+}

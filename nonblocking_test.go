@@ -2,6 +2,10 @@ package mpi_test
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -140,23 +144,90 @@ func TestCollectivesInFlightFailOnEveryRank(t *testing.T) {
 	})
 }
 
-func TestRanksThatAllOnlyWaitFindThatTheyDisagree(t *testing.T) {
-	onRanks(t, 3, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
-		failsEverywhere(ctx, t, world, "disagree on the root", func(c *mpi.Comm) error {
-			require.NoError(t, c.Barrier(ctx))
-			return mpi.Bcast(ctx, c, []int{0}, (c.Rank()+1)%c.Size())
-		})
-		return nil
+// Each failure takes constant time, or this would take minutes.
+func TestCancellingAmongVeryManyInFlight(t *testing.T) {
+	const inFlight = 100_000
+	keepGoing(t, bothLevels, oneHost(2), func(ctx context.Context, world *mpi.Comm) {
+		c, err := world.Dup(ctx)
+		require.NoError(t, err)
+		if world.Rank() == 0 {
+			requests := make([]mpi.Request, inFlight)
+			for i := range requests {
+				requests[i] = c.Ibarrier()
+			}
+			assert.ErrorIs(t, mpi.WaitAll(cancelled(ctx), requests[inFlight/2:]...), context.Canceled)
+			assert.False(t, requests[inFlight/2-1].Test())
+		}
+		assert.NoError(t, world.Barrier(ctx))
 	})
 }
 
-func TestTwoRootsThatNobodyReadAreFoundByTheNextCollective(t *testing.T) {
-	onRanks(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
-		failsEverywhere(ctx, t, world, "disagree on", func(c *mpi.Comm) error {
-			require.NoError(t, c.Barrier(ctx))
-			return mpi.Bcast(ctx, c, []int{0}, c.Rank())
-		})
-		return nil
+func boardsMapped() int {
+	mappings, _ := os.ReadFile("/proc/self/maps") // without it there are no boards either
+	return strings.Count(string(mappings), "gorun-board")
+}
+
+// The send to the other host cannot be withdrawn before the transports close.
+func TestLeavingTheJobEndsTheCollectivesInFlight(t *testing.T) {
+	before, left := boardsMapped(), make(chan struct{})
+	var met sync.WaitGroup
+	met.Add(3)
+	keepGoing(t, bothLevels, []string{"a", "a", "b"}, func(ctx context.Context, world *mpi.Comm) {
+		assert.NoError(t, world.Barrier(ctx))
+		met.Done()
+		met.Wait()
+		if world.Rank() > 0 {
+			<-left
+			return
+		}
+		defer close(left)
+		r := mpi.Ibcast(world, make([]int64, 8*large), 0)
+		kill(world)
+		assert.True(t, r.Test())
+		assert.Error(t, second(r.Wait(ctx)))
+	})
+	assert.Equal(t, before, boardsMapped())
+}
+
+// One rank cancels, closes or misuses a call somewhere among several in flight. No call may hang or be wrong.
+func TestAFaultAmongCollectivesInFlightGivesErrorsOrRightResults(t *testing.T) {
+	const calls = 6
+	names := slices.Sorted(maps.Keys(models))
+	onPlacements(t, 5, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
+		for round := range uint64(12) {
+			c, err := world.Dup(ctx)
+			require.NoError(t, err)
+			r := rand.New(rand.NewPCG(*seed, round))
+			isVictim, fault, at := r.IntN(c.Size()) == c.Rank(), round%3, r.IntN(calls)
+			var checks []func()
+			for i := range calls {
+				name, variant := names[r.IntN(len(names))], r.IntN(2) == 0
+				tr := newTrial(ctx, c, r, r.IntN([]int{4, 3000, 150_000}[r.IntN(3)]))
+				tr.nonblocking = true
+				if isVictim && i == at && fault == 0 {
+					assert.Error(t, mpi.Bcast(ctx, c, []int{1}, -1))
+				}
+				got, want, err := models[name](tr, variant)
+				switch {
+				case !isVictim || i != at:
+				case fault == 1:
+					_, waitErr := tr.request.Wait(cancelled(ctx))
+					tr.request, err = mpi.Request{}, errors.Join(err, waitErr)
+				case fault == 2:
+					assert.NoError(t, c.Close(ctx))
+				}
+				checks = append(checks, func() {
+					if err := errors.Join(err, second(tr.request.Wait(ctx))); err == nil || i < at && fault != 2 {
+						assert.NoError(t, tr.verdict(name, variant, got, want, err), "round %d", round)
+					}
+					clear(got) // for the race detector, if anything still touches it
+				})
+			}
+			for _, check := range slices.Backward(checks) {
+				check()
+			}
+			require.NoError(t, world.Barrier(ctx))
+		}
 	})
 }
 

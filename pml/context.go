@@ -25,7 +25,7 @@ type Context struct {
 	// checker, if not nil, sees every arriving message before it is matched.
 	checker SignatureChecker
 	// uncheckedSignature is the latest that SendSignature delivered before there was a checker.
-	uncheckedSignature *Envelope
+	uncheckedSignature *loneSignature
 	// failure is the cause of the revocation of the tags from failedFrom on. Unlike revoked, Close does not replace it.
 	failure    error
 	failedFrom uint64

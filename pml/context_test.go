@@ -26,20 +26,22 @@ func TestRevokingSparesARequestThatACompletionReusedElsewhere(t *testing.T) {
 	assert.False(t, reused.Done())
 }
 
-type envelopeLog []Envelope
+type envelopeLog []loneSignature
 
-func (l *envelopeLog) CheckSignature(e Envelope) { *l = append(*l, e) }
-func (l *envelopeLog) CheckMessage(Envelope)     {}
-func (l *envelopeLog) Sweep()                    {}
+func (l *envelopeLog) CheckSignature(e Envelope, detail uint64) {
+	*l = append(*l, loneSignature{e, detail})
+}
+func (l *envelopeLog) CheckMessage(Envelope) {}
+func (l *envelopeLog) Sweep()                {}
 
 func TestASignatureThatComesBeforeTheCheckerIsKeptForIt(t *testing.T) {
 	l := loneLayer(t)
-	c, sent := l.Context(1), []Envelope{{1, 2, 3}, {4, 5, 6}}
+	c, sent := l.Context(1), []loneSignature{{Envelope{1, 2, 3}, 7}, {Envelope{4, 5, 6}, 8}}
 	var seen envelopeLog
-	c.SendSignature(0, sent[0])
+	c.SendSignature(0, sent[0].Envelope, sent[0].detail)
 	l.process.Engine.CatchUp()
 	c.SetChecker(&seen)
-	c.SendSignature(0, sent[1])
+	c.SendSignature(0, sent[1].Envelope, sent[1].detail)
 	l.process.Engine.CatchUp()
 	assert.Equal(t, envelopeLog(sent), seen)
 	assert.Empty(t, l.Unmatched(1))

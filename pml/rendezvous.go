@@ -282,7 +282,7 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 		p.credit += min(c.length, l.budget-p.credit)
 		return nil
 	case signatureOnly:
-		return l.handleSignature(c.key)
+		return l.handleSignature(c.key, c.to)
 	case watch:
 		l.handleWatch(from, c.to)
 		return nil

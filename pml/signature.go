@@ -9,7 +9,7 @@ import "github.com/gorun-hpc/mpi/btl"
 type SignatureChecker interface {
 	// CheckMessage is called for a message, and CheckSignature for what SendSignature has sent.
 	CheckMessage(e Envelope)
-	CheckSignature(e Envelope)
+	CheckSignature(e Envelope, detail uint64)
 	// Sweep is called within watchAfter of ScheduleSweep, so that a checker that still waits can send its signature.
 	Sweep()
 }
@@ -25,27 +25,33 @@ func (c *Context) SetChecker(checker SignatureChecker) {
 	for _, e := range arrived {
 		checker.CheckMessage(e)
 	}
-	if c.uncheckedSignature != nil {
-		checker.CheckSignature(*c.uncheckedSignature)
+	if s := c.uncheckedSignature; s != nil {
+		checker.CheckSignature(s.Envelope, s.detail)
 	}
 }
 
-// SendSignature shows an envelope to the checker of the context on a peer. It carries no data, and no receive matches it.
-func (c *Context) SendSignature(to btl.PeerID, e Envelope) {
-	var envelope [envelopeSize]byte
-	putEnvelope(envelope[:], c.id, e)
-	c.layer.control(to, control{kind: signatureOnly, key: envelope[:]})
+// A loneSignature is what SendSignature sends.
+type loneSignature struct {
+	Envelope
+	detail uint64
 }
 
-func (l *Layer) handleSignature(envelope []byte) error {
+// SendSignature shows an envelope, and one word more, to the checker of the context on a peer. No receive matches it.
+func (c *Context) SendSignature(to btl.PeerID, e Envelope, detail uint64) {
+	var envelope [envelopeSize]byte
+	putEnvelope(envelope[:], c.id, e)
+	c.layer.control(to, control{kind: signatureOnly, to: detail, key: envelope[:]})
+}
+
+func (l *Layer) handleSignature(envelope []byte, detail uint64) error {
 	if len(envelope) != envelopeSize {
 		return malformed("signature", envelope)
 	}
 	id, e := parseEnvelope(envelope)
 	if c := l.contextFor(id); c.checker != nil {
-		c.checker.CheckSignature(e)
+		c.checker.CheckSignature(e, detail)
 	} else {
-		c.uncheckedSignature = &Envelope{e.Source, e.Tag, e.Signature}
+		c.uncheckedSignature = &loneSignature{e, detail}
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/coll/board"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -16,15 +17,15 @@ import (
 // A Call is one collective on one member. It keeps its first error, after which it takes no more steps.
 type Call struct {
 	*Group
-	sig       Signature
-	signature packedSignature
-	// history is the group's digest of the signatures before this call's.
-	tag, history uint64
-	err          error
+	sig Signature
+	// label has sig packed, and the claim.detail that excess is a part of.
+	label  board.Label
+	excess uint32
+	tag    uint64
+	err    error
 
 	// kept says that the call is one of Group.kept, and inUse that it has not ended.
 	kept, inUse bool
-	later       *Call
 
 	// ctx is that of a call from Begin.
 	ctx context.Context
@@ -190,7 +191,9 @@ func (c *Call) End() error {
 // Cancel implements pml.Operation.
 func (c *Call) Cancel(cause error) {
 	c.Fail(cause)
-	c.anyFailed = true
+	if c != c.current {
+		c.propagateFailure() // which marks it, and all after it, for finishFailed
+	}
 	c.advance()
 }
 
@@ -220,7 +223,7 @@ func (c *Call) name() string {
 }
 
 func (c *Call) envelope() pml.Envelope {
-	return pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Signature: uint64(c.signature)}
+	return pml.Envelope{Source: int32(c.Rank), Tag: c.tag, Signature: c.label.Signature}
 }
 
 func (c *Call) pattern(from int) pml.Pattern { return pml.Pattern{Source: int32(from), Tag: c.tag} }

@@ -2,7 +2,6 @@ package coll
 
 import (
 	"fmt"
-	"math/bits"
 
 	"github.com/gorun-hpc/mpi/internal/coll/board"
 	"github.com/gorun-hpc/mpi/pml"
@@ -16,11 +15,11 @@ const remembered = 2 * board.Depth
 
 // agreement is what a group knows of its members' signatures.
 type agreement struct {
-	// digest covers the signatures of all calls so far. It lets a later post show a disagreement on one that nobody read.
+	// digest covers the arguments of all calls so far.
 	digest uint64
-	// ended holds those of the latest calls that have succeeded, by tag.
-	ended [remembered]packedSignature
-	// ahead holds the first signature that has arrived for each collective that has not begun here.
+	// ended holds the labels of the latest calls that have succeeded, by tag.
+	ended [remembered]board.Label
+	// ahead holds the fullest claim that has arrived for each collective that has not begun here.
 	ahead map[uint64]claim
 	// signatureSent is where the group stood when it last sent a signature.
 	signatureSent standing
@@ -29,53 +28,66 @@ type agreement struct {
 // Open starts checking the group's messages. The exported fields must be set.
 func (g *Group) Open() { g.Context.SetChecker(g) }
 
-func nextDigest(digest uint64, s packedSignature) uint64 {
-	return (bits.RotateLeft64(digest, 5) + uint64(s) + 1) * 0x9e3779b97f4a7c15
+// nextDetail returns the claim.detail of the next call, if that has the given excess.
+func (g *Group) nextDetail(excess uint32) uint64 { return g.digest>>32<<32 | 1<<63 | uint64(excess) }
+
+// number gives a call its tag and its label.
+func (c *Call) number() {
+	g := c.Group
+	c.tag, c.label.Detail = g.begun, g.nextDetail(c.excess)
+	g.begun, g.digest = g.begun+1, mix(g.digest, c.label.Signature+uint64(c.excess))
 }
 
-// checkAhead compares the signature of a call that begins with any that has come before it.
+func claimOf(rank int, label board.Label) claim {
+	return claim{rank, packedSignature(label.Signature), label.Detail}
+}
+
+// checkAhead compares a call that begins with any claim that has come before it.
 func (c *Call) checkAhead() {
-	if first, heard := c.ahead[c.tag]; heard && first.signature != c.signature {
-		c.Fail(disagreement(claim{c.Rank, c.signature}, first))
+	if first, heard := c.ahead[c.tag]; heard && !first.agrees(claimOf(c.Rank, c.label)) {
+		c.Fail(disagreement(claimOf(c.Rank, c.label), first))
 	}
 	delete(c.ahead, c.tag)
 }
 
 // CheckMessage implements pml.SignatureChecker.
 func (g *Group) CheckMessage(e pml.Envelope) {
-	if g.compare(e) {
-		g.revoke(e.Tag, disagreementBefore(g.Rank, int(e.Source), fmt.Sprintf(", which was %v on rank %d", packedSignature(e.Signature).kind(), e.Source)))
+	if theirs := (claim{int(e.Source), packedSignature(e.Signature), unknown}); g.compare(e.Tag, theirs) {
+		g.revoke(e.Tag, fmt.Errorf("ranks %d and %d disagree on an earlier collective, which was %v on rank %[2]d",
+			g.Rank, theirs.rank, theirs.signature.kind()))
 	}
 }
 
 // CheckSignature implements pml.SignatureChecker. Unlike a message, a signature may cross the end of its call.
-func (g *Group) CheckSignature(e pml.Envelope) {
-	oldest, theirs := g.begun, claim{int(e.Source), packedSignature(e.Signature)}
-	if c := g.current; c != nil {
-		oldest = c.tag
+func (g *Group) CheckSignature(e pml.Envelope, detail uint64) {
+	oldest, theirs := g.begun, claim{int(e.Source), packedSignature(e.Signature), detail}
+	if g.current != nil {
+		oldest = g.current.tag
 	}
-	if g.compare(e) && e.Tag+remembered >= oldest && g.ended[e.Tag%remembered] != theirs.signature {
-		g.revoke(e.Tag, disagreement(claim{g.Rank, g.ended[e.Tag%remembered]}, theirs))
+	switch ended := g.compare(e.Tag, theirs); {
+	case ended && e.Tag+remembered >= oldest:
+		g.mustAgree(e.Tag, claimOf(g.Rank, g.ended[e.Tag%remembered]), theirs)
+	case e.Tag == g.begun: // this member may never begin it, if the two have counted differently
+		g.mustAgree(e.Tag, claim{g.Rank, theirs.signature, g.nextDetail(uint32(detail))}, theirs)
 	}
 }
 
-// compare checks a signature against the call that it is for. If that has succeeded already, it reports so instead.
-func (g *Group) compare(e pml.Envelope) (ended bool) {
-	theirs := claim{int(e.Source), packedSignature(e.Signature)}
-	c := g.current
-	for c != nil && c.tag != e.Tag {
-		if c = c.later; e.Tag >= g.begun {
-			c = nil
-		}
+func (g *Group) mustAgree(tag uint64, a, b claim) {
+	if !a.agrees(b) && g.Context.Revoked(tag) == nil {
+		g.revoke(tag, disagreement(a, b))
 	}
-	switch {
-	case c != nil && c.signature == theirs.signature, g.Context.Revoked(e.Tag) != nil:
+}
+
+// compare checks a claim against the call that it is for. If that has succeeded already, it reports so instead.
+func (g *Group) compare(tag uint64, theirs claim) (ended bool) {
+	switch c := g.find(tag); {
 	case c != nil:
-		g.revoke(e.Tag, disagreement(claim{g.Rank, c.signature}, theirs))
-	case e.Tag < g.begun:
+		g.mustAgree(tag, claimOf(g.Rank, c.label), theirs)
+	case g.Context.Revoked(tag) != nil:
+	case tag < g.begun:
 		return true
 	default:
-		g.recordAhead(e.Tag, theirs)
+		g.recordAhead(tag, theirs)
 	}
 	return false
 }
@@ -84,25 +96,20 @@ func (g *Group) recordAhead(tag uint64, theirs claim) {
 	if g.ahead == nil {
 		g.ahead = map[uint64]claim{}
 	}
-	if first, heard := g.ahead[tag]; !heard {
+	first, heard := g.ahead[tag]
+	if heard {
+		g.mustAgree(tag, first, theirs)
+	}
+	if !heard || first.detail == unknown {
 		g.ahead[tag] = theirs
-	} else if first.signature != theirs.signature {
-		g.revoke(tag, disagreement(first, theirs))
 	}
 }
 
 // disagreeOnPost fails a call that has found a member's post with another label.
 func (c *Call) disagreeOnPost(rank int, theirs board.Label) {
-	err := disagreementBefore(c.Rank, rank, "")
-	if theirs.History == c.history {
-		err = disagreement(claim{c.Rank, c.signature}, claim{rank, packedSignature(theirs.Signature)})
-	}
+	err := disagreement(claimOf(c.Rank, c.label), claimOf(rank, theirs))
 	c.Fail(err)
 	c.revoke(c.tag, err)
-}
-
-func disagreementBefore(a, b int, detail string) error {
-	return fmt.Errorf("ranks %d and %d disagree on an earlier collective%s", a, b, detail)
 }
 
 // A standing is a point in a group's progress. None is zero.
@@ -131,6 +138,6 @@ func (g *Group) Sweep() {
 		rank = c.pending[c.collected].from
 	}
 	if rank >= 0 {
-		g.Context.SendSignature(g.Members[rank], c.envelope())
+		g.Context.SendSignature(g.Members[rank], c.envelope(), c.label.Detail)
 	}
 }

@@ -1,6 +1,7 @@
 package coll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,12 +39,11 @@ type Group struct {
 
 	// begun counts the calls so far.
 	begun uint64
-	// current is the oldest that has not ended, and the only one that takes steps. Call.later leads from it to newest.
-	current, newest *Call
+	// current is the oldest that has not ended, and the only one that takes steps. queued holds the others, by tag.
+	current *Call
+	queued  pool.Queue[*Call]
 	// advancing says that one is taking steps, and enlisted that the group is among the process's tasks.
 	advancing, enlisted bool
-	// anyFailed says that a call other than the oldest may have failed.
-	anyFailed bool
 	agreement
 
 	// revocationSent says that the other members have been sent a revocation of the tags from revocationFrom on.
@@ -109,17 +109,11 @@ func (g *Group) newCall(sig *Signature) *Call {
 	}
 	c.inUse = true
 	if !c.reusable || !c.sig.equal(sig) {
-		c.Group, c.sig, c.signature, c.reusable, c.reducer = g, *sig, sig.pack(), false, reducer{}
-		c.more, c.outgrowsCache = false, false
+		c.Group, c.sig, c.label.Signature, c.excess = g, *sig, uint64(sig.pack()), sig.excess()
+		c.reusable, c.more, c.outgrowsCache, c.reducer = false, false, false, reducer{}
 		c.buffers = slices.Grow(c.buffers[:0], fixedBuffers)[:fixedBuffers]
 	}
 	return c
-}
-
-func (c *Call) number() {
-	g := c.Group
-	c.tag, c.history = g.begun, g.digest
-	g.begun, g.digest = g.begun+1, nextDigest(g.digest, c.signature)
 }
 
 // begin gives a call its number and its place in the queue.
@@ -130,12 +124,12 @@ func (c *Call) begin(ctx context.Context) {
 	if g.current == nil {
 		g.current = c
 	} else {
-		g.newest.later = c
-		if g.newest.request == nil {
-			g.refuseConcurrent(g.newest, c)
+		newest := g.newest()
+		g.queued.Push(c)
+		if newest.request == nil {
+			g.refuseConcurrent(newest, c)
 		}
 	}
-	g.newest = c
 	if r := g.Process.Engine.Trace; r != nil {
 		c.traceBegin(r)
 	}
@@ -147,6 +141,25 @@ func (c *Call) begin(ctx context.Context) {
 	if len(g.ahead) > 0 {
 		c.checkAhead()
 	}
+}
+
+// newest returns the latest call that has not ended, or nil.
+func (g *Group) newest() *Call {
+	if n := g.queued.Len(); n > 0 {
+		return g.queued.Items()[n-1]
+	}
+	return g.current
+}
+
+// find returns the call with a tag, unless it has ended or not begun.
+func (g *Group) find(tag uint64) *Call {
+	if g.current != nil && g.current.tag == tag {
+		return g.current
+	}
+	if i, found := slices.BinarySearchFunc(g.queued.Items(), tag, func(c *Call, tag uint64) int { return cmp.Compare(c.tag, tag) }); found {
+		return g.queued.Items()[i]
+	}
+	return nil
 }
 
 // refuseConcurrent fails a blocking call and one that is begun during it. Another member may have begun the two in the
@@ -179,7 +192,7 @@ func (g *Group) advance() (moved bool) {
 		}
 		c.finish()
 	}
-	if g.current != nil && g.current.later != nil {
+	if g.queued.Len() > 0 {
 		moved = g.finishFailed() || moved
 	}
 	g.advancing = false
@@ -189,14 +202,18 @@ func (g *Group) advance() (moved bool) {
 // finishFailed finishes the calls that have failed before their turn, so that none waits for an earlier one. A failure
 // takes all later calls with it.
 func (g *Group) finishFailed() (moved bool) {
-	if !g.anyFailed && g.newest.err == nil && g.Context.Revoked(g.newest.tag) == nil {
-		return false
+	queued, first := g.queued.Items(), g.queued.Len()
+	for ; first > 0; first-- {
+		c := queued[first-1]
+		if c.Fail(g.Context.Revoked(c.tag)); c.err == nil {
+			break
+		}
 	}
-	g.anyFailed = false
-	for later := g.current.later; later != nil; {
-		c := later
-		later = c.later
-		if c.Fail(g.Context.Revoked(c.tag)); c.err != nil && c.launched {
+	if first < len(queued) {
+		queued[first].propagateFailure() // one revocation then covers them all
+	}
+	for i := len(queued) - 1; i >= first; i-- {
+		if c := queued[i]; c.launched {
 			c.launched, moved = false, true
 			c.finish()
 		}
@@ -247,13 +264,9 @@ func (t *task) Arm() bool {
 // end takes the call off its group's queue, and returns its error after telling the other members.
 func (c *Call) end() error {
 	g, err := c.Group, c.err
-	if c == g.current {
-		g.current = c.later
-	} else {
-		g.unlink(c)
-	}
+	g.remove(c)
 	if err == nil {
-		g.ended[c.tag%remembered] = c.signature
+		g.ended[c.tag%remembered] = c.label
 	} else {
 		c.propagateFailure()
 		c.err, c.reusable = nil, false
@@ -271,13 +284,16 @@ func (c *Call) end() error {
 	return err
 }
 
-func (g *Group) unlink(c *Call) {
-	earlier := g.current
-	for earlier.later != c {
-		earlier = earlier.later
-	}
-	if earlier.later = c.later; c == g.newest {
-		g.newest = earlier
+func (g *Group) remove(c *Call) {
+	switch {
+	case g.queued.Len() == 0:
+		g.current = nil
+	case c == g.current:
+		g.current = g.queued.Pop()
+	case c == g.newest():
+		g.queued.DropBack()
+	default:
+		g.queued.DeleteFunc(func(other *Call) bool { return other == c })
 	}
 }
 
@@ -291,7 +307,7 @@ func (c *Call) unbind() {
 func (c *Call) recycle() {
 	c.freeScratch()
 	c.unbind()
-	c.inUse, c.request, c.later = false, nil, nil
+	c.inUse, c.request = false, nil
 	switch {
 	case cap(c.steps)+cap(c.buffers)+cap(c.parts) > maxKept:
 		*c = Call{kept: c.kept}

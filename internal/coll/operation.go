@@ -97,10 +97,10 @@ func (c *Call) tryAtOnce() bool {
 	c.number()
 	c.next, c.done, c.budget = 0, 0, turnBytes
 	if !c.takeSteps() {
-		c.inUse, g.current, g.newest = true, c, c
+		c.inUse, g.current = true, c
 		return false
 	}
-	g.ended[c.tag%remembered] = c.signature
+	g.ended[c.tag%remembered] = c.label
 	c.unbind()
 	if g.board != nil {
 		g.board.Flush()
@@ -133,7 +133,6 @@ func (g *Group) Start(op *Operation) *pml.Request {
 	c := g.prepare(context.Background(), op, true)
 	request, forwards := c.request, c.forwards || c.more || c != g.current
 	c.launched = true
-	g.anyFailed = g.anyFailed || c.err != nil
 	g.advance()
 	if request.Done() {
 		return request

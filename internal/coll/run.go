@@ -3,7 +3,6 @@ package coll
 import (
 	"errors"
 
-	"github.com/gorun-hpc/mpi/internal/coll/board"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/pml"
@@ -50,23 +49,17 @@ type transfer struct {
 }
 
 // rewind prepares to run the schedule from its start.
-func (c *Call) rewind() {
-	c.next, c.done, c.awaited = 0, 0, nobody
-	if c.scratchSize > 0 {
-		c.findScratch()
-	}
-}
+func (c *Call) rewind() { c.next, c.done, c.awaited = 0, 0, nobody }
 
+// findScratch is not called before the call's turn, so that those that wait for theirs hold no memory.
 func (c *Call) findScratch() {
+	c.freeScratch()
 	if c.scratchSize <= inlineScratch {
 		c.buffers[scratchBuffer] = raw.Bytes(c.inline[:])
-		return
-	}
-	if c.borrowed == nil || c.scratchSize > len(c.borrowed.Bytes) {
-		c.freeScratch()
+	} else {
 		c.borrowed = pool.NewBuffer(c.scratchSize)
+		c.buffers[scratchBuffer] = c.borrowed.Bytes
 	}
-	c.buffers[scratchBuffer] = c.borrowed.Bytes
 }
 
 func (c *Call) freeScratch() {
@@ -116,6 +109,9 @@ func (c *Call) turn() (moved bool) {
 
 // takeSteps reports whether it has reached the end of the schedule.
 func (c *Call) takeSteps() bool {
+	if c.scratchSize > len(c.buffers[scratchBuffer]) {
+		c.findScratch()
+	}
 	c.awaited = nobody
 	for i, steps := c.next, c.steps; i < len(steps); i++ {
 		var taken bool
@@ -139,7 +135,7 @@ func (c *Call) takeSteps() bool {
 				c.posts.Add(1, s.dst.size)
 			}
 		case doPost:
-			c.board.Post(c.label())
+			c.board.Post(c.label)
 			continue
 		case doAwait:
 			taken = c.awaitPosts(int(s.peer), int(s.count))
@@ -225,10 +221,6 @@ func (c *Call) compute(s *step) bool {
 	return true
 }
 
-func (c *Call) label() board.Label {
-	return board.Label{Signature: uint64(c.signature), History: c.history}
-}
-
 // awaitPosts reports whether some members have all posted, for this same collective.
 func (c *Call) awaitPosts(first, count int) bool {
 	l := c.twoLevels
@@ -248,7 +240,7 @@ func (c *Call) awaitPosts(first, count int) bool {
 			c.awaited = m
 			return false
 		}
-		if label != c.label() {
+		if label != c.label {
 			c.disagreeOnPost(int(l.local[m]), label)
 			return false
 		}

@@ -3,6 +3,7 @@ package coll
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"strconv"
 	"strings"
 
@@ -119,14 +120,27 @@ const (
 )
 
 // Digest folds one more number into a digest, which starts at zero and can serve as Signature.Len.
-func Digest(digest, n int) int {
-	return int((uint64(digest)<<32+uint64(n)+1)*0x9e3779b97f4a7c15>>(lenShift+1)) | digestedLen
+func Digest(digest, n int) int { return int(mix(uint64(digest), uint64(n))>>2) | 1<<62 }
+
+func mix(digest, n uint64) uint64 {
+	return (bits.RotateLeft64(digest, 29) + n + 1) * 0x9e3779b97f4a7c15
 }
+
+// excess returns a digest of what pack may have lost.
+func (s *Signature) excess() uint32 {
+	digest := mix(mix(0, uint64(s.Root)), uint64(s.Len))
+	if t := s.Type; t != nil && !isScalar(t) {
+		digest = mix(mix(digest, uint64(t.Size)), uint64(t.Layout))
+	}
+	return uint32(digest >> 32)
+}
+
+func isScalar(t *datatype.Type) bool { return t.Kind != datatype.Opaque && t.Size == t.Kind.Size() }
 
 func (s *Signature) pack() packedSignature {
 	var typ uint64
 	switch t := s.Type; {
-	case t != nil && t.Kind != datatype.Opaque && t.Size == t.Kind.Size():
+	case t != nil && isScalar(t):
 		typ = uint64(t.Kind)
 	case t != nil:
 		typ = uint64(t.Layout)%digestedType | digestedType
@@ -136,7 +150,7 @@ func (s *Signature) pack() packedSignature {
 	}
 	length := s.Len
 	if length >= digestedLen {
-		length = Digest(0, length)
+		length = int(mix(0, uint64(length))>>(lenShift+1)) | digestedLen
 	}
 	return packedSignature(uint64(s.Kind)<<kindShift | uint64(s.Op)%(1<<(typeShift-opShift))<<opShift | typ<<typeShift |
 		uint64(s.Root)%rootLimit<<rootShift | uint64(length)<<lenShift)
@@ -170,10 +184,19 @@ func (n packedSignature) length() string {
 	return fmt.Sprintf("%d or more", digestedLen)
 }
 
-// A claim is the signature that one member gave a collective.
+// A claim is what one member says of a collective.
 type claim struct {
 	rank      int
 	signature packedSignature
+	// detail is unknown in a message. Its upper half is a digest of all earlier collectives, which shows a disagreement
+	// that nobody has read, and its lower half is the signature's excess.
+	detail uint64
+}
+
+const unknown = 0
+
+func (a claim) agrees(b claim) bool {
+	return a.signature == b.signature && (a.detail == b.detail || a.detail == unknown || b.detail == unknown)
 }
 
 // A typeError is a disagreement on the element type. It matches pml.ErrType, but keeps its own text.
@@ -194,6 +217,10 @@ func disagreement(a, b claim) error {
 		return fmt.Errorf("%s: %s against %s", text, show(a.signature), show(b.signature))
 	}
 	switch diff, kind := a.signature^b.signature, a.signature.kind(); {
+	case a.detail != unknown && b.detail != unknown && a.detail>>32 != b.detail>>32:
+		return differ("an earlier collective", nil)
+	case diff == 0:
+		return differ("the element type, the root or a length", nil)
 	case diff.kind() != 0 || kind == Named:
 		return differ("which collective comes next", func(n packedSignature) string { return n.kind().String() })
 	case diff.field(typeShift, rootShift) != 0:

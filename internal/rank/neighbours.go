@@ -65,7 +65,7 @@ func (r *Rank) meetNeighbours() (err error) {
 	r.neighbours = n
 	r.Process.OnFailure(n.lost)
 	for _, peer := range slices.Concat(n.parent, n.children) {
-		n.messages.SendSignature(peer, pml.Envelope{}) // some transports connect only for a message
+		n.messages.SendSignature(peer, pml.Envelope{}, 0) // some transports connect only for a message
 		if err := r.Process.Lost(peer); err != nil {
 			n.lost(peer, err)
 		}

@@ -38,10 +38,7 @@ type header struct {
 const placeBits = 14
 
 // A Label says which collective a post belongs to.
-type Label struct {
-	// Signature is that of the collective, and History a digest of all the earlier ones'.
-	Signature, History uint64
-}
+type Label struct{ Signature, Detail uint64 }
 
 // A member's control area has its cells, the last round that it has released, the name of its bell, and a bit for each
 // member that sleeps until it posts or releases. Each lies in a pair of lines of its own, as processors fetch them so.

@@ -49,7 +49,7 @@ func TestAWriterNeverOvertakesItsReaders(t *testing.T) {
 				break
 			}
 			copy(writer.Data(0, 0), content(written))
-			writer.Post(Label{History: uint64(written)})
+			writer.Post(Label{Detail: uint64(written)})
 		}
 		require.GreaterOrEqual(t, written, min(min(read[0], read[1])+2, rounds))
 		i := r.IntN(2)
@@ -57,7 +57,7 @@ func TestAWriterNeverOvertakesItsReaders(t *testing.T) {
 			reader.Open()
 			label, posted := reader.Posted(0)
 			require.True(t, posted)
-			require.Equal(t, uint64(round), label.History)
+			require.Equal(t, uint64(round), label.Detail)
 			require.True(t, bytes.Equal(content(round), reader.Data(0, 0)[:sizes[round]]), "round %d", round)
 			reader.Release()
 			read[i]++

@@ -37,6 +37,9 @@ func (q *Queue[T]) Pop() T {
 	return v
 }
 
+// DropBack removes the newest item.
+func (q *Queue[T]) DropBack() { q.items = slices.Delete(q.items, len(q.items)-1, len(q.items)) }
+
 // DeleteFunc removes the items for which del is true, and returns their number.
 func (q *Queue[T]) DeleteFunc(del func(T) bool) int {
 	before := q.Len()

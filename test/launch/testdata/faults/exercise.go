@@ -34,7 +34,9 @@ func exercise(ctx context.Context, world *mpi.Comm) error {
 		must(w.Get(ctx, mine, next, 0))
 		must(w.Close(ctx))
 	}
-	all := make([]int, n*10_000)
+	get(mpi.Sendrecv(ctx, world, slices.Repeat([]int{me}, 10_000), next, 0, mine[:10_000], previous, 0))
+	check(mine[9_999] == previous, "Sendrecv went wrong")
+	all := make([]int, n*20_000)
 	must(mpi.Alltoall(ctx, world, slices.Repeat([]int{me}, len(all)), all))
 	check(slices.IsSorted(all) && all[len(all)-1] == n-1, "Alltoall went wrong")
 	return nil
