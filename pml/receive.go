@@ -103,7 +103,11 @@ func (r *Request) match(from btl.PeerID, e Envelope, size int) {
 
 func (r *Request) takeEager(from btl.PeerID, e Envelope, data []byte) {
 	r.match(from, e, len(data))
-	copy(r.buf, data)
+	if r.unpacker != nil {
+		r.unpack(data, r.err)
+	} else {
+		copy(r.buf, data)
+	}
 	r.layer.credit(from, len(data))
 	r.finish(nil)
 }

@@ -76,6 +76,8 @@ type Request struct {
 	links    [2]links
 	sequence uint64
 	rendezvous
+	// unpacker, if not nil, is still to get the data of a receive.
+	unpacker Unpacker
 }
 
 // NoPeer is the peer of a receive from AnySource.
@@ -145,6 +147,9 @@ func (r *Request) Notify(done btl.Completion) {
 func (r *Request) finish(err error) {
 	if err == nil {
 		err = r.err // what match has found
+	}
+	if r.unpacker != nil {
+		r.unpack(r.buf, err)
 	}
 	if err == nil && r.size > len(r.buf) {
 		err = fmt.Errorf("%w: %d bytes were sent to a buffer of %d", ErrTruncated, r.size, len(r.buf))
