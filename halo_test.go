@@ -416,3 +416,90 @@ func TestHalosAndBoxesDoNotAllocate(t *testing.T) {
 		return nil
 	})
 }
+
+// A face of two layers is cut within each, and the wraps have more rows than are copied at a time.
+func TestHaloCutsThickFacesAndWrapsManyRows(t *testing.T) {
+	onEveryProtocol(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		grid := made(mpi.NewGrid(ctx, world, []int{2, 1, 1}, []bool{true, true, true}))
+		haloTrial[int64](ctx, t, tiling{grid, [][]int{{2, 3}, {259}, {11}}, 2, true})
+		return nil
+	})
+}
+
+func TestNewHaloQueuesBehindNonblockingCollectives(t *testing.T) {
+	onEveryProtocol(t, 3, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		tl := ringOf(ctx, world, 3)
+		few, many := []int64{1}, slices.Repeat([]int64{1}, large)
+		reqs := []mpi.Request{mpi.Iallreduce(tl.grid.Comm, many, many, mpi.Sum), mpi.Iallreduce(tl.grid.Comm, few, few, mpi.Sum)}
+		haloTrial[int64](ctx, t, tl)
+		require.NoError(t, mpi.WaitAll(ctx, reqs...))
+		assert.Equal(t, []int64{3}, few)
+		assert.True(t, slices.Equal(slices.Repeat(few, large), many))
+		return nil
+	})
+}
+
+func TestLeavingAfterTheLastWaitFailsNoNeighbour(t *testing.T) {
+	onEveryProtocol(t, 4, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		for round := range 4 {
+			tl := slabsOf(ctx, world, []int{3, large}[round%2])
+			array, want := haloCase[int64](tl, round)
+			require.NoError(t, second(haloOf[int64](ctx, t, tl).Start(array).Wait(ctx)))
+			switch round {
+			case 0, 1:
+				require.NoError(t, tl.grid.Close(ctx))
+			case 2:
+				runtime.GC()
+			} // and after the last round the rank finishes
+			assert.True(t, slices.Equal(want, array))
+		}
+		return nil
+	})
+}
+
+func TestOneOfManyConcurrentStartsWins(t *testing.T) {
+	onEveryProtocol(t, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		tl := slabsOf(ctx, world, 2500)
+		h := haloOf[int64](ctx, t, tl)
+		array, want := haloCase[int64](tl, 0)
+		reqs := make([]mpi.Request, 4)
+		var starting sync.WaitGroup
+		for i := range reqs {
+			starting.Go(func() { reqs[i] = h.Start(array) })
+		}
+		starting.Wait()
+		refused := 0
+		for _, r := range reqs {
+			if _, err := r.Wait(ctx); err != nil {
+				assert.ErrorContains(t, err, "the previous exchange has not been waited for")
+				refused++
+			}
+		}
+		assert.Equal(t, len(reqs)-1, refused)
+		assert.True(t, slices.Equal(want, array))
+		return nil
+	})
+}
+
+// Whichever way the race goes, nil means right, and the array is the caller's again.
+func TestCancellingRacesWithAnExchange(t *testing.T) {
+	onEveryProtocol(t, 3, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		tl := slabsOf(ctx, world, 5000)
+		for round := range 9 {
+			h, waitCtx := haloOf[int64](ctx, t, tl), ctx
+			if round%3 == world.Rank() {
+				waitCtx = cancelled(ctx)
+			}
+			array, want := haloCase[int64](tl, round)
+			if _, err := h.Start(array).Wait(waitCtx); err != nil {
+				assert.ErrorContains(t, err, "context canceled")
+			} else {
+				assert.True(t, slices.Equal(want, array))
+			}
+			clear(array)
+			require.NoError(t, world.Barrier(ctx))
+			assert.False(t, slices.ContainsFunc(array, func(cell int64) bool { return cell != 0 }))
+		}
+		return nil
+	})
+}

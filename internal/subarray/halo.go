@@ -97,15 +97,11 @@ func (h *Halo) Start(array []byte) (Handle, error) {
 	}
 	// Each message leaves as soon as it is packed, so that it travels while the next is.
 	for i := 0; good && i < len(h.sends); i++ {
-		t := &h.sends[i]
-		if !t.contiguous() {
-			t.pack(t.buffer, array)
-		}
-		good = h.send(t)
+		good = h.sends[i].send()
 	}
 	// Opposite borders are as far from the two ends of the list.
-	for i := 0; good && i < len(h.wraps); i++ {
-		h.wraps[i].inner.copyTo(array, h.wraps[len(h.wraps)-1-i].ghost.offset)
+	for i := 0; good && i < len(h.wraps)/2; i++ {
+		h.wraps[i].wrapWith(&h.wraps[len(h.wraps)-1-i], array)
 	}
 	h.engine.Lock()
 	defer h.engine.Unlock()
@@ -130,29 +126,9 @@ func (h *Halo) begin(array []byte) (_ Handle, good bool, misuse error) {
 		h.fail(err)
 	}
 	for i := 0; i < len(h.receives) && h.err == nil; i++ {
-		t := &h.receives[i]
-		t.follow(h.channel.Receive(h.comm.Peer(t.neighbour), h.pattern(t.neighbour), t.memory(array)))
+		h.receives[i].receive()
 	}
 	return h.handle, h.err == nil, nil
-}
-
-// send starts t, and reports whether the exchange is still good.
-func (h *Halo) send(t *transfer) bool {
-	h.engine.Lock()
-	defer h.engine.Unlock()
-	if h.err != nil {
-		return false
-	}
-	r, err := h.channel.Send(h.comm.Peer(t.neighbour), h.envelope(), t.memory(h.array))
-	if err != nil {
-		t.fail(err)
-	} else if r != nil {
-		t.follow(r)
-	}
-	if t.last {
-		h.engine.Push()
-	}
-	return h.err == nil
 }
 
 // settle counts off one of pending, and ends the exchange after the last.

@@ -103,13 +103,20 @@ func (l *layout) contiguous() bool { return len(l.loops) == 0 }
 // within returns the bytes of a contiguous box.
 func (l *layout) within(array []byte) []byte { return array[l.offset:][:l.size] }
 
-// cut divides the outermost loop into layouts of at least size bytes, but for the last.
+// cut divides the box, in order, into layouts of less than twice size bytes, or else of one run.
 func (l *layout) cut(size int) (pieces []layout) {
 	if l.contiguous() {
 		return []layout{*l}
 	}
 	last := len(l.loops) - 1
 	outer := l.loops[last]
+	if last > 0 && outer.strides[packed] > size {
+		for i := range outer.count {
+			slab := layout{l.offset + i*outer.strides[inArray], l.run, outer.strides[packed], l.loops[:last]}
+			pieces = append(pieces, slab.cut(size)...)
+		}
+		return pieces
+	}
 	each := (size-1)/outer.strides[packed] + 1
 	for from := 0; from < outer.count; from += each {
 		count := min(each, outer.count-from)
@@ -139,11 +146,6 @@ func (l *layout) unpack(array, data []byte) {
 		}
 	}
 	copy(array, data)
-}
-
-// copyTo copies the box to one of the same shape, at another offset in the array.
-func (l *layout) copyTo(array []byte, offset int) {
-	copyLoops(array[offset:], array[l.offset:], l.loops, l.run, inArray, inArray)
 }
 
 // copyLoops copies the runs of nested loops. to and from say how dst and src hold them.

@@ -26,26 +26,27 @@ func handleOf(r *pml.Request) Handle {
 // A message is the send or receive of one box.
 type message struct {
 	layout
-	// buffer is nil if the box is contiguous.
-	buffer *pool.Buffer
-	// array is nil in a send.
 	array []byte
+	// buffer is nil if the box is contiguous, or is packed straight into the transport's memory.
+	buffer *pool.Buffer
 	// transfer moves buffer, and request stands for it, until the buffer has been unpacked and freed.
 	transfer, request *pml.Request
 }
 
 var messages = sync.Pool{New: func() any { return new(message) }}
 
-// newMessage returns a message, and the memory that it is to send from or receive into.
-func newMessage(array []byte, b Box, elemSize int) (*message, []byte) {
+func newMessage(array []byte, b Box, elemSize int) *message {
 	m := messages.Get().(*message)
 	m.set(b, elemSize)
-	if m.contiguous() {
-		return m, m.within(array)
-	}
-	m.buffer = pool.NewBuffer(m.size)
-	return m, m.buffer.Bytes
+	m.array = array
+	return m
 }
+
+// Pack implements pml.Packer.
+func (m *message) Pack(buf []byte) { m.pack(buf, m.array) }
+
+// Unpack implements pml.Unpacker.
+func (m *message) Unpack(data []byte) { m.unpack(m.array, data) }
 
 func (m *message) free() {
 	if m.buffer != nil {
@@ -57,26 +58,37 @@ func (m *message) free() {
 
 // Send starts sending a box that has passed Check.
 func Send(c *rank.Comm, to btl.PeerID, e pml.Envelope, array []byte, b Box, elemSize int) (Handle, error) {
-	m, data := newMessage(array, b, elemSize)
-	if !m.contiguous() {
-		m.pack(data, array)
-	}
-	engine := c.Owner().Engine
+	m, engine, space := newMessage(array, b, elemSize), c.Owner().Engine, c.Messages()
 	engine.Lock()
 	defer engine.Unlock()
-	r, err := c.Messages().Send(to, e, data)
+	var r *pml.Request
+	var err error
+	if m.contiguous() {
+		r, err = space.Send(to, e, m.within(array))
+	} else if !space.TrySendPacked(to, e, m.size, m) {
+		// The box may be large, and the rank's other work should not wait for it.
+		engine.Unlock()
+		m.buffer = pool.NewBuffer(m.size)
+		m.Pack(m.buffer.Bytes)
+		engine.Lock()
+		r, err = space.Send(to, e, m.buffer.Bytes)
+	}
 	engine.PushSoon()
-	return m.follow(c.Messages(), r), err
+	return m.follow(space, r), err
 }
 
 // Receive starts receiving into a box that has passed Check.
 func Receive(c *rank.Comm, from btl.PeerID, p pml.Pattern, array []byte, b Box, elemSize int) Handle {
-	m, buf := newMessage(array, b, elemSize)
-	m.array = array
-	engine := c.Owner().Engine
+	m, engine, space := newMessage(array, b, elemSize), c.Owner().Engine, c.Messages()
+	if !m.contiguous() {
+		m.buffer = pool.NewBuffer(m.size)
+	}
 	engine.Lock()
 	defer engine.Unlock()
-	return m.follow(c.Messages(), c.Messages().Receive(from, p, buf))
+	if m.contiguous() {
+		return m.follow(space, space.Receive(from, p, m.within(array)))
+	}
+	return m.follow(space, space.ReceiveUnpacked(from, p, m.buffer.Bytes, m))
 }
 
 // follow returns the handle for a transfer, which may be nil, and sees to it that m is freed.
@@ -93,9 +105,6 @@ func (m *message) follow(c *pml.Context, transfer *pml.Request) Handle {
 
 // Complete implements btl.Completion.
 func (m *message) Complete(err error) {
-	if status, _ := m.transfer.Result(); m.array != nil && (err == nil || errors.Is(err, pml.ErrTruncated)) {
-		m.unpack(m.array, m.buffer.Bytes[:status.Stored])
-	}
 	if errors.Is(err, btl.ErrMemoryInUse) {
 		m.buffer = nil // the peer may still reach it, so it must not be reused
 	}

@@ -3,11 +3,12 @@ package subarray
 import (
 	"fmt"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A border that needs packing travels in pieces, so that the neighbour unpacks one while the next is packed, and each is
-// still in the cache when it is copied again. Most are then small enough to go without a rendezvous.
+// A border that needs packing travels in pieces, so that the neighbour unpacks one while the next is packed. Most are
+// then small enough to be eager, and so to be packed into the transport's memory and unpacked from there.
 const (
 	pieceSize = 16 << 10
 	maxPieces = 16
@@ -21,7 +22,7 @@ type transfer struct {
 	incoming  bool
 	// last marks the last piece of a border.
 	last bool
-	// buffer is nil if the box is contiguous.
+	// buffer is for a rendezvous, and nil if the box is contiguous.
 	buffer []byte
 	// request is nil unless the transfer is under way.
 	request *pml.Request
@@ -41,12 +42,53 @@ func (h *Halo) transfersOf(l layout, neighbour int, incoming bool) (all []transf
 	return all
 }
 
-// memory returns what the message is sent from or received into.
-func (t *transfer) memory(array []byte) []byte {
+// Pack implements pml.Packer.
+func (t *transfer) Pack(buf []byte) { t.pack(buf, t.halo.array) }
+
+// Unpack implements pml.Unpacker.
+func (t *transfer) Unpack(data []byte) { t.unpack(t.halo.array, data) }
+
+// receive posts the receive of an incoming transfer.
+func (t *transfer) receive() {
+	h := t.halo
+	from, pattern := h.comm.Peer(t.neighbour), h.pattern(t.neighbour)
 	if t.contiguous() {
-		return t.within(array)
+		t.follow(h.channel.Receive(from, pattern, t.within(h.array)))
+	} else {
+		t.follow(h.channel.ReceiveUnpacked(from, pattern, t.buffer, t))
 	}
-	return t.buffer
+}
+
+// send starts an outgoing transfer, and reports whether the exchange is still good. It takes the lock.
+func (t *transfer) send() bool {
+	h := t.halo
+	h.engine.Lock()
+	defer h.engine.Unlock()
+	to := h.comm.Peer(t.neighbour)
+	switch {
+	case h.err != nil:
+	case t.contiguous():
+		t.sendFrom(to, t.within(h.array))
+	case !h.channel.TrySendPacked(to, h.envelope(), t.size, t):
+		// The piece may be large, and the rank's other work should not wait for it.
+		h.engine.Unlock()
+		t.Pack(t.buffer)
+		h.engine.Lock()
+		t.sendFrom(to, t.buffer)
+	}
+	if t.last {
+		h.engine.Push()
+	}
+	return h.err == nil
+}
+
+// sendFrom sends data. If the exchange has failed meanwhile, the channel refuses it.
+func (t *transfer) sendFrom(to btl.PeerID, data []byte) {
+	if r, err := t.halo.channel.Send(to, t.halo.envelope(), data); err != nil {
+		t.fail(err)
+	} else if r != nil {
+		t.follow(r)
+	}
 }
 
 func (t *transfer) follow(r *pml.Request) {
@@ -62,8 +104,6 @@ func (t *transfer) Complete(error) {
 	t.request = nil
 	if err != nil {
 		t.fail(err)
-	} else if t.incoming && !t.contiguous() {
-		t.unpack(t.halo.array, t.buffer)
 	}
 	t.halo.settle()
 }
