@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
@@ -20,12 +21,20 @@ type Bell struct {
 	name bellName
 	conn *net.UnixConn
 	fd   int
-	// addresses saves making that of a neighbour's bell for each ring.
-	addresses map[bellName]*syscall.SockaddrUnix
+	// heard counts the rings that have been read.
+	heard      atomic.Uint64
+	neighbours map[bellName]*neighbour
 
 	ctx                 context.Context
 	cancel              context.CancelFunc
 	listening, retrying sync.WaitGroup
+}
+
+// A neighbour is the bell of another rank.
+type neighbour struct {
+	address syscall.SockaddrUnix
+	// heard is what its count will at least come to by the rings that it has been sent from here.
+	heard uint64
 }
 
 type bellName [16]byte
@@ -42,7 +51,7 @@ func (b *Bell) Open(wake func()) error {
 	if err != nil {
 		return fmt.Errorf("open a socket for collectives: %w", err)
 	}
-	b.conn, b.addresses = conn, map[bellName]*syscall.SockaddrUnix{}
+	b.conn, b.neighbours = conn, map[bellName]*neighbour{}
 	raw, _ := conn.SyscallConn() // these two fail only once conn is closed
 	_ = raw.Control(func(fd uintptr) { b.fd = int(fd) })
 	b.ctx, b.cancel = context.WithCancel(context.Background())
@@ -51,6 +60,7 @@ func (b *Bell) Open(wake func()) error {
 			if _, err := conn.Read(ring); errors.Is(err, net.ErrClosed) {
 				return
 			}
+			b.heard.Add(1)
 		}
 	})
 	return nil
@@ -66,18 +76,25 @@ func (b *Bell) Close() {
 	}
 }
 
+// ring wakes a rank that fell asleep when it had heard so many rings, unless it had yet to hear one from here. A rank that
+// polls does not read its bell, so its socket would otherwise fill up.
+//
 // ring never blocks. The kernel refuses a datagram while a few hundred of this socket's are unread, as when it has woken
 // that many ranks on a few cores, so a goroutine then keeps trying.
-func (b *Bell) ring(name bellName) {
-	to := b.addresses[name]
-	if to == nil {
-		to = &syscall.SockaddrUnix{Name: name.address()}
-		b.addresses[name] = to
+func (b *Bell) ring(name bellName, heard uint64) {
+	n := b.neighbours[name]
+	if n == nil {
+		n = &neighbour{address: syscall.SockaddrUnix{Name: name.address()}}
+		b.neighbours[name] = n
 	}
-	if b.ctx.Err() != nil || b.tryRing(to) {
+	if heard < n.heard {
 		return
 	}
-	own := &syscall.SockaddrUnix{Name: to.Name} // Sendto writes to it
+	n.heard = heard + 1
+	if b.ctx.Err() != nil || b.tryRing(&n.address) {
+		return
+	}
+	own := &syscall.SockaddrUnix{Name: n.address.Name} // Sendto writes to it
 	b.retrying.Go(func() {
 		for backoff := new(sock.Backoff); backoff.Wait(b.ctx) && !b.tryRing(own); {
 			continue

@@ -40,8 +40,8 @@ const placeBits = 14
 // A Label says which collective a post belongs to.
 type Label struct{ Signature, Detail uint64 }
 
-// A member's control area has its cells, the last round that it has released, the name of its bell, and a bit for each
-// member that sleeps until it posts or releases. Each lies in a pair of lines of its own, as processors fetch them so.
+// A member's control area has its cells, the last round that it has released, its bell, and a bit for each member that
+// sleeps until it posts or releases. Each lies in a pair of lines of its own, as processors fetch them so.
 //
 // A writer that is out of cells polls a copy of the released round that changes only every releaseEvery rounds. Otherwise
 // it would take that line from the reader in each of a series of small collectives.
@@ -49,6 +49,7 @@ const (
 	releasedAt       = Depth * line
 	lazilyReleasedAt = releasedAt + 2*line
 	bellAt           = lazilyReleasedAt + 2*line
+	heardAt          = bellAt + len(bellName{})
 	sleepersAt       = bellAt + line
 	releaseEvery     = Depth / 4
 )
@@ -210,6 +211,7 @@ func (b *Board) Release() {
 
 // Arm has this member's bell rung when another next posts or releases. The caller must then look once more.
 func (b *Board) Arm(member int) {
+	raw.StoreRelease64(raw.Word64(b.control(b.self)[heardAt:]), b.bell.heard.Load())
 	raw.Word64(b.control(member)[sleepersAt+b.self/64*8:]).Or(1 << (b.self % 64))
 	raw.Fence()
 }
@@ -235,6 +237,7 @@ func (b *Board) wakeSleepers() {
 
 func (b *Board) wake(word int) {
 	for set := b.sleepers[word].Swap(0); set != 0; set &= set - 1 {
-		b.bell.ring(bellName(b.control(64*word + bits.TrailingZeros64(set))[bellAt:]))
+		sleeper := b.control(64*word + bits.TrailingZeros64(set))
+		b.bell.ring(bellName(sleeper[bellAt:]), raw.Word64(sleeper[heardAt:]).Load())
 	}
 }

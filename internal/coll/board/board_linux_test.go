@@ -20,8 +20,13 @@ func newBoards(t *testing.T, members int) (boards []*Board, woken []chan struct{
 	for self := range members {
 		mapped, err := shm.Map(segment.File, Size(members))
 		require.NoError(t, err)
-		bell, rung := new(Bell), make(chan struct{}, 1)
-		require.NoError(t, bell.Open(func() { rung <- struct{}{} }))
+		bell, rung := new(Bell), make(chan struct{})
+		require.NoError(t, bell.Open(func() {
+			select {
+			case rung <- struct{}{}:
+			case <-t.Context().Done():
+			}
+		}))
 		b := New(mapped, members, self, bell)
 		t.Cleanup(func() {
 			b.Close()
@@ -81,5 +86,24 @@ func TestAPostWakesAllWhoWaitForIt(t *testing.T) {
 		<-woken[member]
 		_, posted := boards[member].Posted(0)
 		assert.True(t, posted)
+	}
+}
+
+// A ring that the kernel refuses takes a goroutine, so those for a rank that is too busy to listen must not pile up.
+func TestABellThatIsNotHeardIsNotRungAgain(t *testing.T) {
+	boards, woken := newBoards(t, 2)
+	writer, reader := boards[0], boards[1]
+	round := func() {
+		reader.Open()
+		reader.Arm(0)
+		_, ok := writer.OpenToPost(0)
+		require.True(t, ok)
+		writer.Post(Label{})
+		reader.Release()
+	}
+	assert.Zero(t, testing.AllocsPerRun(2000, round))
+	for range 100 {
+		<-woken[1]
+		round()
 	}
 }
