@@ -150,6 +150,8 @@ func TestCancellingAmongVeryManyInFlight(t *testing.T) {
 	keepGoing(t, bothLevels, oneHost(2), func(ctx context.Context, world *mpi.Comm) {
 		c, err := world.Dup(ctx)
 		require.NoError(t, err)
+		other, err := world.Dup(ctx)
+		require.NoError(t, err)
 		if world.Rank() == 0 {
 			requests := make([]mpi.Request, inFlight)
 			for i := range requests {
@@ -157,6 +159,16 @@ func TestCancellingAmongVeryManyInFlight(t *testing.T) {
 			}
 			assert.ErrorIs(t, mpi.WaitAll(cancelled(ctx), requests[inFlight/2:]...), context.Canceled)
 			assert.False(t, requests[inFlight/2-1].Test())
+			// A blocking call stays at the end of the queue while those before it fail.
+			for i := range requests {
+				requests[i] = other.Ibarrier()
+			}
+			require.NoError(t, mpi.Send[byte](ctx, world, nil, 1, 0))
+			assert.ErrorContains(t, other.Barrier(ctx), "Barrier failed on rank 1")
+			assert.Error(t, mpi.WaitAll(ctx, requests...))
+		} else {
+			require.NoError(t, second(mpi.Recv[byte](ctx, world, nil, 0, 0)))
+			assert.ErrorIs(t, other.Barrier(cancelled(ctx)), context.Canceled)
 		}
 		assert.NoError(t, world.Barrier(ctx))
 	})

@@ -156,10 +156,14 @@ func (g *Group) find(tag uint64) *Call {
 	if g.current != nil && g.current.tag == tag {
 		return g.current
 	}
-	if i, found := slices.BinarySearchFunc(g.queued.Items(), tag, func(c *Call, tag uint64) int { return cmp.Compare(c.tag, tag) }); found {
+	if i, found := g.placeInQueue(tag); found {
 		return g.queued.Items()[i]
 	}
 	return nil
+}
+
+func (g *Group) placeInQueue(tag uint64) (i int, found bool) {
+	return slices.BinarySearchFunc(g.queued.Items(), tag, func(c *Call, tag uint64) int { return cmp.Compare(c.tag, tag) })
 }
 
 // refuseConcurrent fails a blocking call and one that is begun during it. Another member may have begun the two in the
@@ -290,10 +294,9 @@ func (g *Group) remove(c *Call) {
 		g.current = nil
 	case c == g.current:
 		g.current = g.queued.Pop()
-	case c == g.newest():
-		g.queued.DropBack()
 	default:
-		g.queued.DeleteFunc(func(other *Call) bool { return other == c })
+		i, _ := g.placeInQueue(c.tag)
+		g.queued.Delete(i)
 	}
 }
 

@@ -39,6 +39,10 @@ func TestQueueAgreesWithASlice(t *testing.T) {
 			before := len(model)
 			model = slices.DeleteFunc(model, odd)
 			require.Equal(t, before-len(model), q.DeleteFunc(odd))
+		case action == 98 && len(model) > 0:
+			at := random.IntN(len(model))
+			q.Delete(at)
+			model = slices.Delete(model, at, at+1)
 		case len(model) > 0:
 			require.Equal(t, model[0], *q.Front())
 			require.Equal(t, model[0], q.Pop())

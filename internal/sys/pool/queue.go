@@ -37,8 +37,8 @@ func (q *Queue[T]) Pop() T {
 	return v
 }
 
-// DropBack removes the newest item.
-func (q *Queue[T]) DropBack() { q.items = slices.Delete(q.items, len(q.items)-1, len(q.items)) }
+// Delete removes Items()[i], by moving those behind it.
+func (q *Queue[T]) Delete(i int) { q.items = slices.Delete(q.items, q.head+i, q.head+i+1) }
 
 // DeleteFunc removes the items for which del is true, and returns their number.
 func (q *Queue[T]) DeleteFunc(del func(T) bool) int {
