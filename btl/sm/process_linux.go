@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 // A process is a neighbour, as process_vm_readv and process_vm_writev name it.
@@ -30,9 +31,9 @@ func (p *process) reachable() bool {
 }
 
 func (p *process) copy(local []byte, address uint64, write bool) error {
-	// The kernel moves at most 2 GiB a call, and stops short at a page that it cannot reach.
+	// The kernel stops short at a page that it cannot reach.
 	for len(local) > 0 {
-		n, err := p.copyOnce(local, address, write)
+		n, err := p.copyOnce(local[:min(len(local), shm.MaxCrossCopy)], address, write)
 		if err != nil {
 			return err
 		}
@@ -53,10 +54,8 @@ func (p *process) copyOnce(local []byte, address uint64, write bool) (n int, err
 	there := [2]unix.RemoteIovec{{Base: uintptr(p.TokenAt), Len: tokenSize}, {Base: uintptr(address), Len: len(local)}}
 	if write {
 		token = p.Token
-		n, err = unix.ProcessVMWritev(int(p.ID), here[:], there[:], 0)
-	} else {
-		n, err = unix.ProcessVMReadv(int(p.ID), here[:], there[:], 0)
 	}
+	n, err = shm.CrossCopy(int(p.ID), &here, &there, write)
 	switch {
 	case errors.Is(err, unix.ESRCH), errors.Is(err, unix.EFAULT), err == nil && token != p.Token:
 		return 0, fmt.Errorf("%w: process %d is gone", btl.ErrPeerFailed, p.ID)
