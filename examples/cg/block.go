@@ -56,8 +56,6 @@ func newBlock(ctx context.Context, grid *mpi.Grid, size int) (b *block, err erro
 	return b, err
 }
 
-func (b *block) plain() []float64 { return make([]float64, b.extent[0]*b.extent[1]*b.extent[2]) }
-
 func (b *block) padded() []float64 {
 	return make([]float64, (b.extent[0]+2)*(b.extent[1]+2)*(b.extent[2]+2))
 }

@@ -55,10 +55,15 @@ func solve(ctx context.Context, world *mpi.Comm, p problem) (*solver, error) {
 	return v, grid.Close(ctx)
 }
 
+// stagger shifts the vectors against each other. Large allocations begin on a page, so a pass over all of them would
+// otherwise keep hitting one set of the cache.
+const stagger = 72
+
 func newSolver(b *block) *solver {
 	v := &solver{block: b, w: b.padded()}
-	for _, vector := range []*[]float64{&v.b, &v.x, &v.r, &v.q, &v.p, &v.s, &v.z} {
-		*vector = b.plain()
+	cells := b.extent[0] * b.extent[1] * b.extent[2]
+	for i, vector := range []*[]float64{&v.b, &v.x, &v.r, &v.q, &v.p, &v.s, &v.z} {
+		*vector = make([]float64, i*stagger+cells)[i*stagger:]
 		clear(*vector) // takes the page faults before the clock starts
 	}
 	for i := range b.extent[0] {

@@ -31,9 +31,11 @@ static void require(bool ok, const char *what) {
 static size_t plain(size_t i, size_t j) { return (i * extent[1] + j) * extent[2]; }
 static size_t padded(size_t i, size_t j) { return ((i + 1) * (extent[1] + 2) + j + 1) * (extent[2] + 2) + 1; }
 
-static double *vector(size_t n) {
-	double *v = malloc(n * sizeof *v);
+// Each vector begins 72 numbers further into its allocation than the one before, as in the example.
+static double *vector(size_t n, size_t index) {
+	double *v = malloc((72 * index + n) * sizeof *v);
 	require(v, "out of memory");
+	v += 72 * index;
 	// A memset would be turned into calloc, which leaves the page faults for after the clock has started.
 	for (size_t i = 0; i < n; i++) ((volatile double *)v)[i] = 0;
 	return v;
@@ -59,9 +61,9 @@ static void set_up(int size) {
 	}
 	open_exchange(&halo, grid, extent, false);
 	cells = plain(extent[0], 0);
-	w = vector((size_t)(extent[0] + 2) * (extent[1] + 2) * (extent[2] + 2));
-	b = vector(cells), x = vector(cells), r = vector(cells), q = vector(cells);
-	p = vector(cells), s = vector(cells), z = vector(cells);
+	w = vector((size_t)(extent[0] + 2) * (extent[1] + 2) * (extent[2] + 2), 0);
+	b = vector(cells, 0), x = vector(cells, 1), r = vector(cells, 2), q = vector(cells, 3);
+	p = vector(cells, 4), s = vector(cells, 5), z = vector(cells, 6);
 	for (int i = 0; i < extent[0]; i++)
 		for (int j = 0; j < extent[1]; j++)
 			for (int k = 0; k < extent[2]; k++)
