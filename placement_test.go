@@ -2,15 +2,18 @@ package mpi_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -151,6 +154,36 @@ func TestOnlyLeadersSendBetweenHosts(t *testing.T) {
 			}
 		}
 		assert.Equal(t, leads(world.Rank()), between > 0)
+	})
+}
+
+// The others wait long enough to suspect a disagreement: for a board to be made, for a post, and for room to post.
+func TestWaitingForAStragglerConnectsNobodyToIt(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only on Linux do ranks share memory")
+	}
+	const ranks, straggler = 16, 8
+	keepGoing(t, bothLevels, oneHost(ranks), func(ctx context.Context, world *mpi.Comm) {
+		descriptors := func() int {
+			require.NoError(t, world.Barrier(ctx))
+			open, err := os.ReadDir("/proc/self/fd")
+			require.NoError(t, errors.Join(err, world.Barrier(ctx)))
+			return len(open)
+		}
+		c, err := world.Dup(ctx)
+		require.NoError(t, err)
+		before := descriptors()
+		for _, calls := range []int{0, 0, 200} {
+			if world.Rank() == straggler {
+				time.Sleep(250 * time.Millisecond)
+			}
+			for root := range calls {
+				require.NoError(t, mpi.Bcast(ctx, c, []int{1}, root%straggler))
+			}
+			require.NoError(t, c.Barrier(ctx))
+		}
+		// A connection takes two. The board's maker may ask a few ranks why they have not come.
+		assert.Less(t, descriptors(), before+ranks)
 	})
 }
 

@@ -21,8 +21,10 @@ type Call struct {
 	// label has sig packed, and the claim.detail that excess is a part of.
 	label  board.Label
 	excess uint32
-	tag    uint64
-	err    error
+	// mark is what the board shows of a member whose latest call to take steps is this one.
+	mark board.Mark
+	tag  uint64
+	err  error
 
 	// kept says that the call is one of Group.kept, and inUse that it has not ended.
 	kept, inUse bool

@@ -36,7 +36,11 @@ func (c *Call) number() {
 	g := c.Group
 	c.tag, c.label.Detail = g.begun, g.nextDetail(c.excess)
 	g.begun, g.digest = g.begun+1, mix(g.digest, c.label.Signature+uint64(c.excess))
+	c.mark = markOf(g.begun, g.nextDetail(0))
 }
+
+// markOf returns the mark of a member that has got to so many calls, from the claim.detail of the one after those.
+func markOf(calls, detail uint64) board.Mark { return board.Mark(calls<<32 | detail>>32) }
 
 func claimOf(rank int, label board.Label) claim {
 	return claim{rank, packedSignature(label.Signature), label.Detail}
@@ -118,12 +122,37 @@ type standing struct {
 	pass, next, awaited, collected int
 }
 
+// isOnlyLate reports whether the board shows that the awaited member will come, or is another's to ask. Asking it all
+// the same would connect a straggler to every rank of its host.
+func (c *Call) isOnlyLate() bool {
+	switch mark := c.board.Mark(c.awaited); mark {
+	case board.Absent:
+		return c.twoLevels.self != 0 // the board's maker waits for that member too
+	case board.Closed:
+		return false
+	case c.mark, markOf(c.tag, c.label.Detail):
+		return true
+	default:
+		return int32(uint32(mark>>32)-uint32(c.tag)) < 0
+	}
+}
+
 // Sweep implements pml.SignatureChecker. A call that waits sends its signature to a member that it waits for, which
 // may have seen none, and asks to be told if that member closes the group.
 func (g *Group) Sweep() {
 	c := g.current
 	if c == nil || !c.launched || c.err != nil {
 		return
+	}
+	if c.awaited != nobody {
+		// The post may be there, with the bell yet to be heard. A turn that still waits also asks for the next sweep.
+		if g.advance() {
+			g.Process.WakeTasks()
+			return
+		}
+		if c.awaited != nobody && c.isOnlyLate() {
+			return
+		}
 	}
 	now := standing{c.tag + 1, c.pass, c.next, c.awaited, c.collected}
 	if now == c.signatureSent {

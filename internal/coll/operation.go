@@ -103,6 +103,7 @@ func (c *Call) tryAtOnce() bool {
 	g.ended[c.tag%remembered] = c.label
 	c.unbind()
 	if g.board != nil {
+		g.board.Show(c.mark)
 		g.board.Flush()
 	}
 	return true

@@ -102,6 +102,7 @@ func (c *Call) turn() (moved bool) {
 		c.Process.Engine.Push()
 	}
 	if c.board != nil {
+		c.board.Show(c.mark)
 		c.board.Flush()
 	}
 	return moved || !c.launched || c.next != next || c.done != done || c.collected != collected

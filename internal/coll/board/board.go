@@ -40,8 +40,8 @@ const placeBits = 14
 // A Label says which collective a post belongs to.
 type Label struct{ Signature, Detail uint64 }
 
-// A member's control area has its cells, the last round that it has released, its bell, and a bit for each member that
-// sleeps until it posts or releases. Each lies in a pair of lines of its own, as processors fetch them so.
+// A member's control area has its cells, the last round that it has released, its bell and mark, and a bit for each
+// member that sleeps until it posts or releases. Each lies in a pair of lines of its own, as processors fetch them so.
 //
 // A writer that is out of cells polls a copy of the released round that changes only every releaseEvery rounds. Otherwise
 // it would take that line from the reader in each of a series of small collectives.
@@ -50,6 +50,7 @@ const (
 	lazilyReleasedAt = releasedAt + 2*line
 	bellAt           = lazilyReleasedAt + 2*line
 	heardAt          = bellAt + len(bellName{})
+	markAt           = heardAt + 8
 	sleepersAt       = bellAt + line
 	releaseEvery     = Depth / 4
 )
@@ -95,10 +96,26 @@ func New(segment []byte, members, self int, bell *Bell) *Board {
 
 // Close unmaps the segment. The other members can still read what this one has posted.
 func (b *Board) Close() {
+	b.Show(Closed)
 	b.Flush()
 	shm.Unmap(b.segment)
 	b.segment, b.sleepers = nil, nil
 }
+
+// A Mark says how far a member has got, for those that have long waited for it. Most values are the caller's to choose.
+type Mark uint64
+
+// A member's mark is Absent until its first Show, and Closed after Close.
+const (
+	Absent Mark = 0
+	Closed Mark = 1
+)
+
+// Show sets this member's mark.
+func (b *Board) Show(m Mark) { raw.StoreRelease64(raw.Word64(b.control(b.self)[markAt:]), uint64(m)) }
+
+// Mark returns a member's.
+func (b *Board) Mark(member int) Mark { return Mark(raw.Word64(b.control(member)[markAt:]).Load()) }
 
 func (b *Board) control(member int) []byte { return b.segment[member*b.controlSize:] }
 
