@@ -252,7 +252,14 @@ func TestDisagreementsThatNobodyReadsAreFound(t *testing.T) {
 	onRanks(t, 3, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 		rank, buf := world.Rank(), make([]int64, 5000)
 		says := func(text string, f func(c *mpi.Comm) error) {
-			failsEverywhere(ctx, t, world, text, func(c *mpi.Comm) error { return errors.Join(c.Barrier(ctx), f(c)) })
+			failsEverywhere(ctx, t, world, text, func(c *mpi.Comm) error {
+				err := errors.Join(c.Barrier(ctx), f(c))
+				// A rank can do its part in a barrier before the stray message reaches it, and so let others pass.
+				for i := 0; err == nil && i < 1000; i++ {
+					err = c.Barrier(ctx)
+				}
+				return err
+			})
 		}
 		says("disagree on the root", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, buf[:1], (rank+1)%3) })
 		says("disagree on", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, buf[:1], rank) })

@@ -370,7 +370,11 @@ func TestCollectivesMatchTheSerialModel(t *testing.T) {
 }
 
 func TestCollectivesMatchTheSerialModelOnAnyHosts(t *testing.T) {
-	for _, n := range []int{1, 2, 3, 5, 8, 13} {
+	sizes := []int{1, 2, 3, 5, 8, 13}
+	if testing.Short() {
+		sizes = sizes[:4]
+	}
+	for _, n := range sizes {
 		onPlacements(t, n, func(ctx context.Context, t *testing.T, world *mpi.Comm) {
 			stream := uint64(n) + uint64(len(t.Name()))<<8
 			assert.NoError(t, checkModels(ctx, world, stream, [2]int{0, 5}, [2]int{5, 600}, [2]int{4000, 40000}))

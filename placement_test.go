@@ -165,8 +165,11 @@ func TestWaitingForAStragglerConnectsNobodyToIt(t *testing.T) {
 	const ranks, straggler = 16, 8
 	keepGoing(t, bothLevels, oneHost(ranks), func(ctx context.Context, world *mpi.Comm) {
 		descriptors := func() int {
-			require.NoError(t, world.Barrier(ctx))
-			open, err := os.ReadDir("/proc/self/fd")
+			var open []os.DirEntry
+			err := world.Barrier(ctx)
+			if err == nil && world.Rank() == 0 { // counting takes a descriptor too
+				open, err = os.ReadDir("/proc/self/fd")
+			}
 			require.NoError(t, errors.Join(err, world.Barrier(ctx)))
 			return len(open)
 		}

@@ -14,7 +14,10 @@ import (
 
 // A search of the whole slice in every call would take many minutes.
 func TestWaitAnyOverManyRequests(t *testing.T) {
-	const n = 300_000
+	n := 300_000
+	if testing.Short() {
+		n /= 10
+	}
 	inOrder := make([]int, n)
 	for i := range inOrder {
 		inOrder[i] = i
