@@ -164,7 +164,7 @@ func (g *Group) prepare(ctx context.Context, op *Operation, nonblocking bool) *C
 	if !c.reusable {
 		c.configure(op)
 	}
-	if op.Kind.hasRows() && !(c.reusable && c.bindAgain(op)) {
+	if op.Kind.hasRows() && (!c.reusable || !c.bindAgain(op)) {
 		c.bindBlocks(op)
 	}
 	planned := c.reusable
