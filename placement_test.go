@@ -185,8 +185,9 @@ func TestWaitingForAStragglerConnectsNobodyToIt(t *testing.T) {
 			}
 			require.NoError(t, c.Barrier(ctx))
 		}
-		// A connection takes two. The board's maker may ask a few ranks why they have not come.
-		assert.Less(t, descriptors(), before+ranks)
+		// A connection takes two, and goes one way. Each rank may make one to the rank from which it awaits the board's
+		// handle, and the board's maker to a few that have not come.
+		assert.Less(t, descriptors(), before+3*ranks)
 	})
 }
 
