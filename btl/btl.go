@@ -35,6 +35,9 @@ type Config struct {
 	// Self and Host are the ID and Host of the [Peer] that others see.
 	Self PeerID
 	Host string
+	// Ranks is the job's size, or zero if that is unknown. A module may choose by it how to connect. It is no bound on
+	// the ids of peers, since DPU workers follow the ranks.
+	Ranks int
 	// MultiHost says that some peer may be on another host.
 	MultiHost bool
 	// Requested says that the user named this transport rather than left the choice open.

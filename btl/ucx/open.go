@@ -37,7 +37,7 @@ func open(cfg btl.Config) (btl.Module, error) {
 		return nil, err
 	}
 	m.exports = exports && m.hardware
-	if m.worker, err = openWorker(overrides(), m.atomics, m.exports); err != nil {
+	if m.worker, err = openWorker(overrides(), max(cfg.Ranks, 1), m.atomics, m.exports); err != nil {
 		return nil, fmt.Errorf("%w: %w", btl.ErrUnavailable, err)
 	}
 	if m.gate, err = sock.NewGate(m.worker.fd(), cfg.Wake); err != nil {

@@ -48,7 +48,9 @@ func (p *pair) close(n, other *process) {
 	require.NoError(p, <-closed)
 }
 
-func newProcess(t *testing.T, id btl.PeerID) *process {
+func newProcess(t *testing.T, id btl.PeerID) *process { return newRank(t, id, 0) }
+
+func newRank(t *testing.T, id btl.PeerID, ranks int) *process {
 	n := &process{lost: map[btl.PeerID]error{}, woken: make(chan struct{}, 1)}
 	router := new(btl.Router)
 	router.Handle(testTag, func(_ btl.PeerID, msg []byte) error {
@@ -58,7 +60,8 @@ func newProcess(t *testing.T, id btl.PeerID) *process {
 		return nil
 	})
 	m, err := open(btl.Config{
-		Self: id, Requested: true, Secret: [32]byte{1}, Settings: settings.FromEnviron(os.Environ()), Router: router, Wake: n.wake,
+		Self: id, Ranks: ranks, Requested: true, Secret: [32]byte{1}, Settings: settings.FromEnviron(os.Environ()),
+		Router: router, Wake: n.wake,
 		Fail: func(peer btl.PeerID, cause error) { n.lost[peer] = cause },
 	})
 	require.NoError(t, err)

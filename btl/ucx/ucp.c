@@ -160,15 +160,16 @@ static ucs_status_t handle(gu_worker *w, unsigned id, ucp_am_recv_callback_t cb)
 }
 
 // After a failure the caller still calls gu_close.
-ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool exports) {
+ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool atomics, bool exports) {
 	w->filling = &w->queues[0];
 	w->taken = &w->queues[1];
 	w->batch_params = notify(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
 	w->batch_params.flags = UCP_AM_SEND_FLAG_EAGER;
 	ucp_params_t context = {
-		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT,
+		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT |
+		              UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
 		.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP | (atomics ? UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 : 0),
-		.request_size = sizeof(uint64_t), .request_init = clear_request,
+		.request_size = sizeof(uint64_t), .request_init = clear_request, .estimated_num_eps = endpoints,
 	};
 #if HAS_EXPORTED_MEMH
 	context.features |= exports ? UCP_FEATURE_EXPORTED_MEMH : 0;

@@ -67,7 +67,7 @@ typedef struct {
 } gu_mapping;
 
 unsigned gu_version(void);
-ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, bool atomics, bool exports);
+ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool atomics, bool exports);
 void gu_close(gu_worker *w);
 void gu_progress(uintptr_t worker);
 // gu_send leaves sending 0 if the batch has gone. Otherwise gu_track_send has to follow.

@@ -143,7 +143,7 @@ func (proc *Process) open(c choice) error {
 	t := &Transport{Name: c.Name, Reach: c.Reach, idleness: idleness{network: c.Reach == btl.AnyHost}}
 	var err error
 	t.Module, err = amrdma.Open(c.Factory, btl.Config{
-		Self: proc.Self, Host: proc.Host, MultiHost: proc.MultiHost, Requested: c.requested,
+		Self: proc.Self, Host: proc.Host, Ranks: proc.Ranks, MultiHost: proc.MultiHost, Requested: c.requested,
 		Secret: proc.Secret, Settings: proc.Settings,
 		Router: &t.router, Fail: proc.Lose, Wake: func() { proc.wake(t) },
 		Lookup: func(id btl.PeerID) (btl.Peer, bool) {
