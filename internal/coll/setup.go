@@ -49,7 +49,7 @@ func (c *Call) planBoard(l *layout) {
 }
 
 func (g *Group) createBoard(handle []byte) (err error) {
-	if err := g.Bell.Open(g.Process.Engine.Wake); err != nil {
+	if err := g.Bell.Open(g.Process.Engine.Wake, g.Process.InProcess); err != nil {
 		return err
 	}
 	n := len(g.twoLevels.local)
@@ -58,7 +58,11 @@ func (g *Group) createBoard(handle []byte) (err error) {
 		return err
 	}
 	g.useBoard(g.segment.Bytes)
-	g.handle = shm.Export(g.segment.File)
+	export := shm.Export
+	if g.Process.InProcess {
+		export = shm.ExportInProcess
+	}
+	g.handle = export(g.segment.File)
 	if copy(handle, g.handle) == 0 {
 		return errors.New("no socket is left for sharing memory")
 	}
@@ -71,7 +75,7 @@ func (g *Group) importBoard(handle []byte, tag uint64) error {
 		return nil
 	}
 	engine, l := g.Process.Engine, g.twoLevels
-	if err := g.Bell.Open(engine.Wake); err != nil {
+	if err := g.Bell.Open(engine.Wake, g.Process.InProcess); err != nil {
 		return err
 	}
 	var ctx context.Context

@@ -16,9 +16,12 @@ import (
 // A Bell wakes a rank that sleeps until something happens on one of its boards, and rings the bells of others.
 //
 // It is a datagram socket, so any neighbour can ring it without a connection. A futex would do that too, but the
-// goroutine that slept on it would keep one of the rank's few Ps for up to 20 ms.
+// goroutine that slept on it would keep one of the rank's few Ps for up to 20 ms. Ranks that share a process
+// call each other instead, which takes no descriptor.
 type Bell struct {
 	name bellName
+	// wake is nil unless the bell is one of inProcess, and conn is nil if it is.
+	wake func()
 	conn *net.UnixConn
 	fd   int
 	// heard counts the rings that have been read.
@@ -41,12 +44,21 @@ type bellName [16]byte
 
 func (n bellName) address() string { return fmt.Sprintf("@gorun-bell-%x", [16]byte(n)) }
 
+// inProcess finds, by its name, an open bell whose neighbours are all in this process.
+var inProcess sync.Map
+
 // Open has wake called, on another goroutine, whenever the bell is rung. It does nothing if the bell is open.
-func (b *Bell) Open(wake func()) error {
-	if b.conn != nil {
+// oneProcess says that all neighbours are in this process. Then wake must not block.
+func (b *Bell) Open(wake func(), oneProcess bool) error {
+	if b.conn != nil || b.wake != nil {
 		return nil
 	}
 	rand.Read(b.name[:])
+	if oneProcess {
+		b.wake = wake
+		inProcess.Store(b.name, b)
+		return nil
+	}
 	conn, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Net: "unixgram", Name: b.name.address()})
 	if err != nil {
 		return fmt.Errorf("open a socket for collectives: %w", err)
@@ -66,8 +78,11 @@ func (b *Bell) Open(wake func()) error {
 	return nil
 }
 
-// Close closes the bell if it is open. It rings no others from then on.
+// Close closes the bell if it is open. Its socket rings no others from then on.
 func (b *Bell) Close() {
+	if b.wake != nil {
+		inProcess.Delete(b.name)
+	}
 	if b.conn != nil {
 		b.cancel()
 		b.retrying.Wait()
@@ -82,6 +97,12 @@ func (b *Bell) Close() {
 // ring never blocks. The kernel refuses a datagram while a few hundred of this socket's are unread, as when it has woken
 // that many ranks on a few cores, so a goroutine then keeps trying.
 func (b *Bell) ring(name bellName, heard uint64) {
+	if b.wake != nil {
+		if other, open := inProcess.Load(name); open {
+			other.(*Bell).wake()
+		}
+		return
+	}
 	n := b.neighbours[name]
 	if n == nil {
 		n = &neighbour{address: syscall.SockaddrUnix{Name: name.address()}}

@@ -26,7 +26,7 @@ func newBoards(t *testing.T, members int) (boards []*Board, woken []chan struct{
 			case rung <- struct{}{}:
 			case <-t.Context().Done():
 			}
-		}))
+		}, false))
 		b := New(mapped, members, self, bell)
 		t.Cleanup(func() {
 			b.Close()
@@ -106,4 +106,18 @@ func TestABellThatIsNotHeardIsNotRungAgain(t *testing.T) {
 		<-woken[1]
 		round()
 	}
+}
+
+func TestBellsOfOneProcessRingUntilClosed(t *testing.T) {
+	var ringer, sleeper Bell
+	rings := 0
+	require.NoError(t, ringer.Open(func() { t.Error("the wrong bell rang") }, true))
+	defer ringer.Close()
+	require.NoError(t, sleeper.Open(func() { rings++ }, true))
+	assert.Nil(t, sleeper.conn)
+	ringer.ring(sleeper.name, 0)
+	ringer.ring(sleeper.name, 0)
+	sleeper.Close()
+	ringer.ring(sleeper.name, 0)
+	assert.Equal(t, 2, rings)
 }
