@@ -18,7 +18,8 @@ import (
 
 // SSH starts a real sshd on every host, with throw-away keys, and returns the
 // words of an ssh command that logs in to them from any host of the cluster.
-func (c *Cluster) SSH(t testing.TB) []string {
+// options are more arguments for sshd.
+func (c *Cluster) SSH(t testing.TB, options ...string) []string {
 	t.Helper()
 	ssh, sshd := testenv.Program(t, "ssh", "openssh-client"), testenv.Program(t, "sshd", "openssh-server")
 	dir := t.TempDir()
@@ -27,9 +28,10 @@ func (c *Cluster) SSH(t testing.TB) []string {
 	for _, h := range c.Hosts {
 		// sshd insists on /run/sshd, which need not outlive the host.
 		check(t, h.Run("sh", "-c", "mount -t tmpfs tmpfs /run && mkdir /run/sshd"))
-		log := daemon(t, h.Command(sshd, "-D", "-e", "-f", os.DevNull, "-h", key,
-			"-o", "ListenAddress="+h.Addr.String(), "-o", "AuthorizedKeysFile="+key+".pub", "-o", "SetEnv=HOME="+h.Home,
-			"-o", "StrictModes=no", "-o", "PidFile=none", "-o", "PasswordAuthentication=no", "-o", "KbdInteractiveAuthentication=no"))
+		log := daemon(t, h.Command(sshd, append([]string{"-D", "-e", "-f", os.DevNull, "-h", key,
+			"-o", "ListenAddress=" + h.Addr.String(), "-o", "AuthorizedKeysFile=" + key + ".pub", "-o", "SetEnv=HOME=" + h.Home,
+			"-o", "StrictModes=no", "-o", "PidFile=none", "-o", "PasswordAuthentication=no", "-o", "KbdInteractiveAuthentication=no"},
+			options...)...))
 		await(t, log, func() bool { return strings.Contains(log(), "Server listening") })
 	}
 	return []string{ssh, "-F", os.DevNull, "-i", key, "-o", "IdentitiesOnly=yes", "-o", "KexAlgorithms=curve25519-sha256",

@@ -1,7 +1,9 @@
 package job
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"runtime/debug"
@@ -114,7 +116,7 @@ func (s *setup) chooseShell() error {
 		return err
 	}
 	foreign := s.sources[0].Gorun(nil)
-	s.shell = dial.Shell{Command: s.rsh, Timeout: timeout, CacheDir: s.values[settings.Cache]}
+	s.shell = dial.Shell{Command: s.rsh, Timeout: timeout, Turns: dial.NewTurns(), CacheDir: s.values[settings.Cache]}
 	if s.rsh == nil {
 		s.shell.Command = []string{"ssh"}
 	}
@@ -149,18 +151,21 @@ func (s *setup) prepare(ctx context.Context) (err error) {
 }
 
 // each calls f for all hosts at once, and returns the first error.
-func each(ctx context.Context, hosts []*host, f func(context.Context, *host) error) error {
-	group, ctx := errgroup.WithContext(ctx)
+func each(outer context.Context, hosts []*host, f func(context.Context, *host) error) error {
+	group, ctx := errgroup.WithContext(outer)
 	for _, h := range hosts {
 		group.Go(func() error {
 			err := f(ctx, h)
-			if err != nil && ctx.Err() != nil {
+			switch {
+			case errors.Is(err, dial.ErrQueued):
+				return nil // the error should name a host that has held up the queue
+			case err != nil && ctx.Err() != nil:
 				return fmt.Errorf("%w while setting up host %s", context.Cause(ctx), h.Name)
 			}
 			return err
 		})
 	}
-	return group.Wait()
+	return cmp.Or(group.Wait(), context.Cause(outer))
 }
 
 func (s *setup) connect(ctx context.Context, h *host) (err error) {

@@ -11,6 +11,10 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
 )
 
+// chunkSize is small because each host's connection keeps buffers for the largest message that it has encoded. The
+// chunks in its queue are parts of the one copy that all hosts share.
+const chunkSize = 64 << 10
+
 func (h *host) beginCopy(path string) *statusline.Task {
 	return statusline.Stderr.Begin(fmt.Sprintf("copying %s to %s", filepath.Base(path), h.Name))
 }
@@ -23,7 +27,7 @@ func (s *setup) ship(ctx context.Context, h *host, path string, task *statusline
 		return err
 	}
 	sent := 0
-	for chunk := range slices.Chunk(content, 256<<10) {
+	for chunk := range slices.Chunk(content, chunkSize) {
 		before, written := int64(sent), make(chan struct{})
 		h.agent.Then(func() {
 			task.Copied(before, int64(len(content)))

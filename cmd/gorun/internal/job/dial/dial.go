@@ -2,6 +2,7 @@
 package dial
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -108,6 +109,11 @@ func start(cmd *exec.Cmd, wait func(*exec.Cmd) error) (*child, error) {
 	return c, nil
 }
 
+// killWhenDone kills the child if ctx ends before stop is called.
+func (c *child) killWhenDone(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { proc.SignalGroup(c.pid, syscall.SIGKILL) })
+}
+
 // wait gives the child a second to exit, and kills it otherwise. It reports whether it exited by itself.
 func (c *child) wait() bool {
 	select {
@@ -147,13 +153,21 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, p...)
-	t.text = t.text[max(len(t.text)-keep, 0):]
+	if excess := len(t.text) - keep; excess > 0 {
+		t.text = t.text[excess:]
+		// What is left of the first line goes too, unless it is the only one.
+		if _, rest, _ := bytes.Cut(t.text, []byte("\n")); len(rest) > 0 {
+			t.text = rest
+		}
+	}
 	return len(p), nil
 }
 
-// String returns the text as one line.
-func (t *tail) String() string {
+func (t *tail) lines() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return strings.Join(strings.FieldsFunc(string(t.text), func(r rune) bool { return r == '\n' || r == '\r' }), "; ")
+	return strings.FieldsFunc(string(t.text), func(r rune) bool { return r == '\n' || r == '\r' })
 }
+
+// String returns the text as one line.
+func (t *tail) String() string { return strings.Join(t.lines(), "; ") }

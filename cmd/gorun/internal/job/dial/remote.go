@@ -8,17 +8,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/program"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
-	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 //go:embed bootstrap.sh
@@ -31,8 +27,9 @@ const marker = "gorun-bootstrap "
 type Shell struct {
 	// Command is ssh, or what replaces it.
 	Command []string
-	// Timeout is how long the link to a host may be cut.
+	// Timeout is how long the link to a host may be cut, or the host refuse logins.
 	Timeout time.Duration
+	Turns   *Turns
 	// CacheDir replaces the hosts' default place for shipped files.
 	CacheDir string
 	// Gorun returns a gorun that runs on the given platform.
@@ -41,29 +38,15 @@ type Shell struct {
 
 // Dial starts an agent on the host that login names.
 func (s Shell) Dial(ctx context.Context, login string) (*Agent, error) {
-	cmd := exec.Command(s.Command[0], slices.Concat(s.Command[1:], []string{login, "sh"})...)
-	// ssh gets its own session so that Ctrl-C does not kill the connection that is to forward it. If gorun dies, ssh
-	// sees the end of its input.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	c, err := start(cmd, func(cmd *exec.Cmd) error {
-		if err := cmd.Wait(); err != nil {
-			return fmt.Errorf("%s: %w", s.Command[0], err)
-		}
-		return nil
-	})
+	talk, answer, err := s.login(ctx, login)
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { proc.SignalGroup(c.pid, syscall.SIGKILL) })
-	defer stop()
-	talk := conversation{c, bufio.NewReader(c.stdout), control.MaxSilence(s.Timeout)}
-	platform, err := s.install(ctx, talk, login)
+	c := talk.child
+	defer c.killWhenDone(ctx)()
+	platform, err := s.install(ctx, talk, login, answer)
 	if err != nil {
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = errors.New(strings.TrimSuffix(fmt.Sprintf("no answer for %v: %v", talk.timeout, c.stderr), ": "))
-		}
-		c.stdin.Close()
-		return nil, c.explain(err)
+		return nil, talk.abandon(err)
 	}
 	_ = c.stdin.SetDeadline(time.Time{})
 	_ = c.stdout.SetDeadline(time.Time{})
@@ -74,12 +57,8 @@ func (s Shell) Dial(ctx context.Context, login string) (*Agent, error) {
 	return a, a.greet(ctx)
 }
 
-// install plays gorun's part in bootstrap.sh.
-func (s Shell) install(ctx context.Context, talk conversation, login string) (program.Platform, error) {
-	answer, err := talk.ask(strings.NewReader(bootstrap))
-	if err != nil {
-		return "", err
-	}
+// install plays gorun's part in bootstrap.sh, from the script's first answer on.
+func (s Shell) install(ctx context.Context, talk conversation, login, answer string) (program.Platform, error) {
 	platform, err := program.ParseUname(strings.TrimPrefix(answer, "platform "))
 	if err != nil {
 		return "", err
@@ -142,6 +121,16 @@ func (c conversation) ask(question io.Reader) (string, error) {
 			return strings.TrimSpace(answer), nil
 		}
 	}
+}
+
+// abandon ends a conversation that has failed with err, and returns the best explanation.
+func (c conversation) abandon(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = errors.New(strings.TrimSuffix(fmt.Sprintf("no answer for %v: %v", c.timeout, c.child.stderr), ": "))
+	}
+	c.child.stdin.Close()
+	defer c.child.stdout.Close()
+	return c.child.explain(err)
 }
 
 // Write renews the deadline, so that a slow line may take its time as long as it moves.
