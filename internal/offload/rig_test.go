@@ -59,6 +59,17 @@ type process struct {
 func newRig(t *testing.T) *rig { return newRigWith(t, settings.Values{}) }
 
 func newRigWith(t *testing.T, values settings.Values) *rig {
+	r := newBareRig(t, values)
+	r.must(wire.Command{Type: wire.QueueCreate, Address: r.a.Address()})
+	r.must(wire.Command{Type: wire.QueueCreate, Address: r.b.Address()})
+	// A stalled process could not finish connecting.
+	r.a.sync()
+	r.b.sync()
+	return r
+}
+
+// newBareRig returns a rig whose client has admitted nobody.
+func newBareRig(t *testing.T, values settings.Values) *rig {
 	values[settings.BTL] = cmp.Or(values[settings.BTL], "tcp")
 	worker, err := offload.StartStandalone(offload.Spec{Ranks: 3, LocalSize: 1, Host: "here", InProcess: true, Settings: values})
 	require.NoError(t, err)
@@ -69,11 +80,6 @@ func newRigWith(t *testing.T, values settings.Values) *rig {
 	}
 	r := &rig{t, worker, all[0], all[1], all[2]}
 	r.must(wire.Command{Type: wire.ClientInit, ID: clientID, Address: r.client.Address()})
-	r.must(wire.Command{Type: wire.QueueCreate, Address: r.a.Address()})
-	r.must(wire.Command{Type: wire.QueueCreate, Address: r.b.Address()})
-	// A stalled process could not finish connecting.
-	r.a.sync()
-	r.b.sync()
 	return r
 }
 

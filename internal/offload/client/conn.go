@@ -24,8 +24,8 @@ const flushShift = 40
 // MaxScatter bounds the payload of a plain scatter.
 const MaxScatter = 32 << 10
 
-func (in *Initiator) openPlain(owner btl.PeerID, workerAddress []byte, client uint64) (*Stream, error) {
-	s, err := in.Open(owner, workerAddress, Target{Client: client}, StreamOptions{})
+func (in *Initiator) openPlain(owner, worker btl.PeerID, client uint64) (*Stream, error) {
+	s, err := in.Open(owner, worker, Target{Client: client}, StreamOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -39,8 +39,6 @@ func (in *Initiator) openPlain(owner btl.PeerID, workerAddress []byte, client ui
 		}
 	} else {
 		s.number, in.plain[key] = 0, s
-		// A worker that has not heard of this rank could not even refuse it.
-		introduce(s.worker, in.process.Address())
 	}
 	s.users++
 	return s, nil

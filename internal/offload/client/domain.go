@@ -73,7 +73,6 @@ func (d *Domain) Join(ctx context.Context, ranks []btl.PeerID, descriptions [][]
 			return err
 		}
 		d.members = append(d.members, member{ranks[i], worker, binary.LittleEndian.Uint64(description)})
-		d.port.introduce(worker)
 	}
 	// Commands are executed in order, so the answer to this one confirms the introductions above.
 	answered := new(progress.Counter)
@@ -111,7 +110,7 @@ func (d *Domain) Connect(rank int, client uint64) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := d.initiator.openPlain(m.rank, d.process.AddressOf(m.worker), client)
+	s, err := d.initiator.openPlain(m.rank, m.worker, client)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,8 @@ type Initiator struct {
 	messages *pml.Layer
 	streams  map[uint32]*Stream
 	plain    map[plainKey]*Stream
+	// met holds the workers that have been sent this rank's address.
+	met map[btl.PeerID]bool
 	// lastStream is the latest stream number given out, and lastLarge the latest tag of a large append's piece.
 	lastStream uint32
 	lastLarge  uint64
@@ -29,7 +31,7 @@ type Initiator struct {
 func NewInitiator(process *bml.Process, messages *pml.Layer) *Initiator {
 	in := &Initiator{
 		process: process, messages: messages, streams: map[uint32]*Stream{}, plain: map[plainKey]*Stream{},
-		stalls: map[btl.PeerID]*trace.Stall{}, Throttle: newThrottle(process),
+		met: map[btl.PeerID]bool{}, stalls: map[btl.PeerID]*trace.Stall{}, Throttle: newThrottle(process),
 	}
 	process.Handle(tags.RDMOReply, in.handleReply)
 	process.OnFailure(func(peer btl.PeerID, err error) {
@@ -74,13 +76,21 @@ type StreamOptions struct {
 	Resident bool
 }
 
-// Open returns a new stream to a log of the rank owner, whose worker has the given address.
-func (in *Initiator) Open(owner btl.PeerID, workerAddress []byte, target Target, opts StreamOptions) (*Stream, error) {
-	id, err := in.process.Introduce(workerAddress)
-	if err != nil {
-		return nil, err
-	}
+// Meet returns a worker, after introducing this rank to it if that has not been done. A worker that has not heard of
+// this rank could not even refuse it.
+func (in *Initiator) Meet(id btl.PeerID) *bml.Peer {
 	worker := in.process.Peer(id)
+	if worker.Err() == nil && !in.met[id] {
+		in.met[id] = true
+		worker.Send(tags.WorkerCommand, wire.Introduce(in.process.Address()))
+		in.process.Engine.PushSoon()
+	}
+	return worker
+}
+
+// Open returns a new stream to a log of the rank owner, which the given worker serves.
+func (in *Initiator) Open(owner, workerID btl.PeerID, target Target, opts StreamOptions) (*Stream, error) {
+	worker := in.Meet(workerID)
 	if err := worker.Err(); err != nil {
 		return nil, err
 	}

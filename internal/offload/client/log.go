@@ -14,7 +14,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// A Target is all that an initiator needs, beside the worker's address, in order to reach a log.
+// A Target is all that an initiator needs, beside the worker's id, in order to reach a log.
 type Target struct {
 	Client uint64
 	Tail   wire.Tail
@@ -44,9 +44,9 @@ type Log struct {
 	rewinds progress.Counter
 }
 
-// Open hands a region to the worker, as one empty log, and admits the initiators.
-func (ls *Logs) Open(ctx context.Context, region *bml.Region, initiators []btl.PeerID) ([]*Log, error) {
-	if err := ls.admit(ctx, initiators); err != nil {
+// Open hands a region to the worker, as one empty log.
+func (ls *Logs) Open(ctx context.Context, region *bml.Region) ([]*Log, error) {
+	if err := ls.admit(ctx); err != nil {
 		return nil, err
 	}
 	slot, err := ls.takeSlot(ctx)
@@ -77,14 +77,15 @@ func (ls *Logs) Within(region *bml.Region, y Layout) (logs []*Log) {
 
 // OpenWithin is Open for the logs from Within. With share set, it asks the worker to let origins append. It reports
 // whether the worker has the region, in which case the first log has to be closed even after an error.
-func (ls *Logs) OpenWithin(ctx context.Context, region *bml.Region, logs []*Log, share bool, initiators []btl.PeerID) (registered bool, err error) {
-	if err := ls.admit(ctx, initiators); err != nil {
+func (ls *Logs) OpenWithin(ctx context.Context, region *bml.Region, logs []*Log, share bool) (registered bool, err error) {
+	if err := ls.admit(ctx); err != nil {
 		return false, err
 	}
 	key, err := ls.client.Register(ctx, region)
 	if err != nil {
 		return false, err
 	}
+	ls.sharing = ls.sharing || share
 	for _, l := range logs {
 		l.Tail.PointerKey, l.Tail.DataKey = key, key
 		id, err := ls.client.Do(ctx, wire.Command{Type: wire.TailOpen, Tail: l.Tail, Target: l.base + uint64(l.size), Share: share}, nil)

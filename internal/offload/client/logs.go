@@ -18,10 +18,9 @@ type Logs struct {
 	client  *Client
 	process *bml.Process
 
-	started bool
-	// admitted has each initiator's queue, once setup is done.
-	admitted map[btl.PeerID]uint64
-	// setup counts the client's initialisation and its admissions; err is the first of their failures.
+	// started says that the worker has been contacted, and sharing that it has been asked to share a tail.
+	started, sharing bool
+	// setup counts the client's initialisation and the job's admission; err is the first of their failures.
 	setup progress.Counter
 	err   error
 
@@ -41,44 +40,43 @@ const (
 	tailSpacing = 64
 )
 
-// NewLogs returns the rank's logs. Their client id is the rank's own.
+// NewLogs returns the logs of a rank whose process has not started. Their client id is the rank's own.
 func NewLogs(port *Port) *Logs {
-	return &Logs{client: port.Client(uint64(port.process.Self)), process: port.process, admitted: map[btl.PeerID]uint64{}}
+	ls := &Logs{client: port.Client(uint64(port.process.Self)), process: port.process}
+	port.process.OnFailure(ls.peerFailed)
+	return ls
+}
+
+// peerFailed tells the worker of a neighbour that may have died with a tail's lock, and before the worker had met it.
+func (ls *Logs) peerFailed(peer btl.PeerID, _ error) {
+	if ls.sharing && peer != bml.Everyone && int(peer) < ls.process.Ranks && ls.process.SharesHost(peer) {
+		ls.Expel(peer, func() {})
+	}
 }
 
 // WorkerAddress returns the address of the rank's worker.
 func (ls *Logs) WorkerAddress() []byte { return ls.process.AddressOf(ls.client.port.Worker) }
 
-// admit lets the initiators append and scatter. It initialises the client first if need be.
-func (ls *Logs) admit(ctx context.Context, initiators []btl.PeerID) error {
-	answered := func(_ wire.Notification, err error) {
-		ls.err = cmp.Or(ls.err, err)
-		ls.setup.Add(-1)
-	}
+// admit initialises the client and lets the job's ranks append and scatter, unless it has done so.
+func (ls *Logs) admit(ctx context.Context) error {
 	if !ls.started {
 		ls.started = true
-		ls.setup.Add(1)
-		ls.client.Start(ls.client.InitCommand(), answered)
-	}
-	for _, id := range initiators {
-		if _, ok := ls.admitted[id]; ok {
-			continue
+		answered := func(_ wire.Notification, err error) {
+			ls.err = cmp.Or(ls.err, err)
+			ls.setup.Add(-1)
 		}
-		ls.admitted[id] = 0
-		ls.setup.Add(1)
-		ls.client.Start(wire.Command{Type: wire.QueueCreate, Address: ls.process.AddressOf(id)}, func(n wire.Notification, err error) {
-			ls.admitted[id] = n.ID
-			answered(n, err)
-		})
+		ls.setup.Add(2)
+		ls.client.Start(ls.client.InitCommand(), answered)
+		ls.client.Start(wire.Command{Type: wire.JobAdmit}, answered)
 	}
 	return cmp.Or(ls.client.port.await(ctx, &ls.setup), ls.err)
 }
 
-// Expel has the worker refuse an initiator from now on, and calls done once none of its scatters can still be applied.
-// The worker's answer shows that, because the scatters that it has forwarded to this rank arrive first. A repeated call
-// is answered in order too.
-func (ls *Logs) Expel(initiator btl.PeerID, done func()) {
-	ls.client.Start(wire.Command{Type: wire.QueueDestroy, ID: ls.admitted[initiator]}, func(wire.Notification, error) { done() })
+// Expel has the worker refuse a rank from now on, whether it has met that or not, and calls done once none of its
+// scatters can still be applied. The worker's answer shows that, because the scatters that it has forwarded to this
+// rank arrive first. A repeated call is answered in order too.
+func (ls *Logs) Expel(rank btl.PeerID, done func()) {
+	ls.client.Start(wire.Command{Type: wire.RankExpel, ID: uint64(rank)}, func(wire.Notification, error) { done() })
 }
 
 func (ls *Logs) takeSlot(ctx context.Context) (tailSlot, error) {

@@ -18,9 +18,9 @@ type Part struct {
 	logs *Logs
 }
 
-// Allocate has the worker make a part of size zeroed bytes, and admits the initiators. See wire.Command.Claim.
-func (ls *Logs) Allocate(ctx context.Context, size, claim int, initiators []btl.PeerID) (*Part, error) {
-	if err := ls.admit(ctx, initiators); err != nil {
+// Allocate has the worker make a part of size zeroed bytes. See wire.Command.Claim.
+func (ls *Logs) Allocate(ctx context.Context, size, claim int) (*Part, error) {
+	if err := ls.admit(ctx); err != nil {
 		return nil, err
 	}
 	p := &Part{Target: Target{Client: ls.client.ID}, logs: ls}

@@ -65,14 +65,8 @@ func (p *Port) Send(plugin wire.PluginID, client uint64, command []byte, answer 
 func (p *Port) introduce(peer btl.PeerID) {
 	if !p.introduced[peer] {
 		p.introduced[peer] = true
-		introduce(p.process.Peer(p.Worker), p.process.AddressOf(peer))
+		p.process.Peer(p.Worker).Send(tags.WorkerCommand, wire.Introduce(p.process.AddressOf(peer)))
 	}
-}
-
-// introduce sends a worker an address. The answer is ignored, because it carries the request number 0, which no call
-// has.
-func introduce(worker *bml.Peer, address []byte) {
-	worker.Send(tags.WorkerCommand, append(wire.Envelope{Plugin: wire.Introduction}.Append(nil), address...))
 }
 
 // newID returns an id for a client or a mailbox that nobody else in the job has.

@@ -130,6 +130,7 @@ func (d *Domain) Send(b []byte, rank int, tag, context uint64) (*Request, error)
 	if r.cmd.Mapping == 0 {
 		r.cmd.Data = b
 	}
+	d.port.introduce(m.worker)
 	r.start(nil)
 	return r, nil
 }

@@ -15,7 +15,10 @@ type client struct {
 	queues    map[uint64]btl.PeerID
 	admitted  map[btl.PeerID]int
 	nextQueue uint64
-	regions   int
+	// The ranks below job need no queue, unless they have been expelled.
+	job      btl.PeerID
+	expelled map[btl.PeerID]bool
+	regions  int
 	// logs has the client's logs by their tail's address, whichever region it is named through.
 	logs map[uint64]*log
 	// forwarded counts the bytes of scatters on their way to the client, and forwarders lists who waits to send more.
@@ -38,6 +41,7 @@ func (p *plugin) initClient(peer btl.PeerID, cmd *wire.Command) error {
 	}
 	p.clients[cmd.ID] = &client{
 		id: cmd.ID, peer: peer, queues: map[uint64]btl.PeerID{}, admitted: map[btl.PeerID]int{}, logs: map[uint64]*log{},
+		expelled: map[btl.PeerID]bool{},
 	}
 	return nil
 }
@@ -53,6 +57,19 @@ func (p *plugin) finishDestroying(c *client) {
 		delete(p.clients, c.id)
 		c.destroyed(c.inUse)
 	}
+}
+
+func (c *client) admits(initiator btl.PeerID) bool {
+	return initiator < c.job && !c.expelled[initiator] || c.admitted[initiator] > 0
+}
+
+func (p *plugin) expel(c *client, rank uint64) error {
+	if rank >= uint64(p.Process.Ranks) {
+		return fmt.Errorf("%w: rank %d in a job of %d", btl.ErrRange, rank, p.Process.Ranks)
+	}
+	c.expelled[btl.PeerID(rank)] = true
+	p.retryContended()
+	return nil
 }
 
 // createQueue admits an initiator. The connection is made only if that initiator ever sends.

@@ -2,15 +2,14 @@
 // flushes that initiators send for a client's memory, and every operation on the resident parts that it keeps for clients.
 // Package offload installs it, and it builds on package worker.
 //
-// A client admits initiators by creating a queue for each, and registers regions. Requests are executed as they arrive.
-// If one has to wait, its session queues it and those behind it, or hands them back, until it is resumed.
+// A client admits the job's ranks all at once, or single initiators by creating a queue for each, and registers regions.
+// Requests are executed as they arrive. If one has to wait, its session queues it and those behind it, or hands them
+// back, until it is resumed.
 package rdmo
 
 import (
 	"encoding/binary"
-	"maps"
 	"math"
-	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
@@ -94,6 +93,10 @@ func (p *plugin) Command(call worker.Call, body []byte) {
 		n.ID, err = p.createQueue(c, cmd.Address)
 	case cmd.Type == wire.QueueDestroy:
 		err = c.destroyQueue(cmd.ID)
+	case cmd.Type == wire.JobAdmit:
+		c.job = btl.PeerID(p.Process.Ranks)
+	case cmd.Type == wire.RankExpel:
+		err = p.expel(c, cmd.ID)
 	case cmd.Type == wire.RegionRegister:
 		n.ID, err = p.register(c, &cmd)
 	case cmd.Type == wire.PartAllocate:
@@ -156,9 +159,7 @@ func (p *plugin) PeerFailed(peer btl.PeerID, err error) {
 			p.deregisterAll(c, func(error) {})
 		}
 	}
-	for _, l := range slices.Collect(maps.Keys(p.contended)) {
-		l.retry()
-	}
+	p.retryContended()
 }
 
 func (p *plugin) Held(held map[string]int) {

@@ -155,7 +155,7 @@ func (s *session) admit() (*client, error) {
 		return nil, wire.ErrUnknownClient
 	case c.lost != nil:
 		return nil, c.lost
-	case c.admitted[s.initiator] == 0:
+	case !c.admits(s.initiator):
 		return nil, wire.ErrNotAdmitted
 	default:
 		return c, nil

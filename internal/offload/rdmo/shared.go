@@ -2,6 +2,8 @@ package rdmo
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
@@ -46,14 +48,21 @@ func (l *log) lock() bool {
 		if holder, l.locked = l.shared.Claim(l.p.Process.Self); l.locked {
 			break
 		}
-		// The worker hears of a death only from a peer that it is connected to.
-		if l.p.Process.Peer(holder); !l.p.Process.Failed(holder) {
+		if !l.died(holder) {
 			l.p.contended[l] = struct{}{}
 			return false
 		}
 		l.shared.Release()
 	}
 	return true
+}
+
+// died reports whether the lock's holder is known to be dead. The worker hears of a death only from a peer that it is
+// connected to, so it connects. For a holder whose introduction has not arrived, it takes the client's word.
+func (l *log) died(holder btl.PeerID) bool {
+	process := l.p.Process
+	process.Peer(holder)
+	return process.Failed(holder) || l.data.client.expelled[holder] && process.AddressOf(holder) == nil
 }
 
 func (l *log) unlock() {
@@ -67,6 +76,12 @@ func (l *log) unlock() {
 func (p *plugin) tailMoved(req *wire.Request) {
 	if c := p.clients[req.Client]; c != nil && c.logs[req.Tail.Address] != nil {
 		c.logs[req.Tail.Address].retry()
+	}
+}
+
+func (p *plugin) retryContended() {
+	for _, l := range slices.Collect(maps.Keys(p.contended)) {
+		l.retry()
 	}
 }
 

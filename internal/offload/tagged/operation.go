@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/pml"
@@ -71,6 +72,10 @@ func (op *operation) await(head *pml.Request, next func(pml.Status, error)) {
 
 func (op *operation) send(cmd *wire.TagCommand) {
 	p, to := op.m.p, btl.PeerID(cmd.Worker)
+	if !p.met[to] { // without this worker's address, the other could not answer
+		p.met[to] = true
+		p.Process.Peer(to).Send(tags.WorkerCommand, wire.Introduce(p.Process.Address()))
+	}
 	mailbox := p.Messages.Context(wire.MailboxContext(cmd.Mailbox))
 	finish := func(err error) { op.finish(to, "tag send", op.span.Len, err) }
 	// A transfer starts only after its head has been matched, so until then it can be cancelled.

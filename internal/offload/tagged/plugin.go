@@ -19,6 +19,8 @@ import (
 type plugin struct {
 	*worker.Worker
 	mailboxes map[uint64]*mailbox
+	// met holds the workers that have been sent this one's address.
+	met map[btl.PeerID]bool
 	// nextPiece is the first tag that no transfer from this worker has used.
 	nextPiece uint64
 }
@@ -45,7 +47,7 @@ type mapping struct {
 
 // Install adds the plugin to a worker.
 func Install(w *worker.Worker) {
-	w.Register(wire.PluginTag, &plugin{Worker: w, mailboxes: map[uint64]*mailbox{}})
+	w.Register(wire.PluginTag, &plugin{Worker: w, mailboxes: map[uint64]*mailbox{}, met: map[btl.PeerID]bool{}})
 }
 
 func answer(call worker.Call, n *wire.TagNotification, err error) {

@@ -27,6 +27,10 @@ const (
 	TailOpen
 	// PartAllocate makes a region of the worker's own memory. Its notification's blob is the site of that part's lock.
 	PartAllocate
+	// JobAdmit admits every rank of the job, without a queue for any.
+	JobAdmit
+	// RankExpel takes that back, for good, for a rank that the client has lost.
+	RankExpel
 )
 
 // The sizes of the fixed parts, which blobs follow unpadded.
@@ -44,7 +48,7 @@ type Tail struct {
 // A Command is an RDMO command. Which fields count depends on its type.
 type Command struct {
 	Type CommandType
-	// ID is the new client's id, the queue to destroy or the region to deregister.
+	// ID is the new client's id, the queue to destroy, the region to deregister or the rank to expel.
 	ID uint64
 	// Address is the address of the client (ClientInit) or of an initiator (QueueCreate).
 	Address []byte
@@ -107,7 +111,7 @@ func ParseCommand(b []byte) (c Command, err error) {
 		c.ID, c.Address, declared = word(1), blobs, word(3)
 	case QueueCreate:
 		c.Address, declared = blobs, word(2)
-	case QueueDestroy, RegionDeregister, ClientDestroy:
+	case QueueDestroy, RegionDeregister, ClientDestroy, JobAdmit, RankExpel:
 		c.ID = word(1)
 	case PartAllocate:
 		c.Length, c.Claim = word(1), word(2)

@@ -20,6 +20,12 @@ const (
 	PluginTag
 )
 
+// Introduce returns the command that tells a worker an address. It has the request number 0, and so gets no answer,
+// for which the worker would have to connect.
+func Introduce(address []byte) []byte {
+	return append(Envelope{Plugin: Introduction}.Append(nil), address...)
+}
+
 // OwnID returns the n-th of the ids, for clients and mailboxes, that belong to a rank.
 func OwnID(owner btl.PeerID, n uint32) uint64 { return (uint64(owner)+1)<<32 | uint64(n) }
 

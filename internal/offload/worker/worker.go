@@ -82,8 +82,9 @@ func (w *Worker) dispatch(from btl.PeerID, msg []byte) error {
 	case p != nil:
 		p.Command(call, body)
 	case envelope.Plugin == wire.Introduction:
-		_, err = w.introduce(body)
-		call.Answer(err, nil)
+		if _, err = w.introduce(body); envelope.Request != 0 {
+			call.Answer(err, nil)
+		}
 	default:
 		call.Answer(fmt.Errorf("%w: plugin %d", wire.ErrUnknownOperation, envelope.Plugin), nil)
 	}

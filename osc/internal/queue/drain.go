@@ -3,11 +3,11 @@ package queue
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
@@ -50,29 +50,24 @@ func (q *Queue) drain(ctx context.Context, name string) error {
 	return err
 }
 
-// round returns the two sums. It also exchanges the consumers' failures, so that all ranks learn the cause in the same
+// round returns the two sums. It also counts the consumers' failures, so that all ranks learn the cause in the same
 // round.
 func (q *Queue) round(ctx context.Context, name string) (pushed, consumed uint64, err error) {
 	call := q.window.Comm.Begin(ctx, coll.Signature{Name: name})
 	if call.OK() && q.err == nil {
 		q.window.FailCollective(call, q.awaitIdle(ctx))
 	}
-	le := binary.LittleEndian
-	mine, failure := le.AppendUint64(le.AppendUint64(nil, q.pushed), q.consumed), q.err
+	sums, failure := []uint64{q.pushed, q.consumed, 0}, q.err
+	var text []byte
 	if failure != nil {
-		mine = append(mine, failure.Error()...)
+		sums[2], text = 1, []byte(failure.Error())
 	}
-	for rank, theirs := range coll.Exchange(call, mine) {
-		if len(theirs) < 16 {
-			call.Fail(btl.ErrProtocol)
-			break
-		}
-		pushed, consumed = pushed+le.Uint64(theirs), consumed+le.Uint64(theirs[8:])
-		if len(theirs) > 16 && failure == nil {
-			failure = fmt.Errorf("on rank %d: %s", rank, theirs[16:])
+	if coll.Allreduce(call, sums, datatype.Sum) && sums[2] > 0 {
+		if rank, text := coll.FirstBlob(call, text, failure != nil); rank >= 0 && failure == nil {
+			failure = fmt.Errorf("on rank %d: %s", rank, text)
 		}
 	}
-	return pushed, consumed, cmp.Or(failure, call.End())
+	return sums[0], sums[1], cmp.Or(failure, call.End())
 }
 
 // awaitIdle waits until this rank has nothing left to send or to consume for the moment, so that few rounds are needed.

@@ -43,6 +43,9 @@ func (w *Window) lock(ctx context.Context, rank int, shared bool) error {
 	if r := w.rank.Engine.Trace; r != nil {
 		defer r.Begin(trace.With("Lock", int64(t.peer))).End()
 	}
+	if w.resident {
+		w.rank.Initiator.Meet(t.holder)
+	}
 	ticket, err := w.site.Acquire(ctx, t.lockSite(), t.peer, shared)
 	if w.resident && w.state == open && errors.Is(err, btl.ErrClosed) {
 		return t.whyRefused(ctx, err)

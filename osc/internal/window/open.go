@@ -123,7 +123,7 @@ func (w *Window) exchange(call *coll.Call, describe func() (description, error))
 
 func (w *Window) allocatePart(ctx context.Context, parent *rank.Comm) (d description, err error) {
 	d = w.members[parent.Rank()].description
-	if w.part, err = w.rank.Logs.Allocate(ctx, int(d.Len)*w.typ.Size, w.hostClaim(), parent.Members()); err == nil {
+	if w.part, err = w.rank.Logs.Allocate(ctx, int(d.Len)*w.typ.Size, w.hostClaim()); err == nil {
 		d.Log, d.PartSite, d.workerAddress = w.part.Target, w.part.Site, w.rank.Logs.WorkerAddress()
 	}
 	return d, err
@@ -164,7 +164,7 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 		return d, err
 	}
 	byOrigin := w.rank.Process.Settings.AutoDPU()
-	if err := w.openLogs(ctx, w.layout(o.Len), byOrigin, parent.Members()); err != nil {
+	if err := w.openLogs(ctx, w.layout(o.Len), byOrigin); err != nil {
 		return d, err
 	}
 	d.WantsNIC, d.ByOrigin, d.SharedTail, d.Log = o.NICAtomics, byOrigin, w.log.Shared, w.log.Target
@@ -172,13 +172,13 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	return d, nil
 }
 
-func (w *Window) openLogs(ctx context.Context, layout client.Layout, share bool, members []btl.PeerID) (err error) {
+func (w *Window) openLogs(ctx context.Context, layout client.Layout, share bool) (err error) {
 	var registered bool
 	if w.segment != nil {
 		w.logs = w.rank.Logs.Within(w.region, layout)
-		registered, err = w.rank.Logs.OpenWithin(ctx, w.region, w.logs, share, members)
+		registered, err = w.rank.Logs.OpenWithin(ctx, w.region, w.logs, share)
 	} else {
-		w.logs, err = w.rank.Logs.Open(ctx, w.region, members)
+		w.logs, err = w.rank.Logs.Open(ctx, w.region)
 		registered = err == nil
 	}
 	if registered {

@@ -41,7 +41,8 @@ func (w *Window) stream(rank int, lane Lane) (*target, error) {
 		if w.queue {
 			opts.WaitForRoom = layout.Size / 2
 		}
-		if t.streams[lane], err = w.rank.Initiator.Open(t.peer, t.m.workerAddress, layout.Target(t.m.Log, int(lane)), opts); err != nil {
+		worker, _ := w.rank.Process.Introduce(t.m.workerAddress) // opening the stream reports a bad address
+		if t.streams[lane], err = w.rank.Initiator.Open(t.peer, worker, layout.Target(t.m.Log, int(lane)), opts); err != nil {
 			return nil, err
 		}
 		t.shareLog(lane)
