@@ -18,7 +18,7 @@ func loneLayer(t *testing.T) *Layer {
 	require.NoError(t, err)
 	l, err := New(process)
 	require.NoError(t, err)
-	process.Start([][]byte{process.Address()})
+	process.Start(nil)
 	process.Engine.Lock()
 	t.Cleanup(func() {
 		process.Engine.Unlock()

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/bml/optional"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 )
 
 // A processAddress is all that others need in order to reach a process.
@@ -15,9 +15,6 @@ type processAddress struct {
 	Version int        `json:"v"`
 	ID      btl.PeerID `json:"id"`
 	Host    string     `json:"host"`
-	CPUs    cpuSet     `json:"cpus"`
-	// Neighbourhood is that of optional.MemorySharer, or empty if no transport has one.
-	Neighbourhood string `json:"near,omitempty"`
 	// Transports is in the owner's order, which the maps in its keys refer to.
 	Transports []addressEntry `json:"btl"`
 }
@@ -29,17 +26,14 @@ type addressEntry struct {
 
 const (
 	// addressVersion changes with any message format above the transports.
-	addressVersion = 4
+	addressVersion = 5
 	maxAddress     = 64 << 10
 )
 
 func (proc *Process) makeAddress() []byte {
-	a := processAddress{Version: addressVersion, ID: proc.Self, Host: proc.Host, CPUs: ownCPUs()}
+	a := processAddress{Version: addressVersion, ID: proc.Self, Host: proc.Host}
 	for _, t := range proc.transports {
 		a.Transports = append(a.Transports, addressEntry{t.Name, t.Address()})
-		if sharer, ok := t.Module.Module.(optional.MemorySharer); ok {
-			a.Neighbourhood = sharer.Neighbourhood()
-		}
 	}
 	b, _ := json.Marshal(a) // cannot fail for these types
 	return b
@@ -66,19 +60,38 @@ func (a *processAddress) peer(index int) btl.Peer {
 // Address returns this process's address. It needs no lock.
 func (proc *Process) Address() []byte { return proc.address }
 
-// AddressOf returns a peer's address, or nil if it is unknown.
+// AddressOf returns a peer's address, or nil if it is unknown. A rank knows those of all ranks and workers, but the first
+// look-up of each may cost a round trip to the launcher. A worker knows only those that have been introduced.
 func (proc *Process) AddressOf(id btl.PeerID) []byte {
-	if id >= 0 && int(id) < len(proc.rankAddresses) {
-		return proc.rankAddresses[id]
+	b, _ := proc.fetchAddress(id)
+	return b
+}
+
+func (proc *Process) fetchAddress(id btl.PeerID) ([]byte, error) {
+	if b, known := proc.addresses[id]; known {
+		return b, nil
 	}
-	return proc.addresses[id]
+	if proc.directory == nil || id >= FirstForeign {
+		return nil, directory.ErrUnknown
+	}
+	b, err := proc.directory.Address(id)
+	if err == nil {
+		proc.addresses[id] = b
+	}
+	return b, err
+}
+
+// IDOf returns the id of an address's owner.
+func IDOf(address []byte) (btl.PeerID, error) {
+	a, err := parseAddress(address)
+	return a.ID, err
 }
 
 // Introduce makes the owner of an address known, without connecting, and returns its id.
 // A peer's first address stands.
 func (proc *Process) Introduce(b []byte) (btl.PeerID, error) {
 	a, err := parseAddress(b)
-	if err == nil && proc.AddressOf(a.ID) == nil {
+	if err == nil && proc.addresses[a.ID] == nil {
 		proc.addresses[a.ID] = slices.Clone(b)
 	}
 	return a.ID, err
@@ -94,6 +107,9 @@ func (proc *Process) lookup(id btl.PeerID, transport string) (btl.Peer, bool) {
 
 // OnHost reports whether a peer is on this process's host. It does not connect.
 func (proc *Process) OnHost(id btl.PeerID) bool {
+	if proc.directory != nil && proc.isRank(id) {
+		return proc.SharesHost(id)
+	}
 	a, err := parseAddress(proc.AddressOf(id))
 	return err == nil && a.Host == proc.Host
 }

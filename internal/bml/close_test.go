@@ -38,7 +38,7 @@ func TestTasksSeeTheEndBeforeAndAfterTheTransportsClose(t *testing.T) {
 	w := &witness{Module: proc.transports[0].Module.Module, proc: proc}
 	proc.transports[0].Module.Module = w
 	proc.AddTask(w)
-	proc.Start([][]byte{proc.Address()})
+	proc.Start(nil)
 	require.NoError(t, proc.Close())
 	assert.Equal(t, []string{"advance", "close", "advance"}, w.events)
 }

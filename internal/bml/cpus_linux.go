@@ -1,18 +1,13 @@
 package bml
 
-import (
-	"runtime"
+import "golang.org/x/sys/unix"
 
-	"golang.org/x/sys/unix"
-)
-
-func ownCPUs() cpuSet {
-	own := cpuSet{Count: runtime.NumCPU()}
+func firstCPU() (first int) {
 	var allowed unix.CPUSet
 	if unix.SchedGetaffinity(0, &allowed) == nil && allowed.Count() > 0 {
-		for !allowed.IsSet(own.First) {
-			own.First++
+		for !allowed.IsSet(first) {
+			first++
 		}
 	}
-	return own
+	return first
 }

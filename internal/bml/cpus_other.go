@@ -2,6 +2,4 @@
 
 package bml
 
-import "runtime"
-
-func ownCPUs() cpuSet { return cpuSet{Count: runtime.NumCPU()} }
+func firstCPU() int { return 0 }

@@ -2,6 +2,8 @@ package bml
 
 import (
 	"fmt"
+	"math"
+	"math/bits"
 	"syscall"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
@@ -14,34 +16,45 @@ const (
 	shardDescriptors = 16
 )
 
-// CheckDescriptors fails a job at its start if it might run out of descriptors. Connections are made on first use,
-// so it would otherwise fail in the middle. The worker of this host, if known, has shards for hostRanks ranks.
-func (c *Config) CheckDescriptors(shards, hostRanks int) error {
-	var limit syscall.Rlimit
-	need := c.descriptors(shards, hostRanks)
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil || limit.Cur >= uint64(need) {
+// CheckDescriptors fails a process at its start if it lacks the descriptors that any job of its size takes: a rank's for
+// the trees of its collectives, and a worker's for the ranks of its host. shards is 0 for a rank.
+func (c *Config) CheckDescriptors(shards int) error {
+	treePeers := 2 * bits.Len(uint(c.Ranks))
+	local, remote := c.LocalRanks, min(c.Ranks-c.LocalRanks, treePeers)
+	if shards == 0 {
+		local = min(local, treePeers)
+	}
+	need, limit := c.descriptors(shards, local, remote), descriptorLimit()
+	if uint64(need) <= limit {
 		return nil
 	}
 	advice := "raise ulimit -n"
 	if shards > 1 {
 		advice += ", or lower " + settings.DPUThreads
 	}
-	return fmt.Errorf("a job of %d ranks needs %d open files per process, and the limit is %d: %s", c.Ranks, need, limit.Cur, advice)
+	return fmt.Errorf("a job of %d ranks needs %d open files per process, and the limit is %d: %s", c.Ranks, need, limit, advice)
 }
 
-func (c *Config) descriptors(shards, hostRanks int) int {
-	// A rank on this host costs a socket for each direction, and the descriptor of a ring until it has mapped that. A
-	// rank on another host costs one socket, or three with TLS.
+// HasDescriptorsForAll reports whether each of a worker's shards could be connected to every rank.
+func (c *Config) HasDescriptorsForAll(shards int) bool {
+	return uint64(c.descriptors(shards, c.LocalRanks, c.Ranks-c.LocalRanks)) <= descriptorLimit()
+}
+
+// descriptors returns what a process needs if it, or each of its shards, has so many peers on its host and elsewhere.
+func (c *Config) descriptors(shards, local, remote int) int {
+	// A peer on this host costs a socket for each direction, and a descriptor of shared memory until it has mapped that. A
+	// peer on another host costs one socket, or three with TLS.
 	const perLocal = 3
 	perRemote := 1
 	if encrypted, _ := c.Settings.Bool(settings.TLS); encrypted {
 		perRemote = 3
 	}
-	peers := perLocal*c.LocalRanks + perRemote*max(c.Ranks-c.LocalRanks, 0)
-	// A shard costs what a rank does, and other hosts are taken to have as many for each rank.
-	peers += peers * shards / max(hostRanks, 1)
-	if c.isRank(c.Self) || shards == 0 {
-		return spareDescriptors + peers
-	}
-	return spareDescriptors + shards*peers + (shards-1)*shardDescriptors
+	shards = max(shards, 1)
+	return spareDescriptors + shards*(perLocal*local+perRemote*max(remote, 0)) + (shards-1)*shardDescriptors
+}
+
+func descriptorLimit() uint64 {
+	limit := syscall.Rlimit{Cur: math.MaxUint64}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // an unknown limit refuses nothing
+	return limit.Cur
 }

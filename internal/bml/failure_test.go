@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -22,7 +23,7 @@ func TestTheDeathOfAPeerThatCouldNotBeConnectedIsStillAnnounced(t *testing.T) {
 	n := processes[0]
 	var announced []btl.PeerID
 	n.OnFailure(func(peer btl.PeerID, _ error) { announced = append(announced, peer) })
-	n.Start([][]byte{n.Address(), processes[1].Address()})
+	n.Start(directory.NewTable([]directory.Entry{n.Entry(), processes[1].Entry()}).Directory())
 	n.Engine.Lock()
 	defer n.Engine.Unlock()
 	require.ErrorIs(t, n.Peer(1).Err(), btl.ErrUnreachable)

@@ -4,31 +4,30 @@ import (
 	"runtime"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 )
 
-// A cpuSet summarises the CPUs that a process may use. Two sets with the same first CPU are taken to be the same.
-type cpuSet struct {
-	First int `json:"first"`
-	Count int `json:"n"`
-}
-
-// A host is one machine of the job, as far as the ranks' addresses describe it.
-type host struct {
-	ranks, cpus int
-	// sizes holds the size of each cpuSet, by its first CPU.
-	sizes map[int]int
-}
-
-func (proc *Process) hostOf(rank btl.PeerID) *host {
-	if proc.hosts == nil {
-		proc.readHosts()
+// Entry returns what this rank publishes of itself.
+func (proc *Process) Entry() directory.Entry {
+	place := directory.Place{Host: proc.Host, FirstCPU: firstCPU(), CPUs: runtime.NumCPU()}
+	if _, sharer := proc.sharer(); sharer != nil {
+		place.Neighbourhood = sharer.Neighbourhood()
 	}
-	return proc.hosts[rank]
+	return directory.Entry{Place: place, Address: proc.address}
 }
 
-// SharesHost reports whether a rank is on the host of this one. Unlike OnHost, it is cheap enough to ask of every rank.
+// HostOf returns the first rank on a rank's host. Like SharesHost and Neighbourhood it works only in a rank, is cheap
+// enough to ask of every rank, and gives each the same answer.
+func (proc *Process) HostOf(rank btl.PeerID) btl.PeerID { return proc.directory.Host(rank) }
+
+// SharesHost reports whether a rank is on the host of this one.
 func (proc *Process) SharesHost(rank btl.PeerID) bool {
-	return proc.hostOf(rank) == proc.hostOf(proc.Self)
+	return proc.HostOf(rank) == proc.HostOf(proc.Self)
+}
+
+// Neighbourhood returns the first of the ranks that can map a rank's memory, itself included.
+func (proc *Process) Neighbourhood(rank btl.PeerID) btl.PeerID {
+	return proc.directory.Neighbourhood(rank)
 }
 
 // ranksPerCPU returns how many ranks take turns on each CPU, rounded up. A rank's own CPU set does not tell, because
@@ -39,45 +38,11 @@ func (proc *Process) ranksPerCPU() int {
 		return 2 // goroutines take turns on the Ps, whatever the CPUs
 	case !proc.isRank(proc.Self):
 		return 1 + proc.LocalRanks/runtime.NumCPU()
-	case int(proc.Self) >= len(proc.rankAddresses), proc.LocalRanks <= runtime.NumCPU():
+	case proc.directory == nil, proc.LocalRanks <= runtime.NumCPU():
 		return 1
 	}
-	h := proc.hostOf(proc.Self)
-	return (h.ranks-1)/max(h.cpus, 1) + 1
+	return proc.directory.RanksPerCPU(proc.Self)
 }
 
 // Crowded reports whether this rank or worker has to take turns on its CPU with ranks that are processes.
 func (proc *Process) Crowded() bool { return !proc.InProcess && proc.ranksPerCPU() > 1 }
-
-// Neighbourhood returns the first of the ranks that can map a rank's memory, itself included. Every rank gets the same
-// answer.
-func (proc *Process) Neighbourhood(rank btl.PeerID) btl.PeerID {
-	if proc.hosts == nil {
-		proc.readHosts()
-	}
-	return proc.neighbourhoods[rank]
-}
-
-func (proc *Process) readHosts() {
-	addresses := proc.rankAddresses
-	proc.hosts, proc.neighbourhoods = make([]*host, len(addresses)), make([]btl.PeerID, len(addresses))
-	named, firsts := map[string]*host{}, map[[2]string]btl.PeerID{}
-	for i, b := range addresses {
-		a, _ := parseAddress(b) // connecting reports a bad address
-		h := named[a.Host]
-		if h == nil {
-			h = &host{sizes: map[int]int{}}
-			named[a.Host] = h
-		}
-		more := max(a.CPUs.Count-h.sizes[a.CPUs.First], 0)
-		h.sizes[a.CPUs.First] += more
-		proc.hosts[i] = h
-		h.ranks, h.cpus = h.ranks+1, h.cpus+more
-
-		place := [2]string{a.Host, a.Neighbourhood}
-		if _, known := firsts[place]; !known || a.Neighbourhood == "" {
-			firsts[place] = btl.PeerID(i)
-		}
-		proc.neighbourhoods[i] = firsts[place]
-	}
-}

@@ -1,44 +1,23 @@
 package bml
 
 import (
-	"encoding/json"
 	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 )
 
-func processAmong(t *testing.T, ranks ...processAddress) *Process {
-	n := new(Process)
-	for _, a := range ranks {
-		a.Version = addressVersion
-		b, err := json.Marshal(a)
-		require.NoError(t, err)
-		n.rankAddresses = append(n.rankAddresses, b)
-	}
-	return n
-}
-
-func TestNeighboursHaveOneHostAndShareMemory(t *testing.T) {
-	n := processAmong(t,
-		processAddress{Host: "a", Neighbourhood: "x"}, processAddress{Host: "b", Neighbourhood: "x"},
-		processAddress{Host: "a", Neighbourhood: "y"}, processAddress{Host: "a"}, processAddress{Host: "a"},
-		processAddress{Host: "b", Neighbourhood: "x"}, processAddress{Host: "a", Neighbourhood: "x"})
-	for rank, want := range []btl.PeerID{0, 1, 2, 3, 4, 1, 0} {
-		assert.Equal(t, want, n.Neighbourhood(btl.PeerID(rank)), "rank %d", rank)
-	}
-}
-
 func TestRanksPerCPU(t *testing.T) {
-	n := processAmong(t, []processAddress{
-		{Host: "bound", CPUs: cpuSet{0, 1}}, {Host: "bound", CPUs: cpuSet{1, 1}},
-		{Host: "free", CPUs: cpuSet{0, 2}}, {Host: "free", CPUs: cpuSet{0, 2}},
-		{Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 2}}, {Host: "full", CPUs: cpuSet{4, 1}},
-	}...)
-	n.Ranks = len(n.rankAddresses)
+	on := func(host string, first, cpus int) directory.Place {
+		return directory.Place{Host: host, FirstCPU: first, CPUs: cpus}
+	}
+	n := &Process{directory: &directory.Directory{Layout: directory.NewLayout([]directory.Place{
+		on("bound", 0, 1), on("bound", 1, 1), on("free", 0, 2), on("free", 0, 2), on("full", 4, 2), on("full", 4, 2), on("full", 4, 1),
+	})}}
+	n.Ranks = n.directory.Ranks()
 	n.LocalRanks = runtime.NumCPU() + 1 // as it looks to a rank that is bound
 	for rank, want := range []int{1, 1, 1, 1, 2, 2, 2} {
 		n.Self = btl.PeerID(rank)

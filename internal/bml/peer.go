@@ -38,7 +38,7 @@ func (proc *Process) Peer(id btl.PeerID) *Peer {
 	if err != nil {
 		p = failedPeer(id, err)
 	}
-	if proc.AddressOf(id) != nil { // an unknown peer may yet be introduced
+	if proc.addresses[id] != nil || proc.directory != nil && proc.isRank(id) { // an unknown peer may yet be introduced
 		proc.peers[id] = p
 		proc.anyLost = proc.anyLost || err != nil
 	}
@@ -53,7 +53,11 @@ func (proc *Process) connect(id btl.PeerID) (*Peer, error) {
 	if proc.broken != nil {
 		return nil, proc.broken
 	}
-	a, err := parseAddress(proc.AddressOf(id))
+	address, err := proc.fetchAddress(id)
+	if err != nil {
+		return nil, fmt.Errorf("the address of %s: %w", proc.Name(id), err)
+	}
+	a, err := parseAddress(address)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", proc.Name(id), err)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
@@ -63,13 +64,10 @@ type Process struct {
 	busyRounds uint64
 	address    []byte
 	peers      map[btl.PeerID]*Peer
-	addresses  map[btl.PeerID][]byte
-	// rankAddresses holds the ranks' addresses as the launcher delivered them.
-	rankAddresses [][]byte
-	// hosts holds each rank's host. It is computed on first use.
-	hosts []*host
-	// neighbourhoods holds each rank's Neighbourhood, and is computed with hosts.
-	neighbourhoods []btl.PeerID
+	// addresses holds those that have been introduced or fetched.
+	addresses map[btl.PeerID][]byte
+	// directory is nil in a worker.
+	directory *directory.Directory
 	// neighbours holds the ranks that ReadExposed has read from, as the transport sees them.
 	neighbours map[btl.PeerID]btl.Peer
 	observers  []func(btl.PeerID, error)
@@ -111,7 +109,7 @@ func Open(cfg Config) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cfg.CheckDescriptors(0, 0); err != nil {
+	if err := cfg.CheckDescriptors(0); err != nil {
 		return nil, err
 	}
 	proc := &Process{Config: cfg, peers: map[btl.PeerID]*Peer{}, addresses: map[btl.PeerID][]byte{}, failed: map[btl.PeerID]bool{}}
@@ -197,9 +195,9 @@ func (proc *Process) HandlePieces(tag btl.Tag, p btl.Placer) {
 	}
 }
 
-// Start begins serving the transports. rankAddresses has each rank's address.
-func (proc *Process) Start(rankAddresses [][]byte) {
-	proc.rankAddresses = rankAddresses
+// Start begins serving the transports.
+func (proc *Process) Start(d *directory.Directory) {
+	proc.directory = d
 	proc.Engine.Start((*source)(proc), proc.ranksPerCPU())
 }
 

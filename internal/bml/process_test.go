@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
@@ -21,17 +22,17 @@ func startJob(t *testing.T, transports ...string) []*Process {
 	t.Setenv("UCX_TLS", "tcp,self")
 	t.Setenv("UCX_NET_DEVICES", "lo")
 	var processes []*Process
-	var addresses [][]byte
+	var entries []directory.Entry
 	for i, list := range transports {
 		n, err := Open(Config{
 			Self: btl.PeerID(i), Ranks: len(transports), Host: "here", InProcess: true, Settings: settings.Values{settings.BTL: list},
 		})
 		require.NoError(t, err)
-		processes, addresses = append(processes, n), append(addresses, n.Address())
+		processes, entries = append(processes, n), append(entries, n.Entry())
 		t.Cleanup(func() { assert.NoError(t, n.Close()) })
 	}
 	for _, n := range processes {
-		n.Start(addresses)
+		n.Start(directory.NewTable(entries).Directory())
 	}
 	processes[0].Engine.Lock()
 	t.Cleanup(processes[0].Engine.Unlock)

@@ -6,6 +6,7 @@ package boot
 import (
 	"context"
 
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -21,9 +22,8 @@ type Job struct {
 	// Secret admits its holders to the job's transports.
 	Secret [32]byte
 	// Worker is the address of the shard of this host's DPU worker that serves the rank, or nil if the launcher
-	// provides none. WorkerShards counts that worker's shards.
-	Worker       []byte
-	WorkerShards int
+	// provides none.
+	Worker []byte
 	// InProcess says that the other ranks are goroutines of this process.
 	InProcess bool
 	// Ancestor is the id of a process from which this host's ranks and worker descend, or 0 if none is known.
@@ -36,9 +36,8 @@ type Job struct {
 // Its methods are safe from any goroutine.
 type Launcher interface {
 	Job() Job
-	// Exchange publishes this rank's address and returns every rank's, in rank order.
-	// It is called once.
-	Exchange(ctx context.Context, address []byte) ([][]byte, error)
+	// Exchange publishes this rank's entry, and returns once every rank has. It is called once.
+	Exchange(ctx context.Context, entry directory.Entry) (*directory.Directory, error)
 	// Watch has the launcher's events delivered to o, earlier ones included.
 	Watch(o Observer)
 	// Finish returns once every rank has called it or failed. Until then the rank keeps serving its transports,

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
@@ -34,8 +35,9 @@ type gorunClient struct {
 	troubleSeen [PeerLost + 1]sync.Once
 	// exchanged closes once addresses or exchangeErr is set.
 	exchanged, finished chan struct{}
-	addresses           [][]byte
+	addresses           Addresses
 	exchangeErr         error
+	table               mappedTable
 }
 
 func dialGorun(ctx context.Context, address string) (Launcher, error) {
@@ -98,12 +100,12 @@ func (c *gorunClient) listen() {
 		}
 		switch m := m.(type) {
 		case Addresses:
-			c.endExchange(m.All, nil)
+			c.endExchange(m, nil)
 		case Finished:
 			close(c.finished)
 		case PeerFailed:
 			cause := errors.New(m.Cause)
-			c.endExchange(nil, &RankError{Rank: m.Rank, Cause: cause})
+			c.endExchange(Addresses{}, &RankError{Rank: m.Rank, Cause: cause})
 			c.rankFailed(m.Rank, cause)
 		case Probe:
 			// A rank whose Init fails never gets an observer, and so does not answer.
@@ -134,7 +136,7 @@ func exitOrphaned(rank int, launcher string, cause error) {
 	os.Exit(1)
 }
 
-func (c *gorunClient) endExchange(addresses [][]byte, err error) {
+func (c *gorunClient) endExchange(addresses Addresses, err error) {
 	select {
 	case <-c.exchanged:
 	default:
@@ -145,16 +147,19 @@ func (c *gorunClient) endExchange(addresses [][]byte, err error) {
 
 func (c *gorunClient) Job() Job { return c.job }
 
-func (c *gorunClient) Exchange(ctx context.Context, address []byte) ([][]byte, error) {
+func (c *gorunClient) Exchange(ctx context.Context, entry directory.Entry) (*directory.Directory, error) {
 	if c.joined.Swap(true) {
 		return nil, errExchangedTwice
 	}
 	defer c.waitIn(WaitingForRanks)()
-	c.conn.Send(Address{Data: append([]byte(nil), address...)})
+	c.conn.Send(Address{entry})
 	if err := await(ctx, c.exchanged); err != nil {
 		return nil, err
 	}
-	return c.addresses, c.exchangeErr
+	if c.exchangeErr != nil {
+		return nil, c.exchangeErr
+	}
+	return c.table.open(ctx, c.addresses)
 }
 
 func (c *gorunClient) Finish(ctx context.Context) error {
@@ -193,6 +198,7 @@ func (c *gorunClient) Flush()                  { c.conn.Flush(flushTimeout) }
 
 func (c *gorunClient) Close(report *trace.Stats) error {
 	c.closed.Store(true)
+	c.table.close()
 	if report != nil {
 		c.conn.Send(Counters{Report: *report})
 	}

@@ -5,10 +5,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -23,7 +23,8 @@ type Group struct {
 	exchanged, broken, finished chan struct{}
 
 	mu                  sync.Mutex
-	addresses           [][]byte
+	entries             []directory.Entry
+	directory           *directory.Directory
 	missing, unfinished int
 	failure             error
 	// onFailure, if not nil, sees each failure before any rank does.
@@ -44,7 +45,7 @@ type member struct {
 func InProcess(n int, secret [32]byte, workerOf func(rank int) []byte) *Group {
 	g := &Group{
 		exchanged: make(chan struct{}), broken: make(chan struct{}), finished: make(chan struct{}),
-		addresses: make([][]byte, n), missing: n, unfinished: n,
+		entries: make([]directory.Entry, n), missing: n, unfinished: n,
 	}
 	for rank := range n {
 		g.members = append(g.members, &member{group: g, job: Job{
@@ -148,8 +149,8 @@ func (g *Group) Describe() string {
 
 func (m *member) Job() Job { return m.job }
 
-func (m *member) Exchange(ctx context.Context, address []byte) ([][]byte, error) {
-	if err := m.publish(address); err != nil {
+func (m *member) Exchange(ctx context.Context, entry directory.Entry) (*directory.Directory, error) {
+	if err := m.publish(entry); err != nil {
 		return nil, err
 	}
 	defer m.waitIn(WaitingForRanks)()
@@ -165,10 +166,10 @@ func (m *member) Exchange(ctx context.Context, address []byte) ([][]byte, error)
 	if g.missing > 0 {
 		return nil, g.failure
 	}
-	return slices.Clone(g.addresses), nil
+	return g.directory, nil
 }
 
-func (m *member) publish(address []byte) error {
+func (m *member) publish(entry directory.Entry) error {
 	g := m.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -179,9 +180,10 @@ func (m *member) publish(address []byte) error {
 		return errExchangedTwice
 	}
 	m.published = true
-	g.addresses[m.job.Rank] = slices.Clone(address)
+	g.entries[m.job.Rank] = entry
 	g.missing--
 	if g.missing == 0 {
+		g.directory, g.entries = directory.NewTable(g.entries).Directory(), nil
 		close(g.exchanged)
 	}
 	return nil

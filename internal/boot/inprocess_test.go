@@ -10,6 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 )
 
 type recorder struct{ failed []int }
@@ -23,13 +26,16 @@ func TestGroupExchangesAndFinishes(t *testing.T) {
 	var ranks errgroup.Group
 	for rank := range 3 {
 		ranks.Go(func() error {
-			addresses, err := g.Launcher(rank).Exchange(t.Context(), fmt.Append(nil, rank))
-			assert.Equal(t, "[0 1 2]", fmt.Sprintf("%s", addresses))
+			d, err := g.Launcher(rank).Exchange(t.Context(), directory.Entry{Address: fmt.Append(nil, rank)})
+			if err == nil {
+				address, _ := d.Address(btl.PeerID(2 - rank))
+				assert.Equal(t, fmt.Append(nil, 2-rank), address)
+			}
 			return errors.Join(err, g.Launcher(rank).Finish(t.Context()))
 		})
 	}
 	require.NoError(t, ranks.Wait())
-	_, err := g.Launcher(0).Exchange(t.Context(), nil)
+	_, err := g.Launcher(0).Exchange(t.Context(), directory.Entry{})
 	assert.ErrorIs(t, err, errExchangedTwice)
 }
 
@@ -41,7 +47,7 @@ func TestGroupFailure(t *testing.T) {
 	require.ErrorIs(t, survivor.Finish(cancelled), context.Canceled)
 
 	go g.Launcher(1).Abort(Failure{Reason: "out of luck"})
-	_, err := survivor.Exchange(t.Context(), nil)
+	_, err := survivor.Exchange(t.Context(), directory.Entry{})
 	require.EqualError(t, err, "rank 1 failed: out of luck")
 	assert.NoError(t, survivor.Finish(t.Context()))
 }

@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -8,7 +9,7 @@ import (
 
 // Version changes whenever a program and a gorun from either side of the change cannot work together. That includes
 // renaming a message, since its type's name is sent with it.
-const Version = 6
+const Version = 7
 
 // What a rank sends to gorun. A Failure is such a message too.
 type (
@@ -22,7 +23,7 @@ type (
 	// an environment may be longer than what is read from a caller that has not been admitted.
 	Program offload.Program
 	// Address is answered by Addresses once every rank has sent one.
-	Address struct{ Data []byte }
+	Address struct{ Entry directory.Entry }
 	// Finishing is answered by Finished once every rank has sent it or failed.
 	Finishing struct{}
 	// A Loss says that a transport has lost a peer: a rank or, from the job's size upwards, a worker's shard.
@@ -58,8 +59,13 @@ type (
 		Job     Job
 		Refusal string
 	}
-	// Addresses holds every rank's address.
-	Addresses struct{ All [][]byte }
+	// Addresses has the job's directory: the Handle of a segment of Size bytes or, where no memory can be shared, the
+	// Table itself.
+	Addresses struct {
+		Handle []byte
+		Size   int
+		Table  directory.Table
+	}
 	// Finished lets the ranks go.
 	Finished struct{}
 	// A Probe asks the peer that a rank has lost whether it still serves its transports.

@@ -4,9 +4,12 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -20,10 +23,9 @@ type store interface {
 }
 
 const (
-	keySecret  = "gompi-secret"
-	keyAddress = "gompi-address"
-	keyHost    = "gompi-host"
-	keyNodes   = "gompi-nodes"
+	keySecret = "gompi-secret"
+	keyHosts  = "gompi-hosts"
+	keyLayout = "gompi-layout"
 )
 
 // A storeLauncher makes a Launcher of a store. Those launchers send no events, and may overlook a rank's end.
@@ -33,6 +35,10 @@ type storeLauncher struct {
 	joined, finished, closed atomic.Bool
 	checks                   []livenessCheck
 	stopChecks               func()
+
+	// fetching is held during a fetch, and to set finishing.
+	fetching  sync.Mutex
+	finishing bool
 }
 
 // newStoreLauncher joins the job as the given rank. place waits for the other ranks, and says where this one is among
@@ -73,50 +79,50 @@ func nodeName(node int) string {
 	return fmt.Sprintf("%s#%d", name, node)
 }
 
-// broadcast returns rank 0's value.
-func broadcast(ctx context.Context, s store, rank int, key string, value []byte) ([]byte, error) {
-	if rank == 0 {
-		if err := s.Put(ctx, key, value); err != nil {
-			return nil, err
-		}
-	}
-	if err := s.Fence(ctx); err != nil {
-		return nil, err
-	}
-	return s.Get(ctx, 0, key)
-}
-
-// gather publishes a value and returns those of the first n ranks.
-func gather(ctx context.Context, s store, n int, key string, value []byte) ([][]byte, error) {
-	if err := s.Put(ctx, key, value); err != nil {
-		return nil, err
-	}
-	if err := s.Fence(ctx); err != nil {
-		return nil, err
-	}
-	all := make([][]byte, n)
-	for rank := range all {
-		var err error
-		all[rank], err = s.Get(ctx, rank, key)
-		if err != nil {
-			return nil, fmt.Errorf("get %s of rank %d: %w", key, rank, err)
-		}
-	}
-	return all, nil
-}
-
 func (l *storeLauncher) Job() Job { return l.job }
 
-func (l *storeLauncher) Exchange(ctx context.Context, address []byte) ([][]byte, error) {
+func (l *storeLauncher) Exchange(ctx context.Context, entry directory.Entry) (*directory.Directory, error) {
 	if l.joined.Swap(true) {
 		return nil, errExchangedTwice
 	}
-	addresses, err := gather(ctx, l.store, l.job.Size, keyAddress, address)
+	layout, err := l.publish(ctx, entry)
 	l.stopChecks()
 	if err != nil {
 		return nil, explain(ctx, l.checks, err)
 	}
-	return addresses, nil
+	return &directory.Directory{Layout: layout, Fetch: l.fetch}, nil
+}
+
+// publish puts the addresses last, because PMIx sends all that has been put to every host in each fence.
+func (l *storeLauncher) publish(ctx context.Context, entry directory.Entry) (directory.Layout, error) {
+	layout, err := shareLayout(ctx, l.store, l.job, keyLayout, entry.Place)
+	if err != nil {
+		return nil, err
+	}
+	for key, value := range entry.Values(btl.PeerID(l.job.Rank), layout) {
+		if err := l.store.Put(ctx, storeKey(key), value); err != nil {
+			return nil, err
+		}
+	}
+	return layout, l.store.Fence(ctx)
+}
+
+func storeKey(key directory.Key) string { return fmt.Sprintf("gompi-%x", uint32(key)) }
+
+// fetch reads the copy that the last fence has left with the launcher's daemon on this host.
+func (l *storeLauncher) fetch(key directory.Key) ([]byte, error) {
+	l.fetching.Lock()
+	defer l.fetching.Unlock()
+	if l.finishing { // PMI-1 would not answer before the fence is over, and every rank has finished anyway
+		return nil, btl.ErrClosed
+	}
+	return l.store.Get(context.Background(), key.Publisher(l.job.Size), storeKey(key))
+}
+
+func (l *storeLauncher) stopFetching() {
+	l.fetching.Lock()
+	defer l.fetching.Unlock()
+	l.finishing = true
 }
 
 func (l *storeLauncher) Watch(Observer) {}
@@ -127,6 +133,7 @@ func (l *storeLauncher) Finish(ctx context.Context) error {
 	if l.finished.Load() {
 		return nil
 	}
+	l.stopFetching()
 	err := l.store.Fence(ctx)
 	l.finished.Store(err == nil)
 	return err
@@ -157,5 +164,6 @@ func (l *storeLauncher) Close(*trace.Stats) error {
 		return nil
 	}
 	l.stopChecks()
+	l.stopFetching()
 	return l.store.Close(l.finished.Load())
 }

@@ -58,7 +58,8 @@ func (s *Spec) threads(cpus int) (int, error) {
 		return 0, err
 	}
 	n := max(min(cmp.Or(chosen, s.DefaultThreads, cpus), s.LocalSize), 1)
-	for chosen == 0 && n > 1 && (s.checkRoom(n) != nil || !s.hasPorts(n)) {
+	config := s.config(0)
+	for chosen == 0 && n > 1 && (s.checkRoom(n) != nil || !config.HasDescriptorsForAll(n) || !s.hasPorts(n)) {
 		n--
 	}
 	return n, s.checkRoom(n)
@@ -69,7 +70,7 @@ func (s *Spec) checkRoom(shards int) error {
 		return fmt.Errorf("a job of %d ranks cannot number %d threads for each DPU worker: lower %s", s.Ranks, shards, settings.DPUThreads)
 	}
 	config := s.config(0)
-	return config.CheckDescriptors(shards, s.LocalSize)
+	return config.CheckDescriptors(shards)
 }
 
 func (s *Spec) hasPorts(shards int) bool {

@@ -53,8 +53,12 @@ func TestThreadsNeedDescriptors(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 3, threads)
 	spec.Settings = settings.Values{settings.DPUThreads: "4"}
+	threads, err = spec.threads(16)
+	require.NoError(t, err)
+	assert.Equal(t, 4, threads, "a chosen number needs no room for peers that may never call")
+	spec.Settings, spec.Remote = settings.Values{settings.DPUThreads: "3"}, false
 	_, err = spec.threads(16)
-	assert.ErrorContains(t, err, "needs 1136 open files per process, and the limit is 1000: raise ulimit -n, or lower GORUN_DPU_THREADS")
+	assert.ErrorContains(t, err, "needs 1270 open files per process, and the limit is 1000: raise ulimit -n, or lower GORUN_DPU_THREADS")
 }
 
 func TestRanksAreAssignedByNode(t *testing.T) {

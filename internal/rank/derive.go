@@ -34,8 +34,7 @@ func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
 
 // SplitByHost is Split with a color for each host.
 func (c *Comm) SplitByHost(call *coll.Call) *Comm {
-	hosts := coll.Exchange(call, []byte(c.rank.Process.Host))
-	return c.Split(call, slices.IndexFunc(hosts, func(host []byte) bool { return string(host) == c.rank.Process.Host }), 0)
+	return c.Split(call, int(c.rank.Process.HostOf(c.rank.Process.Self)), 0)
 }
 
 // derive returns the communicator of some of c's ranks, this one among them.

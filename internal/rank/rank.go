@@ -138,7 +138,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 		return err
 	}
 	r.Updates, r.Sync = rma.NewUpdater(r.Process), rma.NewSyncer(r.Process)
-	addresses, err := r.exchange(ctx, &job)
+	directory, err := r.exchange(ctx, &job)
 	if err != nil {
 		return err
 	}
@@ -156,7 +156,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 		members[i] = btl.PeerID(i)
 	}
 	r.world = r.NewComm(worldID, "the world", members, job.Rank)
-	r.Process.Start(addresses)
+	r.Process.Start(directory)
 	return r.meetNeighbours()
 }
 

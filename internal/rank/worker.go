@@ -2,13 +2,14 @@ package rank
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
@@ -21,67 +22,43 @@ func ownWorker(job boot.Job, values settings.Values) bool {
 	return job.Worker == nil && !values.AutoDPU() && values[settings.DPU] != settings.DPUOff
 }
 
-// exchange swaps addresses with the other ranks. It sets job.Worker if this host's first rank has found the worker.
-func (r *Rank) exchange(ctx context.Context, job *boot.Job) ([][]byte, error) {
+// exchange publishes the addresses of this rank and its worker. It sets job.Worker if this host's first rank has found
+// the worker.
+func (r *Rank) exchange(ctx context.Context, job *boot.Job) (*directory.Directory, error) {
 	own := ownWorker(*job, r.Process.Settings)
-	mine := appendField(nil, r.Process.Address())
+	entry := r.Process.Entry()
+	entry.Workers = map[btl.PeerID][]byte{}
+	if id, err := bml.IDOf(job.Worker); err == nil {
+		entry.Workers[id] = job.Worker
+	}
 	if own && job.LocalRank == 0 {
 		if err := r.openWorker(ctx, *job); err != nil {
 			return nil, err
 		}
-		mine = appendRoster(appendField(mine, []byte(job.Host)), r.session.Roster())
+		roster := r.session.Roster()
+		for local, shard := range roster.ShardOf {
+			id := offload.ShardID(job.Size, job.Rank, shard)
+			entry.Shards, entry.Workers[id] = append(entry.Shards, id), roster.For(local)
+		}
 	}
-	addresses, err := r.launcher.Exchange(ctx, mine)
+	d, err := r.launcher.Exchange(ctx, entry)
+	if err == nil && own {
+		err = findWorker(d, job)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("exchange addresses: %w", err)
 	}
-	for i, blob := range addresses {
-		addresses[i], blob = cutField(blob)
-		if host, rest := cutField(blob); own && len(rest) > 0 && string(host) == job.Host {
-			roster := parseRoster(rest)
-			job.Worker, job.WorkerShards = roster.For(job.LocalRank), len(roster.Addresses)
-		}
-	}
-	return addresses, nil
+	return d, nil
 }
 
-func appendRoster(b []byte, roster offload.Roster) []byte {
-	var shards []byte
-	for _, shard := range roster.ShardOf {
-		shards = binary.LittleEndian.AppendUint32(shards, uint32(shard))
+// findWorker looks up the shard that the host's first rank has assigned to this one, if there is any.
+func findWorker(d *directory.Directory, job *boot.Job) error {
+	shards, err := d.Shards(btl.PeerID(job.Rank))
+	if err != nil || job.LocalRank >= len(shards) {
+		return err
 	}
-	b = appendField(b, shards)
-	for _, address := range roster.Addresses {
-		b = appendField(b, address)
-	}
-	return b
-}
-
-// parseRoster undoes appendRoster. What is malformed gives some ranks no worker.
-func parseRoster(b []byte) (roster offload.Roster) {
-	shards, b := cutField(b)
-	for ; len(shards) >= 4; shards = shards[4:] {
-		roster.ShardOf = append(roster.ShardOf, int(binary.LittleEndian.Uint32(shards)))
-	}
-	for len(b) > 0 {
-		var address []byte
-		address, b = cutField(b)
-		roster.Addresses = append(roster.Addresses, address)
-	}
-	return roster
-}
-
-func appendField(b, field []byte) []byte {
-	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
-}
-
-// cutField undoes appendField. It returns nil and nil if b is malformed.
-func cutField(b []byte) (field, rest []byte) {
-	size, n := binary.Uvarint(b)
-	if n <= 0 || size > uint64(len(b)-n) {
-		return nil, nil
-	}
-	return b[n:][:size:size], b[n:][size:]
+	job.Worker, err = d.Address(shards[job.LocalRank])
+	return err
 }
 
 // openWorker starts or dials this host's worker.
@@ -175,9 +152,6 @@ func (r *Rank) placeWorker(job boot.Job) (btl.PeerID, error) {
 	switch placement := r.Process.Settings[settings.DPU]; {
 	case placement == settings.DPUOff:
 	case r.Process.Shares(job.Worker, r.Process.JobReach()):
-		if err := r.Process.CheckDescriptors(job.WorkerShards, job.LocalSize); err != nil {
-			return 0, err
-		}
 		return r.Process.Introduce(job.Worker)
 	case r.Process.Settings.AutoDPU():
 	case job.Worker == nil:

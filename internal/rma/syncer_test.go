@@ -20,7 +20,7 @@ func newService(t *testing.T) *Syncer {
 	process, err := bml.Open(bml.Config{Ranks: 1, LocalRanks: 1, InProcess: true, Settings: settings.Values{settings.BTL: "self"}})
 	require.NoError(t, err)
 	s := NewSyncer(process)
-	process.Start([][]byte{process.Address()})
+	process.Start(nil)
 	process.Engine.Lock()
 	t.Cleanup(func() {
 		process.Engine.Unlock()

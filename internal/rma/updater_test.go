@@ -32,7 +32,7 @@ func newLoop(t testing.TB) *loop {
 	process, err := bml.Open(bml.Config{Ranks: 1, LocalRanks: 1, InProcess: true, Settings: settings.Values{settings.BTL: "self"}})
 	require.NoError(t, err)
 	l := &loop{Updater: NewUpdater(process), words: []uint64{0, 1, 2, 3, 4, 0}}
-	process.Start([][]byte{process.Address()})
+	process.Start(nil)
 	process.Engine.Lock()
 	t.Cleanup(func() {
 		process.Engine.Unlock()

@@ -18,7 +18,7 @@ const (
 )
 
 // Version changes with the messages below.
-const Version = 7
+const Version = 8
 
 // Worker stands in place of a rank's number in the DPU worker's output.
 const Worker = -1
@@ -133,6 +133,8 @@ func (p Plan) PathOf(sum string) string {
 type (
 	// Broadcast goes to each of the host's ranks, also those that connect later.
 	Broadcast struct{ Message any }
+	// Directory has the job's directory.Table, compressed. The agent passes it on as boot.Addresses.
+	Directory struct{ Packed []byte }
 	// Describe asks for a boot.Description from every running rank, and for a WorkerDescription.
 	Describe struct{ Serial int }
 	// Incomplete says that a rank has ended without joining. The ranks in Init are then to get as far as finding that
@@ -231,7 +233,7 @@ func (t ExitError) Error() string { return t.Text }
 
 func init() {
 	control.Register(Ready{}, KeepAlive{}, Plan{}, Want{}, Chunk{}, Prepared{}, Start{},
-		Broadcast{}, Describe{}, Input{}, OutputTaken{}, Signal{}, Terminate{}, Kill{}, Stop{},
+		Broadcast{}, Directory{}, Describe{}, Input{}, OutputTaken{}, Signal{}, Terminate{}, Kill{}, Stop{},
 		FromRank{}, Output{}, InputTaken{}, Leaving{}, Exit{}, Warning{}, ExitError{}, Done{},
 		Clock{}, SampleTaken{}, WorkerSample{}, LateFailure{}, Probe{}, Evict{}, Profile{}, ProfileTaken{},
 		Incomplete{}, Build{}, Built{}, WorkerDescription{})

@@ -15,7 +15,7 @@ import (
 func TestALatePutReachesNeitherUnmappedMemoryNorTheClient(t *testing.T) {
 	process, err := bml.Open(bml.Config{Ranks: 1})
 	require.NoError(t, err)
-	process.Start([][]byte{process.Address()})
+	process.Start(nil)
 	defer process.Close()
 	segment, err := shm.Create("window", 4096)
 	require.NoError(t, err)

@@ -160,6 +160,12 @@ func (a *agent) fromGorun(m any) {
 	switch m := m.(type) {
 	case proto.Broadcast:
 		a.broadcast(m.Message)
+	case proto.Directory:
+		if addresses, err := shareDirectory(m.Packed); err != nil {
+			a.gorun.Send(proto.Errorf(proto.StatusFailed, "on host %s: %v", a.plan.Host, err))
+		} else {
+			a.broadcast(addresses)
+		}
 	case proto.Describe:
 		a.describeRanks(m.Serial)
 		a.describeWorker(m.Serial)

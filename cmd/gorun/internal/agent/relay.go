@@ -106,7 +106,7 @@ func (a *agent) welcome(r *rank) {
 		Inspect: a.plan.Inspect,
 	}
 	if a.worker.runsProceduresOf(r) || !a.autoDPU() {
-		job.Worker, job.WorkerShards = a.worker.roster.For(r.local), len(a.worker.roster.Addresses)
+		job.Worker = a.worker.roster.For(r.local)
 	}
 	r.conn.Send(boot.Welcome{Job: job})
 	for _, m := range a.broadcasts {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/output"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
@@ -52,7 +53,7 @@ func newJob(s *setup) *job {
 	byRank := s.byRank
 	j := &job{
 		setup: s, events: pool.NewInbox[func()](), input: make(chan struct{}, inputWindow),
-		running: len(byRank), barriers: barriers{addresses: make([][]byte, len(byRank))},
+		running: len(byRank), barriers: barriers{entries: make([]directory.Entry, len(byRank))},
 		tally: tally{traffic: traffic{ranks: len(byRank)}},
 	}
 	for number, h := range byRank {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
@@ -31,7 +32,7 @@ type rank struct {
 
 // barriers is the state of Exchange and Finish, the two calls in which all ranks wait for each other.
 type barriers struct {
-	addresses        [][]byte
+	entries          []directory.Entry
 	joined, atFinish int
 	// absent lists the ranks that exited with status 0 without joining.
 	absent []*rank
@@ -54,7 +55,7 @@ func (r *rank) noticeLeaving() {
 func (j *job) fromRank(r *rank, m any) {
 	switch m := m.(type) {
 	case boot.Address:
-		j.join(r, m.Data)
+		j.join(r, m.Entry)
 	case boot.Finishing:
 		r.finished = true
 		j.countAtFinish(r)
@@ -75,13 +76,13 @@ func (j *job) fromRank(r *rank, m any) {
 	}
 }
 
-func (j *job) join(r *rank, address []byte) {
+func (j *job) join(r *rank, entry directory.Entry) {
 	r.joined = true
-	j.barriers.addresses[r.number] = address
+	j.barriers.entries[r.number] = entry
 	j.barriers.joined++
 	j.failAbsent()
 	if j.barriers.joined == len(j.ranks) && !j.barriers.broken {
-		j.sendAll(proto.Broadcast{Message: boot.Addresses{All: j.barriers.addresses}})
+		j.sendAll(proto.Directory{Packed: directory.Compress(directory.NewTable(j.barriers.entries))})
 	}
 }
 

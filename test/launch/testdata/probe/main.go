@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/settings"
@@ -121,15 +123,15 @@ func (p probe) join(ctx context.Context) error {
 		sum := sha256.Sum256(append(job.Secret[:], byte(rank)))
 		return bytes.Repeat(sum[:], 1+20*(rank%3))
 	}
-	addresses, err := p.Exchange(ctx, address(job.Rank))
+	d, err := p.Exchange(ctx, directory.Entry{Address: address(job.Rank)})
 	if err != nil {
 		return err
 	}
-	if job.Secret == [32]byte{} || len(addresses) != job.Size {
-		return fmt.Errorf("got %d addresses and the secret %x", len(addresses), job.Secret)
+	if job.Secret == [32]byte{} || d.Ranks() != job.Size {
+		return fmt.Errorf("got %d addresses and the secret %x", d.Ranks(), job.Secret)
 	}
-	for rank, got := range addresses {
-		if !bytes.Equal(got, address(rank)) {
+	for rank := range job.Size {
+		if got, err := d.Address(btl.PeerID(rank)); err != nil || !bytes.Equal(got, address(rank)) {
 			return fmt.Errorf("rank %d's address is wrong", rank)
 		}
 	}
