@@ -85,7 +85,9 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 
 // Dup returns a communicator with c's ranks and a space of messages of its own. It is collective.
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
-	return c.split(ctx, &coll.Signature{Kind: coll.KindDup}, nil, 0, 0)
+	var dup *Comm
+	err := c.collective(ctx, &coll.Signature{Kind: coll.KindDup}, nil, func(call *coll.Call) { dup = (*Comm)(c.core().Dup(call)) })
+	return dup, err
 }
 
 func (c *Comm) split(ctx context.Context, sig *coll.Signature, misuse error, color, key int) (part *Comm, err error) {

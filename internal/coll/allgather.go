@@ -23,21 +23,25 @@ func (c *Call) allgather(send span, recv blocks) {
 	}
 	if len(r.local) > 1 {
 		c.parts = c.parts[:0]
-		for rank, host := range r.hostOf {
-			if int(host) != r.host {
-				c.addPart(recv.at(rank))
-			}
+		next := 0
+		for _, rank := range r.local {
+			c.addBlocks(&recv, interval{next, int(rank)})
+			next = int(rank) + 1
 		}
+		c.addBlocks(&recv, interval{next, c.Size()})
 		c.stream(r.layout, r.lead, c.parts...)
 	}
 }
 
-// addPart appends to c.parts, or extends the last one.
-func (c *Call) addPart(s span) {
-	if n := len(c.parts); n > 0 && s.follows(c.parts[n-1]) {
-		c.parts[n-1].size += s.size
-	} else {
-		c.parts = append(c.parts, s)
+// addBlocks appends the blocks of some ranks to c.parts.
+func (c *Call) addBlocks(b *blocks, ranks interval) {
+	switch {
+	case b.table != nil:
+		for rank := ranks.first; rank < ranks.end; rank++ {
+			c.parts = append(c.parts, b.at(rank))
+		}
+	case ranks.len() > 0:
+		c.parts = append(c.parts, b.first.slice(ranks.first*b.first.size, ranks.end*b.first.size))
 	}
 }
 

@@ -54,14 +54,17 @@ func mergeAll(n int) merge {
 
 // A merging has the merges that this member's host takes part in.
 type merging struct {
-	// onHost merges the host's ranks. levels has one for each level above the host, whose sources are the nodes of the
-	// first half and then those of the second.
+	// onHost merges the host's ranks, into nodes.
 	onHost merge
+	nodes  []interval
+	// levels is nil until mergeAt needs it, which it does only on a leader.
 	levels []levelMerge
 	// widest is the most nodes that the ranks of any one host merge into.
 	widest int
 }
 
+// A levelMerge is the merge at one level above the host. Its sources are the nodes of the first half and then those of
+// the second.
 type levelMerge struct {
 	merge
 	// halves has the number of nodes from each.
@@ -72,7 +75,9 @@ type levelMerge struct {
 func (l *layout) merging(anyOrder bool) *merging {
 	switch {
 	case anyOrder && l.inAnyOrder == nil:
-		l.inAnyOrder = &merging{mergeAll(len(l.local)), slices.Repeat([]levelMerge{{mergeAll(2), [2]int{1, 1}}}, len(l.levels)), 1}
+		l.inAnyOrder = &merging{
+			onHost: mergeAll(len(l.local)), levels: slices.Repeat([]levelMerge{{mergeAll(2), [2]int{1, 1}}}, len(l.levels)), widest: 1,
+		}
 	case !anyOrder && l.inRankOrder == nil:
 		l.inRankOrder = l.mergeInRankOrder()
 	}
@@ -84,18 +89,11 @@ func (l *layout) merging(anyOrder bool) *merging {
 
 func (l *layout) mergeInRankOrder() *merging {
 	all, m := interval{0, len(l.order)}, new(merging)
-	var forests [2][]interval
-	var own []interval
-	for _, rank := range l.local {
-		own = append(own, interval{int(rank), int(rank) + 1})
+	own := make([]interval, len(l.local))
+	for i, rank := range l.local {
+		own[i] = interval{int(rank), int(rank) + 1}
 	}
-	m.onHost, own = newMerge(all, own)
-	for _, lv := range l.levels {
-		forests[lv.side], forests[1-lv.side] = own, l.forestOf(all, lv.other(), nil)
-		next := levelMerge{halves: [2]int{len(forests[0]), len(forests[1])}}
-		next.merge, own = newMerge(all, slices.Concat(forests[0], forests[1]))
-		m.levels = append(m.levels, next)
-	}
+	m.onHost, m.nodes = newMerge(all, own)
 	nodes := make([]int, l.hosts())
 	if host := l.countNodes(all, nodes); host >= 0 {
 		nodes[host]++
@@ -104,10 +102,34 @@ func (l *layout) mergeInRankOrder() *merging {
 	return m
 }
 
+func (l *layout) mergeAt(m *merging, level int) *levelMerge {
+	if m.levels == nil {
+		all, own := interval{0, len(l.order)}, m.nodes
+		for _, lv := range l.levels {
+			var forests [2][]interval
+			forests[lv.side], forests[1-lv.side] = own, l.forestOf(all, lv.other(), nil)
+			next := levelMerge{halves: [2]int{len(forests[0]), len(forests[1])}}
+			next.merge, own = newMerge(all, slices.Concat(forests[0], forests[1]))
+			m.levels = append(m.levels, next)
+		}
+	}
+	return &m.levels[level]
+}
+
+// soleHost returns the host that has all of some ranks, if that can be told without looking at each. Otherwise it
+// returns -1.
+func (l *layout) soleHost(ranks interval) int {
+	host := l.hostOf(ranks.first)
+	if ranks.len() == 1 || l.scattered == nil && ranks.end <= int(l.starts[host+1]) {
+		return host
+	}
+	return -1
+}
+
 // forestOf appends the largest nodes under node whose ranks are all on the given hosts.
 func (l *layout) forestOf(node, hosts interval, forest []interval) []interval {
-	if node.len() == 1 {
-		if hosts.has(int(l.hostOf[node.first])) {
+	if host := l.soleHost(node); host >= 0 {
+		if hosts.has(host) {
 			forest = append(forest, node)
 		}
 		return forest
@@ -122,16 +144,16 @@ func (l *layout) forestOf(node, hosts interval, forest []interval) []interval {
 
 // countNodes returns the host that has all of a node's ranks. If there is none it returns -1, and counts for each host
 // the largest nodes under it that the host has all of.
-func (l *layout) countNodes(node interval, nodes []int) int32 {
-	if node.len() == 1 {
-		return l.hostOf[node.first]
+func (l *layout) countNodes(node interval, nodes []int) int {
+	if host := l.soleHost(node); host >= 0 {
+		return host
 	}
 	h := node.halves()
 	left, right := l.countNodes(h[0], nodes), l.countNodes(h[1], nodes)
 	if left == right {
 		return left
 	}
-	for _, host := range [...]int32{left, right} {
+	for _, host := range [...]int{left, right} {
 		if host >= 0 {
 			nodes[host]++
 		}

@@ -94,7 +94,7 @@ func (c cuts) bytes(positions interval) interval {
 func (c *Call) halve(r *rooted, m *merging, at cuts, held, result forest) {
 	handovers := r.halvingPlan().levels
 	for i := range handovers {
-		h, lm := &handovers[i], &m.levels[i]
+		h, lm := &handovers[i], r.mergeAt(m, i)
 		next := result
 		if i < len(handovers)-1 {
 			next = c.borrowForest(lm.nodes, at.bytes(h.owned))

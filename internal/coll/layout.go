@@ -2,15 +2,19 @@ package coll
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/gorun-hpc/mpi/btl"
 )
 
 // A layout says how a group's members are spread over hosts. The hosts are numbered in the order of their first ranks.
+//
+// Usually each host has a block of consecutive ranks, and then a layout has no table of its own for the ranks.
 type layout struct {
-	// hostOf maps ranks to hosts. order lists the ranks host by host, and starts has each host's place in that, and then
-	// the length.
-	hostOf, order, starts []int32
+	// order lists the ranks host by host, and starts has each host's place in that, and then the length.
+	order, starts []int32
+	// scattered maps ranks to hosts. It is nil if the hosts have blocks.
+	scattered []int32
 	// fullest is the most members that any host has.
 	fullest int
 
@@ -25,33 +29,103 @@ type layout struct {
 	halving                 *halving
 }
 
+// numbers holds 0, 1, 2 and so on, for all layouts. An element never changes.
+var numbers struct {
+	sync.Mutex
+	table []int32
+}
+
+// upTo returns the numbers below n, which must not be changed.
+func upTo(n int) []int32 {
+	numbers.Lock()
+	defer numbers.Unlock()
+	numbers.table = slices.Grow(numbers.table, max(n-len(numbers.table), 0))
+	for i := len(numbers.table); i < n; i++ {
+		numbers.table = append(numbers.table, int32(i))
+	}
+	return numbers.table[:n:n]
+}
+
 // newLayout puts on one host the ranks for which place is the same.
 func newLayout(size, self int, place func(rank int) btl.PeerID) *layout {
-	l := &layout{hostOf: make([]int32, size), order: make([]int32, size), starts: []int32{0}}
-	numbers := map[btl.PeerID]int32{}
+	l := &layout{starts: []int32{0}}
+	var hosts hostNumbers
 	for rank := range size {
-		host, known := numbers[place(rank)]
-		if !known {
-			host = int32(len(numbers))
-			numbers[place(rank)], l.starts = host, append(l.starts, 0)
+		host := hosts.of(place(rank))
+		if int(host) == l.hosts() {
+			l.starts = append(l.starts, 0)
 		}
-		l.hostOf[rank] = host
+		if l.scattered == nil && int(host) < l.hosts()-1 {
+			l.scattered = make([]int32, 0, size)
+			for earlier, count := range l.starts[1:] {
+				for range count {
+					l.scattered = append(l.scattered, int32(earlier))
+				}
+			}
+		}
+		if l.scattered != nil {
+			l.scattered = append(l.scattered, host)
+		}
 		l.starts[host+1]++
 	}
 	for host := range l.hosts() {
 		l.fullest = max(l.fullest, int(l.starts[host+1]))
 		l.starts[host+1] += l.starts[host]
 	}
+	if l.scattered == nil {
+		l.order = upTo(size)
+		return l.seenBy(self)
+	}
+	l.order = make([]int32, size)
 	next := slices.Clone(l.starts)
-	for rank, host := range l.hostOf {
+	for rank, host := range l.scattered {
 		l.order[next[host]] = int32(rank)
 		next[host]++
 	}
-	l.host = int(l.hostOf[self])
+	return l.seenBy(self)
+}
+
+// hostNumbers numbers places as they come up.
+type hostNumbers struct {
+	places  []btl.PeerID
+	numbers map[btl.PeerID]int32
+	last    int32
+}
+
+// of needs no look-up for the place before or for the one after that, which covers ranks in blocks and in turns.
+func (h *hostNumbers) of(place btl.PeerID) int32 {
+	switch n := int32(len(h.places)); {
+	case n == 0:
+		h.numbers = map[btl.PeerID]int32{}
+	case h.places[h.last] == place:
+		return h.last
+	case h.places[(h.last+1)%n] == place:
+		h.last = (h.last + 1) % n
+		return h.last
+	}
+	var known bool
+	if h.last, known = h.numbers[place]; !known {
+		h.last = int32(len(h.places))
+		h.numbers[place], h.places = h.last, append(h.places, place)
+	}
+	return h.last
+}
+
+// seenBy completes a layout for one of its ranks.
+func (l *layout) seenBy(rank int) *layout {
+	l.host = l.hostOf(rank)
 	l.local = l.ranksOn(l.host)
-	l.self = l.index(self)
+	l.self = l.index(rank)
 	l.levels = interval{0, l.hosts()}.levelsOf(l.host)
 	return l
+}
+
+func (l *layout) hostOf(rank int) int {
+	if l.scattered != nil {
+		return int(l.scattered[rank])
+	}
+	next, _ := slices.BinarySearch(l.starts, int32(rank+1))
+	return next - 1
 }
 
 func (l *layout) hosts() int { return len(l.starts) - 1 }
@@ -82,7 +156,7 @@ type rooted struct {
 }
 
 func (l *layout) rootedAt(root int) rooted {
-	r := rooted{layout: l, root: root, rootHost: int(l.hostOf[root])}
+	r := rooted{layout: l, root: root, rootHost: l.hostOf(root)}
 	if r.rootHost == l.host {
 		r.lead = l.index(root)
 	}
@@ -124,10 +198,14 @@ func (g *Group) layout() *layout {
 	return g.twoLevels
 }
 
+// ShareLayout has g use the layout of a group with the same members and the same Bell.
+func (g *Group) ShareLayout(twin *Group) { g.twoLevels = twin.layout() }
+
 // flatLayout returns the layout in which each member is a host of its own.
 func (g *Group) flatLayout() *layout {
 	if g.oneLevel == nil {
-		g.oneLevel = newLayout(g.Size(), g.Rank, func(rank int) btl.PeerID { return btl.PeerID(rank) })
+		all := upTo(g.Size() + 1)
+		g.oneLevel = (&layout{order: all[:g.Size()], starts: all, fullest: 1}).seenBy(g.Rank)
 	}
 	return g.oneLevel
 }

@@ -31,7 +31,7 @@ func (l *layout) newMail(entries int) mail {
 }
 
 // reaches reports whether a rank takes part in the round.
-func (m *mail) reaches(rank int) bool { return m.layout != nil && int(m.hostOf[rank]) == m.host }
+func (m *mail) reaches(rank int) bool { return m.layout != nil && m.hostOf(rank) == m.host }
 
 // carries reports whether a block to or from a rank goes in the post.
 func (m *mail) carries(rank int, block span) bool { return m.reaches(rank) && block.size <= m.limit }

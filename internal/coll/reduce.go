@@ -82,7 +82,7 @@ func (c *Call) reduceToLeader(r *rooted, m *merging, data span) (held forest) {
 // join plans the merge of this leader's forest with that of the other half of a level, which a peer sends. It first
 // finishes the sends so far. The result of the last level goes in result.
 func (c *Call) join(r *rooted, m *merging, level, peer int, held forest, result span) forest {
-	lm, side, bytes := &m.levels[level], r.levels[level].side, interval{0, result.size}
+	lm, side, bytes := r.mergeAt(m, level), r.levels[level].side, interval{0, result.size}
 	var halves [2]forest
 	halves[side], halves[1-side] = held, c.borrowForest(lm.halves[1-side], bytes)
 	c.receive(peer, halves[1-side].data)

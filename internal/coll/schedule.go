@@ -40,7 +40,7 @@ func cut(size, unit, n, i int) int {
 
 // follows reports whether s starts where another span ends.
 func (s span) follows(other span) bool {
-	return s.buffer == other.buffer && (s.offset == other.offset+other.size || s.buffer == nowhere)
+	return s.buffer == other.buffer && s.offset == other.offset+other.size
 }
 
 // An action is what a step does.

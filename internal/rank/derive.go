@@ -22,15 +22,42 @@ func (c *Comm) Split(call *coll.Call, color, key int) *Comm {
 	if !call.Wait() || color < 0 {
 		return nil
 	}
-	var ranks []int
+	size := 0
+	for _, w := range all {
+		if w.color == color {
+			size++
+		}
+	}
+	ranks := make([]int, 0, size)
 	for rank, w := range all {
 		if w.color == color {
 			ranks = append(ranks, rank)
 		}
 	}
-	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(all[a].key, all[b].key) })
+	slices.SortFunc(ranks, func(a, b int) int { return cmp.Or(cmp.Compare(all[a].key, all[b].key), a-b) })
 	return c.derive(id, ranks)
 }
+
+// Dup returns a communicator of c's ranks, or nil if call fails.
+func (c *Comm) Dup(call *coll.Call) *Comm {
+	id := c.rank.Reserve(call)
+	defer func() { c.rank.Unreserve(id, call.Err()) }()
+	coll.Barrier(call)
+	if !call.Wait() {
+		return nil
+	}
+	return c.Twin(id, nameOf(len(c.Members())))
+}
+
+// Twin is NewComm for c's ranks. The two share their tables.
+func (c *Comm) Twin(id CommID, name string) *Comm {
+	d := c.rank.NewComm(id, name, c.Members(), c.Rank())
+	d.group.ShareLayout(&c.group)
+	d.codec.Store(c.codec.Load())
+	return d
+}
+
+func nameOf(size int) string { return fmt.Sprintf("a communicator of %d", size) }
 
 // SplitByHost is Split with a color for each host.
 func (c *Comm) SplitByHost(call *coll.Call) *Comm {
@@ -43,7 +70,7 @@ func (c *Comm) derive(id CommID, ranks []int) *Comm {
 	for i, rank := range ranks {
 		members[i] = c.Members()[rank]
 	}
-	d := c.rank.NewComm(id, fmt.Sprintf("a communicator of %d", len(ranks)), members, slices.Index(ranks, c.Rank()))
+	d := c.rank.NewComm(id, nameOf(len(ranks)), members, slices.Index(ranks, c.Rank()))
 	d.codec.Store(c.codec.Load())
 	return d
 }
