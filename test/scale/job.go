@@ -65,7 +65,7 @@ func (j *job) place(secret [32]byte) error {
 				Launcher: group.Launcher(id), node: j.network.nodes[id],
 				job: boot.Job{
 					Rank: id, Size: j.ranks, LocalRank: local, LocalSize: size, Host: name, MultiHost: true, Secret: secret,
-					Worker: worker.Roster().For(local), WorkerShards: 1, InProcess: true,
+					Worker: worker.Roster().For(local), InProcess: true,
 				},
 			}})
 		}

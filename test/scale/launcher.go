@@ -2,7 +2,11 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
+	"slices"
 
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
 )
 
@@ -15,13 +19,21 @@ type launcher struct {
 
 func (l *launcher) Job() boot.Job { return l.job }
 
-func (l *launcher) Exchange(ctx context.Context, address []byte) ([][]byte, error) {
-	all, err := l.Launcher.Exchange(ctx, address)
-	l.node.count(2, len(address))
-	for _, a := range all {
-		l.node.count(0, len(a))
+// Exchange counts each look-up as a question and an answer, as it is under PMI.
+func (l *launcher) Exchange(ctx context.Context, entry directory.Entry) (*directory.Directory, error) {
+	all, err := l.Launcher.Exchange(ctx, entry)
+	if err != nil {
+		return nil, err
 	}
-	return all, err
+	l.node.count(2, len(all.Layout))
+	for _, value := range entry.Values(btl.PeerID(l.job.Rank), all.Layout) {
+		l.node.count(0, len(value))
+	}
+	return &directory.Directory{Layout: slices.Clip(all.Layout), Fetch: func(key directory.Key) ([]byte, error) {
+		value, err := all.Fetch(key)
+		l.node.count(2, binary.Size(key)+len(value))
+		return value, err
+	}}, nil
 }
 
 func (l *launcher) Watch(o boot.Observer) { l.Launcher.Watch(observer{o, l.node}) }

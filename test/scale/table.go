@@ -36,8 +36,9 @@ func size(bytes int) string {
 
 const notes = `
 - Messages and bytes are those sent plus those received, with the library's headers. They include what passes between a rank
-  and its launcher, such as look-ups of addresses. Posts on a board, and stores to a neighbour's window, are no messages.
-  A rank that has waited for 100 ms sends a few more, so the counts vary with the machine's load.
+  and its launcher, such as look-ups of addresses and the job's layout, uncompressed.
+  Posts on a board, and stores to a neighbour's window, are no messages. A rank that has waited for 100 ms sends a few more,
+  so the counts vary with the machine's load.
 - Connections are the distinct ranks and workers that a process has talked to since Init.
 - Memory is the bytes that can be reached, after the operation, from the rank's communicators, window and queue, or from the
   worker. It leaves out stacks, what only closures hold, the transport, the allocator's rounding and shared memory. A map
