@@ -105,13 +105,9 @@ func TestSharedMemoryDenied(t *testing.T) {
 }
 
 func TestALowDescriptorLimit(t *testing.T) {
-	// The limits are exactly what Init asks of a job of eight ranks, without and with a worker's two threads.
+	// The limit is exactly what Init asks of a job of eight ranks.
 	onEachPath(t, func(t *testing.T, start starter) {
-		files := "files=62"
-		if strings.HasSuffix(t.Name(), "off") {
-			files = "files=56"
-		}
-		start("-n", "8", faults(), "confine", files, faults(), "exercise").with(twoThreads).ends(0).oks(8)
+		start("-n", "8", faults(), "confine", "files=56", faults(), "exercise").with(twoThreads).ends(0).oks(8)
 	})
 }
 
