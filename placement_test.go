@@ -186,7 +186,7 @@ func TestWaitingForAStragglerConnectsNobodyToIt(t *testing.T) {
 			require.NoError(t, c.Barrier(ctx))
 		}
 		// A connection takes two, and goes one way. Each rank may make one to the rank from which it awaits the board's
-		// handle, and the board's maker to a few that have not come.
+		// handle.
 		assert.Less(t, descriptors(), before+3*ranks)
 	})
 }

@@ -2,6 +2,7 @@ package coll
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/internal/coll/board"
 	"github.com/gorun-hpc/mpi/pml"
@@ -127,7 +128,8 @@ type standing struct {
 func (c *Call) isOnlyLate() bool {
 	switch mark := c.board.Mark(c.awaited); mark {
 	case board.Absent:
-		return c.twoLevels.self != 0 // the board's maker waits for that member too
+		children, _ := c.twoLevels.setupFamily()
+		return !slices.Contains(children, c.awaited) // its parent waits for it too
 	case board.Closed:
 		return false
 	case c.mark, markOf(c.tag, c.label.Detail):

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/internal/coll/board"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
@@ -22,30 +23,43 @@ type boardSetup struct {
 }
 
 // planBoard plans making the board. The host's first member sends its handle down a tree, and keeps it valid until all
-// have posted.
+// have mapped the board. Each member posts once its children have, and so waits only for those that it has sent to.
 func (c *Call) planBoard(l *layout) {
 	c.boardPlanned, c.reusable = true, false
-	handle, n := c.borrow(shm.HandleSize), len(l.local)
-	levels := interval{0, n}.levelsOf(l.self)
-	children := headed(levels, l.self, 0)
-	if l.self == 0 {
+	handle := c.borrow(shm.HandleSize)
+	children, parent := l.setupFamily()
+	if parent == nobody {
 		c.add(step{action: doCreateBoard, dst: handle})
 	} else {
-		c.receive(int(l.local[levels[children].whole().first]), handle)
+		c.receive(int(l.local[parent]), handle)
 		c.wait()
 	}
-	for i := children - 1; i >= 0; i-- {
-		c.send(int(l.local[levels[i].other().first]), handle)
+	for _, child := range slices.Backward(children) {
+		c.send(int(l.local[child]), handle)
 	}
-	if l.self == 0 {
-		c.open(l, 0, false)
-		c.await(0, n)
-		c.add(step{action: doWithdrawBoard})
-	} else {
+	if parent != nobody {
 		c.add(step{action: doImportBoard, dst: handle})
-		c.post(c.open(l, 0, true))
+	}
+	room := c.open(l, 0, parent != nobody)
+	for _, child := range children {
+		c.await(child, 1)
+	}
+	c.post(room)
+	if parent == nobody {
+		c.add(step{action: doWithdrawBoard})
 	}
 	c.release()
+}
+
+// setupFamily returns the members to which this one passes the board's handle, and the one from which it gets that.
+func (l *layout) setupFamily() (children []int, parent int) {
+	for _, lv := range l.members().levelsOf(l.self) {
+		if first := lv.whole().first; first != l.self {
+			return children, first
+		}
+		children = append(children, lv.other().first)
+	}
+	return children, nobody
 }
 
 func (g *Group) createBoard(handle []byte) (err error) {
