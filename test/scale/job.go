@@ -25,6 +25,7 @@ type job struct {
 	workers []*offload.Standalone
 	// inBarrier counts the ranks that have entered the barrier.
 	inBarrier atomic.Int64
+	over      atomic.Bool
 }
 
 // simulate runs some operations, the first of which is Init, and reports the cost of each.
@@ -62,7 +63,7 @@ func (j *job) place(secret [32]byte) error {
 		for local := range size {
 			id := j.first(host) + local
 			j.members = append(j.members, &member{job: j, id: id, launcher: &launcher{
-				Launcher: group.Launcher(id), node: j.network.nodes[id],
+				Launcher: group.Launcher(id), node: j.network.nodes[id], over: &j.over,
 				job: boot.Job{
 					Rank: id, Size: j.ranks, LocalRank: local, LocalSize: size, Host: name, MultiHost: true, Secret: secret,
 					Worker: worker.Roster().For(local), InProcess: true,
@@ -103,6 +104,7 @@ const settleTime = 5 * time.Millisecond
 
 // close ends the workers, and after a failure the ranks too.
 func (j *job) close() (err error) {
+	j.over.Store(true)
 	for _, m := range j.members {
 		if m.world != nil {
 			(*rank.Comm)(m.world).Owner().Abort(1, errKilled) // which does nothing to a rank that has closed

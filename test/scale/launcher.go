@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
 // A launcher places a rank of a boot.Group on its host, and counts what passes between the two.
@@ -15,6 +17,8 @@ type launcher struct {
 	boot.Launcher
 	job  boot.Job
 	node *node
+	// over says that the job is being taken down. Telling each rank of every other's end would take long then.
+	over *atomic.Bool
 }
 
 func (l *launcher) Job() boot.Job { return l.job }
@@ -42,6 +46,21 @@ func (l *launcher) Finish(ctx context.Context) error {
 	l.node.count(2, 0)
 	return l.Launcher.Finish(ctx)
 }
+
+func (l *launcher) Lost(peer int, cause error) {
+	if !l.over.Load() {
+		l.Launcher.Lost(peer, cause)
+	}
+}
+
+func (l *launcher) Abort(f boot.Failure) {
+	if !l.over.Load() {
+		l.Launcher.Abort(f)
+	}
+}
+
+// Close has nothing to do, since a rank has finished or aborted by then.
+func (l *launcher) Close(*trace.Stats) error { return nil }
 
 type observer struct {
 	boot.Observer
