@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 func TestCancelledReceiveConsumesNothing(t *testing.T) {
@@ -128,6 +130,12 @@ func TestCancelledCollectiveFailsEverywhere(t *testing.T) {
 				assert.ErrorIs(t, mpi.Allreduce(soon(ctx, t), c, buf, buf, mpi.Sum), context.DeadlineExceeded)
 			case 0, 1, 3:
 				assert.ErrorContains(t, mpi.Allreduce(ctx, c, buf, buf, mpi.Sum), "Allreduce failed on rank 2")
+			case 4: // hears of it outside any collective
+				inner := (*rank.Comm)(c)
+				inner.Owner().Engine.Lock()
+				_, err := inner.Group().Context.Probe(ctx, pml.NoPeer, pml.Pattern{Source: pml.AnySource, Tag: 1})
+				inner.Owner().Engine.Unlock()
+				assert.ErrorContains(t, err, "Allreduce failed on rank 2")
 			}
 			require.NoError(t, world.Barrier(ctx))
 			assert.ErrorContains(t, c.Barrier(ctx), "Allreduce failed on rank 2")

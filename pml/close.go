@@ -50,6 +50,7 @@ func (c *Context) Close() {
 	}
 	c.matcher, c.checker, c.closing = matcher{}, nil, closing{closed: true, sweepDue: true}
 	l.last = nil
+	l.retireRelay(c.id)
 	if c.failure == nil {
 		delete(l.contexts, c.id)
 		return
@@ -77,11 +78,8 @@ func (l *Layer) Finish() { l.finished = true }
 // reportClosed tells a peer that the context is closed. The notice follows all of this process's messages in the
 // context, so the peer knows that no more will come.
 func (c *Context) reportClosed(to btl.PeerID) {
-	if cause := c.failure; cause != nil {
-		if Relayed(cause) && !SentToAll(cause) {
-			cause = Unannounced(cause) // this process may have closed the context without telling the rest
-		}
-		c.RevokeAt(to, c.failedFrom, cause) // the better reason, which the peer may not have heard
+	if c.failure != nil {
+		c.RevokeAt(to, c.failedFrom, c.failure) // the better reason, which the peer may not have heard
 	}
 	notice := control{kind: closed, to: c.id}
 	if c.layer.finished {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
@@ -31,6 +32,7 @@ func TestClosedContextsKeepBoundedMemory(t *testing.T) {
 	l := loneLayer(t)
 	for i := range uint64(4 * keptFailures) {
 		c := l.Context(Closable + i)
+		c.SetMembers([]btl.PeerID{0}, 0)
 		_, err := c.Send(0, Envelope{}, []byte("arrives after Close"))
 		require.NoError(t, err)
 		if i%2 == 0 {
@@ -41,6 +43,7 @@ func TestClosedContextsKeepBoundedMemory(t *testing.T) {
 		l.process.Engine.CatchUp()
 	}
 	assert.Len(t, l.contexts, keptFailures)
+	assert.Len(t, l.relays, keptRelays)
 	assert.Empty(t, l.Unmatched(1))
 	assert.Equal(t, l.budget, l.peer(0).credit+l.peer(0).owed)
 }

@@ -46,7 +46,8 @@
 // # Revoking and closing
 //
 // [Context.Revoke] fails the unmatched and later messages from some tag upwards, and [Context.RevokeAt] does so on
-// a peer. This is how a failed collective ends on every rank.
+// a peer. [Context.RevokeAtOthers] does so on all members, along the tree of [Neighbours]. This is how a failed
+// collective ends on every rank.
 //
 // [Context.Close] fails all that is unmatched, and tells only the peers that need to know: those that send in the
 // context, and those that have asked to watch it. A process asks once one of its receives from that peer has waited for a while.

@@ -38,6 +38,9 @@ type Layer struct {
 	sweeper *time.Timer
 	// failed has the contexts that are kept after Close, oldest first.
 	failed pool.Queue[uint64]
+	// relays has those of open contexts, and of the closed ones in retired, which is oldest first.
+	relays  map[uint64]*relay
+	retired pool.Queue[*relay]
 	// finished is set by Finish, and stopped when the process has closed or failed.
 	finished, stopped bool
 }
@@ -54,6 +57,7 @@ func New(process *bml.Process) (*Layer, error) {
 	}
 	// Half of the buffer is for unexpected messages, and half for messages that wait for room in a transport.
 	l := &Layer{process: process, trace: process.Engine.Trace, budget: buffer / 2 / process.Ranks, forced: forced, contexts: map[uint64]*Context{}}
+	l.relays = map[uint64]*relay{}
 	l.sweeper = time.AfterFunc(time.Hour, l.sweep)
 	l.sweeper.Stop()
 	process.Handle(tags.Eager, l.handleEager)
@@ -144,5 +148,8 @@ func (l *Layer) peerFailed(id btl.PeerID, err error) {
 		// An unexpected eager message is complete and can still be received. The data of a rendezvous is lost with its
 		// sender.
 		c.dropUnexpected(func(m *Request) bool { return lost(m) && m.remoteID != 0 })
+	}
+	for _, r := range l.relays {
+		r.forward()
 	}
 }

@@ -289,6 +289,9 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 	case closed, closedByFinish:
 		l.handleClosed(from, &c)
 		return nil
+	case relaying, cannotRelay:
+		l.handleRelayAnswer(from, &c)
+		return nil
 	case withdraw:
 		return l.handleWithdraw(from, &c)
 	}

@@ -43,28 +43,35 @@ func (c *Context) Revoke(from uint64, err error) {
 
 // RevokeAt is Revoke on a peer. The error there has err's text, and matches the same relayable errors as err.
 func (c *Context) RevokeAt(to btl.PeerID, from uint64, err error) {
-	reason := err.Error()
-	reason = reason[:min(len(reason), maxReason)]
-	link := c.layer.connected(to).link
-	b := link.Begin(revokeSize + 1 + len(reason))
-	binary.LittleEndian.PutUint64(b, c.id)
-	binary.LittleEndian.PutUint64(b[8:], from)
-	b[revokeSize] = 0
-	for i, kind := range relayable {
-		if errors.Is(err, kind) {
-			b[revokeSize] |= 1 << i
-		}
-	}
-	if _, ok := err.(unannouncedError); ok { //nolint:errorlint // an error that wraps one is not marked itself
-		b[revokeSize] |= unannouncedBit
-	}
-	copy(b[revokeSize+1:], reason)
-	link.End(tags.Revoke)
-	c.layer.process.Engine.Push()
+	c.layer.sendRevocation(to, c.id, from, err, 0)
 }
 
+// wantsAnswer is set in a revocation, beside the bits of relayable, if it comes from a relay.
+const wantsAnswer = 1 << 7
+
+func (l *Layer) sendRevocation(to btl.PeerID, context, from uint64, err error, flags byte) {
+	reason := err.Error()
+	reason = reason[:min(len(reason), maxReason)]
+	link := l.connected(to).link
+	b := link.Begin(revokeSize + 1 + len(reason))
+	binary.LittleEndian.PutUint64(b, context)
+	binary.LittleEndian.PutUint64(b[8:], from)
+	for i, kind := range relayable {
+		if errors.Is(err, kind) {
+			flags |= 1 << i
+		}
+	}
+	b[revokeSize] = flags
+	copy(b[revokeSize+1:], reason)
+	link.End(tags.Revoke)
+	l.process.Engine.Push()
+}
+
+// ErrDone is the cause with which a context is revoked once it has served its purpose.
+var ErrDone = errors.New("done")
+
 // relayable lists the errors that callers tell apart with errors.Is. A revocation has a bit for each.
-var relayable = []error{btl.ErrPeerFailed, btl.ErrClosed, ErrType}
+var relayable = []error{btl.ErrPeerFailed, btl.ErrClosed, ErrType, ErrDone}
 
 // A relayedError is the cause of a revocation that came from another process.
 type relayedError struct {
@@ -79,12 +86,19 @@ func (e *relayedError) Is(target error) bool {
 	return i >= 0 && e.kinds&(1<<i) != 0
 }
 
-func (l *Layer) handleRevoke(_ btl.PeerID, msg []byte) error {
+func (l *Layer) handleRevoke(peer btl.PeerID, msg []byte) error {
 	if len(msg) <= revokeSize || len(msg) > revokeSize+1+maxReason {
 		return malformed("revocation", msg)
 	}
 	err := &relayedError{string(msg[revokeSize+1:]), msg[revokeSize]}
-	l.contextFor(binary.LittleEndian.Uint64(msg)).Revoke(binary.LittleEndian.Uint64(msg[8:]), err)
+	c, from := l.contextFor(binary.LittleEndian.Uint64(msg)), binary.LittleEndian.Uint64(msg[8:])
+	isNews := c.Revoked(from) == nil
+	c.Revoke(from, err)
+	if err.kinds&wantsAnswer != 0 {
+		l.handleRelayed(peer, c, from, err)
+	} else if isNews {
+		c.RevokeAtOthers(from, err) // the peer may not know them
+	}
 	return nil
 }
 
@@ -92,21 +106,4 @@ func (l *Layer) handleRevoke(_ btl.PeerID, msg []byte) error {
 func Relayed(err error) bool {
 	_, ok := errors.AsType[*relayedError](err)
 	return ok
-}
-
-// Unannounced marks the cause of a revocation that this process does not send to every member.
-// Only the peers that send to the context or wait on it will hear of it, and they must tell the rest.
-func Unannounced(cause error) error { return unannouncedError{cause} }
-
-type unannouncedError struct{ error }
-
-func (e unannouncedError) Unwrap() error { return e.error }
-
-// unannouncedBit is set in a revocation, beside the bits of relayable, if its cause is Unannounced.
-const unannouncedBit = 1 << 7
-
-// SentToAll reports whether err is another process's revocation that the other members get as well.
-func SentToAll(err error) bool {
-	relayed, ok := errors.AsType[*relayedError](err)
-	return ok && relayed.kinds&unannouncedBit == 0
 }

@@ -62,6 +62,9 @@ const (
 	watch
 	closed
 	closedByFinish
+	// relaying and cannotRelay answer a relay's revocation of the context in the field to. relaying has the first tag in from.
+	relaying
+	cannotRelay
 )
 
 type control struct {

@@ -46,10 +46,6 @@ type Group struct {
 	advancing, enlisted bool
 	agreement
 
-	// revocationSent says that the other members have been sent a revocation of the tags from revocationFrom on.
-	revocationSent bool
-	revocationFrom uint64
-
 	// kept holds calls with their schedules, by a hash of their signatures. spare serves while one of those is in use.
 	kept  [1 << keptBits]*Call
 	spare pool.Pool[Call]
@@ -331,20 +327,8 @@ func (c *Call) propagateFailure() {
 func (g *Group) revoke(tag uint64, cause error) {
 	g.Context.Revoke(tag, cause)
 	_, announced := errors.AsType[Announced](cause)
-	if !announced && !pml.SentToAll(cause) && !g.Context.Closed() {
-		g.revokeAtOthers(tag, cause)
-	}
-}
-
-func (g *Group) revokeAtOthers(tag uint64, cause error) {
-	if g.revocationSent && g.revocationFrom <= tag {
-		return
-	}
-	g.revocationSent, g.revocationFrom = true, tag
-	for rank, member := range g.Members {
-		if rank != g.Rank {
-			g.Context.RevokeAt(member, tag, cause)
-		}
+	if !announced && !g.Context.Closed() {
+		g.Context.RevokeAtOthers(tag, cause)
 	}
 }
 
@@ -354,7 +338,7 @@ func (g *Group) Close() {
 		if cause := g.Context.Revoked(c.tag); cause != nil {
 			g.revoke(c.tag, cause) // end would do this, but cannot once the context is closed
 		} else {
-			g.revokeAtOthers(c.tag, fmt.Errorf("%w: rank %d closed the communicator during %s", btl.ErrClosed, g.Rank, c.name()))
+			g.Context.RevokeAtOthers(c.tag, fmt.Errorf("%w: rank %d closed the communicator during %s", btl.ErrClosed, g.Rank, c.name()))
 		}
 	}
 	g.Context.Close()

@@ -12,7 +12,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/mpitest"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // Rank 2 waits only for rank 1, which never calls, so nobody but rank 0 can end its wait.
@@ -39,8 +38,8 @@ func TestAFailureIsPassedOnIfCloseComesBeforeItsEnd(t *testing.T) {
 	}, mpitest.Timeout(20*time.Second))
 }
 
-// Rank 1 hears of rank 0's failure outside any collective, and closes. Rank 2 hears of it only from rank 1, and rank 3
-// waits only for rank 2.
+// Rank 0 tells only rank 1 of its failure, which hears of it outside any collective, and closes. Rank 3 waits only for
+// rank 2.
 func TestNewsThatNobodyHasAnnouncedSurvivesAClose(t *testing.T) {
 	mpitest.Run(t, 4, func(ctx context.Context, world *mpi.Comm) error {
 		c, err := world.Dup(ctx)
@@ -52,7 +51,7 @@ func TestNewsThatNobodyHasAnnouncedSurvivesAClose(t *testing.T) {
 		switch engine := inner.Owner().Engine; c.Rank() {
 		case 0:
 			engine.Lock()
-			inner.Group().Context.RevokeAt(inner.Peer(1), 0, pml.Unannounced(cause))
+			inner.Group().Context.RevokeAt(inner.Peer(1), 0, cause)
 			engine.Unlock()
 			assert.NoError(t, mpi.Send[int](ctx, world, nil, 1, 0))
 		case 1:

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gorun-hpc/mpi/internal/coll/board"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // boardSetup is the state of a group's board while it is being made, by the first collective that needs it.
@@ -108,7 +107,7 @@ func (g *Group) importBoard(handle []byte, tag uint64) error {
 			// The owner may have died or failed, and the news of that would be the better cause. So it is left to the owner,
 			// which waits for this member, to fail the call.
 			err = fmt.Errorf("rank %d cannot share memory with rank %d: %w", g.Rank, l.local[0], err)
-			g.Context.RevokeAt(g.Members[l.local[0]], tag, pml.Unannounced(err))
+			g.Context.RevokeAt(g.Members[l.local[0]], tag, err)
 		}
 	}([shm.HandleSize]byte(handle))
 	return nil

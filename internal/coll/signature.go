@@ -43,7 +43,6 @@ const (
 	KindDup
 	KindGrid
 	KindSubgrid
-	KindShrink
 	kindCount
 )
 
@@ -51,7 +50,7 @@ var kindNames = [kindCount]string{
 	"a collective of a window or a halo", "Barrier", "Bcast", "Reduce", "Allreduce", "ReduceScatter", "ReduceScatterv", "Scan", "Exscan",
 	"Gather", "Gatherv", "Scatter", "Scatterv", "Allgather", "Allgatherv", "Alltoall", "Alltoallv",
 	"BcastValue", "GatherValue", "ScatterValue", "AllgatherValue", "AlltoallValue",
-	"Split", "SplitByHost", "Dup", "NewGrid", "Sub", "Shrink",
+	"Split", "SplitByHost", "Dup", "NewGrid", "Sub",
 }
 
 func (k Kind) String() string {

@@ -3,7 +3,6 @@ package rank
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -18,8 +17,12 @@ type Comm struct {
 	rank     *Rank
 	messages *pml.Context
 	group    coll.Group
-	// recovery is the group that Shrink uses, since that has to work when group has failed.
+	// recovery is a spare group, for when group has failed.
 	recovery coll.Group
+	index    memberIndex
+	// shrinks counts the agreements that have begun, and nextCensus is the context of the one after those.
+	shrinks    uint64
+	nextCensus *pml.Context
 	// shrinking is the agreement whose result Shrink has yet to return, or nil.
 	shrinking *shrinking
 	codec     atomic.Pointer[Codec]
@@ -40,12 +43,13 @@ func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *
 	c.messages.Name, c.group.Context.Name = name, "the collectives of "+name
 	c.group.Open()
 	c.recovery = coll.Group{Process: r.Process, Context: r.Messages.Context(uint64(id) + 2), Members: members, Rank: self}
-	c.recovery.Context.Name = "the shrinking of " + name
+	c.recovery.Context.Name = "the recovery of " + name
+	c.group.Context.SetMembers(members, self)
+	c.recovery.Context.SetMembers(members, self)
+	c.openCensus()
 	r.comms[c] = struct{}{}
-	for _, member := range members {
-		if err := r.Process.Lost(member); err != nil {
-			c.memberLost(err)
-		}
+	if err := r.lostMember(c); err != nil {
+		c.memberLost(err)
 	}
 	if r.closing.Load() {
 		c.Free() // Finish has closed the others while this one was being made
@@ -54,6 +58,9 @@ func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *
 }
 
 func (r *Rank) peerFailed(peer btl.PeerID, err error) {
+	if peer != bml.Everyone {
+		r.losses.failed = append(r.losses.failed, peer)
+	}
 	for c := range r.comms {
 		if peer == bml.Everyone || c.Has(peer) {
 			c.memberLost(err)
@@ -92,9 +99,6 @@ func (c *Comm) Rank() int { return c.group.Rank }
 
 // Members returns the process of each of c's ranks.
 func (c *Comm) Members() []btl.PeerID { return c.group.Members }
-
-// Has reports whether a process is one of c's ranks.
-func (c *Comm) Has(peer btl.PeerID) bool { return slices.Contains(c.group.Members, peer) }
 
 // Messages returns the context of c's point-to-point messages.
 func (c *Comm) Messages() *pml.Context { return c.messages }
@@ -143,6 +147,9 @@ func (c *Comm) Begin(ctx context.Context, sig coll.Signature) *coll.Call {
 // Group returns the collective half of c.
 func (c *Comm) Group() *coll.Group { return &c.group }
 
+// Recovery returns a second group of c's members. Its collectives work even when c's have failed.
+func (c *Comm) Recovery() *coll.Group { return &c.recovery }
+
 // Free closes c on this rank, and reports whether it was open.
 func (c *Comm) Free() bool {
 	if !c.isOpen() {
@@ -153,7 +160,8 @@ func (c *Comm) Free() bool {
 	c.group.Close()
 	c.recovery.Close()
 	c.channels.close()
-	c.shrinking.discard()
+	c.nextCensus.Close()
+	c.shrinking.giveUp()
 	return true
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A CommID is the pml context of a communicator's messages; its collectives use the next, and Shrink the one after.
+// A CommID is the pml context of a communicator's messages; its collectives use the next, and Recovery the one after.
 //
 // It is a 60-bit hash of the parent's id and of the number of the call that made it. So every member knows it, and opens
 // its contexts, before any member can send in them, and a message for a context that is not open is for a closed one.
@@ -33,12 +33,26 @@ func mix(x uint64) uint64 {
 // Reserve opens the contexts of the communicator that call is to make, and returns its id. It must be called before the
 // call sends anything, and be followed by Unreserve whatever the outcome.
 func (r *Rank) Reserve(call *coll.Call) CommID {
-	id := childID(call.Context.ID(), call.Number())
-	for i := range uint64(contextsPerComm) {
-		r.Messages.Context(uint64(id) + i)
+	return r.reserve(childID(call.Context.ID(), call.Number()))
+}
+
+func (r *Rank) reserve(id CommID) CommID {
+	for _, context := range id.contexts() {
+		r.Messages.Context(context)
 	}
 	return id
 }
+
+// contexts lists those that a communicator starts with.
+func (id CommID) contexts() [contextsPerComm + 1]uint64 {
+	return [...]uint64{uint64(id), uint64(id) + 1, uint64(id) + 2, id.census(0)}
+}
+
+// shrunk returns the id of the communicator that a Shrink makes, after so many earlier ones.
+func (id CommID) shrunk(earlier uint64) CommID { return childID(uint64(id)+2, 2*earlier) }
+
+// census returns the context in which that Shrink agrees.
+func (id CommID) census(earlier uint64) uint64 { return uint64(childID(uint64(id)+2, 2*earlier+1)) }
 
 // Unreserve closes the contexts that Reserve has opened, unless NewComm has taken them. The call may have succeeded on
 // other members, which learn in this way that this rank will not take part. Their collectives fail with cause, if there
@@ -46,10 +60,10 @@ func (r *Rank) Reserve(call *coll.Call) CommID {
 func (r *Rank) Unreserve(id CommID, cause error) {
 	if cause != nil {
 		cause = fmt.Errorf("%s failed to make the communicator: %w", r.Process.Name(r.Process.Self), cause)
-		// This rank does not know the members, so it cannot tell them all.
-		r.Messages.Context(uint64(id)+1).Revoke(0, pml.Unannounced(cause))
+		// This rank does not know the members. The first that asks it tells the rest.
+		r.Messages.Context(uint64(id)+1).Revoke(0, cause)
 	}
-	for i := range uint64(contextsPerComm) {
-		r.Messages.CloseUnnamed(uint64(id) + i)
+	for _, context := range id.contexts() {
+		r.Messages.CloseUnnamed(context)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
@@ -16,6 +17,8 @@ import (
 // each loss is confirmed by a death in the end. Other launchers confirm nothing, and neighbours ends the job.
 type losses struct {
 	unconfirmed map[btl.PeerID]struct{}
+	// failed lists the peers that have been given up, and dead the ranks whose end the launcher has announced.
+	failed, dead []btl.PeerID
 	// worker is the error for the first loss of a DPU worker that the launcher does not know of, and so will not act
 	// on.
 	worker error
@@ -39,6 +42,7 @@ func (r *Rank) RankFailed(rank int, cause error) {
 	r.Engine.CatchUp() // its last messages may have arrived
 	r.Process.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
 	delete(r.losses.unconfirmed, btl.PeerID(rank))
+	r.losses.dead = append(r.losses.dead, btl.PeerID(rank))
 	r.Process.Room.Broadcast()
 	r.Engine.Push()
 }
@@ -53,12 +57,23 @@ func (r *Rank) awaitConfirmedLosses() error {
 	return cmp.Or(r.Process.Lost(r.Process.Self), r.losses.worker)
 }
 
-// awaitDeath waits until a peer, with which an operation has failed, is known to have ended.
-func (r *Rank) awaitDeath(peer btl.PeerID) error {
-	for r.Process.Lost(peer) == nil {
-		if err := r.Engine.Wait(context.Background(), &r.Process.Room, progress.Label("news of "+r.Process.Name(peer))); err != nil {
-			return err
-		}
+// lostMember returns the error for a member of c that has been given up, or nil.
+func (r *Rank) lostMember(c *Comm) error {
+	if i := slices.IndexFunc(r.losses.failed, c.Has); i >= 0 {
+		return r.Process.Lost(r.losses.failed[i])
 	}
-	return r.awaitConfirmedLosses()
+	return r.Process.Lost(r.Process.Self)
+}
+
+// followDeaths returns a coll.Census's NewDeaths.
+func (c *Comm) followDeaths() func() []int {
+	seen := 0
+	return func() (ranks []int) {
+		for dead := c.rank.losses.dead; seen < len(dead); seen++ {
+			if rank, found := c.rankOf(dead[seen]); found && rank != c.Rank() {
+				ranks = append(ranks, rank)
+			}
+		}
+		return ranks
+	}
 }

@@ -3,10 +3,12 @@ package rank
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/coll"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 var errShrinking = errors.New("another goroutine is in Shrink on this communicator")
@@ -14,6 +16,8 @@ var errShrinking = errors.New("another goroutine is in Shrink on this communicat
 // A shrinking is one agreement on a communicator's survivors. It runs to its end on a goroutine of its own, even if the
 // call that started it is cancelled, because the other members may have its result already.
 type shrinking struct {
+	census        coll.Census
+	id            CommID
 	done, awaited bool
 	finished      progress.Signal
 	survivors     *Comm
@@ -27,7 +31,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 		return nil, btl.ErrClosed
 	}
 	if c.shrinking == nil {
-		c.shrinking = new(shrinking)
+		c.shrinking = c.beginShrinking()
 		go c.agree(c.shrinking)
 	}
 	s := c.shrinking
@@ -50,31 +54,75 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	return s.survivors, s.err
 }
 
+func (c *Comm) id() CommID { return CommID(c.messages.ID()) }
+
+func (c *Comm) openCensus() {
+	c.nextCensus = c.rank.Messages.Context(c.id().census(c.shrinks))
+	c.nextCensus.Name = "the shrinking of " + c.messages.Name
+}
+
+// beginShrinking opens all that the other members may use once the agreement has succeeded, which it cannot without this
+// one: the survivors' communicator, and the context of the next agreement.
+func (c *Comm) beginShrinking() *shrinking {
+	s := &shrinking{id: c.rank.reserve(c.id().shrunk(c.shrinks))}
+	s.census = coll.Census{Process: c.rank.Process, Context: c.nextCensus, Members: c.Members(), Rank: c.Rank(), NewDeaths: c.followDeaths()}
+	c.shrinks++
+	c.openCensus()
+	return s
+}
+
 // agree runs the agreement, and makes the survivors' communicator. It takes the lock.
 func (c *Comm) agree(s *shrinking) {
 	r := c.rank
 	r.Engine.Lock()
 	defer r.Engine.Unlock()
-	call := c.recovery.Begin(context.Background(), coll.Signature{Kind: coll.KindShrink})
-	id := r.Reserve(call)
-	defer func() { r.Unreserve(id, s.err) }()
-	call.Fail(r.awaitConfirmedLosses())
-	ranks := coll.Survivors(call, r.awaitDeath)
-	s.err = call.End()
-	if s.err == nil {
-		s.survivors = c.derive(id, ranks)
+	var dead pml.RankSet
+	if err := r.awaitConfirmedLosses(); err != nil {
+		s.err = s.census.Abandon(err)
+	} else {
+		dead, s.err = s.census.Run()
 	}
+	if s.err == nil {
+		s.survivors = c.without(s.id, dead)
+	} else {
+		c.nextCensus.Revoke(0, s.err) // some members may not have opened it
+	}
+	r.Unreserve(s.id, s.err)
 	s.done = true
 	s.finished.Broadcast()
 	if !c.isOpen() {
-		s.discard()
+		s.giveUp()
 	}
 }
 
-// discard closes a result that no call will return, so that its other members do not wait for this one. s may be nil.
-func (s *shrinking) discard() {
-	if s != nil && s.survivors != nil {
+// without returns the communicator of c's ranks but some, of which this is none.
+func (c *Comm) without(id CommID, dead pml.RankSet) *Comm {
+	members, self := c.Members(), c.Rank()
+	if len(dead) > 0 {
+		all, next := members, int32(0)
+		members = make([]btl.PeerID, 0, len(all)-dead.Len())
+		for _, r := range dead {
+			members, next = append(members, all[next:r.First]...), r.End
+			if int(r.First) < c.Rank() {
+				self -= int(r.End - r.First)
+			}
+		}
+		members = append(members, all[next:]...)
+	}
+	d := c.rank.NewComm(id, fmt.Sprintf("a communicator of %d", len(members)), members, self)
+	d.codec.Store(c.codec.Load())
+	return d
+}
+
+// giveUp ends an agreement whose result no call will return, so that the other members do not wait for this one. s may be
+// nil.
+func (s *shrinking) giveUp() {
+	switch {
+	case s == nil:
+	case s.survivors != nil:
 		s.survivors.Free()
+	case !s.done:
+		_ = s.census.Abandon(fmt.Errorf("%w: rank %d closed the communicator during Shrink", btl.ErrClosed, s.census.Rank))
 	}
 }
 
@@ -82,7 +130,3 @@ func (c *Comm) isOpen() bool {
 	_, open := c.rank.comms[c]
 	return open
 }
-
-// Recovery returns the group in which c would shrink. Its collectives work even when c's have failed, so a
-// communicator that never shrinks, such as a window's, can use it to recover.
-func (c *Comm) Recovery() *coll.Group { return &c.recovery }

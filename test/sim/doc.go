@@ -14,6 +14,9 @@
 // targets' memory must hold all that it covers; an error needs a cause among the
 // disruptions; and every buffer is poisoned as its call returns, and must stay so.
 //
+// TestAgreement and TestRevocation run larger jobs that do nothing but shrink, or fail a collective. Any number of ranks
+// die in those, and each rank is told of each death at a step of its own.
+//
 // A seed fixes the job's shape, each rank's calls, and all of the driver's choices.
 // It does not fix how, within one step, a rank's goroutine interleaves with its
 // background goroutine, nor the order in which the library walks its maps after a
