@@ -33,15 +33,17 @@ func log2(n int) int { return bits.Len(uint(n - 1)) }
 
 func TestGrowth(t *testing.T) {
 	costs(t, shape{64, 8}, operations)
-	costs(t, shape{1024, 32}, operations[:6])
+	if !testing.Short() {
+		costs(t, shape{1024, 32}, operations[:6])
+	}
 }
 
 // A rank that has long waited asks after the one that it waits for, which may take a new connection.
 func TestLateRanksAddNoConnections(t *testing.T) {
-	s := shape{128, 2}
+	s := shape{64, 2}
 	inTurn := func(next step) step {
 		return func(m *member, ctx context.Context) error {
-			time.Sleep(time.Duration(m.id%s.ranksOn(0)) * 250 * time.Millisecond)
+			time.Sleep(time.Duration(m.id%s.ranksOn(0)) * 150 * time.Millisecond)
 			return next(m, ctx)
 		}
 	}

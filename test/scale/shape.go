@@ -16,8 +16,6 @@ type shape struct{ ranks, hosts int }
 // first returns a host's first rank.
 func (s shape) first(host int) int { return (host*s.ranks + s.hosts - 1) / s.hosts }
 
-func (s shape) hostOf(rank int) int { return rank * s.hosts / s.ranks }
-
 func (s shape) ranksOn(host int) int { return s.first(host+1) - s.first(host) }
 
 // What the process needs for each rank, and beside those.
