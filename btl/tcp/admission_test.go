@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -223,23 +224,17 @@ func FuzzFrames(f *testing.F) {
 	f.Add(bytes.Join([][]byte{frame(1, "one"), frame(1, ""), frame(1, string(make([]byte, 5000)))}, nil), uint16(3))
 	f.Add([]byte{0xff, 0xff, 0xff, 1}, uint16(1))
 	f.Fuzz(func(t *testing.T, stream []byte, step uint16) {
-		parse := func(step int) (messages []string, failed bool) {
-			var router btl.Router
-			router.Handle(1, func(_ btl.PeerID, msg []byte) error {
-				messages = append(messages, string(msg))
-				return nil
-			})
-			in := input{buf: make([]byte, minInput)}
-			for rest := stream; len(rest) > 0 && !failed; {
-				n := copy(in.buf[in.filled:], rest[:min(step, len(rest))])
-				require.Positive(t, n, "the buffer is full and no frame is")
-				in.filled, rest = in.filled+n, rest[n:]
-				failed = in.parse(&router, 0) != nil
-				require.LessOrEqual(t, len(in.buf), maxInput)
+		parse := func(step int) (messages [][]byte, failed bool) {
+			r := newReceiver(t, 1)
+			for part := range slices.Chunk(stream, min(step, minRead)) {
+				if failed = r.feed(0, part) != nil; failed {
+					break
+				}
+				require.LessOrEqual(t, len(r.conns[0].partial), frameHeader+maxMessage)
 			}
-			return messages, failed
+			return r.got[0], failed
 		}
-		whole, wholeFailed := parse(len(stream))
+		whole, wholeFailed := parse(minRead)
 		cut, cutFailed := parse(int(step) + 1)
 		assert.Equal(t, whole, cut)
 		assert.Equal(t, wholeFailed, cutFailed)

@@ -8,7 +8,6 @@ package tcp
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
@@ -33,9 +32,12 @@ type module struct {
 	hotConn
 	// dirty lists the connections with output for the next Push.
 	dirty []*conn
-	// broken says that a live connection has an error for the next Poll.
-	broken bool
-	armed  bool
+	// broken lists the live connections that have an error for the next Poll.
+	broken []*conn
+	// roomAgain says that a connection that refused a message has drained since the last Arm.
+	roomAgain bool
+	armed     bool
+	buffers   buffers
 }
 
 func open(cfg btl.Config) (btl.Module, error) {
@@ -98,7 +100,7 @@ func (m *module) Poll() int {
 	if m.streak >= hotAfter {
 		m.chooseHot()
 	}
-	if m.broken {
+	if len(m.broken) > 0 {
 		count += m.reap()
 	}
 	return count
@@ -119,7 +121,7 @@ func (m *module) adopt() int {
 			continue
 		}
 		c := m.conn(o.peer)
-		c.fd = o.fd
+		c.fd, c.index = o.fd, len(m.live)
 		m.live, m.byFD[c.fd] = append(m.live, c), c
 		c.flush()
 	}
@@ -128,17 +130,16 @@ func (m *module) adopt() int {
 
 // reap closes the broken connections.
 func (m *module) reap() int {
-	m.broken = false
-	count := 0
-	for _, c := range slices.Clone(m.live) {
-		if c.err == nil {
-			continue
-		}
+	broken := m.broken
+	m.broken = nil
+	for _, c := range broken {
 		// A write can fail before the peer's last messages have been read.
 		for more := c.readable; more; {
 			more = c.receive() && c.readable
 		}
-		m.live = slices.DeleteFunc(m.live, func(other *conn) bool { return other == c })
+		last := m.live[len(m.live)-1]
+		m.live[c.index], last.index = last, c.index
+		m.live = m.live[:len(m.live)-1]
 		delete(m.byFD, c.fd)
 		if c == m.hot {
 			m.hot = nil
@@ -147,9 +148,8 @@ func (m *module) reap() int {
 		_ = errors.Join(m.set.Remove(c.fd), c.fd.Close()) // c.err is the cause that matters
 		c.fd, c.input, c.out, c.sent = noFD, input{}, nil, 0
 		m.cfg.Fail(c.peer, m.connector.cause(c.peer, c.err))
-		count++
 	}
-	return count
+	return len(broken)
 }
 
 func (m *module) Push() {
@@ -165,13 +165,9 @@ func (m *module) Push() {
 
 func (m *module) Arm() bool {
 	m.clearHot()
-	if m.broken || m.connector.hasOutcomes.Load() {
+	if len(m.broken) > 0 || m.roomAgain || m.connector.hasOutcomes.Load() {
+		m.roomAgain = false
 		return false
-	}
-	for _, c := range m.live {
-		if c.hasRoomAgain() {
-			return false
-		}
 	}
 	m.armed = true
 	if len(m.live) > 0 {
@@ -193,6 +189,6 @@ func (m *module) Close() error {
 		m.connector.unwatch(c.peer)
 		err = errors.Join(err, c.fd.Close())
 	}
-	m.live, m.dirty = nil, nil
+	m.live, m.dirty, m.broken, m.buffers = nil, nil, nil, buffers{}
 	return errors.Join(err, m.connector.close())
 }

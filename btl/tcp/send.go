@@ -34,23 +34,33 @@ type conn struct {
 	readable bool
 	input
 
-	// out[sent:] has yet to be written.
+	// index is its place in the module's live connections.
+	index int
+
+	// out[sent:] has yet to be written. Once all has been, out is nil.
 	out      []byte
 	sent     int
 	reserved int
 	dirty    bool
 	// stuck says that the socket was full, and is being watched for room.
 	stuck bool
-	// starved says that a message was refused.
+	// starved says that a message was refused, and that the output has not drained since.
 	starved bool
 }
 
 func (c *conn) unsent() int { return len(c.out) - c.sent }
 
+func (c *conn) openOutput() {
+	if c.out == nil {
+		c.out = c.m.buffers.take()
+	}
+}
+
 func (c *conn) Reserve(n int) []byte {
 	if c.unsent()+n > maxUnsent && !c.drain() {
 		return nil
 	}
+	c.openOutput()
 	c.reserved = len(c.out)
 	c.out = slices.Grow(c.out, frameHeader+n)[:c.reserved+frameHeader+n]
 	binary.LittleEndian.PutUint32(c.out[c.reserved:], uint32(n))
@@ -74,15 +84,6 @@ func (c *conn) drain() bool {
 	return !c.starved
 }
 
-// hasRoomAgain reports, once, that a connection that refused a message would now take it.
-func (c *conn) hasRoomAgain() bool {
-	if !c.starved || c.unsent() > 0 {
-		return false
-	}
-	c.starved = false
-	return true
-}
-
 // SendPiece writes from the caller's memory, behind any small output, and copies only what the socket leaves over.
 func (c *conn) SendPiece(tag btl.Tag, id, offset uint64, data []byte) int {
 	if (c.stuck || c.fd == noFD || c.err != nil || c.unsent() > maxUnsent) && !c.drain() {
@@ -90,6 +91,7 @@ func (c *conn) SendPiece(tag btl.Tag, id, offset uint64, data []byte) int {
 	}
 	data = data[:min(len(data), maxPiece)]
 	var header [frameHeader + btl.PieceHeader]byte
+	c.openOutput()
 	c.pad(len(header), data)
 	binary.LittleEndian.PutUint32(header[:], uint32(tag)<<24|uint32(btl.PieceHeader+len(data)))
 	btl.PutPieceHeader(header[frameHeader:], id, offset)
@@ -130,10 +132,26 @@ func (c *conn) write(extra []byte) bool {
 		c.stuck = stuck
 		c.watchOutput()
 	}
-	if c.m.armed && c.hasRoomAgain() {
-		c.m.cfg.Wake()
+	if !c.stuck {
+		c.drained()
 	}
 	return n > 0
+}
+
+// drained gives up the output buffer, and has the library told if it waits for room.
+func (c *conn) drained() {
+	m := c.m
+	m.buffers.recycle(c.out)
+	c.out = nil
+	if !c.starved {
+		return
+	}
+	c.starved = false
+	if m.armed {
+		m.cfg.Wake()
+	} else {
+		m.roomAgain = true
+	}
 }
 
 // watchOutput tells the set whether the connection is stuck.
@@ -150,7 +168,7 @@ func (c *conn) watchOutput() {
 func (c *conn) fail(cause error, readable bool) {
 	if c.err == nil {
 		c.err, c.readable = cause, readable
-		c.m.broken = true
+		c.m.broken = append(c.m.broken, c)
 		c.m.cfg.Wake()
 	}
 	c.readable = c.readable && readable

@@ -30,11 +30,7 @@ func TestNothingIsWrittenAfterAnErrorThatPasses(t *testing.T) {
 }
 
 func TestPaddingAlignsTheDataAndIsSkipped(t *testing.T) {
-	data, router, delivered := make([]byte, 2*alignment), new(btl.Router), 0
-	router.Handle(1, func(btl.PeerID, []byte) error {
-		delivered++
-		return nil
-	})
+	data := make([]byte, 2*alignment)
 	for offset := range alignment {
 		c := &conn{m: &module{}}
 		c.Reserve(offset / 2)
@@ -44,13 +40,11 @@ func TestPaddingAlignsTheDataAndIsSkipped(t *testing.T) {
 		c.Commit(1)
 		assert.EqualValues(t, raw.Address(data[offset:])%alignment, len(c.out)%alignment)
 
-		in := input{buf: make([]byte, minInput)}
-		for _, b := range c.out {
-			in.buf[in.filled] = b
-			in.filled++
-			require.NoError(t, in.parse(router, 0))
+		r := newReceiver(t, 1)
+		for i := range c.out {
+			require.NoError(t, r.feed(0, c.out[i:i+1]))
 		}
-		assert.Zero(t, in.filled)
+		assert.Len(t, r.got[0], 2)
+		assert.Zero(t, r.conns[0].headSize)
 	}
-	assert.Equal(t, 2*alignment, delivered)
 }

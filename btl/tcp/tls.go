@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -20,6 +21,9 @@ import (
 
 // drainTimeout bounds how long a relay goes on sending after the module has hung up.
 const drainTimeout = time.Second
+
+// maxRecord is the most data that a TLS record holds, and so that one read returns.
+const maxRecord = 16 << 10
 
 // tlsConfig derives a key that is this pair's alone, and accepts no other.
 // So a connection cannot be diverted, even to another process of the job.
@@ -82,12 +86,12 @@ func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, peer btl.PeerID
 	received := make(chan struct{})
 	go func() {
 		defer close(received)
-		_, err := io.Copy(struct{ io.Writer }{plain}, secure)
+		_, err := io.CopyBuffer(struct{ io.Writer }{plain}, secure, make([]byte, maxRecord))
 		note(err)
 		_ = plain.CloseWrite() // the module reads what is left, and then hangs up
 		_ = wire.SetWriteDeadline(time.Now().Add(drainTimeout))
 	}()
-	_, err := io.Copy(secure, struct{ io.Reader }{plain})
+	err := forward(secure, plain)
 	note(err)
 	if err != nil {
 		// The peer's last messages may still be unread.
@@ -96,4 +100,37 @@ func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, peer btl.PeerID
 		_ = wire.SetReadDeadline(time.Now())
 	}
 	<-received
+}
+
+type relayBuffer = [2 * maxRecord]byte
+
+var relayBuffers = sync.Pool{New: func() any { return new(relayBuffer) }}
+
+// forward is io.Copy, but holds no buffer while it waits for src.
+func forward(dst io.Writer, src *net.UnixConn) error {
+	rc, err := src.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var buf *relayBuffer
+	var n int
+	var readErr error
+	read := func(fd uintptr) (done bool) {
+		buf = relayBuffers.Get().(*relayBuffer)
+		if n, readErr = sock.FD(fd).Read(buf[:], nil); n == 0 {
+			relayBuffers.Put(buf)
+		}
+		return n > 0 || readErr != nil
+	}
+	for err == nil {
+		if err = rc.Read(read); err != nil || errors.Is(readErr, io.EOF) {
+			return err
+		}
+		if readErr != nil {
+			return readErr
+		}
+		_, err = dst.Write(buf[:n])
+		relayBuffers.Put(buf)
+	}
+	return err
 }
