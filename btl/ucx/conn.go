@@ -5,7 +5,6 @@ package ucx
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
@@ -28,6 +27,10 @@ type conn struct {
 	input
 	// leases holds the registrations that the peer may touch, by its own ids.
 	leases map[uint64]*registration
+	// borrowed holds the remotes that have asked the peer for a lease, by their ids.
+	borrowed map[uint64]*remote
+	// requests counts those of the module's that are this connection's.
+	requests int
 	// foreign is nil for a process of this library.
 	foreign *foreignPeer
 
@@ -70,7 +73,7 @@ func (m *module) connect(peer btl.Peer) (*conn, error) {
 func (m *module) conn(peer btl.PeerID) *conn {
 	c := m.conns[peer]
 	if c == nil {
-		c = &conn{m: m, peer: peer, leases: map[uint64]*registration{}}
+		c = &conn{m: m, peer: peer, leases: map[uint64]*registration{}, borrowed: map[uint64]*remote{}}
 		c.theirToken = m.self.token(&m.cfg.Secret, peer)
 		m.conns[peer] = c
 	}
@@ -131,12 +134,15 @@ func (c *conn) disconnect(cause error) {
 
 // reap gives up the failed peers from which nothing more is to come.
 func (m *module) reap(quiet bool) int {
-	for _, c := range slices.Clone(m.failing) {
+	failing := m.failing
+	m.failing = nil
+	for _, c := range failing {
 		c.grace++
 		if quiet || c.discarding || c.grace > maxGrace {
-			m.failing = slices.DeleteFunc(m.failing, func(other *conn) bool { return other == c })
 			m.cfg.Fail(c.peer, c.cause)
 			c.hangUp(c.err)
+		} else {
+			m.failing = append(m.failing, c)
 		}
 	}
 	return 1
@@ -150,9 +156,14 @@ func (c *conn) hangUp(err error) {
 	}
 	c.outOfOrder = nil
 	c.flush()
-	for _, r := range c.m.remotes.All() {
-		if r.conn == c || r.via == c {
-			r.advance()
+	for _, r := range c.borrowed {
+		r.advance()
+	}
+	if c.peer == c.m.cfg.Self { // it carries the operations on imported memory too
+		for _, r := range c.m.remotes.All() {
+			if r.via == c {
+				r.advance()
+			}
 		}
 	}
 	if ep := c.ep; ep != 0 {
@@ -173,11 +184,15 @@ func (c *closing) Complete(error) {
 
 // dropRequests fails the requests that UCX left hanging when the endpoint went.
 func (c *conn) dropRequests() {
+	if c.requests == 0 {
+		return
+	}
 	for id, r := range c.m.requests.All() {
 		if r.conn != c {
 			continue
 		}
 		c.m.requests.Remove(id)
+		c.requests--
 		err := c.err
 		// Until the worker is destroyed, a late reply could still fill a get's buffer.
 		if op, ok := r.done.(*operation); ok && len(op.buf) > 0 && !c.m.closed {

@@ -90,6 +90,7 @@ func (m *module) Address() []byte { return m.self }
 // begin records a request and returns its id, which the caller passes to UCX and then to started.
 func (m *module) begin(c *conn, done btl.Completion) uint64 {
 	raw.RaceSync()
+	c.requests++
 	return m.requests.Add(request{c, done})
 }
 
@@ -108,6 +109,7 @@ func (m *module) end(id uint64, s status) {
 		return
 	}
 	raw.RaceSync()
+	r.conn.requests--
 	if s == success {
 		r.done.Complete(nil)
 		return

@@ -70,6 +70,9 @@ func newRank(t *testing.T, id btl.PeerID, ranks int) *process {
 		if !n.closed {
 			require.NoError(t, n.Close())
 		}
+		for _, c := range n.conns {
+			require.Zero(t, c.requests)
+		}
 	})
 	return n
 }

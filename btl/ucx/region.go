@@ -26,7 +26,7 @@ type registration struct {
 	// handle is 0 for empty memory, and once unmapped.
 	handle memHandle
 	rkey   []byte
-	leases []lease
+	leases map[lease]struct{}
 	// done is nil until Revoke. err says that a lease has ended without being given back.
 	done btl.Completion
 	err  error
@@ -70,7 +70,7 @@ func (r *registration) Revoke(done btl.Completion) {
 }
 
 func (r *registration) recall() {
-	for _, l := range r.leases {
+	for l := range r.leases {
 		l.conn.control(revokeLease, l.id)
 	}
 }
@@ -104,7 +104,10 @@ func (c *conn) lend(id, registrationID uint64, export bool) {
 		c.control(revokeLease, id)
 		return
 	}
-	c.leases[id], r.leases = r, append(r.leases, lease{c, id})
+	if r.leases == nil {
+		r.leases = map[lease]struct{}{}
+	}
+	c.leases[id], r.leases[lease{c, id}] = r, struct{}{}
 	keys := r.rkey
 	if export && c.m.exports && r.handle != 0 {
 		keys = slices.Concat(keys, r.handle.export())
@@ -126,6 +129,6 @@ func (c *conn) endLease(id uint64) {
 		return
 	}
 	delete(c.leases, id)
-	r.leases = slices.DeleteFunc(r.leases, func(l lease) bool { return l == lease{c, id} })
+	delete(r.leases, lease{c, id})
 	r.retire()
 }

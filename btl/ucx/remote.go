@@ -85,6 +85,7 @@ func (r *remote) failure() error { return cmp.Or(r.conn.err, r.via.err, r.err) }
 func (r *remote) issue(t task) {
 	if r.state == unleased && r.failure() == nil {
 		r.state, r.id = asked, r.conn.m.remotes.Add(r)
+		r.conn.borrowed[r.id] = r
 		var export uint64
 		if r.conn.m.imports {
 			export = 1
@@ -93,14 +94,6 @@ func (r *remote) issue(t task) {
 	}
 	r.waiting.Push(r.newOperation(t))
 	r.advance()
-}
-
-// borrower returns the remote that a peer's message about a lease refers to, unless the lease has ended.
-func (c *conn) borrower(id uint64) *remote {
-	if r, ok := c.m.remotes.Get(id); ok && r.conn == c {
-		return r
-	}
-	return nil
 }
 
 func (r *remote) granted(base uint64, size int, rkey, exported []byte) {
@@ -162,6 +155,7 @@ func (r *remote) giveBack() {
 	}
 	r.state, r.rkey, r.imported = unleased, 0, 0
 	r.conn.m.remotes.Remove(r.id)
+	delete(r.conn.borrowed, r.id)
 	r.conn.control(returnLease, r.id)
 }
 
