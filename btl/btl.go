@@ -49,7 +49,9 @@ type Config struct {
 
 	// Router takes the messages that arrive, during Poll only.
 	Router *Router
-	// Lookup returns a peer by its id, if it is known and has this transport.
+	// Lookup returns a peer by its id, if it is known and has this transport. It may have to ask the launcher.
+	// A DPU worker knows a rank only once the rank's first message has been delivered, so a module
+	// that is to serve one admits callers by Secret alone.
 	Lookup func(PeerID) (Peer, bool)
 	// Fail reports, during Poll only, that a peer is lost for good. Messages that
 	// had already arrived from it are delivered first. Repeats are harmless.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/btltest"
+	"github.com/gorun-hpc/mpi/internal/testenv/caller"
 )
 
 func TestMain(m *testing.M) {
@@ -33,6 +34,10 @@ func eachTLS(t *testing.T, test func(*testing.T)) {
 func TestConformance(t *testing.T) {
 	t.Logf("UCX %d.%d", version()/100, version()%100)
 	eachTLS(t, func(t *testing.T) { btltest.Run(t, btltest.Registered(t, "ucx")) })
+}
+
+func TestAnUnknownCaller(t *testing.T) {
+	eachTLS(t, func(t *testing.T) { caller.Unknown(t, btltest.Registered(t, "ucx")) })
 }
 
 func TestChosenOnlyBetweenHostsWithADevice(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/btl/btltest"
+	"github.com/gorun-hpc/mpi/internal/testenv/caller"
 	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
@@ -15,6 +16,8 @@ import (
 func TestMain(m *testing.M) { realjob.Main(m, "examples/transport") }
 
 func TestConformance(t *testing.T) { btltest.Run(t, btltest.Registered(t, "socket")) }
+
+func TestAnUnknownCaller(t *testing.T) { caller.Unknown(t, btltest.Registered(t, "socket")) }
 
 func TestWindow(t *testing.T) {
 	mpitest.Run(t, 3, func(ctx context.Context, world *mpi.Comm) error {
