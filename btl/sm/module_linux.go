@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -23,15 +22,30 @@ type module struct {
 	listener *net.UnixListener
 	memory   memory
 
-	out   map[btl.PeerID]*endpoint
-	in    []*inbound
-	armed bool
+	// segment is this module's own, and inbox lies in it.
+	segment *shm.Segment
+	inbox   *inbox
+	outbox  outbox
+
+	// in lists the rings that are polled.
+	in []*inbound
+	// seats holds the peers that may use the queue.
+	seats []*peer
+	// letters holds what has been taken from the queue and not yet delivered, latest first.
+	letters []letter
+	grants  grants
+	armed   bool
+	failed  bool
+	// sleeps counts the calls of Arm.
+	sleeps uint32
 	// unpushed lists the endpoints with messages that a receiver may have missed while it fell asleep.
 	unpushed []*endpoint
-	// longRings counts the rings in out that have been lengthened.
+	// longRings counts the endpoints' rings that have been lengthened.
 	longRings int
 	// starved lists the endpoints whose last Reserve failed.
 	starved []*endpoint
+	// handled is memory for the next events.
+	handled []event
 
 	// What follows is shared with the goroutines that watch the sockets.
 	ctx       context.Context
@@ -41,54 +55,49 @@ type module struct {
 	hasEvents atomic.Bool
 	mu        sync.Mutex
 	events    []event
+	peers     map[btl.PeerID]*peer
 }
 
-// An event is a new ring from a peer, or else the peer's loss.
-type event struct {
-	peer btl.PeerID
-	ring *inbound
-	lost error
-}
-
+// An inbound is a peer's ring.
 type inbound struct {
 	reader
-	peer btl.PeerID
-	bell doorbell
 	// budget is the number of bytes that the next poll may take. After an empty poll it allows one message, because
 	// there is most likely no other, and looking for one would delay the first by a cache miss.
 	budget uint64
+	// recent counts the peer's messages since the last review.
+	recent int
+	id     btl.PeerID
+	// watched says that the ring is on the module's list.
+	watched bool
+	peer    *peer
 }
 
 func open(cfg btl.Config) (btl.Module, error) {
-	m := &module{cfg: cfg, out: map[btl.PeerID]*endpoint{}}
-	if err := checkSharing(); err != nil {
+	m := &module{cfg: cfg, peers: map[btl.PeerID]*peer{}, grants: grants{limit: maxRings}}
+	var err error
+	if m.segment, err = shm.Create("messages", commonSize); err != nil {
 		return nil, err
 	}
-	self, err := m.memory.init(cfg)
-	if err != nil {
-		return nil, err
-	}
+	m.inbox = common(m.segment.Bytes).inbox()
 	m.ctx, m.cancel = context.WithCancel(context.Background())
-	if err := m.listen(self); err != nil {
+	if err := m.start(); err != nil {
 		m.cancel()
 		m.memory.close()
+		m.closeSegment()
 		return nil, err
 	}
 	return m, nil
 }
 
-// checkSharing fails at the start if memory cannot be shared, which would otherwise show only at the first message.
-func checkSharing() error {
-	segment, err := shm.Create("probe", 1)
+func (m *module) start() error {
+	if m.segment.File == nil {
+		return fmt.Errorf("%w: memfd_create is not allowed", btl.ErrUnavailable)
+	}
+	self, err := m.memory.init(m.cfg)
 	if err != nil {
 		return err
 	}
-	defer shm.Unmap(segment.Bytes)
-	defer segment.CloseFile()
-	if segment.File == nil {
-		return fmt.Errorf("%w: memfd_create is not allowed", btl.ErrUnavailable)
-	}
-	return nil
+	return m.listen(self)
 }
 
 func (m *module) Caps() btl.Caps {
@@ -111,22 +120,24 @@ func (m *module) neighbour(peer btl.Peer) (address, error) {
 	return a, nil
 }
 
-func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
-	if ep := m.out[peer.ID]; ep != nil {
-		return ep, nil
-	}
-	a, err := m.neighbour(peer)
+func (m *module) Connect(to btl.Peer) (btl.Endpoint, error) {
+	a, err := m.neighbour(to)
 	if err != nil {
 		return nil, err
 	}
-	segment, err := shm.Create("ring", segmentSize)
+	p, err := m.meet(to.ID)
 	if err != nil {
 		return nil, err
 	}
-	ep := &endpoint{writer: writer{ring: newRing(segment.Bytes), lap: shortLap}, m: m}
-	(&offer{m: m, peer: peer.ID, to: a, ring: segment.File, bell: &ep.bell}).start()
-	m.out[peer.ID] = ep
-	return ep, nil
+	if p.out == nil {
+		if p.out, err = m.newEndpoint(p); err != nil {
+			return nil, err
+		}
+		if !p.bell.linked() {
+			(&offer{m: m, peer: p, to: a}).start()
+		}
+	}
+	return p.out, nil
 }
 
 func (m *module) Poll() int {
@@ -136,13 +147,34 @@ func (m *module) Poll() int {
 			in.budget = 1
 			continue
 		}
-		count += m.drain(in, in.budget)
+		n := m.drain(in, in.budget)
+		count += n
+		in.recent += n
 		in.budget = pollBudget
 	}
+	if !m.inbox.queue.empty() || m.hasEvents.Load() {
+		count += m.pollQueueAndEvents()
+	}
+	return count
+}
+
+func (m *module) pollQueueAndEvents() int {
+	count := m.receive()
 	if m.hasEvents.Load() {
 		count += m.handleEvents()
 	}
+	if len(m.letters) > 0 {
+		m.pollAgain()
+	}
 	return count
+}
+
+// pollAgain says that work is left over for the next Poll.
+func (m *module) pollAgain() {
+	m.hasEvents.Store(true)
+	if m.armed {
+		m.cfg.Wake()
+	}
 }
 
 // drain delivers up to budget bytes of messages from one ring. It stops early once they have caused much copying.
@@ -154,16 +186,14 @@ func (m *module) drain(in *inbound, budget uint64) int {
 			raw.Prefetch(msg[line-headerSize : min(len(msg), readAhead)]) // while the handler finds out where it goes
 		}
 		if msg != nil {
-			err = m.cfg.Router.Deliver(in.peer, tag, msg)
+			err = m.cfg.Router.Deliver(in.id, tag, msg)
 		}
 		if err != nil {
-			// The ring is dropped by handleEvents, not here under Poll's loop.
-			in.header(in.position).Store(0)
-			m.report(event{peer: in.peer, lost: err})
+			m.endRing(in.peer, err)
 			return count + 1
 		}
 		if in.consume(size) {
-			in.bell.ring()
+			in.peer.bell.ring()
 		}
 		if m.memory.copied >= copyBudget {
 			m.memory.copied = 0
@@ -173,64 +203,41 @@ func (m *module) drain(in *inbound, budget uint64) int {
 	return count
 }
 
-// report passes an event to the next Poll. It is safe from any goroutine.
-func (m *module) report(e event) {
-	m.mu.Lock()
-	m.events = append(m.events, e)
-	m.hasEvents.Store(true)
-	m.mu.Unlock()
-	m.cfg.Wake()
-}
-
-func (m *module) handleEvents() int {
-	m.mu.Lock()
-	events := m.events
-	m.events = nil
-	m.hasEvents.Store(false)
-	m.mu.Unlock()
-	for _, e := range events {
-		if e.ring != nil {
-			m.in = append(m.in, e.ring)
-			continue
-		}
-		if i := slices.IndexFunc(m.in, func(in *inbound) bool { return in.peer == e.peer }); i >= 0 {
-			in := m.in[i]
-			for end := in.position + ringSize; in.position < end && in.ready(); {
-				m.drain(in, end-in.position)
-			}
-			m.in = slices.Delete(m.in, i, i+1)
-			shm.Unmap(in.segment)
-		}
-		m.cfg.Fail(e.peer, e.lost)
+// emptyRing delivers all that is in a peer's ring, if it has one.
+func (m *module) emptyRing(p *peer) (count int) {
+	in := &p.in
+	for end := in.position + ringSize; in.watched && in.position < end && in.ready(); {
+		count += m.drain(in, end-in.position)
 	}
-	return len(events) + m.endRevocations() + m.continueGet()
+	return count
 }
 
 func (m *module) Arm() bool {
 	m.armed = true
+	m.sleeps++
+	m.inbox.asleep.Store(m.sleeps<<1 | 1)
 	for _, in := range m.in {
-		in.receiverAsleep.Store(1)
 		if in.ready() {
 			return false
 		}
 	}
 	for _, ep := range m.starved {
-		ep.senderAsleep.Store(1)
+		ep.seat.senderAsleep.Store(1)
 		if ep.hasMoreRoom() {
 			ep.setStarved(false)
 			return false
 		}
 	}
-	return !m.hasEvents.Load()
+	return m.inbox.queue.empty() && !m.hasEvents.Load()
 }
 
 func (m *module) Disarm() {
 	m.armed = false
-	for _, in := range m.in {
-		claim(in.receiverAsleep)
+	if m.inbox.asleep.Load() != 0 {
+		m.inbox.asleep.Store(0)
 	}
 	for _, ep := range m.starved {
-		claim(ep.senderAsleep)
+		claim(&ep.seat.senderAsleep)
 	}
 }
 
@@ -242,16 +249,23 @@ func (m *module) Close() error {
 	m.watchers.Wait()
 
 	for _, e := range m.events {
-		if e.ring != nil {
-			shm.Unmap(e.ring.segment)
+		e.view.unmap()
+	}
+	for _, p := range m.peers {
+		p.view.unmap()
+		if p.out != nil {
+			shm.Unmap(p.out.own.area)
 		}
 	}
-	for _, in := range m.in {
-		shm.Unmap(in.segment)
-	}
-	for _, ep := range m.out {
-		shm.Unmap(ep.segment)
-	}
-	m.in, m.out, m.events, m.unpushed = nil, nil, nil, nil
+	m.closeSegment()
+	m.in, m.peers, m.events, m.letters, m.unpushed, m.starved = nil, nil, nil, nil, nil, nil
 	return err
+}
+
+func (m *module) closeSegment() {
+	if m.segment.Bytes != nil {
+		m.segment.CloseFile()
+		shm.Unmap(m.segment.Bytes)
+		m.segment.Bytes, m.inbox = nil, new(inbox)
+	}
 }

@@ -2,46 +2,37 @@ package sm
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// An offer hands a ring to a peer. Messages can go into the ring before the peer has it.
+// An offer hands this module's segment to a peer, and gets the peer's. Messages can be sent before the peer has it.
 type offer struct {
 	m    *module
-	peer btl.PeerID
+	peer *peer
 	to   address
-	// ring stays open until the peer has taken it, in case it must be sent again.
-	ring *os.File
-	bell *doorbell
 
 	// began and conn belong to the latest attempt.
 	began time.Time
 	conn  *net.UnixConn
 }
 
-// start offers the ring without waiting. It makes the first attempt itself, so that the peer gets a message even if
+// start makes the offer without waiting. It makes the first attempt itself, so that the peer gets a message even if
 // its sender exits right after sending it.
 func (o *offer) start() {
 	err := o.send()
 	o.m.watchers.Go(func() {
-		err := o.retry(err)
-		o.ring.Close()
-		if err != nil {
-			o.m.report(event{peer: o.peer, lost: err})
-			return
+		if err := o.retry(err); err != nil {
+			gone := errors.Is(err, errHungUp) || errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.EPIPE)
+			o.m.report(event{peer: o.peer, lost: err, gone: gone && !o.peer.bell.linked()})
 		}
-		defer o.conn.Close()
-		defer context.AfterFunc(o.m.ctx, func() { o.conn.Close() })()
-		o.m.answerBell(o.conn, o.peer)
 	})
 }
 
@@ -52,20 +43,22 @@ func (o *offer) send() (err error) {
 	}
 	err = sock.CheckUser(o.conn)
 	if err == nil {
-		o.bell.attach(o.conn)
-		err = sock.WriteWithFile(o.conn, o.m.hello(o.m.cfg.Self, o.to), o.ring)
+		err = sock.WriteWithFile(o.conn, o.m.hello(o.m.cfg.Self, o.peer.seat, o.to), o.m.segment.File)
 	}
 	if err != nil {
 		o.conn.Close()
+		return err
 	}
-	return err
+	attach(&o.peer.bell.call, o.conn)
+	o.m.announceEarly(o.peer)
+	return nil
 }
 
-// retry repeats the offer until the peer has the ring or is gone. err is the result of the first attempt.
+// retry repeats the offer until the peer has answered or is gone. err is the result of the first attempt.
 func (o *offer) retry(err error) error {
 	for backoff := new(sock.Backoff); ; err = o.send() {
 		if err == nil {
-			err = o.awaitReceipt()
+			err = o.awaitWelcome()
 			if err == nil {
 				return nil
 			}
@@ -78,12 +71,16 @@ func (o *offer) retry(err error) error {
 	}
 }
 
-func (o *offer) awaitReceipt() error {
+func (o *offer) awaitWelcome() error {
 	conn := o.conn
 	defer context.AfterFunc(o.m.ctx, func() { conn.Close() })()
-	if _, err := conn.Read(make([]byte, len(bellByte))); err != nil {
+	welcome := make([]byte, welcomeSize)
+	_, file, err := sock.ReadWithFile(conn, welcome)
+	if err != nil {
 		conn.Close()
 		return fmt.Errorf("%w: %w", errHungUp, err)
 	}
+	defer file.Close()
+	o.m.link(o.peer, conn, file, int(binary.LittleEndian.Uint32(welcome)))
 	return nil
 }

@@ -63,7 +63,7 @@ func (c *couple) knock(at address) (net.Conn, error) {
 	return conn, err
 }
 
-func TestSilentCallersAreBoundedAndKeepNoRingOut(t *testing.T) {
+func TestSilentCallersAreBoundedAndKeepNoPeerOut(t *testing.T) {
 	c := newCouple(t)
 	oldest, err := c.knock(c.receiver.address)
 	require.NoError(t, err)
@@ -78,9 +78,9 @@ func TestSilentCallersAreBoundedAndKeepNoRingOut(t *testing.T) {
 	require.ErrorIs(t, err, io.EOF)
 }
 
-func TestARingIsOfferedAgainAfterAFullBacklogAndAfterBeingDropped(t *testing.T) {
+func TestASegmentIsOfferedAgainAfterAFullBacklogAndAfterBeingDropped(t *testing.T) {
 	c := newCouple(t)
-	// A listener that accepts only when told stands in for the receiver, and passes the ring on.
+	// A listener that accepts only when told stands in for the receiver, and passes the segment on.
 	genuine, standIn := c.receiver.address, c.receiver.address
 	standIn.Socket[0]++
 	busy, err := net.ListenUnix("unix", standIn.socket())
@@ -111,7 +111,7 @@ func TestARingIsOfferedAgainAfterAFullBacklogAndAfterBeingDropped(t *testing.T) 
 	hello, rights := make([]byte, helloSize), make([]byte, unix.CmsgSpace(4))
 	_, _, _, _, err = accept().ReadMsgUnix(hello, rights)
 	require.NoError(t, err)
-	require.Equal(t, c.sender.hello(0, standIn), hello)
+	require.Equal(t, c.sender.hello(0, 0, standIn), hello)
 	messages, err := unix.ParseSocketControlMessage(rights)
 	require.NoError(t, err)
 	fds, err := unix.ParseUnixRights(&messages[0])
@@ -120,7 +120,7 @@ func TestARingIsOfferedAgainAfterAFullBacklogAndAfterBeingDropped(t *testing.T) 
 
 	onward, err := c.knock(genuine)
 	require.NoError(t, err)
-	_, _, err = onward.(*net.UnixConn).WriteMsgUnix(c.sender.hello(0, genuine), unix.UnixRights(fds...), nil)
+	_, _, err = onward.(*net.UnixConn).WriteMsgUnix(c.sender.hello(0, 0, genuine), unix.UnixRights(fds...), nil)
 	require.NoError(t, err)
 	c.receive()
 }

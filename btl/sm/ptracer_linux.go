@@ -22,6 +22,6 @@ func (mem *memory) nameTracer() {
 		return
 	}
 	// The call fails with EINVAL on a kernel without Yama, where it is not needed. After any other failure the
-	// neighbours find single copy denied, and use the rings.
+	// neighbours find single copy denied, and use messages.
 	_ = unix.Prctl(unix.PR_SET_PTRACER, mem.tracer, 0, 0, 0)
 }

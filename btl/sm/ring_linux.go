@@ -1,6 +1,7 @@
 package sm
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -8,22 +9,22 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// A ring is a control page followed by messages. Each message starts a cache line
+// A ring carries the messages of one sender to one receiver. Each message starts a cache line
 // with a header word, stored last, so the receiver polls the very line that
 // brings a small message: stamp<<32 | tag<<24 | length. The stamp derives from the
 // position, so what earlier laps left behind does not pass for a header.
 const (
-	line        = 64
-	headerSize  = 8
-	controlSize = 4096
+	line       = 64
+	headerSize = 8
 	// A ring wraps after shortLap, and so never touches its other pages, until it is lengthened for bulk data. Bulk data
 	// needs the longer lap because it is slow to overwrite lines that are still in the receiver's cache.
-	shortLap    = 256 << 10
-	ringSize    = 2 << 20
-	segmentSize = controlSize + ringSize
-	maxMessage  = 32<<10 + line - headerSize
+	shortLap   = 256 << 10
+	ringSize   = 2 << 20
+	maxMessage = 32<<10 + line - headerSize
 	// wrapLength marks a header after which the next message is at the ring's start.
 	wrapLength = 1<<24 - 1
+	// leaveMark is a wrap after which the next message is in the queue.
+	leaveMark = 1<<24 | wrapLength
 	// releaseEvery is how much the receiver consumes before it tells the sender.
 	releaseEvery = shortLap / 16
 	// pollBudget bounds the bytes taken from one ring in one poll.
@@ -34,27 +35,24 @@ const (
 	maxPrefetch = 4<<10 + line
 )
 
+// errLeft is how a reader learns that the writer has left the ring.
+var errLeft = errors.New("left the ring")
+
+func errLength(n int) error {
+	return fmt.Errorf("%w: shared-memory message of %d bytes", btl.ErrProtocol, n)
+}
+
 type ring struct {
-	segment []byte
-	data    *[ringSize]byte
+	data *[ringSize]byte
 	// words is data again, for the headers.
 	words *[ringSize / headerSize]atomic.Uint64
-	// released is the position up to which the sender may overwrite.
-	released *atomic.Uint64
-	// Each side sets its flag before it sleeps. The other side clears the flag and rings the doorbell.
-	receiverAsleep, senderAsleep *atomic.Uint32
-	// position counts the bytes that this side has passed.
+	seat  *seat
+	// position counts the bytes that this side has passed. It runs on from one grant of the ring to the next.
 	position uint64
 }
 
-func newRing(segment []byte) ring {
-	return ring{
-		segment: segment, data: (*[ringSize]byte)(segment[controlSize:]),
-		words:          (*[ringSize / headerSize]atomic.Uint64)(raw.Slice[atomic.Uint64](segment[controlSize:])),
-		released:       raw.Word64(segment),
-		receiverAsleep: raw.Word32(segment[4*line:]),
-		senderAsleep:   raw.Word32(segment[8*line:]),
-	}
+func newRing(data []byte, s *seat) ring {
+	return ring{data: (*[ringSize]byte)(data), words: (*[ringSize / headerSize]atomic.Uint64)(raw.Slice[atomic.Uint64](data)), seat: s}
 }
 
 func stamp(position uint64) uint32 { return uint32(position/line) | 1<<31 }
@@ -80,6 +78,15 @@ type writer struct {
 	reserved int
 }
 
+// begin prepares a ring that is new, or that the receiver has read to its end.
+func (w *writer) begin() {
+	w.lap, w.limit = shortLap, w.position+ringSize
+	w.guard(0)
+}
+
+// leave marks the ring's end, in the line that reserve has kept free.
+func (w *writer) leave() { w.publish(leaveMark, ringSize-w.position%ringSize) }
+
 // tryReserve returns room for a message if the ring is known to have it, without a wrap.
 func (w *writer) tryReserve(n int) []byte {
 	if w.position+slotSize(n) > w.end {
@@ -101,7 +108,7 @@ func (w *writer) reserve(n int) []byte {
 	}
 	// One more line must be free, because publish may clear the next header.
 	if end := w.position + skip + size + line; end > w.limit {
-		w.limit = w.released.Load() + ringSize
+		w.limit = w.seat.released.Load() + ringSize
 		if end > w.limit {
 			return nil
 		}
@@ -138,7 +145,7 @@ func (w *writer) prefetch() {
 }
 
 // hasMoreRoom reports whether the receiver has released anything since reserve last looked.
-func (w *writer) hasMoreRoom() bool { return w.released.Load()+ringSize != w.limit }
+func (w *writer) hasMoreRoom() bool { return w.seat.released.Load()+ringSize != w.limit }
 
 // A reader is the receiving end of a ring.
 type reader struct {
@@ -152,11 +159,14 @@ func (r *reader) ready() bool { return uint32(r.header(r.position).Load()>>32) =
 func (r *reader) next() (tag btl.Tag, msg []byte, size uint64, err error) {
 	word, offset := uint32(r.header(r.position).Load()), r.position%ringSize
 	n := int(word & wrapLength)
-	if n == wrapLength {
-		return 0, nil, ringSize - offset, nil
-	}
 	if n > maxMessage || offset+slotSize(n) > ringSize {
-		return 0, nil, 0, fmt.Errorf("%w: shared-memory message of %d bytes", btl.ErrProtocol, n)
+		switch word {
+		case wrapLength:
+			return 0, nil, ringSize - offset, nil
+		case leaveMark:
+			return 0, nil, 0, errLeft
+		}
+		return 0, nil, 0, errLength(n)
 	}
 	return btl.Tag(word >> 24), r.data[offset+headerSize:][:n:n], slotSize(n), nil
 }
@@ -168,6 +178,13 @@ func (r *reader) consume(size uint64) (wake bool) {
 		return false
 	}
 	r.told = r.position
-	r.released.Store(r.position)
-	return claim(r.senderAsleep)
+	r.seat.released.Store(r.position)
+	return claim(&r.seat.senderAsleep)
+}
+
+// skipLap passes the mark that the writer has left.
+func (r *reader) skipLap() {
+	r.position += ringSize - r.position%ringSize
+	r.told = r.position
+	r.seat.released.Store(r.position)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,8 +14,8 @@ import (
 )
 
 func newPair() (*writer, *reader) {
-	segment := make([]byte, segmentSize)
-	return &writer{ring: newRing(segment), lap: shortLap}, &reader{ring: newRing(segment)}
+	r := newRing(make([]byte, ringSize), new(seat))
+	return &writer{ring: r, lap: shortLap}, &reader{ring: r}
 }
 
 // take returns the next message's length, or false if there is none.
@@ -63,23 +64,26 @@ func TestOldPayloadNeverPassesForAMessage(t *testing.T) {
 
 func TestOnlyAFewRingsWithBulkDataGrow(t *testing.T) {
 	m := new(module)
-	grows := func(n int) bool {
+	grows := func(n int, queued uint64) bool {
 		w, r := newPair()
-		ep := &endpoint{writer: *w, m: m}
+		ep := &endpoint{writer: *w, m: m, receiverAsleep: new(atomic.Uint32)}
+		ep.enterRing()
 		for range 2 * shortLap / n {
 			b := ep.Reserve(n)
 			b[0] = 1
+			m.outbox.sent += queued
 			ep.Commit(0)
 			got, _ := take(t, r)
 			require.Equal(t, n, got)
 		}
 		return slices.Max(w.data[shortLap+line:]) != 0
 	}
-	assert.False(t, grows(bulk-1))
+	assert.False(t, grows(bulk-1, 0))
+	assert.False(t, grows(bulk, 2*bulk), "most data goes to other peers")
 	for range maxLongRings {
-		assert.True(t, grows(bulk))
+		assert.True(t, grows(bulk, 0))
 	}
-	assert.False(t, grows(bulk))
+	assert.False(t, grows(bulk, 0))
 }
 
 func TestACorruptHeaderIsAnError(t *testing.T) {

@@ -95,10 +95,7 @@ func (r *crossRegion) Get(dst []byte, offset int, done btl.Completion) {
 		return
 	}
 	r.m.memory.longGets.Push(longGet{r, dst[n:], offset + n, done})
-	r.m.hasEvents.Store(true)
-	if r.m.armed {
-		r.m.cfg.Wake()
-	}
+	r.m.pollAgain()
 }
 
 // continueGet gives the oldest long get a turn, and returns the number of turns given.

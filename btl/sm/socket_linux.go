@@ -1,6 +1,7 @@
 package sm
 
 import (
+	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -8,22 +9,24 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
+	"os"
 	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/sys/shm"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// version changes with the ring's layout or any message format above it.
-const version = 3
+// version changes with the segment's layout or any message format above it.
+const version = 4
 
-var errHungUp = errors.New("its shared-memory link closed")
+var (
+	errHungUp  = errors.New("its shared-memory link closed")
+	errRefused = errors.New("it could not map this process's shared memory")
+)
 
 // An address is what a module tells its peers.
 type address struct {
@@ -48,12 +51,17 @@ func (a address) socket() *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@gorun-sm-%x", a.Socket)}
 }
 
-// A hello accompanies a ring's descriptor: version, sender, and proof of the job's secret.
-const helloSize = 8 + sha256.Size
+// A hello accompanies the caller's segment: version, caller, the listener's seat in that segment, and proof of the job's
+// secret. A welcome accompanies the listener's segment, and holds the caller's seat there.
+const (
+	helloSize   = 12 + sha256.Size
+	welcomeSize = 4
+)
 
-func (m *module) hello(from btl.PeerID, to address) []byte {
+func (m *module) hello(from btl.PeerID, seat int, to address) []byte {
 	b := binary.LittleEndian.AppendUint32(nil, version)
 	b = binary.LittleEndian.AppendUint32(b, uint32(from))
+	b = binary.LittleEndian.AppendUint32(b, uint32(seat))
 	mac := hmac.New(sha256.New, m.cfg.Secret[:])
 	mac.Write(b)
 	mac.Write([]byte(to.socket().Name))
@@ -72,7 +80,7 @@ func (m *module) listen(self process) error {
 		for {
 			caller, err := lobby.Accept(m.listener, sock.OwnUserOnly)
 			if err != nil {
-				m.report(event{peer: m.cfg.Self, lost: err})
+				m.report(event{lost: err})
 				return
 			}
 			m.watchers.Go(func() { m.admit(caller) })
@@ -81,71 +89,107 @@ func (m *module) listen(self process) error {
 	return nil
 }
 
-// admit takes the ring that comes over a new connection. A stranger is dropped without a word.
+// admit exchanges segments over a new connection. A stranger is dropped without a word.
 func (m *module) admit(caller *sock.Caller) {
-	defer caller.Close()
 	defer context.AfterFunc(m.ctx, func() { caller.Close() })()
 	conn := caller.Conn.(*net.UnixConn)
 	hello := make([]byte, helloSize)
 	n, file, err := sock.ReadWithFile(conn, hello)
-	if err != nil {
+	defer file.Close()
+	id, seat := btl.PeerID(binary.LittleEndian.Uint32(hello[4:])), int(binary.LittleEndian.Uint32(hello[8:]))
+	if err != nil || !hmac.Equal(hello[:n], m.hello(id, seat, m.address)) || caller.Admit() != nil || !m.firstHello(id) {
+		caller.Close()
 		return
 	}
-	peer := btl.PeerID(binary.LittleEndian.Uint32(hello[4:]))
-	genuine := hmac.Equal(hello[:n], m.hello(peer, m.address)) && caller.Admit() == nil && m.firstHello(peer)
-	var segment []byte
-	err = errors.New("no descriptor left for its ring")
-	if file != nil {
-		if genuine {
-			segment, err = shm.Map(file, segmentSize)
-		}
-		file.Close()
+	p, err := m.meet(id)
+	if err != nil {
+		caller.Close()
+		m.report(event{lost: err})
+		return
 	}
-	switch {
-	case !genuine:
-	case err != nil:
-		m.report(event{peer: peer, lost: err})
-	default:
-		in := &inbound{reader: reader{ring: newRing(segment)}, peer: peer, budget: pollBudget}
-		in.bell.attach(conn)
-		in.bell.ring() // which tells the peer that its ring has been taken
-		m.report(event{peer: peer, ring: in})
-		m.answerBell(conn, peer)
+	// After any other error the caller is dead, and its messages are still to be delivered.
+	welcome := binary.LittleEndian.AppendUint32(nil, uint32(p.seat))
+	for backoff := new(sock.Backoff); errors.Is(sock.WriteWithFile(conn, welcome, m.segment.File), unix.ETOOMANYREFS) && backoff.Wait(m.ctx); {
+		continue
 	}
+	m.link(p, conn, file, seat)
 }
 
-// firstHello is false for a replay: a peer offers one ring only.
+// firstHello is false for a replay: a peer calls once only.
 func (m *module) firstHello(peer btl.PeerID) bool {
 	_, repeated := m.greeted.LoadOrStore(peer, true)
 	return !repeated
 }
 
-// answerBell wakes the module for each byte from a peer, and reports the peer as lost when the socket closes.
-func (m *module) answerBell(conn io.Reader, peer btl.PeerID) {
-	var rings [64]byte
-	for {
-		if _, err := conn.Read(rings[:]); err != nil {
-			m.report(event{peer: peer, lost: errHungUp})
-			return
-		}
-		m.cfg.Wake()
+// link takes over a connection on which both segments have been sent. It stays open until Close, whatever fails, because
+// the peer takes a hang-up as proof that this process is done with its memory.
+func (m *module) link(p *peer, conn *net.UnixConn, file *os.File, seat int) {
+	attach(&p.bell.link, conn)
+	m.announceEarly(p)
+	e := event{peer: p, lost: errors.New("no descriptor left for its shared memory")}
+	if file != nil {
+		e.view, e.lost = mapView(file, seat)
+	}
+	if e.lost != nil {
+		p.bell.send(refusal)
+	}
+	m.report(e)
+	m.watchers.Go(func() { m.answerBell(p, conn) }) // on a fresh stack, which is smaller than the greeting's
+}
+
+// announceEarly rings for the messages whose own ring came before there was a connection.
+func (m *module) announceEarly(p *peer) {
+	if !common(m.segment.Bytes).seat(p.seat).early.empty() {
+		p.bell.ring()
 	}
 }
 
-// A doorbell wakes the process at the other end of a socket. It can be rung even before that process has taken the
-// ring.
+// answerBell wakes the module for each byte from a peer, and reports the peer as gone when the socket closes.
+func (m *module) answerBell(p *peer, conn *net.UnixConn) {
+	defer conn.Close()
+	defer context.AfterFunc(m.ctx, func() { conn.Close() })()
+	var rings [64]byte
+	for {
+		n, err := conn.Read(rings[:])
+		switch {
+		case err != nil:
+			m.report(event{peer: p, lost: errHungUp, gone: true})
+			return
+		case bytes.Contains(rings[:n], refusal):
+			m.report(event{peer: p, lost: errRefused})
+		case p.rang.Swap(true):
+			m.cfg.Wake()
+		default:
+			m.report(event{peer: p})
+		}
+	}
+}
+
+// A doorbell wakes the process at the other end of a socket.
 type doorbell struct {
-	conn atomic.Pointer[syscall.RawConn]
+	// call is the connection of an offer that has not been answered. It serves until there is a link.
+	link, call atomic.Pointer[syscall.RawConn]
 }
 
-func (d *doorbell) attach(conn *net.UnixConn) {
+func attach(to *atomic.Pointer[syscall.RawConn], conn *net.UnixConn) {
 	rc, _ := conn.SyscallConn() // fails only for a nil conn
-	d.conn.Store(&rc)
+	to.Store(&rc)
 }
 
-var bellByte = []byte{1}
+func (d *doorbell) linked() bool { return d.link.Load() != nil }
 
-// ring ignores errors. A full socket holds a wake-up already, and a broken one is noticed by its reader.
-func (d *doorbell) ring() {
-	_ = (*d.conn.Load()).Control(func(fd uintptr) { _ = unix.Send(int(fd), bellByte, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
+// What a link carries: a wake-up, or the news that the sender could not map the other's segment.
+var bellByte, refusal = []byte{1}, []byte{0}
+
+func (d *doorbell) ring() { d.send(bellByte) }
+
+// send ignores errors. A full socket holds a wake-up already, and a broken one is noticed by its reader.
+func (d *doorbell) send(b []byte) {
+	conn := d.link.Load()
+	if conn == nil {
+		conn = d.call.Load()
+	}
+	if conn != nil {
+		_ = (*conn).Control(func(fd uintptr) { _ = unix.Send(int(fd), b, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
+	}
 }

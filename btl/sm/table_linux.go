@@ -16,7 +16,7 @@ import (
 // which holds its stamp until it is revoked.
 type table []byte
 
-// Neighbours beyond maxHazardSlots, and registrations beyond maxStamps, use the rings.
+// Neighbours beyond maxHazardSlots, and registrations beyond maxStamps, use messages.
 const (
 	maxHazardSlots = 2047
 	maxStamps      = 1 << 16

@@ -1,4 +1,4 @@
-// Package shm allocates memory outside the Go heap that, on Linux, other processes can map. The rings of the sm
+// Package shm allocates memory outside the Go heap that, on Linux, other processes can map. The messages of the sm
 // transport and the memory of windows are made of it.
 package shm
 
@@ -59,10 +59,12 @@ func private(size int) (*Segment, error) {
 	return &Segment{Bytes: b}, nil
 }
 
-func mmap(fd, size, flags int) ([]byte, error) {
-	p, err := unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
+func mmap(fd, size, flags int) ([]byte, error) { return mmapAt(fd, 0, size, flags) }
+
+func mmapAt(fd int, offset int64, size, flags int) ([]byte, error) {
+	p, err := unix.MmapPtr(fd, offset, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
 	if errors.Is(err, unix.ENOMEM) && collectAbove(0) {
-		p, err = unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
+		p, err = unix.MmapPtr(fd, offset, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("map %d bytes: %w", size, err)

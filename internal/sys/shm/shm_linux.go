@@ -44,24 +44,31 @@ func Create(label string, size int) (*Segment, error) {
 func preferHugePages(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) } // small pages work too
 
 // Map maps the first size bytes of a segment's file. It fails if f is nil, or if another goroutine has closed it.
-func Map(f *os.File, size int) (mapped []byte, err error) {
+func Map(f *os.File, size int) ([]byte, error) { return MapAt(f, 0, size) }
+
+// MapAt is Map from an offset, which is a multiple of the page size.
+func MapAt(f *os.File, offset int64, size int) (mapped []byte, err error) {
 	rc, err := f.SyscallConn()
 	if err != nil {
 		return nil, err
 	}
-	controlErr := rc.Control(func(fd uintptr) { mapped, err = mapSealed(int(fd), size) })
+	controlErr := rc.Control(func(fd uintptr) { mapped, err = mapSealed(int(fd), offset, size) })
 	return mapped, errors.Join(controlErr, err)
 }
 
-func mapSealed(fd, size int) ([]byte, error) {
+func mapSealed(fd int, offset int64, size int) ([]byte, error) {
 	// Touching a page beyond the end of the file would raise SIGBUS.
 	var st unix.Stat_t
 	seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(fd, &st) != nil || st.Size < int64(size) {
-		return nil, fmt.Errorf("map shared memory: not a sealed segment of at least %d bytes", size)
+	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(fd, &st) != nil || st.Size < offset+int64(size) {
+		return nil, fmt.Errorf("map shared memory: not a sealed segment of at least %d bytes", offset+int64(size))
 	}
-	return mmap(fd, size, unix.MAP_SHARED)
+	return mmapAt(fd, offset, size, unix.MAP_SHARED)
 }
+
+// Discard frees whole pages of a segment, in all processes that map them. They then read as zeros, unless the kernel
+// refuses, as it does for locked memory.
+func Discard(b []byte) { _ = unix.Madvise(b, unix.MADV_REMOVE) }
 
 // RandomPage returns a private page at an address that no other process is likely to have mapped.
 func RandomPage() ([]byte, error) {
