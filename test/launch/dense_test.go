@@ -4,6 +4,7 @@ package launch_test
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -29,6 +30,7 @@ func TestADenseExchangeAddsLittleToEachRank(t *testing.T) {
 		memory, pageTables, descriptors = memory+m, pageTables+p, max(descriptors, d)
 	}
 	t.Logf("each rank has %d KiB more memory, %d KiB more page tables, and up to %d more descriptors", memory/ranks, pageTables/ranks, descriptors)
-	assert.LessOrEqual(t, (memory+pageTables)/ranks, 3<<10)
+	assert.LessOrEqual(t, memory/ranks, 3<<10)
+	assert.LessOrEqual(t, pageTables/ranks, 2*ranks*os.Getpagesize()>>10, "two pages for each peer")
 	assert.LessOrEqual(t, descriptors, 2*(ranks-1))
 }
