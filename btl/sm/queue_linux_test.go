@@ -180,3 +180,19 @@ func TestADamagedBlockIsAnError(t *testing.T) {
 		assert.ErrorIs(t, h.nodes[0].lost[c.lost], btl.ErrProtocol, name)
 	}
 }
+
+func TestAQueuedMessageToASleeperAllocatesNothing(t *testing.T) {
+	if raw.RaceEnabled {
+		t.Skip("the race detector allocates")
+	}
+	h := newHost(t, 2)
+	receiver, ep := h.nodes[0], h.link(1, 0)
+	receiver.grants.limit = 0
+	assert.Zero(t, testing.AllocsPerRun(200, func() {
+		receiver.Arm()
+		h.nodes[1].trySend(ep, 100)
+		<-receiver.woken
+		receiver.Disarm()
+		receiver.Poll()
+	}))
+}

@@ -1,7 +1,6 @@
 package sm
 
 import (
-	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -11,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -131,7 +131,7 @@ func (m *module) link(p *peer, conn *net.UnixConn, file *os.File, seat int) {
 		e.view, e.lost = mapView(file, seat)
 	}
 	if e.lost != nil {
-		p.bell.send(refusal)
+		p.bell.refuse()
 	}
 	m.report(e)
 	m.watchers.Go(func() { m.answerBell(p, conn) }) // on a fresh stack, which is smaller than the greeting's
@@ -155,7 +155,7 @@ func (m *module) answerBell(p *peer, conn *net.UnixConn) {
 		case err != nil:
 			m.report(event{peer: p, lost: errHungUp, gone: true})
 			return
-		case bytes.Contains(rings[:n], refusal):
+		case slices.Contains(rings[:n], refusal):
 			m.report(event{peer: p, lost: errRefused})
 		case p.rang.Swap(true):
 			m.cfg.Wake()
@@ -178,18 +178,26 @@ func attach(to *atomic.Pointer[syscall.RawConn], conn *net.UnixConn) {
 
 func (d *doorbell) linked() bool { return d.link.Load() != nil }
 
-// What a link carries: a wake-up, or the news that the sender could not map the other's segment.
-var bellByte, refusal = []byte{1}, []byte{0}
+// A link carries wake-ups, and the news that its sender could not map the other's segment.
+const wakeUp, refusal = 1, 0
 
-func (d *doorbell) ring() { d.send(bellByte) }
+func (d *doorbell) ring()   { d.use(func(fd uintptr) { sendByte(fd, wakeUp) }) }
+func (d *doorbell) refuse() { d.use(func(fd uintptr) { sendByte(fd, refusal) }) }
 
-// send ignores errors. A full socket holds a wake-up already, and a broken one is noticed by its reader.
-func (d *doorbell) send(b []byte) {
+// use allocates unless f captures nothing.
+func (d *doorbell) use(f func(fd uintptr)) {
 	conn := d.link.Load()
 	if conn == nil {
 		conn = d.call.Load()
 	}
 	if conn != nil {
-		_ = (*conn).Control(func(fd uintptr) { _ = unix.Send(int(fd), b, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
+		_ = (*conn).Control(f) // fails only once the socket is closed
 	}
+}
+
+var linkBytes = [...]byte{wakeUp: wakeUp, refusal: refusal}
+
+// sendByte ignores errors. A full socket holds a wake-up already, and a broken one is noticed by its reader.
+func sendByte(fd uintptr, b int) {
+	_ = unix.Send(int(fd), linkBytes[b:b+1], unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 }
