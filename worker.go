@@ -22,10 +22,7 @@ func (c *Comm) Worker(ctx context.Context) (*dpu.Worker, error) {
 	rank.Keep(domain)
 
 	call := c.core().Begin(ctx, coll.Signature{Name: "Worker"})
-	if descriptions := coll.Exchange(call, domain.Description()); call.OK() {
-		call.Fail(domain.Join(ctx, c.core().Members(), descriptions))
-	}
-	coll.Barrier(call)
+	domain.Join(ctx, call)
 	if err := call.End(); err != nil {
 		rank.Forget(domain)
 		return nil, wrap.Op("Worker", err)

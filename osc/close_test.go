@@ -149,22 +149,25 @@ func TestCloseAfterAFailedFenceWaitsForEveryRank(t *testing.T) {
 	})
 }
 
-// halfOpen makes a constructor succeed on rank 0, and be cancelled on rank 1 after that has sent its part.
-func halfOpen(r member, opened chan struct{}, construct func(parent *mpi.Comm) error) {
+// halfOpen makes a constructor succeed on rank 0, and be cancelled on rank 1 after that has sent its description. Each
+// rank is stalled in turn: rank 0 while they agree, and rank 1 while they exchange descriptions.
+func halfOpen(r member, turn chan struct{}, construct func(parent *mpi.Comm) error) {
 	parent, err := r.world.Dup(r.ctx)
 	r.must(err)
+	r.must(parent.Barrier(r.ctx)) // which makes any board
+	if r.me == 1 {
+		<-turn
+	}
+	result := r.blocked("part in opening a window", func() error { return construct(parent) })
+	resume := r.stall()
+	turn <- struct{}{}
+	<-turn
 	if r.me == 0 {
-		r.hear(1)
-		<-opened
-		r.must(construct(parent))
-		opened <- struct{}{}
+		resume()
+		r.must(<-result)
+		turn <- struct{}{}
 		return
 	}
-	result := r.blocked("on the collectives of", func() error { return construct(parent) })
-	r.tell(0)
-	resume := r.stall()
-	opened <- struct{}{}
-	<-opened
 	// A context that ended now would race with rank 0's part, which has arrived.
 	(*rank.Comm)(parent).Group().Context.Revoke(0, context.Canceled)
 	resume()
@@ -173,10 +176,10 @@ func halfOpen(r member, opened chan struct{}, construct func(parent *mpi.Comm) e
 
 func TestNothingHangsOnAWindowThatARankLacks(t *testing.T) {
 	eachJob(t, directSetups(), 2, func(*testing.T) func(member) {
-		opened := make(chan struct{})
+		turn := make(chan struct{})
 		return func(r member) {
 			var w *osc.Window[int]
-			halfOpen(r, opened, func(parent *mpi.Comm) (err error) {
+			halfOpen(r, turn, func(parent *mpi.Comm) (err error) {
 				if r.create {
 					w, err = osc.Create(r.ctx, parent, make([]int, 1))
 				} else {
@@ -202,10 +205,10 @@ func TestNothingHangsOnAWindowThatARankLacks(t *testing.T) {
 
 func TestNothingHangsOnAQueueThatARankLacks(t *testing.T) {
 	eachJob(t, placements(), 2, func(*testing.T) func(member) {
-		opened := make(chan struct{})
+		turn := make(chan struct{})
 		return func(r member) {
 			var q *osc.Queue[int]
-			halfOpen(r, opened, func(parent *mpi.Comm) (err error) {
+			halfOpen(r, turn, func(parent *mpi.Comm) (err error) {
 				q, err = osc.NewQueue(r.ctx, parent, func(*osc.Queue[int], []int) error { return nil }, osc.QueueSize(1024))
 				return err
 			})

@@ -10,19 +10,22 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
-// A Domain is one rank's part in a group of ranks whose workers know each other. dpu.Worker has the same underlying
+// A Domain is one rank's part in a group of ranks whose workers exchange messages. dpu.Worker has the same underlying
 // type, so an exported field here would become public.
 type Domain struct {
 	process   *bml.Process
 	port      *Port
 	initiator *Initiator
 	mailbox   uint64
-	members   []member
+	// ranks has the members' processes, and table each one's mailbox and worker.
+	ranks []btl.PeerID
+	table coll.Table
 	// lost is the error of the first member, or member's worker, that has failed.
 	lost error
 	// inUse is btl.ErrMemoryInUse once an unmapping has said so, for which nobody may have waited.
@@ -53,32 +56,25 @@ func NewDomain(port *Port, initiator *Initiator, forget func()) *Domain {
 // Process returns the process whose lock the other methods need.
 func (d *Domain) Process() *bml.Process { return d.process }
 
-// Description returns what the other members need for Join.
-func (d *Domain) Description() []byte {
-	return append(binary.LittleEndian.AppendUint64(nil, d.mailbox), d.WorkerAddress()...)
-}
-
 // WorkerAddress returns the address of this rank's worker.
 func (d *Domain) WorkerAddress() []byte { return d.process.AddressOf(d.port.Worker) }
 
-// Join records the members' descriptions, and returns once this rank's worker knows their workers. No member may send
-// before all have joined.
-func (d *Domain) Join(ctx context.Context, ranks []btl.PeerID, descriptions [][]byte) error {
-	for i, description := range descriptions {
-		if len(description) < 8 {
-			return fmt.Errorf("%w: bad description of a worker", btl.ErrProtocol)
-		}
-		worker, err := d.process.Introduce(description[8:])
-		if err != nil {
-			return err
-		}
-		d.members = append(d.members, member{ranks[i], worker, binary.LittleEndian.Uint64(description)})
+// rowSize is the size of a member's row in the table: its mailbox, and then its worker's id.
+const rowSize = 8 + 4
+
+// Join is this rank's part in a call, which it fails unless the rank's worker answers.
+func (d *Domain) Join(ctx context.Context, call *coll.Call) {
+	if !call.OK() {
+		return
 	}
-	// Commands are executed in order, so the answer to this one confirms the introductions above.
 	answered := new(progress.Counter)
 	answered.Add(1)
 	d.port.Send(wire.Introduction, 0, d.process.Address(), func(_ []byte, err error) { answered.Complete(err) })
-	return d.port.await(ctx, answered)
+	call.Fail(d.port.await(ctx, answered))
+	row := binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, d.mailbox), uint32(d.port.Worker))
+	if d.table = coll.NewTable(call, row); call.OK() {
+		d.ranks = call.Members
+	}
 }
 
 // Err returns btl.ErrClosed once the domain has been closed.
@@ -90,18 +86,20 @@ func (d *Domain) Err() error {
 }
 
 func (d *Domain) member(rank int) (member, error) {
-	if uint(rank) >= uint(len(d.members)) {
-		return member{}, fmt.Errorf("no such rank in a communicator of %d", len(d.members))
+	if uint(rank) >= uint(len(d.ranks)) {
+		return member{}, fmt.Errorf("no such rank in a communicator of %d", len(d.ranks))
 	}
-	return d.members[rank], d.Err()
+	var row [rowSize]byte
+	d.table.Read(row[:], rank)
+	return member{d.ranks[rank], btl.PeerID(binary.LittleEndian.Uint32(row[8:])), binary.LittleEndian.Uint64(row[:])}, d.Err()
 }
 
 // AddressOf returns a member's address, or nil if there is no such member.
 func (d *Domain) AddressOf(rank int) []byte {
-	if uint(rank) >= uint(len(d.members)) {
+	if uint(rank) >= uint(len(d.ranks)) {
 		return nil
 	}
-	return d.process.AddressOf(d.members[rank].rank)
+	return d.process.AddressOf(d.ranks[rank])
 }
 
 // Connect returns a connection to a member's client, over the plain stream to it.
@@ -150,7 +148,7 @@ func (d *Domain) expose(b []byte) (*bml.Region, error) {
 // PeerFailed implements rank.Resource. It cancels the sends to a failed member, and all receives, because any of them
 // may have been waiting for that member's message.
 func (d *Domain) PeerFailed(peer btl.PeerID, err error) {
-	if !slices.ContainsFunc(d.members, func(m member) bool { return m.needs(peer) }) {
+	if !d.needs(peer) {
 		return
 	}
 	d.lost = cmp.Or(d.lost, err)
@@ -159,6 +157,19 @@ func (d *Domain) PeerFailed(peer btl.PeerID, err error) {
 			r.cancel(err)
 		}
 	}
+}
+
+// needs reports whether a process is a member or a member's worker.
+func (d *Domain) needs(peer btl.PeerID) bool {
+	if int(peer) < d.process.Ranks {
+		return slices.Contains(d.ranks, peer)
+	}
+	for rank := range d.ranks {
+		if m, _ := d.member(rank); m.worker == peer {
+			return true
+		}
+	}
+	return false
 }
 
 func (m member) needs(peer btl.PeerID) bool { return m.rank == peer || m.worker == peer }

@@ -54,9 +54,6 @@ func (ls *Logs) peerFailed(peer btl.PeerID, _ error) {
 	}
 }
 
-// WorkerAddress returns the address of the rank's worker.
-func (ls *Logs) WorkerAddress() []byte { return ls.process.AddressOf(ls.client.port.Worker) }
-
 // admit initialises the client and lets the job's ranks append and scatter, unless it has done so.
 func (ls *Logs) admit(ctx context.Context) error {
 	if !ls.started {

@@ -19,6 +19,13 @@ type destination struct {
 	entry btl.PeerID
 }
 
+func (q *Queue) destination(rank int) *destination {
+	if q.destinations[rank] == nil {
+		q.destinations[rank], q.addressed = new(destination), append(q.addressed, rank)
+	}
+	return q.destinations[rank]
+}
+
 // Push sends a record to a rank's consumer, and waits while that is too far behind. Its fast path repeats tryAdd to
 // save a call.
 func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
@@ -36,11 +43,11 @@ func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
 	if !q.engine.TryLock() {
 		return q.pushSlowly(ctx, record, rank, false)
 	}
-	s := q.destinations[rank].streams[window.Pushed]
-	if s == nil || q.closing {
+	d := q.destinations[rank]
+	if d == nil || d.streams[window.Pushed] == nil || q.closing {
 		return q.pushSlowly(ctx, record, rank, true)
 	}
-	frame := s.TryReserve(q.framing.size(len(record)))
+	frame := d.streams[window.Pushed].TryReserve(q.framing.size(len(record)))
 	if frame == nil {
 		return q.pushSlowly(ctx, record, rank, true)
 	}
@@ -62,7 +69,7 @@ func (q *Queue) pushSlowly(ctx context.Context, record []byte, rank int, locked 
 	if q.closing {
 		return btl.ErrClosed
 	}
-	if q.tryAdd(q.destinations[rank].streams[window.Pushed], record) {
+	if q.tryAdd(q.destination(rank).streams[window.Pushed], record) {
 		return nil
 	}
 	q.pushers++
@@ -95,7 +102,7 @@ func (q *Queue) Emit(record []byte, rank int, byConsumer bool) error {
 	if byConsumer {
 		by = &q.throttled
 	}
-	d, entry := &q.destinations[rank], q.throttle.Emitting(by)
+	d, entry := q.destination(rank), q.throttle.Emitting(by)
 	stream := d.streams[window.Emitted]
 	if d.entry == entry && q.tryAdd(stream, record) {
 		return nil
@@ -130,7 +137,7 @@ func (q *Queue) lost() error {
 	if !q.rank.Process.AnyLost() {
 		return nil
 	}
-	for rank := range q.destinations {
+	for _, rank := range q.addressed {
 		for _, s := range q.destinations[rank].streams {
 			if s != nil && s.Lost() != nil {
 				return fmt.Errorf("rank %d: %w", rank, s.Lost())

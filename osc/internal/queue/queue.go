@@ -22,6 +22,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
 
@@ -38,9 +39,11 @@ var errNil = errors.New("nil queue")
 
 // A Queue is one rank's view of a queue. The rank's lock guards it.
 type Queue struct {
-	engine       *progress.Engine
-	framing      framing
-	destinations []destination
+	engine  *progress.Engine
+	framing framing
+	// destinations has an entry for each rank, which is nil until this one sends there. addressed lists those ranks.
+	destinations []*destination
+	addressed    []int
 	rank         *rank.Rank
 	throttle     *client.Throttle
 	window       window.Backing
@@ -89,7 +92,7 @@ func Open(ctx context.Context, parent *rank.Comm, o window.Options, size int) (*
 	owner := parent.Owner()
 	q := &Queue{
 		engine: owner.Engine, rank: owner, throttle: owner.Initiator.Throttle, window: w, size: o.Len,
-		framing: framingFor(record.Size), destinations: make([]destination, len(parent.Members())),
+		framing: framingFor(record.Size), destinations: make([]*destination, len(parent.Members())),
 		throttled: client.Consumer{Wake: make(chan struct{}, 1)},
 	}
 	q.source.Store(noRank)
@@ -144,6 +147,7 @@ func (q *Queue) Close(ctx context.Context) error {
 	if q == nil {
 		return errNil
 	}
+	defer shm.Collect()
 	q.engine.Lock()
 	defer q.engine.Unlock()
 	if q.closing || !q.window.IsOpen() {

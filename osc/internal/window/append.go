@@ -12,13 +12,13 @@ import (
 // ends in a tail call, so that no value has to be saved on the stack.
 func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 	if !progress.Endless(ctx) {
-		if err := progress.Err(ctx); err != nil && w.at(rank) != nil {
+		if err := progress.Err(ctx); err != nil && w.has(rank) {
 			return err
 		}
 	}
 	m := w.at(rank)
 	if m == nil {
-		return w.noMember(rank)
+		return w.appendFirst(ctx, record, rank)
 	}
 	engine := w.engine
 	if !engine.TryLock() {
@@ -39,6 +39,13 @@ func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 	}
 	engine.Unlock()
 	return nil
+}
+
+func (w *Window) appendFirst(ctx context.Context, record []byte, rank int) error {
+	if !w.has(rank) {
+		return w.noMember(rank)
+	}
+	return w.appendSlowly(ctx, record, rank, false)
 }
 
 func (w *Window) appendSlowly(ctx context.Context, record []byte, rank int, locked bool) error {

@@ -77,8 +77,8 @@ func (w *Window) watchForFailure() {
 // awaitCalls waits for other goroutines' operations to end, so that the last fence covers them. If ctx ends it just
 // returns, and that fence then fails.
 func (w *Window) awaitCalls(ctx context.Context) {
-	for i := range w.members {
-		for t := w.members[i].target; t != nil && t.calls > 0; {
+	for _, t := range w.targets {
+		for t.calls > 0 {
 			if w.rank.Engine.Wait(ctx, &t.finished, t) != nil {
 				return
 			}
@@ -90,9 +90,9 @@ func (w *Window) awaitCalls(ctx context.Context) {
 func (w *Window) refuseMore() {
 	w.state = max(w.state, closing)
 	w.site.Interrupt()
-	for i := range w.members {
-		w.members[i].mapped.Store(nil)
-		w.members[i].appending, w.members[i].sending = nil, nil
+	for _, t := range w.targets {
+		t.m.mapped.Store(nil)
+		t.m.appending, t.m.sending = nil, nil
 	}
 }
 
@@ -139,11 +139,9 @@ func (w *Window) closeTargets() {
 	for _, l := range w.logs {
 		l.Detach()
 	}
-	for i := range w.members {
-		if t := w.members[i].target; t != nil {
-			t.withdrawTransfers()
-			t.close()
-		}
+	for _, t := range w.targets {
+		t.withdrawTransfers()
+		t.close()
 	}
 }
 

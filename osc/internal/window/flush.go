@@ -183,8 +183,8 @@ func (w *Window) flushAll(ctx context.Context) ([]Drop, error) {
 
 // touchLost makes the next flush report the dead ranks that this rank has addressed.
 func (w *Window) touchLost() {
-	for i := range w.members {
-		if t := w.members[i].target; t != nil && t.lost() != nil {
+	for _, t := range w.targets {
+		if t.lost() != nil {
 			t.touch()
 		}
 	}

@@ -119,7 +119,7 @@ func (w *Window) LockAll(ctx context.Context) error {
 	for rank := range w.members {
 		if err := w.lock(ctx, rank, true); err != nil {
 			for i := range rank {
-				if t := w.members[i].target; len(t.tickets) > 0 {
+				if t := w.targetOf(i); len(t.tickets) > 0 {
 					t.release(t.takeTicket(), true)
 				}
 			}
@@ -136,17 +136,17 @@ func (w *Window) UnlockAll(ctx context.Context) ([]Drop, error) {
 	}
 	defer w.rank.Engine.Unlock()
 	for rank := range w.members {
-		if t := w.members[rank].target; t == nil || len(t.tickets) == 0 || !t.shared {
+		if m := w.at(rank); m == nil || m.target == nil || len(m.target.tickets) == 0 || !m.target.shared {
 			return nil, fmt.Errorf("this rank does not hold a shared lock on rank %d", rank)
 		}
 	}
 	tickets := make([]uint64, len(w.members))
 	for rank := range tickets {
-		tickets[rank] = w.members[rank].target.takeTicket()
+		tickets[rank] = w.targetOf(rank).takeTicket()
 	}
 	drops, err := w.flushAll(ctx)
 	for rank, ticket := range tickets {
-		w.members[rank].target.release(ticket, err == nil)
+		w.targetOf(rank).release(ticket, err == nil)
 	}
 	return drops, err
 }
@@ -162,8 +162,8 @@ func (w *Window) Finish() {
 // releaseLocks gives up the locks that are still held at Close, so that the ranks that wait for them can reach Close
 // too.
 func (w *Window) releaseLocks(flushed bool) {
-	for i := range w.members {
-		for t := w.members[i].target; t != nil && len(t.tickets) > 0; {
+	for _, t := range w.targets {
+		for len(t.tickets) > 0 {
 			t.release(t.takeTicket(), flushed)
 		}
 	}

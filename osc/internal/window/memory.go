@@ -85,8 +85,8 @@ func (t *target) closeRemote() {
 // returnLeases closes the remote keys of the parts that are not mapped. Their owners close those parts as soon as every
 // rank has finished, and would fail if this rank were slow to answer then. A later operation opens the key again.
 func (w *Window) returnLeases() {
-	for i := range w.members {
-		if t := w.members[i].target; t != nil && t.part == nil && t.calls == 0 && !t.puts.open() && !t.updates.open() {
+	for _, t := range w.targets {
+		if t.part == nil && t.calls == 0 && !t.puts.open() && !t.updates.open() {
 			t.closeRemotes()
 		}
 	}

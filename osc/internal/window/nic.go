@@ -1,9 +1,9 @@
 package window
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"hash/crc32"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -35,47 +35,50 @@ type round [roundSize]struct {
 
 // agreeOnNIC sets w.nic on every rank or on none.
 func (w *Window) agreeOnNIC(ctx context.Context, parent *rank.Comm) error {
-	for i := range w.members {
-		if !w.members[i].WantsNIC {
-			return nil
-		}
-	}
 	transport := w.rank.Process.NIC()
-	var vote []byte
-	if transport != nil && w.reachesAll(transport, parent.Members()) {
-		vote = []byte(transport.Name)
+	var vote uint64
+	if transport != nil && w.covers(transport) {
+		vote = 1<<32 | uint64(crc32.ChecksumIEEE([]byte(transport.Name)))
 	}
 	call := parent.Begin(ctx, coll.Signature{Name: "choosing a window's atomics"})
-	votes := coll.Exchange(call, vote)
+	votes := []uint64{vote, ^vote}
+	coll.Allreduce(call, votes, datatype.Max)
 	if err := call.End(); err != nil {
 		return err
 	}
-	if vote != nil && !slices.ContainsFunc(votes, func(v []byte) bool { return !bytes.Equal(v, vote) }) {
+	if vote != 0 && votes[0] == ^votes[1] {
 		w.nic = &nic{transport: transport}
 	}
 	return nil
 }
 
-// reachesAll reports whether the transport's atomics cover every element of the window.
-func (w *Window) reachesAll(transport *bml.Transport, peers []btl.PeerID) bool {
+// covers reports whether the transport's atomics reach every element of this rank's part, and of the next one that has
+// any. If that holds on all ranks, they form a ring on one network, so no rank has to connect to all the others.
+func (w *Window) covers(transport *bml.Transport) bool {
 	if w.typ.Size != 4 && w.typ.Size != 8 {
 		return false
 	}
-	for i := range w.members {
-		m := &w.members[i]
-		if m.Len == 0 {
-			continue
-		}
-		if key, _ := btl.UnpackKey(m.key); key.Base%uint64(w.typ.Size) != 0 {
-			return false
-		}
-		remote, err := w.rank.Process.UnpackAtomics(transport, peers[i], m.key)
-		if err != nil {
-			return false
-		}
+	self, size := w.comm.Rank(), len(w.comm.Members())
+	next := (self + 1) % size
+	for next != self && w.lenOf(next) == 0 {
+		next = (next + 1) % size
+	}
+	return w.coversPart(transport, self) && w.coversPart(transport, next)
+}
+
+func (w *Window) coversPart(transport *bml.Transport, rank int) bool {
+	d := w.describe(rank)
+	if d.Len == 0 {
+		return true
+	}
+	if key, _ := btl.UnpackKey(d.key); key.Base%uint64(w.typ.Size) != 0 {
+		return false
+	}
+	remote, err := w.rank.Process.UnpackAtomics(transport, w.comm.Members()[rank], d.key)
+	if err == nil {
 		remote.Close()
 	}
-	return true
+	return err == nil
 }
 
 // reachByNIC is like reach, and also opens the target's key for the NIC's atomics.

@@ -3,12 +3,11 @@ package window
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 
-	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
@@ -32,47 +31,9 @@ type Options struct {
 	queue bool
 }
 
-// A description is what a rank tells the others about its part.
-type description struct {
-	summary
-	key, workerAddress []byte
-	// text is the name of the element type or, if Failed, the error.
-	text []byte
-}
-
-// A summary is the part of a description that has a fixed size.
-type summary struct {
-	// PeerFailed says that the rank has failed because one of its peers did.
-	Failed, PeerFailed, WantsNIC, Resident bool
-	// ByOrigin lets the origins that map the part apply their scatters, and SharedTail their appends too.
-	ByOrigin, SharedTail bool
-	Layout               uint32
-	Len                  int64
-	Log                  client.Target
-	// Site is the rank's own, and PartSite the worker's for a resident part.
-	Site, PartSite     uint64
-	KeyLen, AddressLen uint32
-}
-
-func (d *description) bytes() []byte {
-	d.KeyLen, d.AddressLen = uint32(len(d.key)), uint32(len(d.workerAddress))
-	b, _ := binary.Append(nil, binary.LittleEndian, d.summary) // cannot fail for fixed-size fields
-	return append(append(append(b, d.key...), d.workerAddress...), d.text...)
-}
-
-func (d *description) parse(b []byte) error {
-	n, err := binary.Decode(b, binary.LittleEndian, &d.summary)
-	b = b[n:]
-	if err != nil || int(d.KeyLen)+int(d.AddressLen) > len(b) {
-		return fmt.Errorf("%w: bad description of a window", btl.ErrProtocol)
-	}
-	d.key, d.workerAddress, d.text = b[:d.KeyLen], b[d.KeyLen:][:d.AddressLen], b[d.KeyLen:][d.AddressLen:]
-	return nil
-}
-
 const openingCall = "opening a window"
 
-// Open creates a window. Every rank sets up its own part before the ranks exchange descriptions. That one exchange
+// Open creates a window. Every rank sets up its own part before the ranks exchange descriptions. That exchange
 // therefore tells each rank both that all have succeeded and that all parts are ready.
 func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 	w := &Window{rank: parent.Owner(), engine: parent.Owner().Engine, typ: o.Type, queue: o.queue, resident: o.Resident}
@@ -85,13 +46,13 @@ func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 	call := parent.Begin(ctx, coll.Signature{Name: openingCall})
 	w.comm = w.rank.NewComm(w.rank.Reserve(call), "a window", parent.Members(), parent.Rank())
 	// localErr is a failure that the other ranks may not have seen, so they have to be told of it.
-	localErr, err := w.exchange(call, func() (description, error) { return w.setUp(ctx, parent, o) })
+	wantNIC, localErr, err := w.exchange(call, o.NICAtomics && !o.Resident, func() (description, error) { return w.setUp(ctx, o) })
 	if err == nil && w.resident {
 		// Only now is it certain that every rank has freed the parts of the windows that it closed before.
 		call = parent.Begin(ctx, coll.Signature{Name: "allocating a resident window"})
-		localErr, err = w.exchange(call, func() (description, error) { return w.allocatePart(ctx, parent) })
+		_, localErr, err = w.exchange(call, false, func() (description, error) { return w.allocatePart(ctx) })
 	}
-	if err == nil {
+	if err == nil && wantNIC {
 		localErr = w.agreeOnNIC(ctx, parent)
 		err = localErr
 	}
@@ -101,30 +62,30 @@ func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 	if err != nil {
 		return nil, w.release(ctx, err)
 	}
+	w.members = make([]atomic.Pointer[member], len(parent.Members()))
 	w.watchForFailure()
 	return w, nil
 }
 
-// exchange ends a call in which each rank describes its part. If the call itself has failed, both errors are set.
-func (w *Window) exchange(call *coll.Call, describe func() (description, error)) (callErr, err error) {
+// exchange ends a call in which each rank describes its part, and sets w.table. It reports whether all ranks want the
+// network's atomics. If the call itself has failed, both errors are set.
+func (w *Window) exchange(call *coll.Call, wantNIC bool, describe func() (description, error)) (allWantNIC bool, callErr, err error) {
 	var mine description
 	if call.OK() {
-		if mine, err = describe(); err != nil {
-			mine = description{summary: summary{Failed: true, PeerFailed: errors.Is(err, btl.ErrPeerFailed)}, text: []byte(err.Error())}
-		}
+		mine, err = describe()
 	}
-	blobs := coll.Exchange(call, mine.bytes())
+	agreed, theirErr := w.agree(call, terms{width: mine.size(), wantNIC: wantNIC}, err)
+	if theirErr == nil && call.OK() {
+		w.table = coll.NewTable(call, mine.row(agreed.width))
+	}
 	callErr = call.End()
-	if err = cmp.Or(err, callErr); err == nil {
-		err = w.readDescriptions(blobs, w.comm.Rank())
-	}
-	return callErr, err
+	return agreed.wantNIC, callErr, cmp.Or(err, callErr, theirErr)
 }
 
-func (w *Window) allocatePart(ctx context.Context, parent *rank.Comm) (d description, err error) {
-	d = w.members[parent.Rank()].description
+func (w *Window) allocatePart(ctx context.Context) (d description, err error) {
+	d = w.describe(w.comm.Rank())
 	if w.part, err = w.rank.Logs.Allocate(ctx, int(d.Len)*w.typ.Size, w.hostClaim()); err == nil {
-		d.Log, d.PartSite, d.workerAddress = w.part.Target, w.part.Site, w.rank.Logs.WorkerAddress()
+		d.Log, d.PartSite = w.part.Target, w.part.Site
 	}
 	return d, err
 }
@@ -137,13 +98,13 @@ func (w *Window) hostClaim() (bytes int) {
 	}
 	for i, peer := range w.comm.Members() {
 		if w.rank.Process.SharesHost(peer) {
-			bytes = min(bytes+int(w.members[i].Len)*w.typ.Size, math.MaxInt/2)
+			bytes = min(bytes+w.lenOf(i)*w.typ.Size, math.MaxInt/2)
 		}
 	}
 	return bytes
 }
 
-func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d description, err error) {
+func (w *Window) setUp(ctx context.Context, o Options) (d description, err error) {
 	switch {
 	case o.Invalid != nil:
 		return d, o.Invalid
@@ -152,7 +113,7 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	case o.Resident && (o.Borrow || o.queue):
 		return d, errors.New("only a window from Allocate can be resident")
 	}
-	d = description{summary: summary{Resident: o.Resident, Layout: o.Type.Layout, Len: int64(o.Len), Site: w.site.ID}, text: []byte(o.Type.Name)}
+	d = description{summary: summary{Len: int64(o.Len), Site: w.site.ID, Worker: w.rank.Port.Worker}}
 	if o.Resident {
 		return d, nil
 	}
@@ -167,8 +128,7 @@ func (w *Window) setUp(ctx context.Context, parent *rank.Comm, o Options) (d des
 	if err := w.openLogs(ctx, w.layout(o.Len), byOrigin); err != nil {
 		return d, err
 	}
-	d.WantsNIC, d.ByOrigin, d.SharedTail, d.Log = o.NICAtomics, byOrigin, w.log.Shared, w.log.Target
-	d.key, d.workerAddress = w.region.Key, w.rank.Logs.WorkerAddress()
+	d.ByOrigin, d.SharedTail, d.Log, d.key = byOrigin, w.log.Shared, w.log.Target, w.region.Key
 	return d, nil
 }
 
@@ -185,36 +145,4 @@ func (w *Window) openLogs(ctx context.Context, layout client.Layout, share bool)
 		w.log = w.logs[0]
 	}
 	return err
-}
-
-// A setUpError is the error with which another rank has failed to set up its part.
-type setUpError struct {
-	text       string
-	peerFailed bool
-}
-
-func (e setUpError) Error() string { return e.text }
-
-func (e setUpError) Is(target error) bool { return e.peerFailed && target == btl.ErrPeerFailed }
-
-// readDescriptions fills w.members. It fails if any rank has failed, or if the ranks disagree.
-func (w *Window) readDescriptions(blobs [][]byte, self int) error {
-	w.members = make([]member, len(blobs))
-	var mismatch error
-	for rank, blob := range blobs {
-		m := &w.members[rank]
-		if err := m.parse(blob); err != nil {
-			return err
-		}
-		if m.Failed {
-			return fmt.Errorf("on rank %d: %w", rank, setUpError{string(m.text), m.PeerFailed})
-		}
-		if m.Resident != w.resident && mismatch == nil {
-			mismatch = fmt.Errorf("ranks disagree on whether the window is resident: rank %d and rank %d", self, rank)
-		}
-		if m.Layout != w.typ.Layout && mismatch == nil {
-			mismatch = fmt.Errorf("ranks disagree on the element type: rank %d has %s, rank %d has %s", self, w.typ.Name, rank, m.text)
-		}
-	}
-	return mismatch
 }

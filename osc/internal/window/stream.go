@@ -41,8 +41,7 @@ func (w *Window) stream(rank int, lane Lane) (*target, error) {
 		if w.queue {
 			opts.WaitForRoom = layout.Size / 2
 		}
-		worker, _ := w.rank.Process.Introduce(t.m.workerAddress) // opening the stream reports a bad address
-		if t.streams[lane], err = w.rank.Initiator.Open(t.peer, worker, layout.Target(t.m.Log, int(lane)), opts); err != nil {
+		if t.streams[lane], err = w.rank.Initiator.Open(t.peer, t.m.Worker, layout.Target(t.m.Log, int(lane)), opts); err != nil {
 			return nil, err
 		}
 		t.shareLog(lane)

@@ -68,12 +68,13 @@ func (w *Window) target(rank int) (*target, error) {
 }
 
 func (w *Window) targetOf(rank int) *target {
-	m := &w.members[rank]
+	m, _ := w.member(rank) // the caller has checked the rank
 	if m.target == nil {
 		m.target = &target{w: w, m: m, rank: rank, peer: w.comm.Members()[rank], holder: w.comm.Members()[rank]}
 		if w.resident {
-			m.target.holder, _ = w.rank.Process.Introduce(m.workerAddress) // opening the stream reports a bad address
+			m.target.holder = m.Worker
 		}
+		w.targets = append(w.targets, m.target)
 	}
 	return m.target
 }
@@ -129,8 +130,8 @@ func (t *target) unpack(ctx context.Context) (err error) {
 // PeerFailed implements rank.Resource. A dead rank's part is still mapped, so this turns off the fast path to it, and
 // the slow path reports the failure.
 func (w *Window) PeerFailed(peer btl.PeerID, err error) {
-	for i := range w.members {
-		if t := w.members[i].target; t != nil && (peer == bml.Everyone || t.peer == peer) {
+	for _, t := range w.targets {
+		if peer == bml.Everyone || t.peer == peer {
 			t.m.mapped.Store(nil)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/rank"
@@ -70,9 +71,11 @@ type Window struct {
 	// exposure is the group of Post, and access that of Start.
 	exposure, access group
 
-	members []member
-	// touched lists the targets that a flush may have work for.
-	touched []*target
+	// table has every rank's description, and members a member for each rank that this one has named.
+	table   coll.Table
+	members []atomic.Pointer[member]
+	// targets lists the members' targets, and touched those that a flush may have work for.
+	targets, touched []*target
 	// state only ever advances.
 	state state
 
@@ -93,7 +96,7 @@ const (
 	closed
 )
 
-// A member is what every rank knows of one rank's part.
+// A member is what this rank knows of one rank's part. It is made on first use.
 type member struct {
 	description
 	// mapped is the part in this address space. It is nil until the first operation has mapped the part, and whenever
@@ -143,8 +146,11 @@ func (w *Window) View(rank int) ([]byte, error) {
 
 // Len returns the number of elements in a rank's part, or 0.
 func (w *Window) Len(rank int) int {
-	if m, _ := w.member(rank); m != nil {
+	if m := w.at(rank); m != nil {
 		return int(m.Len)
+	}
+	if w.has(rank) {
+		return w.lenOf(rank)
 	}
 	return 0
 }
@@ -162,21 +168,31 @@ func (w *Window) lockOpen() error {
 	return nil
 }
 
-// member returns the member with a rank. For noRank it returns nil and no error.
+func (w *Window) has(rank int) bool { return w != nil && uint(rank) < uint(len(w.members)) }
+
+// member returns the member with a rank. For noRank it returns nil and no error. It needs no lock.
 func (w *Window) member(rank int) (*member, error) {
 	if m := w.at(rank); m != nil {
 		return m, nil
 	}
-	return nil, w.noMember(rank)
+	return w.newMember(rank)
 }
 
-// at is like member, but returns no error. It and quick are inlined into the fast paths, which leave all errors to the
-// slow paths.
+func (w *Window) newMember(rank int) (*member, error) {
+	if !w.has(rank) {
+		return nil, w.noMember(rank)
+	}
+	w.members[rank].CompareAndSwap(nil, &member{description: w.describe(rank)})
+	return w.members[rank].Load(), nil
+}
+
+// at returns the member with a rank if that has been made, and otherwise nil. It and quick are inlined into the fast
+// paths, which leave first uses and all errors to the slow paths.
 func (w *Window) at(rank int) *member {
 	if w == nil || uint(rank) >= uint(len(w.members)) {
 		return nil
 	}
-	return &w.members[rank]
+	return w.members[rank].Load()
 }
 
 // quick returns m's mapped part if n elements at an offset in it can be used without the lock, and otherwise nil. m may
