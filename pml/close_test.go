@@ -45,5 +45,5 @@ func TestClosedContextsKeepBoundedMemory(t *testing.T) {
 	assert.Len(t, l.contexts, keptFailures)
 	assert.Len(t, l.relays, keptRelays)
 	assert.Empty(t, l.Unmatched(1))
-	assert.Equal(t, l.budget, l.peer(0).credit+l.peer(0).owed)
+	assert.Equal(t, l.floor, l.peer(0).credit+l.peer(0).owed)
 }

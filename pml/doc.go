@@ -39,9 +39,13 @@
 //
 // # Credits
 //
-// Unexpected messages take the receiver's memory, so each sender has a fixed budget of bytes there. An eager
-// message spends credit, and the receiver returns that in batches as the messages are received. A sender without
-// enough credit uses the rendezvous protocol even for a small message, which leaves the data with the sender.
+// Unexpected messages take the receiver's memory, so each sender has a limit of bytes there. An eager message spends
+// credit, and the receiver returns that in batches as the messages are received. Every sender starts with a floor, which
+// is an equal share. Where the job is so large that the floor is small, the receiver also lends from a pool.
+//
+// A sender without enough credit announces even a small message by an RTS, and marks that as an offer. If the pool has
+// room, the receiver lends the sender more, and fetches the data without waiting for a receive. If not, it recalls the loans
+// of its idlest peers. Until then, or if the sender has reached its ceiling, the data stays with the sender.
 //
 // # Revoking and closing
 //

@@ -24,8 +24,11 @@ func FuzzMessages(f *testing.F) {
 	const transfer = 1 << 32
 	envelope := words(7, 1, 0, 0)[:envelopeSize]
 	f.Add(uint8(0), slices.Concat(envelope, []byte("data")))
-	f.Add(uint8(1), slices.Concat(envelope, words(100, transfer)))
-	for kind := readyToReceive; kind <= grantCredit; kind++ {
+	for how := range byte(prepaid + 1) {
+		f.Add(uint8(1), slices.Concat(envelope, words(100, transfer), []byte{how}))
+		f.Add(uint8(1), slices.Concat(words(7, 9, 0, 0)[:envelopeSize], words(100, transfer), []byte{how}))
+	}
+	for kind := readyToReceive; kind <= repayCredit; kind++ {
 		f.Add(uint8(2), slices.Concat(words(uint64(kind), transfer, transfer, 0, 8), envelope))
 	}
 	f.Add(uint8(3), words(transfer, 0, 1))

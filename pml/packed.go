@@ -21,7 +21,7 @@ type Unpacker interface {
 // it did. If so, the caller must have the engine push. If not, nothing has happened, and Send finds out why.
 func (c *Context) TrySendPacked(to btl.PeerID, e Envelope, size int, from Packer) bool {
 	p, cost := c.layer.connected(to), eagerCost(size)
-	if size > p.maxEager || cost > p.credit || c.sendable(p, e.Tag) != nil {
+	if size > p.maxEager || cost > p.credit || !c.layer.mayQueue(size) || c.sendable(p, e.Tag) != nil {
 		return false
 	}
 	p.charge(cost, size)
@@ -29,6 +29,7 @@ func (c *Context) TrySendPacked(to btl.PeerID, e Envelope, size int, from Packer
 	putEnvelope(b, c.id, e)
 	from.Pack(b[envelopeSize:])
 	p.link.End(tags.Eager)
+	c.layer.noteSent(p, size)
 	if c.layer.trace != nil {
 		c.traceEager(to, e.Tag, size)
 	}

@@ -21,11 +21,15 @@ type Layer struct {
 	Completed progress.Signal
 	Marks     Marks
 
-	// budget is the credit, in bytes, that each sender starts with at each receiver.
-	budget int
+	budget
+	lender
+	sendQueue
 	forced protocol
 
-	peers    []*peer
+	// near has the peers from the id nearFrom on, which are likely to share the host. far has the others.
+	near     []*peer
+	nearFrom btl.PeerID
+	far      map[btl.PeerID]*peer
 	contexts map[uint64]*Context
 	// last is the context of the latest arrival, and most likely of the next.
 	last *Context
@@ -55,9 +59,9 @@ func New(process *bml.Process) (*Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Half of the buffer is for unexpected messages, and half for messages that wait for room in a transport.
-	l := &Layer{process: process, trace: process.Engine.Trace, budget: buffer / 2 / process.Ranks, forced: forced, contexts: map[uint64]*Context{}}
-	l.relays = map[uint64]*relay{}
+	l := &Layer{process: process, trace: process.Engine.Trace, budget: newBudget(buffer, process.Ranks), forced: forced}
+	l.free, l.nearFrom = l.poolSize, max(0, process.Self-nearPeers/2)
+	l.far, l.contexts, l.relays = map[btl.PeerID]*peer{}, map[uint64]*Context{}, map[uint64]*relay{}
 	l.sweeper = time.AfterFunc(time.Hour, l.sweep)
 	l.sweeper.Stop()
 	process.Handle(tags.Eager, l.handleEager)
@@ -74,9 +78,8 @@ type peer struct {
 	// link is nil until something is sent to the peer, so that receiving alone makes no connection back.
 	link     *bml.Peer
 	maxEager int
-	// credit is how many bytes may still be sent to the peer eagerly. owed is the credit to be returned to it.
-	credit, owed int
-	sent         [protocolCount]*trace.Count
+	account
+	sent [protocolCount]*trace.Count
 	// singleCopy says that the link's transport is an optional.SingleCopier, and may use it. contests is nil until
 	// such a peer sends a large message.
 	singleCopy bool
@@ -85,10 +88,10 @@ type peer struct {
 
 // knownPeer returns nil for a peer that has no state here yet.
 func (l *Layer) knownPeer(id btl.PeerID) *peer {
-	if uint(id) < uint(len(l.peers)) {
-		return l.peers[id]
+	if i := uint(id - l.nearFrom); i < uint(len(l.near)) {
+		return l.near[i]
 	}
-	return nil
+	return l.far[id]
 }
 
 func (l *Layer) peer(id btl.PeerID) *peer {
@@ -98,14 +101,17 @@ func (l *Layer) peer(id btl.PeerID) *peer {
 	return l.newPeer(id)
 }
 
-// maxPeers bounds the table that a peer's id indexes.
-const maxPeers = 1 << 24
+// nearPeers bounds the table that spares a message the look-up in a map.
+const nearPeers = 1024
 
 func (l *Layer) newPeer(id btl.PeerID) *peer {
-	p := &peer{id: id, credit: l.budget}
-	if id < maxPeers {
-		l.peers = append(l.peers, make([]*peer, max(0, int(id)+1-len(l.peers)))...)
-		l.peers[id] = p
+	p := &peer{id: id, account: account{credit: l.floor, dead: l.process.Failed(id)}}
+	l.setBatch(p)
+	if i := int(id - l.nearFrom); uint(i) < nearPeers {
+		l.near = append(l.near, make([]*peer, max(0, i+1-len(l.near)))...)
+		l.near[i] = p
+	} else {
+		l.far[id] = p
 	}
 	return p
 }
@@ -148,6 +154,9 @@ func (l *Layer) peerFailed(id btl.PeerID, err error) {
 		// An unexpected eager message is complete and can still be received. The data of a rendezvous is lost with its
 		// sender.
 		c.dropUnexpected(func(m *Request) bool { return lost(m) && m.remoteID != 0 })
+	}
+	if p := l.knownPeer(id); p != nil {
+		l.closeAccount(p)
 	}
 	for _, r := range l.relays {
 		r.forward()

@@ -36,9 +36,13 @@ func (c *Context) start(r *Request, p Pattern) {
 	r.Envelope, r.ignore, r.want = Envelope{Source: p.Source, Tag: p.Tag}, p.Ignore, p.Type
 	if m := c.findUnexpected(p); m != nil {
 		c.removeUnexpected(m)
-		if m.remoteID == 0 {
+		switch {
+		case m.remoteID == 0:
+			c.layer.hold(c.layer.peer(m.peer), -eagerCost(m.size))
 			r.takeEager(m.peer, m.Envelope, m.held.Bytes)
-		} else {
+		case m.fetched():
+			m.offer.handTo(r)
+		default:
 			r.takeAnnounced(m.peer, m.Envelope, m.size, m.remoteID, m.held.Bytes)
 		}
 		m.Free()
@@ -146,7 +150,7 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	l.Completed.Broadcast()
 	if p := l.knownPeer(from); p == nil {
 		l.credit(from, len(data))
-	} else if l.accrueCredit(p, len(data)) {
+	} else if p.accrueCredit(len(data)) {
 		l.returnCredit(p)
 	}
 	return nil
@@ -158,32 +162,52 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 	}
 	id, e := parseEnvelope(msg)
 	size, remoteID := int(binary.LittleEndian.Uint64(msg[envelopeSize:])), binary.LittleEndian.Uint64(msg[envelopeSize+8:])
-	if size < 0 || remoteID == 0 {
+	how := terms(msg[readySize-1])
+	if size < 0 || remoteID == 0 || how > prepaid || how != onMatch && size > maxOffer {
 		return malformed("ready-to-send", msg)
 	}
 	if l.process.Lost(from) != nil {
 		return nil
 	}
 	c, key := l.contextFor(id), msg[readySize:]
-	if r := c.arriving(e); r != nil {
+	r := c.arriving(e)
+	if r == nil {
+		if m := c.keepUnexpected(from, e, size, remoteID, key); m != nil && how != onMatch {
+			l.takeOffer(m, how)
+			return nil
+		}
+	}
+	if how == prepaid {
+		l.credit(from, size)
+	} else if how == onLoan && r != nil {
+		l.lendAhead(l.peer(from), eagerCost(size))
+	}
+	if r != nil {
 		r.takeAnnounced(from, e, size, remoteID, key)
-	} else {
-		c.keepUnexpected(from, e, size, remoteID, key)
 	}
 	return nil
 }
 
-// keepUnexpected keeps a message that no receive has matched. held is its data or, for a rendezvous, the sender's key.
-func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte) {
+// keepUnexpected keeps a message that no receive has matched, and returns it unless it is refused. held is its data or, for
+// a rendezvous, the sender's key.
+func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte) *Request {
+	if l := c.layer; remoteID == 0 {
+		p, cost := l.peer(from), eagerCost(size)
+		if !l.hasRoomFor(p, cost) {
+			return nil
+		}
+		l.hold(p, cost)
+	}
 	m := c.newRequest(from)
-	m.Envelope, m.size, m.remoteID = e, size, remoteID
+	m.Envelope, m.size, m.remoteID, m.offer = e, size, remoteID, nil
 	if c.Revoked(e.Tag) != nil {
 		c.layer.reject(m)
-		return
+		return nil
 	}
 	m.held = pool.Clone(held)
 	c.addUnexpected(m)
 	c.arrived.Broadcast()
+	return m
 }
 
 // reject discards an unexpected message, and returns its sender's credit or ends its sender's wait.
@@ -195,9 +219,13 @@ func (l *Layer) reject(m *Request) {
 		// The sender may not have heard yet, and would fail without knowing why.
 		c.RevokeAt(m.peer, c.failedFrom, c.failure)
 	}
-	if m.remoteID == 0 {
+	switch {
+	case m.remoteID == 0:
+		l.hold(l.peer(m.peer), -eagerCost(m.size))
 		l.credit(m.peer, m.size)
-	} else {
+	case m.fetched():
+		m.offer.handTo(nil)
+	default:
 		l.control(m.peer, control{kind: withdrawn, to: m.remoteID})
 	}
 	m.Free()

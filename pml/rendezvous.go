@@ -72,7 +72,7 @@ func (r *Request) resolveRemote(p *peer, how protocol, key []byte) bool {
 }
 
 // announce sends the RTS.
-func (r *Request) announce(p *peer) {
+func (r *Request) announce(p *peer, how terms) {
 	r.state, r.id = announced, r.layer.transfers.Add(r)
 	var key []byte
 	if r.layer.prefers(byGet, p, r.size) {
@@ -82,6 +82,7 @@ func (r *Request) announce(p *peer) {
 	putEnvelope(b, r.context.id, r.Envelope)
 	binary.LittleEndian.PutUint64(b[envelopeSize:], uint64(r.size))
 	binary.LittleEndian.PutUint64(b[envelopeSize+8:], r.id)
+	b[readySize-1] = byte(how)
 	copy(b[readySize:], key)
 	p.link.End(tags.ReadyToSend)
 }
@@ -242,8 +243,8 @@ func (r *Request) askToWithdraw() {
 	r.layer.control(r.peer, control{kind: withdraw, from: r.id, key: envelope[:]})
 }
 
-// handleWithdraw drops an announced message. If that has been matched it sends nothing, because the receive has already
-// answered the sender.
+// handleWithdraw drops an announced message. If that has been matched or fetched it sends nothing, because the sender has
+// had its answer.
 func (l *Layer) handleWithdraw(from btl.PeerID, c *control) error {
 	if len(c.key) != envelopeSize || c.from == 0 {
 		return malformed("withdrawal", c.key)
@@ -254,7 +255,7 @@ func (l *Layer) handleWithdraw(from btl.PeerID, c *control) error {
 		return nil
 	}
 	for m := context.unexpected.find(e.Source, e.Tag); m != nil; m = m.links[byKey].next {
-		if m.peer == from && m.remoteID == c.from {
+		if m.peer == from && m.remoteID == c.from && !m.fetched() {
 			context.removeUnexpected(m)
 			l.reject(m)
 			break
@@ -277,9 +278,8 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 		return err
 	}
 	switch c.kind {
-	case grantCredit:
-		p := l.peer(from)
-		p.credit += min(c.length, l.budget-p.credit)
+	case grantCredit, recallCredit, repayCredit:
+		l.handleCredit(l.peer(from), &c)
 		return nil
 	case signatureOnly:
 		return l.handleSignature(c.key, c.to)

@@ -78,6 +78,8 @@ type Request struct {
 	rendezvous
 	// unpacker, if not nil, is still to get the data of a receive.
 	unpacker Unpacker
+	// offer is not nil for an unexpected rendezvous whose data is to be fetched ahead of its receive.
+	offer *offer
 }
 
 // NoPeer is the peer of a receive from AnySource.

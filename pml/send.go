@@ -18,17 +18,24 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 	if len(data) <= p.maxEager && cost > p.credit {
 		c.layer.process.Engine.Poll() // a sender that never waits would never see its credit come back
 	}
-	if len(data) > p.maxEager || cost > p.credit {
-		return c.SendSync(to, e, data)
-	}
 	if err := c.sendable(p, e.Tag); err != nil {
 		return nil, err
+	}
+	if len(data) > p.maxEager || cost > p.credit || !c.layer.mayQueue(len(data)) {
+		how := onLoan
+		if len(data) > min(p.maxEager, maxOffer) {
+			how = onMatch
+		} else if cost <= p.credit {
+			how, p.credit = prepaid, p.credit-cost
+		}
+		return c.announce(p, e, data, how), nil
 	}
 	p.charge(cost, len(data))
 	b := p.link.Begin(envelopeSize + len(data))
 	putEnvelope(b, c.id, e)
 	p.link.Fill(b[envelopeSize:], data)
 	p.link.End(tags.Eager)
+	c.layer.noteSent(p, len(data))
 	if c.layer.trace != nil {
 		c.traceEager(to, e.Tag, len(data))
 	}
@@ -69,10 +76,14 @@ func (c *Context) SendSync(to btl.PeerID, e Envelope, data []byte) (*Request, er
 	if err := c.sendable(p, e.Tag); err != nil {
 		return nil, err
 	}
-	r := c.newRequest(to)
+	return c.announce(p, e, data, onMatch), nil
+}
+
+func (c *Context) announce(p *peer, e Envelope, data []byte, how terms) *Request {
+	r := c.newRequest(p.id)
 	r.Envelope, r.sending, r.buf, r.size = e, true, data, len(data)
-	r.announce(p)
-	return r, nil
+	r.announce(p, how)
+	return r
 }
 
 func (c *Context) sendable(p *peer, tag uint64) error {

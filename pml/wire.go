@@ -11,8 +11,8 @@ import (
 // docs/wire-formats.md has the layouts.
 const (
 	envelopeSize = 28
-	// A ready-to-send is an envelope, the size, the sender's id for the transfer, and perhaps a key.
-	readySize   = envelopeSize + 16
+	// A ready-to-send is an envelope, the size, the sender's id for the transfer, the terms, and perhaps a key.
+	readySize   = envelopeSize + 17
 	controlSize = 40
 	revokeSize  = 16
 	maxReason   = 512
@@ -65,6 +65,9 @@ const (
 	// relaying and cannotRelay answer a relay's revocation of the context in the field to. relaying has the first tag in from.
 	relaying
 	cannotRelay
+	// recallCredit asks for up to length bytes of unspent credit. repayCredit gives up length, and has what was asked in offset.
+	recallCredit
+	repayCredit
 )
 
 type control struct {

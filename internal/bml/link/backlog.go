@@ -14,6 +14,8 @@ type backlog struct {
 	last   *pool.Buffer
 	// head is the offset of the oldest message in the first chunk.
 	head int
+	// bytes is the size of the messages.
+	bytes int
 }
 
 const (
@@ -29,6 +31,7 @@ func (q *backlog) empty() bool { return q.last == nil }
 // add returns the places for a message of n bytes and for its tag.
 func (q *backlog) add(n int) (msg []byte, tag *byte) {
 	size := backlogHeader + n
+	q.bytes += n
 	if q.last == nil || size > cap(q.last.Bytes)-len(q.last.Bytes) {
 		chunk := minChunk
 		if q.last != nil {
@@ -54,6 +57,7 @@ func (q *backlog) front() (btl.Tag, []byte) {
 // pop drops the oldest message, which has n bytes.
 func (q *backlog) pop(n int) {
 	q.head += backlogHeader + n
+	q.bytes -= n
 	if q.head == len((*q.chunks.Front()).Bytes) {
 		q.dropChunk()
 	}
@@ -68,6 +72,7 @@ func (q *backlog) dropChunk() {
 }
 
 func (q *backlog) clear() {
+	q.bytes = 0
 	for !q.empty() {
 		q.dropChunk()
 	}

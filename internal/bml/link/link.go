@@ -42,6 +42,9 @@ func (l *Link) Err() error { return l.err }
 // Idle reports whether the transport has taken every message so far.
 func (l *Link) Idle() bool { return l.backlog.empty() }
 
+// Queued returns the size of the messages that the transport has yet to take.
+func (l *Link) Queued() int { return l.backlog.bytes }
+
 // Direct returns the endpoint if a message may be given to it now, and otherwise nil.
 func (l *Link) Direct() btl.Endpoint {
 	if l.Idle() && l.err == nil {
