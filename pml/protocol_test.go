@@ -168,6 +168,24 @@ func TestEagerSendsStopAtTheReceiversBuffer(t *testing.T) {
 	})
 }
 
+// A floor is 13 KiB here, so each message is fetched on a loan. Otherwise the ring would deadlock.
+func TestASendBeyondTheFloorNeedsNoReceive(t *testing.T) {
+	const ranks, size = 40, 16 << 10
+	var configs []testjob.Config
+	for _, c := range testjob.Transports() {
+		for _, protocol := range []string{"auto", "get", "put"} {
+			configs = append(configs, c.With(protocol, mpitest.Setting(settings.Buffer, "1M"), mpitest.Setting(settings.Rendezvous, protocol)))
+		}
+	}
+	testjob.Each(t, configs, ranks, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		left, got := (world.Rank()+ranks-1)%ranks, make([]byte, size)
+		require.NoError(t, mpi.Send(ctx, world, noise(byte(world.Rank()), size), (world.Rank()+1)%ranks, 0))
+		_, err := mpi.Recv(ctx, world, got, left, 0)
+		assert.True(t, bytes.Equal(noise(byte(left), size), got))
+		return err
+	})
+}
+
 func TestAnUnknownProtocolIsNamed(t *testing.T) {
 	_, err := mpi.Init(t.Context(), mpi.Setting(settings.Rendezvous, "carrier pigeon"))
 	assert.ErrorContains(t, err, `GORUN_RENDEZVOUS="carrier pigeon": want auto, get, put or pipeline`)
