@@ -171,7 +171,9 @@ func TestRevocation(t *testing.T) {
 			r := c.rank(id)
 			c.locked(id, func() { r.Messages.Context(uint64(derivedID) + 2) })
 			create := func() {
-				c.locked(id, func() { comms[id] = r.NewComm(derivedID, "a communicator", members, slices.Index(members, btl.PeerID(id))) })
+				c.locked(id, func() {
+					comms[id] = r.NewComm(derivedID, "a communicator", members, slices.Index(members, btl.PeerID(id)))
+				})
 			}
 			switch dice := random.IntN(6); {
 			case id == size-1 || dice >= 4:
