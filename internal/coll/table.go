@@ -3,7 +3,6 @@ package coll
 import (
 	"context"
 	"runtime"
-	"slices"
 
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
@@ -56,8 +55,9 @@ func NewTable(c *Call, row []byte) Table {
 	if r.leads() && r.hosts() > 1 {
 		c.allgatherHosts(&r, all)
 	}
-	if !share || !t.share(c, &r, handle, size) {
-		t.copyFromLeader(c, &r, size)
+	if (!share || !t.share(c, &r, handle, size)) && c.OK() {
+		t.ensureMemory(size)
+		c.stream(r.layout, r.lead, c.bind(*t.rows))
 	}
 	if c.Wait() && t.shared {
 		shm.Protect(*t.rows)
@@ -94,47 +94,44 @@ func (t *Table) create(c *Call, size int) (handle []byte, withdraw func()) {
 	}
 }
 
-// share has the members of the host map the leader's table, and reports whether all could. One that cannot does not
-// fail the call: if the leader has died, the news of that is the better cause, and otherwise a copy will do.
-func (t *Table) share(c *Call, r *rooted, leaders []byte, size int) bool {
-	handle := make([]byte, shm.HandleSize)
-	copy(handle, leaders)
-	c.stream(r.layout, r.lead, c.bind(handle))
-	if !c.Wait() {
+// share has the members of the host map the leader's table. It reports false if the leader has no handle for that.
+//
+// Only the leader waits for the others' answers, and sends its table to any that could not map it. Such a member must
+// not fail the call: if the leader has died, the news of that is the better cause.
+func (t *Table) share(c *Call, r *rooted, exported []byte, size int) bool {
+	var handle [shm.HandleSize]byte
+	copy(handle[:], exported)
+	c.stream(r.layout, r.lead, c.bind(handle[:]))
+	if !c.Wait() || handle == [shm.HandleSize]byte{} {
 		return false
 	}
-	lacks := []byte{0}
-	var lacking []byte
 	if r.leads() {
-		lacking = make([]byte, len(r.local))
-	} else if mapping, err := c.importSegment(handle, size); err == nil {
+		lacking := make([]byte, len(r.local))
+		answers, rows := c.bind(lacking), c.bind(*t.rows)
+		c.collect(r.layout, r.lead, answers.part(r.self, 1), 1, func(member int) span { return answers.part(member, 1) })
+		c.Wait()
+		for member, lacks := range lacking {
+			if lacks != 0 {
+				c.send(int(r.local[member]), rows)
+			}
+		}
+		return true
+	}
+	mapping, err := c.importSegment(handle[:], size)
+	lacks := []byte{0}
+	if err == nil {
 		t.use(mapping)
 	} else {
 		lacks[0] = 1
+		t.ensureMemory(size)
+		c.receive(r.leader(r.host), c.bind(*t.rows))
 	}
-	answers := c.bind(lacking)
-	c.collect(r.layout, r.lead, c.bind(lacks), 1, func(member int) span { return answers.part(member, 1) })
-	if !c.Wait() {
-		return false
-	}
-	if r.leads() {
-		lacks[0] = slices.Max(lacking)
-	}
-	c.stream(r.layout, r.lead, c.bind(lacks))
-	return c.Wait() && lacks[0] == 0
+	c.collect(r.layout, r.lead, c.bind(lacks), 1, nil)
+	return true
 }
 
-// copyFromLeader plans a private copy for each member of the host that has no table yet.
-func (t *Table) copyFromLeader(c *Call, r *rooted, size int) {
-	switch {
-	case !c.OK():
-	case t.shared && !r.leads():
-		c.stream(r.layout, r.lead, gap(size))
-	default:
-		t.ensureMemory(size)
-		c.stream(r.layout, r.lead, c.bind(*t.rows))
-	}
-}
+// importTable is a variable because tests have no other way to fail it on just one member.
+var importTable = shm.ImportContext
 
 // importSegment maps another member's segment. It waits for that member without the lock, until the call fails.
 func (c *Call) importSegment(handle []byte, size int) (mapping []byte, err error) {
@@ -143,7 +140,7 @@ func (c *Call) importSegment(handle []byte, size int) (mapping []byte, err error
 	// No message matches this receive, so only the call's failure completes it.
 	failure := c.Context.Receive(c.Process.Self, c.pattern(c.Rank), nil)
 	failure.Notify(progress.CompletionFunc(func(error) { cancel() }))
-	c.unlocked(func() { mapping, err = shm.ImportContext(ctx, handle, size) })
+	c.unlocked(func() { mapping, err = importTable(ctx, handle, size) })
 	failure.Cancel(context.Canceled)
 	failure.Free()
 	c.Fail(progress.Err(c.ctx))

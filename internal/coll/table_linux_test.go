@@ -3,7 +3,7 @@ package coll_test
 import (
 	"bytes"
 	"context"
-	"errors"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -16,29 +16,44 @@ import (
 	"github.com/gorun-hpc/mpi/mpitest"
 )
 
+// checkTable makes a large table, and reports whether this rank's is shared.
+func checkTable(ctx context.Context, t *testing.T, world *mpi.Comm) bool {
+	const width = 8 << 10
+	c := (*rank.Comm)(world)
+	c.Owner().Engine.Lock()
+	defer c.Owner().Engine.Unlock()
+	call := c.Begin(ctx, coll.Signature{Name: "a table"})
+	table := coll.NewTable(call, bytes.Repeat([]byte{byte(c.Rank())}, width))
+	require.NoError(t, call.End())
+	for rank := range world.Size() {
+		row := make([]byte, width)
+		table.Read(row, rank)
+		assert.Equal(t, width, bytes.Count(row, []byte{byte(rank)}))
+	}
+	return table.Shared()
+}
+
 func TestATableIsCopiedWhenNoDescriptorIsLeftToShareIt(t *testing.T) {
 	var limit syscall.Rlimit
 	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	const width = 8 << 10
 	mpitest.Run(t, 3, func(ctx context.Context, world *mpi.Comm) error {
-		c := (*rank.Comm)(world)
 		for _, descriptors := range []uint64{limit.Cur, 0, limit.Cur} {
-			err := errors.Join(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: descriptors, Max: limit.Max}), world.Barrier(ctx))
-			c.Owner().Engine.Lock()
-			call := c.Begin(ctx, coll.Signature{Name: "a table"})
-			table := coll.NewTable(call, bytes.Repeat([]byte{byte(c.Rank())}, width))
-			err = errors.Join(err, call.End())
-			c.Owner().Engine.Unlock()
-			if err != nil {
-				return err
-			}
-			assert.Equal(t, descriptors > 0, table.Shared())
-			for rank := range world.Size() {
-				row := make([]byte, width)
-				table.Read(row, rank)
-				assert.Equal(t, width, bytes.Count(row, []byte{byte(rank)}))
-			}
+			require.NoError(t, world.Barrier(ctx))
+			require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: descriptors, Max: limit.Max}))
+			assert.Equal(t, descriptors > 0, checkTable(ctx, t, world))
 		}
 		return nil
 	}, mpitest.Transports("self", "sm"))
+}
+
+func TestATableIsSentToAMemberThatCannotMapIt(t *testing.T) {
+	coll.FailFirstImport(t)
+	var private atomic.Int32
+	mpitest.Run(t, 4, func(ctx context.Context, world *mpi.Comm) error {
+		if !checkTable(ctx, t, world) {
+			private.Add(1)
+		}
+		return nil
+	}, mpitest.Transports("self", "sm"))
+	assert.EqualValues(t, 1, private.Load())
 }
