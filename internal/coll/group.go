@@ -352,6 +352,9 @@ func (g *Group) Close() {
 func (g *Group) freeBoard() {
 	g.endSetup()
 	if g.board != nil {
+		if g.Context.Closed() { // all hear of a failure without asking, which would connect them to this member
+			g.board.Show(board.Closed)
+		}
 		g.board.Close()
 		g.board = nil
 	}

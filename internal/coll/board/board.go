@@ -96,7 +96,6 @@ func New(segment []byte, members, self int, bell *Bell) *Board {
 
 // Close unmaps the segment. The other members can still read what this one has posted.
 func (b *Board) Close() {
-	b.Show(Closed)
 	b.Flush()
 	shm.Unmap(b.segment)
 	b.segment, b.sleepers = nil, nil
@@ -105,7 +104,7 @@ func (b *Board) Close() {
 // A Mark says how far a member has got, for those that have long waited for it. Most values are the caller's to choose.
 type Mark uint64
 
-// A member's mark is Absent until its first Show, and Closed after Close.
+// A member's mark is Absent until its first Show. It shows Closed if the others might not learn otherwise that it has gone.
 const (
 	Absent Mark = 0
 	Closed Mark = 1
