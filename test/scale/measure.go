@@ -49,6 +49,7 @@ func (j *job) measure(ctx context.Context, op operation) (r row, err error) {
 	r.heap, r.allocated = int(after.HeapAlloc)/j.ranks, int(after.TotalAlloc-before.TotalAlloc)/j.ranks
 	if err = j.survey(&r); err == nil && op.after != nil {
 		err = j.everywhere(ctx, op.after)
+		runtime.GC() // which unmaps what has been closed
 	}
 	return r, err
 }

@@ -181,13 +181,17 @@ func (m *member) drain(ctx context.Context) error {
 
 var errKilled = errors.New("killed")
 
+func (m *member) die() {
+	m.dead = true
+	_ = m.launcher.node.Close() // first, so that it has no last words
+	(*rank.Comm)(m.world).Owner().Abort(1, errKilled)
+}
+
 // shrink kills the leader of the middle host while the others enter a barrier, and has them shrink once that has failed.
 func (m *member) shrink(ctx context.Context) (err error) {
 	victim := m.first(m.hosts / 2)
 	if m.id == victim {
-		m.dead = true
-		_ = m.launcher.node.Close() // first, so that it has no last words
-		(*rank.Comm)(m.world).Owner().Abort(1, errKilled)
+		m.die()
 		return nil
 	}
 	if err := m.world.Barrier(ctx); !errors.Is(err, mpi.ErrPeerFailed) {

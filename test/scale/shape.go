@@ -22,8 +22,8 @@ func (s shape) ranksOn(host int) int { return s.first(host+1) - s.first(host) }
 const (
 	// The segment of a window.
 	filesPerRank, spareFiles = 1, 64
-	// Two boards, a window in the rank and in its worker, and the addresses that a closed window keeps.
-	mappingsPerRank, spareMappings = 5, 2000
+	// Two boards, a window in the rank and in its worker, its table, and the addresses that a closed window keeps.
+	mappingsPerRank, spareMappings = 6, 2000
 	// Stacks, state, buffers, the board's pages and their page tables. Then the tables that each rank has of all ranks.
 	bytesPerRank, bytesPerPair = 512 << 10, 40
 )
