@@ -82,6 +82,34 @@ func TestOtherRanksThanLeadersUseNoNetwork(t *testing.T) {
 	}
 }
 
+func TestAMemberServesTheBoardOnlyToItsChildren(t *testing.T) {
+	const n = 200
+	served := map[int32]int{}
+	for rank := range n {
+		l := newLayout(n, rank, inBlocks(n))
+		c := (&Group{Members: make([]btl.PeerID, n), Rank: rank, twoLevels: l}).newCall(&Signature{Kind: KindBarrier})
+		c.planBoard(l)
+		exported := false
+		for _, s := range c.steps {
+			switch s.action {
+			case doImportBoard:
+				served[s.peer]++
+			case doExportBoard:
+				exported = true
+			case doSend:
+				require.True(t, exported, "rank %d passes on another's handle", rank)
+			default:
+			}
+		}
+	}
+	total := 0
+	for _, count := range served {
+		assert.LessOrEqual(t, count, log2(n))
+		total += count
+	}
+	assert.Equal(t, n-1, total)
+}
+
 func TestTheTreeIsShallowAndBalanced(t *testing.T) {
 	for n := 2; n <= 2000; n++ {
 		h := interval{0, n}.halves()

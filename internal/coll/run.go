@@ -170,10 +170,13 @@ func (c *Call) takeSteps() bool {
 		case doWait:
 			taken = c.collectTransfers()
 		case doCreateBoard:
-			c.Fail(c.createBoard(c.bytes(s.dst)))
+			c.Fail(c.createBoard())
+			taken = c.err == nil
+		case doExportBoard:
+			c.Fail(c.exportBoard(c.bytes(s.dst)))
 			taken = c.err == nil
 		case doImportBoard:
-			c.Fail(c.importBoard(c.bytes(s.dst), c.tag))
+			c.Fail(c.importBoard(c.bytes(s.dst), int(s.peer), c.tag))
 			taken = c.board != nil
 		case doWithdrawBoard:
 			c.endSetup()

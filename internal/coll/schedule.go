@@ -76,6 +76,7 @@ const (
 	// These set the board up.
 	doCreateBoard
 	doImportBoard
+	doExportBoard
 	doWithdrawBoard
 )
 

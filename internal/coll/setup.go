@@ -14,39 +14,38 @@ import (
 type boardSetup struct {
 	// boardPlanned says that a call has been given the steps that make the board.
 	boardPlanned bool
-	// The host's first member has segment and handle until the others have mapped it.
+	// A member has segment and handle until its children have mapped it.
 	segment *shm.Segment
 	handle  []byte
-	// stopImport is not nil once another member has begun to map it.
+	// stopImport is not nil once a member other than the first has begun to map it.
 	stopImport context.CancelFunc
 }
 
-// planBoard plans making the board. The host's first member sends its handle down a tree, and keeps it valid until all
-// have mapped the board. Each member posts once its children have, and so waits only for those that it has sent to.
+// planBoard plans making the board. The host's first member makes it, and it passes down a tree: each member sends its
+// children a handle of its own, and posts once they have. So it serves and waits for only those that it has sent to.
 func (c *Call) planBoard(l *layout) {
 	c.boardPlanned, c.reusable = true, false
 	handle := c.borrow(shm.HandleSize)
 	children, parent := l.setupFamily()
 	if parent == nobody {
-		c.add(step{action: doCreateBoard, dst: handle})
+		c.add(step{action: doCreateBoard})
 	} else {
 		c.receive(int(l.local[parent]), handle)
 		c.wait()
+		c.add(step{action: doImportBoard, dst: handle, peer: l.local[parent]})
+	}
+	if len(children) > 0 {
+		c.add(step{action: doExportBoard, dst: handle})
 	}
 	for _, child := range slices.Backward(children) {
 		c.send(int(l.local[child]), handle)
-	}
-	if parent != nobody {
-		c.add(step{action: doImportBoard, dst: handle})
 	}
 	room := c.open(l, 0, parent != nobody)
 	for _, child := range children {
 		c.await(child, 1)
 	}
 	c.post(room)
-	if parent == nobody {
-		c.add(step{action: doWithdrawBoard})
-	}
+	c.add(step{action: doWithdrawBoard})
 	c.release()
 }
 
@@ -61,7 +60,7 @@ func (l *layout) setupFamily() (children []int, parent int) {
 	return children, nobody
 }
 
-func (g *Group) createBoard(handle []byte) (err error) {
+func (g *Group) createBoard() (err error) {
 	if err := g.Bell.Open(g.Process.Engine.Wake, g.Process.InProcess); err != nil {
 		return err
 	}
@@ -71,6 +70,10 @@ func (g *Group) createBoard(handle []byte) (err error) {
 		return err
 	}
 	g.useBoard(g.segment.Bytes)
+	return nil
+}
+
+func (g *Group) exportBoard(handle []byte) error {
 	export := shm.Export
 	if g.Process.InProcess {
 		export = shm.ExportInProcess
@@ -82,8 +85,8 @@ func (g *Group) createBoard(handle []byte) (err error) {
 	return nil
 }
 
-// importBoard starts mapping the board, unless it has. That waits for the owner, so it takes a goroutine.
-func (g *Group) importBoard(handle []byte, tag uint64) error {
+// importBoard starts mapping the board, unless it has. That waits for the parent, so it takes a goroutine.
+func (g *Group) importBoard(handle []byte, parent int, tag uint64) error {
 	if g.stopImport != nil {
 		return nil
 	}
@@ -94,20 +97,22 @@ func (g *Group) importBoard(handle []byte, tag uint64) error {
 	var ctx context.Context
 	ctx, g.stopImport = context.WithCancel(context.Background())
 	go func(handle [shm.HandleSize]byte) {
-		segment, err := shm.ImportContext(ctx, handle[:], board.Size(len(l.local)))
+		segment, err := shm.ImportSegment(ctx, handle[:], board.Size(len(l.local)))
 		engine.Lock()
 		defer engine.Unlock()
 		switch {
 		case err == nil && ctx.Err() != nil:
-			shm.Unmap(segment)
+			segment.CloseFile()
+			shm.Unmap(segment.Bytes)
 		case err == nil:
-			g.useBoard(segment)
+			g.segment = segment
+			g.useBoard(segment.Bytes)
 			g.Process.WakeTasks()
 		case ctx.Err() == nil && g.Context.Revoked(tag) == nil:
-			// The owner may have died or failed, and the news of that would be the better cause. So it is left to the owner,
+			// The parent may have died or failed, and the news of that would be the better cause. So it is left to the parent,
 			// which waits for this member, to fail the call.
-			err = fmt.Errorf("rank %d cannot share memory with rank %d: %w", g.Rank, l.local[0], err)
-			g.Context.RevokeAt(g.Members[l.local[0]], tag, err)
+			err = fmt.Errorf("rank %d cannot share memory with rank %d: %w", g.Rank, parent, err)
+			g.Context.RevokeAt(g.Members[parent], tag, err)
 		}
 	}([shm.HandleSize]byte(handle))
 	return nil

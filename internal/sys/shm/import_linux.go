@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
@@ -38,6 +40,30 @@ func ImportContext(ctx context.Context, handle []byte, size int) ([]byte, error)
 	}
 	defer release()
 	return Map(f, size)
+}
+
+// ImportSegment is ImportContext for a caller that will Export the segment in turn, and so needs a descriptor of its own.
+func ImportSegment(ctx context.Context, handle []byte, size int) (*Segment, error) {
+	f, release, err := hold(ctx, handle)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	rc, err := f.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var own int
+	controlErr := rc.Control(func(fd uintptr) { own, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	if err = errors.Join(controlErr, err); err != nil {
+		return nil, fmt.Errorf("import shared memory: %w", err)
+	}
+	s := &Segment{File: os.NewFile(uintptr(own), f.Name())}
+	if s.Bytes, err = Map(s.File, size); err != nil {
+		s.CloseFile()
+		return nil, err
+	}
+	return s, nil
 }
 
 // Hold fetches the file that a handle names, however long its owner takes. Until release, Import need not wait.

@@ -41,6 +41,26 @@ func TestAHandleMapsTheSameMemoryUntilItsFileCloses(t *testing.T) {
 	assert.EqualValues(t, 7, view[4999], "a retired mapping is private")
 }
 
+func TestAnImportedSegmentCanBePassedOnAfterItsOwnerHasLetGo(t *testing.T) {
+	for _, export := range []func(*os.File) []byte{Export, ExportInProcess} {
+		first, err := Create("test", 1)
+		require.NoError(t, err)
+		first.Bytes[0] = 7
+		handle := export(first.File)
+		second, err := ImportSegment(t.Context(), handle, 1)
+		require.NoError(t, err)
+		Unexport(handle)
+		first.CloseFile()
+
+		handle = export(second.File)
+		third, err := Import(handle, 1)
+		require.NoError(t, err)
+		assert.EqualValues(t, 7, third[0])
+		Unexport(handle)
+		second.CloseFile()
+	}
+}
+
 func TestAWithdrawnHandleMapsNothingAndTheLastClosesTheSocket(t *testing.T) {
 	defer goleak.VerifyNone(t)
 	s, err := Create("test", 1)

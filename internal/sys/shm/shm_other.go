@@ -27,3 +27,6 @@ func Import([]byte, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 
 // ImportContext fails like Import.
 func ImportContext(context.Context, []byte, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+
+// ImportSegment fails like Import.
+func ImportSegment(context.Context, []byte, int) (*Segment, error) { return nil, errors.ErrUnsupported }
