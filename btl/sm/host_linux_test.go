@@ -66,7 +66,7 @@ func content(from btl.PeerID, number, size int) []byte {
 func (n *node) check(from btl.PeerID, msg []byte) error {
 	number, size := int(binary.LittleEndian.Uint32(msg)), int(binary.LittleEndian.Uint32(msg[4:]))
 	if n.fault == nil && (n.lost[from] != nil || number != n.got[from] || size != len(msg) || !bytes.Equal(msg[numberSize:], content(from, number, size))) {
-		n.fault = fmt.Errorf("message %d from %d (lost: %v) came as number %d, with %d of %d bytes", n.got[from], from, n.lost[from], number, len(msg), size)
+		n.fault = fmt.Errorf("message %d from %d (lost: %t) came as number %d, with %d of %d bytes", n.got[from], from, n.lost[from] != nil, number, len(msg), size)
 	}
 	n.got[from]++
 	return nil
