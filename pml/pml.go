@@ -158,7 +158,4 @@ func (l *Layer) peerFailed(id btl.PeerID, err error) {
 	if p := l.knownPeer(id); p != nil {
 		l.closeAccount(p)
 	}
-	for _, r := range l.relays {
-		r.forward()
-	}
 }

@@ -145,6 +145,14 @@ func (l *Layer) handleRelayAnswer(peer btl.PeerID, answer *control) {
 	r.forward()
 }
 
+// Reroute takes revocations round the peers that have failed. It is for the news of a death. A lost link is not enough,
+// because at the end of a job all links close, and each would be replaced by another.
+func (l *Layer) Reroute() {
+	for _, r := range l.relays {
+		r.forward()
+	}
+}
+
 // retireRelay is for a context that closes. A process that finishes keeps all its relays, since it opens no more.
 func (l *Layer) retireRelay(id uint64) {
 	switch r := l.relays[id]; {

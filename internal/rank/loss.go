@@ -43,6 +43,7 @@ func (r *Rank) RankFailed(rank int, cause error) {
 	r.Process.Fail(btl.PeerID(rank), coll.Announced{Err: cause})
 	delete(r.losses.unconfirmed, btl.PeerID(rank))
 	r.losses.dead = append(r.losses.dead, btl.PeerID(rank))
+	r.Messages.Reroute()
 	r.Process.Room.Broadcast()
 	r.Engine.Push()
 }

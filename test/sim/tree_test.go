@@ -242,6 +242,13 @@ func TestWhatARankSendsGrowsWithTheLogarithm(t *testing.T) {
 		}},
 		{"one rank fails", 1, func(c *crowd) { fail(c, 5) }},
 		{"all ranks fail", 2, func(c *crowd) { fail(c, upTo(len(c.worlds))...) }},
+		{"one rank fails, and later the others hang up", 1, func(c *crowd) {
+			fail(c, 0)
+			c.run(nil)
+			for id := range c.worlds[1:] {
+				c.locked(0, func() { c.rank(0).Process.Lose(btl.PeerID(id+1), errors.New("it has left")) })
+			}
+		}},
 		{"one rank fails when the others have finished", 1, func(c *crowd) {
 			for _, world := range c.worlds[1:] {
 				go world.Close(ctx)
