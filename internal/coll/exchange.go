@@ -5,7 +5,8 @@ import (
 	"errors"
 )
 
-// Exchange returns every member's blob, whatever their sizes, in rank order. It serves set-up, and allocates.
+// Exchange returns every member's blob, whatever their sizes, in rank order. It allocates for each member and
+// ignores hosts, so it is only for an application that asks for all those values. The library uses a Table.
 func Exchange(c *Call, mine []byte) [][]byte {
 	n := c.Size()
 	// Bruck's algorithm: held[i] is the blob of the member i places after this one.
@@ -25,7 +26,7 @@ func Exchange(c *Call, mine []byte) [][]byte {
 		for ; count > 0 && c.OK(); count-- {
 			size, width := binary.Uvarint(in)
 			if width <= 0 || size > uint64(len(in)-width) {
-				c.Fail(errors.New("malformed set-up message"))
+				c.Fail(errors.New("malformed message of values"))
 				break
 			}
 			held, in = append(held, in[width:][:size:size]), in[width:][size:]
