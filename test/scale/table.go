@@ -44,8 +44,9 @@ const notes = `
   worker. It leaves out stacks, what only closures hold, the transport, the allocator's rounding and shared memory. A map
   counts as the smallest table that holds its entries.
 - Shared memory is the resident pages of a host's boards and windows, as the kernel counts them. The rings of sm are not simulated.
-- Heap / ranks is a check on the memory: the whole live heap, with the workers and the simulation. Allocated / ranks also has
-  what was garbage by the end, with the application's buffers and each message, and so bounds the mean peak.
+- Heap / ranks is a check on the memory: the whole live heap, with the workers and the simulation. It is a mean, and has
+  only one copy of two tables that the memory counts for every rank, 16 bytes for each rank of the job.
+- Allocated / ranks is all that the operation allocated, garbage too, with the application's buffers and each message.
 - Fence includes a put and an append, and Drain a push, to the next rank and to one on another host. Shrink includes the death
   of a host's leader, and the barrier that fails for it. Barrier includes making the world's boards.
 - Seconds are those of the simulation, and say nothing of a real job.
