@@ -53,6 +53,7 @@ var growth = map[string]struct {
 	"Fence":    {6, 1, 13},
 	"Drain":    {10, 1, 14},
 	"Shrink":   {32, 1, 12},
+	"Close":    {12, 1, 14},
 }
 
 func TestGrowth(t *testing.T) {
@@ -69,12 +70,13 @@ func TestGrowth(t *testing.T) {
 		}
 		// Each of a worker's ranks has two origins.
 		atMost("a worker's connections", after.worker.connections, 2*onHost+log2(large.ranks))
-		atMost("a worker's messages", after.worker.messages, 12*onHost)
-		atMost("a worker's bytes", after.worker.bytes, 1<<10*onHost)
-		atMost("a worker's further memory", after.worker.memory-before[i].worker.memory, 4<<10*(onHost-small.ranksOn(0)))
-		if after.name == "Close" {
-			continue // a rank that has relayed a failure connects to further ranks as its neighbours leave
+		each := 12
+		if after.name == "Close" { // a rank reports each peer that leaves before it, and gets an answer
+			each = 2 * after.rank.connections
 		}
+		atMost("a worker's messages", after.worker.messages, each*onHost)
+		atMost("a worker's bytes", after.worker.bytes, 100*each*onHost)
+		atMost("a worker's further memory", after.worker.memory-before[i].worker.memory, 4<<10*(onHost-small.ranksOn(0)))
 		limit := growth[after.name]
 		atMost("a rank's connections", after.rank.connections, 2*log2(large.ranks))
 		atMost("a rank's further messages", after.rank.messages-before[i].rank.messages, limit.messages*doublings)
