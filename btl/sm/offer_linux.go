@@ -30,6 +30,7 @@ func (o *offer) start() {
 	err := o.send()
 	o.m.watchers.Go(func() {
 		if err := o.retry(err); err != nil {
+			o.m.awaitCallers() // the peer may have called too, and left messages
 			gone := errors.Is(err, errHungUp) || errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.EPIPE)
 			o.m.report(event{peer: o.peer, lost: err, gone: gone && !o.peer.bell.linked()})
 		}

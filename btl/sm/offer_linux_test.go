@@ -3,6 +3,7 @@ package sm
 import (
 	"io"
 	"net"
+	"runtime"
 	"testing"
 	"time"
 
@@ -123,4 +124,24 @@ func TestASegmentIsOfferedAgainAfterAFullBacklogAndAfterBeingDropped(t *testing.
 	_, _, err = onward.(*net.UnixConn).WriteMsgUnix(c.sender.hello(0, 0, genuine), unix.UnixRights(fds...), nil)
 	require.NoError(t, err)
 	c.receive()
+}
+
+func TestACallToAPeerThatHasEndedFailsOnlyAfterThatPeersOwnCall(t *testing.T) {
+	const callers = 8
+	// With one P, the listener does not run before the test waits, as on a rank whose CPUs are busy.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	for range 10 {
+		h := newHost(t, 1+callers)
+		n := h.nodes[0]
+		for from := 1; from <= callers; from++ {
+			require.True(t, h.nodes[from].trySend(h.endpoint(from, 0), 100))
+			require.NoError(t, h.nodes[from].listener.Close())
+			h.endpoint(0, from)
+		}
+		for from := 1; from <= callers; from++ {
+			_ = h.nodes[from].Close() // its listener is closed already
+		}
+		h.await(0, func() bool { return len(n.lost) == callers })
+		require.Len(t, n.got, callers)
+	}
 }

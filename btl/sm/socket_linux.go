@@ -56,6 +56,8 @@ func (a address) socket() *net.UnixAddr {
 const (
 	helloSize   = 12 + sha256.Size
 	welcomeSize = 4
+	// A module sends a marker to its own listener, which hangs up once it has dealt with all earlier callers.
+	markerSize = 1
 )
 
 func (m *module) hello(from btl.PeerID, seat int, to address) []byte {
@@ -76,26 +78,53 @@ func (m *module) listen(self process) error {
 		return err
 	}
 	m.watchers.Go(func() {
-		lobby := sock.NewLobby()
+		// Each caller's channel closes once it and all before it have been dealt with.
+		lobby, latest := sock.NewLobby(), make(chan struct{})
+		close(latest)
 		for {
 			caller, err := lobby.Accept(m.listener, sock.OwnUserOnly)
 			if err != nil {
 				m.report(event{lost: err})
 				return
 			}
-			m.watchers.Go(func() { m.admit(caller) })
+			earlier, own := latest, make(chan struct{})
+			latest = own
+			m.watchers.Go(func() {
+				m.admit(caller, earlier)
+				<-earlier
+				close(own)
+			})
 		}
 	})
 	return nil
 }
 
+// awaitCallers returns once the calls that have come so far are answered. Behind a caller that stays silent, it returns
+// when the lobby drops that one.
+func (m *module) awaitCallers() {
+	// Without a descriptor to spare, or in Close, there is nothing to wait for.
+	_ = sock.CallUnix(m.ctx, m.address.socket().Name, func(conn *net.UnixConn) error {
+		defer conn.Close()
+		defer context.AfterFunc(m.ctx, func() { conn.Close() })()
+		marker := make([]byte, markerSize)
+		if _, err := conn.Write(marker); err != nil {
+			return err
+		}
+		_, _ = conn.Read(marker) // until the hang-up
+		return nil
+	})
+}
+
 // admit exchanges segments over a new connection. A stranger is dropped without a word.
-func (m *module) admit(caller *sock.Caller) {
+func (m *module) admit(caller *sock.Caller, earlier <-chan struct{}) {
 	defer context.AfterFunc(m.ctx, func() { caller.Close() })()
 	conn := caller.Conn.(*net.UnixConn)
 	hello := make([]byte, helloSize)
 	n, file, err := sock.ReadWithFile(conn, hello)
 	defer file.Close()
+	if n == markerSize {
+		<-earlier
+	}
 	id, seat := btl.PeerID(binary.LittleEndian.Uint32(hello[4:])), int(binary.LittleEndian.Uint32(hello[8:]))
 	if err != nil || !hmac.Equal(hello[:n], m.hello(id, seat, m.address)) || caller.Admit() != nil || !m.firstHello(id) {
 		caller.Close()

@@ -96,10 +96,7 @@ func TestAllSendToAllWhileRingsChangeHandsAndSomeDie(t *testing.T) {
 				if from >= mortals {
 					assert.NoError(t, n.lost[from])
 				}
-				// A call to a dead peer can fail before that peer's own call has been answered.
-				if p := n.peers[from]; from >= mortals || p != nil && p.in.peer != nil {
-					assert.Equal(t, due[from][self], n.got[from], "seed %d, from %d to %d", seed, from, self)
-				}
+				assert.Equal(t, due[from][self], n.got[from], "seed %d, from %d to %d", seed, from, self)
 			}
 		}
 	}
