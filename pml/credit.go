@@ -8,8 +8,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// messageOverhead is charged for each eager message, to pay for the request that holds it if it is unexpected.
-const messageOverhead = 320
+// messageOverhead is charged for each eager message. If that is unexpected, it takes a request, a buffer's header and up
+// to two buckets of a table.
+const messageOverhead = 448
 
 func eagerCost(size int) int { return messageOverhead + pool.BufferCost(size) }
 

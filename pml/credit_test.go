@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -62,7 +63,7 @@ func TestTheSharesFitTheBuffer(t *testing.T) {
 }
 
 func TestAFewPeersGetEagerSendsOfFullSizeInAnyJob(t *testing.T) {
-	for _, ranks := range []int{1000, 2016, 87_381, hugeJob} {
+	for _, ranks := range []int{1000, 2016, 65_536, hugeJob} {
 		// The last two are workers.
 		r := newRig(t, ranks, settings.DefaultBuffer, append(spread(6, ranks), btl.PeerID(ranks), btl.PeerID(ranks+999))...)
 		for i, from := range r.layers {
@@ -148,8 +149,77 @@ func TestCreditMovesToThoseThatNeedIt(t *testing.T) {
 	})
 }
 
+// The news of a death can overtake what the dead rank has sent.
+func TestADeadPeersLastMessages(t *testing.T) {
+	const size = 1000
+	// next returns the outcome of a receive.
+	next := func(at, from *Layer) (Status, error) {
+		request := at.Context(1).Receive(from.process.Self, Pattern{Source: int32(from.process.Self)}, make([]byte, size))
+		require.True(t, request.Done())
+		return request.Result()
+	}
+	t.Run("are kept when its loan has gone to others", func(t *testing.T) {
+		r := newRig(t, hugeJob, 1<<20, spread(32, hugeJob)...)
+		receiver, victim := r.layers[0], r.layers[1]
+		require.True(t, r.sendAlone(t, victim, receiver, size))
+		require.Nil(t, send(t, victim, receiver, size))
+		w := r.nodes[victim.process.Self].out[0]
+		late := w.queue
+		w.queue = nil
+		receiver.process.Fail(victim.process.Self, errors.New("killed"))
+		for _, l := range r.layers[2:] {
+			r.flood(t, l, receiver, size)
+		}
+		require.Less(t, receiver.free, eagerCost(size))
+		w.queue = late
+		r.settle()
+		for range 2 {
+			_, err := next(receiver, victim)
+			require.NoError(t, err)
+		}
+		checkCap(t, r, receiver)
+	})
+	t.Run("do not take the place of one that was being fetched", func(t *testing.T) {
+		r := newRig(t, hugeJob, 1<<20, 0, 1)
+		receiver, victim := r.layers[0], r.layers[1]
+		first := send(t, victim, receiver, size)
+		r.deliver(r.nodes[1].out[0])
+		for r.deliver(r.nodes[0].out[1]) {
+		}
+		require.True(t, first.Done())
+		require.NoError(t, first.err)
+		require.Nil(t, send(t, victim, receiver, 1))
+		receiver.process.Fail(1, errors.New("killed"))
+		r.settle()
+		_, err := next(receiver, victim)
+		require.ErrorIs(t, err, btl.ErrPeerFailed)
+		status, err := next(receiver, victim)
+		require.NoError(t, err)
+		assert.Equal(t, 1, status.Size)
+		assert.Equal(t, receiver.poolSize, receiver.free)
+	})
+}
+
+func TestAMessageTakesNoMoreThanItCosts(t *testing.T) {
+	const count = 1<<14 + 1 // for which the table has just grown
+	r := newRig(t, 2, settings.DefaultBuffer, 0, 1)
+	msg := make([]byte, envelopeSize+1)
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // which empties the pools
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	before := heap()
+	for range count {
+		require.NoError(t, r.layers[0].handleEager(1, msg))
+	}
+	assert.LessOrEqual(t, (heap()-before)/count, eagerCost(1))
+}
+
 func TestASenderWithManyLoansQueuesNoMoreThanItsShare(t *testing.T) {
-	const size, burst = 1000, 20
+	const size, burst = 1000, 15 // three quarters of a ceiling hold one more
 	r := newRig(t, hugeJob, 1<<20, spread(30, hugeJob)...)
 	sender := r.layers[0]
 	for _, l := range r.layers[1:] {
@@ -191,16 +261,18 @@ func checkCap(t *testing.T, r *rig, l *Layer) {
 			kept[transfer.peer] += messageOverhead + cap(transfer.buf)
 		}
 	}
-	lent := 0
+	lent, toTheDead := 0, 0
 	for id := range r.nodes {
 		if p := l.knownPeer(id); p != nil {
 			if kept[id] != p.held || p.held > l.limit(p) || l.limit(p) > max(l.floor, l.ceiling) || p.credit < 0 {
 				t.Fatalf("%d keeps %d bytes of %d, with %+v", l.process.Self, kept[id], id, p.account)
 			}
-			lent += p.loan + p.debt
+			if lent += p.loan + p.debt; p.dead {
+				toTheDead += p.debt
+			}
 		}
 	}
-	if l.free < 0 || l.free+lent != l.poolSize || l.queued > l.queueLimit {
+	if l.free < -toTheDead || l.free+lent != l.poolSize || l.queued > l.queueLimit {
 		t.Fatalf("%d has %d free, %d lent and %d queued, with %+v", l.process.Self, l.free, lent, l.queued, l.budget)
 	}
 }

@@ -101,16 +101,12 @@ func (l *Layer) closeAccount(p *peer) {
 	l.hold(p, 0)
 }
 
-// hold adds to the cost of a peer's messages that are kept here, or takes from it.
+// hold adds to the cost of a peer's messages that are kept here, or takes from it. A message that comes after its sender's
+// death may overdraw the pool, which then lends nothing until that is made good.
 func (l *Layer) hold(p *peer, cost int) {
 	if p.held += cost; p.dead {
 		debt := max(0, p.held-l.floor)
 		l.free, p.debt = l.free+p.debt-debt, debt
 		l.serveOffers()
 	}
-}
-
-// hasRoomFor reports whether an eager message can be kept. Only one that comes after its sender's death may not.
-func (l *Layer) hasRoomFor(p *peer, cost int) bool {
-	return !p.dead || p.held+cost <= l.limit(p)+l.free
 }

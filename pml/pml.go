@@ -152,8 +152,9 @@ func (l *Layer) peerFailed(id btl.PeerID, err error) {
 	for _, c := range l.contexts {
 		c.failReceives(lost, err)
 		// An unexpected eager message is complete and can still be received. The data of a rendezvous is lost with its
-		// sender.
-		c.dropUnexpected(func(m *Request) bool { return lost(m) && m.remoteID != 0 })
+		// sender. One that was being fetched stays to fail its receive: its send may have returned, and a later message must
+		// not pass for it.
+		c.dropUnexpected(func(m *Request) bool { return lost(m) && m.remoteID != 0 && !m.fetched() })
 	}
 	if p := l.knownPeer(id); p != nil {
 		l.closeAccount(p)

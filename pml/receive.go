@@ -192,11 +192,7 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 // a rendezvous, the sender's key.
 func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte) *Request {
 	if l := c.layer; remoteID == 0 {
-		p, cost := l.peer(from), eagerCost(size)
-		if !l.hasRoomFor(p, cost) {
-			return nil
-		}
-		l.hold(p, cost)
+		l.hold(l.peer(from), eagerCost(size))
 	}
 	m := c.newRequest(from)
 	m.Envelope, m.size, m.remoteID, m.offer = e, size, remoteID, nil
