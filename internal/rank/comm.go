@@ -23,7 +23,7 @@ type Comm struct {
 	// shrinks counts the agreements that have begun, and nextCensus is the context of the one after those.
 	shrinks    uint64
 	nextCensus *pml.Context
-	// shrinking is the agreement whose result Shrink has yet to return, or nil.
+	// shrinking is the agreement whose result Shrink has yet to return, or the one that has failed, or nil.
 	shrinking *shrinking
 	codec     atomic.Pointer[Codec]
 	channels  channels

@@ -50,7 +50,9 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	case !c.isOpen():
 		return nil, btl.ErrClosed
 	}
-	c.shrinking = nil
+	if s.err == nil {
+		c.shrinking = nil
+	}
 	return s.survivors, s.err
 }
 
@@ -85,7 +87,9 @@ func (c *Comm) agree(s *shrinking) {
 	if s.err == nil {
 		s.survivors = c.without(s.id, dead)
 	} else {
-		c.nextCensus.Revoke(0, s.err) // some members may not have opened it
+		// This rank begins no other agreement, so members on which this one has succeeded must not wait for it in the next.
+		c.nextCensus.Revoke(0, s.err)
+		c.nextCensus.Close()
 	}
 	r.Unreserve(s.id, s.err)
 	s.done = true

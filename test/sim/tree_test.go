@@ -146,6 +146,43 @@ func TestAgreement(t *testing.T) {
 	}
 }
 
+// A rank closes the communicator so late that Shrink succeeds on some others. Those shrink it again, and the rest do not.
+func TestASecondShrinkDoesNotWaitForRanksWhoseFirstHasFailed(t *testing.T) {
+	const size, quitter = 4, 3
+	mixed := 0
+	eachCrowd(t, func(t *testing.T, random *rand.Rand) {
+		c := newCrowd(t, random, size, "1M")
+		comms, _ := c.derive()
+		var first, last [size]error
+		for id, comm := range comms {
+			go func() {
+				if _, first[id] = comm.Shrink(ctx); first[id] == nil {
+					_, last[id] = comm.Shrink(ctx)
+				} else {
+					last[id] = first[id]
+				}
+			}()
+		}
+		steps := 8 + random.IntN(12)
+		c.run(func() {
+			if steps--; steps == 0 {
+				assert.NoError(t, comms[quitter].Close(ctx))
+			}
+		})
+		for id, err := range last {
+			require.ErrorIs(t, err, mpi.ErrClosed, "rank %d:\n%s", id, c.group.Describe())
+		}
+		if first[0] == nil && first[2] != nil {
+			mixed++
+			_, err := comms[2].Shrink(ctx)
+			assert.EqualError(t, err, first[2].Error())
+		}
+	})
+	if *oneSeed < 0 {
+		assert.Positive(t, mixed)
+	}
+}
+
 // fail fails a rank's next collective in a group.
 func (c *crowd) fail(id int, group *coll.Group) {
 	c.locked(id, func() {
