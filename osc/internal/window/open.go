@@ -68,16 +68,18 @@ func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 }
 
 // exchange ends a call in which each rank describes its part, and sets w.table. It reports whether all ranks want the
-// network's atomics. If the call itself has failed, both errors are set.
+// network's atomics. If the call has failed but may have succeeded on others, both errors are set.
 func (w *Window) exchange(call *coll.Call, wantNIC bool, describe func() (description, error)) (allWantNIC bool, callErr, err error) {
 	var mine description
 	if call.OK() {
 		mine, err = describe()
 	}
 	agreed, theirErr := w.agree(call, terms{width: mine.size(), wantNIC: wantNIC}, err)
-	if theirErr == nil && call.OK() {
-		w.table = coll.NewTable(call, mine.row(agreed.width))
+	if theirErr != nil || !call.OK() {
+		// No rank gets a table without this one's row, so none has to be told.
+		return false, nil, cmp.Or(err, call.End(), theirErr)
 	}
+	w.table = coll.NewTable(call, mine.row(agreed.width))
 	callErr = call.End()
 	return agreed.wantNIC, callErr, cmp.Or(err, callErr, theirErr)
 }
