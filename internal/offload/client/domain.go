@@ -72,8 +72,18 @@ func (d *Domain) Join(ctx context.Context, call *coll.Call) {
 	d.port.Send(wire.Introduction, 0, d.process.Address(), func(_ []byte, err error) { answered.Complete(err) })
 	call.Fail(d.port.await(ctx, answered))
 	row := binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, d.mailbox), uint32(d.port.Worker))
-	if d.table = coll.NewTable(call, row); call.OK() {
-		d.ranks = call.Members
+	if d.table = coll.NewTable(call, row); !call.OK() {
+		return
+	}
+	d.ranks = call.Members
+	// PeerFailed could not tell who is a member until here.
+	for rank := 0; rank < len(d.ranks) && d.process.AnyLost(); rank++ {
+		m, _ := d.member(rank)
+		for _, peer := range []btl.PeerID{m.rank, m.worker} {
+			if d.process.Failed(peer) {
+				d.lost = cmp.Or(d.lost, d.process.Lost(peer))
+			}
+		}
 	}
 }
 
