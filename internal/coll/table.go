@@ -40,6 +40,9 @@ func NewTable(c *Call, row []byte) Table {
 	}
 	r, size := c.layout().rootedAt(0), c.Size()*len(row)
 	share := len(r.local) > 1 && size > maxPrivateTable
+	if share {
+		c.unlocked(shm.Collect)
+	}
 	var handle []byte
 	var all blocks
 	if r.leads() {

@@ -3,6 +3,8 @@ package coll_test
 import (
 	"bytes"
 	"context"
+	"os"
+	"runtime/debug"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -56,4 +58,19 @@ func TestATableIsSentToAMemberThatCannotMapIt(t *testing.T) {
 		return nil
 	}, mpitest.Transports("self", "sm"))
 	assert.EqualValues(t, 1, private.Load())
+}
+
+// Linux lets a process have 65,530 mappings, and a program with a large heap may go long without a collection.
+func TestTablesDoNotPileUpBetweenCollections(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	const tables = 3000
+	mpitest.Run(t, 2, func(ctx context.Context, world *mpi.Comm) error {
+		for range tables {
+			require.True(t, checkTable(ctx, t, world))
+		}
+		return nil
+	}, mpitest.Transports("self", "sm"))
+	mappings, err := os.ReadFile("/proc/self/maps")
+	require.NoError(t, err)
+	assert.Less(t, bytes.Count(mappings, []byte("gorun-table")), tables)
 }

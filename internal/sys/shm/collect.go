@@ -12,12 +12,19 @@ type retiredMapping struct {
 	ref   weak.Pointer[[]byte]
 	size  uint64
 	unmap func()
+	// collections is retired.collections at its coming.
+	collections uint64
 }
 
 var retired struct {
 	sync.Mutex
-	list  []retiredMapping
-	bytes uint64
+	list []retiredMapping
+	// collections counts those that this package has started.
+	collections uint64
+	// waiting and bytes count the mappings that have come since the latest of them. The others were in use then, perhaps
+	// by a window that is still open, and are no reason for one more.
+	waiting int
+	bytes   uint64
 }
 
 // UnmapAfter calls unmap once the garbage collector finds ref unreachable, or at once if ref is nil.
@@ -30,7 +37,8 @@ func UnmapAfter(ref *[]byte, unmap func()) {
 	}
 	retired.Lock()
 	defer retired.Unlock()
-	retired.list = append(retired.list, retiredMapping{weak.Make(ref), uint64(len(*ref)), unmap})
+	retired.list = append(retired.list, retiredMapping{weak.Make(ref), uint64(len(*ref)), unmap, retired.collections})
+	retired.waiting++
 	retired.bytes += uint64(len(*ref))
 	runtime.AddCleanup(ref, func(struct{}) { sweep() }, struct{}{})
 }
@@ -43,22 +51,38 @@ func sweep() {
 			return false
 		}
 		r.unmap()
-		retired.bytes -= r.size
+		if r.collections == retired.collections {
+			retired.waiting--
+			retired.bytes -= r.size
+		}
 		return true
 	})
 }
 
-// maxRetired bounds the bytes of addresses that wait for a garbage collection. Mappings are not on the heap, so they
-// never cause one by themselves.
-const maxRetired = 1 << 30
+// These bound the bytes of addresses, and the mappings, that wait for a garbage collection. Mappings are not on the heap,
+// so they never cause one by themselves. By default Linux lets a process have 65,530.
+const (
+	maxRetired = 1 << 30
+	maxWaiting = 4096
+)
 
-// Collect runs the garbage collector if the mappings that wait for it exceed maxRetired, or an eighth of the address space allowed.
-func Collect() { collectAbove(min(maxRetired, share())) }
+// Collect runs the garbage collector if the mappings that wait for it exceed maxWaiting, maxRetired, or an eighth of the
+// address space allowed.
+func Collect() {
+	limit := min(maxRetired, share())
+	collectIf(func() bool { return retired.waiting > maxWaiting || retired.bytes > limit })
+}
 
-// collectAbove reports whether it ran the garbage collector.
-func collectAbove(bytes uint64) bool {
+// collectAny runs the garbage collector if that might free a mapping, and reports whether it did.
+func collectAny() bool { return collectIf(func() bool { return len(retired.list) > 0 }) }
+
+func collectIf(isDue func() bool) bool {
 	retired.Lock()
-	due := retired.bytes > bytes
+	due := isDue()
+	if due {
+		retired.collections++
+		retired.waiting, retired.bytes = 0, 0
+	}
 	retired.Unlock()
 	if due {
 		runtime.GC()

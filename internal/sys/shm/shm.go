@@ -63,7 +63,7 @@ func mmap(fd, size, flags int) ([]byte, error) { return mmapAt(fd, 0, size, flag
 
 func mmapAt(fd int, offset int64, size, flags int) ([]byte, error) {
 	p, err := unix.MmapPtr(fd, offset, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
-	if errors.Is(err, unix.ENOMEM) && collectAbove(0) {
+	if errors.Is(err, unix.ENOMEM) && collectAny() {
 		p, err = unix.MmapPtr(fd, offset, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, flags)
 	}
 	if err != nil {
