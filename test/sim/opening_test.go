@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/bits"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -34,8 +35,9 @@ func TestAnAllocateThatFailsEarlyConnectsToFewRanks(t *testing.T) {
 	})
 }
 
-// Whenever a rank cancels its Allocate, each of the others fails in its own or in its first Fence.
+// Whenever a rank cancels its Allocate, each of the others fails too, or does once it waits for that rank.
 func TestNoRankWaitsForOneThatCancelsAllocate(t *testing.T) {
+	var lateFailures atomic.Int32
 	eachCrowd(t, func(t *testing.T, random *rand.Rand) {
 		size := 2 + random.IntN(5)
 		c, quitter, resident := newCrowd(t, random, size, "64M"), random.IntN(size), random.IntN(2) == 0
@@ -53,13 +55,22 @@ func TestNoRankWaitsForOneThatCancelsAllocate(t *testing.T) {
 					opening = cancellable
 				}
 				w, err := osc.Allocate[int64](opening, world, 1, options...)
+				for to := 0; to < size && err == nil && id == quitter && !resident; to++ {
+					err = errors.Join(w.Append(ctx, []int64{1}, to), w.Flush(ctx, to))
+				}
+				if err == nil && !resident {
+					err = w.WaitAppended(ctx, 1)
+				}
 				if err == nil {
 					err = w.Fence(ctx)
+				}
+				if err != nil && w != nil {
+					lateFailures.Add(1)
 				}
 				results <- err
 			}()
 		}
-		steps := random.IntN(8 * size)
+		steps := random.IntN(40 * size)
 		c.run(func() {
 			if steps--; steps < 0 {
 				cancel()
@@ -72,6 +83,9 @@ func TestNoRankWaitsForOneThatCancelsAllocate(t *testing.T) {
 			assert.Equal(t, failed, <-results != nil)
 		}
 	})
+	if *oneSeed < 0 && *seeds >= 150 {
+		assert.Positive(t, lateFailures.Load(), "Allocate never failed on some ranks only")
+	}
 }
 
 // The news of a death may come together with the last message of the call.
