@@ -19,6 +19,9 @@ const (
 	// watchAfter is the longest that a receive waits before its source is asked to report the closing of the context.
 	// To ask at once would cost a message, and often a connection, for every pair of ranks that communicate.
 	watchAfter = 100 * time.Millisecond
+	// watchAfterEach lengthens that to so much for each rank on a CPU. Waiting ranks wake to look, and hundreds of them
+	// would otherwise leave no time for the one that they wait for.
+	watchAfterEach = 10 * time.Millisecond
 	// keptFailures is how many revoked contexts are kept after Close, to give the cause to peers that have not heard
 	// it.
 	keptFailures = 256
@@ -167,7 +170,7 @@ func (c *Context) enlist() {
 		return
 	}
 	if len(l.toSweep) == 0 {
-		l.sweeper.Reset(watchAfter)
+		l.sweeper.Reset(max(watchAfter, time.Duration(l.process.RanksPerCPU())*watchAfterEach))
 	}
 	l.toSweep = append(l.toSweep, c.id)
 }

@@ -30,9 +30,9 @@ func (proc *Process) Neighbourhood(rank btl.PeerID) btl.PeerID {
 	return proc.directory.Neighbourhood(rank)
 }
 
-// ranksPerCPU returns how many ranks take turns on each CPU, rounded up. A rank's own CPU set does not tell, because
+// RanksPerCPU returns how many ranks take turns on each CPU, rounded up. A rank's own CPU set does not tell, because
 // a rank that its launcher has bound sees one CPU but may have it to itself. A worker counts itself among the ranks.
-func (proc *Process) ranksPerCPU() int {
+func (proc *Process) RanksPerCPU() int {
 	switch {
 	case proc.InProcess:
 		return 2 // goroutines take turns on the Ps, whatever the CPUs
@@ -45,4 +45,4 @@ func (proc *Process) ranksPerCPU() int {
 }
 
 // Crowded reports whether this rank or worker has to take turns on its CPU with ranks that are processes.
-func (proc *Process) Crowded() bool { return !proc.InProcess && proc.ranksPerCPU() > 1 }
+func (proc *Process) Crowded() bool { return !proc.InProcess && proc.RanksPerCPU() > 1 }

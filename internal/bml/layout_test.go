@@ -21,11 +21,11 @@ func TestRanksPerCPU(t *testing.T) {
 	n.LocalRanks = runtime.NumCPU() + 1 // as it looks to a rank that is bound
 	for rank, want := range []int{1, 1, 1, 1, 2, 2, 2} {
 		n.Self = btl.PeerID(rank)
-		assert.Equal(t, want, n.ranksPerCPU(), "rank %d", rank)
+		assert.Equal(t, want, n.RanksPerCPU(), "rank %d", rank)
 	}
 	n.Self = btl.PeerID(n.Ranks)
 	for ranks, want := range map[int]int{runtime.NumCPU() - 1: 1, runtime.NumCPU(): 2} {
 		n.LocalRanks = ranks
-		assert.Equal(t, want, n.ranksPerCPU(), "a worker beside %d ranks", ranks)
+		assert.Equal(t, want, n.RanksPerCPU(), "a worker beside %d ranks", ranks)
 	}
 }

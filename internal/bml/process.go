@@ -198,7 +198,7 @@ func (proc *Process) HandlePieces(tag btl.Tag, p btl.Placer) {
 // Start begins serving the transports.
 func (proc *Process) Start(d *directory.Directory) {
 	proc.directory = d
-	proc.Engine.Start((*source)(proc), proc.ranksPerCPU())
+	proc.Engine.Start((*source)(proc), proc.RanksPerCPU())
 }
 
 // StartWorker is Start for a process that is no rank. It binds the polling thread to cpus, unless that is nil, and
@@ -206,6 +206,6 @@ func (proc *Process) Start(d *directory.Directory) {
 func (proc *Process) StartWorker(cpus []int) *progress.Meter {
 	meter := progress.NewMeter((*source)(proc))
 	proc.Engine.CPUs = cpus
-	proc.Engine.Start(meter, proc.ranksPerCPU())
+	proc.Engine.Start(meter, proc.RanksPerCPU())
 	return meter
 }

@@ -33,6 +33,9 @@ const (
 	timeSlice = 700 * time.Microsecond
 	// maxPause is the longest that waiters sleep instead of yielding to a computation. It is worth several time slices.
 	maxPause = 30 * time.Millisecond
+	// maxYielders is the most ranks on a CPU that wait by yielding. A yield lasts until all the others have had a turn, and
+	// Go's monitor thread goes on waking meanwhile, so its cost grows with their number. That of a sleep does not.
+	maxYielders = 128
 )
 
 // A pacer chooses between spinning, yielding and sleeping. It reads no clock and makes no system call.
@@ -64,6 +67,8 @@ func (p *pacer) contended() bool { return p.shared || p.ranksPerCPU > 1 }
 // next decides at time t for a poller that may poll for limit.
 func (p *pacer) next(t time.Duration, quiet lull, limit time.Duration) action {
 	switch {
+	case p.ranksPerCPU > maxYielders:
+		return sleep
 	case (t-quiet.start)/time.Duration(p.ranksPerCPU) >= limit: // with n ranks on a CPU, each has had 1/n of the time
 		return sleep
 	case t < p.yieldFrom && p.ranksPerCPU == 1 && t-quiet.start < probeEvery: // the peer may be running elsewhere
