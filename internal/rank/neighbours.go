@@ -63,6 +63,15 @@ func (r *Rank) meetNeighbours() (err error) {
 	unreachable := func(peer btl.PeerID) bool { return errors.Is(r.Process.Peer(peer).Err(), btl.ErrUnreachable) }
 	n.parent, n.children = slices.DeleteFunc(parent, unreachable), slices.DeleteFunc(children, unreachable)
 	r.neighbours = n
+	if !r.Process.Shares(r.Process.Address(), r.Process.JobReach()) {
+		// The tree is in pieces, so this rank may enter the launcher's last barrier, where it can fetch no address, and
+		// then have to answer another.
+		for peer := range btl.PeerID(r.Process.Ranks) {
+			if r.Process.SharesHost(peer) {
+				r.Process.AddressOf(peer)
+			}
+		}
+	}
 	r.Process.OnFailure(n.lost)
 	for _, peer := range slices.Concat(n.parent, n.children) {
 		n.messages.SendSignature(peer, pml.Envelope{}, 0) // some transports connect only for a message

@@ -84,6 +84,11 @@ func TestRanksThatTakeTurnsYieldAtOnceAndSleepLater(t *testing.T) {
 	assert.Equal(t, sleep, p.next(64*limit, lull{}, limit))
 }
 
+func TestHundredsOfRanksOnACPUSleepAtOnce(t *testing.T) {
+	p := pacer{ranksPerCPU: maxYielders + 1}
+	assert.Equal(t, sleep, p.next(0, lull{}, limit))
+}
+
 func TestAPollerBesideAComputationSleepsInsteadOfYielding(t *testing.T) {
 	for ranksPerCPU, atFirst := range map[int]action{1: spin, 4: sleep} {
 		p, k := pacer{ranksPerCPU: ranksPerCPU}, kernel{}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
@@ -54,6 +55,7 @@ func (a *agent) startRanks(p prepared, address string) error {
 		if c.CPUs != nil {
 			cpus = min(share, len(c.CPUs))
 		}
+		c.TimerSlack = rankSlack(localSize, proc.CPUs())
 		// The spare P serves one-sided operations while the others compute.
 		if lookup(c.Env, "GOMAXPROCS") == "" {
 			c.Env = overlay(c.Env, pair("GOMAXPROCS", cpus+1))
@@ -69,6 +71,15 @@ func (a *agent) startRanks(p prepared, address string) error {
 		a.ranks = append(a.ranks, &rank{number: planned.Rank, local: local, pid: pid})
 	}
 	return nil
+}
+
+// rankSlack returns the ranks' timer slack, or 0 for the default. Ranks that take turns on a CPU get Linux's 50 µs once for
+// each of them, for the reason of workerSlack. Their timers are late by a turn anyway.
+func rankSlack(ranks, cpus int) time.Duration {
+	if ranks <= cpus {
+		return 0
+	}
+	return min(time.Duration(ranks)*50*time.Microsecond/time.Duration(cpus), workerSlack)
 }
 
 func pair(name string, value int) string { return fmt.Sprintf("%s=%d", name, value) }

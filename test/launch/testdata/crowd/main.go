@@ -27,12 +27,12 @@ func main() {
 		if err := mpi.Allreduce(ctx, world, sum, sum, mpi.Sum); err != nil || sum[0] != n*(n-1)/2 {
 			return errors.Join(err, fmt.Errorf("the ranks sum to %d", sum[0]))
 		}
-		before := cpuTime()
+		began, before := time.Now(), cpuTime()
 		w, err := osc.Allocate[int](ctx, world, 2)
 		if err != nil {
 			return err
 		}
-		window := []time.Duration{cpuTime() - before}
+		took, used := []time.Duration{time.Since(began)}, []time.Duration{cpuTime() - before}
 		if err := errors.Join(w.Append(ctx, []int{me}, (me+1)%n), w.Put(ctx, []int{me}, (me+n/2)%n, 1), w.Fence(ctx)); err != nil {
 			return err
 		}
@@ -41,9 +41,10 @@ func main() {
 		}
 		open, _ := os.ReadDir("/dev/fd")
 		files := []int{len(open)}
-		err = errors.Join(w.Close(ctx), mpi.Allreduce(ctx, world, window, window, mpi.Sum), mpi.Allreduce(ctx, world, files, files, mpi.Max))
+		err = errors.Join(w.Close(ctx), mpi.Allreduce(ctx, world, took, took, mpi.Max),
+			mpi.Allreduce(ctx, world, used, used, mpi.Sum), mpi.Allreduce(ctx, world, files, files, mpi.Max))
 		if me == 0 && err == nil {
-			fmt.Printf("ok %d\n%d descriptors at most, and %v of CPU time for each rank's first window\n", n, files[0], window[0]/time.Duration(n))
+			fmt.Printf("ok %d\n%d descriptors at most; the first window took %v, and %v of the ranks' CPU time\n", n, files[0], took[0], used[0])
 		}
 		return err
 	})
