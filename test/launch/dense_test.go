@@ -14,8 +14,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/testenv"
 )
 
-func init() { programs = append(programs, "test/launch/testdata/dense") }
-
 func TestADenseExchangeAddsLittleToEachRank(t *testing.T) {
 	testenv.Memory(t, 2)
 	const ranks = 64

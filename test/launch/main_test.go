@@ -39,7 +39,7 @@ var (
 var programs = []string{"test/launch/testdata/probe", "test/launch/testdata/ring", "test/launch/testdata/faults", "test/launch/testdata/procedures", "test/suite", "examples/wordcount"}
 
 func TestMain(m *testing.M) {
-	realjob.Main(m, append(programs, "cmd/godpu", "test/launch/testdata/seen", "test/launch/testdata/crowd")...)
+	realjob.Main(m, append(programs, "cmd/godpu", "test/launch/testdata/seen", "test/launch/testdata/crowd", "test/launch/testdata/dense")...)
 }
 
 // A job is a launcher's run. All its processes have its own TMPDIR, by which the test finds them.
