@@ -21,8 +21,17 @@ func survive(ctx context.Context, world *mpi.Comm) error {
 		return err
 	}
 	me, last := world.Rank(), world.Size()-1
+	// A death fails the collectives that are under way, so the last rank waits until the others have left Allocate.
 	if me == last {
+		for from := range last {
+			if _, err := mpi.Recv[int](ctx, world, nil, from, 0); err != nil {
+				return err
+			}
+		}
 		return die(ctx, w, last)
+	}
+	if err := mpi.Send[int](ctx, world, nil, last, 0); err != nil {
+		return err
 	}
 	at, got := []int32{large - 1}, make([]int64, 1)
 	for err == nil {
