@@ -129,6 +129,7 @@ func (c *crowd) run(before func()) {
 		c.settle()
 		if before != nil {
 			before()
+			synctest.Wait() // it may have woken a rank, which must not run beside the driver
 		}
 		var ready []*link
 		for _, l := range c.net.links {
