@@ -106,7 +106,7 @@ func TestSharedMemoryDenied(t *testing.T) {
 
 func TestALowDescriptorLimit(t *testing.T) {
 	// The limit is exactly what Init asks of a job of eight ranks.
-	onEachPath(t, func(t *testing.T, start starter) {
+	onEachPath(t, func(_ *testing.T, start starter) {
 		start("-n", "8", faults(), "confine", "files=56", faults(), "exercise").with(twoThreads).ends(0).oks(8)
 	})
 }
