@@ -105,15 +105,6 @@ func (proc *Process) lookup(id btl.PeerID, transport string) (btl.Peer, bool) {
 	return btl.Peer{}, false
 }
 
-// OnHost reports whether a peer is on this process's host. It does not connect.
-func (proc *Process) OnHost(id btl.PeerID) bool {
-	if proc.directory != nil && proc.isRank(id) {
-		return proc.SharesHost(id)
-	}
-	a, err := parseAddress(proc.AddressOf(id))
-	return err == nil && a.Host == proc.Host
-}
-
 // Shares reports whether the owner of an address has one of this process's transports of at least the given reach.
 func (proc *Process) Shares(b []byte, reach btl.Reach) bool {
 	a, err := parseAddress(b)

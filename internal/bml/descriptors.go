@@ -42,7 +42,7 @@ func (c *Config) HasDescriptorsForAll(shards int) bool {
 
 // descriptors returns what a process needs if it, or each of its shards, has so many peers on its host and elsewhere.
 func (c *Config) descriptors(shards, local, remote int) int {
-	// A peer on this host costs a socket for each direction, and a descriptor of shared memory until it has mapped that. A
+	// A peer on this host costs a socket, or two if both call at once, and a descriptor while its memory is being mapped. A
 	// peer on another host costs one socket, or three with TLS.
 	const perLocal = 3
 	perRemote := 1

@@ -3,6 +3,7 @@ package bml
 import (
 	"cmp"
 	"fmt"
+	"os"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
@@ -51,14 +52,18 @@ func (proc *Process) Register(mem btl.Memory) (*Region, error) {
 // Handle returns what shm.Import needs in order to map the region, whatever the transports. It is nil if the memory
 // cannot be shared, and valid until Close.
 func (r *Region) Handle() []byte {
-	switch {
-	case r.handle != nil || r.registrations == nil:
-	case r.process.InProcess:
-		r.handle = shm.ExportInProcess(r.Memory.File)
-	default:
-		r.handle = shm.Export(r.Memory.File)
+	if r.handle == nil && r.registrations != nil {
+		r.handle = r.process.Export(r.Memory.File)
 	}
 	return r.handle
+}
+
+// Export is shm.Export, without a socket if the peers are goroutines of this process.
+func (proc *Process) Export(f *os.File) []byte {
+	if proc.InProcess {
+		return shm.ExportInProcess(f)
+	}
+	return shm.Export(f)
 }
 
 // Close revokes the region's key. A peer that is in mid-access may still finish. Repeats do nothing.

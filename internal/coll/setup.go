@@ -74,11 +74,7 @@ func (g *Group) createBoard() (err error) {
 }
 
 func (g *Group) exportBoard(handle []byte) error {
-	export := shm.Export
-	if g.Process.InProcess {
-		export = shm.ExportInProcess
-	}
-	g.handle = export(g.segment.File)
+	g.handle = g.Process.Export(g.segment.File)
 	if copy(handle, g.handle) == 0 {
 		return errors.New("no socket is left for sharing memory")
 	}

@@ -86,11 +86,7 @@ func (t *Table) create(c *Call, size int) (handle []byte, withdraw func()) {
 		return nil, func() {}
 	}
 	t.use(segment.Bytes)
-	if c.Process.InProcess {
-		handle = shm.ExportInProcess(segment.File)
-	} else {
-		handle = shm.Export(segment.File)
-	}
+	handle = c.Process.Export(segment.File)
 	return handle, func() {
 		shm.Unexport(handle)
 		segment.CloseFile()

@@ -113,9 +113,7 @@ func (c *Comm) without(id CommID, dead pml.RankSet) *Comm {
 		}
 		members = append(members, all[next:]...)
 	}
-	d := c.rank.NewComm(id, fmt.Sprintf("a communicator of %d", len(members)), members, self)
-	d.codec.Store(c.codec.Load())
-	return d
+	return c.child(id, nameOf(len(members)), members, self)
 }
 
 // giveUp ends an agreement whose result no call will return, so that the other members do not wait for this one. s may be

@@ -81,7 +81,7 @@ func (w *Window) exchange(call *coll.Call, wantNIC bool, describe func() (descri
 	}
 	w.table = coll.NewTable(call, mine.row(agreed.width))
 	callErr = call.End()
-	return agreed.wantNIC, callErr, cmp.Or(err, callErr, theirErr)
+	return agreed.wantNIC, callErr, cmp.Or(err, callErr)
 }
 
 func (w *Window) allocatePart(ctx context.Context) (d description, err error) {

@@ -56,7 +56,7 @@ func (t *target) wantsMapping() bool {
 		return false
 	}
 	process := t.w.rank.Process
-	wanted := t.m.ByOrigin && (t.peer == process.Self || t.m.SharedTail && process.OnHost(t.peer))
+	wanted := t.m.ByOrigin && (t.peer == process.Self || t.m.SharedTail && process.SharesHost(t.peer))
 	t.mappingTried = !wanted
 	return wanted
 }

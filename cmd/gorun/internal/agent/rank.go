@@ -43,8 +43,8 @@ func (a *agent) startRanks(p prepared, address string) error {
 		return err
 	}
 	defer null.Close()
-	localSize := len(a.plan.Ranks)
-	share := max(proc.CPUs()/localSize, 1)
+	localSize, hostCPUs := len(a.plan.Ranks), proc.CPUs()
+	share := max(hostCPUs/localSize, 1)
 	for local, planned := range a.plan.Ranks {
 		c := p.commands[planned.App]
 		c.Env = overlay(c.Env, settings.Agent+"="+address,
@@ -55,7 +55,7 @@ func (a *agent) startRanks(p prepared, address string) error {
 		if c.CPUs != nil {
 			cpus = min(share, len(c.CPUs))
 		}
-		c.TimerSlack = rankSlack(localSize, proc.CPUs())
+		c.TimerSlack = rankSlack(localSize, hostCPUs)
 		// The spare P serves one-sided operations while the others compute.
 		if lookup(c.Env, "GOMAXPROCS") == "" {
 			c.Env = overlay(c.Env, pair("GOMAXPROCS", cpus+1))
