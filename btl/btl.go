@@ -120,6 +120,8 @@ type Caps struct {
 	// DirectFrom is the size from which native put or get beats a stream of
 	// active messages, counting the cost of registration. Zero means never.
 	DirectFrom int
+	// ShortPut is the size up to which a native put copies its data at once, and so needs no registration of it.
+	ShortPut int
 }
 
 // Support says how an operation is provided.
