@@ -8,11 +8,8 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 )
 
-const (
-	// leaseTimeout bounds Close's wait for leases, and requestTimeout each of its two waits for requests.
-	leaseTimeout   = time.Second
-	requestTimeout = 200 * time.Millisecond
-)
+// requestTimeout bounds each of Close's two waits for requests.
+const requestTimeout = 200 * time.Millisecond
 
 func (m *module) Close() error {
 	m.Disarm()
@@ -35,42 +32,13 @@ func (m *module) Close() error {
 		c.writeOffLeases()
 		c.dropRequests()
 	}
-	for _, r := range m.registrations.All() {
-		r.unmap()
-	}
+	m.closeMemory()
 	m.worker.close()
 	for _, b := range m.spareBatches {
 		release(b)
 	}
 	m.spareBatches, m.dirty = nil, nil
 	return err
-}
-
-// endLeases gives this module's leases back and recalls the peers', so that neither side has to write memory off.
-func (m *module) endLeases() {
-	for _, r := range m.remotes.All() {
-		r.revoke(btl.ErrClosed)
-	}
-	for _, r := range m.registrations.All() {
-		if r.done == nil {
-			r.recall()
-		}
-	}
-	m.progressUntil(leaseTimeout, m.leasesEnded)
-}
-
-func (m *module) leasesEnded() bool {
-	for _, r := range m.remotes.All() {
-		if r.conn.err == nil {
-			return false
-		}
-	}
-	for _, c := range m.conns {
-		if c.err == nil && len(c.leases) > 0 {
-			return false
-		}
-	}
-	return true
 }
 
 func (m *module) idle() bool { return m.requests.Len() == 0 }

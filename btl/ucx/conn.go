@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 var (
@@ -25,10 +24,7 @@ type conn struct {
 	ep   epHandle
 	output
 	input
-	// leases holds the registrations that the peer may touch, by its own ids.
-	leases map[uint64]*registration
-	// borrowed holds the remotes that have asked the peer for a lease, by their ids.
-	borrowed map[uint64]*remote
+	leasing
 	// requests counts those of the module's that are this connection's.
 	requests int
 	// foreign is nil for a process of this library.
@@ -73,7 +69,7 @@ func (m *module) connect(peer btl.Peer) (*conn, error) {
 func (m *module) conn(peer btl.PeerID) *conn {
 	c := m.conns[peer]
 	if c == nil {
-		c = &conn{m: m, peer: peer, leases: map[uint64]*registration{}, borrowed: map[uint64]*remote{}}
+		c = &conn{m: m, peer: peer, leasing: newLeasing()}
 		c.theirToken = m.self.token(&m.cfg.Secret, peer)
 		m.conns[peer] = c
 	}
@@ -156,16 +152,7 @@ func (c *conn) hangUp(err error) {
 	}
 	c.outOfOrder = nil
 	c.flush()
-	for _, r := range c.borrowed {
-		r.advance()
-	}
-	if c.peer == c.m.cfg.Self { // it carries the operations on imported memory too
-		for _, r := range c.m.remotes.All() {
-			if r.via == c {
-				r.advance()
-			}
-		}
-	}
+	c.failRemotes()
 	if ep := c.ep; ep != 0 {
 		c.ep = 0
 		delete(c.m.byEndpoint, ep)
@@ -193,12 +180,6 @@ func (c *conn) dropRequests() {
 		}
 		c.m.requests.Remove(id)
 		c.requests--
-		err := c.err
-		// Until the worker is destroyed, a late reply could still fill a get's buffer.
-		if op, ok := r.done.(*operation); ok && len(op.buf) > 0 && !c.m.closed {
-			shm.Keep(op.buf)
-			err = errors.Join(err, btl.ErrMemoryInUse)
-		}
-		r.done.Complete(err)
+		r.done.Complete(c.abandon(r.done))
 	}
 }

@@ -14,28 +14,23 @@ import (
 )
 
 const (
-	// A native put or get costs a registration and the round trip of a lease. Without an RDMA device it saves only one
-	// copy, so it pays off later.
-	directFrom, directFromInSoftware = 256 << 10, 1 << 20
 	// UCX's descriptor does not signal everything that lets a send go on. So while a send waits, the module polls again
 	// after a pause that doubles each time.
 	minRecheck, maxRecheck = 50 * time.Microsecond, 10 * time.Millisecond
 )
 
 type module struct {
-	cfg     btl.Config
-	worker  worker
-	self    address
-	atomics bool
+	cfg    btl.Config
+	worker worker
+	self   address
+	memory
 	// hardware says that the host has an RDMA device.
 	hardware bool
 	// cheapSends says that a send is unlikely to be a system call.
 	cheapSends bool
 	// fragmentSize is the size of the largest batch that UCX sends in one piece.
 	fragmentSize int
-	// exports says that the module offers exported memory handles, and imports that it asks for them.
-	exports, imports bool
-	closed           bool
+	closed       bool
 
 	conns      map[btl.PeerID]*conn
 	byEndpoint map[epHandle]*conn
@@ -46,15 +41,10 @@ type module struct {
 	// dirty lists the connections with output for the next Push, and failing those that Poll has yet to give up.
 	dirty, failing []*conn
 
-	requests      pool.Table[request]
-	registrations pool.Table[*registration]
-	remotes       pool.Table[*remote]
-	spareBatches  [][]byte
+	requests     pool.Table[request]
+	spareBatches [][]byte
 
-	lentBatches        pool.Pool[lentBatch]
-	operations         pool.Pool[operation]
-	spareRegistrations pool.Pool[registration]
-	spareRemotes       pool.Pool[remote]
+	lentBatches pool.Pool[lentBatch]
 
 	gate    *sock.Gate
 	alarm   *time.Timer
@@ -64,7 +54,6 @@ type module struct {
 
 var (
 	_ optional.Dropper         = (*module)(nil)
-	_ optional.MemoryImporter  = (*module)(nil)
 	_ optional.ForeignAdmitter = (*module)(nil)
 )
 
@@ -72,17 +61,6 @@ var (
 type request struct {
 	conn *conn
 	done btl.Completion
-}
-
-func (m *module) Caps() btl.Caps {
-	caps := btl.Caps{MaxMessage: maxMessage, Put: btl.Native, Get: btl.Native, DirectFrom: directFromInSoftware}
-	if m.hardware {
-		caps.DirectFrom = directFrom
-	}
-	if m.atomics {
-		caps.Atomics = btl.Native
-	}
-	return caps
 }
 
 func (m *module) Address() []byte { return m.self }

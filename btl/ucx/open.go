@@ -4,13 +4,13 @@ package ucx
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
@@ -27,16 +27,14 @@ func open(cfg btl.Config) (btl.Module, error) {
 		return nil, fmt.Errorf("%w: unless asked for, ucx serves only between hosts with an RDMA device", btl.ErrUnavailable)
 	}
 	m := &module{
-		cfg: cfg, hardware: len(devices) > 0, atomics: atomicsAreSafe(), recheck: minRecheck,
+		cfg: cfg, hardware: len(devices) > 0, recheck: minRecheck,
 		conns: map[btl.PeerID]*conn{}, byEndpoint: map[epHandle]*conn{},
 	}
 	m.cheapSends = m.hardware || (!cfg.MultiHost && allowsSharedMemory(os.Getenv("UCX_TLS")))
-	// Once asked for exported handles, UCX refuses every peer that no RDMA device reaches.
-	exports, err := settings.Values(cfg.Settings).Bool(settings.XGVMI)
+	err := m.configureMemory()
 	if err != nil {
 		return nil, err
 	}
-	m.exports = exports && m.hardware
 	if m.worker, err = openWorker(overrides(), max(cfg.Ranks, 1), m.atomics, m.exports); err != nil {
 		return nil, fmt.Errorf("%w: %w", btl.ErrUnavailable, err)
 	}
@@ -45,23 +43,19 @@ func open(cfg btl.Config) (btl.Module, error) {
 		return nil, err
 	}
 	m.fragmentSize = m.worker.fragmentSize()
+	m.openMemory()
 	m.self = newAddress(&cfg.Secret, cfg.Self, m.worker.address())
 	m.alarm = time.AfterFunc(time.Hour, cfg.Wake)
 	m.alarm.Stop()
 	return m, nil
 }
 
-// atomicsAreSafe reports whether UCX uses its older protocols. Those that it has preferred
-// since 1.16 can find no way to do an atomic on an endpoint that reports failures, and then break it.
-func atomicsAreSafe() bool { return version() < 116 && os.Getenv("UCX_PROTO_ENABLE") == "" }
-
 // overrides returns the UCX settings whose defaults do not suit, less those that the user has set.
 func overrides() map[string]string {
 	values := map[string]string{
 		"KEEPALIVE_INTERVAL": "1s",
-		// The cache would patch libc under running threads, and still miss what Go does to its pages.
-		"RCACHE_ENABLE": "n",
 	}
+	maps.Copy(values, memoryOverrides())
 	// Without this, endpoints that report failures avoid shared memory. UCX warns of a setting that nothing reads.
 	if allowsSharedMemory(os.Getenv("UCX_TLS")) {
 		values["MM_ERROR_HANDLING"] = "y"

@@ -124,21 +124,8 @@ func (c *conn) handleControl(kind control, msg []byte) error {
 		}
 	case kind == goodbye:
 		return errHungUp
-	case kind == askLease && len(msg) == 24:
-		c.lend(le.Uint64(msg), le.Uint64(msg[8:]), le.Uint64(msg[16:]) != 0)
-	case kind == returnLease && len(msg) == 8:
-		c.endLease(le.Uint64(msg))
-	case kind == grantLease && len(msg) >= 32 && le.Uint64(msg[24:]) <= uint64(len(msg)-32):
-		if r := c.borrowed[le.Uint64(msg)]; r != nil {
-			split := 32 + le.Uint64(msg[24:])
-			r.granted(le.Uint64(msg[8:]), int(le.Uint64(msg[16:])), msg[32:split], msg[split:])
-		}
-	case kind == revokeLease && len(msg) == 8:
-		if r := c.borrowed[le.Uint64(msg)]; r != nil {
-			r.revoke(btl.ErrKeyRevoked)
-		}
 	default:
-		return fmt.Errorf("%w: control message %d of %d bytes", btl.ErrProtocol, kind, len(msg))
+		return c.handleLease(kind, msg)
 	}
 	return nil
 }

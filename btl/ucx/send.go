@@ -33,14 +33,8 @@ const (
 	// hello carries the sender's address.
 	hello control = iota
 	goodbye
-	// askLease carries the borrower's id for the lease, the registration's id, and 1 if the borrower would like an
-	// exported handle. The other messages about a lease start with the lease's id too.
-	askLease
-	// grantLease adds the region's address and size, the length of UCX's key, that key, and any exported handle.
-	grantLease
-	// revokeLease refuses a lease, or asks for it back.
-	revokeLease
-	returnLease
+	// The messages about leases follow.
+	firstLeaseControl
 )
 
 // output is the sending half of a connection.

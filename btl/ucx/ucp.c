@@ -3,9 +3,6 @@
 #include "ucp.h"
 
 #include <string.h>
-#include <ucm/api/ucm.h>
-
-#define HAS_EXPORTED_MEMH (UCP_API_VERSION >= UCP_VERSION(1, 15))
 
 // Exported by every libucs, though not every release installs its header.
 void ucs_debug_disable_signals(void);
@@ -113,7 +110,7 @@ static void on_broken(void *arg, ucp_ep_h ep, ucs_status_t status) {
 	}
 }
 
-// Our part of a request holds its id, which is 0 until track has seen the request.
+// Our part of a request holds its id, which is 0 until gu_track has seen the request.
 static void clear_id(void *request) { *(uint64_t *)request = 0; }
 
 // The size of UCX's part, which precedes ours. Every context stores the same value.
@@ -127,7 +124,7 @@ static void clear_request(void *request) {
 	clear_id(request);
 }
 
-static void on_done(void *request, ucs_status_t status, void *arg) {
+void gu_on_done(void *request, ucs_status_t status, void *arg) {
 	uint64_t id = *(uint64_t *)request;
 	if (id == 0) {
 		return;
@@ -141,12 +138,10 @@ static void on_done(void *request, ucs_status_t status, void *arg) {
 	ucp_request_free(request);
 }
 
-static void on_fetched(void *request, ucs_status_t status, size_t size, void *arg) { on_done(request, status, arg); }
-
-static ucp_request_param_t notify(gu_worker *w, uint32_t more) {
+ucp_request_param_t gu_notify(gu_worker *w, uint32_t more) {
 	return (ucp_request_param_t){
 		.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | more,
-		.cb.send = on_done, .user_data = w, .memory_type = UCS_MEMORY_TYPE_HOST,
+		.cb.send = gu_on_done, .user_data = w, .memory_type = UCS_MEMORY_TYPE_HOST,
 	};
 }
 
@@ -163,7 +158,7 @@ static ucs_status_t handle(gu_worker *w, unsigned id, ucp_am_recv_callback_t cb)
 ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool atomics, bool exports) {
 	w->filling = &w->queues[0];
 	w->taken = &w->queues[1];
-	w->batch_params = notify(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+	w->batch_params = gu_notify(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
 	w->batch_params.flags = UCP_AM_SEND_FLAG_EAGER;
 	ucp_params_t context = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT |
@@ -242,64 +237,9 @@ gu_result gu_dial(gu_worker *w, const void *address) {
 	return (gu_result){s, (uintptr_t)ep};
 }
 
-static gu_mapping map(gu_worker *w, ucp_mem_map_params_t p) {
-	ucp_mem_h memh;
-	gu_mapping m = {ucp_mem_map(w->context, &p, &memh)};
-	if (m.status != UCS_OK) {
-		return m;
-	}
-	m.memh = (uintptr_t)memh;
-	if ((m.status = ucp_rkey_pack(w->context, memh, &m.rkey, &m.rkey_size)) != UCS_OK) {
-		ucp_mem_unmap(w->context, memh);
-	}
-	return m;
-}
-
-gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size) {
-	return map(w, (ucp_mem_map_params_t){
-		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-		.address = (void *)address, .length = size, .memory_type = UCS_MEMORY_TYPE_HOST,
-	});
-}
-
-#if HAS_EXPORTED_MEMH
-gu_mapping gu_import(gu_worker *w, const void *exported) {
-	return map(w, (ucp_mem_map_params_t){.field_mask = UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER, .exported_memh_buffer = exported});
-}
-
-size_t gu_export(uintptr_t memh, void *out, size_t room) {
-	ucp_memh_pack_params_t p = {.field_mask = UCP_MEMH_PACK_PARAM_FIELD_FLAGS, .flags = UCP_MEMH_PACK_FLAG_EXPORT};
-	void *packed;
-	size_t size;
-	if (ucp_memh_pack((ucp_mem_h)memh, &p, &packed, &size) != UCS_OK) {
-		return 0;
-	}
-	size = size <= room ? size : 0;
-	memcpy(out, packed, size);
-	ucp_memh_buffer_release(packed, &(ucp_memh_buffer_release_params_t){0});
-	return size;
-}
-#else
-gu_mapping gu_import(gu_worker *w, const void *exported) { return (gu_mapping){UCS_ERR_UNSUPPORTED}; }
-size_t gu_export(uintptr_t memh, void *out, size_t room) { return 0; }
-#endif
-
-void gu_unmap(gu_worker *w, uintptr_t memh) { ucp_mem_unmap(w->context, (ucp_mem_h)memh); }
-
-// Go returns pages to the kernel without libc, so UCX's registration caches have to be told.
-void gu_forget(uintptr_t address, size_t size) { ucm_vm_munmap((void *)address, size); }
-
-gu_result gu_unpack(uintptr_t ep, const void *packed) {
-	ucp_rkey_h rkey = NULL;
-	ucs_status_t s = ucp_ep_rkey_unpack((ucp_ep_h)ep, packed, &rkey);
-	return (gu_result){s, (uintptr_t)rkey};
-}
-
-void gu_destroy_rkey(uintptr_t rkey) { ucp_rkey_destroy((ucp_rkey_h)rkey); }
-
 void gu_decline(gu_worker *w, uintptr_t announced) { ucp_am_data_release(w->worker, (void *)announced); }
 
-static ucs_status_t track(ucs_status_ptr_t request, uint64_t id) {
+ucs_status_t gu_track(ucs_status_ptr_t request, uint64_t id) {
 	if (!UCS_PTR_IS_PTR(request)) {
 		return UCS_PTR_STATUS(request);
 	}
@@ -314,9 +254,9 @@ static ucs_status_t track(ucs_status_ptr_t request, uint64_t id) {
 }
 
 ucs_status_t gu_hang_up(gu_worker *w, uintptr_t ep, uint64_t id) {
-	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_FLAGS);
+	ucp_request_param_t p = gu_notify(w, UCP_OP_ATTR_FIELD_FLAGS);
 	p.flags = UCP_EP_CLOSE_FLAG_FORCE;
-	return track(ucp_ep_close_nbx((ucp_ep_h)ep, &p), id);
+	return gu_track(ucp_ep_close_nbx((ucp_ep_h)ep, &p), id);
 }
 
 void gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size) {
@@ -324,38 +264,14 @@ void gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size) {
 	w->sending = (uintptr_t)ucp_am_send_nbx((ucp_ep_h)ep, GU_AM_BATCH, NULL, 0, (void *)data, size, &w->batch_params);
 }
 
-ucs_status_t gu_track_send(gu_worker *w, uint64_t id) { return track((ucs_status_ptr_t)w->sending, id); }
+ucs_status_t gu_track_send(gu_worker *w, uint64_t id) { return gu_track((ucs_status_ptr_t)w->sending, id); }
 
 ucs_status_t gu_send_header(gu_worker *w, uintptr_t ep, uintptr_t header, size_t size, uint64_t id) {
-	ucp_request_param_t p = notify(w, 0);
-	return track(ucp_am_send_nbx((ucp_ep_h)ep, GU_AM_FOREIGN, (void *)header, size, NULL, 0, &p), id);
-}
-
-ucs_status_t gu_fetch(gu_worker *w, uintptr_t announced, uintptr_t data, size_t size, uint64_t id) {
-	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
-	p.cb.recv_am = on_fetched;
-	return track(ucp_am_recv_data_nbx(w->worker, (void *)announced, (void *)data, size, &p), id);
-}
-
-ucs_status_t gu_put(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id) {
-	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
-	return track(ucp_put_nbx((ucp_ep_h)ep, (void *)data, size, at, (ucp_rkey_h)rkey, &p), id);
-}
-
-ucs_status_t gu_get(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id) {
-	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
-	return track(ucp_get_nbx((ucp_ep_h)ep, (void *)data, size, at, (ucp_rkey_h)rkey, &p), id);
-}
-
-ucs_status_t gu_atomic(gu_worker *w, uintptr_t ep, ucp_atomic_op_t op, size_t width, uintptr_t operand, uintptr_t reply,
-                       uint64_t at, uintptr_t rkey, uint64_t id) {
-	ucp_request_param_t p = notify(w, UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER);
-	p.datatype = ucp_dt_make_contig(width);
-	p.reply_buffer = (void *)reply;
-	return track(ucp_atomic_op_nbx((ucp_ep_h)ep, op, (void *)operand, 1, at, (ucp_rkey_h)rkey, &p), id);
+	ucp_request_param_t p = gu_notify(w, 0);
+	return gu_track(ucp_am_send_nbx((ucp_ep_h)ep, GU_AM_FOREIGN, (void *)header, size, NULL, 0, &p), id);
 }
 
 ucs_status_t gu_flush(gu_worker *w, uintptr_t ep, uint64_t id) {
-	ucp_request_param_t p = notify(w, 0);
-	return track(ucp_ep_flush_nbx((ucp_ep_h)ep, &p), id);
+	ucp_request_param_t p = gu_notify(w, 0);
+	return gu_track(ucp_ep_flush_nbx((ucp_ep_h)ep, &p), id);
 }

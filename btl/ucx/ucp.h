@@ -1,10 +1,14 @@
 // The C half of the module. UCX's callbacks never enter Go: they queue events,
 // which Go reads after each round of progress.
 
+#pragma once
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <ucp/api/ucp.h>
+
+#define HAS_EXPORTED_MEMH (UCP_API_VERSION >= UCP_VERSION(1, 15))
 
 enum gu_kind {
 	GU_BATCH,    // a batch of messages follows
@@ -59,13 +63,6 @@ typedef struct {
 	uintptr_t handle;
 } gu_result;
 
-typedef struct {
-	ucs_status_t status;
-	uintptr_t memh;
-	void *rkey;
-	size_t rkey_size;
-} gu_mapping;
-
 unsigned gu_version(void);
 ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool atomics, bool exports);
 void gu_close(gu_worker *w);
@@ -75,23 +72,15 @@ void gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size);
 ucs_status_t gu_arm(gu_worker *w);
 
 gu_result gu_dial(gu_worker *w, const void *address);
-gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size);
-gu_mapping gu_import(gu_worker *w, const void *exported);
-// gu_export returns the size of a packed memory handle that it has stored in out, or 0.
-size_t gu_export(uintptr_t memh, void *out, size_t room);
-void gu_unmap(gu_worker *w, uintptr_t memh);
-void gu_forget(uintptr_t address, size_t size);
-gu_result gu_unpack(uintptr_t ep, const void *rkey);
-void gu_destroy_rkey(uintptr_t rkey);
 void gu_decline(gu_worker *w, uintptr_t announced);
 
 // These return UCS_INPROGRESS if a GU_DONE event with the given id is to follow.
 ucs_status_t gu_hang_up(gu_worker *w, uintptr_t ep, uint64_t id);
 ucs_status_t gu_track_send(gu_worker *w, uint64_t id);
 ucs_status_t gu_send_header(gu_worker *w, uintptr_t ep, uintptr_t header, size_t size, uint64_t id);
-ucs_status_t gu_fetch(gu_worker *w, uintptr_t announced, uintptr_t data, size_t size, uint64_t id);
-ucs_status_t gu_put(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id);
-ucs_status_t gu_get(gu_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t at, uintptr_t rkey, uint64_t id);
-ucs_status_t gu_atomic(gu_worker *w, uintptr_t ep, ucp_atomic_op_t op, size_t width, uintptr_t operand, uintptr_t reply,
-                       uint64_t at, uintptr_t rkey, uint64_t id);
 ucs_status_t gu_flush(gu_worker *w, uintptr_t ep, uint64_t id);
+
+// gu_notify returns the parameters of a request that ends with gu_on_done, and gu_track gives that request its id.
+ucp_request_param_t gu_notify(gu_worker *w, uint32_t more);
+void gu_on_done(void *request, ucs_status_t status, void *arg);
+ucs_status_t gu_track(ucs_status_ptr_t request, uint64_t id);
