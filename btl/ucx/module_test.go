@@ -12,28 +12,28 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/btltest"
+	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/caller"
 )
 
 func TestMain(m *testing.M) {
-	rdmaDevices = os.DevNull // the tests stay on loopback and in shared memory
-	os.Setenv("UCX_NET_DEVICES", "lo")
-	os.Setenv("UCX_TLS", "tcp,self")
+	if !testenv.InGuest() {
+		rdmaDevices = os.DevNull // the tests stay on loopback and in shared memory
+	}
+	testenv.ConfineUCX()
 	goleak.VerifyTestMain(m)
 }
 
-func eachTLS(t *testing.T, test func(*testing.T)) {
-	for _, tls := range []string{"sm", "tcp"} {
-		t.Run(tls, func(t *testing.T) {
-			t.Setenv("UCX_TLS", tls+",self")
-			test(t)
-		})
-	}
-}
+var eachTLS = testenv.EachTLS
 
 func TestConformance(t *testing.T) {
 	t.Logf("UCX %d.%d", version()/100, version()%100)
 	eachTLS(t, func(t *testing.T) { btltest.Run(t, btltest.Registered(t, "ucx")) })
+}
+
+func TestConformanceOverVerbs(t *testing.T) {
+	testenv.Verbs(t)
+	TestConformance(t)
 }
 
 func TestAnUnknownCaller(t *testing.T) {

@@ -10,9 +10,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
@@ -21,12 +23,11 @@ var bin = realjob.Dir()
 
 func TestMain(m *testing.M) {
 	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "UCX_") {
+		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "UCX_") && !testenv.InGuest() {
 			os.Unsetenv(name)
 		}
 	}
-	os.Setenv("UCX_NET_DEVICES", "lo")
-	os.Setenv("UCX_TLS", "tcp,self")
+	testenv.ConfineUCX()
 	if err := (realjob.Variant{Tags: "ucx"}).Build(bin, "test/suite", "examples/wordcount", "test/ucx/testdata/probe", "test/ucx/testdata/client", "test/launch/testdata/stopped", "test/launch/testdata/procedures"); err != nil {
 		panic(err)
 	}
@@ -35,18 +36,11 @@ func TestMain(m *testing.M) {
 
 func built(name string) string { return filepath.Join(bin, name) }
 
-func eachTLS(t *testing.T, test func(*testing.T)) {
-	for _, tls := range []string{"sm", "tcp"} {
-		t.Run(tls, func(t *testing.T) {
-			t.Setenv("UCX_TLS", tls+",self")
-			test(t)
-		})
-	}
-}
+var eachTLS = testenv.EachTLS
 
 // gorun prepares a job over UCX. One that hangs ends by itself, and says what its ranks were waiting for.
 func gorun(args ...string) *exec.Cmd {
-	return exec.Command(built("gorun"), slices.Concat([]string{"--timeout", "1m", "--btl", "self,ucx"}, args)...)
+	return exec.Command(built("gorun"), slices.Concat([]string{"--timeout", testenv.Patience(time.Minute).String(), "--btl", "self,ucx"}, args)...)
 }
 
 // passes runs a job that must succeed without a complaint from UCX, which logs to standard output.

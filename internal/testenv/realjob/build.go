@@ -1,9 +1,12 @@
 package realjob
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -12,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/testenv"
 )
 
 // A Variant is a way to build. The zero value has no tags, whatever GOFLAGS says.
@@ -21,8 +25,32 @@ type Variant struct {
 	Env []string
 }
 
+// programsVar names the directory through which .ci/verbs hands programs to its guest, where compiling takes too long.
+const programsVar = "MPI_TEST_PROGRAMS"
+
 // Build builds packages, named from the module's root, into dir.
+// In the verbs guest it finds only those that TestMain builds, because that alone has run outside too.
 func (v Variant) Build(dir string, packages ...string) error {
+	if os.Getenv(programsVar) == "" {
+		return v.compile(dir, packages)
+	}
+	store := filepath.Join(os.Getenv(programsVar), "tags-"+v.Tags)
+	if !testenv.InGuest() {
+		return v.compile(store, packages)
+	}
+	for _, name := range packages {
+		program := filepath.Join(store, path.Base(name))
+		if _, err := os.Stat(program); err != nil {
+			return fmt.Errorf("the guest has only the programs that TestMain builds: %w", err)
+		}
+		if err := os.Symlink(program, filepath.Join(dir, path.Base(name))); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v Variant) compile(dir string, packages []string) error {
 	// Debugging information takes a third of the linker's time.
 	args := []string{"build", "-buildvcs=false", "-ldflags=-s -w", "-tags=" + v.Tags, "-o", dir + "/"}
 	for _, name := range packages {
@@ -40,7 +68,9 @@ func (v Variant) Build(dir string, packages ...string) error {
 // count as passed after a change to a program that it builds but does not import.
 func Watch(t testing.TB) {
 	t.Helper()
-	require.NoError(t, listSources())
+	if !testenv.InGuest() { // whose results are never cached
+		require.NoError(t, listSources())
+	}
 }
 
 // listSources relies on go test recording the size and time of each entry of a directory that a test opens.
