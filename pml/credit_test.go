@@ -238,7 +238,7 @@ func TestASenderWithManyLoansQueuesNoMoreThanItsShare(t *testing.T) {
 		}
 		queued += sender.peer(l.process.Self).link.Queued()
 	}
-	assert.InDelta(t, sender.queueLimit-size, queued-len(requests)*readySize, size)
+	assert.InDelta(t, sender.queueLimit-size, queued-len(requests)*(readySize+envelopeSize), size)
 	r.capacity = 1
 	r.settle()
 	assert.NotEmpty(t, requests)

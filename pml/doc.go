@@ -37,6 +37,15 @@
 // Between neighbours, the receiver chooses between get and pipeline by timing both.
 // Only the receiver knows whether an RTS has been matched, so a sender that cancels asks it to withdraw the message.
 //
+// # Active messages and parts
+//
+// An RTS may announce an active message in place of a tagged one. [Layer.SendActive] gives it an id and a header, and the
+// receiver's [Handler] for that id gets those as an [Incoming], without any matching. Now or later the handler declines the
+// message, receives it, or takes it in parts.
+//
+// Each part is a transfer of its own on both sides, which goes through the same states as a whole message. Its get or its RTR
+// has an offset. The send outlasts its parts, and ends with the ATS that the receiver sends once it wants no more.
+//
 // # Credits
 //
 // Unexpected messages take the receiver's memory, so each sender has a limit of bytes there. An eager message spends

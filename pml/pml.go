@@ -36,8 +36,7 @@ type Layer struct {
 	// transfers holds the requests that are in a rendezvous, by the ids that their control messages carry.
 	transfers pool.Table[*Request]
 	requests  pool.Pool[Request]
-	// handlers take the active messages that come by rendezvous, by their ids.
-	handlers map[btl.Tag]Handler
+	activeMessages
 
 	// toSweep lists the contexts in which a receive has been posted since the last sweep. sweeper starts the next one.
 	toSweep []uint64

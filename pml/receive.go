@@ -3,7 +3,6 @@ package pml
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/datatype"
@@ -157,19 +156,17 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 }
 
 func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
-	if len(msg) < readySize || len(msg) > readySize+btl.MaxTransportKey {
+	var rts ready
+	switch {
+	case !rts.parse(msg):
 		return malformed("ready-to-send", msg)
-	}
-	id, e := parseEnvelope(msg)
-	size, remoteID := int(binary.LittleEndian.Uint64(msg[envelopeSize:])), binary.LittleEndian.Uint64(msg[envelopeSize+8:])
-	how := terms(msg[readySize-1])
-	if size < 0 || remoteID == 0 || how > prepaid || how != onMatch && size > maxOffer {
-		return malformed("ready-to-send", msg)
-	}
-	if l.process.Lost(from) != nil {
+	case l.process.Lost(from) != nil:
 		return nil
+	case rts.opcode == activeOpcode:
+		return l.handleActive(from, &rts)
 	}
-	c, key := l.contextFor(id), msg[readySize:]
+	id, e := parseEnvelope(rts.header)
+	c, size, remoteID, how, key := l.contextFor(id), rts.size, rts.id, terms(rts.detail), rts.key
 	r := c.arriving(e)
 	if r == nil {
 		if m := c.keepUnexpected(from, e, size, remoteID, key); m != nil && how != onMatch {

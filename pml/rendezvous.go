@@ -2,7 +2,6 @@ package pml
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -26,14 +25,21 @@ type rendezvous struct {
 	// id names the request in layer.transfers, and remoteID its counterpart at the peer.
 	id, remoteID uint64
 	how          protocol
+	// busy says that the transport holds buf, for a get, a put or a stream.
+	busy, flushing bool
+	// inParts says that the receiver of a send has asked for a part. Each is a send of its own, and parts counts those
+	// under way.
+	inParts bool
+	parts   int32
 	// length is what the two sides agreed to move, and moved how much of it has arrived.
 	length, moved int
 	registered    btl.Registration
 	remote        *amrdma.Remote
 	// contest, if not nil, is timing the transfer.
 	contest *contest
-	// busy says that the transport holds buf, for a get, a put or a stream.
-	busy, flushing bool
+	// partOf is not nil for a receive of the part of a message that begins at offset.
+	partOf *Incoming
+	offset int
 	// cancelled is the cause given to Cancel. failure is the error that will end the transfer once it is not busy.
 	cancelled, failure error
 }
@@ -71,64 +77,99 @@ func (r *Request) resolveRemote(p *peer, how protocol, key []byte) bool {
 	return true
 }
 
-// announce sends the RTS.
+// announce sends the RTS of a tagged message.
 func (r *Request) announce(p *peer, how terms) {
+	var envelope [envelopeSize]byte
+	putEnvelope(envelope[:], r.context.id, r.Envelope)
+	r.sendReady(p, ready{opcode: taggedOpcode, detail: uint8(how), header: envelope[:]})
+}
+
+// sendReady completes an RTS with what all kinds have, and sends it.
+func (r *Request) sendReady(p *peer, rts ready) {
 	r.state, r.id = announced, r.layer.transfers.Add(r)
-	var key []byte
+	rts.id, rts.size = r.id, r.size
 	if r.layer.prefers(byGet, p, r.size) {
-		key = r.register(p, r.buf)
+		rts.key = r.register(p, r.buf)
 	}
-	b := p.link.Begin(readySize + len(key))
-	putEnvelope(b, r.context.id, r.Envelope)
-	binary.LittleEndian.PutUint64(b[envelopeSize:], uint64(r.size))
-	binary.LittleEndian.PutUint64(b[envelopeSize+8:], r.id)
-	b[readySize-1] = byte(how)
-	copy(b[readySize:], key)
-	p.link.End(tags.ReadyToSend)
+	rts.send(p)
 }
 
 // takeAnnounced answers the RTS that a receive has matched.
 func (r *Request) takeAnnounced(from btl.PeerID, e Envelope, size int, remoteID uint64, key []byte) {
 	r.match(from, e, size)
+	r.fetch(remoteID, key)
+}
+
+// fetch starts moving the data of a receive, given the id and the key in its RTS.
+func (r *Request) fetch(remoteID uint64, key []byte) {
 	l := r.layer
-	p := l.connected(from)
-	r.state, r.id, r.remoteID, r.length = moving, l.transfers.Add(r), remoteID, min(size, len(r.buf))
+	p := l.connected(r.peer)
+	r.state, r.id, r.remoteID, r.length = moving, l.transfers.Add(r), remoteID, min(r.size, len(r.buf))
 	switch {
 	case p.link.Err() != nil:
 		r.end(p.link.Err())
 	case r.length == 0:
-		r.acknowledge()
+		r.conclude(ackToSend, nil)
 	case r.choosesGet(p, key) && r.resolveRemote(p, byGet, key):
 		r.busy = true
-		r.remote.Get(r.buf[:r.length], 0, (*transfer)(r))
+		r.remote.Get(r.buf[:r.length], r.offset, (*transfer)(r))
 		l.process.Engine.Push()
+	case l.prefers(byPut, p, r.length):
+		r.askForData(r.register(p, r.buf[:r.length]))
 	default:
-		ready := control{kind: readyToReceive, to: remoteID, from: r.id, length: r.length}
-		if l.prefers(byPut, p, r.length) {
-			ready.key = r.register(p, r.buf[:r.length])
-		}
-		l.control(from, ready)
+		r.askForData(nil)
 	}
 }
 
-// acknowledge sends the ATS and ends the receive.
-func (r *Request) acknowledge() {
-	r.layer.control(r.peer, control{kind: ackToSend, to: r.remoteID, length: r.length})
-	r.end(nil)
+// askForData sends the RTR.
+func (r *Request) askForData(key []byte) {
+	kind := readyToReceive
+	if r.partOf != nil {
+		kind = readyForPart
+	}
+	r.layer.control(r.peer, control{kind: kind, to: r.remoteID, from: r.id, offset: r.offset, length: r.length, key: key})
 }
 
-// transmit answers an RTR.
-func (r *Request) transmit(c *control) {
+// conclude ends the transfer, and tells the peer by an ATS or an abort. The sender of a part hears only of the whole message.
+func (r *Request) conclude(kind controlKind, err error) {
+	if r.partOf == nil {
+		r.layer.control(r.peer, control{kind: kind, to: r.remoteID, length: r.length})
+	}
+	r.end(err)
+}
+
+// transmit answers an RTR, and counts that as some number of messages.
+func (r *Request) transmit(c *control, messages int) {
 	p := r.layer.connected(r.peer)
 	r.state, r.remoteID, r.length, r.busy = moving, c.from, c.length, true
 	if r.resolveRemote(p, byPut, c.key) {
-		p.sent[byPut].Add(1, r.length)
+		p.sent[byPut].Add(messages, r.length)
 		r.remote.Put(r.nextPiece(), 0, (*transfer)(r))
 		return
 	}
 	r.how = pipelined
-	p.sent[pipelined].Add(1, r.length)
+	p.sent[pipelined].Add(messages, r.length)
 	p.link.Stream(link.Transfer{Tag: tags.Data, ID: r.remoteID, Data: r.buf[:r.length], Done: (*transfer)(r)})
+}
+
+// transmitPart answers an RTR for a part. Even if that fails, the send goes on until its receiver ends it, so that no later
+// RTR is left without an answer.
+func (r *Request) transmitPart(c *control) {
+	messages := 1
+	if r.inParts {
+		messages = 0
+	}
+	r.state, r.inParts, r.parts = moving, true, r.parts+1
+	part := r.layer.unmatchedRequest(r.peer, r.buf[c.offset:][:c.length])
+	part.sending, part.id = true, r.layer.transfers.Add(part)
+	part.Notify(progress.CompletionFunc(func(err error) {
+		part.Free()
+		r.parts, r.err = r.parts-1, cmp.Or(r.err, err)
+		if r.failure != nil {
+			r.abandon(r.failure)
+		}
+	}))
+	part.transmit(c, messages)
 }
 
 func (r *Request) nextPiece() []byte { return r.buf[r.moved:min(r.moved+putPiece, r.length)] }
@@ -145,10 +186,9 @@ func (t *transfer) Complete(err error) {
 	case err != nil && r.how == byGet && r.layer.connected(r.peer).singleCopy && !errors.Is(err, btl.ErrKeyRevoked):
 		r.fallBack()
 	case err != nil:
-		r.layer.control(r.peer, control{kind: abort, to: r.remoteID})
-		r.end(err)
+		r.conclude(abort, err)
 	case r.how == byGet:
-		r.acknowledge()
+		r.conclude(ackToSend, nil)
 	case r.how == byPut:
 		r.continuePut()
 	default:
@@ -160,7 +200,7 @@ func (t *transfer) Complete(err error) {
 // cannot reach all kinds of memory. If the sender has died instead, the transport is about to report that.
 func (r *Request) fallBack() {
 	r.how = pipelined
-	r.layer.control(r.peer, control{kind: readyToReceive, to: r.remoteID, from: r.id, length: r.length})
+	r.askForData(nil)
 }
 
 // continuePut flushes the piece just put, or acknowledges the piece just flushed and puts the next.
@@ -197,7 +237,7 @@ func (r *Request) arrived(offset, n int) error {
 // abandon ends the transfer with err as soon as the transport lets go of the buffer.
 func (r *Request) abandon(err error) {
 	r.failure = err
-	if !r.busy {
+	if !r.busy && r.parts == 0 {
 		r.end(err)
 	}
 }
@@ -206,6 +246,9 @@ func (r *Request) end(err error) {
 	r.layer.transfers.Remove(r.id)
 	if r.contest != nil {
 		r.contest.end(clock(), r.length)
+	}
+	if r.partOf != nil {
+		r.partOf.partEnded(r, err)
 	}
 	registered, remote := r.registered, r.remote
 	r.rendezvous = rendezvous{}
@@ -235,9 +278,13 @@ func (r *Request) reclaim(registered btl.Revoker, cause error) {
 	}))
 }
 
-// askToWithdraw asks the receiver to drop an announced message. It sends the envelope too, so that the receiver can
-// look the message up by source and tag.
+// askToWithdraw asks the receiver to drop an announced message. For a tagged one it sends the envelope too, so that the
+// receiver can look the message up by source and tag.
 func (r *Request) askToWithdraw() {
+	if r.context == nil {
+		r.layer.control(r.peer, control{kind: withdraw, from: r.id})
+		return
+	}
 	var envelope [envelopeSize]byte
 	putEnvelope(envelope[:], r.context.id, r.Envelope)
 	r.layer.control(r.peer, control{kind: withdraw, from: r.id, key: envelope[:]})
@@ -246,8 +293,12 @@ func (r *Request) askToWithdraw() {
 // handleWithdraw drops an announced message. If that has been matched or fetched it sends nothing, because the sender has
 // had its answer.
 func (l *Layer) handleWithdraw(from btl.PeerID, c *control) error {
-	if len(c.key) != envelopeSize || c.from == 0 {
+	if len(c.key) != envelopeSize && len(c.key) != 0 || c.from == 0 {
 		return malformed("withdrawal", c.key)
+	}
+	if len(c.key) == 0 {
+		l.withdrawActive(origin{from, c.from})
+		return nil
 	}
 	id, e := parseEnvelope(c.key)
 	context := l.contexts[id]
@@ -299,26 +350,51 @@ func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
 	switch {
 	case r == nil:
 	case c.kind == abort:
-		r.abandon(errAborted)
+		r.abandon(cmp.Or(r.err, errAborted))
 	case c.kind == ackToPut:
 		return r.arrived(c.offset, c.length)
-	case r.state != announced || c.length > r.size:
+	case !r.takeAnswer(&c):
 		return malformed("answer to a send", msg)
-	case c.kind == readyToReceive:
-		r.transmit(&c)
-	case c.kind == ackToSend:
-		how := byGet
-		if c.length == 0 {
-			how = pipelined
-		}
-		l.connected(from).sent[how].Add(1, c.length)
-		r.end(nil)
-	case c.kind == withdrawn:
-		r.end(cmp.Or(r.cancelled, r.context.closedBy[from], r.context.Revoked(r.Tag), errRejected))
-	default:
-		return malformed("control message", msg)
 	}
 	return nil
+}
+
+// takeAnswer acts on what the receiver says to an RTS, and reports whether it could have said that.
+func (r *Request) takeAnswer(c *control) bool {
+	switch {
+	case r.state != announced && !r.inParts, c.length > r.size || c.offset > r.size-c.length:
+		return false
+	case c.kind == readyForPart:
+		r.transmitPart(c)
+	case c.kind == ackToSend && r.parts == 0:
+		r.countAcknowledged(c.length)
+		r.end(nil)
+	case r.inParts:
+		return false
+	case c.kind == readyToReceive && c.offset == 0:
+		r.transmit(c, 1)
+	case c.kind == withdrawn && r.context == nil:
+		r.end(cmp.Or(r.cancelled, errRejected))
+	case c.kind == withdrawn:
+		r.end(cmp.Or(r.cancelled, r.context.closedBy[r.peer], r.context.Revoked(r.Tag), errRejected))
+	case c.kind == declined && r.context == nil:
+		r.end(ErrDeclined)
+	default:
+		return false
+	}
+	return true
+}
+
+// countAcknowledged counts a send of which the receiver has read some bytes by get.
+func (r *Request) countAcknowledged(got int) {
+	switch p := r.layer.connected(r.peer); {
+	case r.inParts:
+		p.sent[byGet].Add(0, got)
+	case got == 0:
+		p.sent[pipelined].Add(1, 0)
+	default:
+		p.sent[byGet].Add(1, got)
+	}
 }
 
 // dataPlacer receives pipelined data.

@@ -47,7 +47,8 @@ type Request struct {
 	// next links the receives in matcher.posted.
 	next *Request
 
-	layer   *Layer
+	layer *Layer
+	// context is nil for an active message, and for a part of any message.
 	context *Context
 	// peer is the other process, or NoPeer until a receive from AnySource has been matched.
 	peer    btl.PeerID
@@ -231,7 +232,12 @@ func (r *Request) String() string {
 	if r.peer != NoPeer {
 		peer = r.layer.process.Name(r.peer)
 	}
-	if r.ignore == 0 {
+	switch {
+	case r.context == nil && r.sending:
+		return fmt.Sprintf("%s to take %d bytes", peer, r.size)
+	case r.context == nil:
+		return fmt.Sprintf("%s to send %d bytes", peer, r.size)
+	case r.ignore == 0:
 		tag = fmt.Sprintf("tag %d", r.Tag)
 	}
 	if r.sending {

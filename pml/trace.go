@@ -31,14 +31,16 @@ func (r *Request) traceWait(ctx context.Context, generation uint64) {
 // event describes the request as far as it is known. A receive has its final peer, tag and size once it is matched.
 func (r *Request) event() trace.Event {
 	e := trace.Named("Recv")
-	e.Detail = r.context.Name
+	if r.context != nil {
+		e.Detail = r.context.Name
+	}
 	if r.sending {
 		e.Name = "Send"
 	}
 	if r.peer != NoPeer {
 		e.Peer = int64(r.peer)
 	}
-	if r.ignore == 0 {
+	if r.ignore == 0 && r.context != nil {
 		e.Tag = int64(r.Tag)
 	}
 	if r.state != posted {

@@ -11,8 +11,8 @@ import (
 // docs/wire-formats.md has the layouts.
 const (
 	envelopeSize = 28
-	// A ready-to-send is an envelope, the size, the sender's id for the transfer, the terms, and perhaps a key.
-	readySize   = envelopeSize + 17
+	// readySize is that of an RTS without its key and its header.
+	readySize   = 20
 	controlSize = 40
 	revokeSize  = 16
 	maxReason   = 512
@@ -42,10 +42,58 @@ func parseEnvelope(b []byte) (context uint64, e Envelope) {
 	return le.Uint64(b), Envelope{Tag: le.Uint64(b[8:]), Signature: le.Uint64(b[16:]), Source: int32(le.Uint32(b[24:]))}
 }
 
+// An opcode says what kind of message an RTS announces.
+type opcode uint8
+
+const (
+	taggedOpcode opcode = iota
+	activeOpcode
+)
+
+// A ready is a ready-to-send (RTS).
+type ready struct {
+	// id is the sender's for the transfer.
+	id     uint64
+	size   int
+	opcode opcode
+	// detail is the terms of a tagged message, or the id of an active one. header is the envelope, or the user's header.
+	detail      uint8
+	key, header []byte
+}
+
+func (m *ready) send(p *peer) {
+	le, b := binary.LittleEndian, p.link.Begin(readySize+len(m.key)+len(m.header))
+	le.PutUint64(b, m.id)
+	le.PutUint64(b[8:], uint64(m.size))
+	b[16], b[17] = byte(m.opcode), m.detail
+	le.PutUint16(b[18:], uint16(len(m.key)))
+	copy(b[readySize+copy(b[readySize:], m.key):], m.header)
+	p.link.End(tags.ReadyToSend)
+}
+
+// parse reports whether b is a valid RTS. The key and the header point into it.
+func (m *ready) parse(b []byte) bool {
+	if len(b) < readySize {
+		return false
+	}
+	le, rest := binary.LittleEndian, b[readySize:]
+	m.id, m.size, m.opcode, m.detail = le.Uint64(b), int(le.Uint64(b[8:])), opcode(b[16]), b[17]
+	keySize := int(le.Uint16(b[18:]))
+	if m.id == 0 || m.size < 0 || keySize > min(len(rest), btl.MaxTransportKey) {
+		return false
+	}
+	m.key, m.header = rest[:keySize], rest[keySize:]
+	if m.opcode == activeOpcode {
+		return len(m.header) <= MaxHeader
+	}
+	how := terms(m.detail)
+	return m.opcode == taggedOpcode && len(m.header) == envelopeSize && (how == onMatch || how <= prepaid && m.size <= maxOffer)
+}
+
 type controlKind uint8
 
 const (
-	// readyToReceive (RTR) asks for the first length bytes, by put if it has a key.
+	// readyToReceive (RTR) asks for the first length bytes, by put if it has a key. The send ends with those.
 	readyToReceive controlKind = iota + 1
 	// ackToSend (ATS) tells the sender that the receiver has all it wants.
 	ackToSend
@@ -68,6 +116,10 @@ const (
 	// recallCredit asks for up to length bytes of unspent credit. repayCredit gives up length, and has what was asked in offset.
 	recallCredit
 	repayCredit
+	// readyForPart is an RTR for length bytes at offset, after which the sender waits for more, or for an ATS.
+	readyForPart
+	// declined turns an active message down.
+	declined
 )
 
 type control struct {

@@ -53,7 +53,7 @@ func badRequests(l *log) []badRequest {
 		{"count too low", changed(two, func(r *wire.Request) { r.Count = 1 }), btl.ErrProtocol},
 		{"length past the payload", changed(two, func(r *wire.Request) { r.Payload = r.Payload[:len(r.Payload)-1] }), btl.ErrProtocol},
 		{"pack without lengths", changed(good, func(r *wire.Request) { r.Op, r.Count = wire.PackedAppend, 5 }), btl.ErrProtocol},
-		{"large append without a size", changed(good, func(r *wire.Request) { r.Op = wire.LargeAppend }), btl.ErrProtocol},
+		{"large append without a record", changed(good, func(r *wire.Request) { r.Op = wire.LargeAppend }), btl.ErrProtocol},
 		{"entry past the end", changed(sum, func(r *wire.Request) { r.Payload = append(entry(0), entry(64)...) }), btl.ErrRange},
 		{"entry cut short", changed(sum, func(r *wire.Request) { r.Payload = entry(0)[:15] }), btl.ErrProtocol},
 	}

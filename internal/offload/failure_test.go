@@ -20,7 +20,7 @@ func TestALargeAppendThatIsRefusedLaterFreesTheLog(t *testing.T) {
 	r.client.stall()
 	r.b.send(l.append("b"))
 	r.b.sync()
-	r.a.send(r.a.announce(l, 1, []byte("large"))) // which waits to have the log to itself
+	r.a.announce(l, []byte("large")) // which waits to have the log to itself
 	r.a.sync()
 	destroyed := r.start(wire.Command{Type: wire.QueueDestroy, ID: 0})
 	r.holds("queues", 1)
@@ -35,7 +35,7 @@ func TestAnInitiatorsDeathInALargeAppendPublishesNothing(t *testing.T) {
 	eachMapping(t, func(t *testing.T, r *rig, mapped bool) {
 		l := r.newLog(4*wire.PieceSize, mapped, mapped)
 		r.a.stall()
-		r.a.send(r.a.announce(l, 1, make([]byte, 3*wire.PieceSize)))
+		r.a.announce(l, make([]byte, 3*wire.PieceSize))
 		require.Eventually(t, func() bool { return r.executed("append") == 1 }, patience, time.Millisecond)
 		r.b.send(l.append("b"))
 		r.b.sync()
@@ -115,7 +115,7 @@ func TestALargeAppendIsNotBufferedWhole(t *testing.T) {
 	l := r.newLog(len(record), false, false)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	r.a.send(r.a.announce(l, 1, record))
+	r.a.announce(l, record)
 	assert.Empty(t, r.a.flush())
 	runtime.ReadMemStats(&after)
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(len(record))*3/4)

@@ -43,7 +43,7 @@ func TestRandomInterleavings(t *testing.T) {
 					writers[i].issue(random, scatter(scratch.write(0, "x")))
 				default:
 					target := random.IntN(len(logs))
-					writers[i].append(random, logs[target], fmt.Sprintf("%d/%d/%d ", target, i, step), uint64(step))
+					writers[i].append(random, logs[target], fmt.Sprintf("%d/%d/%d ", target, i, step))
 				}
 			}
 			r.a.sync()
@@ -68,15 +68,21 @@ func (w *writer) issue(random *rand.Rand, req wire.Request) {
 	if random.IntN(4) == 0 {
 		req = fenced(req)
 	}
-	w.send(req)
+	if req.Op == wire.LargeAppend {
+		record := req.Payload
+		req.Payload = nil
+		w.announceAs(encode(req), record)
+	} else {
+		w.send(req)
+	}
 }
 
-func (w *writer) append(random *rand.Rand, l *log, record string, tag uint64) {
+func (w *writer) append(random *rand.Rand, l *log, record string) {
 	w.sent = append(w.sent, record)
 	req := l.append(record)
 	switch random.IntN(4) {
 	case 0:
-		req = w.announce(l, tag, []byte(record))
+		req.Op = wire.LargeAppend
 	case 1:
 		req.Op, req.Count, req.Payload = wire.PackedAppend, 1, binary.LittleEndian.AppendUint16(req.Payload, uint16(len(record)))
 	}

@@ -15,7 +15,7 @@ import (
 // A service first replies with its ServiceInfo, and gets an Offer. Once it has started the worker, it relays the rest.
 
 // version has to change whenever these messages do.
-const version = 5
+const version = 6
 
 // A Purpose says what a Request is for.
 type Purpose string

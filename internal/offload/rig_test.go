@@ -324,17 +324,20 @@ func (p *process) flushStream(stream uint32) (refusals []error) {
 	return refusals
 }
 
-// announce starts the pieces of a large append, and returns the request that goes with them.
-func (p *process) announce(l *log, tag uint64, record []byte) wire.Request {
-	p.do(func() {
-		for i := range wire.Pieces(len(record)) {
-			start, end := wire.Piece(i, len(record))
-			_, err := p.messages.Context(wire.LargeContext).SendSync(workerID, pml.Envelope{Source: int32(p.Self), Tag: tag + uint64(i)}, record[start:end])
-			require.NoError(p.t, err)
-		}
-	})
-	size := uint64(len(record))
-	return wire.Request{Op: wire.LargeAppend, Tail: l.Tail, Count: tag, Payload: raw.BytesOf(&size)}
+// announce starts a large append.
+func (p *process) announce(l *log, record []byte) *pml.Request {
+	return p.announceAs(encode(wire.Request{Op: wire.LargeAppend, Tail: l.Tail}), record)
+}
+
+func (p *process) announceAs(header, record []byte) (send *pml.Request) {
+	p.do(func() { send = p.messages.SendActive(workerID, tags.RDMO, header, record) })
+	return send
+}
+
+// await returns the result of a send, which it cancels if ctx ends.
+func (p *process) await(ctx context.Context, send *pml.Request) (err error) {
+	p.do(func() { _, err = send.Wait(ctx, send.Generation()) })
+	return err
 }
 
 // eachMapping runs f with a worker that maps the client's memory, and with one that does not.

@@ -1,15 +1,11 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"encoding/binary"
 
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
-	"github.com/gorun-hpc/mpi/internal/trace"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // An appendPack gathers records. It has a buffer only while it holds some.
@@ -100,52 +96,4 @@ func (s *Stream) appendAlone(record []byte) bool {
 	}
 	s.in.process.Engine.Push()
 	return stored
-}
-
-// appendLarge sends the record in pieces, as tagged messages that the worker receives straight into the log.
-func (s *Stream) appendLarge(ctx context.Context, req wire.Request, record []byte) error {
-	if err := s.awaitRoom(ctx); err != nil {
-		return err
-	}
-	// If the record itself were lent to the transport, every caller's small records would have to be on the heap too.
-	lent, ok := raw.OffStack(record)
-	if !ok {
-		lent = make([]byte, len(record))
-		copy(lent, record)
-	}
-	req.Op, req.Count = wire.LargeAppend, s.in.lastLarge+1
-	var few [4]*pml.Request
-	pieces, err := s.announce(few[:0], lent)
-	if err == nil {
-		size := pool.NewBuffer(8)
-		binary.LittleEndian.PutUint64(size.Bytes, uint64(len(record)))
-		s.sendAppends()
-		s.submit(&request{Request: req, first: size.Bytes, buffer: size, work: trace.Count{Ops: 1, Bytes: int64(len(record))}})
-		s.hold()
-	}
-	// The worker takes all the pieces if the first has not been cancelled, and otherwise none. So only the wait for the
-	// first piece may be cut short.
-	for _, piece := range pieces {
-		if err != nil {
-			piece.Cancel(err)
-		}
-		_, pieceErr := piece.Wait(ctx, piece.Generation())
-		err, ctx = cmp.Or(err, pieceErr), context.Background()
-	}
-	return err
-}
-
-// announce starts sending a record's pieces, and appends their requests to the list.
-func (s *Stream) announce(list []*pml.Request, record []byte) ([]*pml.Request, error) {
-	messages := s.in.messages.Context(wire.LargeContext)
-	for i := range wire.Pieces(len(record)) {
-		start, end := wire.Piece(i, len(record))
-		s.in.lastLarge++
-		piece, err := messages.SendSync(s.worker.ID, pml.Envelope{Source: int32(s.in.process.Self), Tag: s.in.lastLarge}, record[start:end])
-		if piece == nil {
-			return list, err
-		}
-		list = append(list, piece)
-	}
-	return list, nil
 }

@@ -17,9 +17,8 @@ type Initiator struct {
 	plain    map[plainKey]*Stream
 	// met holds the workers that have been sent this rank's address.
 	met map[btl.PeerID]bool
-	// lastStream is the latest stream number given out, and lastLarge the latest tag of a large append's piece.
+	// lastStream is the latest stream number given out.
 	lastStream uint32
-	lastLarge  uint64
 	// held is the memory of all streams' packs and outboxes, except for what the Throttle counts.
 	held   int
 	stalls map[btl.PeerID]*trace.Stall

@@ -51,6 +51,8 @@ type request struct {
 	buffer        *pool.Buffer
 	// work is what the request adds to the counters, which it does once.
 	work trace.Count
+	// large is not nil for a large append.
+	large *largeAppend
 
 	// done is nil unless the request belongs to an Access, which lends it first and results. It is completed with err.
 	done    btl.Completion
@@ -171,6 +173,9 @@ func (s *Stream) transmit(r *request) {
 	s.viaWorker, s.dropping = true, s.dropping && r.Flags&wire.Resume == 0
 	r.countIn(s.counter(r))
 
+	if r.large != nil && s.announce(r) {
+		return
+	}
 	header := r.Op.HeaderSize()
 	b := s.worker.Begin(header + len(r.first) + len(r.second))
 	r.PutHeader(b)

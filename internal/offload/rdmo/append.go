@@ -5,17 +5,16 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
-	"github.com/gorun-hpc/mpi/pml"
 )
 
 // append executes any of the three kinds of append.
-func (s *session) append(c *client, req *wire.Request, arrival uint64) (done bool, err error) {
+func (s *session) append(c *client, req *request, arrival uint64) (done bool, err error) {
 	l, at, err := s.p.log(c, req.Tail, arrival)
 	if err != nil {
 		return true, err
 	}
 	l.keepCached = s.stream != 0
-	if ready, err := l.open(s, at, req); !ready {
+	if ready, err := l.open(s, at, &req.Request); !ready {
 		return err != nil, err
 	}
 	defer l.rest()
@@ -25,7 +24,7 @@ func (s *session) append(c *client, req *wire.Request, arrival uint64) (done boo
 	}
 	switch req.Op {
 	case wire.PackedAppend:
-		return s.appendPack(l, req, room)
+		return s.appendPack(l, &req.Request, room)
 	case wire.LargeAppend:
 		return true, s.appendLarge(l, req, room)
 	}
@@ -70,51 +69,20 @@ func (s *session) tally(l *log, stored, dropped int) {
 	s.counted, s.stored, s.dropped, s.full = l.data, s.stored+stored, s.dropped+dropped, s.full || dropped > 0
 }
 
-// announced returns the size of a piece that waits to be received, or -1.
-func (s *session) announced(tag uint64) int {
-	status, found, _ := s.p.Messages.Context(wire.LargeContext).Peek(s.initiator, s.piece(tag))
-	if !found {
-		return -1
-	}
-	return status.Size
-}
-
-func (s *session) piece(tag uint64) pml.Pattern {
-	return pml.Pattern{Source: int32(s.initiator), Tag: tag}
-}
-
-func (s *session) appendLarge(l *log, req *wire.Request, room int) error {
-	size, err := req.LargeSize()
-	// The pieces were announced first, so the first is missing only if the initiator has cancelled the record.
-	if err != nil || s.announced(req.Count) < 0 {
-		return err
-	}
+// appendLarge starts receiving a record, unless it is refused or its initiator has cancelled it.
+func (s *session) appendLarge(l *log, req *request, room int) error {
+	size := req.record.Size()
 	switch {
+	case req.record.Withdrawn():
 	case size <= room && !s.full:
+		s.tally(l, 1, 0)
+		s.count("append", 1, size)
+		l.receive(s, req.record)
+		req.record = nil
 	case s.stream == 0:
 		return wire.ErrFull
 	default:
 		s.tally(l, 0, 1)
-		return nil
 	}
-	for i := range wire.Pieces(size) {
-		if start, end := wire.Piece(i, size); s.announced(req.Count+uint64(i)) != end-start {
-			return fmt.Errorf("%w: piece %d of a large append is missing", btl.ErrProtocol, i)
-		}
-	}
-	s.tally(l, 1, 0)
-	s.count("append", 1, size)
-	l.receive(s, req.Count, size)
 	return nil
-}
-
-// discardLarge receives and drops the pieces of a record that was not stored, so that its sender stops waiting. For a
-// record that was stored, the first piece is gone and it does nothing.
-func (s *session) discardLarge(req *wire.Request) {
-	size, _ := req.LargeSize()
-	for i := 0; i < wire.Pieces(size) && s.announced(req.Count+uint64(i)) >= 0; i++ {
-		// With nothing to move, a receive is done at once.
-		s.p.Messages.Context(wire.LargeContext).Receive(s.initiator, s.piece(req.Count+uint64(i)), nil).Free()
-	}
-	s.p.Process.Engine.Push()
 }

@@ -1,8 +1,10 @@
 package rdmo
 
 import (
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // A request that can be executed when it arrives needs no memory. One that has to wait is queued if the worker's budget
@@ -25,6 +27,7 @@ type backlog struct {
 
 type queued struct {
 	*pool.Buffer
+	record  *pml.Incoming
 	arrival uint64
 }
 
@@ -40,6 +43,8 @@ const (
 const (
 	// entryCost is added to a request's bytes for its place in the queue.
 	entryCost = 64
+	// recordCost is added for what is kept of a large append's RTS.
+	recordCost = 128 + btl.MaxTransportKey
 	// A session's first request is always queued if it is no larger than smallRequest. A large append must be, because
 	// it claims its log while it waits.
 	smallRequest = 64
@@ -48,25 +53,32 @@ const (
 	flushGrace = 1 << 10
 )
 
-func queuedCost(msg []byte) int { return pool.BufferCost(len(msg)) + entryCost }
+func queuedCost(msg []byte, record *pml.Incoming) int {
+	cost := pool.BufferCost(len(msg)) + entryCost
+	if record != nil {
+		cost += recordCost
+	}
+	return cost
+}
 
 // postpone queues, hands back or refuses a request that has to wait.
-func (s *session) postpone(req *wire.Request, msg []byte) {
+func (s *session) postpone(req *request, msg []byte) {
 	held, numbered := s.queuedBytes, req.Flags&wire.Numbered != 0
 	if numbered { // counting both shares the budget among clients, and each client's part among its initiators
 		held += s.p.queuedFor[s.client]
 	}
-	fits := s.p.Budget.Allows(queuedCost(msg), held) || s.queue.Len() == 0 && len(msg) <= smallRequest
+	fits := s.p.Budget.Allows(queuedCost(msg, req.record), held) || s.queue.Len() == 0 && len(msg) <= smallRequest
 	if !fits && !numbered && req.Op == wire.Flush && len(msg) <= smallRequest && s.graced < flushGrace {
 		s.graced++
 		fits = true
 	}
 	switch {
 	case fits, numbered && s.takeTurn():
-		s.queue.Push(queued{pool.Clone(msg), s.p.clock})
-		s.charge(queuedCost(msg))
+		s.queue.Push(queued{pool.Clone(msg), req.record, s.p.clock})
+		s.charge(queuedCost(msg, req.record))
 	case numbered:
 		s.handback, s.firstDropped = dropping, req.Number
+		req.handBack()
 	default:
 		if s.queue.Len() == 0 {
 			s.stopWaiting()
@@ -125,8 +137,8 @@ func (s *session) resume() {
 func (s *session) drain() {
 	s.resumable = false
 	for s.queue.Len() > 0 {
-		var req wire.Request
 		first := s.queue.Front()
+		req := request{record: first.record}
 		_ = req.Parse(first.Bytes) // it was checked on arrival
 		if !s.execute(&req, first.arrival) {
 			return
@@ -143,7 +155,7 @@ func (s *session) drain() {
 
 func (s *session) dequeue() {
 	first := s.queue.Pop()
-	s.charge(-queuedCost(first.Bytes))
+	s.charge(-queuedCost(first.Bytes, first.record))
 	first.Free()
 	if s.queue.Len() == 0 {
 		s.graced = 0
@@ -153,6 +165,9 @@ func (s *session) dequeue() {
 // abandon drops what a lost initiator had queued.
 func (s *session) abandon() {
 	for s.queue.Len() > 0 {
+		if record := s.queue.Front().record; record != nil {
+			record.Close()
+		}
 		s.dequeue()
 	}
 	s.handback = accepting

@@ -8,6 +8,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 // maxStaged is the size of a gathered batch beyond which further appends wait.
@@ -144,14 +145,15 @@ func (l *log) launch() {
 	l.p.Process.Engine.Push()
 }
 
-// receive has an idle log take a large record, whose pieces s has announced, straight into its place.
-func (l *log) receive(s *session, tag uint64, size int) {
+// receive has an idle log take a large record of s straight into its place.
+func (l *log) receive(s *session, record *pml.Incoming) {
+	size := record.Size()
 	span := worker.Span{Memory: &l.data.Memory, Offset: int(l.next - l.data.Base), Len: size}
 	l.next += uint64(size)
 	l.end = l.next
 	l.inFlight.join(s)
 	l.enter(receiving, 1)
-	l.p.Receive(&worker.Transfer{Span: span, Peer: s.initiator, Context: wire.LargeContext, Tag: tag, Size: size, Done: l.Complete})
+	l.p.Receive(&worker.Transfer{Span: span, Peer: s.initiator, Active: record, Size: size, Done: l.Complete})
 }
 
 func (l *log) load() {

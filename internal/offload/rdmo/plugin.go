@@ -62,6 +62,7 @@ func Install(w *worker.Worker) {
 	}
 	w.Register(wire.PluginRDMO, p)
 	w.Process.Handle(tags.RDMO, p.handleRequest)
+	w.Messages.HandleActive(tags.RDMO, p.handleLarge)
 	w.Process.OnRoom = p.linksMoved
 }
 

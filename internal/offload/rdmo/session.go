@@ -1,11 +1,14 @@
 package rdmo
 
 import (
+	"fmt"
+
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/trace"
+	"github.com/gorun-hpc/mpi/pml"
 )
 
 type sessionKey struct {
@@ -39,15 +42,58 @@ type session struct {
 	counted         *region
 }
 
+// A request is what an initiator has sent.
+type request struct {
+	wire.Request
+	// record is that of a large append, until a log receives it.
+	record *pml.Incoming
+}
+
+func (r *request) parse(msg []byte) error {
+	switch err := r.Parse(msg); {
+	case err != nil:
+		return err
+	case r.record == nil && r.Op == wire.LargeAppend:
+		return fmt.Errorf("%w: a large append without a record", btl.ErrProtocol)
+	case r.record != nil && (r.Op != wire.LargeAppend || len(r.Payload) > 0 || r.record.Size() == 0):
+		return fmt.Errorf("%w: a rendezvous that is no large append", btl.ErrProtocol)
+	}
+	return nil
+}
+
+// handBack drops a request that its initiator will send again.
+func (r *request) handBack() {
+	if r.record != nil {
+		r.record.Decline()
+	}
+}
+
+// discard ends the initiator's wait for a record that will not be stored. It learns why from its next flush.
+func (r *request) discard() {
+	if r.record != nil {
+		r.record.Close()
+	}
+}
+
 func (p *plugin) handleRequest(from btl.PeerID, msg []byte) error {
+	p.take(from, msg, nil)
+	return nil
+}
+
+func (p *plugin) handleLarge(record *pml.Incoming, header []byte) error {
+	p.take(record.From(), header, record)
+	return nil
+}
+
+func (p *plugin) take(from btl.PeerID, msg []byte, record *pml.Incoming) {
 	p.enter()
 	defer p.leave()
 	p.clock++
-	var req wire.Request
-	err := req.Parse(msg)
+	req := request{record: record}
+	err := req.parse(msg)
 	if err == nil && req.Op == wire.TailMoved {
-		p.tailMoved(&req)
-		return nil
+		p.tailMoved(&req.Request)
+		return
 	}
 	s := p.session(sessionKey{req.Client, from, req.Stream})
 	if s.handback == invited && req.Flags&wire.Again != 0 {
@@ -55,14 +101,15 @@ func (p *plugin) handleRequest(from btl.PeerID, msg []byte) error {
 	}
 	switch {
 	case s.peer.Err() != nil:
+		req.discard()
 	case err != nil:
 		s.conclude(&req, err)
 	case s.handback != accepting && req.Flags&wire.Numbered != 0:
+		req.handBack()
 	case s.queue.Len() > 0 || !s.execute(&req, p.clock):
 		s.postpone(&req, msg)
 	}
 	s.freeIfEmpty()
-	return nil
 }
 
 func (p *plugin) session(key sessionKey) *session {
@@ -96,7 +143,7 @@ func (s *session) finish(op wire.Op, err error) {
 }
 
 // execute carries out a request, or reports false if it has to wait.
-func (s *session) execute(req *wire.Request, arrival uint64) bool {
+func (s *session) execute(req *request, arrival uint64) bool {
 	if s.outstanding > 0 && (req.Flags&wire.Fence != 0 || req.Op == wire.Flush) {
 		s.p.launchGathered()
 		return false
@@ -112,11 +159,11 @@ func (s *session) execute(req *wire.Request, arrival uint64) bool {
 	switch {
 	case err != nil, req.Op == wire.Nothing:
 	case req.Op == wire.Scatter:
-		done, err = s.scatter(c, req, arrival)
+		done, err = s.scatter(c, &req.Request, arrival)
 	case req.Op == wire.PackedScatter:
-		done, err = s.packedScatter(c, req, arrival)
+		done, err = s.packedScatter(c, &req.Request, arrival)
 	case req.Op.ForPart():
-		done, err = s.accessPart(c, req, arrival)
+		done, err = s.accessPart(c, &req.Request, arrival)
 	case req.Op != wire.Flush:
 		done, err = s.append(c, req, arrival)
 	}
@@ -128,21 +175,18 @@ func (s *session) execute(req *wire.Request, arrival uint64) bool {
 }
 
 // conclude sends the replies that a request needs, even if it has failed, so that no initiator waits for ever.
-func (s *session) conclude(req *wire.Request, err error) {
+func (s *session) conclude(req *request, err error) {
 	if req.Flags&wire.More == 0 {
 		s.letGo()
 	}
 	if req.Op.ForPart() {
-		s.answerPart(req, err)
+		s.answerPart(&req.Request, err)
 	} else if err != nil {
 		s.refuse(req.Op, err)
 	}
-	switch {
-	case req.Payload == nil: // the header is incomplete
-	case req.Op == wire.Flush:
+	req.discard()
+	if req.Op == wire.Flush && req.Payload != nil { // or else the header is incomplete
 		s.flush(req.Count)
-	case req.Op == wire.LargeAppend:
-		s.discardLarge(req)
 	}
 	if req.Flags&wire.WantCredit != 0 {
 		s.reply(wire.Reply{Kind: wire.Credit, Dropped: s.dropped})

@@ -1,18 +1,13 @@
 package wire
 
-// The pml contexts of pieces. No communicator has these ids.
-const (
-	// LargeContext carries large appends, from an initiator to a worker.
-	LargeContext = 2
-	// PieceContext carries tagged messages' data, between workers.
-	PieceContext = 3
-)
+// PieceContext is the pml context that carries tagged messages' data between workers. No communicator has this id.
+const PieceContext = 3
 
 // MailboxContext returns the pml context in which a mailbox's messages are matched.
 func MailboxContext(mailbox uint64) uint64 { return 1<<63 | mailbox }
 
-// PieceSize is the size of the pml messages into which bulk data is cut, so that a worker can pass it on piece by
-// piece.
+// PieceSize is the size of the pml messages or parts into which bulk data is cut, so that a worker can pass it on
+// piece by piece.
 const PieceSize = 1 << 20
 
 // Pieces returns the number of pieces in size bytes.

@@ -24,8 +24,7 @@ const (
 	PackedAppend Op = iota + 0x100
 	// PackedScatter carries entries for datatype.Update.Scatter.
 	PackedScatter
-	// LargeAppend is sent after the pieces of its one record. Count is the tag of the first piece, and the payload is
-	// the record's size.
+	// LargeAppend is the header of an active message that goes by rendezvous, and whose data is the one record.
 	LargeAppend
 	// TailMoved says that the initiator has used a SharedTail, and that the worker wanted to know. It belongs to no
 	// stream, and gets no reply.
@@ -113,7 +112,7 @@ type Request struct {
 	// Number counts a stream's requests. It lies in the upper half of upstream's operation word.
 	Number uint16
 
-	// Count is the flush's id, the number of records or scatter items, or a large append's tag.
+	// Count is the flush's id, or the number of records or scatter items.
 	Count uint64
 	// Tail is that of an append. A packed scatter's region is its DataKey.
 	Tail    Tail
@@ -131,9 +130,9 @@ func (op Op) HeaderSize() int {
 	switch op {
 	case Flush, Scatter:
 		return FlushSize
-	case Append, TailMoved:
+	case Append, LargeAppend, TailMoved:
 		return AppendSize
-	case PackedAppend, LargeAppend:
+	case PackedAppend:
 		return PackedAppendSize
 	case PackedScatter:
 		return PackedScatterSize
@@ -158,10 +157,10 @@ func (r *Request) PutHeader(b []byte) {
 		r.Update.Put(b[24:])
 	case PartUpdate, PartSwap, PartGather, PartCall:
 		r.putPartHeader(b)
-	case PackedAppend, LargeAppend:
+	case PackedAppend:
 		le.PutUint64(b[40:], r.Count)
 		fallthrough
-	case Append, TailMoved:
+	case Append, LargeAppend, TailMoved:
 		le.PutUint64(b[16:], r.Tail.Address)
 		le.PutUint64(b[24:], r.Tail.PointerKey)
 		le.PutUint64(b[32:], r.Tail.DataKey)
@@ -193,10 +192,10 @@ func (r *Request) Parse(b []byte) (err error) {
 		r.Update, err = datatype.ParseUpdate(b[24:])
 	case PartUpdate, PartSwap, PartGather, PartCall:
 		err = r.parsePartHeader(b)
-	case PackedAppend, LargeAppend:
+	case PackedAppend:
 		r.Count = le.Uint64(b[40:])
 		fallthrough
-	case Append, TailMoved:
+	case Append, LargeAppend, TailMoved:
 		r.Tail = Tail{le.Uint64(b[16:]), le.Uint64(b[24:]), le.Uint64(b[32:])}
 	}
 	return err
@@ -209,14 +208,6 @@ func (r *Request) Records() (data, lengths []byte, err error) {
 	}
 	split := len(r.Payload) - int(r.Count)*LengthSize
 	return r.Payload[:split], r.Payload[split:], nil
-}
-
-// LargeSize returns the size of a large append's record.
-func (r *Request) LargeSize() (int, error) {
-	if len(r.Payload) != 8 || int(le.Uint64(r.Payload)) <= 0 {
-		return 0, fmt.Errorf("%w: a large append without a size", btl.ErrProtocol)
-	}
-	return int(le.Uint64(r.Payload)), nil
 }
 
 // Fitting returns how many leading records, and how many bytes of them, fit into room.

@@ -22,13 +22,15 @@ type Span struct {
 	Offset, Len int
 }
 
-// A Transfer moves a message between a span and a peer, in the pieces of wire.Piece. Each side goes through all the
-// pieces even after a failure, so that the other never waits for ever.
+// A Transfer moves a message between a span and a peer, in the pieces of wire.Piece. Where those are tagged messages, each
+// side goes through all of them even after a failure, so that the other never waits for ever.
 type Transfer struct {
 	Span
 	Peer btl.PeerID
 	// The first piece is the message with the given tag in Context; the tags of the others follow.
 	Context, Tag uint64
+	// Active, if not nil, is received in their place, and the pieces are its parts. The transfer ends it.
+	Active *pml.Incoming
 	// Size is the message's. What exceeds a receiver's span is dropped.
 	Size int
 	// Done is called once: when the span is no longer needed, or holds the data.
@@ -44,7 +46,14 @@ type Transfer struct {
 func (w *Worker) Send(t *Transfer) { t.start(w, t.sendNext) }
 
 // Receive starts receiving into a span.
-func (w *Worker) Receive(t *Transfer) { t.start(w, t.receiveNext) }
+func (w *Worker) Receive(t *Transfer) {
+	if t.Active != nil && t.Mapped != nil {
+		t.w, t.lanes, t.next = w, 1, wire.Pieces(t.Size)
+		t.receive(piece{offset: t.Offset, size: t.Size, bytes: t.Mapped[t.Offset:][:t.Len]})
+		return
+	}
+	t.start(w, t.receiveNext)
+}
 
 func (t *Transfer) start(w *Worker, step func()) {
 	t.w, t.lanes = w, lanes
@@ -68,12 +77,15 @@ type piece struct {
 
 // take returns the next piece, or else ends the caller's lane.
 func (t *Transfer) take() (p piece, ok bool) {
-	if t.next == wire.Pieces(t.Size) || t.w.Process.Peer(t.Peer).Err() != nil {
+	if t.next == wire.Pieces(t.Size) || t.Active != nil && t.err != nil || t.w.Process.Peer(t.Peer).Err() != nil {
 		if t.next < wire.Pieces(t.Size) {
 			t.fail(t.w.Process.Peer(t.Peer).Err())
 		}
 		t.lanes--
 		if t.lanes == 0 {
+			if t.Active != nil {
+				t.Active.Close()
+			}
 			t.Done(t.err)
 		}
 		return p, false
@@ -149,12 +161,26 @@ func (t *Transfer) send(p piece) {
 var errSenderFailed = fmt.Errorf("%w: the sender's memory could not be read", btl.ErrPeerFailed)
 
 func (t *Transfer) receiveNext() {
-	p, ok := t.take()
-	if !ok {
-		return
+	if p, ok := t.take(); ok {
+		t.receive(p)
 	}
-	done := t.then(p, t.receiveNext)
-	r := t.w.Messages.Context(t.Context).Receive(t.Peer, pml.Pattern{Source: int32(t.Peer), Tag: p.tag}, p.bytes)
+}
+
+// request asks the peer for a piece.
+func (t *Transfer) request(p piece) *pml.Request {
+	switch {
+	case t.Active == nil:
+		return t.w.Messages.Context(t.Context).Receive(t.Peer, pml.Pattern{Source: int32(t.Peer), Tag: p.tag}, p.bytes)
+	case p.size == t.Size:
+		return t.Active.Receive(p.bytes)
+	case t.next == wire.Pieces(t.Size):
+		defer t.Active.Close() // the sender need not wait until the last parts have been stored
+	}
+	return t.Active.ReceivePart(p.offset-t.Offset, p.bytes)
+}
+
+func (t *Transfer) receive(p piece) {
+	done, r := t.then(p, t.receiveNext), t.request(p)
 	r.Notify(progress.CompletionFunc(func(error) {
 		status, err := r.Result()
 		r.Free()
