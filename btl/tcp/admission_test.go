@@ -51,7 +51,7 @@ func (p *process) outcome() outcome {
 	outcomes := p.takeOutcomes()
 	require.Len(p.t, outcomes, 1)
 	if outcomes[0].err == nil {
-		p.t.Cleanup(func() { outcomes[0].fd.Close() })
+		p.t.Cleanup(func() { _ = outcomes[0].discard() })
 	}
 	return outcomes[0]
 }
@@ -76,7 +76,13 @@ func (p *process) drops(data []byte) {
 }
 
 // elsewhere returns the address of a process on another host with the given addresses.
-func elsewhere(targets ...netip.AddrPort) address { return address{remote: targets} }
+func elsewhere(targets ...netip.AddrPort) address {
+	var a address
+	for _, t := range targets {
+		a.remote = append(a.remote, target{AddrPort: t})
+	}
+	return a
+}
 
 func TestAOneHostJobListensOnLoopbackOnly(t *testing.T) {
 	p := start(t, 0, testSecret)
@@ -115,9 +121,8 @@ func (r *recorder) Read(b []byte) (int, error)  { return io.TeeReader(r.Conn, &r
 func TestARecordedHandshakeIsUselessAndHoldsNoSecret(t *testing.T) {
 	first := start(t, 0, testSecret)
 	wire := &recorder{Conn: first.rawDial()}
-	require.NoError(t, start(t, 1, testSecret).call(wire, 0))
-	_, err := wire.Write([]byte{ready})
-	require.NoError(t, err)
+	require.NoError(t, start(t, 1, testSecret).call(wire, 0, false))
+	require.NoError(t, writeWord(wire, ready, end{}))
 	require.NoError(t, first.outcome().err)
 	assert.NotContains(t, wire.sent.String()+wire.received.String(), string(testSecret[:8]))
 
@@ -131,7 +136,7 @@ func TestAnotherProtocolVersionIsNamed(t *testing.T) {
 	err := p.call(struct {
 		io.Reader
 		io.Writer
-	}{bytes.NewReader(future.bytes()), io.Discard}, 1)
+	}{bytes.NewReader(future.bytes()), io.Discard}, 1, false)
 	assert.ErrorContains(t, err, fmt.Sprintf("protocol version %d, this program %d", version+1, version))
 	p.drops(future.bytes())
 }
@@ -181,33 +186,33 @@ func TestDiallingEachOtherLeavesOneConnection(t *testing.T) {
 
 func TestPortRange(t *testing.T) {
 	taken := start(t, 0, testSecret).address.local.Port()
-	_, _, err := listen(settings.Values{settings.TCPPorts: fmt.Sprint(taken)}, false)
+	_, _, err := listen(settings.Values{settings.TCPPorts: fmt.Sprint(taken)}, false, network{})
 	assert.ErrorContains(t, err, fmt.Sprintf("every port in GORUN_TCP_PORTS=%d-%[1]d is in use", taken))
 
 	first := min(taken, 65000)
-	listeners, a, err := listen(settings.Values{settings.TCPPorts: fmt.Sprintf("%d-%d", first, first+500)}, false)
+	listeners, a, err := listen(settings.Values{settings.TCPPorts: fmt.Sprintf("%d-%d", first, first+500)}, false, network{})
 	require.NoError(t, err)
 	listeners[0].Close()
 	assert.InDelta(t, first+250, a.local.Port(), 250)
 
 	for _, bad := range []string{"0", "20-10", "1-70000", "http", "1-2-3"} {
-		_, _, err := listen(settings.Values{settings.TCPPorts: bad}, false)
+		_, _, err := listen(settings.Values{settings.TCPPorts: bad}, false, network{})
 		assert.ErrorContains(t, err, "a range of ports", bad)
 	}
 }
 
 func TestChoosingInterfaces(t *testing.T) {
-	ips, err := chooseAddresses(settings.Values{settings.TCPInterfaces: "no-such-interface, 127.0.0.0/8"})
+	n, err := chooseNetwork(settings.Values{settings.TCPInterfaces: "no-such-interface, 127.0.0.0/8"})
 	require.NoError(t, err)
-	assert.Equal(t, []netip.Addr{loopback4}, ips)
+	assert.Equal(t, []netip.Addr{loopback4}, n.ips)
 	for _, nothing := range []string{"no-such-interface", "^0.0.0.0/0,::/0"} {
-		_, err = chooseAddresses(settings.Values{settings.TCPInterfaces: nothing})
+		_, err = chooseNetwork(settings.Values{settings.TCPInterfaces: nothing})
 		assert.ErrorContains(t, err, " 127.0.0.1", "the error lists what there is")
 	}
 }
 
 func FuzzAddress(f *testing.F) {
-	f.Add(address{local: netip.MustParseAddrPort("127.0.0.1:1"), remote: []netip.AddrPort{netip.MustParseAddrPort("[::1]:2")}}.bytes())
+	f.Add(address{local: netip.MustParseAddrPort("127.0.0.1:1"), remote: []target{{netip.MustParseAddrPort("[::1]:2"), end{1, 1000}}}}.bytes())
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if a, ok := parseAddress(b); ok {
 			assert.Equal(t, b, a.bytes())

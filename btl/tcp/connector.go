@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +19,7 @@ import (
 // A connector makes connections on goroutines of its own and leaves them for Poll.
 type connector struct {
 	identity
+	network   network
 	address   address
 	timeout   time.Duration
 	control   congestionControl
@@ -38,11 +38,23 @@ type connector struct {
 	peers       map[btl.PeerID]*attempt
 }
 
-// An outcome is a peer's connection, or the reason why it has none.
+// An outcome is a connection to a peer, or the reason why there is none.
 type outcome struct {
 	peer btl.PeerID
 	fd   sock.FD
-	err  error
+	wire *wire
+	path path
+	// number is the lane's, and the same at both ends.
+	number uint8
+	// further says that this is not about the first connection, so that an error does no harm.
+	further bool
+	err     error
+}
+
+// discard closes a connection that the module will not use.
+func (o outcome) discard() error {
+	o.wire.Stop()
+	return o.fd.Close()
 }
 
 func newConnector(cfg btl.Config) (*connector, error) {
@@ -65,7 +77,12 @@ func newConnector(cfg btl.Config) (*connector, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.listeners, c.address, err = listen(values, cfg.MultiHost); err != nil {
+	if cfg.MultiHost {
+		if c.network, err = chooseNetwork(values); err != nil {
+			return nil, err
+		}
+	}
+	if c.listeners, c.address, err = listen(values, cfg.MultiHost, c.network); err != nil {
 		return nil, err
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -128,10 +145,10 @@ func (c *connector) accept(l net.Listener) {
 func (c *connector) admit(caller *sock.Caller) {
 	defer caller.Close()
 	defer context.AfterFunc(c.ctx, func() { caller.Close() })()
-	peer, err := c.answer(caller)
-	c.refuseMixedTLS(peer, err)
+	theirs, err := c.answer(caller)
+	c.refuseMixedTLS(theirs.From, err)
 	if err == nil && caller.Admit() == nil {
-		_ = c.choose(c.ctx, caller.Conn.(*sock.Watched), peer)
+		_ = c.choose(c.ctx, caller.Conn.(*sock.Watched), theirs.From, theirs.Further)
 	}
 }
 
@@ -154,10 +171,11 @@ func (c *connector) dial(peer btl.PeerID, to address) {
 		defer cancel()
 		targets := to.from(c.address.locality)
 		failures := make(chan error, len(targets))
+		var r race
 		for _, target := range targets {
 			c.running.Go(func() {
-				if err := c.dialOne(ctx, peer, target, to.echo); err != nil {
-					failures <- fmt.Errorf("%v: %w", target, err)
+				if err := c.dialOne(ctx, peer, target, to.echo, &r); err != nil {
+					failures <- fmt.Errorf("%v: %w", target.AddrPort, err)
 				}
 			})
 		}
@@ -179,22 +197,53 @@ func (c *connector) dial(peer btl.PeerID, to address) {
 	})
 }
 
-func (c *connector) dialOne(ctx context.Context, peer btl.PeerID, target netip.AddrPort, echoPort uint16) error {
-	dialer := sock.Dialer{
+func (c *connector) dialer(echoPort uint16) sock.Dialer {
+	return sock.Dialer{
 		Timeout: c.timeout, EchoPort: echoPort,
 		Control: func(_, _ string, rc syscall.RawConn) error { return c.control.apply(rc) },
 	}
-	err := dialer.Call(ctx, target.String(), func(conn *sock.Watched) error {
-		if err := c.call(conn, peer); err != nil {
+}
+
+func (c *connector) dialOne(ctx context.Context, peer btl.PeerID, to target, echoPort uint16, r *race) error {
+	err := c.dialer(echoPort).Call(ctx, to.String(), func(conn *sock.Watched) error {
+		speed := path{c.network.endOf(conn), to.end}.speed()
+		defer r.enter(speed)()
+		if err := c.call(conn, peer, false); err != nil {
 			return err
 		}
-		return c.choose(ctx, conn, peer)
+		r.giveWay(ctx, speed)
+		return c.choose(ctx, conn, peer, false)
 	})
 	c.refuseMixedTLS(peer, err)
 	if opErr := (*net.OpError)(nil); errors.As(err, &opErr) {
 		return opErr.Err // the caller names the address
 	}
 	return err
+}
+
+// errNoMoreLanes is the last outcome of dialFurther.
+var errNoMoreLanes = errors.New("every address has been tried")
+
+// dialFurther starts opening lanes beside the first, at those of a peer's addresses that other devices lead to.
+func (c *connector) dialFurther(peer btl.PeerID, to address, first path) {
+	dialer := c.dialer(to.echo)
+	dialer.Impatient = true
+	greet := func(conn *sock.Watched) error {
+		if err := c.call(conn, peer, true); err != nil {
+			return err
+		}
+		return c.choose(c.ctx, conn, peer, true)
+	}
+	c.running.Go(func() {
+		var dials sync.WaitGroup
+		for _, t := range to.remote {
+			if (path{c.network.endTowards(t), t.end}).complements(first) {
+				dials.Go(func() { _ = dialer.Call(c.ctx, t.String(), greet) }) // the peers do without a lane that fails
+			}
+		}
+		dials.Wait()
+		c.report(outcome{peer: peer, further: true, err: errNoMoreLanes})
+	})
 }
 
 func (c *connector) close() error {
@@ -204,12 +253,9 @@ func (c *connector) close() error {
 		err = errors.Join(err, l.Close())
 	}
 	c.running.Wait()
-	for _, a := range c.peers {
-		a.unwatch()
-	}
 	for _, o := range c.takeOutcomes() {
 		if o.err == nil {
-			err = errors.Join(err, o.fd.Close())
+			err = errors.Join(err, o.discard())
 		}
 	}
 	return err

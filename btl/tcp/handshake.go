@@ -19,7 +19,7 @@ import (
 const (
 	magic = "GORUNTCP"
 	// version changes with the framing or any message format above it.
-	version = 3
+	version = 4
 )
 
 type greeting struct {
@@ -29,6 +29,8 @@ type greeting struct {
 	Nonce    [16]byte
 	// The proofs cover TLS like the other fields, so nobody in between can turn it off.
 	TLS bool
+	// Further says that the dialler wants a lane beside the first connection.
+	Further bool
 }
 
 var (
@@ -65,7 +67,15 @@ func readGreeting(r io.Reader) (greeting, error) {
 	if string(b[:len(magic)]) != magic {
 		return g, errStranger
 	}
-	if _, err := io.ReadFull(r, b[len(magic):]); err != nil {
+	// Another version's greeting may be shorter.
+	const fixed = len(magic) + 4
+	if _, err := io.ReadFull(r, b[len(magic):fixed]); err != nil {
+		return g, err
+	}
+	if g.Version = binary.LittleEndian.Uint32(b[len(magic):]); g.Version != version {
+		return g, nil
+	}
+	if _, err := io.ReadFull(r, b[fixed:]); err != nil {
 		return g, err
 	}
 	_, err := binary.Decode(b, binary.LittleEndian, &g)
@@ -92,8 +102,9 @@ func expectProof(r io.Reader, want []byte) error {
 }
 
 // call is the dialler's side of the handshake.
-func (id *identity) call(rw io.ReadWriter, peer btl.PeerID) error {
+func (id *identity) call(rw io.ReadWriter, peer btl.PeerID, further bool) error {
 	mine := id.greeting(peer)
+	mine.Further = further
 	if _, err := rw.Write(mine.bytes()); err != nil {
 		return err
 	}
@@ -116,24 +127,24 @@ func (id *identity) call(rw io.ReadWriter, peer btl.PeerID) error {
 	return id.agrees(theirs)
 }
 
-// answer is the listener's side of the handshake. It returns who called.
-func (id *identity) answer(rw io.ReadWriter) (btl.PeerID, error) {
+// answer is the listener's side of the handshake. It returns the caller's greeting.
+func (id *identity) answer(rw io.ReadWriter) (greeting, error) {
 	theirs, err := readGreeting(rw)
 	if err != nil {
-		return 0, err
+		return greeting{}, err
 	}
 	// The answer goes out even to the wrong caller, who learns from it what is wrong.
 	mine := id.greeting(theirs.From)
 	if _, err := rw.Write(append(mine.bytes(), id.proof("listener", theirs, mine)...)); err != nil {
-		return 0, err
+		return greeting{}, err
 	}
 	if theirs.Version != version || theirs.To != id.self || theirs.From == id.self {
-		return 0, errStranger
+		return greeting{}, errStranger
 	}
 	if err := expectProof(rw, id.proof("dialler", theirs, mine)); err != nil {
-		return 0, err
+		return greeting{}, err
 	}
-	return theirs.From, id.agrees(theirs)
+	return theirs, id.agrees(theirs)
 }
 
 func (id *identity) agrees(theirs greeting) error {

@@ -33,8 +33,9 @@ func (f *hotConn) noteRead(c *conn) {
 // hot.
 func (m *module) chooseHot() {
 	m.clearHot()
-	if c := m.candidate; !m.mixed && !m.armed && c.err == nil && m.set.Remove(c.fd) == nil {
+	if c := m.candidate; !m.mixed && !m.armed && c.err == nil {
 		m.hot = c
+		c.rewatch()
 	}
 }
 
@@ -42,12 +43,7 @@ func (m *module) chooseHot() {
 func (m *module) clearHot() {
 	c := m.hot
 	m.hot, m.streak = nil, 0
-	if c == nil {
-		return
-	}
-	if err := m.set.Add(c.fd); err != nil {
-		c.fail(err, true)
-	} else if c.stuck {
-		c.watchOutput()
+	if c != nil {
+		c.rewatch()
 	}
 }

@@ -81,7 +81,7 @@ func (h *hub) hear(from, n int) {
 
 func (h *hub) makesHot(id btl.PeerID) {
 	h.hear(int(id), 2*hotAfter)
-	require.Same(h, h.conns[id], h.hot)
+	require.Same(h, h.endpoints[id].home, h.hot)
 }
 
 // sleep arms the hub, and expects f to wake it.
@@ -111,7 +111,7 @@ func TestTheHotConnectionFollowsTheTraffic(t *testing.T) {
 	eachWayToPoll(t, func(h *hub) {
 		h.makesHot(1)
 		h.hear(2, 1)
-		assert.Same(h, h.conns[1], h.hot)
+		assert.Same(h, h.endpoints[1].home, h.hot)
 		h.makesHot(2)
 		h.hear(1, 1)
 	})

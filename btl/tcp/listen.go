@@ -20,7 +20,7 @@ var (
 )
 
 // listen opens the module's listeners and returns them with the address that leads to them.
-func listen(values settings.Values, multiHost bool) ([]net.Listener, address, error) {
+func listen(values settings.Values, multiHost bool, n network) ([]net.Listener, address, error) {
 	a := address{locality: sock.OwnLocality()}
 	ports, err := parsePorts(values)
 	if err != nil {
@@ -31,18 +31,14 @@ func listen(values settings.Values, multiHost bool) ([]net.Listener, address, er
 		a.local = bound
 		return []net.Listener{l}, a, err
 	}
-	ips, err := chooseAddresses(values)
-	if err != nil {
-		return nil, a, err
-	}
 	if values[settings.TCPInterfaces] != "" {
-		return listenOnEach(ips, ports, a)
+		return listenOnEach(n, ports, a)
 	}
 	// The IPv6 wildcard takes IPv4 as well.
 	l, bound, err := ports.listenOnEither(netip.IPv6Unspecified(), netip.IPv4Unspecified())
 	a.local = netip.AddrPortFrom(loopback(), bound.Port())
-	for _, ip := range ips {
-		a.remote = append(a.remote, netip.AddrPortFrom(ip, bound.Port()))
+	for i, ip := range n.ips {
+		a.remote = append(a.remote, target{netip.AddrPortFrom(ip, bound.Port()), n.ends[i]})
 	}
 	return []net.Listener{l}, a, err
 }
@@ -57,9 +53,9 @@ func loopback() netip.Addr {
 }
 
 // listenOnEach keeps the job off the interfaces that the user did not pick.
-func listenOnEach(ips []netip.Addr, ports portRange, a address) ([]net.Listener, address, error) {
+func listenOnEach(n network, ports portRange, a address) ([]net.Listener, address, error) {
 	var listeners []net.Listener
-	for _, ip := range ips {
+	for i, ip := range n.ips {
 		l, bound, err := ports.listen(ip)
 		if err != nil {
 			for _, l := range listeners {
@@ -67,36 +63,35 @@ func listenOnEach(ips []netip.Addr, ports portRange, a address) ([]net.Listener,
 			}
 			return nil, a, err
 		}
-		listeners, a.remote = append(listeners, l), append(a.remote, bound)
+		listeners, a.remote = append(listeners, l), append(a.remote, target{bound, n.ends[i]})
 	}
-	a.local = a.remote[0]
+	a.local = a.remote[0].AddrPort
 	return listeners, a, nil
 }
 
-// chooseAddresses returns the addresses at which other hosts may find this one.
-func chooseAddresses(values settings.Values) ([]netip.Addr, error) {
+// chooseNetwork returns the addresses at which other hosts may find this one.
+func chooseNetwork(values settings.Values) (chosen network, _ error) {
 	interfaces, err := net.Interfaces()
 	if err != nil {
-		return nil, err
+		return chosen, err
 	}
 	list, exclude := strings.CutPrefix(values[settings.TCPInterfaces], "^")
 	patterns := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
 	picked := len(patterns) > 0 && !exclude
-	var chosen []netip.Addr
 	var seen []string
 	for _, iface := range interfaces {
 		for _, ip := range usableAddresses(iface) {
 			seen = append(seen, iface.Name+" "+ip.String())
 			named := slices.ContainsFunc(patterns, func(p string) bool { return matches(p, iface.Name, ip) })
-			if named == picked && (picked || !ip.IsLoopback()) {
-				chosen = append(chosen, ip)
+			if named == picked && (picked || !ip.IsLoopback()) && len(chosen.ips) < maxAddresses {
+				chosen.add(sysNet, iface.Name, ip)
 			}
 		}
 	}
-	if len(chosen) == 0 && values[settings.TCPInterfaces] != "" {
-		return nil, values.Invalid(settings.TCPInterfaces, "names or CIDR ranges that leave one of: "+strings.Join(seen, ", "))
+	if len(chosen.ips) == 0 && values[settings.TCPInterfaces] != "" {
+		return chosen, values.Invalid(settings.TCPInterfaces, "names or CIDR ranges that leave one of: "+strings.Join(seen, ", "))
 	}
-	return chosen[:min(len(chosen), maxAddresses)], nil
+	return chosen, nil
 }
 
 func matches(pattern, name string, ip netip.Addr) bool {

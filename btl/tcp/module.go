@@ -1,9 +1,9 @@
 // Package tcp is the transport over TCP: an implementation of package btl for any two hosts. Importing it registers
 // it.
 //
-// Two processes share one connection, made when either first sends and admitted by proof of the job's secret. With
-// GORUN_TLS it is encrypted. The module offers active messages only: its one-sided operations come from package
-// amrdma.
+// Two processes share one connection, made when either first sends and admitted by proof of the job's secret. If
+// their hosts share several networks, the first large transfer opens one more on each: see [endpoint]. With GORUN_TLS
+// connections are encrypted. The module offers active messages only: its one-sided operations come from package amrdma.
 package tcp
 
 import (
@@ -25,7 +25,7 @@ type module struct {
 	connector *connector
 	set       *sock.Set
 
-	conns map[btl.PeerID]*conn
+	endpoints map[btl.PeerID]*endpoint
 	// live lists the established connections, and byFD finds them.
 	live []*conn
 	byFD map[sock.FD]*conn
@@ -38,6 +38,9 @@ type module struct {
 	roomAgain bool
 	armed     bool
 	buffers   buffers
+	observer
+	// promised counts the descriptors that further lanes have been allowed.
+	promised int
 }
 
 func open(cfg btl.Config) (btl.Module, error) {
@@ -49,32 +52,49 @@ func open(cfg btl.Config) (btl.Module, error) {
 	if err != nil {
 		return nil, errors.Join(err, set.Close())
 	}
-	return &module{cfg: cfg, connector: connector, set: set, conns: map[btl.PeerID]*conn{}, byFD: map[sock.FD]*conn{}}, nil
+	return &module{cfg: cfg, connector: connector, set: set, endpoints: map[btl.PeerID]*endpoint{}, byFD: map[sock.FD]*conn{}}, nil
 }
 
 func (m *module) Caps() btl.Caps { return btl.Caps{MaxMessage: maxMessage} }
 
 func (m *module) Address() []byte { return m.connector.address.bytes() }
 
-func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
-	if c := m.conns[peer.ID]; c != nil {
-		return c, nil
+func (m *module) Devices() []string {
+	var names []string
+	for _, name := range m.connector.network.devices {
+		names = append(names, "net/"+name)
 	}
-	to, ok := parseAddress(peer.Address)
-	if !ok || peer.ID == m.cfg.Self {
-		return nil, btl.ErrUnreachable
-	}
-	m.connector.dial(peer.ID, to)
-	return m.conn(peer.ID), nil
+	return names
 }
 
-func (m *module) conn(peer btl.PeerID) *conn {
-	c := m.conns[peer]
-	if c == nil {
-		c = &conn{m: m, peer: peer, fd: noFD}
-		m.conns[peer] = c
+func (m *module) Connect(peer btl.Peer) (btl.Endpoint, error) {
+	e := m.endpoints[peer.ID]
+	if e != nil && e.introduced {
+		return e, nil
 	}
-	return c
+	to, ok := parseAddress(peer.Address)
+	if e == nil {
+		if !ok || peer.ID == m.cfg.Self {
+			return nil, btl.ErrUnreachable
+		}
+		m.connector.dial(peer.ID, to)
+		e = m.endpoint(peer.ID)
+	}
+	e.introduced = true
+	elsewhere := ok && to.locality != m.connector.address.locality
+	if elsewhere && len(m.connector.network.devices) > 1 && len(e.lanes) == 1 {
+		e.untried = &to
+	}
+	return e, nil
+}
+
+func (m *module) endpoint(peer btl.PeerID) *endpoint {
+	e := m.endpoints[peer]
+	if e == nil {
+		e = newEndpoint(m, peer)
+		m.endpoints[peer] = e
+	}
+	return e
 }
 
 func (m *module) Poll() int {
@@ -100,6 +120,9 @@ func (m *module) Poll() int {
 	if m.streak >= hotAfter {
 		m.chooseHot()
 	}
+	if len(m.observed) > 0 {
+		m.observe()
+	}
 	if len(m.broken) > 0 {
 		count += m.reap()
 	}
@@ -110,44 +133,50 @@ func (m *module) Poll() int {
 func (m *module) adopt() int {
 	outcomes := m.connector.takeOutcomes()
 	for _, o := range outcomes {
+		if o.further {
+			m.endpoint(o.peer).adoptFurther(o)
+			continue
+		}
 		if o.err == nil {
-			if o.err = m.set.Add(o.fd); o.err != nil {
-				m.connector.unwatch(o.peer)
-				o.fd.Close()
-			}
+			o.err = m.endpoint(o.peer).adoptFirst(o)
 		}
 		if o.err != nil {
 			m.cfg.Fail(o.peer, o.err)
-			continue
 		}
-		c := m.conn(o.peer)
-		c.fd, c.index = o.fd, len(m.live)
-		m.live, m.byFD[c.fd] = append(m.live, c), c
-		c.flush()
 	}
 	return len(outcomes)
 }
 
-// reap closes the broken connections.
+// attach gives c its socket, or closes that and fails.
+func (m *module) attach(c *conn, o outcome) error {
+	if err := m.set.Change(o.fd, 0, sock.Input); err != nil {
+		return errors.Join(err, o.discard())
+	}
+	c.fd, c.wire, c.path, c.number, c.watched, c.index = o.fd, o.wire, o.path, o.number, sock.Input, len(m.live)
+	m.live, m.byFD[c.fd] = append(m.live, c), c
+	return nil
+}
+
+// detach closes the socket of a connection that has an error.
+func (m *module) detach(c *conn) {
+	last := m.live[len(m.live)-1]
+	m.live[c.index], last.index = last, c.index
+	m.live = m.live[:len(m.live)-1]
+	delete(m.byFD, c.fd)
+	if c == m.hot {
+		m.hot = nil
+	}
+	c.wire.Stop()
+	_ = errors.Join(m.set.Change(c.fd, c.watched, 0), c.fd.Close()) // c.err is the cause that matters
+	c.fd, c.input, c.out, c.sent, c.stuck = noFD, input{}, nil, 0, false
+}
+
+// reap deals with the broken connections.
 func (m *module) reap() int {
 	broken := m.broken
 	m.broken = nil
 	for _, c := range broken {
-		// A write can fail before the peer's last messages have been read.
-		for more := c.readable; more; {
-			more = c.receive() && c.readable
-		}
-		last := m.live[len(m.live)-1]
-		m.live[c.index], last.index = last, c.index
-		m.live = m.live[:len(m.live)-1]
-		delete(m.byFD, c.fd)
-		if c == m.hot {
-			m.hot = nil
-		}
-		m.connector.unwatch(c.peer)
-		_ = errors.Join(m.set.Remove(c.fd), c.fd.Close()) // c.err is the cause that matters
-		c.fd, c.input, c.out, c.sent = noFD, input{}, nil, 0
-		m.cfg.Fail(c.peer, m.connector.cause(c.peer, c.err))
+		c.endpoint.reap(c)
 	}
 	return len(broken)
 }
@@ -170,6 +199,7 @@ func (m *module) Arm() bool {
 		return false
 	}
 	m.armed = true
+	m.setAlarm()
 	if len(m.live) > 0 {
 		m.set.Arm()
 	}
@@ -181,14 +211,16 @@ func (m *module) Disarm() {
 		m.set.Disarm()
 	}
 	m.armed = false
+	m.stopAlarm()
 }
 
 func (m *module) Close() error {
+	m.stopAlarm()
 	err := m.set.Close()
 	for _, c := range m.live {
-		m.connector.unwatch(c.peer)
+		c.wire.Stop()
 		err = errors.Join(err, c.fd.Close())
 	}
-	m.live, m.dirty, m.broken, m.buffers = nil, nil, nil, buffers{}
+	m.live, m.dirty, m.broken, m.observed, m.buffers = nil, nil, nil, nil, buffers{}
 	return errors.Join(err, m.connector.close())
 }

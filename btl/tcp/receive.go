@@ -35,12 +35,20 @@ type input struct {
 	placer btl.Placer
 	piece  btl.Piece
 	placed int
+
+	// waiting says that the peer's stream is on another lane. held, if not nil, is what has been read of this lane's
+	// next turn. Nothing more is read until then.
+	waiting bool
+	held    []byte
 }
 
 // receive reads once, delivers what is complete, and reports whether there was anything.
 func (c *conn) receive() bool {
 	c.readSize = max(c.readSize, minRead)
 	buf := c.m.buffers.forRead(c.readSize)
+	if c.waiting {
+		buf = buf[:minRead] // what is held has to be copied
+	}
 	var n, filled int
 	var err error
 	switch {
@@ -57,7 +65,7 @@ func (c *conn) receive() bool {
 	if filled > 0 && err == nil {
 		err = c.parse(buf[:filled])
 	}
-	if filled == len(buf) && c.placer == nil {
+	if filled == len(buf) && c.placer == nil && !c.waiting {
 		c.readSize = min(4*c.readSize, maxRead)
 	}
 	if errors.Is(err, io.EOF) {
@@ -113,11 +121,23 @@ func parseHeader(frame []byte) (tag btl.Tag, size int) {
 func (c *conn) parse(b []byte) error {
 	router := c.m.cfg.Router
 	for len(b) >= frameHeader {
-		if skip := binary.LittleEndian.Uint32(b) ^ padding; skip < alignment {
-			if len(b) < frameHeader+int(skip) {
+		if word := binary.LittleEndian.Uint32(b); word&own != 0 || c.waiting {
+			s, argument := signal(word>>24), int(word&(own-1))
+			if c.waiting && (word&own == 0 || s.ordered()) {
+				c.hold(b)
+				b = nil
 				break
 			}
-			b = b[frameHeader+skip:]
+			size := frameHeader
+			if s == signalPadding && argument < alignment {
+				size += argument
+			} else if err := c.endpoint.obey(c, s, argument); err != nil {
+				return err
+			}
+			if len(b) < size {
+				break
+			}
+			b = b[size:]
 			continue
 		}
 		tag, size := parseHeader(b)

@@ -26,7 +26,7 @@ type receiver struct {
 
 func newReceiver(t *testing.T, peers int) *receiver {
 	r := &receiver{T: t, got: make([][][]byte, peers), place: make([][]byte, peers)}
-	m := &module{cfg: btl.Config{Router: new(btl.Router), Wake: func() {}}}
+	m := &module{cfg: btl.Config{Router: new(btl.Router), Wake: func() {}}, connector: new(connector)}
 	m.cfg.Router.Handle(1, func(from btl.PeerID, msg []byte) error {
 		r.got[from] = append(r.got[from], slices.Clone(msg))
 		return nil
@@ -39,7 +39,9 @@ func newReceiver(t *testing.T, peers int) *receiver {
 			far.Close()
 			fd.Close()
 		})
-		r.conns, r.far = append(r.conns, &conn{m: m, peer: peer, fd: fd}), append(r.far, far)
+		c := newEndpoint(m, peer).home
+		c.fd = fd
+		r.conns, r.far = append(r.conns, c), append(r.far, far)
 	}
 	return r
 }

@@ -81,7 +81,7 @@ func TestEitherEndMayStopAtAnyStepOfTheHandshake(t *testing.T) {
 	proved := greeted + 32
 	pairs, resume := map[string][]*process{}, make(chan struct{})
 	// The last two steps are in the handshake of TLS.
-	for _, after := range []int{0, greeted, proved, proved + 1, proved + 100} {
+	for _, after := range []int{0, greeted, proved, proved + 1 + endSize, proved + 100} {
 		for _, ofDialler := range []bool{true, false} {
 			for id := range btl.PeerID(2) {
 				dialler, listener := hasty(t, id, "1"), hasty(t, 1-id, "1")

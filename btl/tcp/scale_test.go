@@ -25,7 +25,7 @@ func (h *hub) liveBytes() int {
 
 // flood sends more than the largest read takes.
 func (h *hub) flood(from *module, to btl.PeerID) {
-	ep, want := from.conns[to], h.got+16
+	ep, want := from.endpoints[to], h.got+16
 	for range 16 {
 		h.until(func() bool { return ep.Reserve(maxMessage) != nil })
 		ep.Commit(1)
@@ -55,12 +55,12 @@ func TestManyConnectionsBreakAtOnce(t *testing.T) {
 	h := newHub(t, spokes, nil)
 	var want []btl.PeerID
 	for id := btl.PeerID(1); id <= spokes-2; id++ {
-		require.NoError(t, h.conns[id].fd.Shutdown())
+		require.NoError(t, h.endpoints[id].home.fd.Shutdown())
 		want = append(want, id, 0)
 	}
 	h.until(func() bool { return len(h.lost) == len(want) })
 	assert.ElementsMatch(t, want, h.lost)
-	assert.ElementsMatch(t, []*conn{h.conns[spokes-1], h.conns[spokes]}, h.live)
+	assert.ElementsMatch(t, []*conn{h.endpoints[spokes-1].home, h.endpoints[spokes].home}, h.live)
 	h.hear(spokes-1, 1)
 	h.hear(spokes, 1)
 }

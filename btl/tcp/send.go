@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -12,8 +13,8 @@ import (
 // A frame is a little-endian word, tag<<24 | length, and then the message.
 const (
 	frameHeader = 4
-	// padding, in a frame's word, marks a frame that is skipped.
-	padding    = 1 << 23
+	// own, in a frame's word, marks one of the transport's own. Its tag is a signal, and its length the argument.
+	own        = 1 << 23
 	alignment  = 64
 	maxPadding = frameHeader + alignment - 1
 	maxMessage = 64<<10 + 4<<10
@@ -24,18 +25,21 @@ const (
 
 const noFD sock.FD = -1
 
-// A conn is the endpoint for one peer. It takes output before its socket exists.
+// A conn is the connection of one lane. A peer's first takes output before its socket exists.
 type conn struct {
-	m    *module
-	peer btl.PeerID
-	fd   sock.FD
-	err  error
+	m        *module
+	endpoint *endpoint
+	peer     btl.PeerID
+	fd       sock.FD
+	err      error
 	// readable says that err came from writing, so that input may remain.
 	readable bool
 	input
 
 	// index is its place in the module's live connections.
 	index int
+	// watched is what the module's set watches it for.
+	watched sock.Interest
 
 	// out[sent:] has yet to be written. Once all has been, out is nil.
 	out      []byte
@@ -46,6 +50,8 @@ type conn struct {
 	stuck bool
 	// starved says that a message was refused, and that the output has not drained since.
 	starved bool
+
+	lane
 }
 
 func (c *conn) unsent() int { return len(c.out) - c.sent }
@@ -104,7 +110,7 @@ func (c *conn) SendPiece(tag btl.Tag, id, offset uint64, data []byte) int {
 // as it does in its own. Some CPUs copy at half speed between addresses whose offsets in a page differ by a few bytes.
 func (c *conn) pad(header int, data []byte) {
 	n := (int(raw.Address(data)%alignment) - c.unsent() - frameHeader - header) & (alignment - 1)
-	c.out = binary.LittleEndian.AppendUint32(c.out, padding|uint32(n))
+	c.out = binary.LittleEndian.AppendUint32(c.out, signalPadding.word(n))
 	c.out = append(c.out, make([]byte, n)...)
 }
 
@@ -130,7 +136,7 @@ func (c *conn) write(extra []byte) bool {
 	}
 	if stuck := c.unsent() > 0; stuck != c.stuck {
 		c.stuck = stuck
-		c.watchOutput()
+		c.rewatch()
 	}
 	if !c.stuck {
 		c.drained()
@@ -147,6 +153,10 @@ func (c *conn) drained() {
 		return
 	}
 	c.starved = false
+	m.announceRoom()
+}
+
+func (m *module) announceRoom() {
 	if m.armed {
 		m.cfg.Wake()
 	} else {
@@ -154,32 +164,50 @@ func (c *conn) drained() {
 	}
 }
 
-// watchOutput tells the set whether the connection is stuck.
-func (c *conn) watchOutput() {
-	if c == c.m.hot {
+// rewatch tells the set what the connection waits for.
+func (c *conn) rewatch() {
+	if c.fd == noFD {
 		return
 	}
-	if err := c.m.set.WatchOutput(c.fd, c.stuck); err != nil {
-		c.fail(err, true)
+	var want sock.Interest
+	if c.held == nil {
+		want |= sock.Input
 	}
+	if c.stuck && c.err == nil {
+		want |= sock.Output
+	}
+	if c == c.m.hot {
+		want = 0
+	}
+	if err := c.m.set.Change(c.fd, c.watched, want); err != nil {
+		c.fail(err, false)
+		return
+	}
+	c.watched = want
 }
 
-// fail has the connection closed, and its peer reported, by the next Poll.
+// fail ends the connection's output, and unless it is readable its input. The next Poll takes it from there.
 func (c *conn) fail(cause error, readable bool) {
-	if c.err == nil {
-		c.err, c.readable = cause, readable
-		c.m.broken = append(c.m.broken, c)
-		c.m.cfg.Wake()
+	if c.err != nil && (readable || !c.readable) {
+		return
 	}
-	c.readable = c.readable && readable
+	c.err, c.readable = cmp.Or(c.err, cause), readable
+	c.m.broken = append(c.m.broken, c)
+	c.m.cfg.Wake()
 }
+
+// mayRead reports whether more may be read from the socket now.
+func (c *conn) mayRead() bool { return c.held == nil && (c.err == nil || c.readable) }
 
 // poll returns the number of directions in which the connection moved.
 func (c *conn) poll() int {
 	count := 0
-	if c.err == nil && c.receive() {
+	if c.mayRead() && c.receive() {
 		c.m.noteRead(c)
 		count++
+		if c.waiting {
+			c.endpoint.resume()
+		}
 	}
 	if c.stuck && c.flush() {
 		count++

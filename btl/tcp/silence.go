@@ -3,31 +3,29 @@ package tcp
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"syscall"
 
-	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
-// unwatch stops the watch on a peer's connection. It must be called before the descriptor is closed, since its
-// number will be reused.
-func (c *connector) unwatch(peer btl.PeerID) { c.attempt(peer).unwatch() }
-
-func (a *attempt) unwatch() {
-	if w := a.watch.Load(); w != nil {
-		w.Stop()
-	}
+// A wire is the TCP socket of a connection, which under TLS is not the one that the module reads and writes.
+// Its watch must be stopped before the descriptor is closed, since the number will be reused.
+type wire struct {
+	*sock.Watch
+	// broke is why the TLS relay ended. The module itself sees only that its end of the relay has closed.
+	broke atomic.Pointer[error]
 }
 
-// cause returns why a peer's connection broke, given what the module saw of it.
-func (c *connector) cause(peer btl.PeerID, seen error) error {
+// cause returns why the connection broke, given what the module saw of it.
+func (w *wire) cause(seen error) error {
 	if !errors.Is(seen, errHungUp) && !errors.Is(seen, syscall.EPIPE) {
 		return seen
 	}
-	a := c.attempt(peer)
-	if w := a.watch.Load(); w != nil && w.Err() != nil {
-		return fmt.Errorf("%w: %w", errHungUp, w.Err())
+	if err := w.Err(); err != nil {
+		return fmt.Errorf("%w: %w", errHungUp, err)
 	}
-	if broke := a.broke.Load(); broke != nil {
+	if broke := w.broke.Load(); broke != nil {
 		return fmt.Errorf("%w: %w", errHungUp, *broke)
 	}
 	return seen

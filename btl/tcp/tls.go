@@ -41,46 +41,46 @@ func (fileConn) LocalAddr() net.Addr  { return nil }
 func (fileConn) RemoteAddr() net.Addr { return nil }
 
 // encrypt takes over an admitted connection, and returns the end of its relay.
-func (c *connector) encrypt(ctx context.Context, fd sock.FD, peer btl.PeerID) (_ sock.FD, err error) {
-	wire := fileConn{os.NewFile(uintptr(fd), "tcp")}
+func (c *connector) encrypt(ctx context.Context, fd sock.FD, w *wire, peer btl.PeerID) (_ sock.FD, err error) {
+	socket := fileConn{os.NewFile(uintptr(fd), "tcp")}
 	defer func() {
 		if err != nil {
-			c.unwatch(peer)
-			wire.Close()
-			err = fmt.Errorf("start TLS: %w", cmp.Or(c.attempt(peer).watch.Load().Err(), err))
+			w.Stop()
+			socket.Close()
+			err = fmt.Errorf("start TLS: %w", cmp.Or(w.Err(), err))
 		}
 	}()
 	config, err := c.tlsConfig(peer)
 	if err != nil {
 		return noFD, err
 	}
-	secure := tls.Client(wire, config)
+	secure := tls.Client(socket, config)
 	if c.self < peer {
-		secure = tls.Server(wire, config)
+		secure = tls.Server(socket, config)
 	}
 	if err := secure.HandshakeContext(ctx); err != nil {
 		return noFD, err
 	}
-	plain, end, err := sock.Pair()
+	plain, inner, err := sock.Pair()
 	if err != nil {
 		return noFD, err
 	}
-	c.running.Go(func() { c.relay(secure, plain, peer) })
-	return end, nil
+	c.running.Go(func() { c.relay(secure, plain, w) })
+	return inner, nil
 }
 
 // relay copies both ways until each has ended.
-func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, peer btl.PeerID) {
-	wire := secure.NetConn()
-	defer wire.Close()
-	defer c.unwatch(peer)
+func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, w *wire) {
+	socket := secure.NetConn()
+	defer socket.Close()
+	defer w.Stop()
 	defer plain.Close()
 	defer context.AfterFunc(c.ctx, func() {
-		_ = errors.Join(wire.SetWriteDeadline(time.Now().Add(drainTimeout)), plain.SetDeadline(time.Now().Add(drainTimeout)))
+		_ = errors.Join(socket.SetWriteDeadline(time.Now().Add(drainTimeout)), plain.SetDeadline(time.Now().Add(drainTimeout)))
 	})()
 	note := func(err error) {
 		if err != nil {
-			c.attempt(peer).broke.CompareAndSwap(nil, &err)
+			w.broke.CompareAndSwap(nil, &err)
 		}
 	}
 	received := make(chan struct{})
@@ -89,15 +89,15 @@ func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, peer btl.PeerID
 		_, err := io.CopyBuffer(struct{ io.Writer }{plain}, secure, make([]byte, maxRecord))
 		note(err)
 		_ = plain.CloseWrite() // the module reads what is left, and then hangs up
-		_ = wire.SetWriteDeadline(time.Now().Add(drainTimeout))
+		_ = socket.SetWriteDeadline(time.Now().Add(drainTimeout))
 	}()
 	err := forward(secure, plain)
 	note(err)
 	if err != nil {
 		// The peer's last messages may still be unread.
-		_ = wire.SetReadDeadline(time.Now().Add(drainTimeout))
+		_ = socket.SetReadDeadline(time.Now().Add(drainTimeout))
 	} else {
-		_ = wire.SetReadDeadline(time.Now())
+		_ = socket.SetReadDeadline(time.Now())
 	}
 	<-received
 }

@@ -18,6 +18,8 @@ type Dialer struct {
 	// EchoPort, unless 0, is a port of that host that refuses connections. A kernel ignores calls to a
 	// listener whose queue is full, so only a refusal from another port tells that from a cut link.
 	EchoPort uint16
+	// Impatient gives a host that is out of reach one attempt, and not the whole Timeout.
+	Impatient bool
 }
 
 // Call connects to an address and has greet prove the caller. It calls again if the
@@ -38,7 +40,7 @@ func (d Dialer) Call(ctx context.Context, address string, greet func(*Watched) e
 			return nil
 		case Dropped(err, began), (silent || timedOut(err)) && d.echoes(ctx, host):
 			failing = time.Time{}
-		case silent || !outOfReach(err):
+		case silent || d.Impatient || !outOfReach(err):
 			return err
 		case failing.IsZero():
 			failing = time.Now()

@@ -30,6 +30,18 @@ func split(n int, err error) (int, syscall.Errno) {
 // tcpState cannot tell: here only keep-alive probes notice a cut link.
 func (fd FD) tcpState() (_ tcpState, established bool) { return tcpState{}, false }
 
+// KnowsFlow says that Watch.Flow works here.
+const KnowsFlow = false
+
+func (fd FD) flow() (Flow, bool) { return Flow{}, false }
+
+// Queued cannot tell.
+func (fd FD) Queued() int { return 0 }
+
+func (fd FD) limitUnsent(int) {}
+
+func (fd FD) awaitBytes(int) {}
+
 func (fd FD) limitBackoff(time.Duration, bool) {}
 
 // SetCongestionControl fails: POSIX has no such choice.
@@ -100,27 +112,17 @@ func (s *Set) Arm() { _ = s.change(func() { s.armed = true }) }
 // Disarm withdraws the request.
 func (s *Set) Disarm() { _ = s.change(func() { s.armed = false }) }
 
-// Add watches fd for input.
-func (s *Set) Add(fd FD) error {
-	return s.change(func() { s.fds = append(s.fds, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}) })
-}
-
-func (s *Set) index(fd FD) int {
-	return slices.IndexFunc(s.fds, func(p unix.PollFd) bool { return FD(p.Fd) == fd })
-}
-
-// WatchOutput says whether room for output makes fd ready too.
-func (s *Set) WatchOutput(fd FD, on bool) error {
-	events := int16(unix.POLLIN)
-	if on {
-		events |= unix.POLLOUT
+// Change replaces what fd is watched for. A socket that is watched for nothing is not in the set.
+func (s *Set) Change(fd FD, from, to Interest) error {
+	if from == to {
+		return nil
 	}
-	return s.change(func() { s.fds[s.index(fd)].Events = events })
-}
-
-// Remove stops watching fd.
-func (s *Set) Remove(fd FD) error {
-	return s.change(func() { s.fds = slices.DeleteFunc(s.fds, func(p unix.PollFd) bool { return FD(p.Fd) == fd }) })
+	return s.change(func() {
+		s.fds = slices.DeleteFunc(s.fds, func(p unix.PollFd) bool { return FD(p.Fd) == fd })
+		if to != 0 {
+			s.fds = append(s.fds, unix.PollFd{Fd: int32(fd), Events: int16(to)})
+		}
+	})
 }
 
 // Ready returns the sockets that are ready now, valid until the next call.

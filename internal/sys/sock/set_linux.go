@@ -31,19 +31,19 @@ func NewSet(wake func()) (*Set, error) {
 	return &Set{Gate: gate, epoll: epoll}, nil
 }
 
-// Add watches fd for input.
-func (s *Set) Add(fd FD) error { return s.control(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN) }
-
-// WatchOutput says whether room for output makes fd ready too.
-func (s *Set) WatchOutput(fd FD, on bool) error {
-	if on {
-		return s.control(unix.EPOLL_CTL_MOD, fd, unix.EPOLLIN|unix.EPOLLOUT)
+// Change replaces what fd is watched for. A socket that is watched for nothing is not in the set.
+func (s *Set) Change(fd FD, from, to Interest) error {
+	op := unix.EPOLL_CTL_MOD
+	switch {
+	case from == to:
+		return nil
+	case from == 0:
+		op = unix.EPOLL_CTL_ADD
+	case to == 0:
+		op = unix.EPOLL_CTL_DEL
 	}
-	return s.control(unix.EPOLL_CTL_MOD, fd, unix.EPOLLIN)
+	return s.control(op, fd, uint32(to)) // epoll numbers these events as poll does
 }
-
-// Remove stops watching fd.
-func (s *Set) Remove(fd FD) error { return s.control(unix.EPOLL_CTL_DEL, fd, 0) }
 
 func (s *Set) control(op int, fd FD, events uint32) error {
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(s.epoll, op, int(fd), &unix.EpollEvent{Events: events, Fd: int32(fd)}))

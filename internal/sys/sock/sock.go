@@ -16,6 +16,15 @@ import (
 // An FD is a non-blocking stream socket that Go's network poller does not know.
 type FD int
 
+// An Interest is what a Set watches a socket for.
+type Interest uint8
+
+// The interests, which may be combined.
+const (
+	Input  Interest = unix.POLLIN
+	Output Interest = unix.POLLOUT
+)
+
 // Detach returns a new descriptor for conn. The caller still closes conn.
 func Detach(conn syscall.Conn) (FD, error) {
 	rc, err := conn.SyscallConn()
@@ -29,6 +38,15 @@ func Detach(conn syscall.Conn) (FD, error) {
 
 // Close closes the socket.
 func (fd FD) Close() error { return unix.Close(int(fd)) }
+
+// LowestFree returns the number that the process's next descriptor would get, so at least that many are in use.
+func (fd FD) LowestFree() (int, error) {
+	free, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	return free, unix.Close(free)
+}
 
 // Shutdown ends the stream both ways, and leaves the descriptor open.
 func (fd FD) Shutdown() error { return unix.Shutdown(int(fd), unix.SHUT_RDWR) }

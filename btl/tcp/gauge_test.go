@@ -1,0 +1,59 @@
+package tcp
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gorun-hpc/mpi/internal/sys/sock"
+)
+
+// A gauged is a gauge on an imagined lane.
+type gauged struct {
+	gauge
+	now   time.Time
+	state sock.Flow
+}
+
+// run gives the lane a backlog, of which so many bytes are acknowledged after each step.
+func (g *gauged) run(steps int, step time.Duration, acked int, each func()) {
+	queued := steps*acked + minBacklog
+	g.look(g.now, g.state, 0)
+	g.give(queued)
+	for range steps {
+		g.now, g.state.Acked, queued = g.now.Add(step), g.state.Acked+uint64(acked), queued-acked
+		each()
+		g.look(g.now, g.state, queued)
+	}
+}
+
+func measured(t *testing.T) *gauged {
+	g := &gauged{state: sock.Flow{Window: 1 << 30}}
+	g.run(40, time.Millisecond, 100e3, func() {})
+	assert.InEpsilon(t, 100e6, g.rate, 0.01)
+	return g
+}
+
+func TestAGaugeFollowsTheLink(t *testing.T) {
+	g := measured(t)
+	g.run(1, 200*time.Millisecond, 100e3, func() {})
+	assert.InEpsilon(t, 100e6, g.rate, 0.01, "one retransmission says little")
+	g.run(40, time.Millisecond, 10e3, func() {})
+	assert.InEpsilon(t, 10e6, g.rate, 0.01)
+	g.run(10, time.Millisecond, 100e3, func() {})
+	assert.Greater(t, g.rate, 50e6)
+}
+
+func TestAGaugeDoesNotBlameTheLinkForEitherProcess(t *testing.T) {
+	g := measured(t)
+	g.run(100, time.Millisecond, 10e3, func() { g.state.WindowLimited += time.Millisecond })
+	g.run(100, time.Millisecond, 10e3, func() { g.state.Window -= 10e3 })
+	for range 100 { // the sender looks long after the lane has run dry
+		g.look(g.now, g.state, 0)
+		g.give(1e6)
+		g.now, g.state.Acked = g.now.Add(time.Second), g.state.Acked+1e6
+		g.look(g.now, g.state, 0)
+	}
+	assert.InEpsilon(t, 100e6, g.rate, 0.01)
+}
