@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
@@ -55,7 +56,8 @@ func (l *Layer) SendActive(to btl.PeerID, id btl.Tag, header, data []byte) *Requ
 	case p.link.Err() != nil:
 		r.finish(p.link.Err())
 	default:
-		r.sendReady(p, ready{opcode: activeOpcode, detail: uint8(id), header: header})
+		copy(r.beginReady(p, activeOpcode, uint8(id), len(header)), header)
+		p.link.End(tags.ReadyToSend)
 	}
 	return r
 }

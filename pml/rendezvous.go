@@ -79,19 +79,18 @@ func (r *Request) resolveRemote(p *peer, how protocol, key []byte) bool {
 
 // announce sends the RTS of a tagged message.
 func (r *Request) announce(p *peer, how terms) {
-	var envelope [envelopeSize]byte
-	putEnvelope(envelope[:], r.context.id, r.Envelope)
-	r.sendReady(p, ready{opcode: taggedOpcode, detail: uint8(how), header: envelope[:]})
+	putEnvelope(r.beginReady(p, taggedOpcode, uint8(how), envelopeSize), r.context.id, r.Envelope)
+	p.link.End(tags.ReadyToSend)
 }
 
-// sendReady completes an RTS with what all kinds have, and sends it.
-func (r *Request) sendReady(p *peer, rts ready) {
+// beginReady begins the RTS of a send. The caller fills in the header that it returns, and ends the message.
+func (r *Request) beginReady(p *peer, op opcode, detail uint8, headerSize int) (header []byte) {
 	r.state, r.id = announced, r.layer.transfers.Add(r)
-	rts.id, rts.size = r.id, r.size
+	var key []byte
 	if r.layer.prefers(byGet, p, r.size) {
-		rts.key = r.register(p, r.buf)
+		key = r.register(p, r.buf)
 	}
-	rts.send(p)
+	return putReady(p.link.Begin(readySize+len(key)+headerSize), r.id, r.size, op, detail, key)
 }
 
 // takeAnnounced answers the RTS that a receive has matched.

@@ -61,14 +61,13 @@ type ready struct {
 	key, header []byte
 }
 
-func (m *ready) send(p *peer) {
-	le, b := binary.LittleEndian, p.link.Begin(readySize+len(m.key)+len(m.header))
-	le.PutUint64(b, m.id)
-	le.PutUint64(b[8:], uint64(m.size))
-	b[16], b[17] = byte(m.opcode), m.detail
-	le.PutUint16(b[18:], uint16(len(m.key)))
-	copy(b[readySize+copy(b[readySize:], m.key):], m.header)
-	p.link.End(tags.ReadyToSend)
+// putReady writes an RTS up to its header, and returns the room for that.
+func putReady(b []byte, id uint64, size int, op opcode, detail uint8, key []byte) (header []byte) {
+	le := binary.LittleEndian
+	le.PutUint64(b, id)
+	le.PutUint64(b[8:], uint64(size))
+	le.PutUint32(b[16:], uint32(op)|uint32(detail)<<8|uint32(len(key))<<16)
+	return b[readySize+copy(b[readySize:], key):]
 }
 
 // parse reports whether b is a valid RTS. The key and the header point into it.
