@@ -122,6 +122,10 @@ type Caps struct {
 	DirectFrom int
 	// ShortPut is the size up to which a native put copies its data at once, and so needs no registration of it.
 	ShortPut int
+	// MaxPut and MaxGet bound a native put or get, and PutAlignment and GetAlignment are what its length and both its
+	// addresses must be multiples of. Zero is no limit. Package amrdma emulates the operations that do not comply.
+	MaxPut, MaxGet             int
+	PutAlignment, GetAlignment int
 }
 
 // Support says how an operation is provided.

@@ -16,6 +16,24 @@ import (
 var sampleKey = btl.Key{
 	Owner: 3, Region: 77, Base: 0x1000, Size: 4096,
 	Map: 0b100101, Keys: [][]byte{[]byte("zero"), {}, []byte("five")},
+	Device: "node1", Distances: []btl.Distances{0, 0, btl.Distances(0).With(0, btl.OtherNode).With(2, btl.SameRoot)},
+}
+
+func TestAKeyDescribesItself(t *testing.T) {
+	assert.Equal(t, "region 0x4d of process 3: 4096 bytes at 0x1000, host memory on node1"+
+		"; transport 0: key of 4 bytes, distances [near]; transport 2: key of 0 bytes, distances [near]"+
+		"; transport 5: key of 4 bytes, distances [other node, near, same root]", sampleKey.String())
+}
+
+func TestDistancesHoldThirtyTwoDevices(t *testing.T) {
+	var d btl.Distances
+	for device := range 40 {
+		d = d.With(device, btl.OtherNode).With(device, btl.Distance(device%4))
+	}
+	for device := range 32 {
+		assert.Equal(t, btl.Distance(device%4), d.To(device))
+	}
+	assert.Equal(t, []btl.Distance{btl.Near, btl.Near}, []btl.Distance{d.To(-1), d.To(35)})
 }
 
 func TestKeysAreStoredWithoutGaps(t *testing.T) {
@@ -69,7 +87,9 @@ func FuzzUnpackKey(f *testing.F) {
 		// Without its checksum, no input would get far.
 		packed := binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.ChecksumIEEE(body))
 		if key, err := btl.UnpackKey(packed); err == nil {
-			assert.Equal(t, packed, key.Pack())
+			again, err := btl.UnpackKey(key.Pack())
+			require.NoError(t, err)
+			assert.Equal(t, key, again)
 		}
 	})
 }

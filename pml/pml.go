@@ -5,8 +5,8 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
-	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
@@ -56,7 +56,7 @@ func New(process *bml.Process) (*Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	forced, err := parseProtocol(process.Settings)
+	forced, err := protocols.Forced(process.Settings)
 	if err != nil {
 		return nil, err
 	}
@@ -128,11 +128,7 @@ func (l *Layer) connected(id btl.PeerID) *peer {
 func (l *Layer) connect(id btl.PeerID) *peer {
 	p := l.peer(id)
 	p.link = l.process.Peer(p.id)
-	p.maxEager = p.link.MaxMessage() - envelopeSize
-	if p.link.Transport != nil {
-		copier, ok := p.link.Transport.Module.Module.(optional.SingleCopier)
-		p.singleCopy = ok && copier.SingleCopy()
-	}
+	p.maxEager, p.singleCopy = p.table().MaxEager, p.table().Endpoint.SingleCopy
 	for how := eager; how < protocolCount; how++ {
 		p.sent[how] = l.process.Issued.To(int(id), p.link.TransportName(), "send", how.String())
 	}

@@ -1,57 +1,34 @@
 package pml
 
-import (
-	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/settings"
-)
+import "github.com/gorun-hpc/mpi/internal/bml/protocols"
 
-// A protocol is a way to move a message's data.
-type protocol uint8
+type protocol = protocols.Protocol
 
 const (
-	automatic protocol = iota
-	eager
-	// byGet is RTS, the receiver's get, ATS.
-	byGet
-	// byPut is RTS, RTR, then the sender's puts, each followed by an ATP.
-	byPut
-	// pipelined is RTS, RTR, then the data in messages.
-	pipelined
-	protocolCount
+	automatic     = protocols.Auto
+	eager         = protocols.Eager
+	byGet         = protocols.Get
+	byPut         = protocols.Put
+	pipelined     = protocols.Pipeline
+	protocolCount = pipelined + 1
 )
 
-func (p protocol) String() string {
-	return [protocolCount]string{"auto", "eager", "get", "put", "pipeline"}[p]
-}
-
-func parseProtocol(values settings.Values) (protocol, error) {
-	for _, p := range []protocol{automatic, byGet, byPut, pipelined} {
-		if text := values[settings.Rendezvous]; text == "" || text == p.String() {
-			return p, nil
-		}
-	}
-	return 0, values.Invalid(settings.Rendezvous, "auto, get, put or pipeline")
-}
+func (p *peer) table() *protocols.Table { return p.link.Table(protocols.Memory{}) }
 
 // prefers reports whether a rendezvous of the given size should try byGet or byPut.
 func (l *Layer) prefers(how protocol, p *peer, size int) bool {
-	if size == 0 || p.link.Err() != nil {
+	if p.link.Err() != nil {
 		return false
 	}
-	if l.forced != automatic {
-		return l.forced == how
+	if how == byPut {
+		return p.table().Fallback.For(size) == byPut
 	}
-	if p.singleCopy {
+	if how = p.table().Rendezvous.For(size); how == protocols.Timed {
 		// The receiver decides whether to use the key. But in an exchange the pipeline can win only if both sides use it,
 		// since a side that is busy with a get sends nothing. So a trial of the pipeline covers both directions.
-		return how == byGet && size > p.maxEager && (p.contests == nil || !p.contests.forSize(size).withholdsKey())
+		return p.contests == nil || !p.contests.forSize(size).withholdsKey()
 	}
-	caps := p.link.Transport.Caps()
-	support := caps.Get
-	if how == byPut {
-		support = caps.Put
-	}
-	return support == btl.Native && caps.DirectFrom > 0 && size >= caps.DirectFrom
+	return how == byGet
 }
 
 // choosesGet reports whether a receive should use the key that came with its RTS.

@@ -30,6 +30,12 @@ func TestConformanceWithEveryNativeCombination(t *testing.T) {
 	eachCombination(t, func(t *testing.T, f *fabric) { btltest.Run(t, f.over(btltest.Registered(t, "tcp"))) })
 }
 
+func TestConformanceWithLimitsAndAlignments(t *testing.T) {
+	for _, a := range []abilities{{put: true, get: true}, {put: true}, {get: true}} {
+		btltest.Run(t, (&fabric{abilities: a, limit: 1 << 20, alignment: 8}).over(btltest.Registered(t, "tcp")))
+	}
+}
+
 // A loop is a module that addresses its own memory, over the self transport's messages.
 type loop struct {
 	testing.TB
@@ -130,26 +136,6 @@ func TestReversalFallsBackOnMessages(t *testing.T) {
 	l := newLoop(t, f)
 	l.roundTrip(l.remote(l.Module, l.key))
 	assert.Zero(t, f.puts+f.gets)
-}
-
-func TestExplicitMode(t *testing.T) {
-	for _, unregistered := range []bool{false, true} {
-		f := &fabric{abilities: abilities{true, true, true}}
-		l := newLoop(t, f)
-		explicit := l.Explicit(amrdma.ExplicitOptions{NoRegistration: unregistered})
-		r := l.remote(explicit, l.key)
-		stored := false
-		r.Put([]byte{9}, 1, completion(func(err error) { stored = err == nil && l.memory[1] == 9 }))
-		l.do(func(done btl.Completion) { r.Atomic(btl.Atomic{Op: btl.AtomicAdd, Width: 8}, 8, new(uint64), done) })
-		assert.True(t, stored, "a put completes only once it is stored")
-		assert.Zero(t, f.atomicOps)
-
-		l.roundTrip(r)
-		assert.Equal(t, unregistered, f.puts+f.gets == 0)
-		limits := explicit.Limits()
-		assert.Equal(t, btl.MinMessage-btl.PieceHeader, limits.PutInOneMessage)
-		assert.Equal(t, 1, limits.GetAlignment)
-	}
 }
 
 func TestTheTargetChecksRangesItself(t *testing.T) {

@@ -1,8 +1,8 @@
 // Package amrdma provides put, get and atomics over active messages.
 //
 // [Open] augments a transport: what it does natively stays native, and only the
-// rest is emulated. [Module.Explicit] gives a separate object whose operations all
-// pass through the target's CPU and complete only once they are done there.
+// rest is emulated. [Module.Explicit] gives a separate object whose operations have
+// the [Abilities] that the caller requests, and are emulated where native ones lack those.
 // Either way the target checks every range, and every reply carries a status.
 //
 // The library augments every transport itself, so neither applications nor transports
@@ -16,7 +16,10 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
+	"github.com/gorun-hpc/mpi/internal/bml/topo"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
@@ -63,6 +66,10 @@ func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
 	if f.Open == nil || cfg.Router == nil || cfg.Lookup == nil || cfg.Fail == nil || cfg.Wake == nil {
 		return nil, errors.New("amrdma: Open needs a Factory with Open, and a Config with Router, Lookup, Fail and Wake")
 	}
+	forced, err := protocols.Forced(cfg.Settings)
+	if err != nil {
+		return nil, err
+	}
 	m := &Module{lookup: cfg.Lookup, wake: cfg.Wake, links: link.NewSet(cfg.Wake), peers: map[btl.PeerID]*peer{}}
 	m.linkOwner = link.Own(m.links)
 	report := cfg.Fail
@@ -70,7 +77,6 @@ func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
 		report(id, cause)
 		m.Abandon(id, fmt.Errorf("%w: %w", btl.ErrPeerFailed, cause))
 	}
-	var err error
 	if m.Module, err = f.Open(cfg); err != nil {
 		return nil, err
 	}
@@ -80,12 +86,22 @@ func Open(f btl.Factory, cfg btl.Config) (*Module, error) {
 		_ = m.Close() // the limit is the error to report
 		return nil, fmt.Errorf("messages of %d bytes are too small: at least %d are needed", m.nativeCaps.MaxMessage, btl.MinMessage)
 	}
+	m.configureLinks(forced)
 	cfg.Router.HandlePieces(tags.EmulatedPut, putTarget{m})
 	cfg.Router.HandlePieces(tags.EmulatedFlush, flushTarget{m})
 	cfg.Router.HandlePieces(tags.EmulatedGetData, getOrigin{m})
 	cfg.Router.Handle(tags.EmulatedRequest, m.serve)
 	cfg.Router.Handle(tags.EmulatedReply, m.handleReply)
 	return m, nil
+}
+
+func (m *Module) configureLinks(forced protocols.Protocol) {
+	var devices topo.Devices
+	if lister, ok := m.Module.(optional.DeviceLister); ok {
+		devices = topo.This().Devices(lister.Devices())
+	}
+	copier, ok := m.Module.(optional.SingleCopier)
+	m.links.Configure(protocols.Transport{Caps: m.nativeCaps, SingleCopy: ok && copier.SingleCopy(), Forced: forced}, devices)
 }
 
 // Caps returns the transport's own capabilities, with btl.Emulated for each that it lacks.
@@ -139,7 +155,7 @@ func (m *Module) peer(id btl.PeerID) *peer {
 	if ep, err := m.Connect(p.Peer); err != nil {
 		p.link = link.Failed(err)
 	} else {
-		p.link = m.links.To(id, ep, m.nativeCaps.MaxMessage)
+		p.link = m.links.To(id, ep)
 	}
 	m.peers[id] = p
 	return p

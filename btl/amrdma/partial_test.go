@@ -8,6 +8,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/rma/direct"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // abilities says which operations a partial transport does natively.
@@ -20,11 +21,13 @@ type fabric struct {
 	abilities
 	// unreachable makes every Resolve fail, as when the kernel denies access.
 	unreachable bool
+	// limit and alignment apply to native puts and gets.
+	limit, alignment int
 
 	mu      sync.Mutex
 	regions pool.Table[[]byte]
-	// puts, gets and atomicOps count the native operations.
-	puts, gets, atomicOps int
+	// These count the native operations.
+	puts, flushes, gets, atomicOps int
 }
 
 const directFrom = 8 << 10
@@ -45,7 +48,10 @@ type partial struct {
 
 func (p *partial) Caps() btl.Caps {
 	native := map[bool]btl.Support{true: btl.Native}
-	return btl.Caps{MaxMessage: btl.MinMessage, DirectFrom: directFrom, Put: native[p.put], Get: native[p.get], Atomics: native[p.atomics]}
+	return btl.Caps{
+		MaxMessage: btl.MinMessage, DirectFrom: directFrom, Put: native[p.put], Get: native[p.get], Atomics: native[p.atomics],
+		MaxPut: p.limit, MaxGet: p.limit, PutAlignment: p.alignment, GetAlignment: p.alignment,
+	}
 }
 
 func (p *partial) later(count *int, op func()) {
@@ -109,13 +115,21 @@ func (r remote) access(count *int, done btl.Completion, op func(direct.Region, b
 	})
 }
 
+func (f *fabric) check(buf []byte, offset int) {
+	if f.limit > 0 && len(buf) > f.limit || (int(raw.Address(buf))|len(buf)|offset)%max(f.alignment, 1) != 0 {
+		panic("a native operation beyond the transport's limits")
+	}
+}
+
 func (r putter) Put(src []byte, offset int, done btl.Completion) {
+	r.p.check(src, offset)
 	remote(r).access(&r.p.puts, done, func(m direct.Region, done btl.Completion) { m.Put(src, offset, done) })
 }
 
-func (r putter) Flush(done btl.Completion) { remote(r).access(new(int), done, direct.Region.Flush) }
+func (r putter) Flush(done btl.Completion) { remote(r).access(&r.p.flushes, done, direct.Region.Flush) }
 
 func (r getter) Get(dst []byte, offset int, done btl.Completion) {
+	r.p.check(dst, offset)
 	remote(r).access(&r.p.gets, done, func(m direct.Region, done btl.Completion) { m.Get(dst, offset, done) })
 }
 

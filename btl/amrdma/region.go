@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/optional"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // A key is the region's id and size, and then the transport's own key if there is one.
@@ -29,13 +30,11 @@ type region struct {
 
 // Register implements btl.Registrar. Memory that the transport fails to register is still served by emulation.
 // The result is a btl.Revoker that completes within RevokeTimeout.
-func (m *Module) Register(mem btl.Memory) (btl.Registration, error) { return m.register(mem, true) }
-
-func (m *Module) register(mem btl.Memory, natively bool) (btl.Registration, error) {
+func (m *Module) Register(mem btl.Memory) (btl.Registration, error) {
 	if err := mem.Kind.Check(); err != nil {
 		return nil, err
 	}
-	return m.newRegion(mem, natively), nil
+	return m.newRegion(mem, true), nil
 }
 
 func (m *Module) newRegion(mem btl.Memory, natively bool) *region {
@@ -54,7 +53,9 @@ func (m *Module) newRegion(mem btl.Memory, natively bool) *region {
 
 // registerNative returns the transport's own registration, or nil if it has none to give.
 func (m *Module) registerNative(mem btl.Memory) btl.Registration {
-	if m.native == nil || len(mem.Bytes) == 0 {
+	// Peers know only offsets, so those can be aligned only if the region is.
+	start := mem.Bytes[:0]
+	if m.native == nil || len(mem.Bytes) == 0 || !aligned(m.nativeCaps.PutAlignment, start, 0) || !aligned(m.nativeCaps.GetAlignment, start, 0) {
 		return nil
 	}
 	r, err := m.native.Register(mem)
@@ -66,6 +67,11 @@ func (m *Module) registerNative(mem btl.Memory) btl.Registration {
 		return nil
 	}
 	return r
+}
+
+// aligned reports whether a buffer's address and length, and an offset, are multiples of an alignment from btl.Caps.
+func aligned(alignment int, buf []byte, offset int) bool {
+	return alignment <= 1 || raw.Address(buf)%uint64(alignment) == 0 && len(buf)%alignment == 0 && offset%alignment == 0
 }
 
 func (r *region) Key() []byte { return r.key }

@@ -5,13 +5,10 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/rma/direct"
 )
-
-// maxInline bounds the data that a get's reply carries itself. Replies are copied when they have to wait, so this
-// also bounds the memory that a flood of gets can take.
-const maxInline = btl.MinMessage - replySize
 
 // putTarget stores puts. They get no reply of their own: the next flush reports on them.
 type putTarget struct{ m *Module }
@@ -70,13 +67,13 @@ func (m *Module) serve(from btl.PeerID, msg []byte) error {
 		}
 		reply(p.link, req.op, err, old, nil)
 	case kindGet:
-		if data, err := m.span(req.region, req.offset, req.length); len(data) <= maxInline {
+		if data, err := m.span(req.region, req.offset, req.length); len(data) <= protocols.MaxShortGet {
 			reply(p.link, req.op, err, 0, data)
 		} else {
 			s := m.newService(p, req.op)
 			s.source, _ = m.regions.Get(req.region)
 			s.source.lent++
-			p.link.Stream(link.Transfer{Class: link.OneSided, Tag: tags.EmulatedGetData, ID: req.op, Data: data, Done: s})
+			p.link.Stream(link.Transfer{Class: link.OneSided, Tag: tags.EmulatedGetData, ID: req.op, Data: data, To: req.distances, Done: s})
 		}
 	case kindPutByGet, kindGetByPut:
 		m.serveReversed(p, &req)
@@ -100,9 +97,9 @@ func (m *Module) serveReversed(p *peer, req *request) {
 	}
 	s.held, _ = m.regions.Get(req.region)
 	s.held.holds++
-	if getter, ok := s.origin.(btl.Getter); ok && req.kind == kindPutByGet {
+	if getter, ok := s.origin.(btl.Getter); ok && req.kind == kindPutByGet && aligned(m.nativeCaps.GetAlignment, data, 0) {
 		getter.Get(data, 0, s)
-	} else if putter, ok := s.origin.(btl.Putter); ok && req.kind == kindGetByPut {
+	} else if putter, ok := s.origin.(btl.Putter); ok && req.kind == kindGetByPut && aligned(m.nativeCaps.PutAlignment, data, 0) {
 		s.unflushed = putter
 		putter.Put(data, 0, s)
 	} else {

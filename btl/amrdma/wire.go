@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 )
 
@@ -26,7 +27,7 @@ const (
 
 const (
 	requestSize = 48
-	replySize   = 24
+	replySize   = protocols.ReplySize
 )
 
 type request struct {
@@ -34,6 +35,8 @@ type request struct {
 	op, region     uint64
 	offset, length int
 	atomic         btl.Atomic
+	// distances are those from a get's buffer to the origin's devices.
+	distances btl.Distances
 	// key names the origin's buffer, for the two reversed kinds.
 	key []byte
 }
@@ -47,10 +50,11 @@ func (r *request) send(l *link.Link) {
 	le.PutUint64(b[24:], uint64(r.offset))
 	if r.kind == kindAtomic {
 		le.PutUint64(b[32:], r.atomic.Operand)
+		le.PutUint64(b[40:], r.atomic.Compare)
 	} else {
 		le.PutUint64(b[32:], uint64(r.length))
+		le.PutUint64(b[40:], uint64(r.distances))
 	}
-	le.PutUint64(b[40:], r.atomic.Compare)
 	copy(b[requestSize:], r.key)
 	l.End(tags.EmulatedRequest)
 }
@@ -62,7 +66,7 @@ func parseRequest(b []byte) (request, error) {
 	le := binary.LittleEndian
 	return request{
 		kind: kind(b[0]), op: le.Uint64(b[8:]), region: le.Uint64(b[16:]),
-		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])),
+		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])), distances: btl.Distances(le.Uint64(b[40:])),
 		atomic: btl.Atomic{Op: btl.AtomicOp(b[1]), Width: b[2], Operand: le.Uint64(b[32:]), Compare: le.Uint64(b[40:])},
 		key:    b[requestSize:],
 	}, nil

@@ -187,7 +187,8 @@ func testPieces(j *job) {
 	b.router.HandlePieces(tagPiece, s)
 	in := b.collect(tagData)
 	links := link.NewSet(func() {})
-	l := links.To(b.peer.ID, a.connect(b), a.Caps().MaxMessage)
+	links.Endpoints = link.SetOf(a.Module).Endpoints
+	l := links.To(b.peer.ID, a.connect(b))
 	l.Send(tagData, []byte("before"))
 	l.Stream(link.Transfer{Tag: tagPiece, ID: 2, Data: data[:1<<20]})
 	l.Stream(link.Transfer{Tag: tagPiece, ID: 1, Data: data})

@@ -35,6 +35,7 @@ func eachMode(test func(*access)) func(*job) {
 			{"heap", false, nil},
 			{"segment", true, nil},
 			{"explicit", false, &amrdma.ExplicitOptions{}},
+			{"explicit,native", false, &amrdma.ExplicitOptions{Request: amrdma.RemoteCompletion | amrdma.CoherentAtomics}},
 			{"explicit,unregistered", false, &amrdma.ExplicitOptions{NoRegistration: true}},
 		} {
 			outer.Run(mode.name, func(t *testing.T) {

@@ -26,7 +26,7 @@ type addressEntry struct {
 
 const (
 	// addressVersion changes with any message format above the transports.
-	addressVersion = 5
+	addressVersion = 6
 	maxAddress     = 64 << 10
 )
 

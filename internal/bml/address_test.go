@@ -13,17 +13,17 @@ import (
 func TestIntroduce(t *testing.T) {
 	n := startJob(t, "tcp")[0]
 	assert.Error(t, n.Peer(7).Err())
-	first := `{"v":5,"id":7,"host":"a","btl":[{"n":"tcp"}]}`
-	for _, address := range []string{first, `{"v":5,"id":7,"host":"b"}`} {
+	first := `{"v":6,"id":7,"host":"a","btl":[{"n":"tcp"}]}`
+	for _, address := range []string{first, `{"v":6,"id":7,"host":"b"}`} {
 		id, err := n.Introduce([]byte(address))
 		require.NoError(t, err)
 		assert.Equal(t, first, string(n.AddressOf(id)), "the first address stands")
 	}
 	assert.True(t, n.Shares([]byte(first), btl.AnyHost))
-	assert.False(t, n.Shares([]byte(`{"v":5,"id":8,"btl":[{"n":"self"}]}`), btl.SameHost))
+	assert.False(t, n.Shares([]byte(`{"v":6,"id":8,"btl":[{"n":"self"}]}`), btl.SameHost))
 
 	for address, want := range map[string]string{
-		"": "not the address", "{": "not the address", `{"v":5,"id":-1}`: "not the address", `{"v":1}`: "same release",
+		"": "not the address", "{": "not the address", `{"v":6,"id":-1}`: "not the address", `{"v":1}`: "same release",
 	} {
 		_, err := n.Introduce([]byte(address))
 		assert.ErrorContains(t, err, want)
@@ -35,8 +35,8 @@ func TestIntroduce(t *testing.T) {
 // The process has no transport that could connect to an address that the fuzzer makes up.
 func FuzzAddress(f *testing.F) {
 	for _, seed := range []string{
-		`{"v":5,"id":3,"host":"h","btl":[{"n":"tcp","a":"AAAA"},{"n":"self"}]}`, `{"v":5,"id":0}`,
-		`{"v":5,"id":2147483647,"btl":[null]}`, `{"v":5,"id":1e10}`, `null`, `[]`, "\x00",
+		`{"v":6,"id":3,"host":"h","btl":[{"n":"tcp","a":"AAAA"},{"n":"self"}]}`, `{"v":6,"id":0}`,
+		`{"v":6,"id":2147483647,"btl":[null]}`, `{"v":6,"id":1e10}`, `null`, `[]`, "\x00",
 	} {
 		f.Add([]byte(seed))
 	}

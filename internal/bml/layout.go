@@ -5,11 +5,15 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
+	"github.com/gorun-hpc/mpi/internal/bml/topo"
 )
 
 // Entry returns what this rank publishes of itself.
 func (proc *Process) Entry() directory.Entry {
-	place := directory.Place{Host: proc.Host, FirstCPU: firstCPU(), CPUs: runtime.NumCPU()}
+	place := directory.Place{Host: proc.Host, CPUs: runtime.NumCPU()}
+	if cpus := topo.CPUs(); cpus != nil {
+		place.FirstCPU = cpus[0]
+	}
 	if _, sharer := proc.sharer(); sharer != nil {
 		place.Neighbourhood = sharer.Neighbourhood()
 	}

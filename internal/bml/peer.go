@@ -76,7 +76,7 @@ func (proc *Process) connect(id btl.PeerID) (*Peer, error) {
 			return nil, fmt.Errorf("connect to %s over %s: %w", proc.Name(id), t.Name, err)
 		}
 		proc.activate(t)
-		l := link.SetOf(t.Module).To(id, ep, t.Caps().MaxMessage)
+		l := link.SetOf(t.Module).To(id, ep)
 		return &Peer{Link: l, Peer: a.peer(i), Transport: t, index: i}, nil
 	}
 	return nil, fmt.Errorf("%s on host %s is %w by the allowed transports (%s)", proc.Name(id), a.Host, btl.ErrUnreachable, strings.Join(tried, ", "))

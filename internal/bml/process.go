@@ -1,6 +1,5 @@
 // Package bml (BTL management layer) manages a process's transports. It opens them, augments them with amrdma, picks
-// one for each peer, and resolves remote keys to lanes: the paths, native or emulated, that puts, gets and atomics
-// take to one region.
+// one for each peer, and resolves remote keys to the operations, native or emulated, that reach one region.
 //
 // The transports of package btl stand below it. Packages pml, rma and offload stand above it, and reach peers only
 // through a Process.
@@ -91,8 +90,8 @@ type Transport struct {
 	Name   string
 	Reach  btl.Reach
 	router btl.Router
-	// cpu carries the atomics that have to be coherent with the target's processor.
-	cpu *amrdma.Explicit
+	// coherent resolves keys whose atomics have to be coherent with the target's processor.
+	coherent *amrdma.Explicit
 	// A transport is dormant until it is first used or asks for a poll. Until then it stays armed and is not polled.
 	dormant bool
 	woken   atomic.Bool
@@ -162,7 +161,7 @@ func (proc *Process) open(c choice) error {
 		copier.AdmitDescendants(proc.Ancestor)
 	}
 	link.SetOf(t.Module).OnMove = proc.moved
-	t.cpu = t.Explicit(amrdma.ExplicitOptions{})
+	t.coherent = t.Explicit(amrdma.ExplicitOptions{Request: amrdma.CoherentAtomics})
 	proc.transports = append(proc.transports, t)
 	t.dormant = true
 	if !t.Arm() {

@@ -6,7 +6,9 @@ import (
 	"os"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/topo"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
@@ -35,7 +37,8 @@ func (proc *Process) Register(mem btl.Memory) (*Region, error) {
 	}
 	r := &Region{Memory: mem, process: proc}
 	r.id = proc.regions.Add(r)
-	key := btl.Key{Owner: proc.Self, Kind: mem.Kind, Region: r.id, Base: r.Base(), Size: len(mem.Bytes)}
+	place := topo.This().Memory(mem.Bytes)
+	key := btl.Key{Owner: proc.Self, Kind: mem.Kind, Device: place.Device(), Region: r.id, Base: r.Base(), Size: len(mem.Bytes)}
 	for i, t := range proc.transports {
 		registration, err := t.Register(mem)
 		if err != nil {
@@ -44,6 +47,7 @@ func (proc *Process) Register(mem btl.Memory) (*Region, error) {
 		}
 		r.registrations = append(r.registrations, registration)
 		key.Map, key.Keys = key.Map|1<<i, append(key.Keys, registration.Key())
+		key.Distances = append(key.Distances, link.SetOf(t.Module).Devices.From(place))
 	}
 	r.Key = key.Pack()
 	return r, nil

@@ -9,7 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
-// A Remote is a key unpacked for its owner's endpoint, with its lanes resolved.
+// A Remote is a key unpacked for its owner's endpoint, with the way of each operation resolved.
 type Remote struct {
 	Peer *Peer
 	// Region, Base and Size are those of the key.
@@ -17,17 +17,14 @@ type Remote struct {
 	Size         int
 	// Mapped is the region itself if it lies in this address space, and otherwise nil.
 	Mapped []byte
-	// Puts, Gets and Atomics count by lane. The methods below add to them.
+	// Puts, Gets and Atomics count as native or as emulated. The methods below add to them.
 	Puts, Gets, Atomics *trace.Count
 
-	data, atomics *amrdma.Remote
-	// software is the atomics lane when that differs from the data lane.
-	software *amrdma.Remote
-	process  *Process
+	access *amrdma.Remote
 }
 
-// Unpack resolves a key for the peer that packed it. The atomics lane is coherent
-// with the owner's CPU: native where the region is mapped, and otherwise software.
+// Unpack resolves a key for the peer that packed it. Atomics are coherent
+// with the owner's CPU: native where the region is mapped, and otherwise emulated.
 func (proc *Process) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
 	key, err := proc.unpackKey(owner, packed)
 	if err != nil {
@@ -41,25 +38,20 @@ func (proc *Process) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
 	if !ok {
 		return nil, fmt.Errorf("memory of %s is %w: %s did not register it", proc.Name(owner), btl.ErrUnreachable, p.Transport.Name)
 	}
-	data, err := p.Transport.Resolve(p.Peer, transportKey)
+	resolved, err := p.Transport.coherent.Resolve(p.Peer, transportKey)
 	if err != nil {
 		return nil, err
 	}
-	r := &Remote{Peer: p, Region: key.Region, Base: key.Base, Size: key.Size, data: data.(*amrdma.Remote), process: proc}
-	r.Mapped = r.data.Mapped()
-	put, get, atomics := r.data.Support()
-	r.Puts, r.Gets = r.counter("put", put), r.counter("get", get)
-	r.useAtomics(r.data)
-	if atomics == btl.Native && r.Mapped == nil {
-		software, err := p.Transport.cpu.Resolve(p.Peer, transportKey)
-		if err != nil {
-			data.Close()
-			return nil, err
-		}
-		r.software = software.(*amrdma.Remote)
-		r.useAtomics(r.software)
+	access := resolved.(*amrdma.Remote)
+	access.Locate(key.DistancesFor(p.index))
+	counter := func(op string, how btl.Support) *trace.Count {
+		return proc.Issued.To(int(owner), p.Transport.Name, op, how.String())
 	}
-	return r, nil
+	put, get, atomics := access.Support()
+	return &Remote{
+		Peer: p, Region: key.Region, Base: key.Base, Size: key.Size, Mapped: access.Mapped(), access: access,
+		Puts: counter("put", put), Gets: counter("get", get), Atomics: counter("atomic", atomics),
+	}, nil
 }
 
 // Prefetch returns what to do before Unpack, so that Unpack neither waits for the key's owner nor does without its
@@ -91,50 +83,35 @@ func (proc *Process) unpackKey(owner btl.PeerID, packed []byte) (btl.Key, error)
 	return key, err
 }
 
-func (r *Remote) counter(op string, how btl.Support) *trace.Count {
-	return r.process.Issued.To(int(r.Peer.ID), r.Peer.Transport.Name, op, how.String())
-}
+// Support says how each kind of operation travels.
+func (r *Remote) Support() (put, get, atomics btl.Support) { return r.access.Support() }
 
-func (r *Remote) useAtomics(lane *amrdma.Remote) {
-	_, _, how := lane.Support()
-	r.atomics, r.Atomics = lane, r.counter("atomic", how)
-}
-
-// Lanes says how each kind of operation travels.
-func (r *Remote) Lanes() (put, get, atomics btl.Support) {
-	put, get, _ = r.data.Support()
-	_, _, atomics = r.atomics.Support()
-	return put, get, atomics
-}
+// String describes the region and its table of protocols.
+func (r *Remote) String() string { return r.access.String() }
 
 // Put implements btl.Putter.
 func (r *Remote) Put(src []byte, offset int, done btl.Completion) {
 	r.Puts.Add(1, len(src))
-	r.data.Put(src, offset, done)
+	r.access.Put(src, offset, done)
 }
 
 // Flush implements btl.Putter.
-func (r *Remote) Flush(done btl.Completion) { r.data.Flush(done) }
+func (r *Remote) Flush(done btl.Completion) { r.access.Flush(done) }
 
 // Get implements btl.Getter.
 func (r *Remote) Get(dst []byte, offset int, done btl.Completion) {
 	r.Gets.Add(1, len(dst))
-	r.data.Get(dst, offset, done)
+	r.access.Get(dst, offset, done)
 }
 
 // Atomic implements btl.Atomicer.
 func (r *Remote) Atomic(a btl.Atomic, offset int, old *uint64, done btl.Completion) {
 	r.Atomics.Add(1, int(a.Width))
-	r.atomics.Atomic(a, offset, old, done)
+	r.access.Atomic(a, offset, old, done)
 }
 
 // Cancel withdraws what it can of the operations that would complete done: see amrdma.Remote.Cancel.
-func (r *Remote) Cancel(done btl.Completion) int {
-	if r.software != nil {
-		return r.data.Cancel(done) + r.software.Cancel(done)
-	}
-	return r.data.Cancel(done)
-}
+func (r *Remote) Cancel(done btl.Completion) int { return r.access.Cancel(done) }
 
 // Close implements btl.Remote. Nothing may use Mapped afterwards.
 func (r *Remote) Close() {
@@ -146,10 +123,7 @@ func (r *Remote) Close() {
 // Retire is Close for when Mapped may still be in use. It returns what will free the mapping's addresses later, or
 // nil.
 func (r *Remote) Retire() btl.Unmapper {
-	mapping := r.data.Unmapper()
-	r.data.Close()
-	if r.software != nil {
-		r.software.Close()
-	}
+	mapping := r.access.Unmapper()
+	r.access.Close()
 	return mapping
 }

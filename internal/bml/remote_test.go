@@ -40,7 +40,7 @@ func repack(t *testing.T, packed []byte, change func(*btl.Key)) []byte {
 
 var addOne = btl.Atomic{Op: btl.AtomicAdd, Width: 8, Operand: 1}
 
-// exercise uses each lane once on a zeroed region.
+// exercise uses each operation once on a zeroed region.
 func exercise(t *testing.T, n *Process, r *Remote) {
 	t.Helper()
 	var old uint64
@@ -59,16 +59,19 @@ func TestAKeyCoversEveryTransport(t *testing.T) {
 	require.NoError(t, err)
 	count := len(processes[1].Transports())
 	assert.Len(t, key.Keys, count)
-	assert.Equal(t, btl.Key{Owner: 1, Region: key.Region, Base: region.Base(), Size: 24, Map: 1<<count - 1, Keys: key.Keys}, key)
+	assert.Equal(t, btl.Key{
+		Owner: 1, Region: key.Region, Base: region.Base(), Size: 24, Map: 1<<count - 1, Keys: key.Keys,
+		Device: key.Device, Distances: key.Distances,
+	}, key)
 
 	// The map follows the owner's list of transports, and has no gaps in its keys.
-	sparse := repack(t, region.Key, func(k *btl.Key) { k.Map, k.Keys = 1<<(count-1), k.Keys[count-1:] })
+	sparse := repack(t, region.Key, func(k *btl.Key) { k.Map, k.Keys, k.Distances = 1<<(count-1), k.Keys[count-1:], nil })
 	r, err := processes[0].Unpack(1, sparse)
 	require.NoError(t, err)
 	exercise(t, processes[0], r)
 }
 
-func TestLanes(t *testing.T) {
+func TestWhichOperationsAreNative(t *testing.T) {
 	const native, emulated = btl.Native, btl.Emulated
 	for _, c := range []struct {
 		name, transport string
@@ -95,7 +98,7 @@ func TestLanes(t *testing.T) {
 			r, err := n.Unpack(1, register(t, processes[1], mem).Key)
 			require.NoError(t, err)
 			defer r.Close()
-			put, get, atomics := r.Lanes()
+			put, get, atomics := r.Support()
 			assert.Equal(t, []btl.Support{c.data, c.data, c.atomics}, []btl.Support{put, get, atomics})
 			assert.Equal(t, c.atomics == native, r.Mapped != nil)
 
@@ -113,7 +116,7 @@ func TestSharedMemoryThatCannotBeMappedHasSoftwareAtomics(t *testing.T) {
 	}
 	processes := startJob(t, "sm", "sm")
 	r := unpack(t, processes[0], processes[1], make([]byte, 16))
-	_, _, atomics := r.Lanes()
+	_, _, atomics := r.Support()
 	assert.Equal(t, btl.Emulated, atomics)
 	exercise(t, processes[0], r)
 }
@@ -134,7 +137,7 @@ func TestEachBadKeyHasItsOwnError(t *testing.T) {
 		{1, flipped, btl.ErrKeyDamaged, "checksum"},
 		{1, key[:9], btl.ErrKeyDamaged, "only 9 bytes"},
 		{1, repack(t, key, func(k *btl.Key) { k.Keys[1] = nil }), btl.ErrKeyDamaged, "damaged"},
-		{1, repack(t, key, func(k *btl.Key) { k.Map, k.Keys = 1, k.Keys[:1] }), btl.ErrUnreachable, "tcp did not register it"},
+		{1, repack(t, key, func(k *btl.Key) { k.Map, k.Keys, k.Distances = 1, k.Keys[:1], nil }), btl.ErrUnreachable, "tcp did not register it"},
 		{3, register(t, processes[3], btl.Memory{}).Key, btl.ErrUnreachable, "rank 3"},
 		{1, repack(t, key, func(k *btl.Key) { k.Kind = btl.CUDAMemory }), btl.ErrMemoryKind, "CUDA memory"},
 	} {

@@ -8,6 +8,9 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/btl/amrdma"
+	"github.com/gorun-hpc/mpi/internal/bml/link"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -15,8 +18,12 @@ import (
 type Finding struct {
 	Name  string
 	Reach btl.Reach
-	// Caps includes what amrdma adds. It is valid if Err is nil.
+	// Caps includes what amrdma adds. It and the next two are valid if Err is nil.
 	Caps btl.Caps
+	// Tables has the protocols for memory that the transport has registered, if it does that, and for any other.
+	Tables []*protocols.Table
+	// Notes has what the module says of itself, and where its devices are.
+	Notes []string
 	// Err says why a job would not use the transport, and Fatal that the job would fail for it.
 	Err   error
 	Fatal bool
@@ -32,7 +39,7 @@ func Survey(values settings.Values) ([]Finding, error) {
 	for _, f := range btl.Factories() {
 		found := Finding{Name: f.Name, Reach: f.Reach, Err: excluded(values, f)}
 		if i := slices.IndexFunc(choices, func(c choice) bool { return c.Name == f.Name }); i >= 0 {
-			found.Caps, found.Err = try(values, choices[i])
+			found.Err = found.try(values, choices[i])
 			found.Fatal = found.Err != nil && (choices[i].requested || !errors.Is(found.Err, btl.ErrUnavailable))
 		}
 		findings = append(findings, found)
@@ -49,7 +56,7 @@ func excluded(values settings.Values, f btl.Factory) error {
 	return fmt.Errorf("excluded by %s=%s", name, values[name])
 }
 
-func try(values settings.Values, c choice) (btl.Caps, error) {
+func (f *Finding) try(values settings.Values, c choice) error {
 	var secret [32]byte
 	rand.Read(secret[:])
 	m, err := amrdma.Open(c.Factory, btl.Config{
@@ -58,7 +65,21 @@ func try(values settings.Values, c choice) (btl.Caps, error) {
 		Fail:   func(btl.PeerID, error) {}, Wake: func() {},
 	})
 	if err != nil {
-		return btl.Caps{}, err
+		return err
 	}
-	return m.Caps(), m.Close()
+	f.Caps = m.Caps()
+	endpoint := link.SetOf(m).Endpoints.With(nil)
+	if put, get := f.Caps.Put == btl.Native, f.Caps.Get == btl.Native; put || get {
+		f.Tables = append(f.Tables, endpoint.Table(protocols.Memory{Put: put, Get: get, Reversible: true}))
+	}
+	f.Tables = append(f.Tables, endpoint.Table(protocols.Memory{}))
+	if describer, ok := m.Module.(optional.Describer); ok {
+		f.Notes = describer.Describe()
+	}
+	if lister, ok := m.Module.(optional.DeviceLister); ok {
+		for i, name := range lister.Devices() {
+			f.Notes = append(f.Notes, fmt.Sprintf("%s: %v", name, link.SetOf(m).Devices.Places[i]))
+		}
+	}
+	return m.Close()
 }

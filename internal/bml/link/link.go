@@ -14,12 +14,14 @@ import (
 
 // A Link sends to one peer. Its methods run under the progress lock.
 type Link struct {
-	ep     btl.Endpoint
-	pieces btl.PieceSender
-	filler optional.Filler
-	set    *Set
-	max    int
-	err    error
+	ep      btl.Endpoint
+	pieces  btl.PieceSender
+	striper optional.Striper
+	filler  optional.Filler
+	set     *Set
+	max     int
+	err     error
+	configuration
 
 	backlog backlog
 	// building points at the tag of the message that Begin has put in the backlog, until End fills it in.
@@ -28,8 +30,8 @@ type Link struct {
 	queued, dequeued uint64
 
 	transfers [classes]pool.Queue[Transfer]
-	// turn is the lane that gets the next room.
-	turn   lane
+	// turn is the queue that gets the next room.
+	turn   queue
 	listed bool
 }
 
@@ -105,36 +107,36 @@ func (l *Link) Send(tag btl.Tag, msg []byte) {
 	l.End(tag)
 }
 
-// A lane is one of a link's queues.
-type lane uint8
+// A queue is one of those that a link has.
+type queue uint8
 
 const (
-	messageLane lane = iota
-	oneSidedLane
-	rendezvousLane
-	lanes
+	messageQueue queue = iota
+	oneSidedQueue
+	rendezvousQueue
+	queues
 )
 
 // pump gives the transport what it has room for, and returns the number of messages and pieces moved.
-// The lanes take turns. One that finds no room keeps its turn, or smaller items would take all room as it appears.
+// The queues take turns. One that finds no room keeps its turn, or smaller items would take all room as it appears.
 func (l *Link) pump() int {
 	total := 0
-	for range lanes {
-		moved, refused := l.pumpLane(l.turn)
+	for range queues {
+		moved, refused := l.pumpQueue(l.turn)
 		if moved == 0 && refused {
 			break
 		}
 		total += moved
-		l.turn = (l.turn + 1) % lanes
+		l.turn = (l.turn + 1) % queues
 	}
 	return total
 }
 
-func (l *Link) pumpLane(which lane) (moved int, refused bool) {
+func (l *Link) pumpQueue(which queue) (moved int, refused bool) {
 	switch which {
-	case oneSidedLane:
+	case oneSidedQueue:
 		return l.pumpTransfers(OneSided)
-	case rendezvousLane:
+	case rendezvousQueue:
 		return l.pumpTransfers(Rendezvous)
 	}
 	moved = l.pumpMessages()

@@ -7,6 +7,8 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
+	"github.com/gorun-hpc/mpi/internal/bml/topo"
 )
 
 // A meteredEndpoint takes as many messages as it has room for, and records their tags.
@@ -31,10 +33,16 @@ const (
 	send
 )
 
+func newSet(maxMessage int) *Set {
+	s := NewSet(func() {})
+	s.Configure(protocols.Transport{Caps: btl.Caps{MaxMessage: maxMessage}}, topo.Devices{})
+	return s
+}
+
 // trickle lets n messages through, one at a time, and returns their tags.
 func trickle(n int, queue func(*Link)) []btl.Tag {
-	ep, s := new(meteredEndpoint), NewSet(func() {})
-	queue(s.To(0, ep, btl.MinMessage))
+	ep, s := new(meteredEndpoint), newSet(btl.MinMessage)
+	queue(s.To(0, ep))
 	for range n {
 		ep.room = 1
 		s.Pump()
@@ -113,9 +121,9 @@ func TestSmallItemsLeaveRoomForALargePiece(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ep, s, large := new(byteEndpoint), NewSet(func() {}), new(progress.Counter)
+			ep, s, large := new(byteEndpoint), newSet(btl.PieceHeader+piece), new(progress.Counter)
 			large.Add(1)
-			l := s.To(0, ep, btl.PieceHeader+piece)
+			l := s.To(0, ep)
 			l.Stream(Transfer{Data: make([]byte, pieces*piece), Done: large})
 			for range 8 * pieces {
 				ep.room += piece / 2

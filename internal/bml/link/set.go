@@ -3,12 +3,17 @@ package link
 import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/optional"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
+	"github.com/gorun-hpc/mpi/internal/bml/topo"
 )
 
 // A Set holds the links of one transport, and drives those that have something waiting.
 type Set struct {
 	// OnMove, if not nil, is called whenever something that was waiting has moved on.
 	OnMove func()
+	// Endpoints holds the tables that the links share, and Devices the places of the transport's devices.
+	Endpoints protocols.Endpoints
+	Devices   topo.Devices
 
 	wake  func()
 	links map[btl.PeerID]*Link
@@ -18,6 +23,15 @@ type Set struct {
 
 // NewSet returns a set that calls wake when, between Arm and Disarm, it needs to be pumped.
 func NewSet(wake func()) *Set { return &Set{wake: wake, links: map[btl.PeerID]*Link{}} }
+
+// maxMessage bounds a link's messages, whatever the transport allows, so that their lengths fit the backlog's headers.
+const maxMessage = 1 << 20
+
+// Configure fits the set to its transport. It is called before To.
+func (s *Set) Configure(t protocols.Transport, devices topo.Devices) {
+	t.Caps.MaxMessage = min(t.Caps.MaxMessage, maxMessage)
+	s.Endpoints, s.Devices = protocols.Endpoints{Transport: t}, devices
+}
 
 // An Owner is embedded by the module that drives a Set. It lets SetOf find the set,
 // and adds nothing to the module's exported API.
@@ -34,14 +48,15 @@ type Module interface{ ownedSet() *Set }
 // SetOf returns the links of a module.
 func SetOf(m Module) *Set { return m.ownedSet() }
 
-// To returns the link to a peer, the same one each time. ep is the peer's endpoint,
-// whose messages hold at most maxMessage bytes.
-func (s *Set) To(peer btl.PeerID, ep btl.Endpoint, maxMessage int) *Link {
+// To returns the link to a peer, the same one each time. ep is the peer's endpoint.
+func (s *Set) To(peer btl.PeerID, ep btl.Endpoint) *Link {
 	l := s.links[peer]
 	if l == nil {
-		pieces, _ := ep.(btl.PieceSender)
-		filler, _ := ep.(optional.Filler)
-		l = &Link{ep: ep, pieces: pieces, filler: filler, set: s, max: min(maxMessage, 1<<20)}
+		l = &Link{ep: ep, set: s, max: s.Endpoints.Caps.MaxMessage}
+		l.pieces, _ = ep.(btl.PieceSender)
+		l.striper, _ = ep.(optional.Striper)
+		l.filler, _ = ep.(optional.Filler)
+		l.lister, _ = ep.(optional.LaneLister)
 		s.links[peer] = l
 	}
 	return l
@@ -95,4 +110,8 @@ func (s *Set) Arm() bool {
 func (s *Set) Disarm() { s.armed = false }
 
 // Failed returns a link that has already failed with cause.
-func Failed(cause error) *Link { return &Link{max: btl.MinMessage, err: cause} }
+func Failed(cause error) *Link {
+	s := new(Set)
+	s.Endpoints.Caps.MaxMessage = btl.MinMessage
+	return &Link{set: s, max: btl.MinMessage, err: cause}
+}

@@ -13,11 +13,15 @@ type Transfer struct {
 	// Followed says that a message is likely to follow. Data that fits one piece is then copied, so that both leave in
 	// one system call.
 	Followed bool
+	// To has the distances from the data's destination to the peer's devices, as far as they are known.
+	To btl.Distances
 	// Done, which may be nil, completes when the transport has taken the last piece.
 	Done btl.Completion
 
 	// after is how many messages have to have left the backlog first.
 	after uint64
+	// from has the distances from the data to this end's devices.
+	from btl.Distances
 }
 
 // A Class is a queue of transfers. There are two, which take turns, so that neither puts nor large sends wait for
@@ -51,6 +55,7 @@ func (l *Link) Stream(t Transfer) {
 		t.complete(l.err)
 		return
 	}
+	t.from = l.Distances(t.Data)
 	q := &l.transfers[t.Class]
 	if q.Len() == 0 && l.Idle() {
 		if _, finished := l.advance(&t); finished {
@@ -114,7 +119,11 @@ func (l *Link) advance(t *Transfer) (pieces int, finished bool) {
 
 func (l *Link) sendPiece(t *Transfer) (n int, ok bool) {
 	if l.pieces != nil && len(t.Data) >= gatherFrom && (!t.Followed || len(t.Data) > l.max-btl.PieceHeader) {
-		n = l.pieces.SendPiece(t.Tag, t.ID, t.Offset, t.Data)
+		if l.striper != nil {
+			n = l.striper.SendStriped(l.lanesFor(t), t.Tag, t.ID, t.Offset, t.Data)
+		} else {
+			n = l.pieces.SendPiece(t.Tag, t.ID, t.Offset, t.Data)
+		}
 		return n, n > 0
 	}
 	n = min(len(t.Data), l.max-btl.PieceHeader)

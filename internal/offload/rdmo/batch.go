@@ -190,8 +190,8 @@ func (l *log) ordered() bool {
 	if l.data.Remote == nil || l.pointer.Remote == nil {
 		return false
 	}
-	put, _, _ := l.data.Remote.Lanes()
-	_, _, atomics := l.pointer.Remote.Lanes()
+	put, _, _ := l.data.Remote.Support()
+	_, _, atomics := l.pointer.Remote.Support()
 	return put == btl.Emulated && atomics == btl.Emulated
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
-// info prints the transports, settings and godpus that a job on this host would have. It fails if that job would.
+// info prints the transports, protocols, settings and godpus that a job on this host would have. It fails if that job would.
 func info(o *options) error {
 	values := settings.FromEnviron(o.environ(o.apps[0]))
 	values[settings.DPU] = cmp.Or(o.dpu, values[settings.DPU])
@@ -104,7 +104,35 @@ func listTransports(out io.Writer, values settings.Values) error {
 	}
 	w.Flush()
 	fmt.Fprintln(out, advice)
+	listProtocols(out, findings)
 	return err
+}
+
+// listProtocols prints each transport's tables of protocols, and then what else is known of it.
+func listProtocols(out io.Writer, findings []bml.Finding) {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprint(w, "transport\toperation\tprotocol by size in bytes\n")
+	for _, f := range findings {
+		for i, table := range f.Tables {
+			memory := ""
+			if i == 0 {
+				fmt.Fprintf(w, "%s\tsend\t%v\n", f.Name, table.Send())
+			} else {
+				memory = ", unregistered"
+			}
+			fmt.Fprintf(w, "%s\tput%s\t%v\n%[1]s\tget%[2]s\t%[4]v\n", f.Name, memory, table.Put, table.Get)
+		}
+	}
+	w.Flush()
+	fmt.Fprintln(out)
+	for _, f := range findings {
+		for _, note := range f.Notes {
+			fmt.Fprintf(out, "%s: %s\n", f.Name, note)
+		}
+		if len(f.Notes) > 0 {
+			fmt.Fprintln(out)
+		}
+	}
 }
 
 // ucxAdvice says how to get the transport, and reports whether its library is installed.

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package bml
-
-func firstCPU() int { return 0 }
