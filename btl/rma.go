@@ -25,6 +25,9 @@ type Memory struct {
 	// File, if not nil, holds Bytes from its start, so that neighbours can map it.
 	// It stays open as long as the registration.
 	File *os.File
+	// For, if not nil, says that the memory is the buffer of one transfer with that peer. It is a hint: a transport may
+	// then prepare the peer for the key, and expect to see the buffer again. Register does not keep it.
+	For *Peer
 }
 
 // MemoryKind says what device some memory belongs to.

@@ -46,7 +46,7 @@ type rendezvous struct {
 
 // register registers the buffer for the peer's get or put, and returns its key or nil.
 func (r *Request) register(p *peer, buf []byte) []byte {
-	registered, err := p.link.Transport.Register(btl.Memory{Bytes: buf})
+	registered, err := p.link.Transport.Register(btl.Memory{Bytes: buf, For: &p.link.Peer})
 	if err != nil {
 		return nil
 	}

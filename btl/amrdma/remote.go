@@ -229,7 +229,7 @@ func (r *Remote) reverse(k kind, buf []byte, offset int, done btl.Completion) bo
 	if r.peer.noReverse {
 		return false
 	}
-	exposed := r.m.newRegion(btl.Memory{Bytes: buf}, true)
+	exposed := r.m.newRegion(btl.Memory{Bytes: buf, For: &r.peer.Peer}, true)
 	if exposed.native == nil {
 		exposed.Close()
 		return false

@@ -14,7 +14,6 @@ import (
 func testOptional(j *job) {
 	module := j.open(jobSecret).Module.Module
 	ifImplemented(j, module, "Dropper", testDropper)
-	ifImplemented(j, module, "MemoryImporter", testMemoryImporter)
 	ifImplemented(j, module, "ForeignAdmitter", testForeignAdmitter)
 	ifImplemented(j, module, "SingleCopier", testSingleCopier)
 	ifImplemented(j, module, "Prefetcher", testPrefetcher)
@@ -55,18 +54,6 @@ func testDropper(j *job, dropper optional.Dropper, a, b *process) {
 	if len(in[b.peer.ID]) != 1 {
 		j.Error("a message from a dropped peer was delivered")
 	}
-}
-
-func testMemoryImporter(j *job, importer optional.MemoryImporter, origin, owner *process) {
-	importer.ImportMemory()
-	memory := j.memory(false)
-	registration, err := owner.Register(memory)
-	j.check(err)
-	defer registration.Close()
-	remote, err := origin.Resolve(owner.peer, registration.Key())
-	j.check(err)
-	defer remote.Close()
-	testPutAndGet(&access{job: j, Remote: remote.(*amrdma.Remote), memory: memory.Bytes})
 }
 
 func testForeignAdmitter(j *job, admitter optional.ForeignAdmitter, _, b *process) {

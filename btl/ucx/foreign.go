@@ -39,9 +39,10 @@ type foreignPeer struct {
 
 // A foreignBuffer is Go memory lent to UCX: a request, or a reply.
 type foreignBuffer struct {
-	f     *foreignPeer
-	bytes []byte
-	pin   runtime.Pinner
+	f      *foreignPeer
+	bytes  []byte
+	pinner runtime.Pinner
+	hold   hold
 	// lent says that UCX has the bytes.
 	lent, reply bool
 }
@@ -96,7 +97,11 @@ func (f *foreignPeer) accept(e *event, cargo []byte) bool {
 	copy(p.bytes, cargo)
 	f.hold(p)
 	m, id := f.conn.m, p.lend()
-	m.started(id, m.worker.fetch(payloadHandle(e.id), p.bytes[e.header:], id))
+	payload := p.bytes[e.header:]
+	if len(payload) > maxCopied {
+		p.hold, _ = m.pins.make(payload) // or else it is copied
+	}
+	m.started(id, m.worker.fetch(payloadHandle(e.id), payload, p.hold.memHandle(), id))
 	return true
 }
 
@@ -123,14 +128,14 @@ func (f *foreignPeer) deliver(msg []byte) {
 
 func (p *foreignBuffer) lend() uint64 {
 	p.lent = true
-	p.pin.Pin(&p.bytes[0])
+	p.pinner.Pin(&p.bytes[0])
 	return p.f.conn.m.begin(p.f.conn, p)
 }
 
 func (p *foreignBuffer) Complete(err error) {
 	f := p.f
-	invalidateCache(p.bytes)
-	p.pin.Unpin()
+	f.conn.m.pins.release(p.hold)
+	p.pinner.Unpin()
 	p.lent = false
 	if p.reply {
 		f.replies--

@@ -15,22 +15,27 @@ import (
 const leaseTimeout = time.Second
 
 const (
-	// askLease carries the borrower's id for the lease, the registration's id, and 1 if the borrower would like an
-	// exported handle. The other messages about a lease start with the lease's id too.
+	// askLease carries the lease's id and the registration's. The other messages about a lease start with its id too.
 	askLease = firstLeaseControl + iota
-	// grantLease adds the region's address and size, the length of UCX's key, that key, and any exported handle.
+	// grantLease adds the region's address and size, and UCX's key.
 	grantLease
 	// revokeLease refuses a lease, or asks for it back.
 	revokeLease
 	returnLease
 )
 
+// The id of a lease is even if the borrower has asked for it, and odd if the owner has offered it unasked.
+func askedLease(remote uint64) uint64         { return remote << 1 }
+func offeredLease(registration uint64) uint64 { return registration<<1 | 1 }
+
 // leasing is the part of a connection that concerns memory.
 type leasing struct {
-	// leases holds the registrations that the peer may touch, by its own ids.
+	// leases holds the registrations that the peer may touch, by the ids of the leases.
 	leases map[uint64]*registration
-	// borrowed holds the remotes that have asked the peer for a lease, by their ids.
+	// borrowed holds the remotes that have a lease from the peer or wait for one, by its id.
 	borrowed map[uint64]*remote
+	// route is nil until it is needed.
+	route *route
 }
 
 func newLeasing() leasing {
@@ -39,14 +44,17 @@ func newLeasing() leasing {
 
 func (c *conn) handleLease(kind control, msg []byte) error {
 	switch {
-	case kind == askLease && len(msg) == 24:
-		c.lend(le.Uint64(msg), le.Uint64(msg[8:]), le.Uint64(msg[16:]) != 0)
+	case kind == askLease && len(msg) == 16:
+		c.lend(le.Uint64(msg), le.Uint64(msg[8:]))
 	case kind == returnLease && len(msg) == 8:
 		c.endLease(le.Uint64(msg))
-	case kind == grantLease && len(msg) >= 32 && le.Uint64(msg[24:]) <= uint64(len(msg)-32):
-		if r := c.borrowed[le.Uint64(msg)]; r != nil {
-			split := 32 + le.Uint64(msg[24:])
-			r.granted(le.Uint64(msg[8:]), int(le.Uint64(msg[16:])), msg[32:split], msg[split:])
+	case kind == grantLease && len(msg) >= 24:
+		id := le.Uint64(msg)
+		if id&1 != 0 && c.borrowed[id] == nil && c.err == nil {
+			c.takeOffer(id)
+		}
+		if r := c.borrowed[id]; r != nil {
+			r.granted(le.Uint64(msg[8:]), int(le.Uint64(msg[16:])), msg[24:])
 		}
 	case kind == revokeLease && len(msg) == 8:
 		if r := c.borrowed[le.Uint64(msg)]; r != nil {
@@ -62,13 +70,6 @@ func (c *conn) handleLease(kind control, msg []byte) error {
 func (c *conn) failRemotes() {
 	for _, r := range c.borrowed {
 		r.advance()
-	}
-	if c.peer == c.m.cfg.Self { // it carries the operations on imported memory too
-		for _, r := range c.m.remotes.All() {
-			if r.via == c {
-				r.advance()
-			}
-		}
 	}
 }
 

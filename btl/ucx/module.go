@@ -108,6 +108,7 @@ func (m *module) Poll() int {
 	if len(m.failing) > 0 {
 		count += m.reap(count == 0)
 	}
+	m.pins.poll()
 	if m.worker.starved() {
 		m.cfg.Fail(m.cfg.Self, errors.New("no memory for what UCX has received"))
 	}

@@ -35,7 +35,7 @@ func open(cfg btl.Config) (btl.Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.worker, err = openWorker(overrides(), max(cfg.Ranks, 1), m.atomics, m.exports); err != nil {
+	if m.worker, err = openWorker(overrides(), max(cfg.Ranks, 1), m.atomics); err != nil {
 		return nil, fmt.Errorf("%w: %w", btl.ErrUnavailable, err)
 	}
 	if m.gate, err = sock.NewGate(m.worker.fd(), cfg.Wake); err != nil {
@@ -65,6 +65,7 @@ func overrides() map[string]string {
 			delete(values, name)
 		}
 	}
+	maps.Copy(values, memoryDemands())
 	return values
 }
 

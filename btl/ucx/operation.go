@@ -3,6 +3,8 @@
 package ucx
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"runtime"
 
@@ -10,6 +12,9 @@ import (
 	"github.com/gorun-hpc/mpi/internal/rma/direct"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
+
+// maxPieces bounds the pieces of one put or get that are with UCX.
+const maxPieces = 8
 
 type kind uint8
 
@@ -34,10 +39,20 @@ type task struct {
 type operation struct {
 	task
 	remote *remote
-	pin    runtime.Pinner
+	pinner runtime.Pinner
+	transfer
 	// words holds an atomic's operand and reply. It is allocated apart because cgo forbids passing memory that holds
 	// pointers.
 	words *[2]uint64
+}
+
+// A transfer is the progress of a put or get. Memory that cannot be registered moves in pieces that UCX copies.
+type transfer struct {
+	hold hold
+	// issued counts the bytes given to UCX, and pieces the requests that it has yet to end.
+	issued, pieces int
+	issuing        bool
+	err            error
 }
 
 func (r *remote) newOperation(t task) *operation {
@@ -63,7 +78,7 @@ func (op *operation) check() error {
 
 func (op *operation) place() place {
 	r := op.remote
-	return place{r.via.ep, r.rkey, r.base + uint64(op.offset)}
+	return place{r.conn.ep, r.rkey, r.base + uint64(op.offset)}
 }
 
 func (op *operation) start() {
@@ -73,31 +88,73 @@ func (op *operation) start() {
 		return
 	}
 	r.active++
-	if op.kind == atomic {
-		op.startAtomic()
-		return
-	}
-	id := m.begin(r.via, op)
 	switch op.kind {
 	case put:
 		r.puts++
 		r.unflushed = true
-		op.pin.Pin(&op.buf[0])
-		m.started(id, m.worker.put(op.buf, op.place(), id))
+		op.startTransfer()
 	case get:
-		op.pin.Pin(&op.buf[0])
-		m.started(id, m.worker.get(op.buf, op.place(), id))
-	default:
+		op.startTransfer()
+	case atomic:
+		op.startAtomic()
+	case flush:
 		r.unflushed = false
-		m.started(id, m.worker.flush(r.via.ep, id))
+		id := m.begin(r.conn, op)
+		m.started(id, m.worker.flush(r.conn.ep, id))
 	}
+}
+
+func (op *operation) startTransfer() {
+	op.pinner.Pin(&op.buf[0])
+	if pins := &op.remote.conn.m.pins; len(op.buf) > maxCopied && pins.devices > 0 {
+		op.hold, _ = pins.acquire(op.buf) // or else it is copied
+	}
+	op.issue()
+}
+
+// issue gives UCX the next pieces, and ends the operation after the last.
+func (op *operation) issue() {
+	if op.issuing {
+		return
+	}
+	op.issuing = true
+	for op.issued < len(op.buf) && op.pieces < maxPieces && op.err == nil {
+		if op.err = op.remote.failure(); op.err == nil {
+			op.issuePiece()
+		}
+	}
+	op.issuing = false
+	if op.pieces == 0 {
+		op.end(op.err)
+	}
+}
+
+func (op *operation) issuePiece() {
+	c, at, piece := op.remote.conn, op.place(), op.buf[op.issued:]
+	m := c.m
+	at.address += uint64(op.issued)
+	id, s := m.begin(c, op), unreachable
+	if op.hold.pin != nil {
+		s = m.worker.transfer(op.kind, piece, op.hold.handle, at, id)
+	}
+	if s != success && s != inProgress {
+		m.pins.release(op.hold)
+		op.hold = hold{}
+		if m.pins.devices > 0 {
+			piece = piece[:min(len(piece), maxCopied)]
+		}
+		s = m.worker.transfer(op.kind, piece, 0, at, id)
+	}
+	op.issued += len(piece)
+	op.pieces++
+	m.started(id, s)
 }
 
 func (op *operation) startAtomic() {
 	if op.words == nil {
 		op.words = new([2]uint64)
 	}
-	op.pin.Pin(op.words)
+	op.pinner.Pin(op.words)
 	switch a := op.atomic; {
 	case a.Op == btl.AtomicCompareSwap:
 		op.sendAtomic(a.Op, a.Compare, a.Operand)
@@ -126,13 +183,21 @@ func (op *operation) sendAtomic(how btl.AtomicOp, operand, reply uint64) {
 	mask := ^uint64(0) >> (64 - 8*width)
 	*op.words = [2]uint64{operand & mask, reply & mask}
 	b := raw.Bytes(op.words[:])
-	id := m.begin(op.remote.via, op)
+	id := m.begin(op.remote.conn, op)
 	m.started(id, m.worker.atomic(how, b[:width], b[8:][:width], op.place(), id))
 }
 
-// Complete is called when UCX is done with the operation's request.
+// Complete is called when UCX is done with one of the operation's requests.
 func (op *operation) Complete(err error) {
 	r := op.remote
+	if op.kind <= get {
+		op.pieces--
+		if !errors.Is(op.err, btl.ErrMemoryInUse) {
+			op.err = cmp.Or(err, op.err)
+		}
+		op.issue()
+		return
+	}
 	if op.kind == atomic && err == nil {
 		*op.old = op.words[1]
 		if op.looped() && op.words[1] != op.words[0] {
@@ -143,10 +208,14 @@ func (op *operation) Complete(err error) {
 			}
 		}
 	}
-	if len(op.buf) > 0 {
-		invalidateCache(op.buf)
-	}
-	op.pin.Unpin()
+	op.end(err)
+}
+
+func (op *operation) end(err error) {
+	r := op.remote
+	r.conn.m.pins.release(op.hold)
+	op.pinner.Unpin()
+	op.transfer = transfer{}
 	r.active--
 	if op.kind == put {
 		r.puts--

@@ -4,32 +4,30 @@ package ucx
 
 import (
 	"runtime"
-	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// Without an RDMA device, UCX writes wherever a key points, whether or not the memory is still registered. So the
-// key that peers hold only names a registration, and they lease UCX's own key before their first access. The memory
-// is safe to reuse only once every lease has been given back. That holds even for a peer that has been given up: it
-// may still be alive or have puts on their way, and UCX serves those after their endpoint has closed.
+// A device fails the connection of a peer that uses a key after its registration has ended, and lets it in as long as
+// the registration is cached. Without a device, UCX writes wherever a key points. So the key that peers hold only names
+// a registration, and they lease UCX's own key. The memory is safe to reuse once every lease has been given back.
 
 const keySize = 8
 
 type registration struct {
-	m     *module
-	id    uint64
-	key   [keySize]byte
-	bytes []byte
-	pin   runtime.Pinner
-	// handle is 0 for empty memory, and once unmapped.
-	handle memHandle
-	rkey   []byte
+	m      *module
+	id     uint64
+	key    [keySize]byte
+	bytes  []byte
+	pinner runtime.Pinner
+	// hold is none for empty memory, and once unmapped.
+	hold   hold
 	leases map[lease]struct{}
-	// done is nil until Revoke. err says that a lease has ended without being given back.
+	// done is nil until Revoke, and then gets err. lost says that a lease has ended without being given back.
 	done btl.Completion
 	err  error
+	lost bool
 }
 
 type lease struct {
@@ -44,19 +42,48 @@ func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
 	if m.closed {
 		return nil, btl.ErrClosed
 	}
+	borrower, err := m.borrower(mem)
+	if err != nil {
+		return nil, err
+	}
+	var h hold
+	switch {
+	case len(mem.Bytes) == 0:
+	case borrower != nil:
+		h, err = m.pins.acquire(mem.Bytes)
+	default:
+		h, err = m.pins.make(mem.Bytes)
+	}
+	if err != nil {
+		return nil, err
+	}
 	r := m.spareRegistrations.Get()
-	r.m, r.bytes, r.rkey, r.done, r.err = m, mem.Bytes, r.rkey[:0], nil, nil
-	if len(r.bytes) > 0 {
-		r.pin.Pin(&r.bytes[0])
-		var err error
-		if r.handle, r.rkey, err = m.worker.mapMemory(r.bytes, r.rkey); err != nil {
-			r.pin.Unpin()
-			return nil, err
-		}
+	r.m, r.bytes, r.hold, r.done, r.err, r.lost = m, mem.Bytes, h, nil, nil, false
+	if h.pin != nil {
+		r.pinner.Pin(&r.bytes[0])
 	}
 	r.id = m.registrations.Add(r)
 	le.PutUint64(r.key[:], r.id)
+	if borrower != nil && borrower.err == nil && borrower.fenced() {
+		borrower.grant(offeredLease(r.id), r)
+	}
 	return r, nil
+}
+
+// borrower returns the connection to the peer that memory is for, if there is one. It fails if a registration would be
+// of no use.
+func (m *module) borrower(mem btl.Memory) (*conn, error) {
+	if !m.atBest.put {
+		return nil, btl.ErrUnreachable
+	}
+	if mem.For == nil {
+		return nil, nil
+	}
+	c, err := m.connect(*mem.For)
+	if err == nil && (c.foreign != nil || !c.native().put) {
+		return nil, btl.ErrUnreachable
+	}
+	return c, err
 }
 
 func (r *registration) Key() []byte { return r.key[:] }
@@ -65,6 +92,7 @@ func (r *registration) Close() { r.Revoke(ignored{}) }
 
 func (r *registration) Revoke(done btl.Completion) {
 	r.done = done
+	r.m.pins.disown(r.hold)
 	r.recall()
 	r.retire()
 }
@@ -80,6 +108,9 @@ func (r *registration) retire() {
 	if r.done == nil || len(r.leases) > 0 {
 		return
 	}
+	if r.lost && r.hold.pin != nil && r.hold.users > 1 {
+		r.err = btl.ErrMemoryInUse // the pin, and so its key, outlasts the registration
+	}
 	r.unmap()
 	done, err := r.done, r.err
 	r.done = nil
@@ -89,36 +120,48 @@ func (r *registration) retire() {
 
 func (r *registration) unmap() {
 	r.m.registrations.Remove(r.id)
-	if r.handle != 0 {
-		r.m.worker.unmap(r.handle)
-		invalidateCache(r.bytes)
-		r.pin.Unpin()
-	}
-	r.handle, r.bytes = 0, nil
+	r.m.pins.release(r.hold)
+	r.pinner.Unpin()
+	r.hold, r.bytes = hold{}, nil
 }
 
 // lend answers a peer's request for a lease.
-func (c *conn) lend(id, registrationID uint64, export bool) {
+func (c *conn) lend(id, registrationID uint64) {
 	r, ok := c.m.registrations.Get(registrationID)
 	if !ok || r.done != nil || c.leases[id] != nil || c.err != nil || c.m.closed {
 		c.control(revokeLease, id)
 		return
 	}
+	c.findRoute() // for fenced, which is asked when the endpoint has gone
+	c.grant(id, r)
+}
+
+func (c *conn) grant(id uint64, r *registration) {
 	if r.leases == nil {
 		r.leases = map[lease]struct{}{}
 	}
 	c.leases[id], r.leases[lease{c, id}] = r, struct{}{}
-	keys := r.rkey
-	if export && c.m.exports && r.handle != 0 {
-		keys = slices.Concat(keys, r.handle.export())
+	var rkey []byte
+	if r.hold.pin != nil {
+		rkey = r.hold.rkey
 	}
-	c.controlWith(grantLease, keys, id, raw.Address(r.bytes), uint64(len(r.bytes)), uint64(len(r.rkey)))
+	c.controlWith(grantLease, rkey, id, raw.Address(r.bytes), uint64(len(r.bytes)))
 }
 
-// writeOffLeases ends the leases that the peer can no longer give back.
+// fenced reports whether the peer reaches this process's memory only through a device, which the end of a pin stops.
+// In software nothing does: UCX serves a put even after its endpoint has closed.
+func (c *conn) fenced() bool { return !c.m.softwareRMA && c.route != nil && c.route.put }
+
+// writeOffLeases ends the leases that the peer can no longer give back. It may still be alive, or have puts on their way.
 func (c *conn) writeOffLeases() {
 	for id, r := range c.leases {
-		r.err = btl.ErrMemoryInUse
+		if r.hold.pin != nil {
+			c.m.pins.forget(r.hold.pin)
+		}
+		r.lost = true
+		if !c.fenced() {
+			r.err = btl.ErrMemoryInUse
+		}
 		c.endLease(id)
 	}
 }

@@ -10,17 +10,16 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// A remote is access to a peer's registration, under a lease that its first operation asks for.
+// A remote is access to a peer's registration, under a lease that its first operation asks for unless the owner has
+// offered one.
 type remote struct {
-	conn             *conn
-	id, registration uint64
-	state            leaseState
-	base             uint64
-	size             int
-	rkey             rkeyHandle
-	// via carries the operations: conn, unless the memory is imported.
-	via      *conn
-	imported memHandle
+	conn *conn
+	// id is the place in module.remotes.
+	id, lease, registration uint64
+	state                   leaseState
+	base                    uint64
+	size                    int
+	rkey                    rkeyHandle
 	// err is why no more operations start.
 	err error
 
@@ -30,7 +29,7 @@ type remote struct {
 	active, puts int
 	unflushed    bool
 	advancing    bool
-	// closed says that the remote is to be recycled once its lease is back.
+	// closed says that the remote has no user, and is to be recycled once its lease is back.
 	closed bool
 }
 
@@ -42,8 +41,11 @@ const (
 	leased
 )
 
-// An atomicRemote is a remote that is a btl.Atomicer too.
-type atomicRemote struct{ *remote }
+// A remote is a btl.Putter. These are one with further abilities.
+type (
+	gettingRemote struct{ *remote }
+	atomicRemote  struct{ gettingRemote }
+)
 
 func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
 	if len(key) != keySize {
@@ -53,19 +55,45 @@ func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := m.spareRemotes.Get()
-	*r = remote{conn: c, via: c, registration: le.Uint64(key), waiting: r.waiting}
-	if m.atomics {
-		return atomicRemote{r}, nil
+	native := c.native()
+	if !native.put {
+		return nil, btl.ErrUnreachable
+	}
+	r := c.borrowed[offeredLease(le.Uint64(key))]
+	if r == nil || !r.closed || r.err != nil {
+		r = c.newRemote()
+	}
+	r.registration, r.closed = le.Uint64(key), false
+	switch {
+	case native.atomics:
+		return atomicRemote{gettingRemote{r}}, nil
+	case native.get:
+		return gettingRemote{r}, nil
 	}
 	return r, nil
+}
+
+func (c *conn) newRemote() *remote {
+	r := c.m.spareRemotes.Get()
+	*r = remote{conn: c, waiting: r.waiting}
+	return r
+}
+
+// takeOffer makes the remote for a lease that has come ahead of its key. It waits for Resolve, or for the recall.
+func (c *conn) takeOffer(lease uint64) {
+	r := c.newRemote()
+	r.state, r.id, r.lease, r.closed = asked, c.m.remotes.Add(r), lease, true
+	c.borrowed[lease] = r
+	if c.m.closed {
+		r.revoke(btl.ErrClosed)
+	}
 }
 
 func (r *remote) Put(src []byte, offset int, done btl.Completion) {
 	r.issue(task{kind: put, buf: src, offset: offset, done: done})
 }
 
-func (r *remote) Get(dst []byte, offset int, done btl.Completion) {
+func (r gettingRemote) Get(dst []byte, offset int, done btl.Completion) {
 	r.issue(task{kind: get, buf: dst, offset: offset, done: done})
 }
 
@@ -80,28 +108,26 @@ func (r *remote) Close() {
 	r.revoke(btl.ErrClosed)
 }
 
-func (r *remote) failure() error { return cmp.Or(r.conn.err, r.via.err, r.err) }
+func (r *remote) failure() error { return cmp.Or(r.conn.err, r.err) }
 
 func (r *remote) issue(t task) {
 	if r.state == unleased && r.failure() == nil {
 		r.state, r.id = asked, r.conn.m.remotes.Add(r)
-		r.conn.borrowed[r.id] = r
-		var export uint64
-		if r.conn.m.imports {
-			export = 1
-		}
-		r.conn.control(askLease, r.id, r.registration, export)
+		r.lease = askedLease(r.id)
+		r.conn.borrowed[r.lease] = r
+		r.conn.m.leasesAsked++
+		r.conn.control(askLease, r.lease, r.registration)
 	}
 	r.waiting.Push(r.newOperation(t))
 	r.advance()
 }
 
-func (r *remote) granted(base uint64, size int, rkey, exported []byte) {
+func (r *remote) granted(base uint64, size int, rkey []byte) {
 	if r.state != asked || r.conn.err != nil {
 		return
 	}
 	r.state, r.base, r.size = leased, base, size
-	if len(rkey) > 0 && !r.importFrom(exported) {
+	if len(rkey) > 0 {
 		r.rkey, r.err = r.conn.ep.unpack(rkey)
 	}
 	r.advance()
@@ -141,7 +167,7 @@ func (r *remote) advance() {
 
 // giveBack ends the lease as soon as nothing is on its way to the memory.
 func (r *remote) giveBack() {
-	if r.active == 0 && r.unflushed && r.conn.err == nil && r.via.err == nil {
+	if r.active == 0 && r.unflushed && r.conn.err == nil {
 		r.newOperation(task{kind: flush, done: ignored{}}).start()
 	}
 	if r.active > 0 {
@@ -150,13 +176,10 @@ func (r *remote) giveBack() {
 	if r.rkey != 0 {
 		r.rkey.destroy()
 	}
-	if r.imported != 0 {
-		r.conn.m.worker.unmap(r.imported)
-	}
-	r.state, r.rkey, r.imported = unleased, 0, 0
+	r.state, r.rkey = unleased, 0
 	r.conn.m.remotes.Remove(r.id)
-	delete(r.conn.borrowed, r.id)
-	r.conn.control(returnLease, r.id)
+	delete(r.conn.borrowed, r.lease)
+	r.conn.control(returnLease, r.lease)
 }
 
 type ignored struct{}

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
-	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
@@ -171,15 +170,4 @@ func TestARecycledRegistrationHasAnotherKey(t *testing.T) {
 	assert.ErrorIs(t, p.store(stale, "late"), btl.ErrKeyRevoked)
 	require.NoError(t, p.store(fresh, "ok"))
 	assert.Equal(t, "ok..", string(memory))
-}
-
-func TestTheKeyServesWhereNoHandleCanBeImported(t *testing.T) {
-	t.Setenv(settings.XGVMI, "1")
-	p := newPair(t)
-	p.a.imports, p.b.exports = true, true
-	memory := []byte("....")
-	_, r := p.expose(memory)
-	require.NoError(t, p.store(r, "key"))
-	assert.Equal(t, "key.", string(memory))
-	assert.NotContains(t, p.a.conns, p.a.peer.ID)
 }

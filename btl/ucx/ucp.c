@@ -155,7 +155,7 @@ static ucs_status_t handle(gu_worker *w, unsigned id, ucp_am_recv_callback_t cb)
 }
 
 // After a failure the caller still calls gu_close.
-ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool atomics, bool exports) {
+ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool atomics) {
 	w->filling = &w->queues[0];
 	w->taken = &w->queues[1];
 	w->batch_params = gu_notify(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
@@ -166,9 +166,6 @@ ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool 
 		.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP | (atomics ? UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 : 0),
 		.request_size = sizeof(uint64_t), .request_init = clear_request, .estimated_num_eps = endpoints,
 	};
-#if HAS_EXPORTED_MEMH
-	context.features |= exports ? UCP_FEATURE_EXPORTED_MEMH : 0;
-#endif
 	// Goroutines move between threads, and the library's lock keeps them apart.
 	ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE, .thread_mode = UCS_THREAD_MODE_SERIALIZED};
 	ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};

@@ -49,7 +49,7 @@ func version() int { return int(C.gu_version()) }
 type worker struct{ c *C.gu_worker }
 
 // openWorker tells UCX how many endpoints to expect, by which it chooses among its transports.
-func openWorker(overrides map[string]string, endpoints int, atomics, exports bool) (worker, error) {
+func openWorker(overrides map[string]string, endpoints int, atomics bool) (worker, error) {
 	var config *C.ucp_config_t
 	if err := status(C.ucp_config_read(nil, nil, &config)).err(); err != nil { //nolint:gocritic // it objects to code that cgo generates
 		return worker{}, fmt.Errorf("read the UCX_* variables: %w", err)
@@ -62,7 +62,7 @@ func openWorker(overrides map[string]string, endpoints int, atomics, exports boo
 	}
 	w := worker{(*C.gu_worker)(C.malloc(C.sizeof_gu_worker))}
 	clear(unsafe.Slice((*byte)(unsafe.Pointer(w.c)), C.sizeof_gu_worker))
-	if err := status(C.gu_open(w.c, config, C.size_t(endpoints), C.bool(atomics), C.bool(exports))).err(); err != nil {
+	if err := status(C.gu_open(w.c, config, C.size_t(endpoints), C.bool(atomics))).err(); err != nil {
 		w.close()
 		return worker{}, err
 	}

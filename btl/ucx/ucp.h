@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <ucp/api/ucp.h>
 
-#define HAS_EXPORTED_MEMH (UCP_API_VERSION >= UCP_VERSION(1, 15))
-
 enum gu_kind {
 	GU_BATCH,    // a batch of messages follows
 	GU_HELD,     // id is the address of a batch of size bytes in UCX's memory
@@ -64,7 +62,7 @@ typedef struct {
 } gu_result;
 
 unsigned gu_version(void);
-ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool atomics, bool exports);
+ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool atomics);
 void gu_close(gu_worker *w);
 void gu_progress(uintptr_t worker);
 // gu_send leaves sending 0 if the batch has gone. Otherwise gu_track_send has to follow.

@@ -11,23 +11,9 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 )
 
-// mapMemory registers pinned memory and appends its packed remote key to rkey.
+// mapMemory registers memory and appends its packed remote key to rkey. A failure is silent.
 func (w worker) mapMemory(b, rkey []byte) (memHandle, []byte, error) {
-	return mapped(C.gu_map(w.c, pointer(b), C.size_t(len(b))), rkey)
-}
-
-// importMemory is mapMemory for another machine's memory, given the handle that it exported.
-func (w worker) importMemory(exported []byte) (memHandle, []byte, error) {
-	return mapped(C.gu_import(w.c, unsafe.Pointer(&exported[0])), nil)
-}
-
-// export returns nothing unless a device can export the memory.
-func (h memHandle) export() []byte {
-	b := make([]byte, 4<<10)
-	return b[:C.gu_export(C.uintptr_t(h), unsafe.Pointer(&b[0]), C.size_t(len(b)))]
-}
-
-func mapped(m C.gu_mapping, rkey []byte) (memHandle, []byte, error) {
+	m := C.gu_map(w.c, pointer(b), C.size_t(len(b)))
 	if err := status(m.status).err(); err != nil {
 		return 0, nil, err
 	}
@@ -35,10 +21,16 @@ func mapped(m C.gu_mapping, rkey []byte) (memHandle, []byte, error) {
 	return memHandle(m.memh), append(rkey, unsafe.Slice((*byte)(m.rkey), m.rkey_size)...), nil
 }
 
-func (w worker) unmap(h memHandle) { C.gu_unmap(w.c, C.uintptr_t(h)) }
+func (w worker) unmap(h memHandle, address uint64, size int) {
+	C.gu_unmap(w.c, C.uintptr_t(h), C.uintptr_t(address), C.size_t(size))
+}
 
-// invalidateCache drops whatever registration of b UCX has cached.
-func invalidateCache(b []byte) { C.gu_forget(pointer(b), C.size_t(len(b))) }
+// print returns what UCX says of an endpoint, or with 0 of the context.
+func (w worker) print(ep epHandle) string {
+	text := C.gu_print(w.c, C.uintptr_t(ep))
+	defer C.free(unsafe.Pointer(text))
+	return C.GoString(text)
+}
 
 func (ep epHandle) unpack(rkey []byte) (rkeyHandle, error) {
 	r := C.gu_unpack(C.uintptr_t(ep), unsafe.Pointer(&rkey[0]))
@@ -47,8 +39,9 @@ func (ep epHandle) unpack(rkey []byte) (rkeyHandle, error) {
 
 func (k rkeyHandle) destroy() { C.gu_destroy_rkey(C.uintptr_t(k)) }
 
-func (w worker) fetch(p payloadHandle, dst []byte, id uint64) status {
-	return status(C.gu_fetch(w.c, C.uintptr_t(p), pointer(dst), C.size_t(len(dst)), C.uint64_t(id)))
+// fetch has the payload sent as messages unless dst is registered.
+func (w worker) fetch(p payloadHandle, dst []byte, h memHandle, id uint64) status {
+	return status(C.gu_fetch(w.c, C.uintptr_t(p), pointer(dst), C.size_t(len(dst)), C.uintptr_t(h), C.uint64_t(id)))
 }
 
 // A place is an address in a peer's memory.
@@ -58,12 +51,10 @@ type place struct {
 	address uint64
 }
 
-func (w worker) put(src []byte, p place, id uint64) status {
-	return status(C.gu_put(w.c, C.uintptr_t(p.ep), pointer(src), C.size_t(len(src)), C.uint64_t(p.address), C.uintptr_t(p.rkey), C.uint64_t(id)))
-}
-
-func (w worker) get(dst []byte, p place, id uint64) status {
-	return status(C.gu_get(w.c, C.uintptr_t(p.ep), pointer(dst), C.size_t(len(dst)), C.uint64_t(p.address), C.uintptr_t(p.rkey), C.uint64_t(id)))
+// transfer puts or gets. With an RDMA device, b has to be registered if it is larger than maxCopied.
+func (w worker) transfer(k kind, b []byte, h memHandle, p place, id uint64) status {
+	return status(C.gu_transfer(w.unchecked(), C.uintptr_t(p.ep), k == get, pointer(b), C.size_t(len(b)), C.uintptr_t(h),
+		C.uint64_t(p.address), C.uintptr_t(p.rkey), C.uint64_t(id)))
 }
 
 // nativeOps holds the atomic operations that UCX has.

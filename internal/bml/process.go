@@ -154,9 +154,6 @@ func (proc *Process) open(c choice) error {
 	if err != nil {
 		return err
 	}
-	if importer, ok := t.Module.Module.(optional.MemoryImporter); ok && !proc.isRank(proc.Self) {
-		importer.ImportMemory()
-	}
 	if copier, ok := t.Module.Module.(optional.SingleCopier); ok && !proc.InProcess {
 		copier.AdmitDescendants(proc.Ancestor)
 	}

@@ -80,7 +80,7 @@ func TestWhichOperationsAreNative(t *testing.T) {
 	}{
 		{"tcp", "tcp", true, emulated, emulated},
 		{"sm,mapped", "sm", true, native, native},
-		{"ucx", "ucx", false, native, emulated},
+		{"ucx", "ucx", false, emulated, emulated},
 	} {
 		if !available(c.transport) {
 			continue

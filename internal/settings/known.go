@@ -15,6 +15,7 @@ const (
 	DefaultSpin        = time.Millisecond
 	DefaultLinkTimeout = 30 * time.Second
 	DefaultTraceLimit  = 1 << 30
+	DefaultUCXCache    = 256 << 20
 )
 
 // MinTraceLimit is the least that a trace file may be limited to.
@@ -64,7 +65,8 @@ var All = []Setting{
 	{TCPCongestion, "the system's", nil},
 	{TLS, "0", isBool},
 	{NoSingleCopy, "0", isBool},
-	{XGVMI, "0", isBool},
+	{UCXCache, fmt.Sprintf("%dMiB", DefaultUCXCache>>20), isSize},
+	{UCXSoftwareRMA, "0", isBool},
 	{Stats, "0", isBool},
 	{Trace, "none", nil},
 	{TraceLimit, fmt.Sprintf("%dGiB", DefaultTraceLimit>>30), func(v Values, _ string) error { return second(v.TraceBytes()) }},

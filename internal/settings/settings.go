@@ -52,8 +52,10 @@ const (
 	TCPCongestion = "GORUN_TCP_CONGESTION"
 	// TLS encrypts every TCP connection, and keeps the job off other transports between hosts.
 	TLS = "GORUN_TLS"
-	// XGVMI makes ucx export memory handles to a DPU worker.
-	XGVMI = "GORUN_UCX_XGVMI"
+	// UCXCache bounds the memory that ucx keeps registered between transfers.
+	UCXCache = "GORUN_UCX_CACHE"
+	// UCXSoftwareRMA makes ucx use UCX's puts, gets and atomics even where no device does them.
+	UCXSoftwareRMA = "GORUN_UCX_SOFTWARE_RMA"
 	// LinkTimeout is how long a link may be silent, or take to come up, before its peer counts as lost.
 	LinkTimeout = "GORUN_LINK_TIMEOUT"
 )

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // VerbsVar holds the name of the RDMA device inside .ci/guest, and is unset elsewhere.
@@ -44,11 +46,13 @@ func VerbsPackets(t testing.TB) int {
 	return n
 }
 
-// ConfineUCX is for TestMain. It keeps UCX on loopback or, in the guest, on verbs.
+// ConfineUCX is for TestMain. It keeps UCX on loopback or, in the guest, on verbs. Outside the guest UCX's own emulation
+// stands in for a device, so that the transport's native operations are tested there too.
 func ConfineUCX() {
 	if !InGuest() {
 		os.Setenv("UCX_NET_DEVICES", "lo")
 		os.Setenv("UCX_TLS", "tcp,self")
+		os.Setenv(settings.UCXSoftwareRMA, "1")
 	}
 }
 

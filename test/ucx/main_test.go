@@ -28,7 +28,10 @@ func TestMain(m *testing.M) {
 		}
 	}
 	testenv.ConfineUCX()
-	if err := (realjob.Variant{Tags: "ucx"}).Build(bin, "test/suite", "examples/wordcount", "test/ucx/testdata/probe", "test/ucx/testdata/client", "test/launch/testdata/stopped", "test/launch/testdata/procedures"); err != nil {
+	if err := (realjob.Variant{Tags: "ucx"}).Build(bin, "test/suite", "examples/wordcount", "test/ucx/testdata/probe", "test/ucx/testdata/client", "test/ucx/testdata/unpinnable", "test/launch/testdata/stopped", "test/launch/testdata/procedures"); err != nil {
+		panic(err)
+	}
+	if err := buildLargeInitiator(); err != nil {
 		panic(err)
 	}
 	realjob.Main(m, "examples/hello")

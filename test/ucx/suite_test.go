@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/netns"
 	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
@@ -109,13 +108,21 @@ func TestAProgramWithoutTheTagSaysHowToBuild(t *testing.T) {
 	assert.Contains(t, stderr, "build it with cgo and -tags ucx")
 }
 
-func TestForeignInitiator(t *testing.T) {
-	flags, err := exec.Command(testenv.Program(t, "pkg-config", "pkg-config"), "--cflags", "--libs", "ucx").Output()
-	require.NoError(t, err)
-	args := append([]string{"-Wall", "-Werror", "-o", built("initiator"), "testdata/initiator.c"},
+func buildInitiator(path string, defines ...string) error {
+	flags, err := exec.Command("pkg-config", "--cflags", "--libs", "ucx").Output()
+	if err != nil {
+		return err
+	}
+	args := append([]string{"-Wall", "-Werror", "-o", path, "testdata/initiator.c"},
 		strings.Fields(os.Getenv("CGO_CFLAGS")+" "+os.Getenv("CGO_LDFLAGS")+" "+string(flags))...)
-	realjob.Run(t, exec.Command(testenv.Program(t, "cc", "gcc"), args...), 0)
+	if out, err := exec.Command("cc", append(args, defines...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
+}
 
+func TestForeignInitiator(t *testing.T) {
+	require.NoError(t, buildInitiator(built("initiator")))
 	eachTLS(t, func(t *testing.T) {
 		if os.Getenv("UCX_TLS") == "sm,self" {
 			t.Setenv("UCX_MM_ERROR_HANDLING", "y")

@@ -18,13 +18,6 @@ type Dropper interface {
 	Drop(peer btl.PeerID, cause error)
 }
 
-// A MemoryImporter can make a peer's registrations its own device's, as a DPU can with its host's.
-type MemoryImporter interface {
-	// ImportMemory asks the module to do so where it can. It is called before the first Resolve,
-	// and changes the result of no operation.
-	ImportMemory()
-}
-
 // A ForeignAdmitter can talk to foreign peers, which are programs that do not use this library.
 type ForeignAdmitter interface {
 	// AdmitForeign gives an id to the program at an address in the transport's own format, or fails if the address

@@ -25,16 +25,16 @@ type Variant struct {
 	Env []string
 }
 
-// programsVar names the directory through which .ci/verbs hands programs to its guest, where compiling takes too long.
-const programsVar = "MPI_TEST_PROGRAMS"
+// ProgramsVar names the directory through which .ci/verbs hands programs to its guest, where compiling takes too long.
+const ProgramsVar = "MPI_TEST_PROGRAMS"
 
 // Build builds packages, named from the module's root, into dir.
 // In the verbs guest it finds only those that TestMain builds, because that alone has run outside too.
 func (v Variant) Build(dir string, packages ...string) error {
-	if os.Getenv(programsVar) == "" {
+	if os.Getenv(ProgramsVar) == "" {
 		return v.compile(dir, packages)
 	}
-	store := filepath.Join(os.Getenv(programsVar), "tags-"+v.Tags)
+	store := filepath.Join(os.Getenv(ProgramsVar), "tags-"+v.Tags)
 	if !testenv.InGuest() {
 		return v.compile(store, packages)
 	}

@@ -10,13 +10,15 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // Main builds gorun and the given packages, named from the module's root, and runs the tests.
-// They get none of the caller's GORUN_* settings, and a cache of their own.
+// They get none of the caller's GORUN_* settings, apart from the one that testenv.ConfineUCX makes, and a cache of their own.
 func Main(m *testing.M, packages ...string) {
 	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "GORUN_") {
+		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "GORUN_") && name != settings.UCXSoftwareRMA {
 			os.Unsetenv(name)
 		}
 	}

@@ -18,7 +18,9 @@ enum { FLUSH, APPEND, SCATTER };
 enum { FENCE = 1 };
 // The worker's extension for a request that failed.
 enum { REFUSED = 0x102 };
-enum { LARGE = 1 << 20 };
+#ifndef LARGE
+#define LARGE (1 << 20)
+#endif
 
 struct header {
 	uint64_t id;

@@ -1,4 +1,5 @@
-// Client lets the initiator that its argument names write to its memory, and checks the result.
+// Client lets the initiator that its argument names write to its memory, and checks the result. A second argument
+// is the size of the initiator's large payload, which ulimit -l is then made too low for.
 package main
 
 import (
@@ -11,9 +12,11 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/dpu"
+	"github.com/gorun-hpc/mpi/test/ucx/testdata/memlock"
 )
 
 func must[T any](v T, err error) T {
@@ -30,9 +33,13 @@ func check(err error) {
 func main() { mpi.Run(run) }
 
 func run(ctx context.Context, world *mpi.Comm) error {
+	largeSize := 1 << 20
+	if len(os.Args) > 2 {
+		largeSize = must(strconv.Atoi(os.Args[2]))
+	}
 	worker := must(world.Worker(ctx))
 	client := must(worker.NewClient(ctx))
-	tail, data, table := make([]uint64, 1), make([]byte, 2<<20), bytes.Repeat([]byte("."), 16)
+	tail, data, table := make([]uint64, 1), make([]byte, largeSize+1<<20), bytes.Repeat([]byte("."), 16)
 	tailRegion, dataRegion := must(dpu.Register(ctx, client, tail)), must(dpu.Register(ctx, client, data))
 	tableRegion := must(dpu.Register(ctx, client, table))
 	tail[0] = dataRegion.Address
@@ -49,6 +56,9 @@ func run(ctx context.Context, world *mpi.Comm) error {
 		return errors.New("half an address was admitted")
 	}
 	must(client.CreateQueue(ctx, address))
+	if len(os.Args) > 2 {
+		check(memlock.Tighten())
+	}
 	check(binary.Write(in, binary.LittleEndian, []uint64{
 		client.ID(), tailRegion.Address, tailRegion.Key, dataRegion.Key, tableRegion.Address, tableRegion.Key, uint64(len(worker.Address())),
 	}))
@@ -57,7 +67,7 @@ func run(ctx context.Context, world *mpi.Comm) error {
 	// The worker outlives its initiator.
 	check(worker.Close(ctx))
 
-	large := make([]byte, 1<<20)
+	large := make([]byte, largeSize)
 	for i := range large {
 		large[i] = byte(i % 251)
 	}
