@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
@@ -173,7 +174,7 @@ func (m *Incoming) end(why error) {
 // partEnded takes note of a part, to which no more will be written for this message.
 func (m *Incoming) partEnded(r *Request, err error) {
 	m.parts, m.failed = m.parts-1, m.failed || err != nil
-	if r.how == byGet {
+	if r.how == protocols.Get {
 		m.got += min(r.length, m.size-m.got)
 	}
 	m.release()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -100,6 +101,15 @@ func (s *side) reach(other *side) {
 	require.NoError(s.t, s.wait(r))
 }
 
+func introduce(t *testing.T, a, b *side) {
+	for s, other := range map[*side]*side{a: b, b: a} {
+		s.do(func() {
+			_, err := s.process.Introduce(other.process.Address())
+			assert.NoError(t, err)
+		})
+	}
+}
+
 // eachPair runs f for every protocol and transport. Over self, the two sides are one. Neither may keep anything.
 func eachPair(t *testing.T, f func(t *testing.T, from, to *side)) {
 	transports := []string{"self", "tcp"}
@@ -107,7 +117,7 @@ func eachPair(t *testing.T, f func(t *testing.T, from, to *side)) {
 		transports = append(transports, "sm")
 	}
 	for _, transport := range transports {
-		for _, how := range []protocol{automatic, byGet, byPut, pipelined} {
+		for _, how := range []protocols.Protocol{protocols.Auto, protocols.Get, protocols.Put, protocols.Pipeline} {
 			t.Run(transport+","+how.String(), func(t *testing.T) {
 				values := settings.Values{settings.BTL: transport, settings.Rendezvous: how.String()}
 				from := newSide(t, 0, values)
@@ -115,12 +125,7 @@ func eachPair(t *testing.T, f func(t *testing.T, from, to *side)) {
 				if transport != "self" {
 					to = newSide(t, 1, values)
 				}
-				for s, other := range map[*side]*side{from: to, to: from} {
-					s.do(func() {
-						_, err := s.process.Introduce(other.process.Address())
-						assert.NoError(t, err)
-					})
-				}
+				introduce(t, from, to)
 				f(t, from, to)
 				for _, s := range []*side{from, to} {
 					s.do(func() { assert.Zero(t, s.transfers.Len()+len(s.undecided)) })
@@ -182,12 +187,11 @@ func TestAnActiveMessageIsReceivedInParts(t *testing.T) {
 			assert.True(t, bytes.Equal(data, got))
 			assert.ErrorIs(t, to.wait(to.part(m, 0, got)), btl.ErrClosed)
 		}
-		if from.forced != automatic {
-			from.do(func() {
-				sent := from.peer(to.process.Self).sent[from.forced]
-				assert.Equal(t, []int64{2, 2 * int64(len(data))}, []int64{sent.Ops, sent.Bytes})
-			})
-		}
+		from.do(func() {
+			if p := from.peer(to.process.Self); p.forced != protocols.Auto {
+				assert.Equal(t, []int64{2, 2 * int64(len(data))}, []int64{p.sent[p.forced].Ops, p.sent[p.forced].Bytes})
+			}
+		})
 	})
 }
 
@@ -304,7 +308,7 @@ func TestAMalformedAnswerIsAProtocolError(t *testing.T) {
 	refuses := func(to *Request, answers ...answer) {
 		t.Helper()
 		for _, a := range answers {
-			assert.ErrorIs(t, to.layer.handleControl(to.peer, encodeWords(uint64(a.kind), to.id, 1, a.offset, a.length)), btl.ErrProtocol, "%+v", a)
+			assert.ErrorIs(t, to.layer.handleControl(to.peer, encodeWords(uint64(a.kind), to.id, 1, a.offset, a.length, 0)), btl.ErrProtocol, "%+v", a)
 		}
 	}
 	always := []answer{
@@ -320,7 +324,7 @@ func TestAMalformedAnswerIsAProtocolError(t *testing.T) {
 	require.True(t, r.deliver(r.wires[1]))
 	refuses(send, slices.Concat(always, []answer{{readyToReceive, 0, 1}, {ackToSend, 0, 0}, {withdrawn, 0, 0}, {declined, 0, 0}})...)
 
-	require.NoError(t, sender.handleControl(1, encodeWords(uint64(abort), send.id, 0, 0, 0)))
+	require.NoError(t, sender.handleControl(1, encodeWords(uint64(abort), send.id, 0, 0, 0, 0)))
 	assert.False(t, send.Done(), "the transport still has its buffer")
 	r.capacity = 1
 	r.settle()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
@@ -62,7 +63,7 @@ type account struct {
 // charge spends the credit for an eager message, and counts the message.
 func (p *peer) charge(cost, size int) {
 	p.credit -= cost
-	p.sent[eager].Add(1, size)
+	p.sent[protocols.Eager].Add(1, size)
 }
 
 // credit returns an eager message's cost to its sender, a batch at a time.

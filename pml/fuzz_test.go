@@ -30,8 +30,8 @@ func FuzzMessages(f *testing.F) {
 		f.Add(uint8(1), slices.Concat(words(transfer, 100), []byte{1, how, 2, 0}, envelope))
 	}
 	for kind := readyToReceive; kind <= declined; kind++ {
-		f.Add(uint8(2), slices.Concat(words(uint64(kind), transfer, transfer, 0, 8), envelope))
-		f.Add(uint8(2), words(uint64(kind), transfer+1, transfer, 3, 8))
+		f.Add(uint8(2), slices.Concat(words(uint64(kind), transfer, transfer, 0, 8, 0), envelope))
+		f.Add(uint8(2), words(uint64(kind), transfer+1, transfer, 3, 8, 3))
 	}
 	f.Add(uint8(3), words(transfer, 0, 1))
 	f.Add(uint8(4), words(7, 0, 1))

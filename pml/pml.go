@@ -24,7 +24,6 @@ type Layer struct {
 	budget
 	lender
 	sendQueue
-	forced protocol
 
 	// near has the peers from the id nearFrom on, which are likely to share the host. far has the others.
 	near     []*peer
@@ -56,11 +55,7 @@ func New(process *bml.Process) (*Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	forced, err := protocols.Forced(process.Settings)
-	if err != nil {
-		return nil, err
-	}
-	l := &Layer{process: process, trace: process.Engine.Trace, budget: newBudget(buffer, process.Ranks), forced: forced}
+	l := &Layer{process: process, trace: process.Engine.Trace, budget: newBudget(buffer, process.Ranks)}
 	l.free, l.nearFrom = l.poolSize, max(0, process.Self-nearPeers/2)
 	l.far, l.contexts, l.relays = map[btl.PeerID]*peer{}, map[uint64]*Context{}, map[uint64]*relay{}
 	l.sweeper = time.AfterFunc(time.Hour, l.sweep)
@@ -80,7 +75,9 @@ type peer struct {
 	link     *bml.Peer
 	maxEager int
 	account
-	sent [protocolCount]*trace.Count
+	sent [protocols.Pipeline + 1]*trace.Count
+	// forced is the protocol that the settings demand, if any.
+	forced protocols.Protocol
 	// singleCopy says that the link's transport is an optional.SingleCopier, and may use it. contests is nil until
 	// such a peer sends a large message.
 	singleCopy bool
@@ -128,8 +125,9 @@ func (l *Layer) connected(id btl.PeerID) *peer {
 func (l *Layer) connect(id btl.PeerID) *peer {
 	p := l.peer(id)
 	p.link = l.process.Peer(p.id)
-	p.maxEager, p.singleCopy = p.table().MaxEager, p.table().Endpoint.SingleCopy
-	for how := eager; how < protocolCount; how++ {
+	table := p.table()
+	p.maxEager, p.forced, p.singleCopy = table.MaxEager, table.Endpoint.Forced, table.Endpoint.SingleCopy
+	for how := protocols.Eager; how <= protocols.Pipeline; how++ {
 		p.sent[how] = l.process.Issued.To(int(id), p.link.TransportName(), "send", how.String())
 	}
 	return p

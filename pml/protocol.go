@@ -2,38 +2,23 @@ package pml
 
 import "github.com/gorun-hpc/mpi/internal/bml/protocols"
 
-type protocol = protocols.Protocol
-
-const (
-	automatic     = protocols.Auto
-	eager         = protocols.Eager
-	byGet         = protocols.Get
-	byPut         = protocols.Put
-	pipelined     = protocols.Pipeline
-	protocolCount = pipelined + 1
-)
-
+// table returns the protocols for messages to a peer that is connected.
 func (p *peer) table() *protocols.Table { return p.link.Table(protocols.Memory{}) }
 
-// prefers reports whether a rendezvous of the given size should try byGet or byPut.
-func (l *Layer) prefers(how protocol, p *peer, size int) bool {
-	if p.link.Err() != nil {
-		return false
-	}
-	if how == byPut {
-		return p.table().Fallback.For(size) == byPut
-	}
-	if how = p.table().Rendezvous.For(size); how == protocols.Timed {
+// offersGet reports whether an RTS should have a key to the sender's buffer.
+func (p *peer) offersGet(size int) bool {
+	how := p.table().Rendezvous.For(size)
+	if how == protocols.Timed {
 		// The receiver decides whether to use the key. But in an exchange the pipeline can win only if both sides use it,
 		// since a side that is busy with a get sends nothing. So a trial of the pipeline covers both directions.
 		return p.contests == nil || !p.contests.forSize(size).withholdsKey()
 	}
-	return how == byGet
+	return how == protocols.Get
 }
 
 // choosesGet reports whether a receive should use the key that came with its RTS.
 func (r *Request) choosesGet(p *peer, key []byte) bool {
-	if !p.singleCopy || r.layer.forced != automatic {
+	if !p.singleCopy || p.forced != protocols.Auto {
 		return len(key) > 0
 	}
 	// A sender withholds its key during its own trial of the pipeline, which may be the receiver's trial too.

@@ -9,6 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl/amrdma"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 )
 
@@ -24,7 +25,7 @@ var (
 type rendezvous struct {
 	// id names the request in layer.transfers, and remoteID its counterpart at the peer.
 	id, remoteID uint64
-	how          protocol
+	how          protocols.Protocol
 	// busy says that the transport holds buf, for a get, a put or a stream.
 	busy, flushing bool
 	// inParts says that the receiver of a send has asked for a part. Each is a send of its own, and parts counts those
@@ -56,11 +57,11 @@ func (r *Request) register(p *peer, buf []byte) []byte {
 
 // resolveRemote resolves the key to the peer's buffer, and reports whether to use the given protocol. An emulated get
 // or put is slower than the pipeline, so it is used only if the settings force it.
-func (r *Request) resolveRemote(p *peer, how protocol, key []byte) bool {
+func (r *Request) resolveRemote(p *peer, how protocols.Protocol, key []byte) bool {
 	if len(key) == 0 || p.link.Err() != nil {
 		return false
 	}
-	if r.layer.forced != how && p.link.Prefetch(key) != nil {
+	if p.forced != how && p.link.Prefetch(key) != nil {
 		return false // a handler must not wait for the peer's answer, which will serve a later message
 	}
 	resolved, err := p.link.Transport.Resolve(p.link.Peer, key)
@@ -69,7 +70,7 @@ func (r *Request) resolveRemote(p *peer, how protocol, key []byte) bool {
 	}
 	remote := resolved.(*amrdma.Remote)
 	put, get, _ := remote.Support()
-	if r.layer.forced != how && (how == byGet && get != btl.Native || how == byPut && put != btl.Native) {
+	if p.forced != how && (how == protocols.Get && get != btl.Native || how == protocols.Put && put != btl.Native) {
 		remote.Close()
 		return false
 	}
@@ -87,7 +88,7 @@ func (r *Request) announce(p *peer, how terms) {
 func (r *Request) beginReady(p *peer, op opcode, detail uint8, headerSize int) (header []byte) {
 	r.state, r.id = announced, r.layer.transfers.Add(r)
 	var key []byte
-	if r.layer.prefers(byGet, p, r.size) {
+	if p.link.Err() == nil && p.offersGet(r.size) {
 		key = r.register(p, r.buf)
 	}
 	return putReady(p.link.Begin(readySize+len(key)+headerSize), r.id, r.size, op, detail, key)
@@ -109,11 +110,11 @@ func (r *Request) fetch(remoteID uint64, key []byte) {
 		r.end(p.link.Err())
 	case r.length == 0:
 		r.conclude(ackToSend, nil)
-	case r.choosesGet(p, key) && r.resolveRemote(p, byGet, key):
+	case r.choosesGet(p, key) && r.resolveRemote(p, protocols.Get, key):
 		r.busy = true
 		r.remote.Get(r.buf[:r.length], r.offset, (*transfer)(r))
 		l.process.Engine.Push()
-	case l.prefers(byPut, p, r.length):
+	case p.table().Fallback.For(r.length) == protocols.Put:
 		r.askForData(r.register(p, r.buf[:r.length]))
 	default:
 		r.askForData(nil)
@@ -126,7 +127,8 @@ func (r *Request) askForData(key []byte) {
 	if r.partOf != nil {
 		kind = readyForPart
 	}
-	r.layer.control(r.peer, control{kind: kind, to: r.remoteID, from: r.id, offset: r.offset, length: r.length, key: key})
+	distances := r.layer.connected(r.peer).link.Distances(r.buf[:r.length])
+	r.layer.control(r.peer, control{kind: kind, to: r.remoteID, from: r.id, offset: r.offset, length: r.length, distances: distances, key: key})
 }
 
 // conclude ends the transfer, and tells the peer by an ATS or an abort. The sender of a part hears only of the whole message.
@@ -141,14 +143,15 @@ func (r *Request) conclude(kind controlKind, err error) {
 func (r *Request) transmit(c *control, messages int) {
 	p := r.layer.connected(r.peer)
 	r.state, r.remoteID, r.length, r.busy = moving, c.from, c.length, true
-	if r.resolveRemote(p, byPut, c.key) {
-		p.sent[byPut].Add(messages, r.length)
+	if r.resolveRemote(p, protocols.Put, c.key) {
+		p.sent[protocols.Put].Add(messages, r.length)
+		r.remote.Locate(c.distances)
 		r.remote.Put(r.nextPiece(), 0, (*transfer)(r))
 		return
 	}
-	r.how = pipelined
-	p.sent[pipelined].Add(messages, r.length)
-	p.link.Stream(link.Transfer{Tag: tags.Data, ID: r.remoteID, Data: r.buf[:r.length], Done: (*transfer)(r)})
+	r.how = protocols.Pipeline
+	p.sent[protocols.Pipeline].Add(messages, r.length)
+	p.link.Stream(link.Transfer{Tag: tags.Data, ID: r.remoteID, Data: r.buf[:r.length], To: c.distances, Done: (*transfer)(r)})
 }
 
 // transmitPart answers an RTR for a part. Even if that fails, the send goes on until its receiver ends it, so that no later
@@ -182,13 +185,13 @@ func (t *transfer) Complete(err error) {
 	switch {
 	case r.failure != nil:
 		r.end(r.failure)
-	case err != nil && r.how == byGet && r.layer.connected(r.peer).singleCopy && !errors.Is(err, btl.ErrKeyRevoked):
+	case err != nil && r.how == protocols.Get && r.layer.connected(r.peer).singleCopy && !errors.Is(err, btl.ErrKeyRevoked):
 		r.fallBack()
 	case err != nil:
 		r.conclude(abort, err)
-	case r.how == byGet:
+	case r.how == protocols.Get:
 		r.conclude(ackToSend, nil)
-	case r.how == byPut:
+	case r.how == protocols.Put:
 		r.continuePut()
 	default:
 		r.end(nil)
@@ -198,7 +201,7 @@ func (t *transfer) Complete(err error) {
 // fallBack asks for the data by pipeline after a single copy has failed. The kernel may have begun to deny those, and it
 // cannot reach all kinds of memory. If the sender has died instead, the transport is about to report that.
 func (r *Request) fallBack() {
-	r.how = pipelined
+	r.how = protocols.Pipeline
 	r.askForData(nil)
 }
 
@@ -275,125 +278,6 @@ func (r *Request) reclaim(registered btl.Revoker, cause error) {
 		}
 		r.finish(cause)
 	}))
-}
-
-// askToWithdraw asks the receiver to drop an announced message. For a tagged one it sends the envelope too, so that the
-// receiver can look the message up by source and tag.
-func (r *Request) askToWithdraw() {
-	if r.context == nil {
-		r.layer.control(r.peer, control{kind: withdraw, from: r.id})
-		return
-	}
-	var envelope [envelopeSize]byte
-	putEnvelope(envelope[:], r.context.id, r.Envelope)
-	r.layer.control(r.peer, control{kind: withdraw, from: r.id, key: envelope[:]})
-}
-
-// handleWithdraw drops an announced message. If that has been matched or fetched it sends nothing, because the sender has
-// had its answer.
-func (l *Layer) handleWithdraw(from btl.PeerID, c *control) error {
-	if len(c.key) != envelopeSize && len(c.key) != 0 || c.from == 0 {
-		return malformed("withdrawal", c.key)
-	}
-	if len(c.key) == 0 {
-		l.withdrawActive(origin{from, c.from})
-		return nil
-	}
-	id, e := parseEnvelope(c.key)
-	context := l.contexts[id]
-	if context == nil {
-		return nil
-	}
-	for m := context.unexpected.find(e.Source, e.Tag); m != nil; m = m.links[byKey].next {
-		if m.peer == from && m.remoteID == c.from && !m.fetched() {
-			context.removeUnexpected(m)
-			l.reject(m)
-			break
-		}
-	}
-	return nil
-}
-
-// transferWith returns the request that a peer's message refers to, unless it has ended.
-func (l *Layer) transferWith(from btl.PeerID, id uint64) *Request {
-	if r, ok := l.transfers.Get(id); ok && r.peer == from {
-		return r
-	}
-	return nil
-}
-
-func (l *Layer) handleControl(from btl.PeerID, msg []byte) error {
-	c, err := parseControl(msg)
-	if err != nil {
-		return err
-	}
-	switch c.kind {
-	case grantCredit, recallCredit, repayCredit:
-		l.handleCredit(l.peer(from), &c)
-		return nil
-	case signatureOnly:
-		return l.handleSignature(c.key, c.to)
-	case watch:
-		l.handleWatch(from, c.to)
-		return nil
-	case closed, closedByFinish:
-		l.handleClosed(from, &c)
-		return nil
-	case relaying, cannotRelay:
-		l.handleRelayAnswer(from, &c)
-		return nil
-	case withdraw:
-		return l.handleWithdraw(from, &c)
-	}
-	r := l.transferWith(from, c.to)
-	switch {
-	case r == nil:
-	case c.kind == abort:
-		r.abandon(cmp.Or(r.err, errAborted))
-	case c.kind == ackToPut:
-		return r.arrived(c.offset, c.length)
-	case !r.takeAnswer(&c):
-		return malformed("answer to a send", msg)
-	}
-	return nil
-}
-
-// takeAnswer acts on what the receiver says to an RTS, and reports whether it could have said that.
-func (r *Request) takeAnswer(c *control) bool {
-	switch {
-	case r.state != announced && !r.inParts, c.length > r.size || c.offset > r.size-c.length:
-		return false
-	case c.kind == readyForPart:
-		r.transmitPart(c)
-	case c.kind == ackToSend && r.parts == 0:
-		r.countAcknowledged(c.length)
-		r.end(nil)
-	case r.inParts:
-		return false
-	case c.kind == readyToReceive && c.offset == 0:
-		r.transmit(c, 1)
-	case c.kind == withdrawn && r.context == nil:
-		r.end(cmp.Or(r.cancelled, errRejected))
-	case c.kind == withdrawn:
-		r.end(cmp.Or(r.cancelled, r.context.closedBy[r.peer], r.context.Revoked(r.Tag), errRejected))
-	case c.kind == declined && r.context == nil:
-		r.end(ErrDeclined)
-	default:
-		return false
-	}
-	return true
-}
-
-// countAcknowledged counts a send of which the receiver has read some bytes by get.
-func (r *Request) countAcknowledged(got int) {
-	switch p := r.layer.connected(r.peer); {
-	case r.inParts:
-		p.sent[byGet].Add(0, got)
-	case got == 0:
-		p.sent[pipelined].Add(1, 0)
-	default:
-		p.sent[byGet].Add(1, got)
-	}
 }
 
 // dataPlacer receives pipelined data.

@@ -5,15 +5,16 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/protocols"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 )
 
 // docs/wire-formats.md has the layouts.
 const (
-	envelopeSize = 28
+	envelopeSize = protocols.EnvelopeSize
 	// readySize is that of an RTS without its key and its header.
 	readySize   = 20
-	controlSize = 40
+	controlSize = 48
 	revokeSize  = 16
 	maxReason   = 512
 )
@@ -126,14 +127,16 @@ type control struct {
 	// to is the recipient's id for the transfer, and from the sender's.
 	to, from       uint64
 	offset, length int
-	key            []byte
+	// distances are those from the buffer of an RTR to the receiver's devices.
+	distances btl.Distances
+	key       []byte
 }
 
 // control sends a control message and pushes it at once, because the peer is usually waiting for it.
 func (l *Layer) control(to btl.PeerID, c control) {
 	link := l.connected(to).link
 	b := link.Begin(controlSize + len(c.key))
-	for i, word := range [...]uint64{uint64(c.kind), c.to, c.from, uint64(c.offset), uint64(c.length)} {
+	for i, word := range [...]uint64{uint64(c.kind), c.to, c.from, uint64(c.offset), uint64(c.length), uint64(c.distances)} {
 		binary.LittleEndian.PutUint64(b[8*i:], word)
 	}
 	copy(b[controlSize:], c.key)
@@ -148,7 +151,7 @@ func parseControl(b []byte) (control, error) {
 	le := binary.LittleEndian
 	c := control{
 		kind: controlKind(b[0]), to: le.Uint64(b[8:]), from: le.Uint64(b[16:]),
-		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])), key: b[controlSize:],
+		offset: int(le.Uint64(b[24:])), length: int(le.Uint64(b[32:])), distances: btl.Distances(le.Uint64(b[40:])), key: b[controlSize:],
 	}
 	if c.offset < 0 || c.length < 0 {
 		return control{}, malformed("control message", b)
