@@ -30,19 +30,39 @@ func (g *gauged) run(steps int, step time.Duration, acked int, each func()) {
 
 func measured(t *testing.T) *gauged {
 	g := &gauged{state: sock.Flow{Window: 1 << 30}}
-	g.run(40, time.Millisecond, 100e3, func() {})
+	g.run(60, time.Millisecond, 100e3, func() {})
 	assert.InEpsilon(t, 100e6, g.rate, 0.01)
 	return g
 }
 
 func TestAGaugeFollowsTheLink(t *testing.T) {
 	g := measured(t)
-	g.run(1, 200*time.Millisecond, 100e3, func() {})
+	step := 0
+	g.run(3, time.Millisecond, 100e3, func() {
+		if step++; step == 2 {
+			g.now = g.now.Add(200 * time.Millisecond)
+		}
+	})
 	assert.InEpsilon(t, 100e6, g.rate, 0.01, "one retransmission says little")
-	g.run(40, time.Millisecond, 10e3, func() {})
+	g.run(60, time.Millisecond, 10e3, func() {})
 	assert.InEpsilon(t, 10e6, g.rate, 0.01)
+	g.retry()
 	g.run(10, time.Millisecond, 100e3, func() {})
-	assert.Greater(t, g.rate, 50e6)
+	assert.InEpsilon(t, 100e6, g.rate, 0.01)
+}
+
+func TestAGaugeIsNotMisledByABurstAfterAPause(t *testing.T) {
+	g := &gauged{}
+	for range 10 {
+		burst := uint64(256 << 10)
+		g.look(g.now, g.state, 0)
+		g.give(1 << 20)
+		for range 10 {
+			g.now, g.state.Acked, burst = g.now.Add(time.Millisecond), g.state.Acked+burst+10e3, 0
+			g.look(g.now, g.state, 1<<19)
+		}
+	}
+	assert.InEpsilon(t, 10e6, g.rate, 0.01)
 }
 
 func TestAGaugeDoesNotBlameTheLinkForEitherProcess(t *testing.T) {
@@ -52,7 +72,7 @@ func TestAGaugeDoesNotBlameTheLinkForEitherProcess(t *testing.T) {
 	for range 100 { // the sender looks long after the lane has run dry
 		g.look(g.now, g.state, 0)
 		g.give(1e6)
-		g.now, g.state.Acked = g.now.Add(time.Second), g.state.Acked+1e6
+		g.now, g.state.Acked, g.state.Rate = g.now.Add(time.Second), g.state.Acked+1e6, 100e6
 		g.look(g.now, g.state, 0)
 	}
 	assert.InEpsilon(t, 100e6, g.rate, 0.01)

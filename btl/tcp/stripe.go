@@ -1,7 +1,6 @@
 package tcp
 
 import (
-	"cmp"
 	"math/bits"
 	"time"
 
@@ -176,7 +175,9 @@ func (e *endpoint) sent(c *conn, n int) {
 	}
 	if e.trialEvery > 0 {
 		for c := range e.open {
-			c.trialEnds = c.gauge.count + 1
+			if !c.worthy {
+				c.trialEnds = c.gauge.retry()
+			}
 		}
 		e.review()
 	}
@@ -198,8 +199,7 @@ func (e *endpoint) pick(on optional.LaneSet, left int) (best *conn, size int) {
 	if len(lanes) == 0 {
 		lanes = append(lanes, e.home)
 	}
-	// A lane that has not been measured counts as being as fast as any.
-	rate := func(c *conn) float64 { return cmp.Or(c.gauge.rate, e.fastest, 1) }
+	rate := e.weight
 	wait := func(c *conn) float64 { return float64(max(c.gauge.queued-minBacklog, 0)) / rate(c) }
 	work, rates, full := float64(left), 0.0, false
 	for _, c := range lanes {
@@ -226,6 +226,15 @@ func (e *endpoint) pick(on optional.LaneSet, left int) (best *conn, size int) {
 		size = left
 	}
 	return best, size
+}
+
+// weight returns the rate by which a lane gets its share. Measurements of equal links differ by up to a factor of two,
+// so a lane counts as the fastest unless it is known to be slower than that.
+func (e *endpoint) weight(c *conn) float64 {
+	if rate := c.gauge.rate; rate > 0 && 2*rate < e.fastest {
+		return rate
+	}
+	return max(e.fastest, 1)
 }
 
 // candidates appends the lanes of a set that may take a piece. A lane may have been cut while it was idle,

@@ -11,6 +11,8 @@ type Flow struct {
 	// Old kernels leave them 0.
 	Window        int
 	WindowLimited time.Duration
+	// Rate is the bytes a second over one recent round trip, and so erratic.
+	Rate float64
 	// RoundTrip is the shortest that has been seen lately.
 	RoundTrip time.Duration
 	// Silent is the time since the peer's kernel was last heard.

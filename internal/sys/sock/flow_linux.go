@@ -22,7 +22,7 @@ func (fd FD) flow() (Flow, bool) {
 		return Flow{}, false
 	}
 	return Flow{
-		Acked: info.Bytes_acked, Queued: fd.Queued(),
+		Acked: info.Bytes_acked, Queued: fd.Queued(), Rate: float64(info.Delivery_rate),
 		Window: int(info.Snd_wnd), WindowLimited: time.Duration(info.Rwnd_limited) * time.Microsecond,
 		RoundTrip: time.Duration(min(info.Min_rtt, info.Rtt)) * time.Microsecond,
 		Silent:    time.Duration(min(info.Last_ack_recv, info.Last_data_recv)) * time.Millisecond,
