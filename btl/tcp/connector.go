@@ -206,7 +206,7 @@ func (c *connector) dialer(echoPort uint16) sock.Dialer {
 
 func (c *connector) dialOne(ctx context.Context, peer btl.PeerID, to target, echoPort uint16, r *race) error {
 	err := c.dialer(echoPort).Call(ctx, to.String(), func(conn *sock.Watched) error {
-		speed := path{c.network.endOf(conn), to.end}.speed()
+		speed := path{c.network.endAt(conn), to.end}.speed()
 		defer r.enter(speed)()
 		if err := c.call(conn, peer, false); err != nil {
 			return err
@@ -237,7 +237,7 @@ func (c *connector) dialFurther(peer btl.PeerID, to address, first path) {
 	c.running.Go(func() {
 		var dials sync.WaitGroup
 		for _, t := range to.remote {
-			if (path{c.network.endTowards(t), t.end}).complements(first) {
+			if (path{c.network.endTowards(t.AddrPort), t.end}).complements(first) {
 				dials.Go(func() { _ = dialer.Call(c.ctx, t.String(), greet) }) // the peers do without a lane that fails
 			}
 		}

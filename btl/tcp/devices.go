@@ -45,8 +45,17 @@ func underlying(dir, iface string) string {
 	}
 }
 
-// endOf returns this host's end of a socket. One that stays within the host has no device.
+// endOf returns this host's end of a connection. A caller may have used the address of one device,
+// while the answers leave by another.
 func (n *network) endOf(conn net.Conn) end {
+	if len(n.devices) > 1 {
+		return n.endTowards(conn.RemoteAddr().(*net.TCPAddr).AddrPort())
+	}
+	return n.endAt(conn)
+}
+
+// endAt returns the end that has a socket's own address. One that stays within the host has no device.
+func (n *network) endAt(conn net.Conn) end {
 	local := ipOf(conn.LocalAddr())
 	if i := slices.Index(n.ips, local); i >= 0 && local != ipOf(conn.RemoteAddr()) {
 		return n.ends[i]
@@ -58,14 +67,14 @@ func ipOf(a net.Addr) netip.Addr {
 	return a.(interface{ AddrPort() netip.AddrPort }).AddrPort().Addr().Unmap()
 }
 
-// endTowards returns the end that a connection to t would have. It sends nothing.
-func (n *network) endTowards(t target) end {
-	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(t.AddrPort))
+// endTowards returns the end that a connection to an address would have. It sends nothing.
+func (n *network) endTowards(to netip.AddrPort) end {
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
 	if err != nil {
 		return end{device: noDevice}
 	}
 	defer conn.Close()
-	return n.endOf(conn)
+	return n.endAt(conn)
 }
 
 // A path is the two ends of a lane.

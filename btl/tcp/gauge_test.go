@@ -61,6 +61,7 @@ func TestAGaugeIsNotMisledByABurstAfterAPause(t *testing.T) {
 			g.now, g.state.Acked, burst = g.now.Add(time.Millisecond), g.state.Acked+burst+10e3, 0
 			g.look(g.now, g.state, 1<<19)
 		}
+		g.now, g.state.Acked = g.now.Add(time.Millisecond), g.state.Acked+10e3
 	}
 	assert.InEpsilon(t, 10e6, g.rate, 0.01)
 }

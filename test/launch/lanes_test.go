@@ -191,6 +191,18 @@ func TestSmallMessagesTakeTheNominallyFasterLink(t *testing.T) {
 	}
 }
 
+func TestAFasterLinkThatAnswersLateStillGetsTheSmallMessages(t *testing.T) {
+	t.Parallel()
+	l := newTwoLinks(t)
+	require.NoError(t, l.nets[0].Claim(1000))
+	// At this rate a few packets take a good part of a second.
+	l.onBoth("echo 1 >/proc/sys/net/ipv6/conf/eth1/disable_ipv6; tc qdisc add dev eth1 root tbf rate 4kbit burst 100 limit 10k")
+	l.begin()
+	l.onBoth("tc qdisc change dev eth1 root tbf rate 1gbit burst 256k limit 1m")
+	assert.True(t, within(patience, func() bool { return l.share("swap", 1000, 200) > 0.95 }))
+	l.finish()
+}
+
 func TestOnlyAllowedAndSeparateDevicesMakeLanes(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
