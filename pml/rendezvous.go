@@ -166,7 +166,7 @@ func (r *Request) transmitPart(c *control) {
 	part.sending, part.id = true, r.layer.transfers.Add(part)
 	part.Notify(progress.CompletionFunc(func(err error) {
 		part.Free()
-		r.parts, r.err = r.parts-1, cmp.Or(r.err, err)
+		r.parts, r.err = r.parts-1, keepInUse(cmp.Or(r.err, err), err)
 		if r.failure != nil {
 			r.abandon(r.failure)
 		}
@@ -184,7 +184,7 @@ func (t *transfer) Complete(err error) {
 	r.busy = false
 	switch {
 	case r.failure != nil:
-		r.end(r.failure)
+		r.end(keepInUse(r.failure, err))
 	case err != nil && r.how == protocols.Get && r.layer.connected(r.peer).singleCopy && !errors.Is(err, btl.ErrKeyRevoked):
 		r.fallBack()
 	case err != nil:
@@ -240,8 +240,16 @@ func (r *Request) arrived(offset, n int) error {
 func (r *Request) abandon(err error) {
 	r.failure = err
 	if !r.busy && r.parts == 0 {
-		r.end(err)
+		r.end(keepInUse(err, r.err))
 	}
+}
+
+// keepInUse returns cause, joined with btl.ErrMemoryInUse if that would be lost with the error that cause replaces.
+func keepInUse(cause, replaced error) error {
+	if errors.Is(replaced, btl.ErrMemoryInUse) && !errors.Is(cause, btl.ErrMemoryInUse) {
+		return errors.Join(cause, btl.ErrMemoryInUse)
+	}
+	return cause
 }
 
 func (r *Request) end(err error) {

@@ -2,6 +2,7 @@ package rdmo
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -260,6 +261,10 @@ func (l *log) endPhase(err error) {
 func (b *batch) finish(budget *worker.Budget, err error) {
 	for _, s := range b.sessions {
 		s.finish(wire.Append, err)
+	}
+	if errors.Is(err, btl.ErrMemoryInUse) { // the put may still read it
+		budget.Add(-cap(b.bytes))
+		b.bytes, b.buffer = nil, nil
 	}
 	b.free(budget)
 	b.sessions = b.sessions[:0]

@@ -139,6 +139,10 @@ func (t *Transfer) sendNext() {
 			if err != nil {
 				p.bytes = nil // an empty piece tells the receiver of the failure
 			}
+			if errors.Is(err, btl.ErrMemoryInUse) { // the get may still fill it
+				t.w.Budget.Add(-cap(p.staged.Bytes))
+				p.staged = nil
+			}
 			t.send(p)
 			t.w.Process.Engine.Push()
 		}))
