@@ -3,6 +3,7 @@ package amrdma
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/protocols"
@@ -85,7 +86,7 @@ func (e *Explicit) Register(mem btl.Memory) (btl.Registration, error) {
 		return nil, err
 	}
 	r := &explicitRegistration{open: e.open, region: e.m.newRegion(mem, !e.opts.NoRegistration)}
-	r.id = e.open.Add(r)
+	r.id, r.key = e.open.Add(r), slices.Clone(r.region.key)
 	return r, nil
 }
 
@@ -134,20 +135,16 @@ func (r *revocations) Complete(err error) {
 	}
 }
 
-// An explicitRegistration may be closed after its Explicit, by when its region has been reused.
+// An explicitRegistration may be closed after its Explicit, by when its region has been reused, key and all.
 type explicitRegistration struct {
 	open *pool.Table[*explicitRegistration]
 	id   uint64
+	key  []byte
 	// region is nil once it has been revoked.
 	region *region
 }
 
-func (r *explicitRegistration) Key() []byte {
-	if r.region == nil {
-		return nil
-	}
-	return r.region.key
-}
+func (r *explicitRegistration) Key() []byte { return r.key }
 
 func (r *explicitRegistration) Close() { r.Revoke(nil) }
 

@@ -109,3 +109,23 @@ func TestClosingAnExplicit(t *testing.T) {
 	l.do(func(done btl.Completion) { l.remote(l.Module, later.Key()).Get(got, 0, done) })
 	assert.Equal(t, []byte{5}, got, "a late Close must leave other registrations alone")
 }
+
+func TestAKeyThatOutlivesItsExplicitNamesNoOtherMemory(t *testing.T) {
+	l := newLoop(t, new(fabric))
+	explicit := l.Explicit(amrdma.ExplicitOptions{NoRegistration: true})
+	registration, err := explicit.Register(btl.Memory{Bytes: []byte{1}})
+	require.NoError(t, err)
+	key := registration.Key()
+	l.do(explicit.Close)
+
+	other := []byte{5}
+	_, err = l.Register(btl.Memory{Bytes: other})
+	require.NoError(t, err)
+	assert.Equal(t, results{nil, btl.ErrKeyRevoked}, l.do(func(done btl.Completion) {
+		r := l.remote(l.Module, key)
+		r.Put([]byte{9}, 0, done)
+		r.Flush(done)
+	}))
+	assert.Equal(t, []byte{5}, other)
+	assert.Equal(t, key, registration.Key())
+}
