@@ -31,3 +31,12 @@ func TestAMessageKeepsToTheLanesNearBothBuffers(t *testing.T) {
 		})
 	}
 }
+
+// Listing them can be costly: UCX has to print the endpoint, and that has to be parsed.
+func TestAnEagerMessageDoesNotListTheLanes(t *testing.T) {
+	r := newRig(t, 2, 1<<20, 0, 1)
+	_, err := r.layers[0].Context(1).Send(1, Envelope{}, []byte{1})
+	require.NoError(t, err)
+	assert.Len(t, r.wires[0].queue, 1)
+	assert.False(t, r.wires[0].listed)
+}

@@ -125,7 +125,7 @@ func (l *Layer) connected(id btl.PeerID) *peer {
 func (l *Layer) connect(id btl.PeerID) *peer {
 	p := l.peer(id)
 	p.link = l.process.Peer(p.id)
-	table := p.table()
+	table := p.link.BaseTable()
 	p.maxEager, p.forced, p.singleCopy = table.MaxEager, table.Endpoint.Forced, table.Endpoint.SingleCopy
 	for how := protocols.Eager; how <= protocols.Pipeline; how++ {
 		p.sent[how] = l.process.Issued.To(int(id), p.link.TransportName(), "send", how.String())

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
@@ -99,6 +100,13 @@ type wire struct {
 	from, to *node
 	reserved []byte
 	queue    []parcel
+	// listed says that the wire has been asked for its lanes.
+	listed bool
+}
+
+func (w *wire) Lanes() ([]optional.Lane, uint64) {
+	w.listed = true
+	return nil, 0
 }
 
 func (w *wire) Reserve(n int) []byte {

@@ -28,6 +28,11 @@ func (l *Link) Table(m protocols.Memory) *protocols.Table {
 	return l.current.Table(m)
 }
 
+// BaseTable returns the protocols as far as they depend on neither memory nor lanes, which can be costly to list.
+func (l *Link) BaseTable() *protocols.Table {
+	return l.set.Endpoints.With(nil).Table(protocols.Memory{})
+}
+
 // Distances returns those from a buffer to this end's devices, or zero where they could not change the choice of lanes.
 func (l *Link) Distances(buf []byte) btl.Distances {
 	if l.striper == nil || len(buf) <= l.max {

@@ -46,7 +46,9 @@ func (all *Endpoints) With(lanes []optional.Lane) *Endpoint {
 	}
 	name := fmt.Sprint(lanes)
 	if all.byLanes[name] == nil {
-		if all.byLanes == nil {
+		// Speeds change for as long as a job runs. An endpoint keeps a configuration that is forgotten here.
+		const maxEndpoints = 256
+		if all.byLanes == nil || len(all.byLanes) == maxEndpoints {
 			all.byLanes = map[string]*Endpoint{}
 		}
 		all.byLanes[name] = &Endpoint{Transport: all.Transport, Lanes: lanes}

@@ -87,6 +87,14 @@ func TestLikeConfigurationsShareATable(t *testing.T) {
 	assert.Less(t, len(table.Endpoint.tables), 300)
 }
 
+func TestChangingSpeedsDoNotFillTheMemory(t *testing.T) {
+	all := new(Endpoints)
+	for i := range 1600 {
+		all.With(twoLanes(math.Exp2(float64(i/40)), math.Exp2(float64(i%40))))
+	}
+	assert.Less(t, len(all.byLanes), 300)
+}
+
 func TestLanesAreChosenByBothEnds(t *testing.T) {
 	const gbit = 1e9 / 8
 	firstFar, secondFar := btl.Distances(0).With(0, btl.OtherNode), btl.Distances(0).With(1, btl.OtherNode)
