@@ -3,6 +3,7 @@ package btltest
 import (
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -57,7 +58,9 @@ func (j *job) open(secret [32]byte) *process {
 	j.check(err)
 	n.peer.Address = n.Address()
 	j.processes = append(j.processes, n)
-	j.Cleanup(n.close)
+	if len(j.processes) == 1 {
+		j.Cleanup(j.closeAll)
+	}
 	return n
 }
 
@@ -90,6 +93,15 @@ func (n *process) wake() {
 	case n.job.woken <- struct{}{}:
 	default:
 	}
+}
+
+// closeAll closes the modules at the same time, as a job does, since each may wait a moment for the others.
+func (j *job) closeAll() {
+	var closing sync.WaitGroup
+	for _, n := range j.processes {
+		closing.Go(n.close)
+	}
+	closing.Wait()
 }
 
 func (n *process) close() {

@@ -3,31 +3,29 @@
 package ucx
 
 import (
+	"math"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
 )
 
-// requestTimeout bounds each of Close's two waits for requests.
-const requestTimeout = 200 * time.Millisecond
+// Close stops waiting for its last messages to arrive once none has for flushTimeout.
+var flushTimeout = 2 * time.Second
+
+// hangUpTimeout bounds the wait for UCX to close the endpoints, which needs no peer.
+const hangUpTimeout = 200 * time.Millisecond
 
 func (m *module) Close() error {
 	m.Disarm()
 	m.closed = true
 	err := m.gate.Close()
+	m.stopWatching()
 	m.endLeases()
-	// Over shared memory, nothing else would tell a peer before this process exits.
-	for _, c := range m.conns {
-		c.discarding = true
-		if c.foreign == nil {
-			c.control(goodbye)
-		}
-	}
-	m.progressUntil(requestTimeout, m.idle)
+	m.sayGoodbye()
 	for _, c := range m.conns {
 		c.hangUp(btl.ErrClosed)
 	}
-	m.progressUntil(requestTimeout, m.idle)
+	m.progressUntil(hangUpTimeout, m.idle)
 	for _, c := range m.conns {
 		c.writeOffLeases()
 		c.dropRequests()
@@ -40,6 +38,38 @@ func (m *module) Close() error {
 	m.spareBatches, m.dirty = nil, nil
 	return err
 }
+
+// sayGoodbye tells all peers at once that this module closes, and waits until that and all before it have arrived.
+// That UCX has finished a send means only that it has copied it. A peer that says goodbye itself is not waited for,
+// since it may be gone before it could acknowledge anything.
+func (m *module) sayGoodbye() {
+	var waiting []*conn
+	for _, c := range m.conns {
+		if c.foreign == nil {
+			c.control(goodbye)
+		}
+		if c.ep != 0 && c.err == nil {
+			id := m.begin(c, flushed{})
+			m.started(id, m.worker.flush(c.ep, id))
+			waiting = append(waiting, c)
+		}
+	}
+	done := func() bool {
+		for len(waiting) > 0 && (waiting[0].err != nil || waiting[0].requests == 0) {
+			waiting = waiting[1:]
+		}
+		return len(waiting) == 0
+	}
+	for before := math.MaxInt; !done() && m.requests.Len() < before; {
+		before = m.requests.Len()
+		m.progressUntil(flushTimeout, func() bool { return done() || m.requests.Len() < before })
+	}
+}
+
+// flushed is the completion of a flush that is awaited by its connection's count of requests.
+type flushed struct{}
+
+func (flushed) Complete(error) {}
 
 func (m *module) idle() bool { return m.requests.Len() == 0 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 )
 
 var (
@@ -25,6 +26,7 @@ type conn struct {
 	output
 	input
 	leasing
+	silence
 	// requests counts those of the module's that are this connection's.
 	requests int
 	// foreign is nil for a process of this library.
@@ -87,12 +89,17 @@ func (c *conn) dial(to address) error {
 	}
 	c.myToken = to.token(&m.cfg.Secret, m.cfg.Self)
 	c.controlWith(hello, m.self)
+	if c.peer != m.cfg.Self {
+		m.startWatching(c)
+	}
 	return nil
 }
 
 func (c *conn) attach(ucpAddress []byte) error {
-	ep, s := c.m.worker.dial(ucpAddress)
-	if s == unreachable {
+	ep, s := c.m.worker.dial(ucpAddress, !c.m.cfg.Requested)
+	if s == unreachable && !c.m.cfg.Requested {
+		return &optional.Fallback{Err: btl.ErrUnreachable, Reason: "the RDMA network does not reach some other host's"}
+	} else if s == unreachable {
 		return btl.ErrUnreachable
 	} else if s != success {
 		return s.err()
@@ -104,14 +111,16 @@ func (c *conn) attach(ucpAddress []byte) error {
 
 // fail stops the output, and has the peer reported once its last messages are in.
 func (c *conn) fail(cause error) {
-	if c.err == nil {
+	if c.err == nil && c.m.closed {
+		c.err = btl.ErrClosed // the peer has most likely answered the goodbye
+	} else if c.err == nil {
 		c.cause, c.err = cause, fmt.Errorf("%w: %w", btl.ErrPeerFailed, cause)
 		c.m.failing = append(c.m.failing, c)
 		c.m.needPoll()
 	}
 }
 
-// Drop implements optional.Dropper. UCX itself can take minutes to give up a host that has gone silent.
+// Drop implements optional.Dropper. UCX itself may never give up a host that has gone silent.
 func (m *module) Drop(peer btl.PeerID, cause error) {
 	if c := m.conns[peer]; c != nil {
 		c.disconnect(cause)

@@ -24,7 +24,8 @@ type module struct {
 	worker worker
 	self   address
 	memory
-	// hardware says that the host has an RDMA device.
+	watch
+	// hardware says that UCX has an RDMA device to use.
 	hardware bool
 	// cheapSends says that a send is unlikely to be a system call.
 	cheapSends bool
@@ -105,6 +106,10 @@ func (m *module) needPoll() {
 
 func (m *module) Poll() int {
 	count := m.progress()
+	if m.roundDue.Load() {
+		m.round()
+		count++ // so that the witness's questions are pushed
+	}
 	if len(m.failing) > 0 {
 		count += m.reap(count == 0)
 	}

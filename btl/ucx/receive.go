@@ -3,7 +3,6 @@
 package ucx
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -39,13 +38,8 @@ func (m *module) receive(b []byte) {
 		return
 	}
 	raw.RaceSync()
-	err := c.order(b)
-	switch {
-	case err == nil:
-	case errors.Is(err, errHungUp):
-		c.discarding = true
-		c.fail(err)
-	default:
+	// This answers a goodbye too, which ends the peer's wait if closing the endpoint cuts its acknowledgement off.
+	if err := c.order(b); err != nil {
 		c.disconnect(err)
 	}
 }
@@ -124,6 +118,11 @@ func (c *conn) handleControl(kind control, msg []byte) error {
 		}
 	case kind == goodbye:
 		return errHungUp
+	case kind == ping:
+		if !c.m.closed {
+			c.control(pong)
+		}
+	case kind == pong:
 	default:
 		return c.handleLease(kind, msg)
 	}

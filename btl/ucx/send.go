@@ -33,6 +33,9 @@ const (
 	// hello carries the sender's address.
 	hello control = iota
 	goodbye
+	// ping asks for a pong.
+	ping
+	pong
 	// The messages about leases follow.
 	firstLeaseControl
 )

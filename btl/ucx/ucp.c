@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "ucplog.h"
+
 // Exported by every libucs, though not every release installs its header.
 void ucs_debug_disable_signals(void);
 
@@ -223,14 +225,16 @@ ucs_status_t gu_arm(gu_worker *w) {
 	return s;
 }
 
-gu_result gu_dial(gu_worker *w, const void *address) {
+gu_result gu_dial(gu_worker *w, const void *address, bool hush) {
 	// Only this mode ends every request when the peer dies.
 	ucp_ep_params_t p = {
 		.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER,
 		.address = address, .err_mode = UCP_ERR_HANDLING_MODE_PEER, .err_handler = {on_broken, w},
 	};
 	ucp_ep_h ep = NULL;
+	gu_hushed = hush;
 	ucs_status_t s = ucp_ep_create(w->worker, &p, &ep);
+	gu_hushed = false;
 	return (gu_result){s, (uintptr_t)ep};
 }
 

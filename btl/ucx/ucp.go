@@ -138,9 +138,9 @@ func (w worker) starved() bool { return w.c.starved != 0 }
 // arm returns success if the descriptor will tell of the next event, and inProgress if there is work.
 func (w worker) arm() status { return status(C.gu_arm(w.c)) }
 
-// dial needs a well-formed address: UCX does not check it.
-func (w worker) dial(address []byte) (epHandle, status) {
-	r := C.gu_dial(w.c, unsafe.Pointer(&address[0]))
+// dial needs a well-formed address: UCX does not check it. With hush, UCX does not print why it fails.
+func (w worker) dial(address []byte, hush bool) (epHandle, status) {
+	r := C.gu_dial(w.c, unsafe.Pointer(&address[0]), C.bool(hush))
 	return epHandle(r.handle), status(r.status)
 }
 

@@ -69,7 +69,7 @@ void gu_progress(uintptr_t worker);
 void gu_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size);
 ucs_status_t gu_arm(gu_worker *w);
 
-gu_result gu_dial(gu_worker *w, const void *address);
+gu_result gu_dial(gu_worker *w, const void *address, bool hush);
 void gu_decline(gu_worker *w, uintptr_t announced);
 
 // These return UCS_INPROGRESS if a GU_DONE event with the given id is to follow.

@@ -6,18 +6,8 @@
 #include <string.h>
 #include <sys/uio.h>
 #include <ucm/api/ucm.h>
-#include <ucs/debug/log_def.h>
 
-// hushed is set while this thread makes a call whose failure the module can work around.
-static __thread bool hushed;
-
-static ucs_log_func_rc_t hush(const char *file, unsigned line, const char *function, ucs_log_level_t level,
-                              const ucs_log_component_config_t *component, const char *format, va_list args) {
-	return hushed && level == UCS_LOG_LEVEL_ERROR ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
-}
-
-// UCX's list of handlers has no lock, so this runs before there are threads.
-__attribute__((constructor)) static void install_hush(void) { ucs_log_push_handler(hush); }
+#include "ucplog.h"
 
 // Go returns pages to the kernel without libc, so any registration cache in UCX has to be told.
 static void forget(uintptr_t address, size_t size) { ucm_vm_munmap((void *)address, size); }
@@ -30,9 +20,9 @@ gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size) {
 	};
 	ucp_mem_h memh;
 	forget(address, size);
-	hushed = true;
+	gu_hushed = true;
 	gu_mapping m = {ucp_mem_map(w->context, &p, &memh)};
-	hushed = false;
+	gu_hushed = false;
 	if (m.status != UCS_OK) {
 		return m;
 	}
@@ -123,10 +113,10 @@ ucs_status_t gu_transfer(uintptr_t worker, uintptr_t ep, bool get, uintptr_t dat
                          uintptr_t rkey, uint64_t id) {
 	ucp_request_param_t p = on_memory((gu_worker *)worker, memh);
 	// UCX 1.13 ignores memh. It finds the registration in its own cache, or else makes another, which can fail.
-	hushed = memh != 0;
+	gu_hushed = memh != 0;
 	ucs_status_ptr_t request = get ? ucp_get_nbx((ucp_ep_h)ep, (void *)data, size, at, (ucp_rkey_h)rkey, &p)
 	                               : ucp_put_nbx((ucp_ep_h)ep, (void *)data, size, at, (ucp_rkey_h)rkey, &p);
-	hushed = false;
+	gu_hushed = false;
 	return gu_track(request, id);
 }
 

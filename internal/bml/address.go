@@ -17,6 +17,8 @@ type processAddress struct {
 	Host    string     `json:"host"`
 	// Transports is in the owner's order, which the maps in its keys refer to.
 	Transports []addressEntry `json:"btl"`
+	// Witness is the address of the witness's transport, if that is not among them.
+	Witness []byte `json:"w,omitempty"`
 }
 
 type addressEntry struct {
@@ -34,6 +36,9 @@ func (proc *Process) makeAddress() []byte {
 	a := processAddress{Version: addressVersion, ID: proc.Self, Host: proc.Host}
 	for _, t := range proc.transports {
 		a.Transports = append(a.Transports, addressEntry{t.Name, t.Address()})
+	}
+	if w := proc.witness; w != nil && w.standby {
+		a.Witness = w.Address()
 	}
 	b, _ := json.Marshal(a) // cannot fail for these types
 	return b

@@ -35,7 +35,7 @@ func (proc *Process) ReportInUse() { proc.inUse = btl.ErrMemoryInUse }
 
 func (proc *Process) closeTransports() error {
 	var err error
-	for _, t := range proc.transports {
+	for _, t := range proc.opened {
 		err = errors.Join(err, t.Close())
 	}
 	return err

@@ -10,23 +10,23 @@ import (
 	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
-// A witness is a task and a transport, which notes what is done to it once the process has failed its peers.
-type witness struct {
+// A closeObserver is a task and a transport, which notes what is done to it once the process has failed its peers.
+type closeObserver struct {
 	btl.Module
 	proc   *Process
 	events []string
 }
 
-func (w *witness) Advance() (moved, more bool) {
+func (w *closeObserver) Advance() (moved, more bool) {
 	if w.proc.Peer(0).Err() != nil {
 		w.events = append(w.events, "advance")
 	}
 	return false, true
 }
 
-func (*witness) Arm() bool { return true }
+func (*closeObserver) Arm() bool { return true }
 
-func (w *witness) Close() error {
+func (w *closeObserver) Close() error {
 	w.events = append(w.events, "close")
 	return w.Module.Close()
 }
@@ -35,7 +35,7 @@ func (w *witness) Close() error {
 func TestTasksSeeTheEndBeforeAndAfterTheTransportsClose(t *testing.T) {
 	proc, err := Open(Config{Ranks: 1, Settings: settings.Values{settings.BTL: "self"}})
 	require.NoError(t, err)
-	w := &witness{Module: proc.transports[0].Module.Module, proc: proc}
+	w := &closeObserver{Module: proc.transports[0].Module.Module, proc: proc}
 	proc.transports[0].Module.Module = w
 	proc.AddTask(w)
 	proc.Start(nil)

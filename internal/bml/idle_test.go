@@ -69,7 +69,7 @@ func TestANetworkIsLeftOutOnlyWhileItIsIdleAndOthersAreBusy(t *testing.T) {
 		{Module: memory.augmented(t)},
 		{Module: network.augmented(t), idleness: idleness{network: true}},
 	}}
-	s.transports, s.Engine = s.active, progress.New(progress.Policy{})
+	s.opened, s.Engine = s.active, progress.New(progress.Policy{})
 	networkPolls := func() int {
 		network.polls = 0
 		for range 1000 {

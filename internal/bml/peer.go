@@ -70,6 +70,7 @@ func (proc *Process) connect(id btl.PeerID) (*Peer, error) {
 		}
 		ep, err := t.Connect(a.peer(i))
 		if errors.Is(err, btl.ErrUnreachable) {
+			proc.warnOfFallback(t.Name, err)
 			continue
 		}
 		if err != nil {

@@ -37,6 +37,8 @@ type Config struct {
 	Ancestor int
 	Secret   [32]byte
 	Settings settings.Values
+	// Warn, if not nil, tells the user of a trouble that the whole host probably has. It must not block.
+	Warn func(text string)
 }
 
 // A Process is one process's end of a job: a rank or a worker. Between Start and
@@ -53,7 +55,10 @@ type Process struct {
 	// OnLoss, if not nil, is called by Lose before anything fails.
 	OnLoss func(peer btl.PeerID, cause error)
 
-	transports []*Transport
+	// transports lists those that the job may use. opened adds one that only the witness uses.
+	transports, opened []*Transport
+	// witness is nil unless a transport needs one.
+	witness *witness
 	// active lists the transports in use. anyWoken says that one of the transports has asked for a poll.
 	active   []*Transport
 	anyWoken atomic.Bool
@@ -117,10 +122,16 @@ func Open(cfg Config) (*Process, error) {
 		Spin: spin, InProcess: cfg.InProcess, OneP: runtime.GOMAXPROCS(0) == 1, Server: !cfg.isRank(cfg.Self),
 	})
 	for _, c := range choices {
-		if err := proc.open(c); err != nil {
+		switch t, err := proc.open(c); {
+		case err == nil:
+			proc.transports = append(proc.transports, t)
+		case errors.Is(err, btl.ErrUnavailable) && !c.requested:
+			proc.warnOfFallback(c.Name, err)
+		default:
 			return nil, errors.Join(fmt.Errorf("open transport %s: %w", c.Name, err), proc.closeTransports())
 		}
 	}
+	proc.openWitness()
 	proc.address = proc.makeAddress()
 	proc.addresses[cfg.Self] = proc.address
 	return proc, nil
@@ -136,35 +147,50 @@ func (c *Config) JobReach() btl.Reach {
 	return btl.SameHost
 }
 
-func (proc *Process) open(c choice) error {
+func (proc *Process) open(c choice) (*Transport, error) {
 	t := &Transport{Name: c.Name, Reach: c.Reach, idleness: idleness{network: c.Reach == btl.AnyHost}}
 	var err error
 	t.Module, err = amrdma.Open(c.Factory, btl.Config{
 		Self: proc.Self, Host: proc.Host, Ranks: proc.Ranks, MultiHost: proc.MultiHost, Requested: c.requested,
 		Secret: proc.Secret, Settings: proc.Settings,
-		Router: &t.router, Fail: proc.Lose, Wake: func() { proc.wake(t) },
+		Router: &t.router, Wake: func() { proc.wake(t) },
+		Fail: func(id btl.PeerID, cause error) {
+			if !proc.witness.absorbs(t, id, cause) {
+				proc.Lose(id, cause)
+			}
+		},
 		Lookup: func(id btl.PeerID) (btl.Peer, bool) {
 			proc.activate(t)
 			return proc.lookup(id, t.Name)
 		},
 	})
-	if errors.Is(err, btl.ErrUnavailable) && !c.requested {
-		return nil
-	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if copier, ok := t.Module.Module.(optional.SingleCopier); ok && !proc.InProcess {
 		copier.AdmitDescendants(proc.Ancestor)
 	}
 	link.SetOf(t.Module).OnMove = proc.moved
 	t.coherent = t.Explicit(amrdma.ExplicitOptions{Request: amrdma.CoherentAtomics})
-	proc.transports = append(proc.transports, t)
+	proc.opened = append(proc.opened, t)
 	t.dormant = true
 	if !t.Arm() {
 		proc.activate(t)
 	}
-	return nil
+	return t, nil
+}
+
+// warnOfFallback tells the user why a transport is passed over, if the transport thinks that worth telling.
+func (proc *Process) warnOfFallback(transport string, err error) {
+	if fallback, ok := errors.AsType[*optional.Fallback](err); ok {
+		proc.warn(fmt.Sprintf("transport %s is passed over: %s", transport, fallback.Reason))
+	}
+}
+
+func (proc *Process) warn(text string) {
+	if proc.Warn != nil {
+		proc.Warn(text)
+	}
 }
 
 func (proc *Process) moved() {

@@ -25,7 +25,7 @@ func (proc *Process) activate(t *Transport) {
 // activateWoken has the transports that asked for a poll polled, even if they were dormant or idle.
 func (proc *Process) activateWoken() {
 	proc.anyWoken.Store(false)
-	for _, t := range proc.transports {
+	for _, t := range proc.opened {
 		if t.woken.Swap(false) {
 			proc.activate(t)
 			t.lastBusy = proc.busyRounds

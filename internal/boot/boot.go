@@ -56,6 +56,8 @@ type Launcher interface {
 type Supervisor interface {
 	// Warn has a warning printed, once however many ranks have it.
 	Warn(text string)
+	// WarnOfHost is Warn for a trouble of the rank's host. Only one is printed for a host, with its name.
+	WarnOfHost(text string)
 	// ReportTrouble tells the launcher that the application is about to get an error that another process caused. The
 	// launcher needs that to blame the right rank.
 	ReportTrouble(t Trouble)

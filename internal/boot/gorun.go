@@ -191,6 +191,7 @@ func (c *gorunClient) Abort(f Failure) {
 }
 
 func (c *gorunClient) Warn(text string)        { c.conn.Send(Warning{Text: text}) }
+func (c *gorunClient) WarnOfHost(text string)  { c.conn.Send(Warning{Text: text, OfHost: true}) }
 func (c *gorunClient) Connected() bool         { return !c.closed.Load() }
 func (c *gorunClient) Attach(feed *trace.Feed) { c.feed.Store(feed) }
 func (c *gorunClient) Deliver(s trace.Sample)  { c.conn.Send(Sample{Sample: s}) }

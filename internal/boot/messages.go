@@ -41,7 +41,11 @@ type (
 		Text   string
 	}
 	// Warning is for the user.
-	Warning struct{ Text string }
+	Warning struct {
+		Text string
+		// OfHost says that it is about the rank's host.
+		OfHost bool
+	}
 	// A Sample is answered by SampleTaken.
 	Sample struct{ Sample trace.Sample }
 	// WrappedUp answers WrapUp.

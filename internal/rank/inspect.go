@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/boot"
@@ -16,6 +17,21 @@ import (
 func (r *Rank) warnOfMisspelt(job boot.Job, values settings.Values) {
 	if r.gorun != nil || job.Rank == 0 {
 		r.warn(values.Misspelt())
+	}
+}
+
+// warnOfHost returns the process's Warn. gorun prints a host's first warning, and elsewhere its first rank does.
+func (r *Rank) warnOfHost(job boot.Job) func(text string) {
+	var once sync.Once
+	return func(text string) {
+		once.Do(func() {
+			if r.gorun != nil {
+				r.gorun.WarnOfHost(text)
+			} else if job.LocalRank == 0 {
+				name, _ := os.Hostname() // job.Host may be a mere number
+				r.warn([]string{fmt.Sprintf("on host %s, %s", name, text)})
+			}
+		})
 	}
 }
 

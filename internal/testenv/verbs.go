@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -82,4 +83,38 @@ func Patience(limit time.Duration) time.Duration {
 		return 5 * limit
 	}
 	return limit
+}
+
+// A VerbsLink is a cable between two further RDMA devices of the guest, which are on a subnet of their own.
+type VerbsLink struct{ t testing.TB }
+
+// NewVerbsLink adds the devices rxe1 and rxe2, until the test ends.
+func NewVerbsLink(t testing.TB) VerbsLink {
+	l := VerbsLink{t}
+	l.run(`ip link add rdma1 mtu 9000 type veth peer name rdma2 mtu 9000
+		for i in 1 2; do
+			ip address add 10.98.0.$i/24 dev rdma$i
+			ip link set rdma$i up
+			rdma link add rxe$i type rxe netdev rdma$i
+		done`)
+	t.Cleanup(func() { l.run("rdma link delete rxe1; rdma link delete rxe2; ip link delete rdma1") })
+	l.Mend()
+	return l
+}
+
+// Cut has the link drop all packets, and tell nobody.
+func (l VerbsLink) Cut() { l.acceptLocal("0") }
+
+// Mend undoes Cut.
+func (l VerbsLink) Mend() { l.acceptLocal("1") }
+
+// acceptLocal says whether the kernel takes packets that come from its own addresses, as all on this link do.
+func (l VerbsLink) acceptLocal(value string) {
+	l.run("for i in 1 2; do echo " + value + " >/proc/sys/net/ipv4/conf/rdma$i/accept_local; done; ip route flush cache")
+}
+
+func (l VerbsLink) run(script string) {
+	l.t.Helper()
+	out, err := exec.Command("sh", "-ec", script).CombinedOutput()
+	require.NoError(l.t, err, "%s", out)
 }

@@ -28,7 +28,11 @@ func TestMain(m *testing.M) {
 		}
 	}
 	testenv.ConfineUCX()
-	if err := (realjob.Variant{Tags: "ucx"}).Build(bin, "test/suite", "examples/wordcount", "test/ucx/testdata/probe", "test/ucx/testdata/client", "test/ucx/testdata/unpinnable", "test/launch/testdata/stopped", "test/launch/testdata/procedures"); err != nil {
+	if err := (realjob.Variant{Tags: "ucx"}).Build(bin,
+		"cmd/godpu", "examples/wordcount", "test/suite",
+		"test/ucx/testdata/probe", "test/ucx/testdata/client", "test/ucx/testdata/unpinnable",
+		"test/launch/testdata/stopped", "test/launch/testdata/procedures", "test/launch/testdata/links",
+	); err != nil {
 		panic(err)
 	}
 	if err := buildLargeInitiator(); err != nil {

@@ -42,3 +42,9 @@ const (
 	WindowSync btl.Tag = iota + 0x40
 	Pause
 )
+
+// The witness's question whether a process runs, and the answer.
+const (
+	Question btl.Tag = iota + 0x70
+	Answer
+)

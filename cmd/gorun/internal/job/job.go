@@ -180,6 +180,15 @@ func (j *job) warn(text string) {
 	}
 }
 
+// warnOfHost prints a host's first warning, unless another host has had the same.
+func (j *job) warnOfHost(h *host, text string) {
+	if h.warned || j.warned[text] {
+		return
+	}
+	h.warned, j.warned[text] = true, true
+	j.warn(fmt.Sprintf("on host %s, and maybe on others, %s", h.Name, text))
+}
+
 // lost handles the end of an agent that had not finished, and so of its ranks.
 func (j *job) lost(h *host, since time.Time, cause error) {
 	f := &fault{ExitError: proto.Errorf(proto.StatusFailed, "lost host %s: %v", h.Name, cause), since: since}

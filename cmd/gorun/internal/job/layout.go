@@ -40,6 +40,8 @@ type host struct {
 	ahead int64
 	// done says that the agent has finished or been lost.
 	done bool
+	// warned says that a warning about it has been printed.
+	warned bool
 }
 
 // A hostPool is a list of hosts and the apps that share it.

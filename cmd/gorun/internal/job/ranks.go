@@ -68,7 +68,11 @@ func (j *job) fromRank(r *rank, m any) {
 	case boot.Description:
 		j.described(r, m)
 	case boot.Warning:
-		j.warn(m.Text)
+		if m.OfHost {
+			j.warnOfHost(r.host, m.Text)
+		} else {
+			j.warn(m.Text)
+		}
 	case boot.Sample:
 		j.sampled(r.host, r.number, m.Sample)
 	case boot.Counters:

@@ -1,0 +1,34 @@
+package optional
+
+import (
+	"time"
+
+	"github.com/gorun-hpc/mpi/btl"
+)
+
+// A Witness asks after peers over TCP, on which a peer that is stopped, one that is dead and one that is cut off all
+// look different.
+type Witness interface {
+	// Ask asks a peer whether it runs, unless it has yet to answer the last time. It reports whether an answer has come
+	// since the last call. An error says that the peer has ended or is cut off, and that this showed after the time
+	// at which it was last known to be alive. Ask may be called during Poll.
+	Ask(peer btl.PeerID, alive time.Time) (runs bool, err error)
+}
+
+// A WitnessUser is a module that cannot tell by itself why a peer is silent.
+type WitnessUser interface {
+	// UseWitness is called before the first Poll, if there is a witness.
+	UseWitness(Witness)
+}
+
+// A Fallback is an error of Open or Connect that the user should hear of, although the job goes on over another
+// transport.
+type Fallback struct {
+	// Err is btl.ErrUnavailable or btl.ErrUnreachable.
+	Err error
+	// Reason names no process and no host, so that it is the same wherever the trouble is.
+	Reason string
+}
+
+func (f *Fallback) Error() string { return f.Err.Error() + ": " + f.Reason }
+func (f *Fallback) Unwrap() error { return f.Err }

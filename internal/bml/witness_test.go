@@ -1,0 +1,83 @@
+package bml
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/directory"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// witnessUser makes any module ask for a witness.
+type witnessUser struct{ btl.Module }
+
+func (witnessUser) UseWitness(optional.Witness) {}
+
+func startWitnessed(t *testing.T, transports string) (asker, peer *Process) {
+	var processes [2]*Process
+	for i := range processes {
+		proc, err := Open(Config{Self: btl.PeerID(i), Ranks: 2, InProcess: true, Settings: settings.Values{settings.BTL: transports}})
+		require.NoError(t, err)
+		proc.transports[0].Module.Module = witnessUser{proc.transports[0].Module.Module}
+		proc.openWitness()
+		proc.address = proc.makeAddress()
+		processes[i] = proc
+	}
+	table := directory.NewTable([]directory.Entry{processes[0].Entry(), processes[1].Entry()})
+	for _, proc := range processes {
+		proc.Start(table.Directory())
+	}
+	t.Cleanup(func() { assert.NoError(t, processes[0].Close()) })
+	return processes[0], processes[1]
+}
+
+func TestTheWitnessTellsARunningPeerFromAStoppedAndADeadOne(t *testing.T) {
+	for _, transports := range []string{"self", "self,tcp"} {
+		asker, peer := startWitnessed(t, transports)
+		var runs bool
+		var err error
+		ask := func(alive time.Time) {
+			locked(asker, func() {
+				runs, err = asker.witness.Ask(1, alive)
+				asker.Engine.Push()
+			})
+		}
+		askFor := func(limit time.Duration) {
+			ask(time.Time{})
+			for end := time.Now().Add(limit); !runs && err == nil && time.Now().Before(end); ask(time.Time{}) {
+				time.Sleep(time.Millisecond)
+			}
+		}
+		locked(peer, func() { askFor(100 * time.Millisecond) })
+		assert.False(t, runs)
+		assert.NoError(t, err)
+
+		askFor(time.Minute)
+		assert.True(t, runs)
+
+		require.NoError(t, peer.Close())
+		assert.Eventually(t, func() bool { ask(time.Time{}); return err != nil }, time.Minute, time.Millisecond)
+		locked(asker, func() { assert.False(t, asker.Failed(1), "the verdict is the asking transport's") })
+		ask(time.Now())
+		assert.NoError(t, err, "the peer has been heard since")
+	}
+}
+
+func TestAStandbyTransportCarriesNoMessages(t *testing.T) {
+	asker, peer := startWitnessed(t, "self")
+	defer peer.Close()
+	locked(asker, func() { assert.ErrorIs(t, asker.Peer(1).Err(), btl.ErrUnreachable) })
+}
+
+func TestOnlyAFallbackIsWarnedOf(t *testing.T) {
+	var warnings []string
+	proc := &Process{Config: Config{Warn: func(text string) { warnings = append(warnings, text) }}}
+	proc.warnOfFallback("fabric", btl.ErrUnavailable)
+	proc.warnOfFallback("fabric", &optional.Fallback{Err: btl.ErrUnavailable, Reason: "its port is down"})
+	assert.Equal(t, []string{"transport fabric is passed over: its port is down"}, warnings)
+}
