@@ -96,6 +96,7 @@ type route struct {
 
 // parseRoute leaves out the lanes that only connect and keep alive.
 func parseRoute(printed string, newProtocols bool) (r route) {
+	printed, _, _ = strings.Cut(printed, "+--") // long tables follow
 	for _, match := range laneLine.FindAllStringSubmatch(printed, -1) {
 		line, lane := match[0], resource{match[2], match[3]}
 		rma := strings.Contains(printed, " put["+match[1]+"]:")
