@@ -108,21 +108,21 @@ func (c *conn) deliver(b []byte) (err error) {
 }
 
 func (c *conn) handleControl(kind control, msg []byte) error {
-	switch {
-	case kind == hello:
+	switch kind {
+	case hello:
 		if c.ep == 0 && c.err == nil && !c.m.closed {
 			// A peer that has gone already may still have messages to deliver.
 			if err := c.dial(msg); err != nil {
 				c.fail(fmt.Errorf("connect back: %w", err))
 			}
 		}
-	case kind == goodbye:
+	case goodbye:
 		return errHungUp
-	case kind == ping:
+	case ping:
 		if !c.m.closed {
 			c.control(pong)
 		}
-	case kind == pong:
+	case pong:
 	default:
 		return c.handleLease(kind, msg)
 	}
