@@ -76,8 +76,9 @@ func (c *conn) failRemotes() {
 // abandon returns the error for a request that UCX has left hanging.
 func (c *conn) abandon(done btl.Completion) error {
 	err := c.err
-	// Until the worker is destroyed, a late reply could still fill a get's buffer.
-	if op, ok := done.(*operation); ok && len(op.buf) > 0 && !c.m.closed {
+	// Until the worker is destroyed, a late reply could still fill a get's buffer. Nothing reads a put's once its
+	// endpoint has closed.
+	if op, ok := done.(*operation); ok && op.kind == get && !c.m.closed {
 		shm.Keep(op.buf)
 		err = errors.Join(err, btl.ErrMemoryInUse)
 	}
