@@ -13,7 +13,7 @@ import (
 
 // An endpoint is the lanes to one peer. Each direction is one stream of frames, which moves between the lanes by
 // signals. The receiver reads only the lane whose turn it is, while its kernel collects what arrives on the others.
-// So everything is delivered in order, and nothing is copied for that.
+// So everything is delivered in order, and only what a read has taken ahead of its turn is copied for that.
 //
 // A sender's stream rests on its home lane, which carries all messages. It visits another lane for one piece at a time.
 type endpoint struct {
@@ -249,6 +249,9 @@ func (e *endpoint) reap(c *conn) {
 	if e.lost {
 		return
 	}
+	if c == e.turn {
+		e.readOn() // a write can fail before the peer's last messages have been read, and they may lead to another lane
+	}
 	cause := c.wire.cause(c.err)
 	cut := errors.Is(cause, sock.ErrSilent) || errors.Is(cause, syscall.ETIMEDOUT)
 	switch {
@@ -267,12 +270,16 @@ func (e *endpoint) reap(c *conn) {
 	}
 }
 
-// lose closes all lanes, and reports the peer.
-func (e *endpoint) lose(cause error) {
-	// A write can fail before the peer's last messages have been read.
+// readOn delivers as much of the peer's stream as has arrived.
+func (e *endpoint) readOn() {
 	for e.turn.fd != noFD && e.turn.mayRead() && e.turn.receive() {
 		e.resume()
 	}
+}
+
+// lose closes all lanes, and reports the peer.
+func (e *endpoint) lose(cause error) {
+	e.readOn()
 	m := e.first.m
 	e.lost, e.untried = true, nil
 	for c := range e.open {

@@ -27,6 +27,8 @@ type gauge struct {
 	recent [5]tally
 	// count is the number of measurements so far.
 	count int
+	// doubtful says that the lane may be much faster than rate, which only more pieces can show.
+	doubtful bool
 
 	// flow is from the latest look, and queued the output that the peer lacked then, plus the pieces given since.
 	flow   sock.Flow
@@ -37,6 +39,8 @@ type gauge struct {
 	// start is the latest look that saw progress or no backlog, and started its time.
 	start   sock.Flow
 	started time.Time
+	// stood is how many seconds after that the lane was last seen to stand still.
+	stood float64
 	// backlogged says that the lane had a backlog then.
 	backlogged bool
 	// busy is the measurement in progress. easy covers what the lane has carried since it last had a lasting backlog.
@@ -48,6 +52,9 @@ type tally struct{ bytes, seconds float64 }
 
 func (t *tally) add(bytes, seconds float64) { t.bytes, t.seconds = t.bytes+bytes, t.seconds+seconds }
 
+// lasting reports whether the tally makes a measurement, however slow the lane.
+func (t tally) lasting() bool { return t.seconds >= measureTime.Seconds() && t.bytes >= minMeasured }
+
 // give notes a piece that has been written just after a look.
 func (g *gauge) give(n int) { g.queued, g.loaded = g.queued+n, true }
 
@@ -57,12 +64,13 @@ func (g *gauge) look(now time.Time, flow sock.Flow, queued int) (measured bool) 
 	g.flow, g.queued, g.loaded = flow, queued, g.loaded && queued > 0
 	acked, took := float64(flow.Acked-g.start.Acked), now.Sub(g.started).Seconds()
 	if hadWork && acked == 0 {
+		g.stood = took
 		return false
 	}
 	// A window that shrinks shows a receiver that does not read, before it is full.
 	heldUp := flow.WindowLimited != g.start.WindowLimited || float64(g.start.Window-flow.Window) > acked/2
-	was := g.backlogged
-	g.start, g.started, g.backlogged = flow, now, hadWork && queued >= minBacklog
+	was, stood := g.backlogged, g.stood
+	g.start, g.started, g.stood, g.backlogged = flow, now, 0, hadWork && queued >= minBacklog
 	switch {
 	case !hadWork:
 		return false
@@ -71,26 +79,30 @@ func (g *gauge) look(now time.Time, flow sock.Flow, queued int) (measured bool) 
 		if g.busy.seconds >= measureTime.Seconds()/4 {
 			g.easy = tally{}
 		}
-		return g.busy.seconds >= measureTime.Seconds() && g.busy.bytes >= minMeasured && g.record(g.busy)
+		return g.busy.lasting() && g.record(g.busy, false)
 	case heldUp && (acked < g.rate*took || g.rate == 0 && took > lateLook.Seconds()):
 		return false // the lane could have done better, so only good news counts
-	case !g.backlogged && took > lateLook.Seconds():
+	case !g.backlogged && took-stood > lateLook.Seconds():
 		if flow.Rate == 0 {
 			return false
 		}
-		took = min(took, acked/flow.Rate)
+		took = min(took, max(stood, acked/flow.Rate))
 	}
-	if g.easy.add(acked, took); g.easy.bytes < max(maxBurst, g.rate*measureTime.Seconds()) {
+	if g.easy.add(acked, took); !g.easy.lasting() && g.easy.bytes < max(maxBurst, g.rate*measureTime.Seconds()) {
 		return false
 	}
-	return g.record(g.easy)
+	// A token bucket passes a light load at any speed. So without a backlog, a lane has to earn its rate step by step.
+	if credible := 2 * g.rate; credible > 0 && g.easy.bytes > credible*g.easy.seconds {
+		return g.record(tally{g.easy.bytes, g.easy.bytes / credible}, true)
+	}
+	return g.record(g.easy, false)
 }
 
 // record ends a measurement, and returns true. The rate leaves out the longest of the recent ones,
 // since a lost packet or a busy CPU spoils one now and then.
-func (g *gauge) record(t tally) bool {
+func (g *gauge) record(t tally, doubtful bool) bool {
 	g.recent[g.count%len(g.recent)] = t
-	g.count, g.busy, g.easy = g.count+1, tally{}, tally{}
+	g.count, g.busy, g.easy, g.doubtful = g.count+1, tally{}, tally{}, doubtful
 	var sum tally
 	for _, t := range g.recent {
 		sum.add(t.bytes, t.seconds)
@@ -102,18 +114,23 @@ func (g *gauge) record(t tally) bool {
 	return true
 }
 
-// retry makes the next measurement the only one that counts, and returns the count after it.
-func (g *gauge) retry() int {
-	g.recent, g.busy, g.easy = [len(g.recent)]tally{}, tally{}, tally{}
-	return g.count + 1
+// retry makes the next measurement the only one that counts.
+func (g *gauge) retry() {
+	g.recent, g.busy, g.easy, g.doubtful = [len(g.recent)]tally{}, tally{}, tally{}, true
 }
 
-// lookEvery spaces the looks at an endpoint's lanes, which cost two system calls each.
-const lookEvery = 100 * time.Microsecond
+const (
+	// lookEvery spaces the looks at an endpoint's lanes, which cost two system calls each.
+	lookEvery = 100 * time.Microsecond
+	// looksPerPoll bounds the endpoints that a poll attends to, however many have pieces under way.
+	looksPerPoll = 4
+)
 
 // An observer keeps looking at the lanes that have pieces under way, after the sender has handed over the last.
 type observer struct {
+	// observed take turns, and next is the place of the one whose turn it is.
 	observed []*endpoint
+	next     int
 	// alarm has an armed module polled for the next look.
 	alarm    *time.Timer
 	alarmSet bool
@@ -121,13 +138,20 @@ type observer struct {
 
 func (m *module) observe() {
 	now := time.Now()
-	m.observed = slices.DeleteFunc(m.observed, func(e *endpoint) bool {
+	for range min(len(m.observed), looksPerPoll) {
+		m.next %= len(m.observed)
+		e := m.observed[m.next]
 		if now.Sub(e.looked) >= e.pause {
 			e.look(now)
 		}
-		e.observed = e.pause > 0
-		return !e.observed
-	})
+		if e.observed = e.pause > 0; e.observed {
+			m.next++
+			continue
+		}
+		last := len(m.observed) - 1
+		m.observed[m.next] = m.observed[last]
+		m.observed = m.observed[:last]
+	}
 }
 
 func (m *module) setAlarm() {

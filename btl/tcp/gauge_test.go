@@ -1,11 +1,14 @@
 package tcp
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
 
@@ -77,4 +80,49 @@ func TestAGaugeDoesNotBlameTheLinkForEitherProcess(t *testing.T) {
 		g.look(g.now, g.state, 0)
 	}
 	assert.InEpsilon(t, 100e6, g.rate, 0.01)
+}
+
+// piece has n bytes acknowledged all at once, after they have stood still for a time. The look that sees it is late.
+func (g *gauged) piece(n int, stands time.Duration) {
+	g.look(g.now, g.state, 0)
+	g.give(n)
+	g.now = g.now.Add(stands)
+	g.look(g.now, g.state, n)
+	g.now, g.state.Acked, g.state.Rate = g.now.Add(2*lateLook), g.state.Acked+uint64(n), 1e9
+	g.look(g.now, g.state, 0)
+}
+
+func TestAGaugeFindsOutALinkThatHoldsUpSinglePieces(t *testing.T) {
+	g := measured(t)
+	for range len(g.recent) {
+		g.piece(64e3, 32*time.Millisecond)
+	}
+	assert.InEpsilon(t, 2e6, g.rate, 0.01)
+}
+
+func TestWithoutABacklogALaneEarnsItsRateInSteps(t *testing.T) {
+	g := &gauged{}
+	g.piece(64e3, 32*time.Millisecond)
+	g.retry()
+	for steps := 0; g.doubtful; steps++ {
+		require.Less(t, steps, 100)
+		before := g.rate
+		g.piece(8<<20, 0)
+		require.LessOrEqual(t, g.rate, 2.01*before)
+	}
+	assert.Greater(t, g.rate, 0.3e9, "the trial lasts until the rate is about right")
+}
+
+func TestAPollLooksAtFewPeersAndLeavesNoneOut(t *testing.T) {
+	m := new(module)
+	var all []*endpoint
+	for peer := range btl.PeerID(5 * looksPerPoll) {
+		all = append(all, newEndpoint(m, peer))
+	}
+	m.observed = slices.Clone(all)
+	for left := len(all); left > 0; left -= looksPerPoll {
+		require.Len(t, m.observed, left)
+		m.observe()
+	}
+	assert.False(t, slices.ContainsFunc(all, func(e *endpoint) bool { return e.looked.IsZero() }))
 }

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -200,6 +201,7 @@ func TestLanesAreListedAndPiecesKeepToTheGivenOnes(t *testing.T) {
 	b := newBraid(t, 3)
 	s := b.sides[0]
 	assert.Equal(t, []string{"net/eth0", "net/eth1", "net/eth2"}, s.Devices())
+	s.looked = time.Now().Add(time.Hour) // so that nothing is measured, and no lane falls silent
 	lanes, version := s.Lanes()
 	assert.Equal(t, optional.Lane{Name: "eth1", Local: 1, Remote: 2, Bandwidth: 125e6, Latency: lanes[1].Latency}, lanes[1])
 
@@ -263,6 +265,26 @@ func TestAPeerThatHangsUpIsReportedAfterWhatIsUnderWayOnAnyLane(t *testing.T) {
 	require.NoError(t, to.failure)
 	b.until(func() bool { return to.failure != nil })
 	assert.Equal(t, from.sent, to.got)
+}
+
+func TestAFailedWriteDoesNotCutOffWhatIsUnderWayOnAnotherLane(t *testing.T) {
+	b := newBraid(t, 2)
+	from, to := b.sides[0], b.sides[1]
+	from.message(make([]byte, 2*minRead)) // so that the failure is dealt with before the pass has been read
+	from.pieceOn(1, []byte("late"))
+	from.message([]byte("last"))
+	from.Push()
+	for from.first.fd.Queued() > 0 {
+		b.carry(0, 0, maxPiece)
+	}
+	b.carry(0, 0, maxPiece)
+	require.Eventually(t, func() bool { return b.far[0][1].Queued() == 0 }, patience, time.Millisecond)
+	require.NoError(t, syscall.Shutdown(int(to.first.fd), syscall.SHUT_WR))
+	to.message([]byte("refused"))
+	to.Push()
+	to.Poll()
+	b.until(func() bool { return to.failure != nil })
+	assert.True(t, slices.EqualFunc(from.sent, to.got, bytes.Equal), "%d of 3 have arrived", len(to.got))
 }
 
 func TestMalformedSignalsLoseThePeer(t *testing.T) {

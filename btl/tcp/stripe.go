@@ -41,8 +41,6 @@ type lane struct {
 	// bit stands for it in a LaneSet.
 	bit   optional.LaneSet
 	gauge gauge
-	// trialEnds is the count of measurements until which it carries pieces although it has been slow.
-	trialEnds int
 }
 
 // striping is an endpoint's state for spreading pieces.
@@ -92,7 +90,7 @@ func (e *endpoint) review() {
 		if fast && c.gauge.flow.Silent < maxSilence && c.betterHome(home) {
 			home = c
 		}
-		if c.worthy = fast || c.worthy && c.gauge.count < c.trialEnds; c.worthy {
+		if c.worthy = fast || c.worthy && c.gauge.doubtful; c.worthy {
 			worthy++
 		}
 	}
@@ -176,7 +174,7 @@ func (e *endpoint) sent(c *conn, n int) {
 	if e.trialEvery > 0 {
 		for c := range e.open {
 			if !c.worthy {
-				c.trialEnds = c.gauge.retry()
+				c.gauge.retry()
 			}
 		}
 		e.review()

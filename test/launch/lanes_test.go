@@ -111,23 +111,31 @@ func (l *twoLinks) share(kind string, size, count int) float64 {
 	return l.shareOf(l.Hosts[0], kind, size, count)
 }
 
-// settles runs large sends until the second network's share is as given. A busy machine may spoil some measurements.
-func (l *twoLinks) settles(want, delta float64) {
+// reaches repeats transfers until the second network's share is as given. A busy machine may spoil some measurements.
+func (l *twoLinks) reaches(want, delta float64, h *netns.Host, kind string, size, count int) {
 	l.t.Helper()
 	var share float64
-	require.True(l.t, within(patience, func() bool {
-		share = l.share("send", 4*mib, 2)
+	reached := within(patience, func() bool {
+		share = l.shareOf(h, kind, size, count)
 		return want-delta <= share && share <= want+delta
-	}), "the share is %.2f and not %.2f", share, want)
+	})
+	require.True(l.t, reached, "the share of %s's %s of %d bytes is %.2f and not %.2f", h.Name, kind, size, share, want)
+}
+
+// settles is reaches for large sends.
+func (l *twoLinks) settles(want, delta float64) {
+	l.t.Helper()
+	l.reaches(want, delta, l.Hosts[0], "send", 4*mib, 2)
 }
 
 func (l *twoLinks) hasConnections(n int) {
 	l.t.Helper()
 	var out []byte
-	require.True(l.t, within(patience, func() bool {
+	has := within(patience, func() bool {
 		out, _ = l.Hosts[0].Command("ss", "-Htn", "state", "established").Output()
 		return strings.Count(string(out), "\n") == n
-	}), "not %d connections:\n%s", n, &out)
+	})
+	require.True(l.t, has, "not %d connections:\n%s", n, out)
 }
 
 func (l *twoLinks) finish() {
@@ -147,7 +155,7 @@ func TestLargeTransfersAreStripedOverEqualLinks(t *testing.T) {
 		l.hasConnections(1)
 		l.settles(0.5, 0.1)
 		for _, kind := range []string{"swap", "put", "get"} {
-			assert.InDelta(t, 0.5, l.share(kind, 4*mib, 2), 0.3, kind, flags)
+			l.reaches(0.5, 0.2, l.Hosts[0], kind, 4*mib, 2)
 		}
 		l.hasConnections(2)
 		l.finish()
@@ -161,10 +169,20 @@ func TestASlowLinkIsLeftOutWhicheverAnswersFirst(t *testing.T) {
 		l.beginOn(first)
 		l.settles(1, 0.01)
 		for _, h := range l.Hosts {
-			assert.Greater(t, l.shareOf(h, "swap", 1000, 200), 0.95, "small messages of %s, with %d first", h.Name, first)
+			l.reaches(1, 0.05, h, "swap", 1000, 200)
 		}
 		l.finish()
 	}
+}
+
+func TestASlowLinkIsFoundOutByMessagesThatFitIntoItsBurst(t *testing.T) {
+	t.Parallel()
+	l := newTwoLinks(t, 200, 20)
+	l.beginOn(0)
+	l.share("send", 128<<10, 10)
+	l.hasConnections(2)
+	l.reaches(0, 0.01, l.Hosts[0], "send", 128<<10, 50)
+	l.finish()
 }
 
 func TestALinkThatChangesItsSpeedIsMeasuredAgain(t *testing.T) {
@@ -185,7 +203,7 @@ func TestSmallMessagesTakeTheNominallyFasterLink(t *testing.T) {
 		l := newTwoLinks(t)
 		require.NoError(t, l.nets[1-fast].Claim(1000))
 		l.begin()
-		assert.True(t, within(patience, func() bool { return int(l.share("swap", 1000, 200)+0.5) == fast }))
+		l.reaches(float64(fast), 0.05, l.Hosts[0], "swap", 1000, 200)
 		assert.InDelta(t, fast, l.share("send", 4*mib, 2), 0.01)
 		l.finish()
 	}
@@ -199,7 +217,7 @@ func TestAFasterLinkThatAnswersLateStillGetsTheSmallMessages(t *testing.T) {
 	l.onBoth("echo 1 >/proc/sys/net/ipv6/conf/eth1/disable_ipv6; tc qdisc add dev eth1 root tbf rate 4kbit burst 100 limit 10k")
 	l.begin()
 	l.onBoth("tc qdisc change dev eth1 root tbf rate 1gbit burst 256k limit 1m")
-	assert.True(t, within(patience, func() bool { return l.share("swap", 1000, 200) > 0.95 }))
+	l.reaches(1, 0.05, l.Hosts[0], "swap", 1000, 200)
 	l.finish()
 }
 
