@@ -287,6 +287,35 @@ func TestAFailedWriteDoesNotCutOffWhatIsUnderWayOnAnotherLane(t *testing.T) {
 	assert.True(t, slices.EqualFunc(from.sent, to.got, bytes.Equal), "%d of 3 have arrived", len(to.got))
 }
 
+// A lane may wait long for its turn, with the last messages of a peer that has ended.
+func TestARelayWhoseWriteFailsKeepsWhatHasArrived(t *testing.T) {
+	h := newHub(t, 1, settings.Values{settings.TLS: "1"})
+	here, there := h.endpoints[1].home, h.modules[1].endpoints[0].home
+	here.wire.AwaitBytes(ahead)
+	here.wire.AwaitBytes(1)
+	before, _ := there.wire.Flow()
+	const count = 8 // more than the relay can pass on
+	want := h.got + count
+	for range count {
+		require.Eventually(t, func() bool { there.flush(); return there.unsent() == 0 }, patience, time.Millisecond)
+		there.Reserve(maxMessage)
+		there.Commit(1)
+	}
+	require.Eventually(t, func() bool {
+		there.flush()
+		flow, _ := there.wire.Flow()
+		return there.unsent() == 0 && there.fd.Queued() == 0 && flow.Queued == 0 && flow.Acked-before.Acked > count*maxMessage
+	}, patience, time.Millisecond)
+	there.endpoint.lose(errHungUp)
+	require.Eventually(t, func() bool {
+		here.signal(signalPadding, 0)
+		return here.wire.broke.Load() != nil
+	}, patience, time.Millisecond)
+	time.Sleep(drainTimeout + drainTimeout/5)
+	h.until(func() bool { return len(h.lost) == 2 })
+	assert.Equal(t, want, h.got)
+}
+
 func TestMalformedSignalsLoseThePeer(t *testing.T) {
 	for _, word := range []uint32{
 		signalPass.word(0), signalPass.word(2), signalMove.word(own - 1), signalPadding.word(alignment),

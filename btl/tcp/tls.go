@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -93,13 +94,19 @@ func (c *connector) relay(secure *tls.Conn, plain *net.UnixConn, w *wire) {
 	}()
 	err := forward(secure, plain)
 	note(err)
-	if err != nil {
-		// The peer's last messages may still be unread.
-		_ = socket.SetReadDeadline(time.Now().Add(drainTimeout))
-	} else {
+	switch {
+	case err == nil:
 		_ = socket.SetReadDeadline(time.Now())
+	case isReset(err):
+		// Reading ends by itself after the peer's last messages, however late the module takes them.
+	default:
+		_ = socket.SetReadDeadline(time.Now().Add(drainTimeout))
 	}
 	<-received
+}
+
+func isReset(err error) bool {
+	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
 }
 
 type relayBuffer = [2 * maxRecord]byte
@@ -123,7 +130,7 @@ func forward(dst io.Writer, src *net.UnixConn) error {
 		return n > 0 || readErr != nil
 	}
 	for err == nil {
-		if err = rc.Read(read); err != nil || errors.Is(readErr, io.EOF) {
+		if err = rc.Read(read); err != nil || errors.Is(readErr, io.EOF) || isReset(readErr) {
 			return err
 		}
 		if readErr != nil {

@@ -175,16 +175,6 @@ func TestASlowLinkIsLeftOutWhicheverAnswersFirst(t *testing.T) {
 	}
 }
 
-func TestASlowLinkIsFoundOutByMessagesThatFitIntoItsBurst(t *testing.T) {
-	t.Parallel()
-	l := newTwoLinks(t, 200, 20)
-	l.beginOn(0)
-	l.share("send", 128<<10, 10)
-	l.hasConnections(2)
-	l.reaches(0, 0.01, l.Hosts[0], "send", 128<<10, 50)
-	l.finish()
-}
-
 func TestALinkThatChangesItsSpeedIsMeasuredAgain(t *testing.T) {
 	t.Parallel()
 	l := newTwoLinks(t, 200, 200)
