@@ -32,6 +32,7 @@ func (m *module) Close() error {
 	}
 	m.closeMemory()
 	m.worker.close()
+	m.stopWatchdog()
 	for _, b := range m.spareBatches {
 		release(b)
 	}

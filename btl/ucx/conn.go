@@ -97,11 +97,12 @@ func (c *conn) dial(to address) error {
 
 func (c *conn) attach(ucpAddress []byte) error {
 	ep, s := c.m.worker.dial(ucpAddress, !c.m.cfg.Requested)
-	if s == unreachable && !c.m.cfg.Requested {
+	switch {
+	case s == unreachable && !c.m.cfg.Requested:
 		return &optional.Fallback{Err: btl.ErrUnreachable, Reason: "the RDMA network does not reach some other host's"}
-	} else if s == unreachable {
+	case s == unreachable:
 		return btl.ErrUnreachable
-	} else if s != success {
+	case s != success:
 		return s.err()
 	}
 	c.ep, c.m.byEndpoint[ep] = ep, c

@@ -21,7 +21,7 @@ func init() {
 	btl.Register(btl.Factory{Name: "ucx", Exclusivity: 200, Open: open})
 }
 
-func open(cfg btl.Config) (btl.Module, error) {
+func open(cfg btl.Config) (_ btl.Module, err error) {
 	devicesErr := checkDevices()
 	if !cfg.Requested && (!cfg.MultiHost || errors.Is(devicesErr, errNoDevice)) {
 		return nil, fmt.Errorf("%w: unless asked for, ucx serves only between hosts with an RDMA device", btl.ErrUnavailable)
@@ -30,13 +30,18 @@ func open(cfg btl.Config) (btl.Module, error) {
 		cfg: cfg, hardware: devicesErr == nil, recheck: minRecheck,
 		conns: map[btl.PeerID]*conn{}, byEndpoint: map[epHandle]*conn{},
 	}
-	err := m.configureMemory()
-	if err != nil {
+	if err := m.configureMemory(); err != nil {
 		return nil, err
 	}
 	if m.linkTimeout, err = settings.Values(cfg.Settings).Duration(settings.LinkTimeout, settings.DefaultLinkTimeout); err != nil {
 		return nil, err
 	}
+	m.stopWatchdog = m.startWatchdog()
+	defer func() {
+		if err != nil {
+			m.stopWatchdog()
+		}
+	}()
 	switch {
 	case cfg.Requested:
 		if err := m.openAsAsked(); err != nil {
@@ -54,6 +59,7 @@ func open(cfg btl.Config) (btl.Module, error) {
 		m.worker.close()
 		return nil, err
 	}
+	m.shortages = shortages()
 	m.fragmentSize = m.worker.fragmentSize()
 	m.openMemory()
 	m.self = newAddress(&cfg.Secret, cfg.Self, m.worker.address())

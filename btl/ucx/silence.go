@@ -21,7 +21,7 @@ const (
 	roundLength = time.Second
 	// peersInRound bounds the pings of a round.
 	peersInRound = 128
-	// stuckAfter is how long a running peer may be silent while UCX is short of buffers, before that counts as the cause.
+	// stuckAfter is how long a running peer may be silent after UCX was short of buffers, before that counts as the cause.
 	stuckAfter = 3 * roundLength
 	// rcRetries is how often a card sends a packet again before it breaks the connection.
 	rcRetries = 7
@@ -35,9 +35,10 @@ type watch struct {
 	watched, pinged []*conn
 	turn            int
 	// shortages is their count at the last round.
-	shortages  uint
-	roundTimer *time.Timer
-	roundDue   syncatomic.Bool
+	shortages    uint
+	stopWatchdog func()
+	roundTimer   *time.Timer
+	roundDue     syncatomic.Bool
 }
 
 // silence is what the watch knows of one connection.
@@ -45,7 +46,9 @@ type silence struct {
 	// mark is how many batches had been received at the time marked. The peer was alive after the time alive.
 	mark          uint32
 	marked, alive time.Time
-	awaited       bool
+	// shortages is the module's count at the time marked.
+	shortages uint
+	awaited   bool
 	// unheard is how long the peer has been running without a word from it.
 	unheard time.Duration
 }
@@ -82,7 +85,7 @@ func (w *watch) timeoutOverrides() map[string]string {
 
 // startWatching has a connection take its turn from now on.
 func (m *module) startWatching(c *conn) {
-	c.mark, c.marked = c.received, time.Now()
+	c.silence = silence{mark: c.received, marked: time.Now(), shortages: m.shortages}
 	m.watched = append(m.watched, c)
 	if m.roundTimer == nil {
 		m.roundTimer = time.AfterFunc(roundLength, func() {
@@ -104,11 +107,10 @@ func (m *module) round() {
 		c.awaited = c.err == nil && c.received == c.mark
 		return !c.awaited
 	})
-	short := m.shortages != shortages()
 	m.shortages = shortages()
 	for _, c := range m.pinged {
 		c.inquire()
-		if short && c.unheard >= stuckAfter {
+		if c.shortages != m.shortages && c.unheard >= stuckAfter {
 			m.cfg.Fail(m.cfg.Self, lockedMemoryError())
 		}
 	}
@@ -117,7 +119,9 @@ func (m *module) round() {
 		m.watched[m.turn].takeTurn(now)
 		m.turn = (m.turn + 1) % len(m.watched)
 	}
-	m.roundTimer.Reset(roundLength)
+	if m.roundTimer != nil { // the watchdog asks for rounds too
+		m.roundTimer.Reset(roundLength)
+	}
 }
 
 // takeTurn pings the peer if nothing has come from it since its last turn.
@@ -125,7 +129,7 @@ func (c *conn) takeTurn(now time.Time) {
 	switch {
 	case c.err != nil || c.awaited:
 	case c.received != c.mark:
-		c.silence = silence{mark: c.received, marked: now, alive: c.marked}
+		c.silence = silence{mark: c.received, marked: now, alive: c.marked, shortages: c.m.shortages}
 	default:
 		c.awaited, c.m.pinged = true, append(c.m.pinged, c)
 		c.control(ping)

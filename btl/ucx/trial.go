@@ -32,9 +32,23 @@ func lockedMemoryError() error {
 	return fmt.Errorf("%w for UCX's buffers: ulimit -l is %d KiB, and should be unlimited", errLockedMemory, limit.Cur>>10)
 }
 
+// leastPinned returns the room without which UCX is not even tried, because it might get stuck. With its default
+// queues it pins about 75 MiB for a device. Whoever shortens them is trusted to know what they need.
+func leastPinned() int {
+	for _, pair := range os.Environ() {
+		if strings.HasPrefix(pair, "UCX_") && strings.Contains(pair, "RX_QUEUE_LEN=") {
+			return 1 << 20
+		}
+	}
+	return 128 << 20
+}
+
 // openOverRDMA returns a worker that has nothing but RDMA devices, and has sent itself a message through one.
 // UCX allocates its buffers only once it has traffic, and if it cannot, it goes on trying for ever.
 func (m *module) openOverRDMA() (w worker, err error) {
+	if readPinLimit().excess(leastPinned()) > 0 {
+		return worker{}, lockedMemoryError()
+	}
 	overrides := m.overrides()
 	overrides["TLS"] = onlyRDMA(os.Getenv("UCX_TLS"))
 	var short bool

@@ -30,7 +30,8 @@ static bool withhold(ucs_log_level_t level, const char *text) {
 	if (level == UCS_LOG_LEVEL_ERROR && gu_hushed) {
 		return true;
 	}
-	bool shortage = strstr(text, "(ulimit -l)") != NULL || strstr(text, "Failed to allocate memory pool") != NULL;
+	bool shortage = strstr(text, "(ulimit -l)") != NULL || strstr(text, "ibv_reg_mr(") != NULL ||
+	                strstr(text, "Failed to allocate memory pool") != NULL;
 	shortages += shortage;
 	// That is what UCX calls the module's setting for a transport that the host lacks.
 	bool unused = level == UCS_LOG_LEVEL_WARN && strstr(text, "invalid configuration") == text;

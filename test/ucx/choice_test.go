@@ -43,7 +43,7 @@ func TestTooLittleLockedMemoryForVerbsIsSaidOnce(t *testing.T) {
 
 func TestTooLittleLockedMemoryForVerbsThatWereAskedForIsAnError(t *testing.T) {
 	testenv.Verbs(t)
-	stdout, stderr := realjob.Run(t, ring(t, "a", lockLittle, "--btl", "self,ucx"), 1)
+	stdout, stderr := realjob.Run(t, ring(t, "a", "unset UCX_RC_VERBS_RX_QUEUE_LEN UCX_UD_VERBS_RX_QUEUE_LEN; "+lockLittle, "--btl", "self,ucx"), 1)
 	assert.Empty(t, stdout)
 	assert.Regexp(t, `open transport ucx: .* too little locked memory .* ulimit -l is 2048 KiB`, stderr)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/internal/testenv"
 )
@@ -31,7 +32,7 @@ type cuedJob struct {
 
 // startCued starts a job whose ranks are at the two ends of a testenv.VerbsLink, and connected if warm.
 func startCued(t *testing.T, linkTimeout string, warm bool) *cuedJob {
-	const script = `UCX_NET_DEVICES=rxe$((GORUN_RANK + 1)):1 exec "$@"`
+	const script = `ulimit -l 1048576; UCX_NET_DEVICES=rxe$((GORUN_RANK + 1)):1 exec setpriv --bounding-set -ipc_lock "$@"` // or root would ignore ulimit -l
 	j := &cuedJob{t: t, Cmd: gorun("-n", "2", "--dpu", "off", "sh", "-c", script, "sh", built("links"), fmt.Sprint("-warm=", warm), "-messages=50")}
 	// This file shortens UCX's own default of 30 s, so that the tests need not outlast that.
 	dir := t.TempDir()
@@ -96,4 +97,15 @@ func TestTheLinkTimeoutDecidesOnACutOverVerbs(t *testing.T) {
 	}
 	link.Mend()
 	assert.Equal(t, "ok\nok\n", patient.ends(0))
+}
+
+func TestRunningOutOfLockedMemoryForVerbsEndsTheJob(t *testing.T) {
+	testenv.Verbs(t)
+	testenv.NewVerbsLink(t)
+	j := startCued(t, "1h", false)
+	require.NoError(t, unix.Prlimit(j.pids[1], unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: 64 << 10}, nil))
+	j.cue()
+	output := j.ends(1)
+	assert.Contains(t, output, "too little locked memory")
+	assert.Less(t, strings.Count(output, "UCX  "), 10, output)
 }
