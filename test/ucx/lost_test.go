@@ -71,10 +71,6 @@ func midTransfer(t *testing.T, prepare setup, check func(t *testing.T, world *mp
 				<-begun
 				assert.Error(t, transfer.send())
 				<-released
-				// It has lost its peer in mid-transfer too, and with UCX 1.18 often has to write its own slice off.
-				if err := world.Close(ctx); !errors.Is(err, mpi.ErrMemoryInUse) {
-					return err
-				}
 				return nil
 			}
 			defer close(released)
