@@ -17,10 +17,21 @@ type pinLimit int
 // without which no connection works.
 func readPinLimit() pinLimit {
 	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur >= 1<<62 || ownStatus("CapEff", 16)>>unix.CAP_IPC_LOCK&1 != 0 {
+	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur >= 1<<62 || exemptFromLimit() {
 		return 0
 	}
 	return pinLimit(max(1, limit.Cur/4*3))
+}
+
+// exemptFromLimit reports whether the process has CAP_IPC_LOCK. The kernel honours that only in the initial user
+// namespace, so not in a rootless container.
+func exemptFromLimit() bool {
+	const initialNamespace = 0xEFFFFFFD // its inode, the same in every kernel
+	var namespace unix.Stat_t
+	if unix.Stat("/proc/self/ns/user", &namespace) == nil && namespace.Ino != initialNamespace {
+		return false
+	}
+	return ownStatus("CapEff", 16)>>unix.CAP_IPC_LOCK&1 != 0
 }
 
 // excess returns by how much n more bytes would exceed the limit.
