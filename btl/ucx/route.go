@@ -30,6 +30,12 @@ func (r resource) rdma() bool {
 	return strings.HasPrefix(r.transport, "rc_") || strings.HasPrefix(r.transport, "dc_")
 }
 
+// forGPU reports whether the transport moves only a GPU's memory.
+func (r resource) forGPU() bool {
+	vendor, _, _ := strings.Cut(r.transport, "_")
+	return slices.Contains([]string{"cuda", "gdr", "rocm", "ze"}, vendor)
+}
+
 // card returns the name of an RDMA device without the port, or "" for any other device.
 func (r resource) card() string {
 	if name, _, hasPort := strings.Cut(r.device, ":"); hasPort && r.transport != "tcp" {
@@ -97,6 +103,7 @@ type route struct {
 // parseRoute leaves out the lanes that only connect and keep alive.
 func parseRoute(printed string, newProtocols bool) (r route) {
 	printed, _, _ = strings.Cut(printed, "+--") // long tables follow
+	mixed := false
 	for _, match := range laneLine.FindAllStringSubmatch(printed, -1) {
 		line, lane := match[0], resource{match[2], match[3]}
 		rma := strings.Contains(printed, " put["+match[1]+"]:")
@@ -106,10 +113,15 @@ func parseRoute(printed string, newProtocols bool) (r route) {
 		amo := strings.Contains(line, " amo#")
 		if lane.rdma() {
 			r.abilities = abilities{r.put || rma, r.get || rma, r.atomics || amo}
+		} else if rma && newProtocols && !lane.forGPU() {
+			mixed = true
 		}
 		if (rma || strings.Contains(line, " am")) && !slices.Contains(r.resources, lane) {
 			r.resources = append(r.resources, lane)
 		}
+	}
+	if mixed { // UCX may spread one put over all those lanes
+		r.abilities = abilities{}
 	}
 	return r
 }

@@ -22,6 +22,7 @@ func TestParseRoute(t *testing.T) {
 		aux = "#   lane[1]:  2:ud_verbs/rxe0:1.0 md[1]  -> md[1]/ib/sysdev[255] keepalive wireup\n"
 		ud  = "#   lane[0]:  1:ud_verbs/rxe0:1.0 md[1]  -> md[1]/ib/sysdev[255] seg 4294967295 am keepalive wireup\n"
 		tcp = "#   lane[1]:  0:tcp/eth0.100.0 md[0]  -> md[0]/tcp/sysdev[255] seg 4294967295 rma_bw#0\n"
+		gpu = "#   lane[3]:  7:cuda_ipc/cuda.0 md[4]  -> md[4]/cuda_ipc/sysdev[255] seg 0 rma_bw#1\n"
 		put = "#        put[0]: 0..<short>..81..<bcopy>..16384..<zcopy>..(inf)\n"
 	)
 	for _, c := range []struct {
@@ -34,6 +35,8 @@ func TestParseRoute(t *testing.T) {
 		{rc + aux, false, "rc_verbs/rxe0:1", abilities{}},
 		{rc + aux + dc, true, "rc_verbs/rxe0:1 dc_mlx5/mlx5_1:1", abilities{true, true, true}},
 		{ud + tcp, true, "ud_verbs/rxe0:1 tcp/eth0.100", abilities{}},
+		{rc + tcp, true, "rc_verbs/rxe0:1 tcp/eth0.100", abilities{}},
+		{rc + gpu, true, "rc_verbs/rxe0:1 cuda_ipc/cuda", abilities{put: true, get: true}},
 		{"something else", true, "", abilities{}},
 	} {
 		r := parseRoute(c.printed, c.newProtocols)
@@ -103,4 +106,20 @@ func testClaimsOverVerbs(p *pair) {
 	assert.Equal(p, "rc_verbs/rxe0:1", lanes[0].Name)
 	assert.Equal(p, "infiniband/rxe0", p.a.Devices()[lanes[0].Local])
 	assert.Positive(p, lanes[0].Bandwidth)
+}
+
+// With these settings UCX spreads a put over its TCP too, which needs the target's CPU and ignores the end of a registration.
+func TestNothingIsNativeOverVerbsMixedWithTCP(t *testing.T) {
+	testenv.Verbs(t)
+	if version() < 122 {
+		return // 1.13 and 1.18 keep to the device
+	}
+	for name, value := range map[string]string{
+		"TLS": "rc_verbs,ud_verbs,tcp", "NET_DEVICES": "rxe0:1,lo",
+		"RNDV_THRESH": "inf", "RNDV_SCHEME": "put_zcopy", "MULTI_LANE_MAX_RATIO": "1000",
+	} {
+		t.Setenv("UCX_"+name, value)
+	}
+	p := newDevicePair(t)
+	p.checkNothingIsNative("rc_verbs")
 }
