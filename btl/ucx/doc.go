@@ -3,5 +3,5 @@
 // Importing it registers it, in a Linux build with cgo and the tag ucx; in any other the package is empty.
 //
 // Active messages travel in numbered batches, each with a token that only a holder of
-// the job's secret can make. Put, get and, where UCX does them safely, atomics are UCX's own.
+// the job's secret can make. Put, get and atomics are UCX's own where an RDMA device does them.
 package ucx

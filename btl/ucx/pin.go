@@ -5,7 +5,6 @@ package ucx
 import (
 	"cmp"
 	"errors"
-	"runtime"
 	"slices"
 	syncatomic "sync/atomic"
 	"time"
@@ -46,6 +45,10 @@ type pin struct {
 	object weak.Pointer[byte]
 	// swept says that the pin was idle at the last sweep already.
 	swept bool
+	// overlapped says that UCX may have registered the memory once more: see noteOverlaps.
+	overlapped bool
+	// ended holds what is called once the key has stopped working.
+	ended []func()
 }
 
 func (p *pin) lasts() bool { return p.object != weak.Pointer[byte]{} }
@@ -118,18 +121,10 @@ func (c *pinCache) acquire(b []byte) (hold, error) {
 		return hold{pin: p}, nil
 	}
 	h, err := c.make(b)
-	if err == nil && len(b) <= c.maxBytes && onHeap(&b[0]) {
-		h.object = weak.Make(&b[0])
+	if err == nil && len(b) <= c.maxBytes {
+		h.object = heapObject(b)
 	}
 	return h, err
-}
-
-// onHeap reports whether p points into an object on Go's heap, for which alone the runtime takes a cleanup.
-func onHeap(p *byte) (is bool) {
-	defer func() { _ = recover() }()
-	cleanup := runtime.AddCleanup(p, func(struct{}) {}, struct{}{})
-	cleanup.Stop()
-	return cleanup != runtime.Cleanup{}
 }
 
 // after returns the place in listed of the first pin that starts above an address.
@@ -167,6 +162,7 @@ func (c *pinCache) make(b []byte) (hold, error) {
 		return hold{}, err
 	}
 	*p = pin{start: raw.Address(b), size: len(b), handle: handle, rkey: rkey, users: 1, listed: true}
+	c.noteOverlaps(p)
 	c.listed = slices.Insert(c.listed, c.after(p.start), p)
 	c.made++
 	return hold{p, true}, nil
@@ -221,8 +217,32 @@ func (c *pinCache) leaveIdle(p *pin) {
 }
 
 func (c *pinCache) unmap(p *pin) {
+	c.noteOverlaps(p)
 	c.worker.unmap(p.handle, p.start, p.size)
+	if p.overlapped {
+		c.worker.dropUnused()
+	}
+	ended := p.ended
+	p.ended = nil
 	c.spare.Put(p)
+	for _, f := range ended {
+		f()
+	}
+}
+
+// noteOverlaps is for a pin that is being made or ended. Before 1.16, that takes the pins which overlap it out of UCX's
+// own cache, where a put or get looks for its buffer. UCX then registers the buffer again, and keeps that.
+func (c *pinCache) noteOverlaps(p *pin) {
+	if c.devices == 0 || version() >= 116 {
+		return
+	}
+	const unit = 16 // to which UCX rounds a range
+	start, end := p.start&^(unit-1), (p.start+uint64(p.size)+unit-1)&^(unit-1)
+	for _, other := range c.listed {
+		if other.start < end && other.start+uint64(other.size) > start {
+			p.overlapped, other.overlapped = true, true
+		}
+	}
 }
 
 // shrink ends the longest unused pins, until the idle ones have at most the given size.

@@ -60,12 +60,17 @@ var pinSteps = []step{
 	{"mapped again", testMemoryThatIsMappedAgain},
 	{"collected", testMemoryThatIsCollected},
 	{"bounds", testTheCacheIsBounded},
+	{"many slices of one object", testSlicesLeaveNothingBehind},
 	{"small transfers", testSmallTransfersAreCopied},
 	{"beyond the limit", testTransfersBeyondTheLimit},
 }
 
 func TestPins(t *testing.T) {
-	eachTLS(t, func(t *testing.T) { newDevicePair(t).steps(pinSteps...) })
+	eachTLS(t, func(t *testing.T) {
+		p := newDevicePair(t)
+		p.steps(pinSteps...)
+		p.steps(step{"lost peer", testALostPeerIsShutOut})
+	})
 }
 
 func TestPinsOverVerbs(t *testing.T) {
@@ -76,6 +81,7 @@ func TestPinsOverVerbs(t *testing.T) {
 		step{"claims", testClaimsOverVerbs},
 		step{"zero copy", testLargeTransfersAreZeroCopy},
 		step{"unpinned", testAClosedRegistrationIsUnpinned},
+		step{"overlapping", testAnOverlappedRegistrationIsUnpinned},
 		step{"read-only", testAReadOnlySource},
 		step{"lost peer", testALostPeerIsShutOut},
 	)
@@ -232,6 +238,19 @@ func testTheCacheIsBounded(p *pair) {
 	assert.True(p, c.sweeping)
 }
 
+// The runtime keeps each different weak pointer, in a list, for as long as its object lives.
+func testSlicesLeaveNothingBehind(p *pair) {
+	memory, pointers := make([]byte, 2*large), map[weak.Pointer[byte]]bool{}
+	for at := 0; at < large; at += large/50 + 1 {
+		h, err := p.a.pins.acquire(memory[at:][:maxCopied+1])
+		require.NoError(p, err)
+		require.True(p, h.lasts())
+		pointers[h.object] = true
+		p.a.pins.release(h)
+	}
+	assert.LessOrEqual(p, len(pointers), len(memory)>>16)
+}
+
 func testSmallTransfersAreCopied(p *pair) {
 	p.send(make([]byte, p.a.Caps().ShortPut), filled(p.a.Caps().ShortPut, 1))
 	assert.Zero(p, p.a.pins.made)
@@ -299,6 +318,31 @@ func testAClosedRegistrationIsUnpinned(p *pair) {
 	assert.Equal(p, before, pinnedBytes())
 }
 
+// Before 1.16, UCX registers a put's source once more if another pin has overlapped its own.
+func testAnOverlappedRegistrationIsUnpinned(p *pair) {
+	const size = 2 << 20
+	src := make([]byte, size)
+	registration, r := p.offer(make([]byte, size))
+	defer p.end(registration, r)
+	require.NoError(p, p.put(r, src[:1]))
+	before := pinnedBytes()
+	window, err := p.a.Register(btl.Memory{Bytes: src})
+	require.NoError(p, err)
+	inner, err := p.a.Register(btl.Memory{Bytes: src[1:2]})
+	require.NoError(p, err)
+	inner.Close()
+	require.NoError(p, p.put(r, src))
+	window.Close()
+	assert.Less(p, pinnedBytes(), before+size/2)
+
+	for _, b := range [][]byte{src[:size-1], src[size/2:], src[:size-1]} {
+		require.NoError(p, p.put(r, b))
+	}
+	p.a.pins.sweep()
+	p.a.pins.sweep()
+	assert.Less(p, pinnedBytes(), before+size/2)
+}
+
 func testAReadOnlySource(p *pair) {
 	src := p.mmap(large, 1)
 	require.NoError(p, unix.Mprotect(src, unix.PROT_READ))
@@ -308,15 +352,26 @@ func testAReadOnlySource(p *pair) {
 
 // This ends the connection.
 func testALostPeerIsShutOut(p *pair) {
-	shared := make([]byte, large)
+	shared, inWindow := make([]byte, large), make([]byte, large)
+	window, err := p.b.Register(btl.Memory{Bytes: inWindow})
+	require.NoError(p, err)
 	alone, _ := p.offer(make([]byte, large))
 	first, _ := p.offer(shared)
 	second, _ := p.offer(shared)
+	third, _ := p.offer(inWindow)
 	p.b.Drop(0, errors.New("its host is silent"))
 	owner := &pair{p.T, p.b, p.b}
 	assert.NoError(p, owner.await(alone.(btl.Revoker).Revoke))
-	assert.ErrorIs(p, owner.await(first.(btl.Revoker).Revoke), btl.ErrMemoryInUse)
-	assert.NoError(p, owner.await(second.(btl.Revoker).Revoke))
+
+	// The peer's key works as long as anything uses the pin.
+	for lost, last := range map[btl.Registration]btl.Registration{first: second, third: window} {
+		var revoked result
+		lost.(btl.Revoker).Revoke(&revoked)
+		assert.False(p, revoked.ended)
+		assert.NoError(p, owner.await(last.(btl.Revoker).Revoke))
+		assert.Equal(p, result{ended: true}, revoked)
+	}
+	assert.Zero(p, p.b.registrations.Len())
 	assert.Empty(p, p.b.pins.listed)
 }
 

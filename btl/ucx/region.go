@@ -108,8 +108,11 @@ func (r *registration) retire() {
 	if r.done == nil || len(r.leases) > 0 {
 		return
 	}
-	if r.lost && r.hold.pin != nil && r.hold.users > 1 {
-		r.err = btl.ErrMemoryInUse // the pin, and so its key, outlasts the registration
+	if p := r.hold.pin; r.lost && r.err == nil && p != nil && p.users > 1 {
+		// The lost peer's key works until the pin's other users are done too.
+		p.ended = append(p.ended, r.retire)
+		r.releasePin()
+		return
 	}
 	r.unmap()
 	done, err := r.done, r.err
@@ -120,9 +123,16 @@ func (r *registration) retire() {
 
 func (r *registration) unmap() {
 	r.m.registrations.Remove(r.id)
-	r.m.pins.release(r.hold)
+	r.releasePin()
 	r.pinner.Unpin()
-	r.hold, r.bytes = hold{}, nil
+	r.bytes = nil
+}
+
+// releasePin may complete other registrations.
+func (r *registration) releasePin() {
+	h := r.hold
+	r.hold = hold{}
+	r.m.pins.release(h)
 }
 
 // lend answers a peer's request for a lease.

@@ -2,7 +2,7 @@
 
 package ucx
 
-// Only this file and ucpmemory.go use cgo or unsafe.
+// Only this file, ucpmemory.go and ucplog.go use cgo or unsafe.
 
 /*
 #cgo pkg-config: ucx

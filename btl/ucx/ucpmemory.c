@@ -39,6 +39,16 @@ void gu_unmap(gu_worker *w, uintptr_t memh, uintptr_t address, size_t size) {
 	ucp_mem_unmap(w->context, (ucp_mem_h)memh);
 }
 
+// UCX's cache does that only at a miss.
+void gu_drop_unused(gu_worker *w) {
+	static char byte;
+	gu_mapping m = gu_map(w, (uintptr_t)&byte, 1);
+	if (m.status == UCS_OK) {
+		ucp_rkey_buffer_release(m.rkey);
+		gu_unmap(w, m.memh, (uintptr_t)&byte, 1);
+	}
+}
+
 gu_result gu_unpack(uintptr_t ep, const void *packed) {
 	ucp_rkey_h rkey = NULL;
 	ucs_status_t s = ucp_ep_rkey_unpack((ucp_ep_h)ep, packed, &rkey);

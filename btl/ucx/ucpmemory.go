@@ -25,6 +25,9 @@ func (w worker) unmap(h memHandle, address uint64, size int) {
 	C.gu_unmap(w.c, C.uintptr_t(h), C.uintptr_t(address), C.size_t(size))
 }
 
+// dropUnused has UCX's own cache unpin what has been taken out of it.
+func (w worker) dropUnused() { C.gu_drop_unused(w.c) }
+
 // print returns what UCX says of an endpoint, or with 0 of the context.
 func (w worker) print(ep epHandle) string {
 	text := C.gu_print(w.c, C.uintptr_t(ep))

@@ -13,6 +13,7 @@ typedef struct {
 
 gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size);
 void gu_unmap(gu_worker *w, uintptr_t memh, uintptr_t address, size_t size);
+void gu_drop_unused(gu_worker *w);
 gu_result gu_unpack(uintptr_t ep, const void *rkey);
 void gu_destroy_rkey(uintptr_t rkey);
 // gu_print returns what UCX says of an endpoint, or with 0 of the context. The caller frees it.
