@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
 )
@@ -180,19 +181,21 @@ func (c *connector) dial(peer btl.PeerID, to address) {
 			})
 		}
 		var reasons []string
+		refused := len(targets) > 0
 		for range targets {
 			select {
 			case <-a.decided:
 				return
 			case err := <-failures:
 				reasons = append(reasons, err.Error())
+				refused = refused && errors.Is(err, syscall.ECONNREFUSED)
 			}
 		}
 		if len(targets) == 0 {
 			reasons = []string{"it has no address other than loopback"}
 		}
 		if a.giveUp() {
-			c.report(outcome{peer: peer, err: errors.New("no TCP connection: " + strings.Join(reasons, "; "))})
+			c.report(outcome{peer: peer, err: &optional.NoConnection{Reason: "no TCP connection: " + strings.Join(reasons, "; "), Refused: refused}})
 		}
 	})
 }

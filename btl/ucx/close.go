@@ -15,6 +15,9 @@ var flushTimeout = 2 * time.Second
 // hangUpTimeout bounds the wait for UCX to close the endpoints, which needs no peer.
 const hangUpTimeout = 200 * time.Millisecond
 
+// maxStep is the most that one poll counts towards a timeout. A longer one means that this process has stood still.
+const maxStep = 100 * time.Millisecond
+
 func (m *module) Close() error {
 	m.Disarm()
 	m.closed = true
@@ -74,11 +77,13 @@ func (flushed) Complete(error) {}
 
 func (m *module) idle() bool { return m.requests.Len() == 0 }
 
-// progressUntil makes progress until done, or the time is up.
+// progressUntil makes progress until done, or for as long as the limit while this process runs.
 func (m *module) progressUntil(limit time.Duration, done func() bool) {
-	for deadline := time.Now().Add(limit); !done() && time.Now().Before(deadline); {
+	for last := time.Now(); !done() && limit > 0; {
 		if m.progress() == 0 {
 			time.Sleep(minRecheck)
 		}
+		now := time.Now()
+		limit, last = limit-min(now.Sub(last), maxStep), now
 	}
 }

@@ -82,3 +82,15 @@ func TestCloseOverVerbs(t *testing.T) {
 	t.Run("stopped peer", TestCloseDoesNotWaitLongForAStoppedPeer)
 	t.Run("operations", TestOperationsEndWithEitherModule)
 }
+
+func TestTheTimeThatAProcessStandsStillIsNoWait(t *testing.T) {
+	const limit = 2 * maxStep
+	polls := 0
+	newProcess(t, 0).progressUntil(limit, func() bool {
+		if polls++; polls == 1 {
+			time.Sleep(limit) // as if stopped
+		}
+		return polls == 3
+	})
+	assert.Equal(t, 3, polls)
+}

@@ -108,6 +108,10 @@ func (m *module) overrides() map[string]string {
 		}
 	}
 	maps.Copy(values, memoryDemands())
+	if m.hardware && version() < 114 {
+		// The keep-alive adds a lane of datagrams, and UCX aborts if an endpoint closes while it connects over that.
+		values["KEEPALIVE_INTERVAL"] = "inf"
+	}
 	return values
 }
 

@@ -150,9 +150,19 @@ func (c *conn) inquire() {
 	if runs {
 		c.unheard += roundLength
 	}
+	if c.cardDecides() {
+		c.unheard = min(c.unheard, stuckAfter)
+		return
+	}
 	// A link that is back just in time stays silent until the next retransmission.
 	if c.unheard > m.linkTimeout+m.retryPause() {
 		c.disconnect(fmt.Errorf("it runs, but has not answered for %v over UCX: the link is cut or, if it never worked, %s=^ucx does without it",
 			m.linkTimeout, settings.BTL))
 	}
+}
+
+// cardDecides reports whether the ping or its answer may wait behind a card's puts and gets. These can take any time,
+// and their target sees nothing of them. The card itself breaks a connection that has worked once, if it is cut.
+func (c *conn) cardDecides() bool {
+	return !c.alive.IsZero() && (c.requests > 0 || len(c.leases) > 0) && c.findRoute().put
 }

@@ -28,9 +28,9 @@ func (w *fixedWitness) Ask(btl.PeerID, time.Time) (bool, error) {
 // watched returns a connected pair whose first module has a witness, and rounds only when the test says.
 func watched(t *testing.T, w *fixedWitness) *pair {
 	p := newPair(t)
-	p.a.UseWitness(w)
 	p.say(p.a, p.b, "hello")
 	p.say(p.b, p.a, "hello")
+	p.a.UseWitness(w) // only now, since real rounds pass on a slow machine
 	p.a.stopWatching()
 	p.a.roundTimer = time.AfterFunc(time.Hour, func() {})
 	return p
@@ -82,4 +82,18 @@ func TestACardRetriesForTheLinkTimeout(t *testing.T) {
 		assert.GreaterOrEqual(t, retries, timeout)
 		assert.Less(t, retries, 2*timeout)
 	}
+}
+
+// A ping or its answer waits behind the puts before it, of which the target sees nothing.
+func TestACardDecidesWhileTransfersMayHoldUpAPing(t *testing.T) {
+	t.Setenv("GORUN_UCX_SOFTWARE_RMA", "1")
+	p := watched(t, &fixedWitness{runs: true})
+	reverse := &pair{t, p.b, p.a}
+	_, remote := reverse.expose(make([]byte, 8))
+	require.NoError(t, reverse.store(remote, "bulk"))
+	p.a.conns[1].route = &route{abilities: abilities{put: true}}
+	assert.Equal(t, 100, p.roundsUntilLost(100))
+
+	p.a.conns[1].route = new(route)
+	assert.Less(t, p.roundsUntilLost(100), 100, "without a card, nothing else would notice a cut")
 }

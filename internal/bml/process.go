@@ -33,6 +33,8 @@ type Config struct {
 	MultiHost  bool
 	// InProcess says that peers are goroutines of this process.
 	InProcess bool
+	// Supervised says that the launcher tells this process of every rank's death.
+	Supervised bool
 	// Ancestor is the id of a process from which all peers on this host descend, or 0 if none is known.
 	Ancestor int
 	Secret   [32]byte

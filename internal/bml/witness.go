@@ -1,6 +1,7 @@
 package bml
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -69,7 +70,7 @@ func (w *witness) openStandby() (err error) {
 // Ask implements optional.Witness.
 func (w *witness) Ask(peer btl.PeerID, alive time.Time) (runs bool, err error) {
 	q := w.inquiry(peer)
-	if q.err != nil && q.ended.After(alive) {
+	if q.err != nil && q.ended.After(alive) && w.proves(peer, q.err) {
 		return false, q.err
 	}
 	runs, q.answered = q.answered, false
@@ -77,6 +78,15 @@ func (w *witness) Ask(peer btl.PeerID, alive time.Time) (runs bool, err error) {
 		q.asked = w.send(q, peer, tags.Question)
 	}
 	return runs, nil
+}
+
+// proves reports whether the end of an inquiry is grounds to give a peer up. The job may not need TCP, so a connection
+// that was never made says nothing of the peer. Even a refusal may be a firewall's, and counts only if nobody else
+// would tell of a death.
+func (w *witness) proves(peer btl.PeerID, cause error) bool {
+	never, ok := errors.AsType[*optional.NoConnection](cause)
+	told := w.proc.Supervised && w.proc.isRank(peer)
+	return !ok || never.Refused && !told
 }
 
 func (w *witness) inquiry(peer btl.PeerID) *inquiry {

@@ -1,6 +1,7 @@
 package bml
 
 import (
+	"encoding/json"
 	"testing"
 	"time"
 
@@ -80,4 +81,37 @@ func TestOnlyAFallbackIsWarnedOf(t *testing.T) {
 	proc.warnOfFallback("fabric", btl.ErrUnavailable)
 	proc.warnOfFallback("fabric", &optional.Fallback{Err: btl.ErrUnavailable, Reason: "its port is down"})
 	assert.Equal(t, []string{"transport fabric is passed over: its port is down"}, warnings)
+}
+
+// A peer that is merely stopped looks the same to a witness that cannot connect to it.
+func TestAWitnessWithoutAConnectionHasNoProof(t *testing.T) {
+	for name, c := range map[string]struct{ noRoute, supervised, verdict bool }{
+		"no route":                        {noRoute: true},
+		"refused, and the launcher tells": {supervised: true},
+		"refused, and nobody else tells":  {verdict: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			asker, peer := startWitnessed(t, "self")
+			require.NoError(t, peer.Close())
+			locked(asker, func() {
+				asker.Supervised = c.supervised
+				if c.noRoute {
+					a, err := parseAddress(peer.Address())
+					require.NoError(t, err)
+					a.Witness[0]++ // another locality, to which its loopback address means nothing
+					asker.addresses[1], err = json.Marshal(a)
+					require.NoError(t, err)
+				}
+			})
+			var err error
+			require.Eventually(t, func() (ended bool) {
+				locked(asker, func() {
+					_, err = asker.witness.Ask(1, time.Time{})
+					ended = asker.witness.inquiries[1].err != nil
+				})
+				return ended
+			}, time.Minute, time.Millisecond)
+			assert.Equal(t, c.verdict, err != nil, err)
+		})
+	}
 }

@@ -123,7 +123,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	r.Process, err = bml.Open(bml.Config{
 		Self: btl.PeerID(job.Rank), Ranks: job.Size, LocalRanks: job.LocalSize, Ancestor: job.Ancestor,
 		Host: job.Host, MultiHost: job.MultiHost, InProcess: job.InProcess, Secret: job.Secret, Settings: values,
-		Warn: r.warnOfHost(job),
+		Supervised: r.gorun != nil, Warn: r.warnOfHost(job),
 	})
 	if err != nil {
 		return err

@@ -11,7 +11,8 @@ import (
 type Witness interface {
 	// Ask asks a peer whether it runs, unless it has yet to answer the last time. It reports whether an answer has come
 	// since the last call. An error says that the peer has ended or is cut off, and that this showed after the time
-	// at which it was last known to be alive. Ask may be called during Poll.
+	// at which it was last known to be alive. A peer that TCP does not reach gets neither an answer nor an error.
+	// Ask may be called during Poll.
 	Ask(peer btl.PeerID, alive time.Time) (runs bool, err error)
 }
 
@@ -32,3 +33,12 @@ type Fallback struct {
 
 func (f *Fallback) Error() string { return f.Err.Error() + ": " + f.Reason }
 func (f *Fallback) Unwrap() error { return f.Err }
+
+// A NoConnection is the cause that the witness's transport gives for a peer to which it never got a connection.
+type NoConnection struct {
+	Reason string
+	// Refused says that every one of the peer's addresses refused, as after its end, or behind some firewalls.
+	Refused bool
+}
+
+func (e *NoConnection) Error() string { return e.Reason }
