@@ -5,6 +5,7 @@ package ucx_test
 import (
 	"encoding/gob"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"testing"
@@ -33,18 +34,26 @@ func startProcess(t *testing.T, id btl.PeerID) (*bml.Process, <-chan error) {
 	return proc, events
 }
 
+func greet(from *bml.Process, to btl.PeerID) {
+	from.Engine.Lock()
+	defer from.Engine.Unlock()
+	from.Peer(to).Send(0x80, nil)
+	from.Engine.Push()
+}
+
 func TestAnIdlePeersDeathIsNoticedOverVerbs(t *testing.T) {
 	testenv.Verbs(t)
 	const survivorVar = "TEST_SURVIVOR"
 	if address := os.Getenv(survivorVar); address != "" {
-		victim, _ := startProcess(t, 1)
+		victim, events := startProcess(t, 1)
 		require.NoError(t, gob.NewEncoder(os.NewFile(3, "address")).Encode(victim.Address()))
 		victim.Engine.Lock()
 		_, err := victim.Introduce([]byte(address))
 		require.NoError(t, err)
-		victim.Peer(0).Send(0x80, nil)
-		victim.Engine.Push()
 		victim.Engine.Unlock()
+		greet(victim, 0)
+		require.NoError(t, <-events)
+		greet(victim, 0)
 		time.Sleep(time.Hour)
 	}
 	survivor, events := startProcess(t, 0)
@@ -61,12 +70,16 @@ func TestAnIdlePeersDeathIsNoticedOverVerbs(t *testing.T) {
 	survivor.Engine.Unlock()
 	require.NoError(t, err)
 	require.NoError(t, <-events)
+	// After this round trip nothing is under way, whose failure would give the death away.
+	greet(survivor, 1)
+	require.NoError(t, <-events)
 
 	require.NoError(t, victim.Process.Kill())
 	require.Error(t, victim.Wait())
 	select {
 	case err := <-events:
-		require.ErrorContains(t, err, "it is silent over UCX")
+		// A ping that meets the process as it exits is refused by its device.
+		require.Regexp(t, "it is silent over UCX|reset by remote peer", fmt.Sprint(err))
 	case <-time.After(25 * time.Second): // UCX's own timeout is 30 s
 		t.Fatal("the death goes unnoticed")
 	}
