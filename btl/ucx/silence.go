@@ -49,7 +49,7 @@ type silence struct {
 	// shortages is the module's count at the time marked.
 	shortages uint
 	awaited   bool
-	// unheard is how long the peer has been running without a word from it.
+	// unheard is how long the peer has been running, or out of the witness's reach, without a word from it.
 	unheard time.Duration
 }
 
@@ -142,12 +142,13 @@ func (c *conn) inquire() {
 	if m.witness == nil {
 		return
 	}
-	runs, err := m.witness.Ask(c.peer, c.alive)
+	testimony, err := m.witness.Ask(c.peer, c.alive)
 	if err != nil {
 		c.disconnect(fmt.Errorf("it is silent over UCX, and %w", err))
 		return
 	}
-	if runs {
+	// A peer that is out of reach may be stopped. But where no card would tell that from a cut, to wait could be to hang.
+	if testimony == optional.Runs || testimony == optional.OutOfReach && !c.onCard() {
 		c.unheard += roundLength
 	}
 	if c.cardDecides() {
@@ -155,14 +156,20 @@ func (c *conn) inquire() {
 		return
 	}
 	// A link that is back just in time stays silent until the next retransmission.
-	if c.unheard > m.linkTimeout+m.retryPause() {
+	switch {
+	case c.unheard <= m.linkTimeout+m.retryPause():
+	case testimony == optional.OutOfReach:
+		c.disconnect(fmt.Errorf("it has not answered for %v over UCX, and TCP does not reach it: the link is cut, or it is stopped for longer than %s",
+			m.linkTimeout, settings.LinkTimeout))
+	default:
 		c.disconnect(fmt.Errorf("it runs, but has not answered for %v over UCX: the link is cut or, if it never worked, %s=^ucx does without it",
 			m.linkTimeout, settings.BTL))
 	}
 }
 
+// onCard reports whether a card keeps the connection, and it has worked once. The card then breaks it if it is cut.
+func (c *conn) onCard() bool { return !c.alive.IsZero() && c.findRoute().put }
+
 // cardDecides reports whether the ping or its answer may wait behind a card's puts and gets. These can take any time,
-// and their target sees nothing of them. The card itself breaks a connection that has worked once, if it is cut.
-func (c *conn) cardDecides() bool {
-	return !c.alive.IsZero() && (c.requests > 0 || len(c.leases) > 0) && c.findRoute().put
-}
+// and their target sees nothing of them.
+func (c *conn) cardDecides() bool { return (c.requests > 0 || len(c.leases) > 0) && c.onCard() }

@@ -11,18 +11,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/optional"
 )
 
 // A fixedWitness always says the same.
 type fixedWitness struct {
-	runs  bool
+	says  optional.Testimony
 	err   error
 	asked int
 }
 
-func (w *fixedWitness) Ask(btl.PeerID, time.Time) (bool, error) {
+func (w *fixedWitness) Ask(btl.PeerID, time.Time) (optional.Testimony, error) {
 	w.asked++
-	return w.runs, w.err
+	return w.says, w.err
 }
 
 // watched returns a connected pair whose first module has a witness, and rounds only when the test says.
@@ -71,9 +72,19 @@ func TestADeadPeerIsGivenUpAtOnce(t *testing.T) {
 
 func TestARunningPeerIsGivenUpAfterTheLinkTimeout(t *testing.T) {
 	t.Setenv("GORUN_LINK_TIMEOUT", "60s")
-	p := watched(t, &fixedWitness{runs: true})
+	p := watched(t, &fixedWitness{says: optional.Runs})
 	assert.InDelta(t, 70, p.roundsUntilLost(100), 2)
 	assert.ErrorContains(t, p.a.lost[1], "has not answered for 1m0s")
+}
+
+func TestAPeerThatTCPDoesNotReachIsAwaitedOnlyOnACard(t *testing.T) {
+	p := watched(t, &fixedWitness{says: optional.OutOfReach})
+	p.a.conns[1].route = &route{abilities: abilities{put: true}}
+	assert.Equal(t, 100, p.roundsUntilLost(100))
+
+	p.a.conns[1].route = new(route)
+	assert.InDelta(t, 35, p.roundsUntilLost(100), 2)
+	assert.ErrorContains(t, p.a.lost[1], "TCP does not reach it")
 }
 
 func TestACardRetriesForTheLinkTimeout(t *testing.T) {
@@ -87,7 +98,7 @@ func TestACardRetriesForTheLinkTimeout(t *testing.T) {
 // A ping or its answer waits behind the puts before it, of which the target sees nothing.
 func TestACardDecidesWhileTransfersMayHoldUpAPing(t *testing.T) {
 	t.Setenv("GORUN_UCX_SOFTWARE_RMA", "1")
-	p := watched(t, &fixedWitness{runs: true})
+	p := watched(t, &fixedWitness{says: optional.Runs})
 	reverse := &pair{t, p.b, p.a}
 	_, remote := reverse.expose(make([]byte, 8))
 	require.NoError(t, reverse.store(remote, "bulk"))

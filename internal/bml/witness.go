@@ -68,16 +68,22 @@ func (w *witness) openStandby() (err error) {
 }
 
 // Ask implements optional.Witness.
-func (w *witness) Ask(peer btl.PeerID, alive time.Time) (runs bool, err error) {
+func (w *witness) Ask(peer btl.PeerID, alive time.Time) (optional.Testimony, error) {
 	q := w.inquiry(peer)
 	if q.err != nil && q.ended.After(alive) && w.proves(peer, q.err) {
-		return false, q.err
+		return optional.OutOfReach, q.err
 	}
-	runs, q.answered = q.answered, false
 	if !q.asked {
 		q.asked = w.send(q, peer, tags.Question)
 	}
-	return runs, nil
+	switch {
+	case q.answered:
+		q.answered = false
+		return optional.Runs, nil
+	case q.err != nil || !q.asked:
+		return optional.OutOfReach, nil
+	}
+	return optional.Unanswered, nil
 }
 
 // proves reports whether the end of an inquiry is grounds to give a peer up. The job may not need TCP, so a connection

@@ -40,26 +40,26 @@ func startWitnessed(t *testing.T, transports string) (asker, peer *Process) {
 func TestTheWitnessTellsARunningPeerFromAStoppedAndADeadOne(t *testing.T) {
 	for _, transports := range []string{"self", "self,tcp"} {
 		asker, peer := startWitnessed(t, transports)
-		var runs bool
+		var testimony optional.Testimony
 		var err error
 		ask := func(alive time.Time) {
 			locked(asker, func() {
-				runs, err = asker.witness.Ask(1, alive)
+				testimony, err = asker.witness.Ask(1, alive)
 				asker.Engine.Push()
 			})
 		}
 		askFor := func(limit time.Duration) {
 			ask(time.Time{})
-			for end := time.Now().Add(limit); !runs && err == nil && time.Now().Before(end); ask(time.Time{}) {
+			for end := time.Now().Add(limit); testimony != optional.Runs && err == nil && time.Now().Before(end); ask(time.Time{}) {
 				time.Sleep(time.Millisecond)
 			}
 		}
 		locked(peer, func() { askFor(100 * time.Millisecond) })
-		assert.False(t, runs)
+		assert.Equal(t, optional.Unanswered, testimony)
 		assert.NoError(t, err)
 
 		askFor(time.Minute)
-		assert.True(t, runs)
+		assert.Equal(t, optional.Runs, testimony)
 
 		require.NoError(t, peer.Close())
 		assert.Eventually(t, func() bool { ask(time.Time{}); return err != nil }, time.Minute, time.Millisecond)
@@ -103,15 +103,17 @@ func TestAWitnessWithoutAConnectionHasNoProof(t *testing.T) {
 					require.NoError(t, err)
 				}
 			})
+			var testimony optional.Testimony
 			var err error
 			require.Eventually(t, func() (ended bool) {
 				locked(asker, func() {
-					_, err = asker.witness.Ask(1, time.Time{})
+					testimony, err = asker.witness.Ask(1, time.Time{})
 					ended = asker.witness.inquiries[1].err != nil
 				})
 				return ended
 			}, time.Minute, time.Millisecond)
 			assert.Equal(t, c.verdict, err != nil, err)
+			assert.Equal(t, optional.OutOfReach, testimony)
 		})
 	}
 }

@@ -9,12 +9,24 @@ import (
 // A Witness asks after peers over TCP, on which a peer that is stopped, one that is dead and one that is cut off all
 // look different.
 type Witness interface {
-	// Ask asks a peer whether it runs, unless it has yet to answer the last time. It reports whether an answer has come
-	// since the last call. An error says that the peer has ended or is cut off, and that this showed after the time
-	// at which it was last known to be alive. A peer that TCP does not reach gets neither an answer nor an error.
+	// Ask asks a peer whether it runs, unless it has yet to answer the last time. An error says that the peer has ended
+	// or is cut off, and that this showed after the time at which it was last known to be alive.
 	// Ask may be called during Poll.
-	Ask(peer btl.PeerID, alive time.Time) (runs bool, err error)
+	Ask(peer btl.PeerID, alive time.Time) (Testimony, error)
 }
+
+// A Testimony is what a Witness has found out since it was last asked.
+type Testimony uint8
+
+// The testimonies.
+const (
+	// Unanswered says that the question is under way, or waits for a peer that is stopped.
+	Unanswered Testimony = iota
+	// Runs says that an answer has come.
+	Runs
+	// OutOfReach says that the witness cannot ask, which proves nothing of the peer.
+	OutOfReach
+)
 
 // A WitnessUser is a module that cannot tell by itself why a peer is silent.
 type WitnessUser interface {
