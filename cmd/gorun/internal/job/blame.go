@@ -69,8 +69,9 @@ func (j *job) failJob() {
 func (j *job) blamed() *fault {
 	f := culprit(j.faults)
 	if f != nil && f.after == boot.PeerLost && j.links.first != nil {
-		l := j.links.origin() // no process died first, so a broken link is the cause
-		return &fault{ExitError: proto.Errorf(proto.StatusFailed, "%v lost %s: %s", l.reporter, j.peerName(l.peer), l.cause)}
+		// No process died first, so a broken link is the cause. Its other end may have heard of that through a third rank,
+		// and exited before it could report the loss or answer for itself.
+		return j.brokenLink(j.links.origin())
 	}
 	return f
 }

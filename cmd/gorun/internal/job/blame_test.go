@@ -51,3 +51,10 @@ func TestALossIsTracedToTheOneThatCausedIt(t *testing.T) {
 	assert.Equal(t, lost(0, 1), originOf(lost(1, 0), lost(0, 1)), "a cycle ends")
 	assert.Equal(t, lost(1, 2), originOf(lost(1, 2), lost(2, worker)), "rank 2 has not failed")
 }
+
+func TestALinkIsBlamedThoughOnlyOneEndHasReportedIt(t *testing.T) {
+	j := &job{faults: []*fault{{after: boot.PeerLost}}}
+	j.ranks = []*rank{{number: 0, host: new(host)}, {number: 1, host: new(host)}}
+	j.links.first = &loss{reporter: j.ranks[1], peer: 0, cause: "reset"}
+	assert.Regexp(t, "^the link from rank 1 .*to rank 0 .*broke: reset$", j.blamed().Text)
+}

@@ -148,6 +148,10 @@ func (j *job) announceDeparture(r *rank) {
 	}
 }
 
+func (j *job) brokenLink(l loss) *fault {
+	return &fault{since: l.since, ExitError: proto.Errorf(proto.StatusFailed, "the link from %v to %s broke: %s", l.reporter, j.peerName(l.peer), l.cause)}
+}
+
 func (j *job) linkBroke(l loss) {
 	defer j.release()
 	ends := []*rank{l.reporter}
@@ -164,7 +168,7 @@ func (j *job) linkBroke(l loss) {
 		}
 		canEvict = canEvict && r.fault == nil && !r.gone
 	}
-	f := &fault{since: l.since, ExitError: proto.Errorf(proto.StatusFailed, "the link from %v to %s broke: %s", l.reporter, j.peerName(l.peer), l.cause)}
+	f := j.brokenLink(l)
 	j.record(f)
 	switch {
 	case !j.keepGoing:
