@@ -42,8 +42,12 @@ func TestTheLastMessagesAndTheGoodbyeArrive(t *testing.T) {
 
 // Each may be gone before it could acknowledge the others' goodbyes.
 func TestModulesThatCloseTogetherWaitForNoTimeout(t *testing.T) {
+	withoutFlushTimeout(t)
+	closeTogether(t)
+}
+
+func closeTogether(t *testing.T) {
 	eachTLS(t, func(t *testing.T) {
-		withoutFlushTimeout(t)
 		all := []*process{newProcess(t, 0), newProcess(t, 1), newProcess(t, 2)}
 		for i, a := range all {
 			p := &pair{t, a, all[(i+1)%len(all)]}
@@ -78,7 +82,8 @@ func TestCloseDoesNotWaitLongForAStoppedPeer(t *testing.T) {
 func TestCloseOverVerbs(t *testing.T) {
 	testenv.Verbs(t)
 	t.Run("last messages", TestTheLastMessagesAndTheGoodbyeArrive)
-	t.Run("together", TestModulesThatCloseTogetherWaitForNoTimeout)
+	// A queue pair that closes takes its unsent goodbye along, so here the timeout may have to end the other's wait.
+	t.Run("together", closeTogether)
 	t.Run("stopped peer", TestCloseDoesNotWaitLongForAStoppedPeer)
 	t.Run("operations", TestOperationsEndWithEitherModule)
 }
