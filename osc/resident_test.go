@@ -281,6 +281,18 @@ func TestAFlushCoversARequestThatIsCancelledMeanwhile(t *testing.T) {
 // With a cost that grew with the number of requests, or with one request in each round trip, this would take minutes.
 func TestVeryManyRequestsAtOnce(t *testing.T) {
 	const count = 150_000
+	// Neither needs an answer, so neither may wait for the requests before it. One after the other might: a stream holds
+	// only one such request that it cannot send.
+	t.Run("Send", func(t *testing.T) {
+		veryManyRequests(t, count, func(r member, w *osc.Window[int]) error { return add.Send(r.ctx, w, []addition{{0, -1 - count/2}}, 1) })
+	})
+	t.Run("Put", func(t *testing.T) {
+		veryManyRequests(t, count, func(r member, w *osc.Window[int]) error { return w.Put(r.ctx, []int{-1}, 1, 0) })
+	})
+}
+
+// veryManyRequests gives up the later half of some calls that add one. reset then has to make the sum -1.
+func veryManyRequests(t *testing.T, count int, reset func(member, *osc.Window[int]) error) {
 	eachJob(t, inTheRanks(), 2, func(*testing.T) func(member) {
 		pause := newPause()
 		return func(r member) {
@@ -296,8 +308,7 @@ func TestVeryManyRequestsAtOnce(t *testing.T) {
 				requests[i] = add.Icall(w, one, sums[i:][:1], 1)
 			}
 			assert.ErrorIs(r, osc.WaitAll(cancelled(), requests[count/2:]...), context.Canceled)
-			// Neither needs an answer, so neither may wait for the requests before it.
-			r.must(errors.Join(add.Send(r.ctx, w, one, 1), w.Put(r.ctx, []int{-1}, 1, 0)))
+			r.must(reset(r, w))
 			pause.end()
 			r.must(errors.Join(osc.WaitAll(r.ctx, requests[:count/2]...), add.Call(r.ctx, w, one, sums[:1], 1), w.Close(r.ctx)))
 			assert.Equal(r, []int{0, count / 2, 0}, []int{sums[0], sums[count/2-1], sums[count/2]})
