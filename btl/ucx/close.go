@@ -53,7 +53,7 @@ func (m *module) sayGoodbye() {
 			c.control(goodbye)
 		}
 		if c.ep != 0 && c.err == nil {
-			id := m.begin(c, flushed{})
+			id := m.begin(c, ignored{}) // it is awaited by the count of requests
 			m.started(id, m.worker.flush(c.ep, id))
 			waiting = append(waiting, c)
 		}
@@ -69,11 +69,6 @@ func (m *module) sayGoodbye() {
 		m.progressUntil(flushTimeout, func() bool { return done() || m.requests.Len() < before })
 	}
 }
-
-// flushed is the completion of a flush that is awaited by its connection's count of requests.
-type flushed struct{}
-
-func (flushed) Complete(error) {}
 
 func (m *module) idle() bool { return m.requests.Len() == 0 }
 

@@ -5,13 +5,13 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
-	"github.com/gorun-hpc/mpi/internal/bml/topo"
+	sysproc "github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // Entry returns what this rank publishes of itself.
 func (proc *Process) Entry() directory.Entry {
 	place := directory.Place{Host: proc.Host, CPUs: runtime.NumCPU()}
-	if cpus := topo.CPUs(); cpus != nil {
+	if cpus := sysproc.AllowedCPUs(); cpus != nil {
 		place.FirstCPU = cpus[0]
 	}
 	if _, sharer := proc.sharer(); sharer != nil {

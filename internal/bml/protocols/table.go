@@ -67,22 +67,19 @@ func newTable(e *Endpoint, m Memory) *Table {
 	}
 	ends := []int{0, t.MaxEager, t.ShortPut, MaxShortGet, caps.DirectFrom - 1, maxPut, maxGet}
 
-	// These report whether the transport's operation repays a registration that is made just for it.
-	getPays := func(size int) bool {
-		return caps.Get == btl.Native && caps.DirectFrom > 0 && caps.DirectFrom <= size && size <= maxGet
-	}
-	putPays := func(size int) bool {
-		return caps.Put == btl.Native && caps.DirectFrom > 0 && caps.DirectFrom <= size && size <= maxPut
+	// pays reports whether one of the transport's operations repays a registration that is made just for it.
+	pays := func(op btl.Support, limit, size int) bool {
+		return op == btl.Native && caps.DirectFrom > 0 && caps.DirectFrom <= size && size <= limit
 	}
 	t.Fallback = tabulate(func(size int) Protocol {
-		if size > 0 && (e.Forced == Put || e.Forced == Auto && putPays(size)) {
+		if size > 0 && (e.Forced == Put || e.Forced == Auto && pays(caps.Put, maxPut, size)) {
 			return Put
 		}
 		return Pipeline
 	}, ends...)
 	t.Rendezvous = tabulate(func(size int) Protocol {
 		switch {
-		case size > 0 && (e.Forced == Get || e.Forced == Auto && getPays(size)):
+		case size > 0 && (e.Forced == Get || e.Forced == Auto && pays(caps.Get, maxGet, size)):
 			return Get
 		case e.Forced == Auto && e.SingleCopy && size > t.MaxEager:
 			return Timed
@@ -95,7 +92,7 @@ func newTable(e *Endpoint, m Memory) *Table {
 			return Short
 		case m.Put && size <= maxPut:
 			return Put
-		case !m.Put && m.Reversible && getPays(size):
+		case !m.Put && m.Reversible && pays(caps.Get, maxGet, size):
 			return Get
 		}
 		return Pipeline
@@ -106,7 +103,7 @@ func newTable(e *Endpoint, m Memory) *Table {
 			return Get
 		case size <= MaxShortGet:
 			return Short
-		case !m.Get && m.Reversible && putPays(size):
+		case !m.Get && m.Reversible && pays(caps.Put, maxPut, size):
 			return Put
 		}
 		return Pipeline

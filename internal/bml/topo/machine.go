@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
+	"github.com/gorun-hpc/mpi/internal/sys/shm"
 )
 
 // A Machine is a host as one process sees it.
@@ -22,7 +24,7 @@ type Machine struct {
 }
 
 // This returns the machine that the process runs on. Tests replace it with one that they describe.
-var This = sync.OnceValue(func() *Machine { return Describe(os.DirFS("/sys"), CPUs(), nodesOf) })
+var This = sync.OnceValue(func() *Machine { return Describe(os.DirFS("/sys"), proc.AllowedCPUs(), shm.NodesOf) })
 
 // Describe returns the machine with the given sysfs, for a process that runs on cpus.
 func Describe(sysfs fs.FS, cpus []int, nodesOf func([]byte) [3]int32) *Machine {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/gorun-hpc/mpi/btl"
 )
@@ -59,7 +60,10 @@ func Between(a, b Place) btl.Distance {
 	return btl.SameNode
 }
 
-var pciStep = regexp.MustCompile(`^(pci[0-9a-f]{4,}:[0-9a-f]{2}|[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])$`)
+// pciStep is compiled on first use, since a job on one host locates no device.
+var pciStep = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(pci[0-9a-f]{4,}:[0-9a-f]{2}|[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])$`)
+})
 
 // Locate returns the place of what a link in sysfs leads to, such as class/net/eth0 or bus/pci/devices/0000:3b:00.0.
 func Locate(sysfs fs.FS, link string) Place {
@@ -67,7 +71,7 @@ func Locate(sysfs fs.FS, link string) Place {
 	steps := strings.Split(path.Join(path.Dir(link), target), "/")
 	p, depth := Place{Node: NoNode}, 0
 	for i, step := range steps {
-		if pciStep.MatchString(step) && target != "" {
+		if pciStep().MatchString(step) && target != "" {
 			p.PCI, depth = append(p.PCI, step), i+1
 		}
 	}

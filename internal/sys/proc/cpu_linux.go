@@ -41,13 +41,23 @@ func Cores() ([][]int, error) {
 	if err := unix.SchedSetaffinity(0, &allowed); err != nil {
 		return nil, os.NewSyscallError("sched_setaffinity", err)
 	}
-	var cpus []int
-	for cpu, count := 0, allowed.Count(); len(cpus) < count; cpu++ {
-		if allowed.IsSet(cpu) {
+	return cores(os.DirFS("/"), cpusIn(&allowed)), nil
+}
+
+// AllowedCPUs returns those that this process may run on, or nil if they are unknown.
+func AllowedCPUs() []int {
+	var allowed unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &allowed) // the set stays empty
+	return cpusIn(&allowed)
+}
+
+func cpusIn(set *unix.CPUSet) (cpus []int) {
+	for cpu, count := 0, set.Count(); len(cpus) < count; cpu++ {
+		if set.IsSet(cpu) {
 			cpus = append(cpus, cpu)
 		}
 	}
-	return cores(os.DirFS("/"), cpus), nil
+	return cpus
 }
 
 func cores(root fs.FS, cpus []int) (all [][]int) {

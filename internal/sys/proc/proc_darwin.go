@@ -40,6 +40,9 @@ func Memory() int {
 // Cores fails, because macOS has no way to bind a process.
 func Cores() ([][]int, error) { return nil, errors.New("macOS cannot bind a process to a core") }
 
+// AllowedCPUs returns nil, because macOS does not say.
+func AllowedCPUs() []int { return nil }
+
 // Nodes returns nil, as for any machine with one NUMA node.
 func Nodes() [][]int { return nil }
 

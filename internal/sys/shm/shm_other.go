@@ -30,3 +30,6 @@ func ImportContext(context.Context, []byte, int) ([]byte, error) { return nil, e
 
 // ImportSegment fails like Import.
 func ImportSegment(context.Context, []byte, int) (*Segment, error) { return nil, errors.ErrUnsupported }
+
+// NodesOf knows the node of no page.
+func NodesOf([]byte) [3]int32 { return [3]int32{-1, -1, -1} }
