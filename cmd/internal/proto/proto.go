@@ -18,10 +18,13 @@ const (
 )
 
 // Version changes with the messages below.
-const Version = 8
+const Version = 9
 
 // Worker stands in place of a rank's number in the DPU worker's output.
 const Worker = -1
+
+// NoInput stands in place of the rank that gets standard input, if none does.
+const NoInput = -1
 
 // A Stream is standard output or standard error.
 type Stream int
@@ -61,21 +64,14 @@ type App struct {
 // A Rank is one process to start. App indexes Plan.Apps.
 type Rank struct{ Rank, App int }
 
-// A Binding says which CPUs each rank may use.
-type Binding uint8
-
-// The bindings are the values of --bind-to.
-const (
-	BindShare Binding = iota
-	BindCore
-	BindNone
-)
-
 // Setting up: Ready, Plan, then Want and its Chunks for each file that the agent
 // lacks, Prepared or ExitError, and Start.
 type (
 	// Ready is the agent's greeting.
-	Ready struct{ Version, CPUs int }
+	Ready struct {
+		Version int
+		Room    Room
+	}
 	// KeepAlive has the agent end its ranks if gorun is silent for Timeout.
 	KeepAlive struct{ Timeout time.Duration }
 	// A Plan is one host's part of the job.
@@ -88,6 +84,8 @@ type (
 		Apps      []App
 		Ranks     []Rank
 		Bind      Binding
+		// InputRank is the rank that gets gorun's standard input, or NoInput.
+		InputRank int
 		// DPU is the user's choice of worker. Empty means auto.
 		DPU string
 		// LocalWorker has the agent start a worker's process.

@@ -97,7 +97,7 @@ func Main() int {
 }
 
 func (a *agent) serve(ctx context.Context, listener *net.UnixListener) (err error) {
-	a.gorun.Send(proto.Ready{Version: proto.Version, CPUs: proc.CPUs()})
+	a.gorun.Send(proto.Ready{Version: proto.Version, Room: proto.OwnRoom()})
 	a.ready, err = a.prepare(ctx)
 	if err != nil {
 		return err

@@ -60,6 +60,8 @@ func (o *options) workerFor(h *host, values settings.Values) string {
 	return offload.AddressFor(cmp.Or(o.dpu, h.DPU, values[settings.DPU]), h.Name)
 }
 
+func (o *options) buildFlags(values settings.Values) []string { return buildTags(values) }
+
 // buildTags returns the build tags that the allowed transports need.
 func buildTags(values settings.Values) []string {
 	if names, exclude := values.Transports(); slices.Contains(names, "ucx") && !exclude {

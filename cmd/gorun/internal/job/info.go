@@ -31,7 +31,11 @@ func info(o *options) error {
 	if err := cmp.Or(err, settingErr); err != nil {
 		return err
 	}
-	return cmp.Or(transportErr, listServices(os.Stdout, newLayout(o), values))
+	l, err := newLayout(o)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(transportErr, listServices(os.Stdout, l, values))
 }
 
 // listServices calls, from this host, each godpu that the job would use.

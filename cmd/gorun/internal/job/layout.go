@@ -23,8 +23,8 @@ const localhost = "localhost"
 type host struct {
 	hostfile.Host
 	local bool
-	// cpus is 0 until it is known.
-	cpus  int
+	// room is zero until it is known.
+	room  proto.Room
 	ranks []proto.Rank
 
 	agent *dial.Agent
@@ -61,7 +61,7 @@ type layout struct {
 	inspected *trace.Files
 }
 
-func newLayout(o *options) *layout {
+func newLayout(o *options) (*layout, error) {
 	l := &layout{options: o, byKey: map[string]*host{}}
 	for i, a := range o.apps {
 		switch {
@@ -86,7 +86,7 @@ func newLayout(o *options) *layout {
 			}
 		}
 	}
-	return l
+	return l, nil
 }
 
 // isLocal reports whether a host needs no ssh. A loopback address with a
@@ -131,15 +131,13 @@ func (l *layout) hostsWithoutSlots() []*host {
 // place hands out the ranks and returns each one's host. A host whose cores
 // are unknown is taken to have as many as this one.
 func (l *layout) place() ([]*host, error) {
+	own := proto.OwnRoom()
 	byApp := make([][]*host, len(l.apps))
 	for _, p := range l.pools {
 		slots := 0
 		for i := range p.entries {
 			entry := &p.entries[i]
-			entry.Slots = cmp.Or(entry.Slots, l.byKey[entry.Key()].cpus)
-			if entry.Slots == 0 {
-				entry.Slots = proc.CPUs()
-			}
+			entry.Slots = cmp.Or(entry.Slots, l.slotsIn(cmp.Or(l.byKey[entry.Key()].room, own)))
 			slots += entry.Slots
 		}
 		n := cmp.Or(l.wanted(p), slots)
@@ -171,7 +169,10 @@ func (l *layout) place() ([]*host, error) {
 }
 
 func dryRun(o *options) error {
-	l := newLayout(o)
+	l, err := newLayout(o)
+	if err != nil {
+		return err
+	}
 	for _, a := range o.apps {
 		if err := l.checkWorkers(settings.FromEnviron(o.environ(a))); err != nil {
 			return err

@@ -35,11 +35,14 @@ type options struct {
 	tls               bool
 	dryRun, info      bool
 	help, version     bool
+	// inputRank is as in proto.Plan.
+	inputRank int
+	// cpusPerRank is 0 if not given.
+	cpusPerRank int
+	join        joinFlags
 
 	// warned holds the warnings that have been printed.
 	warned map[string]bool
-	// badValue is a briefer form of the flag package's error.
-	badValue error
 }
 
 // An app is one program of the command line. The first app's flags, except for -n, are the defaults of the others.
@@ -64,7 +67,7 @@ func parse(args []string) (*options, error) {
 		}
 		flags := o.flags(&a)
 		if err := flags.Parse(args); err != nil {
-			return nil, cmp.Or(o.badValue, errors.New(strings.Replace(err.Error(), "flag provided but not defined:", "unknown flag", 1)))
+			return nil, cmp.Or(flags.badValue, errors.New(strings.Replace(err.Error(), "flag provided but not defined:", "unknown flag", 1)))
 		}
 		if o.help || o.version {
 			return o, nil
@@ -87,25 +90,36 @@ func parse(args []string) (*options, error) {
 	}
 }
 
+// A flagSet defines flags that have several names, separated by spaces.
+type flagSet struct {
+	*flag.FlagSet
+	// badValue is a briefer form of the flag package's error.
+	badValue error
+}
+
+func (fs *flagSet) value(names string, set func(string) error) {
+	for name := range strings.FieldsSeq(names) {
+		fs.Func(name, "", func(s string) error {
+			if err := set(s); err != nil {
+				fs.badValue = fmt.Errorf("-%s %q: %w", name, s, err)
+			}
+			return fs.badValue
+		})
+	}
+}
+
+func (fs *flagSet) toggle(names string, p *bool) {
+	for name := range strings.FieldsSeq(names) {
+		fs.BoolVar(p, name, *p, "")
+	}
+}
+
 // flags returns the flags that may precede one app.
-func (o *options) flags(a *app) *flag.FlagSet {
-	fs := flag.NewFlagSet("gorun", flag.ContinueOnError)
+func (o *options) flags(a *app) *flagSet {
+	fs := &flagSet{FlagSet: flag.NewFlagSet("gorun", flag.ContinueOnError)}
 	fs.SetOutput(io.Discard)
-	value := func(names string, set func(string) error) {
-		for name := range strings.FieldsSeq(names) {
-			fs.Func(name, "", func(s string) error {
-				if err := set(s); err != nil {
-					o.badValue = fmt.Errorf("-%s %q: %w", name, s, err)
-				}
-				return o.badValue
-			})
-		}
-	}
-	toggle := func(names string, p *bool) {
-		for name := range strings.FieldsSeq(names) {
-			fs.BoolVar(p, name, *p, "")
-		}
-	}
+	value, toggle := fs.value, fs.toggle
+	o.join.define(fs)
 	var lists []string
 	var file string
 	hosts := func() (err error) {
@@ -129,6 +143,7 @@ func (o *options) flags(a *app) *flag.FlagSet {
 	value("N ppn npernode", count(&o.perHost))
 	value("map-by", oneOf(&o.byNode, map[string]bool{"node": true, "slot": false}))
 	value("bind-to", oneOf(&o.bind, map[string]proto.Binding{"share": proto.BindShare, "core": proto.BindCore, "none": proto.BindNone}))
+	value("stdin", o.chooseInput)
 	value("btl", text(&o.btl))
 	value("dpu", func(s string) error { return cmp.Or(text(&o.dpu)(s), settings.CheckPlacement(s)) })
 	value("rsh", func(s string) (err error) { o.rsh, err = splitCommand(s); return err })
@@ -153,6 +168,15 @@ func (a *app) export(s string) error {
 		return errors.New("want NAME or NAME=VALUE")
 	}
 	a.exports = append(a.exports, s)
+	return nil
+}
+
+func (o *options) chooseInput(s string) (err error) {
+	if strings.EqualFold(s, "none") {
+		o.inputRank = proto.NoInput
+	} else if o.inputRank, err = strconv.Atoi(s); err != nil || o.inputRank < 0 {
+		return errors.New("want the number of one rank, or none")
+	}
 	return nil
 }
 

@@ -36,7 +36,9 @@ func TestPlacement(t *testing.T) {
 		}
 		o, err := parse(args)
 		require.NoError(t, err, line)
-		byRank, err := newLayout(o).place()
+		l, err := newLayout(o)
+		require.NoError(t, err, line)
+		byRank, err := l.place()
 		require.NoError(t, err, line)
 		got := ""
 		for _, h := range byRank {

@@ -2,9 +2,6 @@ package job
 
 import (
 	"context"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
@@ -12,14 +9,7 @@ import (
 
 // run runs the job. Its error carries the exit status, and any message that has yet to be printed.
 func run(o *options) error {
-	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	// With SIGPIPE handled, a closed pipe shows as a write error and does not kill gorun.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
+	signals := watchSignals()
 	ctx, stopWatching := interruptible(signals)
 	s, err := newSetup(ctx, o)
 	if err != nil {
@@ -50,28 +40,4 @@ func run(o *options) error {
 
 func (o *options) timedOut() proto.ExitError {
 	return proto.Errorf(proto.StatusTimeout, "timed out after %v", o.timeout)
-}
-
-func interrupted(sig syscall.Signal) proto.ExitError {
-	status := proto.KilledBy(sig)
-	return proto.Errorf(status.Code, "interrupted by %s", status.Signal)
-}
-
-// interruptible returns a context that a signal ends, for the time before there are ranks to pass it to.
-func interruptible(signals <-chan os.Signal) (ctx context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	stopped := make(chan struct{})
-	go func() {
-		for {
-			select {
-			case sig := <-signals:
-				if sig != syscall.SIGUSR1 && sig != syscall.SIGUSR2 {
-					cancel(interrupted(sig.(syscall.Signal)))
-				}
-			case <-stopped:
-				return
-			}
-		}
-	}()
-	return ctx, func() { stopped <- struct{}{} }
 }

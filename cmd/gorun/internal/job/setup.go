@@ -1,18 +1,13 @@
 package job
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/dial"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/program"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
@@ -32,7 +27,7 @@ type setup struct {
 	worker *program.Source
 	// dpuProgram is nil unless a godpu is to get a file of the user's choice.
 	dpuProgram *proto.Program
-	shell      dial.Shell
+	reach
 
 	byRank []*host
 	secret [32]byte
@@ -43,14 +38,17 @@ type setup struct {
 
 // newSetup finds the programs, and builds them for this host if it takes part.
 func newSetup(ctx context.Context, o *options) (*setup, error) {
-	s := &setup{layout: newLayout(o), secret: boot.NewSecret(), files: map[string][]byte{}}
+	l, err := newLayout(o)
+	if err != nil {
+		return nil, err
+	}
+	s := &setup{layout: l, secret: boot.NewSecret(), files: map[string][]byte{}}
 	for _, a := range o.apps {
 		if err := s.addApp(ctx, a); err != nil {
 			return nil, err
 		}
 	}
-	err := s.findDPUProgram()
-	if err != nil {
+	if err := s.findDPUProgram(); err != nil {
 		return nil, err
 	}
 	s.inspected, err = openFiles(s.values)
@@ -88,7 +86,7 @@ func (s *setup) addApp(ctx context.Context, a app) (err error) {
 	if err != nil && t.DirRequired {
 		return err
 	}
-	source, args, err := program.Resolve(ctx, a.command, buildTags(values))
+	source, args, err := program.Resolve(ctx, a.command, s.buildFlags(values))
 	t.Args = args
 	s.sources, s.templates = append(s.sources, source), append(s.templates, t)
 	return err
@@ -106,32 +104,9 @@ func (s *setup) chooseWorker() {
 	}
 }
 
-func (s *setup) chooseShell() error {
-	timeout, err := s.values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout)
-	if err != nil || timeout == 0 {
-		return s.values.Invalid(settings.LinkTimeout, "a duration above zero, such as 30s")
-	}
-	self, err := program.Self()
-	if err != nil {
-		return err
-	}
-	foreign := s.sources[0].Gorun(nil)
-	s.shell = dial.Shell{Command: s.rsh, Timeout: timeout, Turns: dial.NewTurns(), CacheDir: s.values[settings.Cache]}
-	if s.rsh == nil {
-		s.shell.Command = []string{"ssh"}
-	}
-	s.shell.Gorun = func(ctx context.Context, platform program.Platform) (proto.Program, error) {
-		if platform == program.Here {
-			return self.Remote(ctx, platform)
-		}
-		return foreign.Remote(ctx, platform)
-	}
-	return nil
-}
-
 // prepare places the ranks and readies an agent on each host that has any.
 func (s *setup) prepare(ctx context.Context) (err error) {
-	if err := each(ctx, s.hostsWithoutSlots(), s.connect); err != nil {
+	if err := s.onHosts(ctx, s.hostsWithoutSlots(), func(context.Context, *host) error { return nil }); err != nil {
 		return err
 	}
 	s.byRank, err = s.place()
@@ -147,47 +122,10 @@ func (s *setup) prepare(ctx context.Context) (err error) {
 	for i, h := range s.hosts {
 		h.index = i
 	}
-	return each(ctx, s.hosts, s.prepareHost)
-}
-
-// each calls f for all hosts at once, and returns the first error.
-func each(outer context.Context, hosts []*host, f func(context.Context, *host) error) error {
-	group, ctx := errgroup.WithContext(outer)
-	for _, h := range hosts {
-		group.Go(func() error {
-			err := f(ctx, h)
-			switch {
-			case errors.Is(err, dial.ErrQueued):
-				return nil // the error should name a host that has held up the queue
-			case err != nil && ctx.Err() != nil:
-				return fmt.Errorf("%w while setting up host %s", context.Cause(ctx), h.Name)
-			}
-			return err
-		})
-	}
-	return cmp.Or(group.Wait(), context.Cause(outer))
-}
-
-func (s *setup) connect(ctx context.Context, h *host) (err error) {
-	switch {
-	case h.agent != nil:
-		return nil
-	case h.local:
-		h.agent, err = dial.Local(ctx)
-	default:
-		h.agent, err = s.shell.Dial(ctx, h.Login())
-	}
-	if err != nil {
-		return fmt.Errorf("cannot start on host %s: %w", h.Name, err)
-	}
-	h.cpus = h.agent.CPUs
-	return nil
+	return s.onHosts(ctx, s.hosts, s.prepareHost)
 }
 
 func (s *setup) prepareHost(ctx context.Context, h *host) error {
-	if err := s.connect(ctx, h); err != nil {
-		return err
-	}
 	plan, err := s.plan(ctx, h)
 	if err != nil {
 		return fmt.Errorf("host %s: %w", h.Name, err)
@@ -226,7 +164,7 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 	h.worker = s.workerFor(h, s.values)
 	plan = proto.Plan{
 		Host: h.Name, Index: h.index, MultiHost: len(s.hosts) > 1, Size: len(s.byRank), Secret: s.secret,
-		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.bind,
+		Apps: make([]proto.App, len(s.apps)), Ranks: h.ranks, Bind: s.binding(), InputRank: s.inputRank,
 		DPU: h.worker, CacheDir: s.shell.CacheDir, Inspect: s.inspected.Wants(),
 		LocalWorker: h.startsWorker(s.values),
 	}
@@ -267,7 +205,7 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 func (h *host) startsWorker(values settings.Values) bool {
 	auto := settings.Values{settings.DPU: h.worker}.AutoDPU()
 	threads, _ := values.Threads() // the ranks report a bad value
-	return h.worker == settings.DPULocal || auto && (h.cpus > len(h.ranks) || threads > 0)
+	return h.worker == settings.DPULocal || auto && (h.room.CPUs > len(h.ranks) || threads > 0)
 }
 
 func (h *host) program(ctx context.Context, source *program.Source) (proto.Program, error) {
@@ -275,15 +213,4 @@ func (h *host) program(ctx context.Context, source *program.Source) (proto.Progr
 		return source.Local(ctx)
 	}
 	return source.Remote(ctx, h.agent.Platform)
-}
-
-// hangup disconnects from every agent, which ends whatever still runs.
-func (l *layout) hangup() {
-	var all sync.WaitGroup
-	for _, h := range l.hosts {
-		if h.agent != nil {
-			all.Go(h.agent.Hangup)
-		}
-	}
-	all.Wait()
 }

@@ -25,7 +25,7 @@ import (
 type Agent struct {
 	*control.Conn
 	Platform program.Platform
-	CPUs     int
+	Room     proto.Room
 
 	child *child
 }
@@ -54,7 +54,7 @@ func (a *Agent) greet(ctx context.Context) error {
 		a.Hangup()
 		return errors.New("the gorun built for it is of another release than this one")
 	}
-	a.CPUs = ready.CPUs
+	a.Room = ready.Room
 	return nil
 }
 

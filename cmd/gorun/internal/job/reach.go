@@ -1,0 +1,98 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/dial"
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/program"
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
+
+// A reach holds the ways to start agents on other hosts.
+type reach struct {
+	shell dial.Shell
+}
+
+func (s *setup) chooseShell() error {
+	timeout, err := s.values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout)
+	if err != nil || timeout == 0 {
+		return s.values.Invalid(settings.LinkTimeout, "a duration above zero, such as 30s")
+	}
+	self, err := program.Self()
+	if err != nil {
+		return err
+	}
+	foreign := s.sources[0].Gorun(nil)
+	s.shell = dial.Shell{Command: s.rsh, Timeout: timeout, Turns: dial.NewTurns(), CacheDir: s.values[settings.Cache]}
+	if s.rsh == nil {
+		s.shell.Command = []string{"ssh"}
+	}
+	s.shell.Gorun = func(ctx context.Context, platform program.Platform) (proto.Program, error) {
+		if platform == program.Here {
+			return self.Remote(ctx, platform)
+		}
+		return foreign.Remote(ctx, platform)
+	}
+	return nil
+}
+
+// onHosts calls f for all hosts at once, each as soon as it has an agent, and returns the first error.
+func (s *setup) onHosts(ctx context.Context, hosts []*host, f func(context.Context, *host) error) error {
+	return each(ctx, hosts, func(ctx context.Context, h *host) error {
+		if err := s.connect(ctx, h); err != nil {
+			return err
+		}
+		return f(ctx, h)
+	})
+}
+
+// each calls f for all hosts at once, and returns the first error.
+func each(outer context.Context, hosts []*host, f func(context.Context, *host) error) error {
+	group, ctx := errgroup.WithContext(outer)
+	for _, h := range hosts {
+		group.Go(func() error {
+			err := f(ctx, h)
+			switch {
+			case errors.Is(err, dial.ErrQueued):
+				return nil // the error should name a host that has held up the queue
+			case err != nil && ctx.Err() != nil:
+				return fmt.Errorf("%w while setting up host %s", context.Cause(ctx), h.Name)
+			}
+			return err
+		})
+	}
+	return cmp.Or(group.Wait(), context.Cause(outer))
+}
+
+func (s *setup) connect(ctx context.Context, h *host) (err error) {
+	switch {
+	case h.agent != nil:
+	case h.local:
+		h.agent, err = dial.Local(ctx)
+	default:
+		h.agent, err = s.shell.Dial(ctx, h.Login())
+	}
+	if err != nil {
+		return fmt.Errorf("cannot start on host %s: %w", h.Name, err)
+	}
+	h.room = h.agent.Room
+	return nil
+}
+
+// hangup disconnects from every agent, which ends whatever still runs.
+func (l *layout) hangup() {
+	var all sync.WaitGroup
+	for _, h := range l.hosts {
+		if h.agent != nil {
+			all.Go(h.agent.Hangup)
+		}
+	}
+	all.Wait()
+}
