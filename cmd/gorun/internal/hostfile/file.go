@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"os"
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -105,6 +107,11 @@ func (h *Host) set(key, value string) (err error) {
 		h.User = value
 		if !validUser(value) {
 			err = fmt.Errorf("%q is not a user name", value)
+		}
+	case "port":
+		repeated = h.Port != 0
+		if h.Port, err = strconv.Atoi(value); err != nil || h.Port < 1 || h.Port > math.MaxUint16 {
+			err = fmt.Errorf("%s: %q is not a number from 1 to %d", key, value, math.MaxUint16)
 		}
 	case "dpu":
 		repeated = h.DPU != ""

@@ -20,6 +20,8 @@ const maxName = 253
 // A Host is a machine and its room for ranks.
 type Host struct {
 	Name, User string
+	// Port is where ssh connects, or 0 for its own choice.
+	Port int
 	// Slots is 0 for one slot per core.
 	Slots int
 	// MaxSlots is a limit that oversubscription respects, or 0.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/allocation"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/dial"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
@@ -57,12 +58,15 @@ type layout struct {
 	// hosts holds every host that may get a rank, and byKey the same by hostfile.Host.Key.
 	hosts []*host
 	byKey map[string]*host
+	// slurm is nil outside a Slurm allocation.
+	slurm *allocation.SlurmJob
 	// inspected is nil unless the job is traced or profiled.
 	inspected *trace.Files
 }
 
 func newLayout(o *options) (*layout, error) {
 	l := &layout{options: o, byKey: map[string]*host{}}
+	l.slurm, _ = allocation.Slurm(os.Getenv)
 	for i, a := range o.apps {
 		switch {
 		case a.hosts != nil:
