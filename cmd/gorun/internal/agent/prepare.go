@@ -28,6 +28,8 @@ type prepared struct {
 	dpuProgram string
 	// cpus holds the CPUs that each local rank is bound to, if any.
 	cpus [][]int
+	// coverDirs has the directory of each app that records coverage.
+	coverDirs map[int]string
 }
 
 // prepare receives the plan and checks all that can fail before any rank on any host starts.
@@ -36,18 +38,23 @@ func (a *agent) prepare(ctx context.Context) (p prepared, err error) {
 	if err != nil {
 		return p, err
 	}
-	p.commands = map[int]proc.Command{}
+	p.commands, p.coverDirs = map[int]proc.Command{}, map[int]string{}
 	for _, r := range a.plan.Ranks {
-		if _, seen := p.commands[r.App]; !seen {
-			p.commands[r.App], err = a.command(ctx, a.plan.Apps[r.App])
-			if err != nil {
-				return p, err
-			}
+		if _, seen := p.commands[r.App]; seen {
+			continue
 		}
+		c, err := a.command(ctx, a.plan.Apps[r.App])
+		if err == nil {
+			err = a.divertCoverage(&p, r.App, &c)
+		}
+		if err != nil {
+			return p, err
+		}
+		p.commands[r.App] = c
 	}
-	p.cpus, err = bind(a.plan.Bind, len(a.plan.Ranks), proc.Cores)
+	p.cpus, err = a.bindRanks()
 	if err != nil {
-		return p, fmt.Errorf("--bind-to on host %s: %w", a.plan.Host, err)
+		return p, err
 	}
 	if a.plan.DPUProgram != nil {
 		if p.dpuProgram, err = a.locate(ctx, *a.plan.DPUProgram, "", a.duringSetup); err != nil {

@@ -1,13 +1,109 @@
 package job
 
-import "github.com/gorun-hpc/mpi/cmd/internal/proto"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
-func (o *options) binding() proto.Binding { return o.bind }
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
+)
+
+// bindFlags say which CPUs of its host a rank gets.
+type bindFlags struct {
+	bindTo proto.Unit
+	// cpusPerRank is 0 if not given.
+	cpusPerRank int
+	// threadsAreCores makes each hardware thread count as a core.
+	threadsAreCores bool
+	reportBindings  bool
+}
+
+var units = map[string]proto.Unit{
+	"share": proto.BindShare, "hwthread": proto.BindThread, "core": proto.BindCore, "numa": proto.BindNode,
+	"socket": proto.BindSocket, "package": proto.BindSocket, "none": proto.BindNone,
+}
+
+func (o *options) defineBinding(fs *flagSet) {
+	fs.value("map-by", o.mapBy)
+	fs.value("bind-to", o.chooseUnit)
+	fs.value("cpus-per-rank cpus-per-proc", count(&o.cpusPerRank))
+	fs.toggle("use-hwthread-cpus", &o.threadsAreCores)
+	fs.toggle("report-bindings", &o.reportBindings)
+}
+
+// chooseUnit reads UNIT, Hydra's UNIT:COUNT, and Open MPI's UNIT:overload-allowed.
+func (o *options) chooseUnit(s string) error {
+	unit, more, _ := strings.Cut(strings.ToLower(s), ":")
+	if err := oneOf(&o.bindTo, units)(unit); err != nil || more == "" || more == "overload-allowed" {
+		return err
+	}
+	if o.bindTo != proto.BindCore && o.bindTo != proto.BindThread || count(&o.cpusPerRank)(more) != nil {
+		return errors.New("only core and hwthread take a count, as in core:4")
+	}
+	return nil
+}
+
+// mapBy reads Open MPI's [ppr:K:]UNIT[:MODIFIER]...
+func (o *options) mapBy(s string) error {
+	parts := strings.Split(strings.ReplaceAll(strings.ToLower(s), ",", ":"), ":")
+	perUnit := parts[0] == "ppr"
+	if perUnit {
+		if len(parts) < 3 || count(&o.perHost)(parts[1]) != nil {
+			return errors.New("want ppr:K:node, with K ranks on each host")
+		}
+		parts = parts[2:]
+	}
+	switch unit := parts[0]; {
+	case unit == "node":
+		o.byNode = !perUnit
+	case units[unit] == proto.BindSocket || unit == "numa":
+		return fmt.Errorf("gorun spreads a host's ranks evenly: give their number with -N, then --bind-to %s or --cpus-per-rank K", unit)
+	case !perUnit && slices.Contains([]string{"", "slot", "core", "hwthread"}, unit):
+		o.byNode, o.threadsAreCores = false, o.threadsAreCores || unit == "hwthread"
+	default:
+		return errors.New("want slot, node or ppr:K:node")
+	}
+	for _, modifier := range parts[1:] {
+		switch k, isCount := strings.CutPrefix(modifier, "pe="); {
+		case isCount:
+			if err := count(&o.cpusPerRank)(k); err != nil {
+				return fmt.Errorf("PE: %w", err)
+			}
+		case modifier == "hwtcpus":
+			o.threadsAreCores = true
+		case modifier != "oversubscribe":
+			return fmt.Errorf("want the modifiers PE=K, HWTCPUS or OVERSUBSCRIBE, not %q", modifier)
+		}
+	}
+	return nil
+}
+
+func (f bindFlags) binding() proto.Binding {
+	b := proto.Binding{To: f.bindTo, Count: cmp.Or(f.cpusPerRank, 1), Report: f.reportBindings}
+	if b.To == proto.BindShare && f.cpusPerRank > 0 {
+		b.To = proto.BindCore
+	}
+	if b.To == proto.BindCore && f.threadsAreCores {
+		b.To = proto.BindThread
+	}
+	return b
+}
 
 // slotsIn returns the slots of a host that is listed without a number.
-func (o *options) slotsIn(room proto.Room) int {
-	if o.cpusPerRank == 0 {
-		return room.CPUs
+func (f bindFlags) slotsIn(room proto.Room) int {
+	if f.cpusPerRank == 0 || f.threadsAreCores || f.bindTo == proto.BindThread {
+		return max(room.CPUs/cmp.Or(f.cpusPerRank, 1), 1)
 	}
-	return max(room.Cores/o.cpusPerRank, 1)
+	return max(room.Cores/f.cpusPerRank, 1)
+}
+
+func (h *host) reportBindings(m proto.Bound) {
+	var b strings.Builder
+	for i, place := range m.Places {
+		fmt.Fprintf(&b, "gorun: rank %d on host %s: %s\n", h.ranks[i].Rank, h.Name, place)
+	}
+	statusline.Stderr.Print(b.String())
 }

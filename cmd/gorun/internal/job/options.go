@@ -3,19 +3,15 @@ package job
 import (
 	"cmp"
 	"errors"
-	"flag"
-	"fmt"
-	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/program"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/settings"
-	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // options is a parsed command line.
@@ -24,7 +20,6 @@ type options struct {
 
 	perHost           int
 	byNode            bool
-	bind              proto.Binding
 	btl, dpu          string
 	trace, cpuProfile string
 	rsh               []string
@@ -37,9 +32,12 @@ type options struct {
 	help, version     bool
 	// inputRank is as in proto.Plan.
 	inputRank int
-	// cpusPerRank is 0 if not given.
-	cpusPerRank int
-	join        joinFlags
+	bindFlags
+	join  joinFlags
+	mca   mcaFlags
+	build program.Flags
+	// exports holds the arguments of -genv, and the settings that other launchers' flags stand for.
+	exports []string
 
 	// warned holds the warnings that have been printed.
 	warned map[string]bool
@@ -52,9 +50,9 @@ type app struct {
 	n int
 	// hosts is nil if not given.
 	hosts []hostfile.Host
-	// exports holds the arguments of -x.
-	exports []string
-	wdir    string
+	// exports holds the arguments of -x, and ownExports those of -env, which no other app inherits.
+	exports, ownExports []string
+	wdir                string
 }
 
 // parse reads [flags] PROGRAM [args] [: [flags] PROGRAM [args]]...
@@ -65,16 +63,16 @@ func parse(args []string) (*options, error) {
 		if len(o.apps) > 0 {
 			a.exports, a.wdir = slices.Clone(o.apps[0].exports), o.apps[0].wdir
 		}
-		flags := o.flags(&a)
-		if err := flags.Parse(args); err != nil {
-			return nil, cmp.Or(flags.badValue, errors.New(strings.Replace(err.Error(), "flag provided but not defined:", "unknown flag", 1)))
+		command, literal, err := o.flags(&a).parse(args)
+		if err != nil {
+			return nil, err
 		}
 		if o.help || o.version {
 			return o, nil
 		}
-		a.command = flags.Args()
+		a.command = command
 		colon := slices.Index(a.command, ":")
-		if taken := len(args) - flags.NArg(); taken > 0 && args[taken-1] == "--" {
+		if literal {
 			colon = -1
 		}
 		if colon >= 0 {
@@ -85,41 +83,19 @@ func parse(args []string) (*options, error) {
 		}
 		o.apps = append(o.apps, a)
 		if colon < 0 {
+			o.applyMCA()
 			return o, nil
 		}
 	}
 }
 
-// A flagSet defines flags that have several names, separated by spaces.
-type flagSet struct {
-	*flag.FlagSet
-	// badValue is a briefer form of the flag package's error.
-	badValue error
-}
-
-func (fs *flagSet) value(names string, set func(string) error) {
-	for name := range strings.FieldsSeq(names) {
-		fs.Func(name, "", func(s string) error {
-			if err := set(s); err != nil {
-				fs.badValue = fmt.Errorf("-%s %q: %w", name, s, err)
-			}
-			return fs.badValue
-		})
-	}
-}
-
-func (fs *flagSet) toggle(names string, p *bool) {
-	for name := range strings.FieldsSeq(names) {
-		fs.BoolVar(p, name, *p, "")
-	}
-}
-
 // flags returns the flags that may precede one app.
 func (o *options) flags(a *app) *flagSet {
-	fs := &flagSet{FlagSet: flag.NewFlagSet("gorun", flag.ContinueOnError)}
-	fs.SetOutput(io.Discard)
+	fs := newFlagSet()
 	value, toggle := fs.value, fs.toggle
 	o.join.define(fs)
+	o.defineBinding(fs)
+	o.defineForeign(fs, a)
 	var lists []string
 	var file string
 	hosts := func() (err error) {
@@ -136,39 +112,45 @@ func (o *options) flags(a *app) *flagSet {
 
 	value("n np c", count(&a.n))
 	value("H host hosts", func(s string) error { lists = append(lists, s); return hosts() })
-	value("f hostfile machinefile", func(s string) error { file = s; return hosts() })
-	value("x", a.export)
+	value("f hostfile machinefile default-hostfile", func(s string) error { file = s; return hosts() })
+	value("x", export(&a.exports))
 	value("wdir wd", text(&a.wdir))
 
-	value("N ppn npernode", count(&o.perHost))
-	value("map-by", oneOf(&o.byNode, map[string]bool{"node": true, "slot": false}))
-	value("bind-to", oneOf(&o.bind, map[string]proto.Binding{"share": proto.BindShare, "core": proto.BindCore, "none": proto.BindNone}))
+	value("N ppn npernode perhost", count(&o.perHost))
 	value("stdin", o.chooseInput)
 	value("btl", text(&o.btl))
 	value("dpu", func(s string) error { return cmp.Or(text(&o.dpu)(s), settings.CheckPlacement(s)) })
-	value("rsh", func(s string) (err error) { o.rsh, err = splitCommand(s); return err })
+	value("rsh launcher-exec bootstrap-exec", func(s string) (err error) { o.rsh, err = splitCommand(s); return err })
 	value("trace", text(&o.trace))
 	value("cpuprofile", text(&o.cpuProfile))
 	value("timeout", duration(&o.timeout))
 	value("grace", duration(&o.grace))
+	value("tags", func(s string) error {
+		o.build.Tags = append(o.build.Tags, commaList(s)...)
+		return nil
+	})
+	value("gcflags", text(&o.build.GCFlags))
+	toggle("race", &o.build.Race)
+	toggle("cover", &o.build.Cover)
 	toggle("tag-output l prepend-rank", &o.tag)
 	toggle("stats", &o.stats)
-	toggle("keep-going", &o.keepGoing)
+	toggle("keep-going disable-auto-cleanup", &o.keepGoing)
 	toggle("tls", &o.tls)
 	toggle("dry-run", &o.dryRun)
 	toggle("info", &o.info)
 	toggle("help h", &o.help)
 	toggle("version V", &o.version)
-	toggle("oversubscribe allow-run-as-root", new(bool))
 	return fs
 }
 
-func (a *app) export(s string) error {
-	if s == "" || s[0] == '=' {
-		return errors.New("want NAME or NAME=VALUE")
+func export(exports *[]string) func(string) error {
+	return func(s string) error {
+		if s == "" || s[0] == '=' {
+			return errors.New("want NAME or NAME=VALUE")
+		}
+		*exports = append(*exports, s)
+		return nil
 	}
-	a.exports = append(a.exports, s)
-	return nil
 }
 
 func (o *options) chooseInput(s string) (err error) {
@@ -178,83 +160,4 @@ func (o *options) chooseInput(s string) (err error) {
 		return errors.New("want the number of one rank, or none")
 	}
 	return nil
-}
-
-func text(p *string) func(string) error {
-	return func(s string) error {
-		*p = s
-		if s == "" {
-			return errors.New("it is empty")
-		}
-		return nil
-	}
-}
-
-func count(p *int) func(string) error {
-	return func(s string) (err error) {
-		*p, err = strconv.Atoi(s)
-		if err != nil || *p < 1 || *p > hostfile.MaxRanks {
-			return fmt.Errorf("want a number from 1 to %d", hostfile.MaxRanks)
-		}
-		return nil
-	}
-}
-
-func oneOf[T any](p *T, choices map[string]T) func(string) error {
-	return func(s string) error {
-		var ok bool
-		if *p, ok = choices[strings.ToLower(s)]; !ok {
-			return errors.New("want " + strings.Join(slices.Sorted(maps.Keys(choices)), " or "))
-		}
-		return nil
-	}
-}
-
-func duration(p *time.Duration) func(string) error {
-	return func(s string) (err error) {
-		if _, err := strconv.ParseFloat(s, 64); err == nil {
-			s += "s"
-		}
-		*p, err = time.ParseDuration(s)
-		if err != nil || *p < 0 {
-			return errors.New("want seconds, or a duration such as 30s or 5m")
-		}
-		return nil
-	}
-}
-
-// splitCommand splits a command into words at spaces outside quotes. Nothing is expanded.
-func splitCommand(s string) ([]string, error) {
-	// A path may hold spaces.
-	if proc.CheckExecutable(s) == nil {
-		return []string{s}, nil
-	}
-	var words []string
-	var word []byte
-	var quote byte
-	inWord := false
-	for i := 0; i < len(s); i++ {
-		switch c := s[i]; {
-		case quote != 0 && c == quote:
-			quote = 0
-		case quote == 0 && (c == '\'' || c == '"'):
-			quote, inWord = c, true
-		case quote == 0 && (c == ' ' || c == '\t'):
-			if inWord {
-				words, word, inWord = append(words, string(word)), nil, false
-			}
-		case quote != '\'' && c == '\\' && i+1 < len(s):
-			i++
-			fallthrough
-		default:
-			word, inWord = append(word, s[i]), true
-		}
-	}
-	if inWord {
-		words = append(words, string(word))
-	}
-	if quote != 0 || len(words) == 0 {
-		return nil, errors.New("want a command, with its quotes closed")
-	}
-	return words, nil
 }

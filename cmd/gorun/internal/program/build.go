@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -24,16 +25,17 @@ const gorunPackage = settings.Module + "/cmd/gorun"
 // A recipe holds the arguments of a go build.
 type recipe struct {
 	// dir is where to run it, which picks the module. Empty means here.
-	dir           string
-	targets, tags []string
+	dir     string
+	targets []string
+	Flags
 	// own says to build in the source of gorun's module instead, at the version that dir uses.
 	own bool
 }
 
 // filesRecipe takes the leading Go files of a command, as go run does.
 // Files of another directory are arguments, since they cannot be of the same package.
-func filesRecipe(command, tags []string) (r *recipe, args []string) {
-	r = &recipe{tags: tags}
+func filesRecipe(command []string, flags Flags) (r *recipe, args []string) {
+	r = &recipe{Flags: flags}
 	dir := filepath.Dir(command[0])
 	for args = command; len(args) > 0 && strings.HasSuffix(args[0], ".go") && filepath.Dir(args[0]) == dir; args = args[1:] {
 		path, _ := filepath.Abs(args[0])
@@ -60,7 +62,7 @@ func isImportPath(ctx context.Context, name string) bool {
 
 // Gorun returns gorun's own source, in the version that s is built against.
 func (s *Source) Gorun(tags []string) *Source {
-	r := &recipe{targets: []string{gorunPackage}, tags: tags, own: true}
+	r := &recipe{targets: []string{gorunPackage}, Flags: Flags{Needed: tags}, own: true}
 	if s.recipe != nil {
 		r.dir = s.recipe.dir
 	}
@@ -81,7 +83,7 @@ func (r *recipe) build(ctx context.Context, name string, platform Platform) (p p
 		return p, err
 	}
 	cwd, _ := os.Getwd()
-	key, _ := cache.Sum(strings.NewReader(fmt.Sprintf("%q", []any{cwd, r.dir, r.targets, r.tags, platform})))
+	key, _ := cache.Sum(strings.NewReader(fmt.Sprintf("%q", []any{cwd, r.dir, r.targets, r.args(), platform})))
 	dir, err := store.Entry(key)
 	if err != nil {
 		return p, err
@@ -111,11 +113,7 @@ func (r *recipe) build(ctx context.Context, name string, platform Platform) (p p
 }
 
 func (r *recipe) run(ctx context.Context, out string, platform Platform, task *statusline.Task) error {
-	args := []string{"build", "-v", "-buildvcs=false", "-o", out}
-	if tags := r.allTags(); tags != "" {
-		args = append(args, "-tags", tags)
-	}
-	cmd := exec.CommandContext(ctx, "go", append(args, r.targets...)...)
+	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-v", "-buildvcs=false", "-o", out}, r.args(), r.targets)...)
 	cmd.Dir = r.dir
 	if r.own {
 		var err error
@@ -139,17 +137,6 @@ func (r *recipe) run(ctx context.Context, out string, platform Platform, task *s
 		return fmt.Errorf("go build failed\n%s", said)
 	}
 	return err
-}
-
-// allTags keeps the tags in GOFLAGS, which a -tags flag would replace.
-func (r *recipe) allTags() string {
-	tags := strings.Join(r.tags, ",")
-	for flag := range strings.FieldsSeq(os.Getenv("GOFLAGS")) {
-		if more, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "tags="); ok && tags != "" {
-			tags += "," + more
-		}
-	}
-	return tags
 }
 
 // lock keeps two goruns from building the same file at once.

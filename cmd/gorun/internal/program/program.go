@@ -43,14 +43,14 @@ type result struct {
 }
 
 // Resolve finds the program that a command's first words name, and returns the
-// remaining arguments. A Go program will be built with the given tags.
+// remaining arguments. A Go program will be built with the given flags.
 // A program that is missing here is no error yet: the hosts may have it.
-func Resolve(ctx context.Context, command, tags []string) (*Source, []string, error) {
+func Resolve(ctx context.Context, command []string, flags Flags) (*Source, []string, error) {
 	name, args := command[0], command[1:]
 	s := &Source{name: name, search: !strings.Contains(name, "/")}
 	if path, found := proc.Search(name, os.Getenv("PATH")); found {
 		s.path = path
-		return s, args, nil
+		return s, args, flags.refuse(name)
 	}
 	var err error
 	s.path, err = filepath.Abs(name)
@@ -60,11 +60,13 @@ func Resolve(ctx context.Context, command, tags []string) (*Source, []string, er
 	info, err := os.Stat(name)
 	switch {
 	case err == nil && info.IsDir():
-		s.recipe = &recipe{dir: s.path, targets: []string{"."}, tags: tags}
+		s.recipe = &recipe{dir: s.path, targets: []string{"."}, Flags: flags}
 	case err == nil && strings.HasSuffix(name, ".go"):
-		s.recipe, args = filesRecipe(command, tags)
+		s.recipe, args = filesRecipe(command, flags)
 	case errors.Is(err, fs.ErrNotExist) && !s.search && isImportPath(ctx, name):
-		s.recipe = &recipe{targets: []string{name}, tags: tags}
+		s.recipe = &recipe{targets: []string{name}, Flags: flags}
+	default:
+		return s, args, flags.refuse(name)
 	}
 	return s, args, nil
 }
