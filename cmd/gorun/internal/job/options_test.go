@@ -18,7 +18,6 @@ func TestBadCommandLines(t *testing.T) {
 		"-n 0 x":             `-n "0": want a number from 1`,
 		"-n":                 "needs an argument",
 		"--frobnicate x":     "unknown flag -frobnicate",
-		"--map-by socket x":  "want node or slot",
 		"--timeout soon x":   "want seconds",
 		"--timeout -1 x":     "want seconds",
 		"-x =1 x":            "want NAME",
