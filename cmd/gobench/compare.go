@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/gobench/internal/compare"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // prefixVar holds the default for -mpi.
@@ -62,7 +63,8 @@ func compareMain(args []string) int {
 	if err := o.Check(); err != nil {
 		return fail(statusUsage, err)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	proc.KeepIgnoring()
+	ctx, stop := signal.NotifyContext(context.Background(), proc.Heeded(syscall.SIGINT, syscall.SIGTERM)...)
 	defer stop()
 	if err := compare.Run(ctx, o, os.Stdout, os.Stderr); err != nil {
 		return fail(statusFailed, err)

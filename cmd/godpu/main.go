@@ -22,6 +22,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/godpu/internal/service"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 func main() {
@@ -68,7 +69,8 @@ func version() string {
 
 func serve(o options, values settings.Values, log *slog.Logger) error {
 	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	proc.KeepIgnoring()
+	signal.Notify(signals, proc.Heeded(syscall.SIGTERM, syscall.SIGINT)...)
 	defer signal.Stop(signals)
 	for _, warning := range values.Misspelt() {
 		log.Warn(warning)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // A process is started as a worker with its session's socket as SessionFD, and with one of these in its environment.
@@ -35,8 +36,9 @@ func StandIn(role string) {
 	}
 	_ = os.Unsetenv(settings.Worker) // or what a procedure starts would take itself for a worker
 	// The job's signals are for its ranks: the worker has to last as long as they do. Ignore removes the application's
-	// handlers, and Notify keeps what a procedure starts from ignoring the signals too.
-	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2}
+	// handlers, and Notify keeps what a procedure starts from ignoring more signals than the job does.
+	signals := proc.Heeded(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
+	proc.KeepIgnoring()
 	signal.Ignore(signals...)
 	signal.Notify(make(chan os.Signal, 1), signals...)
 	inherited := os.NewFile(SessionFD, "session")

@@ -55,3 +55,12 @@ func setTimerSlack(time.Duration) (restore func()) { return func() {} }
 
 // Exiting returns false: here the first sign of a process's end is that its sockets close.
 func Exiting(int) bool { return false }
+
+// ignoredMask returns the signals that the process ignores, with signal 1 as the lowest bit.
+func ignoredMask() uint64 {
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", syscall.Getpid())
+	if err != nil {
+		return 0
+	}
+	return uint64(info.Proc.P_sigignore)
+}

@@ -78,3 +78,11 @@ func Exiting(pid int) bool {
 	flags, _ := strconv.ParseUint(fields[flagsField], 10, 32)
 	return flags&pfExiting != 0
 }
+
+// ignoredMask returns the signals that the process ignores, with signal 1 as the lowest bit.
+func ignoredMask() (mask uint64) {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), "\nSigIgn:")
+	_, _ = fmt.Sscanf(rest, "%x", &mask)
+	return mask
+}

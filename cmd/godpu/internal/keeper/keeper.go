@@ -59,7 +59,8 @@ func StandIn() {
 		return
 	}
 	// A service manager may signal all of godpu's processes, and it is for godpu to say when a job ends.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	proc.KeepIgnoring()
+	signal.Notify(make(chan os.Signal, 1), proc.Heeded(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)...)
 	var order Order
 	if gob.NewDecoder(os.Stdin).Decode(&order) != nil {
 		os.Exit(1)
