@@ -2,7 +2,6 @@ package tcp
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -143,8 +142,8 @@ func (r portRange) listen(ip netip.Addr) (net.Listener, netip.AddrPort, error) {
 			return l, netip.AddrPortFrom(ip, uint16(l.Addr().(*net.TCPAddr).Port)), nil
 		case !errors.Is(err, syscall.EADDRINUSE) || r.first == 0:
 			return nil, netip.AddrPort{}, err
-		case i == count-1:
-			return nil, netip.AddrPort{}, fmt.Errorf("every port in %s=%d-%d is in use", settings.TCPPorts, r.first, r.last)
+		case i == 2*count-1: // two rounds, because two processes that try a free port at once may both be refused
+			return nil, netip.AddrPort{}, &sock.PortsTakenError{Setting: settings.TCPPorts, First: r.first, Last: r.last}
 		}
 	}
 }

@@ -56,7 +56,7 @@ func startShards(spec Spec, plan []assignment) (*Standalone, error) {
 	for i, a := range plan {
 		s, err := openShard(spec.config(i), a, w.budget, quota, w.feed.ShardRecorder(i))
 		if err != nil {
-			return nil, errors.Join(err, w.Close())
+			return nil, errors.Join(ExplainPorts(err, spec.config(i).LocalRanks, len(plan)), w.Close())
 		}
 		s.Remote = spec.Remote
 		s.Process.OnFailure(func(peer btl.PeerID, err error) {
