@@ -23,6 +23,8 @@ type partial struct {
 	file    *os.File
 	spilled int
 	text    []byte
+	// stepDue says that a timer is to print it as a step of a progress bar.
+	stepDue bool
 }
 
 // held has the unfinished lines of one sink.

@@ -14,8 +14,12 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// promptDelay is how long a terminal waits for the rest of a line.
-const promptDelay = 200 * time.Millisecond
+const (
+	// promptDelay is how long a terminal waits for the rest of a line.
+	promptDelay = 200 * time.Millisecond
+	// stepDelay is how long any file waits for the rest of a progress bar's line, which a read may merely have split.
+	stepDelay = 50 * time.Millisecond
+)
 
 // A Source is one stream of one process.
 type Source struct {
@@ -87,13 +91,15 @@ type sink struct {
 	interactive bool
 	failed      func(error)
 
-	held held
-	// open is the source whose unfinished line the file ends with, if any.
+	held  held
+	steps steps
+	// open is the source whose unfinished line the file ends with, if any, and last is that line's last byte.
 	open *Source
+	last byte
 }
 
 func newSink(w io.Writer, interactive bool, failed func(error)) *sink {
-	s := &sink{w: w, tasks: pool.NewInbox[func()](), interactive: interactive, failed: failed, held: newHeld(defaultLimits)}
+	s := &sink{w: w, tasks: pool.NewInbox[func()](), interactive: interactive, failed: failed, held: newHeld(defaultLimits), steps: steps{}}
 	go func() {
 		for {
 			task, _ := s.tasks.Take(context.Background())
@@ -106,6 +112,7 @@ func newSink(w io.Writer, interactive bool, failed func(error)) *sink {
 func (s *sink) add(src Source, data []byte) {
 	if len(data) == 0 {
 		s.release(src, nil)
+		delete(s.steps, src)
 		return
 	}
 	whole := bytes.LastIndexByte(data, '\n') + 1
@@ -125,15 +132,32 @@ func (s *sink) hold(src Source, data []byte) {
 	for _, long := range s.held.extend(src, data) {
 		s.release(long, nil)
 	}
-	if p := s.held.lines[src]; p != nil && begins && s.interactive {
-		time.AfterFunc(promptDelay, func() {
-			s.tasks.Add(func() {
-				if s.held.lines[src] == p {
-					s.release(src, nil)
-				}
-			})
+	p := s.held.lines[src]
+	if p == nil {
+		return
+	}
+	if begins && s.interactive {
+		s.ifStillHeld(promptDelay, src, p, func() { s.release(src, nil) })
+	}
+	if !p.stepDue && s.steps.endsInStep(src, p) {
+		p.stepDue = true
+		s.ifStillHeld(stepDelay, src, p, func() {
+			if p.stepDue = false; s.steps.endsInStep(src, p) {
+				s.release(src, nil)
+			}
 		})
 	}
+}
+
+// ifStillHeld runs task after d, unless p has been printed by then.
+func (s *sink) ifStillHeld(d time.Duration, src Source, p *partial, task func()) {
+	time.AfterFunc(d, func() {
+		s.tasks.Add(func() {
+			if s.held.lines[src] == p {
+				task()
+			}
+		})
+	})
 }
 
 // release prints what is held for src, followed by more.
@@ -168,23 +192,25 @@ func (s *sink) releaseAll() {
 }
 
 func (s *sink) print(src Source, text []byte) {
-	continued := s.open != nil && *s.open == src
-	if s.open != nil && !continued {
-		s.write([]byte{'\n'})
+	if s.open == nil || *s.open != src {
+		if text = s.steps.resume(src, text); len(text) == 0 {
+			return
+		}
+		if s.open != nil {
+			s.write([]byte{'\n'})
+		}
+		s.last = '\n'
 	}
-	s.open = nil
-	if text[len(text)-1] != '\n' {
+	if !src.Eager {
+		s.steps.printed(src, text)
+	}
+	before := s.last
+	s.open, s.last = nil, text[len(text)-1]
+	if s.last != '\n' {
 		s.open = &src
 	}
 	if src.Tag != "" {
-		var tagged []byte
-		for line := range bytes.Lines(text) {
-			if !continued {
-				tagged = append(tagged, src.Tag...)
-			}
-			tagged, continued = append(tagged, line...), false
-		}
-		text = tagged
+		text = tagged(src.Tag, before, text)
 	}
 	s.write(text)
 }

@@ -13,7 +13,7 @@ import (
 
 func TestUnfinishedLinesNeverMix(t *testing.T) {
 	var out strings.Builder
-	s := &sink{w: &out, held: newHeld(defaultLimits)}
+	s := &sink{w: &out, held: newHeld(defaultLimits), steps: steps{}}
 	a, b := Source{Rank: 0, Tag: "[0] "}, Source{Rank: 1, Tag: "[1] "}
 	s.add(a, []byte("one\ntw"))
 	s.add(b, []byte("uno"))
@@ -25,7 +25,7 @@ func TestUnfinishedLinesNeverMix(t *testing.T) {
 
 func TestAnEndlessLineIsNotHeldForEver(t *testing.T) {
 	var out strings.Builder
-	s := &sink{w: &out, held: newHeld(defaultLimits)}
+	s := &sink{w: &out, held: newHeld(defaultLimits), steps: steps{}}
 	src := Source{Tag: "[0] "}
 	s.add(src, make([]byte, defaultLimits.line+1))
 	assert.Empty(t, s.held.lines)
@@ -59,7 +59,7 @@ func TestHeldLinesKeepWithinTheLimitsAndLoseNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("TMPDIR", c.tmp)
 			var out strings.Builder
-			s := &sink{w: &out, held: newHeld(c.limits)}
+			s := &sink{w: &out, held: newHeld(c.limits), steps: steps{}}
 			random, short := rand.New(rand.NewPCG(1, 2)), Source{Rank: 99}
 			s.add(short, []byte("short"))
 			sent := map[string]string{"short": "short"}
