@@ -21,7 +21,7 @@ import (
 // keep is how long an entry outlives its last use.
 const keep = 3 * 24 * time.Hour
 
-// A Cache is a directory that only this user can write to.
+// A Cache is a directory that only this user can write to, and in which programs can run.
 type Cache struct {
 	dir string
 	// trimmed says that only Trim removes entries.
@@ -47,6 +47,9 @@ func Open(dir string) (Cache, error) {
 			err = claim(place)
 		}
 		if err == nil {
+			err = checkRuns(place)
+		}
+		if err == nil {
 			return Cache{dir: place}, nil
 		}
 		errs = append(errs, err)
@@ -68,6 +71,22 @@ func claim(dir string) error {
 	const writable = 2
 	if err := syscall.Access(dir, writable); err != nil {
 		return fmt.Errorf("%s: %w", dir, err)
+	}
+	return nil
+}
+
+// checkRuns fails for a directory on a file system that is mounted noexec.
+func checkRuns(dir string) error {
+	const executable = 1
+	probe := filepath.Join(dir, ".runs")
+	if syscall.Access(probe, executable) == nil {
+		return nil
+	}
+	if err := errors.Join(os.WriteFile(probe, nil, 0o700), os.Chmod(probe, 0o700)); err != nil {
+		return err
+	}
+	if err := syscall.Access(probe, executable); err != nil {
+		return fmt.Errorf("programs cannot run in %s: %w", dir, err)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 func TestTrimRemovesWhatWasUsedLongestAgo(t *testing.T) {
-	c, err := Open(t.TempDir())
+	c, err := Cache{dir: t.TempDir()}.Within("trimmed")
 	require.NoError(t, err)
 	// The first is the newest and has yet to be written, and the last is no entry.
 	for age, digit := range "01234x" {

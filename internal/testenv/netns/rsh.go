@@ -9,7 +9,7 @@ import (
 // A stand-in for ssh is rshPrologue, which sets $host, then lines that set $home, then "exec" and rshLogin.
 const (
 	rshPrologue = `#!/bin/sh
-while case $1 in -*) true ;; *) false ;; esac; do shift; done
+while case $1 in -[op]) shift ;; -*) true ;; *) false ;; esac; do shift; done
 host=${1##*@}
 shift
 `

@@ -3,10 +3,15 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/frame"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
@@ -30,15 +35,57 @@ func Wait(cmd *exec.Cmd) error {
 	return err
 }
 
-// Keep runs an agent and cleans up after it. On gorun's own host gorun does that itself.
+// Keep runs an agent for a login, and cleans up after it. On gorun's own host gorun does that itself. The input starts
+// with the marker for the frames in which Keep passes the agent's output on.
 func Keep() error {
+	var marker frame.Marker
+	if _, err := io.ReadFull(os.Stdin, marker[:]); err != nil {
+		return err
+	}
 	cmd, err := Command()
 	if err != nil {
 		return err
 	}
-	cmd.Stdin, cmd.Stdout = os.Stdin, os.Stdout
-	if err := cmd.Start(); err != nil {
+	reports, stdout, err := os.Pipe()
+	if err != nil {
 		return err
 	}
-	return Wait(cmd)
+	cmd.Stdin, cmd.Stdout = os.Stdin, stdout
+	err = cmd.Start()
+	stdout.Close()
+	if err != nil {
+		return err
+	}
+	passed := make(chan struct{})
+	go func() {
+		defer close(passed)
+		defer reports.Close()
+		// If gorun has gone, the agent sees the end of its input.
+		_, _ = io.Copy(frame.NewWriter(sharedOutput{}, marker), reports)
+	}()
+	err = Wait(cmd)
+	select {
+	case <-passed:
+	case <-time.After(shortWait):
+	}
+	return err
+}
+
+// sharedOutput is standard output, which any process that shares it may make non-blocking at any time. Unlike
+// os.Stdout, it does not end this process when it breaks.
+type sharedOutput struct{}
+
+func (sharedOutput) Write(p []byte) (done int, err error) {
+	for done < len(p) {
+		n, err := unix.Write(unix.Stdout, p[done:])
+		switch {
+		case err == nil:
+			done += n
+		case errors.Is(err, unix.EAGAIN):
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdout), Events: unix.POLLOUT}}, -1) // the next write reports a failure
+		case !errors.Is(err, unix.EINTR):
+			return done, err
+		}
+	}
+	return done, nil
 }

@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -30,15 +34,44 @@ func (s *setup) chooseShell() error {
 		return err
 	}
 	foreign := s.sources[0].Gorun(nil)
-	s.shell = dial.Shell{Command: s.rsh, Timeout: timeout, Turns: dial.NewTurns(), CacheDir: s.values[settings.Cache]}
+	s.shell = dial.Shell{Command: s.rsh, Turns: dial.NewTurns()}
+	s.shell.Timeout, s.shell.CacheDir = timeout, s.values[settings.Cache]
+	args := extraSSHArgs()
 	if s.rsh == nil {
-		s.shell.Command = []string{"ssh"}
+		s.shell.Command = append([]string{"ssh"}, args...)
+	}
+	// Kubeflow's MPI Operator asks for that, because it starts the launcher together with the workers. ssh itself tries
+	// for only some seconds, and not at all for a name that does not resolve yet.
+	if strings.Contains(strings.Join(args, " "), "ConnectionAttempts") {
+		var once sync.Once
+		s.shell.Late = &dial.Late{Limit: 10 * time.Minute, Waiting: func(login string, cause error) {
+			once.Do(func() {
+				warn("waiting up to %v for host %s, and maybe others, to come up: %v", s.shell.Late.Limit, login, cause)
+			})
+		}}
 	}
 	s.shell.Gorun = func(ctx context.Context, platform program.Platform) (proto.Program, error) {
 		if platform == program.Here {
 			return self.Remote(ctx, platform)
 		}
 		return foreign.Remote(ctx, platform)
+	}
+	return nil
+}
+
+// extraSSHArgs returns the arguments that the environment has for the ssh of Open MPI, Hydra or Intel MPI.
+func extraSSHArgs() []string {
+	for _, v := range []struct{ args, launcher string }{
+		{"OMPI_MCA_plm_rsh_args", "OMPI_MCA_plm_rsh_agent"},
+		{"PRTE_MCA_plm_ssh_args", "PRTE_MCA_plm_ssh_agent"},
+		{"HYDRA_LAUNCH_EXTRA_ARGS", "HYDRA_LAUNCHER"},
+		{"I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", "I_MPI_HYDRA_BOOTSTRAP"},
+	} {
+		// They may be meant for another command: Slurm sets Intel's for srun.
+		args := strings.Fields(os.Getenv(v.args))
+		if len(args) > 0 && filepath.Base(cmp.Or(os.Getenv(v.launcher), "ssh")) == "ssh" {
+			return args
+		}
 	}
 	return nil
 }
@@ -77,7 +110,7 @@ func (s *setup) connect(ctx context.Context, h *host) (err error) {
 	case h.local:
 		h.agent, err = dial.Local(ctx)
 	default:
-		h.agent, err = s.shell.Dial(ctx, h.Login())
+		h.agent, err = s.shell.Dial(ctx, h.Login(), h.Port)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot start on host %s: %w", h.Name, err)

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/agent"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/program"
@@ -130,7 +131,7 @@ func (c *child) wait() bool {
 // status, as the better explanation.
 func (c *child) explain(err error) error {
 	byItself := c.wait()
-	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, syscall.EPIPE) {
+	if !closed(err) {
 		return err
 	}
 	if said := c.stderr.String(); said != "" {
@@ -140,6 +141,10 @@ func (c *child) explain(err error) error {
 		return c.err
 	}
 	return fmt.Errorf("the connection closed (%w)", err)
+}
+
+func closed(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EPIPE)
 }
 
 // A tail keeps the end of what is written to it.
@@ -169,5 +174,12 @@ func (t *tail) lines() []string {
 	return strings.FieldsFunc(string(t.text), func(r rune) bool { return r == '\n' || r == '\r' })
 }
 
-// String returns the text as one line.
-func (t *tail) String() string { return strings.Join(t.lines(), "; ") }
+// String returns the text as one line, without what could upset a terminal.
+func (t *tail) String() string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\t' {
+			return -1
+		}
+		return r
+	}, strings.Join(t.lines(), "; "))
+}

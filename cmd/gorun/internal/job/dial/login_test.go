@@ -77,7 +77,7 @@ func TestRefusalsLowerTheBound(t *testing.T) {
 // standIn returns a shell whose ssh is a script, and a function that counts the times that it has been started.
 func standIn(t *testing.T, timeout time.Duration, script string) (Shell, func() int) {
 	log := filepath.Join(t.TempDir(), "log")
-	return Shell{Command: []string{"sh", "-c", `echo >>"$0"; ` + script, log}, Timeout: timeout, Turns: NewTurns()}, func() int {
+	return Shell{Command: []string{"sh", "-c", `echo >>"$0"; ` + script, log}, Installer: Installer{Timeout: timeout}, Turns: NewTurns()}, func() int {
 		text, _ := os.ReadFile(log)
 		return len(text)
 	}
@@ -87,7 +87,7 @@ func dialAll(ctx context.Context, s Shell, hosts int) <-chan error {
 	errs := make(chan error, hosts)
 	for i := range hosts {
 		go func() {
-			_, err := s.Dial(ctx, strconv.Itoa(i))
+			_, err := s.Dial(ctx, strconv.Itoa(i), 0)
 			errs <- err
 		}()
 	}
@@ -119,9 +119,9 @@ func TestTheWaitForATurnIsNoSilence(t *testing.T) {
 		require.NoError(t, s.Turns.take(t.Context()))
 	}
 	time.AfterFunc(3*timeout, s.Turns.release)
-	talk, answer, err := s.login(t.Context(), "a")
+	talk, answer, err := s.login(t.Context(), "a", 0)
 	require.NoError(t, err)
-	assert.Contains(t, answer, "platform ")
+	assert.Len(t, answer, 1)
 	assert.Len(t, s.Turns.free, 1, "the turn ends with the login")
 	require.ErrorContains(t, talk.abandon(os.ErrClosed), "closed")
 }
@@ -130,13 +130,13 @@ func TestRetriesAreBounded(t *testing.T) {
 	const drop = "echo Connection reset by 10.0.0.1 port 22 >&2; exit 255"
 	// The first three pauses take less than 700 ms, and the first four at least 750.
 	s, started := standIn(t, 750*time.Millisecond, drop)
-	_, err := s.Dial(t.Context(), "a")
+	_, err := s.Dial(t.Context(), "a", 0)
 	require.EqualError(t, err, "refused 5 times, as by an sshd that is over its MaxStartups: Connection reset by 10.0.0.1 port 22")
 	assert.Equal(t, 5, started())
 
-	s, started = standIn(t, time.Hour, "read -r line; echo gorun-bootstrap platform Plan9; "+drop)
-	_, err = s.Dial(t.Context(), "a")
-	require.Error(t, err)
+	s, started = standIn(t, time.Hour, `{ echo "uname() { echo Plan9; }"; cat; } | sh; `+drop)
+	_, err = s.Dial(t.Context(), "a", 0)
+	require.ErrorContains(t, err, "Plan9")
 	assert.Equal(t, 1, started(), "a host that has answered is not tried again")
 
 	s, started = standIn(t, time.Hour, drop)
