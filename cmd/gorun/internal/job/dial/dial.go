@@ -27,6 +27,8 @@ type Agent struct {
 	*control.Conn
 	Platform program.Platform
 	Room     proto.Room
+	// InputFD, unless it is 0, is the descriptor as which the agent has inherited gorun's standard input.
+	InputFD int
 
 	child *child
 }
@@ -37,11 +39,12 @@ func Local(ctx context.Context) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	inputFD := agent.LendInput(cmd)
 	c, err := start(cmd, agent.Wait)
 	if err != nil {
 		return nil, err
 	}
-	a := &Agent{Conn: control.New(c.stdout, c.stdin), Platform: program.Here, child: c}
+	a := &Agent{Conn: control.New(c.stdout, c.stdin), Platform: program.Here, InputFD: inputFD, child: c}
 	return a, a.greet(ctx)
 }
 
