@@ -75,6 +75,8 @@
 			;;
 		*)
 			# Under srun this shell must not remain: a signal for the ranks would end it, and the task with it.
+			# So this is its last chance to report a gorun that does not start, as for want of a library.
+			said=$("$gorun" --version 2>&1 </dev/null) || fail "gorun does not run there: $said"
 			umask "$mask"
 			say ready
 			exec "$gorun" "$order"

@@ -1,4 +1,4 @@
-// Package dial starts an agent for package job, on this host or through ssh, and connects to it.
+// Package dial starts an agent for package job, on this host or through ssh or srun, and connects to it.
 package dial
 
 import (
@@ -31,6 +31,8 @@ type Agent struct {
 	InputFD int
 
 	child *child
+	// explain, if set, knows more than the child.
+	explain func(error) error
 }
 
 // Local starts an agent on this host.
@@ -71,6 +73,9 @@ func (a *Agent) Hangup() {
 // Lost hangs up a connection that failed with err, and returns the best explanation.
 func (a *Agent) Lost(err error) error {
 	a.Close()
+	if a.explain != nil {
+		return a.explain(err)
+	}
 	return a.child.explain(err)
 }
 
