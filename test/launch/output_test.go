@@ -43,3 +43,17 @@ func TestLongLinesOfManyRanksTakeLittleMemory(t *testing.T) {
 	require.Equal(t, ranks*length, out.zeros)
 	assert.Equal(t, ranks, out.others, "no line is split")
 }
+
+func TestEachStepOfABarAppearsThroughAPipe(t *testing.T) {
+	t.Parallel()
+	// Each write waits until the test has seen the one before.
+	const script = `after() { until [ -e "$TMPDIR/$1" ]; do sleep 0.01; done; }
+if [ $GORUN_RANK = 0 ]; then printf '\r1/3'; after 0; printf '\r2/3'; after 3; printf '\r3/3\r\n'
+else after 1; printf 'half\r'; after 2; printf '\nun'; after 4; echo finished; fi`
+	j := launch(t, "-n", "2", "-l", "sh", "-c", script).start()
+	for i, text := range []string{"1/3", "2/3", "half", "half", "3/3"} {
+		j.sees(&j.stdout, text, 1)
+		write(t, fmt.Sprint(j.tmp, "/", i), "")
+	}
+	assert.Equal(t, "[0] \r[0] 1/3\r[0] 2/3\n[1] half\r\n[0] \r[0] 3/3\r\n[1] unfinished\n", j.ends(0).stdout.String())
+}

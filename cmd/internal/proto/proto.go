@@ -18,7 +18,7 @@ const (
 )
 
 // Version changes with the messages below.
-const Version = 9
+const Version = 10
 
 // Worker stands in place of a rank's number in the DPU worker's output.
 const Worker = -1
@@ -110,7 +110,14 @@ type (
 	// A Clock from gorun asks for one with the agent's trace.Now.
 	Clock struct{ Now int64 }
 	// Start starts the ranks.
-	Start struct{}
+	Start struct {
+		// Ignored names the signals that gorun was started to ignore, and the ranks therefore are too.
+		Ignored []string
+		// InputFD, unless it is 0, is the descriptor as which the agent has inherited gorun's standard input.
+		InputFD int
+		// Relayed says that Plan.InputRank gets Input, and not that descriptor.
+		Relayed bool
+	}
 )
 
 // PathOf returns where gorun's host has the plan's program with the given sum, or "".
@@ -143,7 +150,7 @@ type (
 		Program Program
 		Err     string
 	}
-	// Input is for rank 0's standard input, which an empty one closes. InputTaken answers it.
+	// Input is for the standard input of Plan.InputRank, which an empty one closes. InputTaken answers it.
 	Input struct{ Data []byte }
 	// OutputTaken answers an Output.
 	OutputTaken struct{ Stream Stream }
@@ -181,8 +188,8 @@ type (
 		Stream Stream
 		Data   []byte
 	}
-	// InputTaken answers an Input.
-	InputTaken struct{}
+	// InputTaken says how much of an Input the rank has read. That is all of it, unless the job is over.
+	InputTaken struct{ Size int }
 	// Build asks for an app's package, built for the platform of the host's godpu.
 	Build struct {
 		App      int

@@ -43,6 +43,8 @@ type agent struct {
 	// released says that all ranks have finished, so hanging up is no sign of death.
 	released bool
 	input    *pool.Inbox[[]byte]
+	// endInput tells gorun how much of the last Input the rank has read.
+	endInput func()
 	// deliveries holds gorun's answers to Build and Want while the job runs.
 	deliveries *pool.Inbox[any]
 
@@ -67,16 +69,16 @@ type agent struct {
 
 // Main serves the gorun at the other end of standard input and output, and returns an exit status.
 func Main() int {
-	// If gorun was started with one of these signals ignored, handling it here gives the ranks its default action
-	// back.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	proc.KeepIgnoring()
+	ctx, stop := signal.NotifyContext(context.Background(), proc.Heeded(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)...)
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	a := &agent{
 		gorun: control.New(os.Stdin, os.Stdout), events: pool.NewInbox[func()](), input: pool.NewInbox[[]byte](),
-		deliveries: pool.NewInbox[any](), adopting: proc.AdoptOrphans(), killed: make(chan struct{}),
+		deliveries: pool.NewInbox[any](), adopting: proc.AdoptOrphans(), killed: make(chan struct{}), endInput: func() {},
 	}
+	defer a.removeCoverDirs()
 	for s := range a.credits {
 		a.credits[s] = make(chan struct{}, outputWindow)
 	}
@@ -103,7 +105,13 @@ func (a *agent) serve(ctx context.Context, listener *net.UnixListener) (err erro
 		return err
 	}
 	a.gorun.Send(proto.Prepared{})
-	if _, err := expect[proto.Start](ctx, a.duringSetup); err != nil {
+	start, err := expect[proto.Start](ctx, a.duringSetup)
+	if err != nil {
+		return err
+	}
+	passOnIgnored(start.Ignored)
+	input, err := a.openInput(start)
+	if err != nil {
 		return err
 	}
 
@@ -115,7 +123,7 @@ func (a *agent) serve(ctx context.Context, listener *net.UnixListener) (err erro
 		}
 	}()
 	a.planWorker(ctx)
-	if err := a.startRanks(a.ready, listener.Addr().String()); err != nil {
+	if err := a.startRanks(a.ready, listener.Addr().String(), input); err != nil {
 		return err
 	}
 	go a.accept(listener)
@@ -221,7 +229,9 @@ func (a *agent) stop() {
 		a.post(a.sweep)
 		<-drained
 		a.post(func() {
+			a.endInput()
 			a.afterProfiles(func() {
+				a.sendCoverage()
 				a.done = true
 				a.gorun.Send(proto.Done{Worker: report})
 			})

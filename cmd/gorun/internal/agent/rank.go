@@ -37,7 +37,9 @@ type rank struct {
 	wrapping bool
 }
 
-func (a *agent) startRanks(p prepared, address string) error {
+// startRanks starts the ranks, and closes input, which is for Plan.InputRank.
+func (a *agent) startRanks(p prepared, address string, input *os.File) error {
+	defer input.Close()
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return err
@@ -60,7 +62,11 @@ func (a *agent) startRanks(p prepared, address string) error {
 		if lookup(c.Env, "GOMAXPROCS") == "" {
 			c.Env = overlay(c.Env, pair("GOMAXPROCS", cpus+1))
 		}
-		pid, err := a.startRank(planned.Rank, c, null)
+		stdin := null
+		if planned.Rank == a.plan.InputRank {
+			stdin = input
+		}
+		pid, err := a.start(planned.Rank, c, stdin)
 		if errors.Is(err, fs.ErrNotExist) {
 			return proto.Errorf(proto.StatusNotFound, "cannot run %s on host %s: its interpreter or dynamic loader was not found",
 				a.plan.Apps[planned.App].Program.Name, a.plan.Host)
@@ -83,18 +89,6 @@ func rankSlack(ranks, cpus int) time.Duration {
 }
 
 func pair(name string, value int) string { return fmt.Sprintf("%s=%d", name, value) }
-
-func (a *agent) startRank(number int, c proc.Command, null *os.File) (pid int, err error) {
-	stdin := null
-	if number == 0 {
-		stdin, err = a.inputPipe()
-		if err != nil {
-			return 0, err
-		}
-		defer stdin.Close()
-	}
-	return a.start(number, c, stdin)
-}
 
 // exited handles the end of a rank's process.
 func (a *agent) exited(r *rank, status proto.Status) {

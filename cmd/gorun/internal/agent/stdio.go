@@ -2,7 +2,6 @@ package agent
 
 import (
 	"bytes"
-	"context"
 	"os"
 	"time"
 
@@ -61,27 +60,4 @@ func (a *agent) pump(rank int, stream proto.Stream, pipe *os.File) {
 			buf = make([]byte, most)
 		}
 	}
-}
-
-// inputPipe returns the read end of a pipe that gorun's standard input flows into.
-func (a *agent) inputPipe() (*os.File, error) {
-	r, w, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	go func() {
-		defer w.Close()
-		for {
-			data, _ := a.input.Take(context.Background())
-			if len(data) == 0 {
-				return
-			}
-			// If rank 0 has closed its input, gorun gets no InputTaken and so stops reading.
-			if _, err := w.Write(data); err != nil {
-				return
-			}
-			a.gorun.Send(proto.InputTaken{})
-		}
-	}()
-	return r, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
+	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // A job is a running job. Its fields belong to the goroutine in run; others reach them through post.
@@ -27,7 +28,8 @@ type job struct {
 
 	events  *pool.Inbox[func()]
 	printer *output.Printer
-	input   chan struct{} // holds a token for each Input that rank 0 has yet to take
+	// relay is nil unless gorun carries its standard input to a rank.
+	relay *relay
 
 	ranks []*rank
 	// running counts the ranks whose process has not ended.
@@ -52,7 +54,7 @@ type job struct {
 func newJob(s *setup) *job {
 	byRank := s.byRank
 	j := &job{
-		setup: s, events: pool.NewInbox[func()](), input: make(chan struct{}, inputWindow),
+		setup: s, events: pool.NewInbox[func()](),
 		running: len(byRank), barriers: barriers{entries: make([]directory.Entry, len(byRank))},
 		tally: tally{traffic: traffic{ranks: len(byRank)}},
 	}
@@ -72,12 +74,15 @@ func (j *job) run(signals chan os.Signal, deadline time.Time) error {
 	j.background, cancel = context.WithCancel(context.Background())
 	defer j.tasks.Wait()
 	defer cancel()
-	j.sendAll(proto.Start{})
+	signal.Notify(signals, proc.Heeded(syscall.SIGTSTP, syscall.SIGCONT)...)
+	j.routeInput()
 	for _, h := range j.hosts {
+		h.agent.Send(proto.Start{Ignored: ignoredSignals(), InputFD: h.agent.InputFD, Relayed: j.relay != nil})
 		go j.listen(h)
 	}
-	go j.forwardInput(os.Stdin, j.ranks[0].host)
-	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
+	if j.relay != nil {
+		go j.relay.run(j.ranks[j.inputRank].host)
+	}
 	go func() {
 		for sig := range signals {
 			j.post(func() { j.signalled(sig.(syscall.Signal)) })
@@ -130,7 +135,7 @@ func (j *job) fromAgent(h *host, m any) {
 	case proto.Output:
 		j.printer.Write(j.source(h, m), m.Data, func() { h.agent.Send(proto.OutputTaken{Stream: m.Stream}) })
 	case proto.InputTaken:
-		<-j.input
+		j.relay.took(m.Size)
 	case proto.FromRank:
 		j.fromRank(j.ranks[m.Rank], m.Message)
 	case boot.Alive:
@@ -145,6 +150,8 @@ func (j *job) fromAgent(h *host, m any) {
 		j.sampled(h, proto.Worker, m.Sample)
 	case proto.Profile:
 		j.profiled(h, m)
+	case proto.Coverage:
+		j.covered(h, m)
 	case proto.LateFailure:
 		j.aborts = append(j.aborts, abort{j.ranks[m.Rank], m.Failure})
 	case proto.Leaving:

@@ -1,0 +1,6 @@
+package agent
+
+import "golang.org/x/sys/unix"
+
+// fionread is the ioctl FIONREAD.
+const fionread = unix.TIOCINQ
