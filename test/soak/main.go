@@ -49,6 +49,7 @@ func soak(o options, out io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	realjob.LeaveAllocation()
 	if err := (realjob.Variant{}).Build(dir, "cmd/gorun", "test/soak"); err != nil {
 		return err
 	}

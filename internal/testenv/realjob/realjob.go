@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -15,13 +16,15 @@ import (
 )
 
 // Main builds gorun and the given packages, named from the module's root, and runs the tests.
-// They get none of the caller's GORUN_* settings, apart from the one that testenv.ConfineUCX makes, and a cache of their own.
+// They get none of the caller's GORUN_* settings, apart from the one that testenv.ConfineUCX makes, no allocation,
+// and a cache of their own.
 func Main(m *testing.M, packages ...string) {
 	for _, pair := range os.Environ() {
 		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "GORUN_") && name != settings.UCXSoftwareRMA {
 			os.Unsetenv(name)
 		}
 	}
+	LeaveAllocation()
 	defer os.RemoveAll(Dir())
 	os.Setenv("GORUN_CACHE", filepath.Join(Dir(), "cache"))
 	if err := (Variant{}).Build(Dir(), append(packages, "cmd/gorun")...); err != nil {
@@ -29,6 +32,18 @@ func Main(m *testing.M, packages ...string) {
 	}
 	m.Run()
 }
+
+// LeaveAllocation unsets the variables of batch systems and other launchers, so that tests which a developer runs
+// inside a job stay on this host.
+func LeaveAllocation() {
+	for _, pair := range os.Environ() {
+		if name, _, _ := strings.Cut(pair, "="); allocationVariable.MatchString(name) {
+			os.Unsetenv(name)
+		}
+	}
+}
+
+var allocationVariable = regexp.MustCompile(`^(SLURMD?|PBS|LSB|SGE|PMIX?|OMPI_COMM_WORLD|I_MPI|HYDRA)_|^(PE_HOSTFILE|NSLOTS|NHOSTS)$|_MCA_.*_default_(hostfile|slots)$`)
 
 // Dir returns the directory of Main's programs. Tests may keep files there until Main returns.
 var Dir = sync.OnceValue(func() string {

@@ -180,6 +180,9 @@ func (s *session) ourCommand(ctx context.Context, r row, net *network) ([]string
 	if net != nil {
 		rsh, hosts := net.remote(r.setting)
 		words = append(words, "--rsh", rsh, "--host", hosts)
+	} else {
+		// Inside a batch job gorun would otherwise spread the ranks over the allocation.
+		words = append(words, "--host", "localhost:auto")
 	}
 	switch {
 	case r.kind == wordcountJob:

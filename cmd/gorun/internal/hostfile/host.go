@@ -1,9 +1,8 @@
-// Package hostfile reads lists of hosts, in Open MPI's and MPICH's dialects, and places ranks on them for package job.
+// Package hostfile reads lists of hosts, as launchers and batch systems write them, and places ranks on them for
+// package job.
 package hostfile
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -17,14 +16,15 @@ const MaxRanks = 1 << 20
 // maxName is the longest name that DNS allows.
 const maxName = 253
 
-// A Host is a machine and its room for ranks.
+// A Host is a machine and some room for ranks on it. A list of hosts is in the ranks' order, so it may name a machine
+// several times. Those entries differ only in Slots.
 type Host struct {
 	Name, User string
 	// Port is where ssh connects, or 0 for its own choice.
 	Port int
 	// Slots is 0 for one slot per core.
 	Slots int
-	// MaxSlots is a limit that oversubscription respects, or 0.
+	// MaxSlots is the most ranks that the machine may get in all, or 0.
 	MaxSlots int
 	// DPU is the host's own choice of worker, if it has one.
 	DPU string
@@ -46,57 +46,57 @@ func (h Host) Login() string {
 	return h.User + "@" + h.Name
 }
 
-// ParseList reads hosts separated by commas. A bare name has one slot.
-func ParseList(text string) ([]Host, error) {
-	var hosts list
-	for item := range strings.SplitSeq(text, ",") {
-		item = strings.TrimSpace(item)
-		if item == "" {
-			continue
-		}
-		h, err := parseHost(item)
-		if err != nil {
-			return nil, err
-		}
-		h.Slots = cmp.Or(h.Slots, 1)
-		if err := hosts.add(h); err != nil {
-			return nil, err
-		}
-	}
-	return hosts.result()
+// A mention is what a list says in one place. Its Name may hold ranges.
+type mention struct {
+	Host
+	// counted says that the slots are given, be it as 0 or as auto.
+	counted bool
+	// idle says that they are given as 0.
+	idle bool
 }
 
 // parseHost reads [USER@]HOST[:SLOTS].
-func parseHost(text string) (h Host, err error) {
+func parseHost(text string) (m mention, err error) {
 	rest := text
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
-		h.User, rest = rest[:at], rest[at+1:]
-		if !validUser(h.User) {
-			return h, fmt.Errorf("%q is not a user name", h.User)
+		m.User, rest = rest[:at], rest[at+1:]
+		if !validUser(m.User) {
+			return m, fmt.Errorf("%q is not a user name", m.User)
 		}
 	}
 	var slots string
 	var counted bool
-	switch {
-	case strings.HasPrefix(rest, "["):
-		var closed bool
-		h.Name, rest, closed = strings.Cut(rest[1:], "]")
-		slots, counted = strings.CutPrefix(rest, ":")
-		if !closed || !counted && rest != "" || !strings.Contains(h.Name, ":") {
-			return h, fmt.Errorf("%q: want [IPV6-ADDRESS] or [IPV6-ADDRESS]:SLOTS", text)
+	switch inside, after, closed := strings.Cut(rest, "]"); {
+	case strings.HasPrefix(inside, "[") && strings.Contains(inside, ":"):
+		m.Name = inside[1:]
+		slots, counted = strings.CutPrefix(after, ":")
+		if !closed || !counted && after != "" {
+			return m, fmt.Errorf("%q: want [IPV6-ADDRESS] or [IPV6-ADDRESS]:SLOTS", text)
 		}
-	case strings.Count(rest, ":") > 1:
-		h.Name = rest
+	case strings.Count(rest, ":") > 1 || strings.LastIndexByte(rest, ':') < strings.LastIndexByte(rest, ']'):
+		m.Name = rest
 	default:
-		h.Name, slots, counted = strings.Cut(rest, ":")
-	}
-	if err := checkName(h.Name); err != nil {
-		return h, err
+		m.Name, slots, counted = strings.Cut(rest, ":")
 	}
 	if counted {
-		h.Slots, err = parseCount("slots of "+h.Name, slots)
+		err = m.count(slots)
 	}
-	return h, err
+	return m, err
+}
+
+// count sets the slots.
+func (m *mention) count(text string) error {
+	if m.counted {
+		return fmt.Errorf("the number of slots of %s is given twice", m.Name)
+	}
+	m.counted = true
+	if text == "*" || strings.EqualFold(text, "auto") {
+		return nil
+	}
+	var err error
+	m.Slots, err = parseNumber("slots of "+m.Name, text, 0, MaxRanks)
+	m.idle = m.Slots == 0
+	return err
 }
 
 // checkName accepts only names that neither a shell nor ssh could take for an option or a command.
@@ -104,6 +104,10 @@ func checkName(name string) error {
 	switch {
 	case strings.HasPrefix(name, "-"):
 		return fmt.Errorf("host %q starts with \"-\", which ssh would take for an option", name)
+	case strings.HasPrefix(name, "^"):
+		return fmt.Errorf("%q: to keep ranks off a host, list it only with 0 slots", name)
+	case strings.HasPrefix(name, "+"):
+		return fmt.Errorf("%q: want the host's name, not its place in the allocation", name)
 	case len(name) > maxName:
 		return fmt.Errorf("host name %.20q... is longer than %d bytes", name, maxName)
 	case strings.Contains(name, ":"):
@@ -125,53 +129,12 @@ func madeOf(text, marks string) bool {
 	})
 }
 
-func parseCount(what, text string) (int, error) {
+func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+func parseNumber(what, text string, least, most int) (int, error) {
 	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > MaxRanks {
-		return 0, fmt.Errorf("%s: %q is not a number from 1 to %d", what, text, MaxRanks)
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("%s: %q is not a number from %d to %d", what, text, least, most)
 	}
 	return n, nil
-}
-
-// A list gathers hosts in the order of their first mention.
-type list struct {
-	hosts []Host
-	index map[string]int
-}
-
-// add adds up the slots of repeats. A repeated bare name counts once per
-// mention, which is how batch systems write a host's share.
-func (l *list) add(h Host) error {
-	i, repeated := l.index[h.Key()]
-	if !repeated {
-		if l.index == nil {
-			l.index = map[string]int{}
-		}
-		l.index[h.Key()] = len(l.hosts)
-		l.hosts = append(l.hosts, h)
-		return nil
-	}
-	old := &l.hosts[i]
-	for _, pair := range [][2]string{{old.User, h.User}, {old.DPU, h.DPU}} {
-		if pair[0] != "" && pair[1] != "" && pair[0] != pair[1] {
-			return fmt.Errorf("host %s is listed both with %s and with %s", h.Name, pair[0], pair[1])
-		}
-	}
-	old.User, old.DPU = cmp.Or(old.User, h.User), cmp.Or(old.DPU, h.DPU)
-	oldSlots, newSlots := max(old.Slots, 1), max(h.Slots, 1)
-	if old.MaxSlots > 0 || h.MaxSlots > 0 {
-		old.MaxSlots = cmp.Or(old.MaxSlots, oldSlots) + cmp.Or(h.MaxSlots, newSlots)
-	}
-	old.Slots = oldSlots + newSlots
-	if old.Slots > MaxRanks {
-		return fmt.Errorf("host %s has more than %d slots", h.Name, MaxRanks)
-	}
-	return nil
-}
-
-func (l *list) result() ([]Host, error) {
-	if len(l.hosts) == 0 {
-		return nil, errors.New("no hosts are listed")
-	}
-	return l.hosts, nil
 }

@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"fmt"
-	"net/netip"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/allocation"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
@@ -17,8 +15,6 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
-
-const localhost = "localhost"
 
 // A host is one machine of the job.
 type host struct {
@@ -45,12 +41,6 @@ type host struct {
 	warned bool
 }
 
-// A hostPool is a list of hosts and the apps that share it.
-type hostPool struct {
-	entries []hostfile.Host
-	apps    []int
-}
-
 // A layout decides where ranks run.
 type layout struct {
 	*options
@@ -66,57 +56,17 @@ type layout struct {
 
 func newLayout(o *options) (*layout, error) {
 	l := &layout{options: o, byKey: map[string]*host{}}
-	l.slurm, _ = allocation.Slurm(os.Getenv)
-	for i, a := range o.apps {
-		switch {
-		case a.hosts != nil:
-			l.pools = append(l.pools, &hostPool{entries: slices.Clone(a.hosts), apps: []int{i}})
-		case i == 0:
-			l.pools = append(l.pools, &hostPool{entries: []hostfile.Host{{Name: localhost}}, apps: []int{i}})
-		default:
-			l.pools[0].apps = append(l.pools[0].apps, i)
-		}
+	self := allocation.Self()
+	// A broken allocation matters only if the hosts are to come from it, and makePools then says so.
+	l.slurm, _ = allocation.Slurm(self.Env)
+	err := l.makePools(self)
+	if err == nil {
+		err = l.findHosts(l.identity())
 	}
-	for _, p := range l.pools {
-		if n := l.wanted(p); n > 0 {
-			p.entries = p.entries[:min(n, len(p.entries))]
-		}
-		for i := range p.entries {
-			entry := &p.entries[i]
-			entry.Slots = cmp.Or(o.perHost, entry.Slots)
-			if l.byKey[entry.Key()] == nil {
-				h := &host{Host: *entry, local: isLocal(*entry, o.rsh != nil)}
-				l.hosts, l.byKey[entry.Key()] = append(l.hosts, h), h
-			}
-		}
+	if err != nil {
+		return nil, proto.Errorf(proto.StatusUsage, "%v", err)
 	}
 	return l, nil
-}
-
-// isLocal reports whether a host needs no ssh. A loopback address with a
-// custom ssh is taken to be a tunnel or a container.
-func isLocal(h hostfile.Host, customSSH bool) bool {
-	if h.User != "" {
-		return false
-	}
-	if addr, err := netip.ParseAddr(h.Name); err == nil {
-		return addr.IsLoopback() && !customSSH
-	}
-	own, _ := os.Hostname()
-	short, _, _ := strings.Cut(own, ".")
-	return h.Key() == localhost || strings.EqualFold(h.Name, own) || strings.EqualFold(h.Name, short)
-}
-
-// wanted returns the number of ranks in a pool, or 0 for one per slot.
-func (l *layout) wanted(p *hostPool) int {
-	if len(p.apps) == 1 && (len(l.apps) == 1 || l.apps[p.apps[0]].hosts != nil) {
-		return l.apps[p.apps[0]].n
-	}
-	n := 0
-	for _, i := range p.apps {
-		n += max(l.apps[i].n, 1)
-	}
-	return n
 }
 
 // hostsWithoutSlots returns the remote hosts that have no number of slots. Placement needs their number of cores.
@@ -148,6 +98,10 @@ func (l *layout) place() ([]*host, error) {
 		if n > hostfile.MaxRanks {
 			return nil, proto.Errorf(proto.StatusUsage, "%d ranks are more than the limit of %d", n, hostfile.MaxRanks)
 		}
+		l.warnOfMismatch(p, n)
+		if l.byNode {
+			p.entries = hostfile.Merge(p.entries)
+		}
 		placed, err := hostfile.Place(p.entries, n, l.byNode)
 		if err != nil {
 			return nil, proto.Errorf(proto.StatusUsage, "%v", err)
@@ -168,6 +122,9 @@ func (l *layout) place() ([]*host, error) {
 			h.ranks = append(h.ranks, proto.Rank{Rank: len(byRank), App: i})
 			byRank = append(byRank, h)
 		}
+	}
+	if l.inputRank >= len(byRank) {
+		return nil, proto.Errorf(proto.StatusUsage, "--stdin %d: the job's last rank is %d", l.inputRank, len(byRank)-1)
 	}
 	return byRank, nil
 }

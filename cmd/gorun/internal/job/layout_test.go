@@ -8,12 +8,50 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gorun-hpc/mpi/internal/testenv/realjob"
 )
 
-func TestPlacement(t *testing.T) {
+func TestMain(m *testing.M) {
+	realjob.LeaveAllocation()
+	m.Run()
+}
+
+// placement returns the names of the ranks' hosts, run together. FILE in the line stands for a file with the given text.
+func placement(t *testing.T, line, text string) (string, error) {
+	t.Helper()
 	file := filepath.Join(t.TempDir(), "hosts")
-	require.NoError(t, os.WriteFile(file, []byte("a slots=2\nb:1\n"), 0o600))
-	for line, want := range map[string]string{
+	require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
+	args := strings.Fields("--dry-run " + line)
+	for i := range args {
+		args[i] = strings.Replace(args[i], "FILE", file, 1)
+	}
+	o, err := parse(args)
+	require.NoError(t, err, line)
+	l, err := newLayout(o)
+	if err != nil {
+		return "", err
+	}
+	byRank, err := l.place()
+	got := ""
+	for _, h := range byRank {
+		got += h.Name
+	}
+	return got, err
+}
+
+func checkPlacements(t *testing.T, file string, table map[string]string) {
+	t.Helper()
+	for line, want := range table {
+		got, err := placement(t, line, file)
+		require.NoError(t, err, line)
+		assert.Equal(t, want, got, line)
+	}
+}
+
+func TestPlacement(t *testing.T) {
+	checkPlacements(t, "a slots=2\nb:1\n", map[string]string{
+		"-H a,b,a x":                                      "aab",
 		"-H a,b:2 x":                                      "abb",
 		"-hosts a -hosts b x":                             "ab",
 		"--host=a:2,b:2 -np 3 x":                          "aab",
@@ -26,21 +64,51 @@ func TestPlacement(t *testing.T) {
 		"-H a:2 x : -H b,a y : -H c -n 2 z":               "aabacc",
 		"-H a,b -n 1 x : -H c y : z":                      "acb",
 		"--oversubscribe --allow-run-as-root -H a -n 2 x": "aa",
-	} {
-		args := strings.Fields(line)
-		for i := range args {
-			args[i] = strings.Replace(args[i], "FILE", file, 1)
-		}
-		o, err := parse(args)
-		require.NoError(t, err, line)
-		l, err := newLayout(o)
-		require.NoError(t, err, line)
-		byRank, err := l.place()
-		require.NoError(t, err, line)
-		got := ""
-		for _, h := range byRank {
-			got += h.Name
-		}
-		assert.Equal(t, want, got, line)
-	}
+	})
+}
+
+func TestPlacementWithALineForEachSlot(t *testing.T) {
+	checkPlacements(t, "a\nb\na\na\nc\n", map[string]string{
+		"-f FILE x":                    "abaac",
+		"-f FILE -n 3 x":               "aba",
+		"-f FILE -n 7 x":               "abaacab",
+		"-f FILE -n 3 --map-by node x": "abc",
+		"-f FILE --map-by node x":      "abcaa",
+		"-f FILE -N 2 x":               "aabbcc",
+		"-f FILE -n 2 x : -n 3 y":      "abaac",
+	})
+	checkPlacements(t, "head slots=0\nb:1\n", map[string]string{"-f FILE -n 2 x": "bb", "-f FILE -N 3 x": "bbb"})
+}
+
+func TestPlacementInAnAllocation(t *testing.T) {
+	t.Setenv("SLURM_JOB_ID", "7")
+	t.Setenv("SLURM_JOB_NODELIST", "a,b,c")
+	t.Setenv("SLURM_TASKS_PER_NODE", "2(x2),1")
+	t.Setenv("SLURM_NTASKS", "5")
+	checkPlacements(t, "d:2", map[string]string{
+		"x":                    "aabbc",
+		"-n 3 x":               "aab",
+		"-n 7 x":               "aabbcaa",
+		"-N 1 x":               "abc",
+		"-N 3 x":               "aaabbbccc",
+		"-N 1 -n 2 x":          "ab",
+		"--map-by node x":      "abcab",
+		"x : y":                "aa",
+		"-n 1 x : -n 3 y":      "aabb",
+		"-n 3 x : -H d -n 2 y": "aabdd",
+		"-H c,d x : -n 2 y":    "cdc",
+		"-f FILE x":            "dd",
+	})
+	t.Setenv("SLURM_NTASKS", "3")
+	checkPlacements(t, "", map[string]string{"x": "aab", "-n 5 x": "aabbc"})
+
+	t.Setenv("SLURM_JOB_NODELIST", "a[")
+	checkPlacements(t, "", map[string]string{"-H d x": "d"})
+	_, err := placement(t, "x", "")
+	assert.ErrorContains(t, err, "SLURM_JOB_NODELIST")
+}
+
+func TestProgramsMustAgreeOnAHostsLogin(t *testing.T) {
+	_, err := placement(t, "-H me@a x : -H you@a y", "")
+	assert.EqualError(t, err, "host a is listed both with user=me and with user=you")
 }
