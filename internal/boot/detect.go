@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/gorun-hpc/mpi/internal/boot/pmi"
 	"github.com/gorun-hpc/mpi/internal/settings"
@@ -54,6 +55,11 @@ func checkAlone() error {
 		if n, err := envInt(s.size); err == nil && n > 1 {
 			return fmt.Errorf("started by a launcher (%s=%d) that offers no way to reach the other ranks: %s", s.size, n, s.advice)
 		}
+	}
+	if variable := NodeLauncher(os.Getenv); variable != "" {
+		name, _, _ := strings.Cut(variable, "=")
+		return fmt.Errorf("started by torchrun or the like (%s), which does not connect the ranks: "+
+			"have it run \"gorun --secret-file FILE %s\" on every node, or unset %s to run alone", variable, os.Args[0], name)
 	}
 	return nil
 }

@@ -71,6 +71,7 @@ var All = []Setting{
 	{Trace, "none", nil},
 	{TraceLimit, fmt.Sprintf("%dGiB", DefaultTraceLimit>>30), func(v Values, _ string) error { return second(v.TraceBytes()) }},
 	{CPUProfile, "none", nil},
+	{SecretFile, "none", nil},
 	{Cache, "~/.cache/gorun", nil},
 }
 

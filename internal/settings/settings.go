@@ -27,6 +27,8 @@ const (
 	DPUThreads = "GORUN_DPU_THREADS"
 	// DPUSecretFile names the file that holds the secret of godpu services.
 	DPUSecretFile = "GORUN_DPU_SECRET_FILE"
+	// SecretFile names the file that holds the secret with which goruns on several nodes join.
+	SecretFile = "GORUN_SECRET_FILE"
 	// Stats turns on the counters that cost time.
 	Stats = "GORUN_STATS"
 	// Trace names the file for the job's timeline, and CPUProfile the directory for its profiles.

@@ -15,8 +15,11 @@ var release string
 
 // Version returns the line that a command prints for --version.
 func Version(command string) string {
-	return fmt.Sprintf("%s %s %s %s/%s", command, cmp.Or(release, moduleVersion(), "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("%s %s %s %s/%s", command, Release(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
+
+// Release returns the version of the running command's source.
+func Release() string { return cmp.Or(release, moduleVersion(), "(devel)") }
 
 func moduleVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok {

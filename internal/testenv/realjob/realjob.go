@@ -43,7 +43,7 @@ func LeaveAllocation() {
 	}
 }
 
-var allocationVariable = regexp.MustCompile(`^(SLURMD?|PBS|LSB|SGE|PMIX?|OMPI_COMM_WORLD|I_MPI|HYDRA)_|^(PE_HOSTFILE|NSLOTS|NHOSTS)$|_MCA_.*_default_(hostfile|slots)$`)
+var allocationVariable = regexp.MustCompile(`^(SLURMD?|PBS|LSB|SGE|PMIX?|OMPI_COMM_WORLD|I_MPI|HYDRA|PET|TORCHELASTIC|MASTER)_|^(PE_HOSTFILE|NSLOTS|NHOSTS|(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)|JOB_COMPLETION_INDEX)$|_MCA_.*_default_(hostfile|slots)$`)
 
 // Dir returns the directory of Main's programs. Tests may keep files there until Main returns.
 var Dir = sync.OnceValue(func() string {

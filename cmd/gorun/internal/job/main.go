@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/agent"
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/step"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/cmd/internal/statusline"
 	"github.com/gorun-hpc/mpi/internal/offload"
@@ -28,9 +29,14 @@ func Main(args []string) int {
 			return agent.Main()
 		case proto.ModeKeeper:
 			return finish(agent.Keep())
+		case step.Mode:
+			return finish(step.Task())
 		}
 	}
 	o, err := parse(args)
+	if err == nil && !o.help && !o.version {
+		err = o.findSeat(args)
+	}
 	switch {
 	case len(args) == 0:
 		fmt.Fprint(os.Stderr, usage)
@@ -44,11 +50,14 @@ func Main(args []string) int {
 		fmt.Println(settings.Version("gorun"))
 		return 0
 	case o.info:
+		o.describeSeat()
 		return finish(info(o))
 	case o.dryRun:
 		return finish(dryRun(o))
+	case o.join.seat != nil:
+		return finish(runJoined(o))
 	}
-	return finish(run(o))
+	return finish(run(o, watchSignals(), nil))
 }
 
 // finish prints err, if there is one, and returns its exit status.

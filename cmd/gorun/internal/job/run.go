@@ -2,15 +2,19 @@ package job
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 )
 
 // run runs the job. Its error carries the exit status, and any message that has yet to be printed.
-func run(o *options) error {
-	signals := watchSignals()
+func run(o *options, signals chan os.Signal, joining *others) error {
 	ctx, stopWatching := interruptible(signals)
+	ctx, err := joining.gather(ctx, o)
+	if err != nil {
+		return err
+	}
 	s, err := newSetup(ctx, o)
 	if err != nil {
 		if ctx.Err() != nil {
@@ -28,6 +32,9 @@ func run(o *options) error {
 		ctx, cancel = context.WithDeadlineCause(ctx, deadline, o.timedOut())
 		defer cancel()
 	}
+	if err := joining.connect(ctx, s); err != nil {
+		return err
+	}
 	if err := s.prepare(ctx); err != nil {
 		return err
 	}
@@ -35,7 +42,9 @@ func run(o *options) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return newJob(s).run(signals, deadline)
+	j := newJob(s)
+	joining.watch(j)
+	return j.run(signals, deadline)
 }
 
 func (o *options) timedOut() proto.ExitError {

@@ -38,8 +38,11 @@ type setup struct {
 
 // newSetup finds the programs, and builds them for this host if it takes part.
 func newSetup(ctx context.Context, o *options) (*setup, error) {
-	l, err := newLayout(o)
-	if err != nil {
+	var l *layout
+	var err error
+	if o.join.seat != nil {
+		l = joinedLayout(o)
+	} else if l, err = newLayout(o); err != nil {
 		return nil, err
 	}
 	s := &setup{layout: l, secret: boot.NewSecret(), files: map[string][]byte{}}
@@ -86,6 +89,9 @@ func (s *setup) addApp(ctx context.Context, a app) (err error) {
 	if err != nil && t.DirRequired {
 		return err
 	}
+	if err := makeCoverDir(t); err != nil {
+		return err
+	}
 	source, args, err := program.Resolve(ctx, a.command, s.buildFlags(values))
 	t.Args = args
 	s.sources, s.templates = append(s.sources, source), append(s.templates, t)
@@ -95,7 +101,11 @@ func (s *setup) addApp(ctx context.Context, a app) (err error) {
 // chooseWorker finds a program to run as the worker if this gorun lacks UCX and the job may use it.
 func (s *setup) chooseWorker() {
 	own, _ := debug.ReadBuildInfo()
-	switch tags := buildTags(s.values); {
+	tags := buildTags(s.values)
+	if len(s.hosts) > 1 && slices.Contains(s.build.Tags, "ucx") {
+		tags = []string{"ucx"}
+	}
+	switch {
 	case program.HasTag(own, "ucx"):
 	case (tags != nil || len(s.hosts) > 1) && s.sources[0].CanBeWorker("ucx"):
 		s.worker = s.sources[0]
@@ -149,6 +159,8 @@ func (s *setup) prepareHost(ctx context.Context, h *host) error {
 			}
 		case proto.Warning:
 			warn("%s", m.Text)
+		case proto.Bound:
+			h.reportBindings(m)
 		case proto.ExitError:
 			return m
 		case proto.Prepared:

@@ -41,6 +41,8 @@ type Greeting struct {
 	Name string
 	// Platform is filled in by Dial.
 	Platform program.Platform
+	// Member is set by a gorun that asks for its seat in a job, as opposed to a call that carries an agent.
+	Member *Application
 }
 
 // A Conn is a connection whose ends have both proved that they hold the secret.
