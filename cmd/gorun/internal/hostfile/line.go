@@ -50,7 +50,9 @@ func parseLine(line string) ([]mention, error) {
 			if err != nil {
 				return nil, err
 			}
-			mentions = append(mentions, m)
+			if mentions = append(mentions, m); len(mentions) > MaxRanks {
+				return nil, errTooManyNames
+			}
 		}
 	}
 	return mentions, nil

@@ -77,13 +77,15 @@ type machine struct {
 	limited      bool
 }
 
+var errTooManyNames = fmt.Errorf("more than %d names are listed", MaxRanks)
+
 func (l *list) add(m mention) error {
 	names, err := expand(m.Name, MaxHosts)
 	if err != nil {
 		return err
 	}
 	if l.names += len(names); l.names > MaxRanks {
-		return fmt.Errorf("more than %d names are listed", MaxRanks)
+		return errTooManyNames
 	}
 	for _, m.Name = range names {
 		if err := l.addOne(m); err != nil {
