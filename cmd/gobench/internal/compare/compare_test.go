@@ -65,14 +65,15 @@ func TestEveryRowNamesACase(t *testing.T) {
 func TestPlacementsBecomeFlags(t *testing.T) {
 	s := &session{programs: map[program]outcome[string]{gorun: {value: "gorun"}, gobench: {value: "gobench"}}}
 	for name, want := range map[string]string{
-		"gups":         "gorun -n 2 gobench",
-		"gups-local":   "gorun -n 2 --dpu local gobench",
-		"kmer":         "gorun -n 2 gobench",
-		"hashtable":    "gorun -n 2 gobench -procedures",
-		"scatter-auto": "gorun -n 2 gobench",
-		"scatter-off":  "gorun -n 2 --dpu off gobench",
-		"shards":       "gorun -n 2 --dpu local -x GORUN_DPU_THREADS=2 -x GORUN_SPIN=0s gobench",
+		"gups":         "gobench",
+		"gups-local":   "--dpu local gobench",
+		"kmer":         "gobench",
+		"hashtable":    "gobench -procedures",
+		"scatter-auto": "gobench",
+		"scatter-off":  "--dpu off gobench",
+		"shards":       "--dpu local -x GORUN_DPU_THREADS=2 -x GORUN_SPIN=0s gobench",
 	} {
+		want = "gorun -n 2 --host localhost:auto " + want
 		rows, err := selectRows([]string{name}, []string{"shm"})
 		require.NoError(t, err)
 		l, err := s.planLine(t.Context(), rows[0])
