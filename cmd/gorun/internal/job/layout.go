@@ -55,6 +55,9 @@ type layout struct {
 }
 
 func newLayout(o *options) (*layout, error) {
+	if o.join.seat != nil {
+		return joinedLayout(o), nil
+	}
 	l := &layout{options: o, byKey: map[string]*host{}}
 	self := allocation.Self()
 	// A broken allocation matters only if the hosts are to come from it, and makePools then says so.
