@@ -38,14 +38,13 @@ func (c *Cluster) SSH(t testing.TB, options ...string) []string {
 		"-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=" + os.DevNull, "-o", "LogLevel=ERROR"}
 }
 
-// slurmConf's arguments are a directory, the controller's host and a list of all hosts.
+// slurmConf's arguments are a directory, the controller's host, and a site's own lines.
 const slurmConf = `ClusterName=test
 SlurmctldHost=%[2]s
 AuthType=auth/none
 CredType=cred/none
 SlurmUser=root
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
 SlurmdParameters=config_overrides
 KillWait=2
 BatchStartTimeout=1
@@ -54,7 +53,7 @@ SlurmdSpoolDir=%[1]s/%%n
 TmpFS=%[1]s/%%n
 SlurmctldPidFile=%[1]s/slurmctld.pid
 SlurmdPidFile=%[1]s/%%n.pid
-NodeName=%[3]s CPUs=8
+%[3]s
 PartitionName=all Nodes=ALL Default=YES OverSubscribe=FORCE
 `
 
@@ -62,23 +61,38 @@ PartitionName=all Nodes=ALL Default=YES OverSubscribe=FORCE
 // the NAME=VALUE pair with which srun, on any host of the cluster, finds it.
 func (c *Cluster) Slurm(t testing.TB) string {
 	t.Helper()
+	return c.SlurmAt(t, Site{Nodes: c.Hosts, Conf: "TaskPlugin=task/none\nNodeName=DEFAULT CPUs=8"})
+}
+
+// A Site is a configuration of Slurm.
+type Site struct {
+	// Nodes leaves out the login hosts.
+	Nodes []*Host
+	// Conf holds lines of slurm.conf, which precede the list of nodes. Gres is gres.conf.
+	Conf, Gres string
+}
+
+// SlurmAt is like Slurm, for another configuration.
+func (c *Cluster) SlurmAt(t testing.TB, site Site) string {
+	t.Helper()
 	controller, node := testenv.Program(t, "slurmctld", "slurmctld"), testenv.Program(t, "slurmd", "slurmd")
 	testenv.Program(t, "srun", "slurm-client")
 	// The names of Slurm's sockets must be short.
 	dir := filepath.Join(c.dir, "slurm")
 	var names []string
-	for _, h := range c.Hosts {
+	for _, h := range site.Nodes {
 		names = append(names, h.Name)
 		check(t, os.MkdirAll(filepath.Join(dir, h.Name), 0o755))
 	}
 	conf := filepath.Join(dir, "slurm.conf")
-	check(t, os.WriteFile(conf, fmt.Appendf(nil, slurmConf, dir, names[0], strings.Join(names, ",")), 0o644))
+	check(t, os.WriteFile(conf, fmt.Appendf(nil, slurmConf, dir, c.Hosts[0].Name, site.Conf+"\nNodeName="+strings.Join(names, ",")), 0o644))
+	check(t, os.WriteFile(filepath.Join(dir, "gres.conf"), []byte(site.Gres), 0o644))
 	check(t, os.WriteFile(filepath.Join(dir, "cgroup.conf"), []byte("CgroupPlugin=cgroup/v1\n"), 0o644))
 	env := "SLURM_CONF=" + conf
 
 	log := daemon(t, c.Hosts[0].Command("env", env, controller, "-D", "-i"))
 	await(t, log, func() bool { return strings.Contains(log(), "Running as primary controller") })
-	for _, h := range c.Hosts {
+	for _, h := range site.Nodes {
 		daemon(t, h.Command("env", env, node, "-D"))
 	}
 	await(t, log, func() bool {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/dial"
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/step"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/program"
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/settings"
@@ -22,6 +23,7 @@ import (
 // A reach holds the ways to start agents on other hosts.
 type reach struct {
 	shell dial.Shell
+	steps []*step.Step
 }
 
 func (s *setup) chooseShell() error {
@@ -78,6 +80,9 @@ func extraSSHArgs() []string {
 
 // onHosts calls f for all hosts at once, each as soon as it has an agent, and returns the first error.
 func (s *setup) onHosts(ctx context.Context, hosts []*host, f func(context.Context, *host) error) error {
+	if err := s.startSteps(ctx, hosts); err != nil {
+		return err
+	}
 	return each(ctx, hosts, func(ctx context.Context, h *host) error {
 		if err := s.connect(ctx, h); err != nil {
 			return err
@@ -120,12 +125,15 @@ func (s *setup) connect(ctx context.Context, h *host) (err error) {
 }
 
 // hangup disconnects from every agent, which ends whatever still runs.
-func (l *layout) hangup() {
+func (s *setup) hangup() {
 	var all sync.WaitGroup
-	for _, h := range l.hosts {
+	for _, h := range s.hosts {
 		if h.agent != nil {
 			all.Go(h.agent.Hangup)
 		}
+	}
+	for _, started := range s.steps {
+		all.Go(started.Close)
 	}
 	all.Wait()
 }

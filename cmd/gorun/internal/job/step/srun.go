@@ -30,8 +30,15 @@ func srun(component int, nodes []string) *exec.Cmd {
 		"--kill-on-bad-exit=0", "--no-kill", "--wait=0",
 		"--mpi=none", "--export=ALL", "--input=all", "--chdir=/",
 	}
+	suffix := ""
 	if component != NoComponent {
-		args = append(args, fmt.Sprint("--het-group=", component))
+		args, suffix = append(args, fmt.Sprint("--het-group=", component)), fmt.Sprint("_HET_GROUP_", component)
+	}
+	// A step inherits the job's request for GPUs. One that counts them by task, or in all, does not fit this step.
+	// Slurm does not count a step's GPUs by socket, and answers such a request with all that the job has on the node.
+	if os.Getenv("SLURM_GPUS"+suffix)+os.Getenv("SLURM_GPUS_PER_TASK"+suffix) != "" ||
+		strings.Contains(os.Getenv("SLURM_TRES_PER_TASK"+suffix), "gpu") {
+		args = append(args, "--gpus-per-socket=1", "--sockets-per-node=1")
 	}
 	// As after a login, the agent starts in the home directory.
 	cmd := exec.Command("srun", append(args, "/bin/sh", "-c", "cd 2>/dev/null; exec /bin/sh")...)

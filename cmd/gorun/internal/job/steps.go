@@ -1,0 +1,52 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/step"
+)
+
+// startSteps gives an agent to each of the hosts that is a node of the Slurm allocation. That includes gorun's own,
+// where gorun may be outside the job's cgroup, as in salloc's shell, or confined to one task's share of it.
+func (s *setup) startSteps(ctx context.Context, hosts []*host) error {
+	if s.rsh != nil || s.slurm == nil || s.onlyOnBatchHost() || !step.Available() {
+		return nil
+	}
+	components := map[int]map[string]*host{}
+	for _, h := range hosts {
+		node, ok := s.slurm.Node(h.Name)
+		if !ok || h.agent != nil || h.User != "" || h.Port != 0 {
+			continue
+		}
+		if !s.slurm.Heterogeneous {
+			node.Group = step.NoComponent
+		}
+		if components[node.Group] == nil {
+			components[node.Group] = map[string]*host{}
+		}
+		components[node.Group][node.Name] = h
+	}
+	for component, byNode := range components {
+		started, err := step.Start(ctx, s.shell.Installer, component, slices.Sorted(maps.Keys(byNode)))
+		if ctx.Err() != nil && err != nil {
+			return fmt.Errorf("%w while starting the agents with srun", context.Cause(ctx))
+		} else if err != nil {
+			return fmt.Errorf("cannot start the agents with srun: %w", err)
+		}
+		s.steps = append(s.steps, started)
+		for node, h := range byNode {
+			h.agent, h.local = started.Agents[node], false
+		}
+	}
+	return nil
+}
+
+// onlyOnBatchHost reports whether gorun runs in a batch script, which has all of the job's share of its node, and needs
+// no other node.
+func (s *setup) onlyOnBatchHost() bool {
+	return len(s.hosts) == 1 && s.hosts[0].local && s.slurm.Self != "" && os.Getenv("SLURM_STEP_ID") == ""
+}
