@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"syscall"
 	"time"
 
@@ -33,6 +35,28 @@ func Wait(cmd *exec.Cmd) error {
 		return fmt.Errorf("the agent %v", proto.StatusOf(exit.Sys().(syscall.WaitStatus)))
 	}
 	return err
+}
+
+// bystander marks the environment of an agent for which Bystand was called.
+const bystander = "_GORUN_BYSTANDER"
+
+// Bystand has this process, and the agents that it starts, outlast the signals that would stop them. It is for where
+// those go to the ranks too, which need their time to act on them.
+func Bystand() {
+	proc.KeepIgnoring()
+	signal.Notify(make(chan os.Signal, 1), proc.Heeded(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)...)
+	_ = os.Setenv(bystander, "1") // the name is valid
+}
+
+// untilStopped returns a context that ends when a signal tells the agent to stop. A bystander learns of its keeper's
+// death by the end of its input.
+func untilStopped() (context.Context, context.CancelFunc) {
+	if os.Getenv(bystander) == "" {
+		return signal.NotifyContext(context.Background(), proc.Heeded(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)...)
+	}
+	Bystand()
+	_ = os.Unsetenv(bystander) // it is not for the ranks
+	return context.WithCancel(context.Background())
 }
 
 // Keep runs an agent for a login, and cleans up after it. On gorun's own host gorun does that itself. The input starts

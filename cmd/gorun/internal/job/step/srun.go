@@ -36,14 +36,20 @@ func srun(component int, nodes []string) *exec.Cmd {
 	}
 	// A step inherits the job's request for GPUs. One that counts them by task, or in all, does not fit this step.
 	// Slurm does not count a step's GPUs by socket, and answers such a request with all that the job has on the node.
-	if os.Getenv("SLURM_GPUS"+suffix)+os.Getenv("SLURM_GPUS_PER_TASK"+suffix) != "" ||
-		strings.Contains(os.Getenv("SLURM_TRES_PER_TASK"+suffix), "gpu") {
+	if countsGPUs(suffix) {
 		args = append(args, "--gpus-per-socket=1", "--sockets-per-node=1")
 	}
 	// As after a login, the agent starts in the home directory.
 	cmd := exec.Command("srun", append(args, "/bin/sh", "-c", "cd 2>/dev/null; exec /bin/sh")...)
 	cmd.Env = srunEnviron(os.Environ())
 	return cmd
+}
+
+// countsGPUs reports whether the job has asked for GPUs by task or in all. Its variables end in suffix.
+func countsGPUs(suffix string) bool {
+	some := regexp.MustCompile(`(^|:)0*[1-9]\d*(,|$)`).MatchString
+	return some(os.Getenv("SLURM_GPUS"+suffix)) || some(os.Getenv("SLURM_GPUS_PER_TASK"+suffix)) ||
+		regexp.MustCompile(`gpu[^,]*[:=][1-9]\d*(,|$)`).MatchString(os.Getenv("SLURM_TRES_PER_TASK"+suffix))
 }
 
 // srunPorts returns Slurm's SrunPortRange, or zeros if there is none.

@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/signal"
 	"strconv"
 	"strings"
-	"syscall"
 
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/agent"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/frame"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/dial"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/join"
-	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
 // Mode is the first argument that makes gorun a task of the step.
@@ -34,8 +32,7 @@ type ticket struct {
 // Task calls the gorun that has started this process, and keeps an agent for it.
 func Task() error {
 	// Slurm signals all processes of a step. When its task ends, it kills the others.
-	proc.KeepIgnoring()
-	signal.Notify(make(chan os.Signal, 1), proc.Heeded(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)...)
+	agent.Bystand()
 
 	var t ticket
 	if err := gob.NewDecoder(os.Stdin).Decode(&t); err != nil {
