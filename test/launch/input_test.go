@@ -86,6 +86,7 @@ func TestInputGoesToTheChosenRank(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want == nil, string(rest) == "text\n", choice)
 	}
+	launch(t, "-n", "2", "--stdin", "2", "echo", "started").ends(2).prints().lastSays("--stdin 2")
 }
 
 func TestRanksInheritNoMoreAndNoLessThanAnyCommand(t *testing.T) {

@@ -70,7 +70,7 @@ type agent struct {
 // Main serves the gorun at the other end of standard input and output, and returns an exit status.
 func Main() int {
 	proc.KeepIgnoring()
-	ctx, stop := signal.NotifyContext(context.Background(), proc.Heeded(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)...)
+	ctx, stop := untilStopped()
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
