@@ -1,0 +1,5 @@
+//go:build casesonly
+
+package main
+
+func init() { build = "tagged" }
