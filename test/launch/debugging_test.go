@@ -20,6 +20,9 @@ import (
 func TestRaceDetector(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "gcc", "gcc")
+	// Compiling the library for the detector could take longer than a job may.
+	out, err := exec.Command("go", "build", "-race", "../..").CombinedOutput()
+	require.NoError(t, err, string(out))
 	race := func(args ...string) *job {
 		return launch(t, append([]string{"-race", "--rsh", netns.Loopback(t), "-H", "localhost,b:2", "./testdata/debugged"}, args...)...)
 	}

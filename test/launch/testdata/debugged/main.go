@@ -13,7 +13,7 @@ import (
 //go:noinline
 func step(ctx context.Context, world *mpi.Comm) error {
 	sum := []int{world.Rank()}
-	if err := mpi.Allreduce(ctx, world, sum, sum, mpi.Sum[int]()); err != nil {
+	if err := mpi.Allreduce(ctx, world, sum, sum, mpi.Sum); err != nil {
 		return err
 	}
 	fmt.Println("sum", sum[0])
