@@ -73,7 +73,7 @@ func TestOneRankUnderADebugger(t *testing.T) {
 	}
 	t.Run("gdb", func(t *testing.T) {
 		t.Parallel()
-		check(t, "break main.step\nrun\nbt\ncontinue\n", testenv.Program(t, "gdb", "gdb"), "-q", "-nx", "--args")
+		check(t, "tbreak main.step\nrun\nbt\ncontinue\n", testenv.Program(t, "gdb", "gdb"), "-q", "-nx", "--args")
 	})
 	t.Run("dlv", func(t *testing.T) {
 		t.Parallel()

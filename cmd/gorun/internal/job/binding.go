@@ -74,7 +74,9 @@ func (o *options) mapBy(s string) error {
 			}
 		case modifier == "hwtcpus":
 			o.threadsAreCores = true
-		case modifier != "oversubscribe":
+		case modifier == "oversubscribe":
+			o.oversubscribe = true
+		default:
 			return fmt.Errorf("want the modifiers PE=K, HWTCPUS or OVERSUBSCRIBE, not %q", modifier)
 		}
 	}

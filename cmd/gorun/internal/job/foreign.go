@@ -29,7 +29,7 @@ func (o *options) defineForeign(fs *flagSet, a *app) {
 	fs.shorthand("bind-to-core", "bind-to", "core")
 	fs.shorthand("bind-to-socket", "bind-to", "socket")
 	// These ask for what gorun always does.
-	fs.toggle("oversubscribe allow-run-as-root get-stack-traces report-state-on-timeout preload-binary", new(bool))
+	fs.toggle("allow-run-as-root get-stack-traces report-state-on-timeout preload-binary", new(bool))
 }
 
 // set gives all ranks a setting.

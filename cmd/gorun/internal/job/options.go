@@ -28,6 +28,7 @@ type options struct {
 	tag, stats        bool
 	keepGoing         bool
 	tls               bool
+	oversubscribe     bool
 	dryRun, info      bool
 	help, version     bool
 	// inputRank is as in proto.Plan.
@@ -135,6 +136,7 @@ func (o *options) flags(a *app) *flagSet {
 	toggle("tag-output l prepend-rank", &o.tag)
 	toggle("stats", &o.stats)
 	toggle("keep-going disable-auto-cleanup", &o.keepGoing)
+	toggle("oversubscribe", &o.oversubscribe)
 	toggle("tls", &o.tls)
 	toggle("dry-run", &o.dryRun)
 	toggle("info", &o.info)

@@ -125,7 +125,7 @@ func (l *layout) warnOfMismatch(p *hostPool, n int) {
 		return
 	}
 	switch a, slots := p.allocation, p.allocation.Slots(); {
-	case slots > 0 && n > max(slots, a.CPUs):
+	case slots > 0 && n > max(slots, a.CPUs) && !l.oversubscribe:
 		warn("the job has %d ranks, but the allocation in %s has room for %d", n, a.Source, max(slots, a.CPUs))
 	case n < slots && n == a.Ranks && len(l.apps) == 1 && l.apps[0].n == 0 && l.perHost == 0:
 		warn("SLURM_NTASKS=%d leaves %d slots of the allocation idle; it may be inherited from another job, and -n overrides it", n, slots-n)
