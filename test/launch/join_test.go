@@ -71,7 +71,8 @@ func (m meeting) awaitCalls(j *job, n int) {
 
 func allEnd(jobs []*job, status int, why string) {
 	for _, j := range jobs {
-		if j.t.Helper(); j.ends(status) != nil && why != "" {
+		j.t.Helper()
+		if j.ends(status); why != "" {
 			j.lastSays(why)
 		}
 	}
@@ -82,7 +83,6 @@ const localPlace = `echo $GORUN_RANK/$GORUN_SIZE $GORUN_LOCAL_RANK/$GORUN_LOCAL_
 func TestNodesJoin(t *testing.T) {
 	t.Parallel()
 	m := meet(t)
-	// Each node goes on to its next job at once, with the same address.
 	for flags, want := range map[string][]string{
 		"-N 2":      {"0/6 0/2", "1/6 1/2", "2/6 0/2", "3/6 1/2", "4/6 0/2", "5/6 1/2"},
 		"-n 4":      {"0/4 0/2", "1/4 1/2", "2/4 0/1", "3/4 0/1"},
@@ -109,6 +109,31 @@ func TestNodesJoin(t *testing.T) {
 	jobs[1].start()
 	allEnd(jobs, 0, "")
 	jobs[0].prints("0 a a first", "1 b a")
+}
+
+func TestNodesGoOnToTheirNextJob(t *testing.T) {
+	t.Parallel()
+	m := meet(t)
+	var jobs []*job
+	for node := range 2 {
+		jobs = append(jobs, command(t, append([]string{"sh", "-c", `"$@" 1 && "$@" 2 && "$@" 3`, "sh"}, m.words(node, 2, "-N", "1", "echo")...)...).start())
+	}
+	allEnd(jobs, 0, "")
+	jobs[0].prints("1", "1", "2", "2", "3", "3")
+}
+
+func TestJoiningWinsOverAnAllocation(t *testing.T) {
+	t.Parallel()
+	m := meet(t)
+	step := strings.Fields("SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_JOB_NODELIST=127.0.0.[2-3] SLURM_TASKS_PER_NODE=1(x2) SLURM_NTASKS=2 SLURM_STEP_NUM_TASKS=2")
+	var jobs []*job
+	for task := range 2 {
+		j := launch(t, "--nnodes", "2", "--coordinator", m.address(), "--secret-file", m.secret, "-N", "2", ring)
+		jobs = append(jobs, j.with(step...).with(fmt.Sprint("SLURM_PROCID=", task)).start())
+	}
+	allEnd(jobs, 0, "")
+	jobs[0].prints(ringOf(4)...)
+	launch(t, "--nnodes", "2", "-n", "3", "--dry-run").with(step...).ends(0).prints("0 node0", "1 node0", "2 node1")
 }
 
 func TestEveryNodeHasTheJobsStatus(t *testing.T) {

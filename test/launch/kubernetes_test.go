@@ -139,7 +139,7 @@ func (p pod) learn(other pod) {
 func (p pod) run(template podTemplate, env ...string) *job {
 	container := template.Spec.Containers[0]
 	j := command(p.t, slices.Concat(p.Enter(), []string{"unshare", "--pid", "--kill-child", "--mount-proc"}, container.Command)...)
-	j.Dir, j.Env = "/", append(env, "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "TMPDIR="+j.tmp)
+	j.Dir, j.Env = "/", append([]string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "TMPDIR=" + j.tmp}, env...)
 	for _, v := range container.Env {
 		j.with(v.Name + "=" + v.Value)
 	}

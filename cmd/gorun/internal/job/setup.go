@@ -38,11 +38,8 @@ type setup struct {
 
 // newSetup finds the programs, and builds them for this host if it takes part.
 func newSetup(ctx context.Context, o *options) (*setup, error) {
-	var l *layout
-	var err error
-	if o.join.seat != nil {
-		l = joinedLayout(o)
-	} else if l, err = newLayout(o); err != nil {
+	l, err := newLayout(o)
+	if err != nil {
 		return nil, err
 	}
 	s := &setup{layout: l, secret: boot.NewSecret(), files: map[string][]byte{}}

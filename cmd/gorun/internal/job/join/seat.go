@@ -106,11 +106,14 @@ func FindSeat(f Flags, getenv func(string) string, hostname string) (*Seat, erro
 			s.Reason = flag.String()
 		}
 	}
-	// A secret alone is no reason in a job of one rank, such as torchrun's with one worker.
-	if s.Reason = cmp.Or(s.Reason, boot.NodeLauncher(getenv)); s.Reason == "" && (f.SecretFile == "" || getenv("WORLD_SIZE") == "1" || getenv("PET_NNODES") == "1") {
+	s.Reason = cmp.Or(s.Reason, boot.NodeLauncher(getenv))
+	// A secret shows the wish to join, unless the launcher has started no other gorun.
+	if f.SecretFile != "" && getenv("WORLD_SIZE") != "1" && getenv("PET_NNODES") != "1" {
+		s.Reason = cmp.Or(s.Reason, "--secret-file")
+	}
+	if s.Reason == "" {
 		return nil, nil
 	}
-	s.Reason = cmp.Or(s.Reason, "--secret-file")
 
 	if f.Node == "" && getenv("LOCAL_RANK") != "" && getenv("LOCAL_WORLD_SIZE") != "" {
 		s.Workers = e.number(e.first(source{}, "LOCAL_WORLD_SIZE"), 1, hostfile.MaxRanks)
@@ -135,10 +138,14 @@ func FindSeat(f Flags, getenv func(string) string, hostname string) (*Seat, erro
 	} else if nodes.value == "" {
 		return nil, fmt.Errorf("%s needs the number of nodes, in --nnodes", s.Reason)
 	}
-	// These two count workers, where the others count nodes.
-	perNode := map[bool]int{false: 1, true: s.Workers}
-	s.Nodes = e.number(nodes, perNode[nodes.name == "WORLD_SIZE"], hostfile.MaxRanks) / perNode[nodes.name == "WORLD_SIZE"]
-	s.Node = e.number(node, 0, s.Nodes*perNode[node.name == "RANK"]-1) / perNode[node.name == "RANK"]
+	perNode := func(from source) int {
+		if from.name == "WORLD_SIZE" || from.name == "RANK" {
+			return s.Workers
+		}
+		return 1
+	}
+	s.Nodes = e.number(nodes, perNode(nodes), hostfile.MaxRanks) / perNode(nodes)
+	s.Node = e.number(node, 0, s.Nodes*perNode(node)-1) / perNode(node)
 
 	if index := "-" + getenv("JOB_COMPLETION_INDEX"); index != "-" && strings.HasSuffix(hostname, index) {
 		s.podPrefix = strings.TrimSuffix(hostname, index) + "-"
