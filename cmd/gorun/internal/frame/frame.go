@@ -64,7 +64,8 @@ func (w *Writer) Write(p []byte) (n int, err error) {
 		b := append(append(w.buf[:0], w.marker[:]...), isFrame)
 		b = binary.BigEndian.AppendUint16(b, uint16(len(data)))
 		b = binary.BigEndian.AppendUint32(b, w.sum)
-		w.buf = append(b, data...)
+		b = append(b, data...)
+		w.buf = b
 		if _, err := w.w.Write(w.buf); err != nil {
 			return n, err
 		}

@@ -4,16 +4,16 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
+	"github.com/gorun-hpc/mpi/cmd/gorun/internal/allocation"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/job/step"
 )
 
 // startSteps gives an agent to each of the hosts that is a node of the Slurm allocation. That includes gorun's own,
 // where gorun may be outside the job's cgroup, as in salloc's shell, or confined to one task's share of it.
 func (s *setup) startSteps(ctx context.Context, hosts []*host) error {
-	if s.rsh != nil || s.slurm == nil || s.onlyOnBatchHost() || !step.Available() {
+	if s.rsh != nil || s.slurm == nil || s.staysInItsStep() || !step.Available() {
 		return nil
 	}
 	components := map[int]map[string]*host{}
@@ -45,8 +45,11 @@ func (s *setup) startSteps(ctx context.Context, hosts []*host) error {
 	return nil
 }
 
-// onlyOnBatchHost reports whether gorun runs in a batch script, which has all of the job's share of its node, and needs
-// no other node.
-func (s *setup) onlyOnBatchHost() bool {
-	return len(s.hosts) == 1 && s.hosts[0].local && s.slurm.Self != "" && os.Getenv("SLURM_STEP_ID") == ""
+// staysInItsStep reports whether the job needs only the node on which Slurm has started gorun, as a batch script or as
+// one of several steps that share the allocation. It then has the share that was meant for it. The shell of srun --pty
+// does not: it is one task of many.
+func (s *setup) staysInItsStep() bool {
+	self := allocation.Self()
+	inShell := self.Terminal && self.Env("SLURM_PTY_PORT") != ""
+	return len(s.hosts) == 1 && s.hosts[0].local && s.slurm.Self != "" && !inShell
 }

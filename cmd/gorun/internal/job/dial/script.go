@@ -134,7 +134,7 @@ func (c conversation) ask(question io.Reader) (answers, error) {
 		}
 		if err != nil {
 			c.child.stdin.Close()
-			<-sent
+			<-sent //nolint:errcheck // err is the cause
 			return nil, err
 		}
 		got[node] = answer
