@@ -21,7 +21,11 @@ func connectPMI(ctx context.Context) (Launcher, error) {
 		c.Guard()
 		checks = hydraChecks()
 	}
-	return newStoreLauncher(ctx, c, c.Rank, checks, func() (Job, error) { return placeByHostname(ctx, c, c.Rank, c.Size) })
+	l, err := newStoreLauncher(ctx, c, c.Rank, checks, func() (Job, error) { return placeByHostname(ctx, c, c.Rank, c.Size) })
+	if err == nil && startedBySrun() {
+		l = newPMI2Launcher(l, c)
+	}
+	return l, err
 }
 
 // placeByHostname finds the ranks of this host. The launcher's PMI_process_mapping will not do: Slurm gets it wrong for

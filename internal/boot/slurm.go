@@ -14,10 +14,12 @@ import (
 
 // startedBySrun is false under an mpiexec that has used srun to start its daemons, whose variables the ranks inherit.
 func startedBySrun() bool {
-	step := os.Getenv("SLURM_JOB_ID") + "." + os.Getenv("SLURM_STEP_ID")
+	step := slurmStep()
 	underHydra := os.Getenv("MPI_LOCALNRANKS") != ""
 	return !underHydra && (os.Getenv("PMIX_NAMESPACE") == "slurm.pmix."+step || os.Getenv("PMI_JOBID") == step)
 }
+
+func slurmStep() string { return os.Getenv("SLURM_JOB_ID") + "." + os.Getenv("SLURM_STEP_ID") }
 
 func slurmLocalSize() int { return strings.Count(os.Getenv("SLURM_GTIDS"), ",") + 1 }
 
@@ -34,7 +36,7 @@ func slurmChecks() []livenessCheck {
 
 // slurmHostsCheck asks Slurm for hosts on which all ranks have ended, since no rank is left there to notice.
 func slurmHostsCheck() livenessCheck {
-	step, hosts := os.Getenv("SLURM_JOB_ID")+"."+os.Getenv("SLURM_STEP_ID"), envNumber("SLURM_STEP_NUM_NODES")
+	step, hosts := slurmStep(), envNumber("SLURM_STEP_NUM_NODES")
 	return livenessCheck{
 		period: 5 * time.Second, turn: envNumber("SLURM_LOCALID")*hosts + envNumber("SLURM_NODEID"), turns: hosts * slurmLocalSize(),
 		startDelay: slurmLaunchLimit,

@@ -46,10 +46,18 @@ func checkLauncher(t *testing.T, start starter, dir string) {
 	checkLibrary(t, start, dir)
 	start("env", "GORUN_DPU=local", "PATH="+bin+":"+os.Getenv("PATH"), ring).ends(0).prints(ringOfFive...)
 	start("env", "GORUN_DPU=local", filepath.Join(dir, "procedures"), "-step=3").ends(0).ranWorkers(5, "apart", 3)
-	assert.NotZero(t, start(probe, "join", "3:abort=7", "sleep").status())
-	j := start(ring, "fail")
-	assert.NotZero(t, j.status())
-	assert.Contains(t, j.stderr.String(), "out of luck")
+	start(probe, "join", "3:abort=7", "sleep").ends(7)
+	assert.Contains(t, start(ring, "fail").ends(1).stderr.String(), "out of luck")
+	// The other ranks are in Close, behind a wrapper.
+	j := start("sh", "-c", `"$@" && echo succeeded`, "sh", ring, "abort").ends(7)
+	assert.NotContains(t, j.stdout.String(), "succeeded")
+}
+
+// checkOneRank runs programs that are built without PMIx.
+func checkOneRank(t *testing.T, start starter) {
+	t.Helper()
+	start(ring).ends(0)
+	start(ring, "abort").ends(7)
 }
 
 func checkRefused(t *testing.T, j *job, advice string) {
@@ -95,6 +103,7 @@ func TestOpenMPI(t *testing.T) {
 		start := startOn(t, c.Hosts[0], slices.Concat([]string{mpirun, "--allow-run-as-root", "--bind-to", "none"}, rshFlags, []string{c.Rsh, "-H", "a:3,b,c", "-n", "5"})...)
 		checkRefused(t, start(probe, "where"), "build it with -tags pmix")
 		checkLauncher(t, start, withPMIx(t))
+		checkOneRank(t, startOn(t, c.Hosts[0], mpirun, "--allow-run-as-root", "-n", "1"))
 	}
 	t.Run("4", func(t *testing.T) {
 		t.Parallel()
@@ -115,6 +124,15 @@ func TestSlurm(t *testing.T) {
 		return startOn(t, c.Hosts[0], "env", conf, layout, "srun", "--mpi="+plugin, "--distribution=arbitrary", "-n", "5")
 	}
 	t.Run("none", func(t *testing.T) { checkRefused(t, srun(t, "none")(probe, "where"), "use srun --mpi=pmi2") })
-	t.Run("pmi2", func(t *testing.T) { checkLauncher(t, srun(t, "pmi2"), bin) })
+	t.Run("pmi2", func(t *testing.T) {
+		checkLauncher(t, srun(t, "pmi2"), bin)
+		srun(t, "pmi2")("sh", "-c", `"$@" && echo succeeded`, "sh", probe, "join", "3:abort=7", "finish").ends(7).prints()
+	})
 	t.Run("pmix", func(t *testing.T) { checkLauncher(t, srun(t, "pmix"), withPMIx(t)) })
+	t.Run("one task", func(t *testing.T) {
+		checkRefused(t, srun(t, "pmix")(probe, "where"), "build it with -tags pmix")
+		for _, plugin := range []string{"pmi2", "pmix"} {
+			checkOneRank(t, startOn(t, c.Hosts[0], "env", conf, "srun", "--mpi="+plugin, "-n", "1"))
+		}
+	})
 }

@@ -101,6 +101,11 @@ func TestSlurmEndsAJobOnlyWhenARankHasDied(t *testing.T) {
 			checkEndings(t, srun(t, "pmi2"), ending{"3 before exit close", "all ranks on one of the hosts ended"})
 		})
 	}
+	alongside(t, &all, "an abort that cannot reach all ranks", func(t *testing.T) {
+		for _, scancel := range []string{"exit 0", "exit 1"} {
+			assert.NotZero(t, srun(t, "pmi2")(probe, "join", "3:abort=7", "sleep").with(stubs(t, "scancel", scancel)).status())
+		}
+	})
 	for _, plugin := range []string{"pmi2", "pmix"} {
 		alongside(t, &all, plugin, func(t *testing.T) {
 			endings := append(slices.Clone(deathsAfterInit), localDeathBeforeInit,

@@ -9,6 +9,10 @@ package pmix
 #include <unistd.h>
 #include <pmix.h>
 
+#if PMIX_VERSION_MAJOR < 4
+#error "the build tag pmix needs PMIx 4.0 or later"
+#endif
+
 // libpmix has one client per process.
 static pmix_proc_t self;
 static volatile int leaving;

@@ -1,6 +1,6 @@
 // Ring appends to the next rank's window and prints what it got from the previous one.
 // With the argument "spin" it then sits in barriers for ever; with "deadlock", in a
-// receive; with "fail", rank 1 returns an error.
+// receive; with "fail", rank 1 returns an error; with "abort", the last rank aborts with 7.
 package main
 
 import (
@@ -26,6 +26,12 @@ func main() {
 		}
 		if slices.Contains(os.Args, "fail") && world.Rank() == 1 {
 			return errors.New("out of luck")
+		}
+		if slices.Contains(os.Args, "abort") {
+			if world.Rank() == world.Size()-1 {
+				world.Abort(7, nil)
+			}
+			return nil
 		}
 		if slices.Contains(os.Args, "misuse") && world.Rank() == 1 {
 			// The others hear of the misuse, and fail, before this rank does.
