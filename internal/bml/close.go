@@ -24,10 +24,11 @@ func (proc *Process) Close() error {
 	}
 	// Failing every peer first keeps the links from sending to a closed module, and completes the pending operations.
 	proc.failAll(btl.ErrClosed)
+	proc.Staging.Halt()
 	proc.advanceTasks() // which revoke what they have exposed, so that the transports wait for the copies under way
 	err := proc.closeTransports()
 	proc.advanceTasks() // nothing holds them up any more
-	return errors.Join(err, proc.inUse)
+	return errors.Join(err, proc.Staging.Close(proc.inUse != nil), proc.inUse)
 }
 
 // ReportInUse makes Close fail with btl.ErrMemoryInUse, for memory that is no longer registered.

@@ -17,6 +17,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -48,6 +49,8 @@ type Config struct {
 type Process struct {
 	Engine *progress.Engine
 	Config
+	// Staging moves the data of buffers that lie on a device.
+	Staging *stage.Pools
 	// Issued counts the operations that the layers above start.
 	Issued trace.Counters
 	// Room is broadcast whenever queued messages have moved on, or a peer has failed.
@@ -111,6 +114,10 @@ func Open(cfg Config) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	staging, err := cfg.Settings.Size(settings.DeviceBuffer, settings.DefaultDeviceBuffer)
+	if err != nil {
+		return nil, err
+	}
 	choices, err := choose(cfg.Settings, btl.Factories(), !cfg.isRank(cfg.Self))
 	if err != nil {
 		return nil, err
@@ -123,6 +130,7 @@ func Open(cfg Config) (*Process, error) {
 	proc.Engine = progress.New(progress.Policy{
 		Spin: spin, InProcess: cfg.InProcess, OneP: runtime.GOMAXPROCS(0) == 1, Server: !cfg.isRank(cfg.Self),
 	})
+	proc.Staging = stage.New(staging, func() { proc.AddTask(proc.Staging) }, proc.Engine.Wake)
 	for _, c := range choices {
 		switch t, err := proc.open(c); {
 		case err == nil:

@@ -10,12 +10,13 @@ import (
 
 // The defaults that are numbers.
 const (
-	DefaultBuffer      = 64 << 20
-	DefaultDPUBuffer   = 64 << 20
-	DefaultSpin        = time.Millisecond
-	DefaultLinkTimeout = 30 * time.Second
-	DefaultTraceLimit  = 1 << 30
-	DefaultUCXCache    = 256 << 20
+	DefaultBuffer       = 64 << 20
+	DefaultDPUBuffer    = 64 << 20
+	DefaultSpin         = time.Millisecond
+	DefaultLinkTimeout  = 30 * time.Second
+	DefaultTraceLimit   = 1 << 30
+	DefaultDeviceBuffer = 32 << 20
+	DefaultUCXCache     = 256 << 20
 )
 
 // MinTraceLimit is the least that a trace file may be limited to.
@@ -65,6 +66,7 @@ var All = []Setting{
 	{TCPCongestion, "the system's", nil},
 	{TLS, "0", isBool},
 	{NoSingleCopy, "0", isBool},
+	{DeviceBuffer, fmt.Sprintf("%dMiB", DefaultDeviceBuffer>>20), isSize},
 	{UCXCache, fmt.Sprintf("%dMiB", DefaultUCXCache>>20), isSize},
 	{UCXSoftwareRMA, "0", isBool},
 	{Stats, "0", isBool},

@@ -54,6 +54,8 @@ const (
 	TCPCongestion = "GORUN_TCP_CONGESTION"
 	// TLS encrypts every TCP connection, and keeps the job off other transports between hosts.
 	TLS = "GORUN_TLS"
+	// DeviceBuffer bounds the pinned host memory through which a rank moves the data of one device.
+	DeviceBuffer = "GORUN_DEVICE_BUFFER"
 	// UCXCache bounds the memory that ucx keeps registered between transfers.
 	UCXCache = "GORUN_UCX_CACHE"
 	// UCXSoftwareRMA makes ucx use UCX's puts, gets and atomics even where no device does them.
