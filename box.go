@@ -25,7 +25,7 @@ func IrecvBox[T any](c *Comm, array []T, b Box, src, tag int) Request {
 }
 
 func (c *Comm) isendBox(array []byte, key datatype.Key, b subarray.Box, dst, tag int) Request {
-	t, peer, err := c.checkSend(key, dst, tag)
+	t, _, err := c.checkSend(key, dst, tag)
 	if err == nil && dst == NoRank {
 		return Request{call: sendCall(boxSend, dst)}
 	}
@@ -34,7 +34,7 @@ func (c *Comm) isendBox(array []byte, key datatype.Key, b subarray.Box, dst, tag
 	}
 	var h subarray.Handle
 	if err == nil {
-		h, err = subarray.Send(c.core(), peer, c.envelope(t.Scalars, tag), array, b, t.Size)
+		h, err = subarray.Send(c.core(), dst, c.envelope(t.Scalars, tag), array, b, t.Size)
 	}
 	if err != nil {
 		return failedRequest(boxSend.op(), dst, err)

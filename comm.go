@@ -54,7 +54,9 @@ func (c *Comm) Barrier(ctx context.Context) error {
 // ranks' calls that need this one, once they have received what it sent before.
 //
 // Closing the world closes all communicators. It then serves this rank's windows
-// until every rank has closed the world, and leaves the job.
+// until every rank has closed the world, and leaves the job. The job gets one warning of all messages that
+// were never received, and one of all requests that were never waited for. If the ranks of a communicator
+// have not made the same collective calls, and none has had an error for it, Close fails on every rank.
 func (c *Comm) Close(ctx context.Context) error {
 	if !c.valid() {
 		return wrap.Op("Close", errNilComm)

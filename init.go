@@ -52,6 +52,9 @@ func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
 		if errors.Is(err, ErrClosed) {
 			err = nil
 		}
+		if _, printed := errors.AsType[*rank.DisagreementError](err); printed {
+			os.Exit(1) // as every other rank does
+		}
 	}
 	if err != nil {
 		world.Abort(1, err)

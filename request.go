@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/rank"
@@ -15,7 +16,7 @@ type Request struct {
 
 	// rank is nil if the operation never started: its peer was NoRank, or pending holds its error.
 	rank *rank.Rank
-	// pending is nil if the operation finished at once.
+	// pending is nil if the operation finished at once, and generation is then its pml.Ticket.
 	pending    *pml.Request
 	generation uint64
 	call       call
@@ -106,15 +107,25 @@ func (r Request) Wait(ctx context.Context) (Status, error) {
 	r.rank.Engine.Lock()
 	defer r.rank.Engine.Unlock()
 	r.rank.Engine.Release()
-	return r.waitLocked(ctx)
+	r.redeem()
+	return r.waitLocked(ctx, nil)
 }
 
-// waitLocked is Wait under the lock.
-func (r Request) waitLocked(ctx context.Context) (status Status, err error) {
+// redeem spares a request the warning that it was never waited for. The caller holds the lock.
+func (r Request) redeem() {
+	if r.pending == nil {
+		r.rank.Messages.Redeem(pml.Ticket(r.generation))
+	} else {
+		r.pending.Redeem(r.generation)
+	}
+}
+
+// waitLocked is Wait under the lock, for a request that has been redeemed. all is for pml.Request.WaitAmong.
+func (r Request) waitLocked(ctx context.Context, all func() fmt.Stringer) (status Status, err error) {
 	if r.pending == nil {
 		return Status{}, nil
 	}
-	s, err := r.pending.Wait(ctx, r.generation)
+	s, err := r.pending.WaitAmong(ctx, r.generation, all)
 	if r.call.elemSize > 0 {
 		status, err = statusOf(s, int(r.call.elemSize), err)
 	}
@@ -136,7 +147,11 @@ func (r Request) Test() bool {
 	if !r.done() {
 		r.rank.Engine.Poll()
 	}
-	return r.done()
+	if !r.done() {
+		return false
+	}
+	r.redeem()
+	return true
 }
 
 // done is Test for a caller that holds the lock, and does not poll.
@@ -148,6 +163,19 @@ func (r Request) done() bool {
 func WaitAll(ctx context.Context, reqs ...Request) error {
 	var failure error
 	var locked *rank.Rank
+	var set *waitSet
+	all := func() fmt.Stringer {
+		if set == nil {
+			set = newWaitSet("all", reqs)
+			for _, r := range reqs { // another goroutine may close the world before their turn
+				if r.rank == locked {
+					r.redeem()
+				}
+			}
+		}
+		set.owner = locked
+		return set
+	}
 	for _, r := range reqs {
 		if r.rank != nil && r.rank != locked {
 			if locked != nil {
@@ -160,8 +188,8 @@ func WaitAll(ctx context.Context, reqs ...Request) error {
 		var err error
 		if r.rank == nil {
 			err = r.startError()
-		} else if r.pending != nil && !r.pending.FreeIfFilled(r.generation) {
-			_, err = r.waitLocked(ctx)
+		} else if r.redeem(); r.pending != nil && !r.pending.FreeIfFilled(r.generation) {
+			_, err = r.waitLocked(ctx, all)
 		}
 		if failure == nil {
 			failure = err
@@ -169,6 +197,9 @@ func WaitAll(ctx context.Context, reqs ...Request) error {
 	}
 	if locked != nil {
 		locked.Engine.Unlock()
+	}
+	if set != nil {
+		set.free()
 	}
 	return failure
 }

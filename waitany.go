@@ -3,6 +3,7 @@ package mpi
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
@@ -38,7 +39,8 @@ func WaitAny(ctx context.Context, reqs []Request) (index int, status Status, err
 	if r.rank == nil {
 		return index, noStatus, r.startError()
 	}
-	status, err = r.waitLocked(ctx)
+	r.redeem()
+	status, err = r.waitLocked(ctx, nil)
 	return index, status, err
 }
 
@@ -61,6 +63,19 @@ func anyNonzero(reqs []Request) int {
 }
 
 func awaitAny(ctx context.Context, rank *rank.Rank, reqs []Request) (int, error) {
+	var set *waitSet
+	defer func() {
+		if set != nil {
+			set.free()
+		}
+	}()
+	all := func() fmt.Stringer {
+		if set == nil {
+			set = newWaitSet("any", reqs)
+			set.owner = rank
+		}
+		return set
+	}
 	for {
 		find := firstDone
 		if len(reqs) > searchStep {
@@ -69,7 +84,7 @@ func awaitAny(ctx context.Context, rank *rank.Rank, reqs []Request) (int, error)
 		if index, err := find(rank, reqs); index >= 0 || err != nil {
 			return index, err
 		}
-		if err := rank.Engine.Wait(ctx, &rank.Messages.Completed, progress.Label("any of several requests")); err != nil {
+		if err := rank.Engine.WaitAmong(ctx, &rank.Messages.Completed, progress.Label("any of several requests"), all); err != nil {
 			return -1, err
 		}
 	}

@@ -32,7 +32,8 @@ func job(t *testing.T, ranks int, name string, args ...string) *exec.Cmd {
 
 func output(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
-	stdout, _ := realjob.Run(t, cmd, 0)
+	stdout, stderr := realjob.Run(t, cmd, 0)
+	assert.NotRegexp(t, " never (received|waited for)", stderr)
 	return stdout
 }
 

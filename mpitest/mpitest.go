@@ -28,6 +28,7 @@ type Option func(*config)
 type config struct {
 	settings settings.Values
 	timeout  time.Duration
+	warn     func(text string)
 }
 
 // Setting gives the setting with the given name, such as "GORUN_BUFFER", a value.
@@ -63,10 +64,12 @@ const (
 //
 // If a rank returns an error, panics or calls t.FailNow, the others' context is cancelled and the test fails, naming
 // that rank. The same happens if a link between two ranks breaks. If the job gets stuck, the test fails with what each
-// rank was waiting for, and with any procedure that has not returned.
+// rank was waiting for, the stacks of its goroutines outside the library, and any procedure that has not returned.
+// The warnings of [mpi.Comm.Close] go to the test's log.
 func Run(t testing.TB, n int, f func(ctx context.Context, world *mpi.Comm) error, opts ...Option) {
 	t.Helper()
 	cfg := config{settings: settings.FromEnviron(os.Environ()), timeout: defaultTimeout}
+	cfg.warn = func(text string) { t.Logf("mpitest: warning: %s", text) }
 	if test, ok := t.(*testing.T); ok {
 		if deadline, ok := test.Deadline(); ok {
 			cfg.timeout = min(cfg.timeout, time.Until(deadline)*9/10)
@@ -104,6 +107,7 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	defer j.cancel()
 	j.group.OnFailure(j.rankFailed)
+	j.group.OnWarning(cfg.warn)
 
 	var ranks sync.WaitGroup
 	for rank := range n {
@@ -118,7 +122,7 @@ func run(n int, f func(context.Context, *mpi.Comm) error, cfg config) (err error
 	case <-ended:
 	case <-j.ctx.Done():
 	case <-time.After(cfg.timeout):
-		j.fail(fmt.Errorf("the job is stuck after %v\n%s%s", cfg.timeout, j.group.Describe(), j.describeWorker()))
+		j.fail(fmt.Errorf("the job is stuck after %v, in pid %d\n%s%s", cfg.timeout, os.Getpid(), j.group.Describe(), j.describeWorker()))
 	}
 	select {
 	case <-ended:
@@ -200,7 +204,7 @@ func (j *job) runRank(id int, f func(context.Context, *mpi.Comm) error) {
 	if id == 0 {
 		j.first.Store(world.Owner())
 	}
-	err = f(j.ctx, (*mpi.Comm)(world))
+	err = f(j.group.Own(j.ctx, id), (*mpi.Comm)(world))
 	if err == nil {
 		err = world.Owner().Finish(j.ctx)
 		if errors.Is(err, mpi.ErrClosed) {

@@ -103,7 +103,7 @@ func TestCloseFailsEverywhereIfOneRankCancelsIt(t *testing.T) {
 			r.barrier()
 			var closing <-chan error
 			if r.me == 0 && early {
-				closing = r.blocked("on the collectives of a window", func() error { return w.Close(r.ctx) })
+				closing = r.blocked("on the collectives of window #", func() error { return w.Close(r.ctx) })
 			}
 			r.barrier()
 			if r.me == 2 {
@@ -135,7 +135,7 @@ func TestCloseAfterAFailedFenceWaitsForEveryRank(t *testing.T) {
 		}
 		assert.Error(r, w.Fence(ctx))
 		if r.me == 0 {
-			closing := r.blocked("of a window", func() error { return w.Close(r.ctx) })
+			closing := r.blocked("of window #", func() error { return w.Close(r.ctx) })
 			r.tell(1)
 			r.must(<-closing)
 			assert.Equal(r, 1, local[0])

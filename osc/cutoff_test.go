@@ -23,7 +23,7 @@ func TestCloseFailsIfAPutFoundTheWindowGone(t *testing.T) {
 			if r.me == 0 {
 				<-stalled
 				ctx, cancel := context.WithCancel(r.ctx)
-				closing := r.blocked("of a window", func() error { return w.Close(ctx) })
+				closing := r.blocked("of window #", func() error { return w.Close(ctx) })
 				cancel()
 				assert.ErrorIs(r, <-closing, context.Canceled)
 				close(closed)

@@ -2,7 +2,11 @@ package osc
 
 import (
 	"context"
+	"fmt"
+	"sync"
 
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/osc/internal/window"
 )
@@ -38,9 +42,11 @@ func (w *Window[T]) Igather(dst []T, rank int, offs []int) Request {
 }
 
 // Wait waits for the operation and returns its result. Even if ctx ends, the buffer is not touched afterwards.
-func (r Request) Wait(ctx context.Context) error {
+func (r Request) Wait(ctx context.Context) error { return r.wait(ctx, nil) }
+
+func (r Request) wait(ctx context.Context, all func() fmt.Stringer) error {
 	if r.err == nil {
-		r.err = r.inner.Wait(ctx)
+		r.err = r.inner.Wait(ctx, all)
 	}
 	return wrap.Rank(r.op, r.rank, r.err)
 }
@@ -51,10 +57,43 @@ func (r Request) Test() bool { return r.inner.Done() }
 // WaitAll waits for every request, even after one has failed, and returns the first error.
 func WaitAll(ctx context.Context, reqs ...Request) error {
 	var first error
+	var set *waitSet
 	for _, r := range reqs {
-		if err := r.Wait(ctx); first == nil {
+		err := r.wait(ctx, func() fmt.Stringer {
+			if set == nil {
+				set = waitSets.Get().(*waitSet)
+				set.reqs = append(set.reqs, reqs...)
+			}
+			set.awaited = r.inner
+			return set
+		})
+		if first == nil {
 			first = err
 		}
 	}
+	if set != nil {
+		clear(set.reqs)
+		*set = waitSet{reqs: set.reqs[:0]}
+		waitSets.Put(set)
+	}
 	return first
+}
+
+// A waitSet describes a WaitAll that sleeps. It has a copy of the requests, so that the caller's slice does not escape to
+// the heap.
+type waitSet struct {
+	reqs    []Request
+	awaited window.Request
+}
+
+var waitSets = sync.Pool{New: func() any { return new(waitSet) }}
+
+func (s *waitSet) String() string {
+	return rank.ListRequests("all", len(s.reqs), func(i int) fmt.Stringer {
+		r := s.reqs[i]
+		if target := r.inner.Pending(s.awaited); target != nil {
+			return progress.Label(fmt.Sprintf("%s rank %d, %v", r.op, r.rank, target))
+		}
+		return nil
+	})
 }

@@ -1,7 +1,6 @@
 package pml
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -13,8 +12,10 @@ type Context struct {
 	matcher
 	layer *Layer
 	id    uint64
-	// Name describes the context's owner in traces and in reports of what a rank waits for.
-	Name string
+	// Name describes the context's owner in traces. Reports do that with Owner, unless it is nil, after Role, which is like
+	// "the collectives of ".
+	Name, Role string
+	Owner      Owner
 	// arrived is broadcast when a probe has reason to look again.
 	arrived progress.Signal
 	// revoked, if not nil, fails every message whose tag is at least revokedFrom.
@@ -97,26 +98,4 @@ func (c *Context) dropUnexpected(affected func(*Request) bool) {
 			c.layer.reject(m)
 		}
 	}
-}
-
-// Unmatched describes up to limit unexpected messages in each context, oldest first.
-func (l *Layer) Unmatched(limit int) []string {
-	var lines []string
-	for _, c := range l.contexts {
-		unexpected := c.arrivalOrder.appendTo(nil, byAge)
-		for _, m := range unexpected[:min(len(unexpected), limit)] {
-			lines = append(lines, fmt.Sprintf("%d bytes from %s with tag %d on %s", m.size, l.process.Name(m.peer), m.Tag, c))
-		}
-		if len(unexpected) > limit {
-			lines = append(lines, fmt.Sprintf("%d more on %s", len(unexpected)-limit, c))
-		}
-	}
-	return lines
-}
-
-func (c *Context) String() string {
-	if c.Name == "" {
-		return "a communicator not open here"
-	}
-	return c.Name
 }

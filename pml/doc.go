@@ -66,5 +66,10 @@
 // context, and those that have asked to watch it. A process asks once one of its receives from that peer has waited for a while.
 // The notice follows the closing process's last message, so all that it sent before can still be received.
 //
+// # What is left
+//
+// For the audit with which the world closes, the layer counts the application's messages in flight, tells an [Auditor] of
+// those that a closed context drops, and keeps a [Stub] for each request that the application has yet to wait for.
+//
 // docs/wire-formats.md has the layouts of the messages.
 package pml

@@ -11,11 +11,11 @@ type Marks struct {
 }
 
 // Mark makes NextDone return place once r is done. r must not be done yet, and Notify must not have been called on it.
-func (r *Request) Mark(place int) { r.place, r.notify = place, (*marked)(r) }
+func (r *Request) Mark(place int) { r.place, r.notify = int32(place), (*marked)(r) }
 
 type marked Request
 
-func (r *marked) Complete(error) { r.layer.Marks.done.Push(r.place) }
+func (r *marked) Complete(error) { r.layer.Marks.done.Push(int(r.place)) }
 
 // NextDone removes and returns the place of the marked request that finished first, if there is one.
 func (m *Marks) NextDone() (place int, ok bool) {

@@ -25,6 +25,7 @@ func (c *Context) TrySendPacked(to btl.PeerID, e Envelope, size int, from Packer
 		return false
 	}
 	p.charge(cost, size)
+	c.countEager(1)
 	b := p.link.Begin(envelopeSize + size)
 	putEnvelope(b, c.id, e)
 	from.Pack(b[envelopeSize:])

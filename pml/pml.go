@@ -20,6 +20,11 @@ type Layer struct {
 	// Completed is broadcast whenever any request completes.
 	Completed progress.Signal
 	Marks     Marks
+	// Auditor may be replaced before the process starts.
+	Auditor Auditor
+	tickets tickets
+	// eagerBalance is the application's eager messages that have been sent from here, less those that have arrived here.
+	eagerBalance int
 
 	budget
 	lender
@@ -55,7 +60,7 @@ func New(process *bml.Process) (*Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Layer{process: process, trace: process.Engine.Trace, budget: newBudget(buffer, process.Ranks)}
+	l := &Layer{process: process, Auditor: noAuditor{}, trace: process.Engine.Trace, budget: newBudget(buffer, process.Ranks)}
 	l.free, l.nearFrom = l.poolSize, max(0, process.Self-nearPeers/2)
 	l.far, l.contexts, l.relays = map[btl.PeerID]*peer{}, map[uint64]*Context{}, map[uint64]*relay{}
 	l.sweeper = time.AfterFunc(time.Hour, l.sweep)

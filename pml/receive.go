@@ -121,6 +121,7 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	}
 	id, e := parseEnvelope(msg)
 	c, data := l.contextFor(id), msg[envelopeSize:]
+	c.countEager(-1)
 	if c.checker != nil {
 		c.checker.CheckMessage(e)
 	}
@@ -208,6 +209,9 @@ func (l *Layer) reject(m *Request) {
 	switch c := m.context; {
 	case c.closed:
 		c.reportClosed(m.peer)
+		if c.forApplication() && (m.remoteID == 0 || m.fetched()) {
+			l.Auditor.Unreceived(c.id, m.peer, m.Envelope, m.size)
+		}
 	case m.remoteID != 0 && c.failure != nil && m.Tag >= c.failedFrom:
 		// The sender may not have heard yet, and would fail without knowing why.
 		c.RevokeAt(m.peer, c.failedFrom, c.failure)

@@ -70,7 +70,9 @@ type Request struct {
 	// operation is not nil in the state compound.
 	operation Operation
 	// place is what Mark was given.
-	place int
+	place int32
+	// ticket is not zero from Issue until Redeem.
+	ticket Ticket
 	// held is the data of an unexpected eager message, or the key of an unexpected rendezvous.
 	held *pool.Buffer
 
@@ -158,6 +160,9 @@ func (r *Request) finish(err error) {
 		err = fmt.Errorf("%w: %d bytes were sent to a buffer of %d", ErrTruncated, r.size, len(r.buf))
 	}
 	r.state, r.err = finished, err
+	if err != nil && r.ticket != 0 {
+		r.layer.tickets.stubs[r.ticket&maxTickets-1].Failed = true
+	}
 	r.signal.Broadcast()
 	r.layer.Completed.Broadcast()
 	if r.notify != nil {
@@ -182,11 +187,16 @@ func (r *Request) Cancel(cause error) {
 
 // Wait waits for the request of the given generation, cancelling it if ctx ends, and frees it.
 func (r *Request) Wait(ctx context.Context, generation uint64) (Status, error) {
+	return r.WaitAmong(ctx, generation, nil)
+}
+
+// WaitAmong is Wait for one of several requests: see progress.Engine.WaitAmong.
+func (r *Request) WaitAmong(ctx context.Context, generation uint64, all func() fmt.Stringer) (Status, error) {
 	if r.layer.trace != nil && r.peer != compoundPeer {
-		r.traceWait(ctx, generation)
+		r.traceWait(ctx, generation, all)
 	}
 	for r.generation == generation && !r.Done() {
-		if err := r.layer.process.Engine.Wait(ctx, &r.signal, r); err != nil && r.generation == generation {
+		if err := r.layer.process.Engine.WaitAmong(ctx, &r.signal, r, all); err != nil && r.generation == generation {
 			if errors.Is(err, btl.ErrClosed) && !r.Done() {
 				return Status{}, err
 			}
@@ -221,27 +231,4 @@ func (r *Request) FreeIfFilled(generation uint64) bool {
 	raw.RaceSync()
 	r.recycle()
 	return true
-}
-
-// String says what the request waits for.
-func (r *Request) String() string {
-	if r.state == compound {
-		return r.operation.String()
-	}
-	peer, tag := "any rank", "any tag"
-	if r.peer != NoPeer {
-		peer = r.layer.process.Name(r.peer)
-	}
-	switch {
-	case r.context == nil && r.sending:
-		return fmt.Sprintf("%s to take %d bytes", peer, r.size)
-	case r.context == nil:
-		return fmt.Sprintf("%s to send %d bytes", peer, r.size)
-	case r.ignore == 0:
-		tag = fmt.Sprintf("tag %d", r.Tag)
-	}
-	if r.sending {
-		return fmt.Sprintf("send of %d bytes to %s with %s on %s", r.size, peer, tag, r.context)
-	}
-	return fmt.Sprintf("receive from %s with %s on %s", peer, tag, r.context)
 }

@@ -31,6 +31,7 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 		return c.announce(p, e, data, how), nil
 	}
 	p.charge(cost, len(data))
+	c.countEager(1)
 	b := p.link.Begin(envelopeSize + len(data))
 	putEnvelope(b, c.id, e)
 	p.link.Fill(b[envelopeSize:], data)
@@ -60,6 +61,7 @@ func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
 		return false
 	}
 	p.charge(cost, len(data))
+	c.countEager(1)
 	putEnvelope(b, c.id, e)
 	if raw.IsWords(len(data)) {
 		raw.CopyWords(b[envelopeSize:], data)

@@ -2,6 +2,7 @@ package pml
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -13,14 +14,14 @@ func (c *Context) traceEager(to btl.PeerID, tag uint64, size int) {
 }
 
 // traceWait records the wait for a request as a span. It ignores errors, because Wait meets them again.
-func (r *Request) traceWait(ctx context.Context, generation uint64) {
+func (r *Request) traceWait(ctx context.Context, generation uint64, all func() fmt.Stringer) {
 	if r.generation != generation {
 		return
 	}
 	l := r.layer
 	span := l.trace.Begin(r.event())
 	defer span.End()
-	for r.generation == generation && !r.Done() && l.process.Engine.Wait(ctx, &r.signal, r) == nil {
+	for r.generation == generation && !r.Done() && l.process.Engine.WaitAmong(ctx, &r.signal, r, all) == nil {
 		continue
 	}
 	if r.generation == generation {

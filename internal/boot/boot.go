@@ -7,6 +7,7 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -40,6 +41,9 @@ type Launcher interface {
 	Exchange(ctx context.Context, entry directory.Entry) (*directory.Directory, error)
 	// Watch has the launcher's events delivered to o, earlier ones included.
 	Watch(o Observer)
+	// Audit hands in the rank's report for one round of the audit, which precedes Finish, and returns the round's verdict.
+	// That is the zero Verdict once a rank has failed, or has gone on to Finish.
+	Audit(ctx context.Context, r audit.Report) (audit.Verdict, error)
 	// Finish returns once every rank has called it or failed. Until then the rank keeps serving its transports,
 	// because its peers may still need it.
 	Finish(ctx context.Context) error

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
+	"github.com/gorun-hpc/mpi/internal/boot/stacks"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
@@ -38,6 +40,7 @@ type gorunClient struct {
 	addresses           Addresses
 	exchangeErr         error
 	table               mappedTable
+	verdicts            verdicts
 }
 
 func dialGorun(ctx context.Context, address string) (Launcher, error) {
@@ -49,7 +52,7 @@ func dialGorun(ctx context.Context, address string) (Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &gorunClient{exchanged: make(chan struct{}), finished: make(chan struct{})}
+	c := &gorunClient{exchanged: make(chan struct{}), finished: make(chan struct{}), verdicts: newVerdicts()}
 	err = sock.CallUnix(ctx, address, func(conn *net.UnixConn) (err error) {
 		if err := control.CheckPeer(conn); err != nil {
 			return err
@@ -101,6 +104,8 @@ func (c *gorunClient) listen() {
 		switch m := m.(type) {
 		case Addresses:
 			c.endExchange(m, nil)
+		case audit.Verdict:
+			c.verdicts <- m
 		case Finished:
 			close(c.finished)
 		case PeerFailed:
@@ -123,7 +128,7 @@ func (c *gorunClient) listen() {
 			}()
 		case Describe:
 			// A stuck rank may hold a lock that Describe needs, and must still notice gorun's death.
-			go func() { c.conn.Send(Description{Serial: m.Serial, Text: c.describe()}) }()
+			go func() { c.conn.Send(Description{Serial: m.Serial, Text: c.describeWith(stacks.Take(), c.job.Size)}) }()
 		}
 	}
 }
@@ -152,7 +157,7 @@ func (c *gorunClient) Exchange(ctx context.Context, entry directory.Entry) (*dir
 		return nil, errExchangedTwice
 	}
 	defer c.waitIn(WaitingForRanks)()
-	c.conn.Send(Address{entry})
+	c.conn.Send(Address{Entry: entry})
 	if err := await(ctx, c.exchanged); err != nil {
 		return nil, err
 	}

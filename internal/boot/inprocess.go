@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
+	"github.com/gorun-hpc/mpi/internal/boot/stacks"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -27,6 +29,7 @@ type Group struct {
 	directory           *directory.Directory
 	missing, unfinished int
 	failure             error
+	judge               audit.Judge
 	// onFailure, if not nil, sees each failure before any rank does.
 	onFailure func(rank int, cause error)
 }
@@ -36,6 +39,7 @@ type member struct {
 	watchers
 	group           *Group
 	job             Job
+	verdicts        verdicts
 	published, done bool
 	// leaving says that Finish has returned, and announced that the others have been told of the rank's end.
 	leaving, announced bool
@@ -45,10 +49,10 @@ type member struct {
 func InProcess(n int, secret [32]byte, workerOf func(rank int) []byte) *Group {
 	g := &Group{
 		exchanged: make(chan struct{}), broken: make(chan struct{}), finished: make(chan struct{}),
-		entries: make([]directory.Entry, n), missing: n, unfinished: n,
+		entries: make([]directory.Entry, n), missing: n, unfinished: n, judge: audit.Judge{Reports: n, Warn: PrintWarning},
 	}
 	for rank := range n {
-		g.members = append(g.members, &member{group: g, job: Job{
+		g.members = append(g.members, &member{group: g, verdicts: newVerdicts(), job: Job{
 			Rank: rank, Size: n, LocalRank: rank, LocalSize: n,
 			Host: InProcessHost, Secret: secret, InProcess: true,
 		}})
@@ -78,6 +82,17 @@ func (g *Group) Launcher(rank int) Launcher { return g.members[rank] }
 // OnFailure has f called for each rank that fails or is evicted, before another can hear of it.
 // It precedes the start of the ranks. f must not call the group.
 func (g *Group) OnFailure(f func(rank int, cause error)) { g.onFailure = f }
+
+// OnWarning has f called with the audit's warnings, in place of printing them. It precedes the start of the ranks. f must not
+// call the group.
+func (g *Group) OnWarning(f func(text string)) { g.judge.Warn = f }
+
+// Own gives the calling goroutine, and those that it starts, to a rank, whose description then has their stacks.
+func (g *Group) Own(ctx context.Context, rank int) context.Context {
+	return stacks.Own(ctx, g.owner(rank))
+}
+
+func (g *Group) owner(rank int) string { return fmt.Sprintf("%d of job %p", rank, g) }
 
 // Fail marks a rank as failed: exchanges return an error that names it, Finish
 // stops waiting for it, and the other ranks' observers hear of it before Fail
@@ -141,8 +156,9 @@ func (m *member) Lost(peer int, cause error) {
 // Describe says what every rank is waiting for.
 func (g *Group) Describe() string {
 	var b strings.Builder
+	goroutines := stacks.Take()
 	for rank, m := range g.members {
-		b.WriteString(Section(fmt.Sprintf("rank %d", rank), m.describe()))
+		b.WriteString(Section(fmt.Sprintf("rank %d", rank), m.describeWith(goroutines.Of(g.owner(rank)), len(g.members))))
 	}
 	return b.String()
 }
@@ -207,6 +223,9 @@ func (m *member) markDone() {
 		return
 	}
 	m.done = true
+	if m.group.judge.Dismiss() {
+		m.group.pronounce(audit.Verdict{})
+	}
 	m.group.unfinished--
 	if m.group.unfinished == 0 {
 		close(m.group.finished)

@@ -2,6 +2,7 @@ package boot
 
 import (
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/offload"
 	"github.com/gorun-hpc/mpi/internal/trace"
@@ -9,9 +10,9 @@ import (
 
 // Version changes whenever a program and a gorun from either side of the change cannot work together. That includes
 // renaming a message, since its type's name is sent with it.
-const Version = 7
+const Version = 8
 
-// What a rank sends to gorun. A Failure is such a message too.
+// What a rank sends to gorun. A Failure is such a message too, and so is an audit.Report, which an audit.Verdict answers.
 type (
 	// Hello comes first, and is answered by Welcome.
 	Hello struct {
@@ -23,7 +24,11 @@ type (
 	// an environment may be longer than what is read from a caller that has not been admitted.
 	Program offload.Program
 	// Address is answered by Addresses once every rank has sent one.
-	Address struct{ Entry directory.Entry }
+	Address struct {
+		Entry directory.Entry
+		// Pid is added by the agent, in whose PID namespace it holds.
+		Pid int
+	}
 	// Finishing is answered by Finished once every rank has sent it or failed.
 	Finishing struct{}
 	// A Loss says that a transport has lost a peer: a rank or, from the job's size upwards, a worker's shard.
@@ -39,6 +44,9 @@ type (
 	Description struct {
 		Serial int
 		Text   string
+		// The agent adds Pid. It also sends a Description that is Pending, with no Text, when it has asked the rank.
+		Pid     int
+		Pending bool
 	}
 	// Warning is for the user.
 	Warning struct {
@@ -90,5 +98,5 @@ type (
 func init() {
 	control.Register(Hello{}, Address{}, Finishing{}, Description{}, Counters{}, Failure{}, Warning{}, Sample{}, WrappedUp{},
 		Welcome{}, Addresses{}, Finished{}, Describe{}, PeerFailed{}, SampleTaken{}, WrapUp{},
-		Loss{}, Alive{}, TroubleSeen{}, Probe{}, WhichProgram{}, Program{})
+		Loss{}, Alive{}, TroubleSeen{}, Probe{}, WhichProgram{}, Program{}, audit.Report{}, audit.Verdict{})
 }

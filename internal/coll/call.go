@@ -213,7 +213,7 @@ func (c *Call) String() string {
 }
 
 func (c *Call) needing(peer btl.PeerID) string {
-	return fmt.Sprintf("%s's part in %s, call %d on %s", c.Process.Name(peer), c.name(), c.tag, c.Context)
+	return fmt.Sprintf("%s's part in %s, call %d on %s", c.Context.PeerName(peer), c.name(), c.tag, c.Context)
 }
 
 // name returns that of the application's call.

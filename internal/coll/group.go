@@ -268,6 +268,8 @@ func (c *Call) end() error {
 	if err == nil {
 		g.ended[c.tag%remembered] = c.label
 	} else {
+		g.ended[c.tag%remembered] = board.Label{}
+		c.noteFailure()
 		c.propagateFailure()
 		c.err, c.reusable = nil, false
 	}
@@ -334,7 +336,11 @@ func (g *Group) revoke(tag uint64, cause error) {
 
 // Close fails pending and later calls. The other members hear of a pending one, which they could not finish.
 func (g *Group) Close() {
+	for _, c := range g.queued.Items() {
+		c.noteFailure()
+	}
 	if c := g.current; c != nil {
+		c.noteFailure() // its caller may not run before the audit
 		if cause := g.Context.Revoked(c.tag); cause != nil {
 			g.revoke(c.tag, cause) // end would do this, but cannot once the context is closed
 		} else {

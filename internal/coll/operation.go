@@ -152,6 +152,7 @@ func (g *Group) prepare(ctx context.Context, op *Operation, nonblocking bool) *C
 	c := g.newCall(&op.Signature)
 	if nonblocking {
 		c.request = g.Context.Compound(c)
+		g.Context.Issue(c.request, pml.CollectiveRequest, pml.NoPeer, 0, int(op.Kind), 0)
 	}
 	c.begin(ctx)
 	if op.Misuse != nil {

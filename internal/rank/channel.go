@@ -1,6 +1,8 @@
 package rank
 
 import (
+	"fmt"
+
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/pml"
 )
@@ -18,8 +20,9 @@ func (c *Comm) OpenChannel(what string) (*pml.Context, error) {
 		return nil, btl.ErrClosed
 	}
 	// The parent is the one id of c's four that no context has, so no communicator derives from it.
-	channel := c.rank.Messages.Context(uint64(childID(c.messages.ID()+contextsPerComm, c.channels.opened)))
+	channel := c.rank.Messages.Context(sideContext(c.messages.ID()+contextsPerComm, c.channels.opened))
 	channel.Name = what + " of " + c.messages.Name
+	channel.Role, channel.Owner = fmt.Sprintf("%s (%v) of ", what, c.rank.here()), c.identity
 	if c.channels.open == nil {
 		c.channels.open = map[*pml.Context]struct{}{}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/pml"
 )
@@ -15,6 +16,7 @@ import (
 // underlying type, which is why every field is unexported.
 type Comm struct {
 	rank     *Rank
+	identity *identity
 	messages *pml.Context
 	group    coll.Group
 	// recovery is a spare group, for when group has failed.
@@ -35,15 +37,24 @@ type Codec interface {
 	Unmarshal(data []byte, v any) error
 }
 
+// WindowName is the name of a window's communicator.
+const WindowName = "a window"
+
 // NewComm returns the communicator of members, among whom this rank is number self. If there are other members, id must
 // come from Reserve.
 func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *Comm {
+	return r.newComm(id, name, r.here(), members, self)
+}
+
+func (r *Rank) newComm(id CommID, name string, from origin, members []btl.PeerID, self int) *Comm {
 	c := &Comm{rank: r, messages: r.Messages.Context(uint64(id))}
+	c.identity = &identity{Comm: audit.Comm{ID: uint64(id), First: members[0]}, origin: from, size: len(members), window: name == WindowName, open: c}
+	c.messages.Name, c.messages.Owner = name, c.identity
 	c.group = coll.Group{Process: r.Process, Context: r.Messages.Context(uint64(id) + 1), Members: members, Rank: self, Bell: &r.bell}
-	c.messages.Name, c.group.Context.Name = name, "the collectives of "+name
+	c.adopt(c.group.Context, "the collectives of ")
 	c.group.Open()
 	c.recovery = coll.Group{Process: r.Process, Context: r.Messages.Context(uint64(id) + 2), Members: members, Rank: self}
-	c.recovery.Context.Name = "the recovery of " + name
+	c.adopt(c.recovery.Context, "the recovery of ")
 	c.group.Context.SetMembers(members, self)
 	c.recovery.Context.SetMembers(members, self)
 	c.openCensus()
@@ -55,6 +66,11 @@ func (r *Rank) NewComm(id CommID, name string, members []btl.PeerID, self int) *
 		c.Free() // Finish has closed the others while this one was being made
 	}
 	return c
+}
+
+// adopt names one of c's further contexts.
+func (c *Comm) adopt(context *pml.Context, role string) {
+	context.Name, context.Role, context.Owner = role+c.messages.Name, role, c.identity
 }
 
 func (r *Rank) peerFailed(peer btl.PeerID, err error) {
@@ -156,6 +172,8 @@ func (c *Comm) Free() bool {
 		return false
 	}
 	delete(c.rank.comms, c)
+	c.identity.open = nil
+	c.rank.ledger.enter(c, c.rank.closing.Load())
 	c.messages.Close()
 	c.group.Close()
 	c.recovery.Close()

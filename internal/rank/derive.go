@@ -51,14 +51,14 @@ func (c *Comm) Dup(call *coll.Call) *Comm {
 
 // Twin is NewComm for c's ranks. The two share their tables.
 func (c *Comm) Twin(id CommID, name string) *Comm {
-	d := c.child(id, name, c.Members(), c.Rank())
+	d := c.child(id, name, c.rank.here(), c.Members(), c.Rank())
 	d.group.ShareLayout(&c.group)
 	return d
 }
 
 // child is NewComm for a communicator that inherits c's codec.
-func (c *Comm) child(id CommID, name string, members []btl.PeerID, self int) *Comm {
-	d := c.rank.NewComm(id, name, members, self)
+func (c *Comm) child(id CommID, name string, from origin, members []btl.PeerID, self int) *Comm {
+	d := c.rank.newComm(id, name, from, members, self)
 	d.codec.Store(c.codec.Load())
 	return d
 }
@@ -76,5 +76,5 @@ func (c *Comm) derive(id CommID, ranks []int) *Comm {
 	for i, rank := range ranks {
 		members[i] = c.Members()[rank]
 	}
-	return c.child(id, nameOf(len(ranks)), members, slices.Index(ranks, c.Rank()))
+	return c.child(id, nameOf(len(ranks)), c.rank.here(), members, slices.Index(ranks, c.Rank()))
 }

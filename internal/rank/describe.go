@@ -2,12 +2,12 @@ package rank
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/gorun-hpc/mpi/internal/boot/stacks"
 	"github.com/gorun-hpc/mpi/internal/offload/worker"
 )
 
@@ -71,49 +71,39 @@ func (r *Rank) describe() string {
 	return strings.Join(lines, "\n")
 }
 
-const module = "github.com/gorun-hpc/mpi"
+// maxListed bounds the requests that are listed for one call.
+const maxListed = 256
+
+// ListRequests describes a wait for "all" or "any" of n requests. pending returns nil for one that has finished.
+func ListRequests(quantifier string, n int, pending func(i int) fmt.Stringer) string {
+	var list strings.Builder
+	count := 0
+	for i := range n {
+		if request := pending(i); request != nil {
+			if count++; count <= maxListed {
+				fmt.Fprintf(&list, "\n  request %d: %v", i, request)
+			}
+		}
+	}
+	if count > maxListed {
+		fmt.Fprintf(&list, "\n  and %d more", count-maxListed)
+	}
+	return fmt.Sprintf("%s of its requests, with %d of %d pending%s", quantifier, count, n, &list)
+}
 
 // callSite names the library function that the application called, and from where.
 func callSite(callers []uintptr) string {
-	entry, caller := entryPoint(callers)
-	if caller.PC == 0 {
-		return ""
+	if call := stacks.CallIn(callers); call.Place != "" {
+		return " in " + call.String()
 	}
-	return fmt.Sprintf(" in %s at %s:%d", entry, caller.File, caller.Line)
+	return ""
 }
 
 // callName returns the bare name of the library function that the application called, for a trace.
 func callName(callers []uintptr) string {
-	entry, _ := entryPoint(callers)
+	entry := stacks.CallIn(callers).Function
 	if name := entry[strings.LastIndexByte(entry, '.')+1:]; name != "" && unicode.IsUpper(rune(name[0])) {
 		return name
 	}
 	return "Wait"
-}
-
-// entryPoint returns the outermost of the library's functions on a stack, and its caller if the stack reaches that far.
-func entryPoint(callers []uintptr) (entry string, caller runtime.Frame) {
-	for frames, more := runtime.CallersFrames(callers), true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		if !inLibrary(frame) {
-			return entry, frame
-		}
-		entry = strings.ReplaceAll(frame.Function[strings.LastIndexByte(frame.Function, '/')+1:], "[...]", "")
-	}
-	return entry, runtime.Frame{}
-}
-
-// inLibrary reports whether a frame is in a package that can stand between an application's call and a wait.
-func inLibrary(frame runtime.Frame) bool {
-	rest, ok := strings.CutPrefix(frame.Function, module)
-	if !ok || strings.HasSuffix(frame.File, "_test.go") {
-		return false
-	}
-	for _, pkg := range []string{".", "/osc.", "/osc/internal/", "/dpu.", "/pml.", "/internal/"} {
-		if strings.HasPrefix(rest, pkg) {
-			return true
-		}
-	}
-	return false
 }

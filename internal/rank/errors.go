@@ -11,10 +11,11 @@ import (
 
 // TroubleOf classifies an error by whether it stems from the death or the error of another process.
 func TroubleOf(err error) boot.Trouble {
+	disagreement, _ := errors.AsType[*DisagreementError](err)
 	switch {
 	case errors.Is(err, btl.ErrPeerFailed):
 		return boot.PeerLost
-	case pml.Relayed(err) || pml.ClosedByPeer(err):
+	case pml.Relayed(err) || pml.ClosedByPeer(err) || disagreement != nil && disagreement.follows:
 		return boot.PeerError
 	}
 	return boot.NoTrouble

@@ -3,6 +3,7 @@ package rank
 import (
 	"fmt"
 
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/pml"
 )
@@ -20,15 +21,16 @@ const (
 )
 
 func childID(parent, number uint64) CommID {
-	return CommID(pml.Closable | mix(mix(parent)+number)>>4<<2)
+	return CommID(pml.Closable | audit.Mix(audit.Mix(parent)+number)>>4<<2)
 }
 
-// mix is the finaliser of SplitMix64.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
+// sideContext is childID for a lone context. It is the fourth of an id, so that pml does not take it for the first.
+func sideContext(parent, number uint64) uint64 {
+	return uint64(childID(parent, number)) + contextsPerComm
 }
+
+// commOf returns the communicator that has a context as one of its three.
+func commOf(context uint64) CommID { return CommID(context &^ 3) }
 
 // Reserve opens the contexts of the communicator that call is to make, and returns its id. It must be called before the
 // call sends anything, and be followed by Unreserve whatever the outcome.
@@ -52,7 +54,7 @@ func (id CommID) contexts() [contextsPerComm + 1]uint64 {
 func (id CommID) shrunk(earlier uint64) CommID { return childID(uint64(id)+2, 2*earlier) }
 
 // census returns the context in which that Shrink agrees.
-func (id CommID) census(earlier uint64) uint64 { return uint64(childID(uint64(id)+2, 2*earlier+1)) }
+func (id CommID) census(earlier uint64) uint64 { return sideContext(uint64(id)+2, 2*earlier+1) }
 
 // Unreserve closes the contexts that Reserve has opened, unless NewComm has taken them. The call may have succeeded on
 // other members, which learn in this way that this rank will not take part. Their collectives fail with cause, if there
@@ -60,6 +62,7 @@ func (id CommID) census(earlier uint64) uint64 { return uint64(childID(uint64(id
 func (r *Rank) Unreserve(id CommID, cause error) {
 	if cause != nil {
 		cause = fmt.Errorf("%s failed to make the communicator: %w", r.Process.Name(r.Process.Self), cause)
+		r.ledger.CollectiveFailed(uint64(id))
 		// This rank does not know the members. The first that asks it tells the rest.
 		r.Messages.Context(uint64(id)+1).Revoke(0, cause)
 	}

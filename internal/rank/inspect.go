@@ -40,7 +40,7 @@ func (r *Rank) warn(warnings []string) {
 		if r.gorun != nil {
 			r.gorun.Warn(text)
 		} else {
-			fmt.Fprintln(os.Stderr, "mpi: warning:", text)
+			boot.PrintWarning(text)
 		}
 	}
 }

@@ -1,7 +1,9 @@
 package rank
 
 import (
+	"bytes"
 	"context"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +14,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/pml"
 )
@@ -24,15 +27,18 @@ const (
 	launcherGrace = time.Second
 )
 
-// neighbours does two of gorun's tasks under other launchers, which cannot be relied on for them. It ends the job when
-// a rank is lost, and it waits without a time limit for all ranks to finish. Each rank stays connected to its parent
-// and children in a binary tree, so a rank's death is noticed even if it never sent a message.
+// neighbours does three of gorun's tasks under other launchers, which cannot be relied on for them. It ends the job when
+// a rank is lost, waits without a time limit for all ranks to finish, and holds the audit. Each rank stays connected to
+// its parent and children in a binary tree, so a rank's death is noticed even if it never sent a message.
 type neighbours struct {
 	rank     *Rank
 	messages *pml.Context
 	// parent has one element, except at the root.
 	parent, children []btl.PeerID
-	linkTimeout      time.Duration
+	// inPieces says that a neighbour is out of reach, so that no rank hears from all. judge is used by a rank without a parent.
+	inPieces    bool
+	judge       audit.Judge
+	linkTimeout time.Duration
 	// leaving says that all ranks have finished, so that any of them may hang up.
 	leaving bool
 	// abortTimer is started at the first loss, and ends the job unless this rank has closed by then.
@@ -61,6 +67,8 @@ func (r *Rank) meetNeighbours() (err error) {
 	}
 	parent, children := treeOf(r.Process.Self, btl.PeerID(r.Process.Ranks))
 	unreachable := func(peer btl.PeerID) bool { return errors.Is(r.Process.Peer(peer).Err(), btl.ErrUnreachable) }
+	n.inPieces = slices.ContainsFunc(slices.Concat(parent, children), unreachable)
+	n.judge = audit.Judge{Reports: 1, Warn: boot.PrintWarning}
 	n.parent, n.children = slices.DeleteFunc(parent, unreachable), slices.DeleteFunc(children, unreachable)
 	r.neighbours = n
 	if !r.Process.Shares(r.Process.Address(), r.Process.JobReach()) {
@@ -124,51 +132,65 @@ func (r *Rank) endJob(cause error) {
 	r.launcher.Abort(boot.Failure{Code: 1, Reason: cause.Error(), Follows: TroubleOf(cause)})
 }
 
-// awaitAll returns once every rank has called it, or at once for a rank without neighbours. It takes the lock.
+// audit is a round of the audit: the reports are merged up the tree, and the root's verdict comes down. It takes the lock.
 //
-// The launcher's barrier would not do: Slurm's for PMIx fails after PMIxTimeout, and counts a dead rank as present.
-func (n *neighbours) awaitAll(ctx context.Context) error {
-	if n == nil {
-		return nil
-	}
+// That is also the barrier with which the world closes. The launcher's would not do: Slurm's for PMIx fails after
+// PMIxTimeout, and counts a dead rank as present.
+func (n *neighbours) audit(ctx context.Context, own audit.Report) (audit.Verdict, error) {
 	n.rank.Engine.Lock()
-	err := n.barrier(ctx)
-	n.leaving = err == nil
+	v, err := n.round(ctx, own)
+	n.leaving = err == nil && !v.Again
 	n.rank.Engine.Unlock()
+	if err == nil {
+		return v, nil
+	}
 	if errors.Is(err, btl.ErrPeerFailed) {
 		// If this rank returned now it would hang up, and its other neighbours would report it as the one that failed.
 		time.Sleep(launcherGrace)
 		n.endJob(err)
 	}
-	return err
+	return audit.Verdict{}, err
 }
 
-func (n *neighbours) barrier(ctx context.Context) error {
-	if err := n.receiveFrom(ctx, n.children); err != nil {
-		return err
-	}
-	if err := n.sendTo(ctx, n.parent); err != nil {
-		return err
-	}
-	if err := n.receiveFrom(ctx, n.parent); err != nil {
-		return err
-	}
-	return n.sendTo(ctx, n.children)
-}
-
-func (n *neighbours) receiveFrom(ctx context.Context, peers []btl.PeerID) error {
-	for _, peer := range peers {
-		r := n.messages.Receive(peer, pml.Pattern{Source: int32(peer)}, nil)
-		if _, err := r.Wait(ctx, r.Generation()); err != nil {
-			return err
+func (n *neighbours) round(ctx context.Context, report audit.Report) (v audit.Verdict, err error) {
+	report.Void = report.Void || n.inPieces
+	for _, child := range n.children {
+		var theirs audit.Report
+		if err := n.receive(ctx, child, &theirs); err != nil {
+			return v, err
 		}
+		report.Merge(theirs)
 	}
-	return nil
+	if len(n.parent) == 0 {
+		v, _ = n.judge.Hear(report)
+	} else if err = n.send(ctx, n.parent, report); err == nil {
+		err = n.receive(ctx, n.parent[0], &v)
+	}
+	if err != nil {
+		return v, err
+	}
+	return v, n.send(ctx, n.children, v)
 }
 
-func (n *neighbours) sendTo(ctx context.Context, peers []btl.PeerID) error {
+func (n *neighbours) receive(ctx context.Context, peer btl.PeerID, into any) error {
+	var data []byte
+	r := n.messages.ReceiveInto(peer, pml.Pattern{Source: int32(peer)}, func(size int) []byte {
+		data = make([]byte, size)
+		return data
+	})
+	if _, err := r.Wait(ctx, r.Generation()); err != nil {
+		return err
+	}
+	return gob.NewDecoder(bytes.NewReader(data)).Decode(into)
+}
+
+func (n *neighbours) send(ctx context.Context, peers []btl.PeerID, value any) error {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(value); err != nil {
+		return err
+	}
 	for _, peer := range peers {
-		r, err := n.messages.Send(peer, pml.Envelope{Source: int32(n.rank.Process.Self)}, nil)
+		r, err := n.messages.Send(peer, pml.Envelope{Source: int32(n.rank.Process.Self)}, data.Bytes())
 		n.rank.Engine.Push()
 		if r != nil {
 			_, err = r.Wait(ctx, r.Generation())

@@ -60,6 +60,8 @@ type Rank struct {
 	comms        map[*Comm]struct{}
 	resources    map[Resource]struct{}
 	describers   map[Describer]struct{}
+	origins      origins
+	ledger       ledger
 	losses       losses
 	errorHistory errorHistory
 	closing      atomic.Bool
@@ -126,7 +128,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 		Supervised: r.gorun != nil, Warn: r.warnOfHost(job),
 	})
 	if err != nil {
-		return err
+		return explainPorts(err, job, values)
 	}
 	r.Engine = r.Process.Engine
 	r.Engine.Trace = r.feed.Recorder()
@@ -138,6 +140,7 @@ func (r *Rank) start(ctx context.Context, values settings.Values) (err error) {
 	if err != nil {
 		return err
 	}
+	r.ledger.self, r.Messages.Auditor = r.Process.Self, &r.ledger
 	r.Updates, r.Sync = rma.NewUpdater(r.Process), rma.NewSyncer(r.Process)
 	directory, err := r.exchange(ctx, &job)
 	if err != nil {

@@ -18,6 +18,7 @@ var errShrinking = errors.New("another goroutine is in Shrink on this communicat
 type shrinking struct {
 	census        coll.Census
 	id            CommID
+	origin        origin
 	done, awaited bool
 	finished      progress.Signal
 	survivors     *Comm
@@ -60,13 +61,14 @@ func (c *Comm) id() CommID { return CommID(c.messages.ID()) }
 
 func (c *Comm) openCensus() {
 	c.nextCensus = c.rank.Messages.Context(c.id().census(c.shrinks))
-	c.nextCensus.Name = "the shrinking of " + c.messages.Name
+	c.adopt(c.nextCensus, "the shrinking of ")
 }
 
 // beginShrinking opens all that the other members may use once the agreement has succeeded, which it cannot without this
 // one: the survivors' communicator, and the context of the next agreement.
 func (c *Comm) beginShrinking() *shrinking {
-	s := &shrinking{id: c.rank.reserve(c.id().shrunk(c.shrinks))}
+	s := &shrinking{id: c.rank.reserve(c.id().shrunk(c.shrinks)), origin: c.rank.here()}
+	c.group.Context.CollectiveFailed() // the members may have given c up at different points
 	s.census = coll.Census{Process: c.rank.Process, Context: c.nextCensus, Members: c.Members(), Rank: c.Rank(), NewDeaths: c.followDeaths()}
 	c.shrinks++
 	c.openCensus()
@@ -85,7 +87,7 @@ func (c *Comm) agree(s *shrinking) {
 		dead, s.err = s.census.Run()
 	}
 	if s.err == nil {
-		s.survivors = c.without(s.id, dead)
+		s.survivors = c.without(s, dead)
 	} else {
 		// This rank begins no other agreement, so members on which this one has succeeded must not wait for it in the next.
 		c.nextCensus.Revoke(0, s.err)
@@ -100,7 +102,7 @@ func (c *Comm) agree(s *shrinking) {
 }
 
 // without returns the communicator of c's ranks but some, of which this is none.
-func (c *Comm) without(id CommID, dead pml.RankSet) *Comm {
+func (c *Comm) without(s *shrinking, dead pml.RankSet) *Comm {
 	members, self := c.Members(), c.Rank()
 	if len(dead) > 0 {
 		all, next := members, int32(0)
@@ -113,7 +115,7 @@ func (c *Comm) without(id CommID, dead pml.RankSet) *Comm {
 		}
 		members = append(members, all[next:]...)
 	}
-	return c.child(id, nameOf(len(members)), members, self)
+	return c.child(s.id, nameOf(len(members)), s.origin, members, self)
 }
 
 // giveUp ends an agreement whose result no call will return, so that the other members do not wait for this one. s may be

@@ -122,6 +122,7 @@ func (h *Halo) begin(array []byte) (_ Handle, good bool, misuse error) {
 	}
 	h.number++
 	h.handle, h.array, h.pending, h.err = handleOf(h.channel.Compound(h)), array, 1, nil
+	h.comm.Messages().Issue(h.handle.Request, pml.HaloRequest, pml.NoPeer, 0, 0, 0)
 	if err := h.channel.Revoked(h.number); err != nil {
 		h.fail(err)
 	}
@@ -203,5 +204,5 @@ func (h *Halo) String() string {
 	for r := range h.underWay {
 		return r.String()
 	}
-	return h.channel.Name
+	return h.channel.String()
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/gorun-hpc/mpi/pml"
 )
 
-// A Handle is a request, and the generation that it had when it was started. Request is nil for a send that is done.
+// A Handle is a request, and the generation that it had when it was started. For a send that is done, Request is nil and
+// Generation is its pml.Ticket.
 type Handle struct {
 	Request    *pml.Request
 	Generation uint64
@@ -57,8 +58,9 @@ func (m *message) free() {
 }
 
 // Send starts sending a box that has passed Check.
-func Send(c *rank.Comm, to btl.PeerID, e pml.Envelope, array []byte, b Box, elemSize int) (Handle, error) {
+func Send(c *rank.Comm, dst int, e pml.Envelope, array []byte, b Box, elemSize int) (Handle, error) {
 	m, engine, space := newMessage(array, b, elemSize), c.Owner().Engine, c.Messages()
+	to, size := c.Peer(dst), m.size
 	engine.Lock()
 	defer engine.Unlock()
 	var r *pml.Request
@@ -74,7 +76,14 @@ func Send(c *rank.Comm, to btl.PeerID, e pml.Envelope, array []byte, b Box, elem
 		r, err = space.Send(to, e, m.buffer.Bytes)
 	}
 	engine.PushSoon()
-	return m.follow(space, r), err
+	h := m.follow(space, r)
+	if err != nil {
+		return h, err
+	}
+	if ticket := space.Issue(h.Request, pml.SendRequest, to, dst, int(e.Tag), size); h.Request == nil {
+		h.Generation = uint64(ticket)
+	}
+	return h, nil
 }
 
 // Receive starts receiving into a box that has passed Check.
@@ -85,10 +94,15 @@ func Receive(c *rank.Comm, from btl.PeerID, p pml.Pattern, array []byte, b Box, 
 	}
 	engine.Lock()
 	defer engine.Unlock()
+	var h Handle
+	size := m.size
 	if m.contiguous() {
-		return m.follow(space, space.Receive(from, p, m.within(array)))
+		h = m.follow(space, space.Receive(from, p, m.within(array)))
+	} else {
+		h = m.follow(space, space.ReceiveUnpacked(from, p, m.buffer.Bytes, m))
 	}
-	return m.follow(space, space.ReceiveUnpacked(from, p, m.buffer.Bytes, m))
+	space.Issue(h.Request, pml.ReceiveRequest, from, int(p.Source), int(p.Tag|p.Ignore), size)
+	return h
 }
 
 // follow returns the handle for a transfer, which may be nil, and sees to it that m is freed.

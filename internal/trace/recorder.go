@@ -27,7 +27,7 @@ type Recorder struct {
 	names   map[stack]string
 }
 
-type stack [12]uintptr
+type stack [16]uintptr
 
 // NewRecorder returns a recorder that holds about room bytes between two calls of Take, and drops the rest.
 func NewRecorder(room int) *Recorder {

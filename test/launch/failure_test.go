@@ -140,7 +140,7 @@ func TestQuitSaysWhatRanksWaitFor(t *testing.T) {
 	everywhere(t, func(t *testing.T, launch func(...string) *job) {
 		j := launch("sh", "-c", `[ $GORUN_RANK = 2 ] && echo ready && exec sleep 60; exec "$0" ready sleep`, probe).ready(3)
 		j.signal(syscall.SIGQUIT).sees(&j.stderr, "rank 2 on host", 1)
-		assert.Regexp(t, `rank 0 .*\n  probe 0 is idle\nrank 1 .*\n  probe 1 is idle\nrank 2 .*\n  has not called Init\n`, j.stderr.String())
+		assert.Regexp(t, `rank 0 .*\n  probe 0 is idle\n(  .*\n)*rank 1 .*\n  probe 1 is idle\n(  .*\n)*rank 2 .*\n  has not called Init\n`, j.stderr.String())
 		j.signal(syscall.SIGTERM).ends(143)
 	})
 }
@@ -148,6 +148,6 @@ func TestQuitSaysWhatRanksWaitFor(t *testing.T) {
 func TestTimeout(t *testing.T) {
 	t.Parallel()
 	j := launch(t, "-n", "2", "--timeout", "2", probe, "join", "0:finish", "sleep").ends(124).lastSays("timed out after 2s")
-	assert.Regexp(t, `rank 0 .*\n  waiting in Close.*\n  probe 0 is idle\nrank 1 .*\n  probe 1 is idle\n`, j.stderr.String())
+	assert.Regexp(t, `rank 0 .*\n  waiting in Close.*\n  probe 0 is idle\n(  .*\n)*rank 1 .*\n  probe 1 is idle\n`, j.stderr.String())
 	launch(t, "--timeout", "1h", "true").ends(0)
 }

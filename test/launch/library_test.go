@@ -41,5 +41,5 @@ func TestTheCulpritIsNamedAmongItsVictims(t *testing.T) {
 func TestTimeoutShowsADeadlock(t *testing.T) {
 	t.Parallel()
 	j := launch(t, "-n", "2", "--timeout", "2s", ring, "deadlock").ends(124)
-	assert.Regexp(t, `(?s)rank 0 on host localhost:\n.*tag 42.*rank 1 on host localhost:\n.*tag 42`, j.stderr.String())
+	assert.Regexp(t, `(?s)rank 0 on host localhost, pid \d+:\n.*tag 42.*rank 1 on host localhost, pid \d+:\n.*tag 42`, j.stderr.String())
 }

@@ -29,7 +29,8 @@ func (s shell) run(script string) string {
 	cmd := exec.Command("/bin/sh", "-ec", script)
 	cmd.Dir = s.dir
 	cmd.Env = append(cmd.Environ(), s.env...)
-	stdout, _ := realjob.Run(s.t, cmd, 0)
+	stdout, stderr := realjob.Run(s.t, cmd, 0)
+	assert.NotRegexp(s.t, " never (received|waited for)", stderr)
 	return stdout
 }
 

@@ -23,7 +23,7 @@ type waiter struct {
 	index   int
 	release chan struct{}
 	what    fmt.Stringer
-	callers [20]uintptr
+	callers [24]uintptr
 	depth   int
 }
 
@@ -48,6 +48,12 @@ func (s *Signal) releaseAll() {
 // ends or the engine stops. The lock is released meanwhile, so the caller checks
 // its condition again. what describes the wait to Waits.
 func (e *Engine) Wait(ctx context.Context, s *Signal, what fmt.Stringer) error {
+	return e.WaitAmong(ctx, s, what, nil)
+}
+
+// WaitAmong is Wait for a caller whose description is too costly to prepare for every wait. If it comes to sleep, all, unless
+// that is nil, gives what takes the place of what.
+func (e *Engine) WaitAmong(ctx context.Context, s *Signal, what fmt.Stringer, all func() fmt.Stringer) error {
 	if e.closed {
 		return btl.ErrClosed
 	}
@@ -73,6 +79,9 @@ func (e *Engine) Wait(ctx context.Context, s *Signal, what fmt.Stringer) error {
 	}
 	if s.generation != generation {
 		return nil
+	}
+	if all != nil {
+		what = all()
 	}
 	return e.park(ctx, s, what)
 }

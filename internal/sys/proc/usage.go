@@ -23,13 +23,18 @@ func Children(pid int) (children []int) {
 	return children
 }
 
-// Descendants lists the living processes that descend from one.
-func Descendants(pid int) []int {
+// Tree returns the living children of each process.
+func Tree() map[int][]int {
 	children := map[int][]int{}
 	for _, p := range living() {
 		children[p.parent] = append(children[p.parent], p.pid)
 	}
-	family := []int{pid}
+	return children
+}
+
+// Descendants lists the living processes that descend from one.
+func Descendants(pid int) []int {
+	children, family := Tree(), []int{pid}
 	for i := 0; i < len(family); i++ {
 		parent := family[i]
 		family = append(family, children[parent]...)

@@ -44,7 +44,7 @@ func Open(ctx context.Context, parent *rank.Comm, o Options) (*Window, error) {
 	w.site.Expel = w.rank.Logs.Expel
 
 	call := parent.Begin(ctx, coll.Signature{Name: openingCall})
-	w.comm = parent.Twin(w.rank.Reserve(call), "a window")
+	w.comm = parent.Twin(w.rank.Reserve(call), rank.WindowName)
 	// localErr is a failure that the other ranks may not have seen, so they have to be told of it.
 	wantNIC, localErr, err := w.exchange(call, o.NICAtomics && !o.Resident, func() (description, error) { return w.setUp(ctx, o) })
 	if err == nil && w.resident {

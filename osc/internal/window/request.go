@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
@@ -162,7 +163,8 @@ func (t *target) awaitTransfers(ctx context.Context, last uint64) error {
 }
 
 // Wait returns the operation's result. If ctx ends it withdraws the operation if it can, and otherwise goes on waiting.
-func (r Request) Wait(ctx context.Context) error {
+// all is for progress.Engine.WaitAmong.
+func (r Request) Wait(ctx context.Context, all func() fmt.Stringer) error {
 	if r.w == nil {
 		return nil
 	}
@@ -175,7 +177,7 @@ func (r Request) Wait(ctx context.Context) error {
 	x.awaited = true
 	var interrupted error
 	for x.pending {
-		err := r.w.rank.Engine.Wait(ctx, &x.t.finished, x.t)
+		err := r.w.rank.Engine.WaitAmong(ctx, &x.t.finished, x.t, all)
 		switch {
 		case err == nil || !x.pending:
 		case x.withdraw():
@@ -190,6 +192,15 @@ func (r Request) Wait(ctx context.Context) error {
 		x.err = cmp.Or(interrupted, btl.ErrClosed)
 	}
 	return x.free()
+}
+
+// Pending describes the request's target if it has yet to finish, and belongs to the same rank as other, whose lock is held.
+// Otherwise it returns nil.
+func (r Request) Pending(other Request) fmt.Stringer {
+	if r.w == nil || r.w.rank != other.w.rank || r.transfer.number != r.number || !r.transfer.pending {
+		return nil
+	}
+	return r.transfer.t
 }
 
 // Done reports, after one round of progress, whether Wait would return at once.

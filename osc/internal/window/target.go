@@ -191,7 +191,7 @@ func (t *target) String() string {
 	if s := t.streams[Pushed]; s != nil && t.w.resident {
 		return s.String()
 	}
-	return fmt.Sprintf("a one-sided operation on %s", t.w.rank.Process.Name(t.peer))
+	return fmt.Sprintf("a one-sided operation on %s of %v", t.w.comm.Messages().PeerName(t.peer), t.w.comm.Messages())
 }
 
 // TracePeer implements trace.Peered.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -123,6 +124,14 @@ func (a *agent) fromRank(r *rank, m any) {
 	case boot.Alive:
 		a.gorun.Send(m)
 		return
+	case boot.Address:
+		m.Pid = r.programPid()
+		a.gorun.Send(proto.FromRank{Rank: r.number, Message: m})
+		return
+	case boot.Description:
+		m.Pid = cmp.Or(m.Pid, r.programPid())
+		a.gorun.Send(proto.FromRank{Rank: r.number, Message: m})
+		return
 	case boot.Sample:
 		if m.Sample.Profile != nil {
 			a.queueProfile(r.number, m.Sample.Profile)
@@ -149,27 +158,6 @@ func (a *agent) broadcast(m any) {
 		if r.welcomed {
 			r.conn.Send(m)
 		}
-	}
-}
-
-// describeRanks asks the ranks what they wait for, and answers for those that cannot be asked.
-func (a *agent) describeRanks(serial int) {
-	for _, r := range a.ranks {
-		var text string
-		switch {
-		case r.conn == nil:
-			text = "has not called Init"
-		case r.hungUp:
-			text = "has left the library and is still running"
-		case !r.welcomed && !a.worker.isChosen():
-			text = boot.WaitingForRanks
-		case !r.welcomed:
-			text = "waiting in Init for the DPU worker to start"
-		default:
-			r.conn.Send(boot.Describe{Serial: serial})
-			continue
-		}
-		a.fromRank(r, boot.Description{Serial: serial, Text: text})
 	}
 }
 

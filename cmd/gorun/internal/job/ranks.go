@@ -7,6 +7,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -14,7 +15,9 @@ import (
 type rank struct {
 	number int
 	host   *host
-	// joined and finished say that the rank has called Exchange and Finish.
+	// pid is that of its program, or 0 while that is not known.
+	pid int
+	// joined and finished say that the rank has called Exchange, and Audit or Finish.
 	joined, finished bool
 	// atFinish says that the rank counts as arrived at the final barrier, because it has called Finish or failed.
 	atFinish bool
@@ -42,6 +45,8 @@ type barriers struct {
 	incomplete bool
 	// released says that Finished has been sent.
 	released bool
+	// judge is nil until it is first needed.
+	judge *audit.Judge
 }
 
 func (r *rank) String() string { return fmt.Sprintf("rank %d on host %s", r.number, r.host.Name) }
@@ -55,7 +60,13 @@ func (r *rank) noticeLeaving() {
 func (j *job) fromRank(r *rank, m any) {
 	switch m := m.(type) {
 	case boot.Address:
+		r.pid = m.Pid
 		j.join(r, m.Entry)
+	case audit.Report:
+		r.finished = true
+		if verdict, ok := j.judge().Hear(m); ok {
+			j.sendAll(proto.Broadcast{Message: verdict})
+		}
 	case boot.Finishing:
 		r.finished = true
 		j.countAtFinish(r)
@@ -109,11 +120,21 @@ func (j *job) expectNoMore() {
 	}
 }
 
+func (j *job) judge() *audit.Judge {
+	if j.barriers.judge == nil {
+		j.barriers.judge = &audit.Judge{Reports: len(j.ranks), Warn: j.warn}
+	}
+	return j.barriers.judge
+}
+
 func (j *job) countAtFinish(r *rank) {
 	if r.atFinish {
 		return
 	}
 	r.atFinish = true
+	if j.judge().Dismiss() {
+		j.sendAll(proto.Broadcast{Message: audit.Verdict{}})
+	}
 	j.barriers.atFinish++
 	j.release()
 }

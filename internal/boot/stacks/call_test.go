@@ -1,4 +1,4 @@
-package rank
+package stacks
 
 import (
 	"runtime"
@@ -17,9 +17,9 @@ func TestLibraryFramesAreToldFromTheApplications(t *testing.T) {
 		"/internal/bml/progress.(*Engine).Wait": true,
 		"/cmd/gobench/internal/cases.pingPong":  false,
 		"/test/suite.run":                       false,
-		"/mpitest.Run":                          false,
+		"/mpitest.Run":                          true,
 		"-extras.Run":                           false,
 	} {
-		assert.Equal(t, want, inLibrary(runtime.Frame{Function: module + function, File: "code.go"}), function)
+		assert.Equal(t, want, inLibrary(runtime.Frame{Function: Module + function, File: "code.go"}), function)
 	}
 }
