@@ -126,7 +126,24 @@ type Caps struct {
 	// addresses must be multiples of. Zero is no limit. Package amrdma emulates the operations that do not comply.
 	MaxPut, MaxGet             int
 	PutAlignment, GetAlignment int
+	// Kinds are the kinds of a device's memory that the transport reaches itself. Register accepts those, and native puts
+	// and gets accept them as their local buffers, except for a short put. The library stages all other kinds.
+	Kinds MemoryKinds
 }
+
+// MemoryKinds is a set of kinds of memory other than the host's.
+type MemoryKinds uint32
+
+// KindsOf returns the set of the given kinds, without HostMemory.
+func KindsOf(kinds ...MemoryKind) (set MemoryKinds) {
+	for _, k := range kinds {
+		set |= 1 << k
+	}
+	return set &^ (1 << HostMemory)
+}
+
+// Has reports whether k is in the set.
+func (s MemoryKinds) Has(k MemoryKind) bool { return s>>k&1 != 0 }
 
 // Support says how an operation is provided.
 type Support uint8
