@@ -21,7 +21,8 @@ type Device interface {
 	// PCIAddress returns its place in the machine as sysfs writes it, such as "0000:3b:00.0", or "" if that is unknown.
 	PCIAddress() string
 	// KindOf returns the kind of the memory at an address, or btl.HostMemory if that is not the device's. The library asks
-	// about every buffer, so it should be quick.
+	// about every buffer outside Go's heap and stacks, so it should be quick. If the address is that of a sibling, KindOf
+	// may register that, which is then asked too.
 	KindOf(address uintptr) btl.MemoryKind
 	// Allocate returns memory of the device, of any content and aligned for any type. Free takes all of one such slice.
 	Allocate(size int) ([]byte, error)
@@ -62,11 +63,17 @@ func Any() bool { return devices.Load() != nil }
 // Of returns the registered device that holds buf, and the kind of its memory. The device is nil for host memory, and for
 // an empty slice, whose address may lie just past an allocation.
 func Of[T any](buf []T) (Device, btl.MemoryKind) {
-	if b := raw.Bytes(buf); len(b) > 0 {
-		for _, d := range registered() {
-			if kind := d.KindOf(uintptr(raw.Address(b))); kind != btl.HostMemory {
-				return d, kind
-			}
+	if b := raw.Bytes(buf); Any() && len(b) > 0 && !raw.SurelyGos(b) {
+		return at(uintptr(raw.Address(b)))
+	}
+	return nil, btl.HostMemory
+}
+
+func at(address uintptr) (Device, btl.MemoryKind) {
+	for i := 0; i < len(registered()); i++ { // which KindOf may add to
+		d := registered()[i]
+		if kind := d.KindOf(address); kind != btl.HostMemory {
+			return d, kind
 		}
 	}
 	return nil, btl.HostMemory

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/device"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/testenv/testdevice"
 )
 
@@ -56,6 +57,40 @@ func TestCopyBetweenAnyPlaces(t *testing.T) {
 		from = to
 	}
 	assert.Equal(t, want, from)
+}
+
+func TestOfMovesNothingToTheHeap(t *testing.T) {
+	allocate(t, testdevice.New("a"), 1)
+	assert.Zero(t, testing.AllocsPerRun(10, func() {
+		var local [8]int
+		device.Of(local[:])
+	}))
+}
+
+func TestWrap(t *testing.T) {
+	buf := allocate(t, testdevice.New("a"), 4)
+	address := uintptr(raw.Address(raw.Bytes(buf)))
+	require.NoError(t, device.Copy(buf, []int32{1, 2, 3, 4}))
+	wrapped, err := device.Wrap[int32](address+4, 3)
+	require.NoError(t, err)
+	got := make([]int32, 3)
+	require.NoError(t, device.Copy(got, wrapped))
+	assert.Equal(t, []int32{2, 3, 4}, got)
+
+	for _, c := range []struct {
+		address uintptr
+		n       int
+		want    string
+	}{
+		{0, 1, "no registered device"},
+		{address + 1, 1, "not aligned for int32"},
+		{address, 5, "beyond the memory of a"},
+		{address, -1, "no possible length"},
+		{math.MaxUint - 3, 2, "no possible length"},
+	} {
+		_, err := device.Wrap[int32](c.address, c.n)
+		assert.ErrorContains(t, err, c.want)
+	}
 }
 
 func TestMisuse(t *testing.T) {

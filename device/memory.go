@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
@@ -30,6 +32,30 @@ func Allocate[T any](d Device, n int) ([]T, error) {
 		return nil, fmt.Errorf("device: Allocate %d bytes on %v: %w", n*t.Size, d, err)
 	}
 	return raw.Slice[T](b), nil
+}
+
+// Wrap returns the n elements at an address in a registered device's memory, such as another library has allocated. The
+// memory stays that library's to free.
+func Wrap[T any](address uintptr, n int) ([]T, error) {
+	t, err := datatype.Of[T]()
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("device: Wrap: %w", err)
+	case n < 0 || n > math.MaxInt/t.Size || uintptr(n*t.Size) > ^address:
+		return nil, fmt.Errorf("device: Wrap: %d is no possible length", n)
+	case n == 0:
+		return nil, nil
+	case address%uintptr(reflect.TypeFor[T]().Align()) != 0:
+		return nil, fmt.Errorf("device: Wrap: %#x is not aligned for %v", address, reflect.TypeFor[T]())
+	}
+	d, _ := at(address)
+	if d == nil {
+		return nil, fmt.Errorf("device: Wrap: no registered device has memory at %#x", address)
+	}
+	if d.KindOf(address+uintptr(n*t.Size-1)) == btl.HostMemory {
+		return nil, fmt.Errorf("device: Wrap: %d bytes at %#x reach beyond the memory of %v", n*t.Size, address, d)
+	}
+	return raw.Slice[T](raw.Foreign(address, n*t.Size)), nil
 }
 
 // Free releases what Allocate has returned. No call or window may still use it.

@@ -4,7 +4,6 @@ package ucx
 
 import (
 	"math/bits"
-	"runtime"
 	"weak"
 
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -18,16 +17,8 @@ func heapObject(b []byte) weak.Pointer[byte] {
 	last := before + uint64(len(b))
 	roundest := last &^ (1<<(bits.Len64(before^last)-1) - 1)
 	p := &b[roundest-raw.Address(b)]
-	if !onHeap(p) {
+	if !raw.OnHeap(p) {
 		return weak.Pointer[byte]{}
 	}
 	return weak.Make(p)
-}
-
-// onHeap reports whether p points into an object on Go's heap, for which alone the runtime takes a cleanup.
-func onHeap(p *byte) (is bool) {
-	defer func() { _ = recover() }()
-	cleanup := runtime.AddCleanup(p, func(struct{}) {}, struct{}{})
-	cleanup.Stop()
-	return cleanup != runtime.Cleanup{}
 }

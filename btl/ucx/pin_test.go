@@ -378,10 +378,10 @@ func testALostPeerIsShutOut(p *pair) {
 var static [large]byte
 
 func TestOnlyTheHeapIsTakenForIt(t *testing.T) {
-	assert.True(t, onHeap(&filled(large, 1)[large/2]))
-	assert.False(t, onHeap(&static[0]))
-	assert.False(t, onHeap(&(&pair{T: t}).mmap(large, 0)[0]))
+	assert.True(t, raw.OnHeap(&filled(large, 1)[large/2]))
+	assert.False(t, raw.OnHeap(&static[0]))
+	assert.False(t, raw.OnHeap(&(&pair{T: t}).mmap(large, 0)[0]))
 	fromC := allocate(large)
 	defer release(fromC)
-	assert.False(t, onHeap(&fromC[0]))
+	assert.False(t, raw.OnHeap(&fromC[0]))
 }

@@ -25,6 +25,14 @@ func Missing(t testing.TB, what, how string) {
 	t.Skip(reason)
 }
 
+// MissingHardware skips the test because the machine lacks what. StrictVar does not apply, since nothing can install that.
+func MissingHardware(t testing.TB, what string, cause error) {
+	t.Helper()
+	reason := fmt.Sprintf("needs %s (%v)", what, cause)
+	notice(reason)
+	t.Skip(reason)
+}
+
 // Program returns the path of a program that the given Debian package provides.
 func Program(t testing.TB, name, debianPackage string) string {
 	t.Helper()

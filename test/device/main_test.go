@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gorun-hpc/mpi/device"
+	"github.com/gorun-hpc/mpi/device/cuda"
+	"github.com/gorun-hpc/mpi/internal/testenv"
 	"github.com/gorun-hpc/mpi/internal/testenv/testdevice"
 )
 
@@ -16,6 +18,17 @@ import (
 func eachDevice(t *testing.T, f func(t *testing.T, d device.Device)) {
 	t.Helper()
 	t.Run("faulting", func(t *testing.T) { f(t, testdevice.New("faulting")) })
+	if d, err := cuda.Open(0); err == nil {
+		t.Run("cuda", func(t *testing.T) { f(t, d) })
+	}
+}
+
+// TestCUDAIsTested says once why eachDevice leaves CUDA out.
+func TestCUDAIsTested(t *testing.T) {
+	t.Parallel()
+	if _, err := cuda.Open(0); err != nil {
+		testenv.MissingHardware(t, "an NVIDIA GPU", err)
+	}
 }
 
 // upload returns a copy of data on d, which lasts as long as the test. It is safe from any goroutine.

@@ -24,6 +24,7 @@ import (
 var fragmentImports = []string{
 	"context", "encoding/json", "errors", "fmt", "slices", "sync/atomic", "testing", "time",
 	"github.com/gorun-hpc/mpi", "github.com/gorun-hpc/mpi/btl", "github.com/gorun-hpc/mpi/btl/btltest",
+	"github.com/gorun-hpc/mpi/device", "github.com/gorun-hpc/mpi/device/cuda",
 	"github.com/gorun-hpc/mpi/dpu", "github.com/gorun-hpc/mpi/mpitest", "github.com/gorun-hpc/mpi/osc",
 }
 

@@ -22,6 +22,14 @@ func linkedCommandModules(s shell, args string) []string {
 	return slices.DeleteFunc(slices.Clone(commandModules), func(module string) bool { return !slices.Contains(linked, module) })
 }
 
+// purego makes a program need the dynamic loader, even without cgo.
+func TestOnlyPackageCUDALinksTheLoader(t *testing.T) {
+	t.Parallel()
+	const linking = `go list -f '{{range .Deps}}{{if eq . "github.com/ebitengine/purego"}}{{$.ImportPath}}{{end}}{{end}}' ./...`
+	s := shell{t, realjob.Root(t), []string{"CGO_ENABLED=0"}}
+	assert.Equal(t, []string{settings.Module + "/device/cuda"}, strings.Fields(s.run(linking)))
+}
+
 func TestOnlyTheCommandsLinkTheirLibraries(t *testing.T) {
 	t.Parallel()
 	s := shell{t, realjob.Root(t), []string{"CGO_ENABLED=1"}}
