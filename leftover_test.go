@@ -180,6 +180,16 @@ func TestCloseWarnsOfRequestsNeverWaitedFor(t *testing.T) {
 			assert.NoError(t, grid.Close(ctx))
 		}).warns(t, oneRequest+`rank 0 \(world rank 0\): Halo.Start on `+madeHere)
 	})
+	t.Run("among many", func(t *testing.T) {
+		closeAfter(t, "a", func(ctx context.Context, world *mpi.Comm) {
+			var reqs []mpi.Request
+			for tag := range 1000 {
+				reqs = append(reqs, mpi.Irecv(world, []byte{0}, 0, tag), mpi.Isend(world, []byte{0}, 0, tag))
+			}
+			reqs[2*300] = mpi.Request{}
+			assert.NoError(t, mpi.WaitAll(ctx, reqs...))
+		}).warns(t, oneRequest+"rank 0: receive of up to 1 bytes from rank 0 with tag 300 on the world")
+	})
 	t.Run("beside one that is waited for twice", func(t *testing.T) {
 		closeAfter(t, "a", func(ctx context.Context, world *mpi.Comm) {
 			first := mpi.Isend(world, []int64{1}, 0, 3)

@@ -112,7 +112,7 @@ func (c *Comm) isend(data []byte, key datatype.Key, dst, tag int, mode sendMode)
 	engine := c.core().Owner().Engine
 	engine.Lock()
 	if mode == standardSend && c.core().Messages().TrySend(peer, c.envelope(t.Scalars, tag), data) {
-		ticket := c.core().Messages().Issue(nil, pml.SendRequest, peer, dst, tag, len(data))
+		ticket := c.core().Messages().IssueSend(peer, dst, tag, len(data))
 		engine.PushSoon()
 		engine.Unlock()
 		return Request{rank: c.core().Owner(), generation: uint64(ticket), call: sendCall(standardSend, dst)}
@@ -189,7 +189,7 @@ func (c *Comm) irecv(buf []byte, key datatype.Key, src, tag int) Request {
 	engine := rank.Engine
 	engine.Lock()
 	r := c.core().Messages().Receive(peer, pattern, buf)
-	c.core().Messages().Issue(r, pml.ReceiveRequest, peer, src, tag, len(buf))
+	r.IssueReceive()
 	generation := r.Generation()
 	engine.Unlock()
 	return Request{rank, r, generation, call{int32(t.Size), int32(src)}}

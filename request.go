@@ -186,9 +186,13 @@ func WaitAll(ctx context.Context, reqs ...Request) error {
 			locked.Engine.Release()
 		}
 		var err error
-		if r.rank == nil {
+		switch {
+		case r.rank == nil:
 			err = r.startError()
-		} else if r.redeem(); r.pending != nil && !r.pending.FreeIfFilled(r.generation) {
+		case r.pending == nil:
+			r.rank.Messages.Redeem(pml.Ticket(r.generation))
+		case !r.pending.FreeIfFilled(r.generation):
+			r.pending.Redeem(r.generation)
 			_, err = r.waitLocked(ctx, all)
 		}
 		if failure == nil {

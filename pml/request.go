@@ -54,7 +54,9 @@ type Request struct {
 	peer    btl.PeerID
 	state   state
 	sending bool
-	buf     []byte
+	// listed says that the request is in tickets.receives, and is kept when it is reused.
+	listed bool
+	buf    []byte
 	// size is that of the whole message, however much of it fits buf.
 	size int
 	err  error
@@ -160,8 +162,8 @@ func (r *Request) finish(err error) {
 		err = fmt.Errorf("%w: %d bytes were sent to a buffer of %d", ErrTruncated, r.size, len(r.buf))
 	}
 	r.state, r.err = finished, err
-	if err != nil && r.ticket != 0 {
-		r.layer.tickets.stubs[r.ticket&maxTickets-1].Failed = true
+	if err != nil && r.ticket&maxTickets != 0 {
+		r.layer.tickets.stubOf(r.ticket).Failed = true
 	}
 	r.signal.Broadcast()
 	r.layer.Completed.Broadcast()
@@ -223,12 +225,14 @@ func (r *Request) WaitOnce(ctx context.Context) bool {
 }
 
 // FreeIfFilled frees the request of the given generation if it is a receive that has filled its whole buffer without an
-// error. It reports whether it did.
+// error. It reports whether it did, and has then redeemed any ticket.
 func (r *Request) FreeIfFilled(generation uint64) bool {
 	if r.generation != generation || r.state != delivered || r.size != len(r.buf) || r.layer.trace != nil {
 		return false
 	}
 	raw.RaceSync()
+	r.layer.Redeem(r.ticket)
+	r.ticket = 0
 	r.recycle()
 	return true
 }

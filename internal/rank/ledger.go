@@ -70,8 +70,18 @@ func (id *identity) message(size int, from, to string, tag int) string {
 // report returns the rank's answer to a verdict. All its communicators are closed.
 func (l *ledger) report(messages *pml.Layer, asked audit.Verdict) audit.Report {
 	r := audit.Report{InFlight: messages.InFlight(), Unreceived: l.unreceived.Clone(), Checksums: maps.Clone(l.checksums)}
+	type member struct {
+		comm *identity
+		self int
+	}
+	found := map[uint64]member{} // the world may have closed very many communicators with it
 	for s := range messages.Unredeemed() {
-		comm, self := l.find(s.Context)
+		m, known := found[s.Context]
+		if !known {
+			m.comm, m.self = l.find(s.Context)
+			found[s.Context] = m
+		}
+		comm, self := m.comm, m.self
 		r.Unwaited.Add(audit.Sort{Place: comm.Place, Kind: int(s.Kind), Tag: s.Tag}, int(l.self), func() string {
 			return fmt.Sprintf("%s: %s on %v", comm.memberName(self, l.self), comm.request(s), comm)
 		})
