@@ -53,7 +53,7 @@ func Run(main func(ctx context.Context, world *Comm) error, opts ...Option) {
 			err = nil
 		}
 		if _, printed := errors.AsType[*rank.DisagreementError](err); printed {
-			os.Exit(1) // as every other rank does
+			os.Exit(1) //nolint:gocritic // Close has saved the trace, and every other rank exits too
 		}
 	}
 	if err != nil {

@@ -324,8 +324,12 @@ func TestRequests(t *testing.T) {
 			assert.ErrorIs(r, w.Flush(cancelled(), 1), context.Canceled)
 			ctx, cancel := context.WithCancel(r.ctx)
 			get := r.blocked("a one-sided operation on rank 1", func() error { return w.Get(ctx, dst[3:], 1, 0) })
+			all := r.blocked("with 2 of 3 pending\n  request 0: Iget from rank 1, a one-sided operation on rank 1 (world rank 1) of window #", func() error {
+				return osc.WaitAll(ctx, w.Iget(make([]int, 1), 1, 0), osc.Request{}, w.Iget(make([]int, 1), 1, 1))
+			})
 			cancel()
 			assert.ErrorIs(r, <-get, context.Canceled)
+			assert.ErrorIs(r, <-all, context.Canceled)
 			pause.end()
 			r.until(tested.Test)
 			r.must(errors.Join(tested.Wait(r.ctx), w.Close(r.ctx)))

@@ -110,7 +110,7 @@ func (r *Report) AddClaim(comm Comm, claim Claim) {
 	if r.Claims == nil {
 		r.Claims = map[Comm][]Claim{}
 	}
-	claims := append(r.Claims[comm], claim)
+	claims := slices.Concat(r.Claims[comm], []Claim{claim})
 	slices.SortFunc(claims, func(a, b Claim) int { return cmp.Or(cmp.Compare(a.Calls, b.Calls), a.Rank-b.Rank) })
 	kept := claims[:1]
 	if i := slices.IndexFunc(claims, func(c Claim) bool { return !c.Agrees(claims[0].Record) }); i > 0 {
