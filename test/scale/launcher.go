@@ -9,6 +9,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
 	"github.com/gorun-hpc/mpi/internal/trace"
 )
 
@@ -41,6 +42,11 @@ func (l *launcher) Exchange(ctx context.Context, entry directory.Entry) (*direct
 }
 
 func (l *launcher) Watch(o boot.Observer) { l.Launcher.Watch(observer{o, l.node}) }
+
+func (l *launcher) Audit(ctx context.Context, r audit.Report) (audit.Verdict, error) {
+	l.node.count(2, len(r.Checksums)*(1+binary.Size(audit.Checksum{})))
+	return l.Launcher.Audit(ctx, r)
+}
 
 func (l *launcher) Finish(ctx context.Context) error {
 	l.node.count(2, 0)
