@@ -14,6 +14,7 @@ type Box struct{ Dims, Start, Count []int }
 // elements. The box's elements must stay unchanged until the request has been waited for.
 //
 // It is an error, and nothing is sent, if the box lies outside its array or array's length is not the product of b.Dims.
+// On a device, the box must be contiguous.
 func IsendBox[T any](c *Comm, array []T, b Box, dst, tag int) Request {
 	return c.isendBox(raw.Bytes(array), datatype.KeyOf[T](), subarray.Box(b), dst, tag)
 }
@@ -50,9 +51,12 @@ func (c *Comm) irecvBox(array []byte, key datatype.Key, b subarray.Box, src, tag
 	if err == nil {
 		err = b.Check(len(array) / t.Size)
 	}
+	var h subarray.Handle
+	if err == nil {
+		h, err = subarray.Receive(c.core(), peer, pattern, array, b, t.Size)
+	}
 	if err != nil {
 		return failedRequest(boxRecvOp, src, err)
 	}
-	h := subarray.Receive(c.core(), peer, pattern, array, b, t.Size)
 	return Request{c.core().Owner(), h.Request, h.Generation, boxRecvCall(t.Size, src)}
 }

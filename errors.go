@@ -24,6 +24,8 @@ var (
 	// ErrMemoryInUse accompanies the error of a call whose buffer a peer may still read or write, because it
 	// stopped answering in mid-access. The library keeps that memory allocated, and the caller must not reuse it.
 	ErrMemoryInUse = btl.ErrMemoryInUse
+	// ErrMemoryKind means that a call was given a device's memory, and needs the host's. The error names the kind.
+	ErrMemoryKind = btl.ErrMemoryKind
 )
 
 // These two are set here, so that the documentation does not send applications to package pml.

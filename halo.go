@@ -30,7 +30,7 @@ var errNilHalo = errors.New("nil or zero halo")
 // NewHalo is collective. The ranks must agree on T, width and corners, and neighbours on the extents of their common
 // face. If they do not, it fails on every rank.
 func NewHalo[T any](ctx context.Context, g *Grid, dims []int, width int, corners bool) (*Halo[T], error) {
-	core, err := g.newHalo(ctx, datatype.KeyOf[T](), subarray.Shape{Dims: slices.Clone(dims), Width: width, Corners: corners})
+	core, err := g.newHalo(ctx, datatype.KeyOf[T](), subarray.Shape{Dims: dims, Width: width, Corners: corners})
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func NewHalo[T any](ctx context.Context, g *Grid, dims []int, width int, corners
 
 // Start begins to fill the ghost cells of array, whose length is the product of the extents. Those beyond an edge that
 // does not wrap around stay as they are. Until the request has been waited for, the inner cells may only be read, the
-// ghost cells that it fills must be left alone, and h cannot be started again.
+// ghost cells that it fills must be left alone, and h cannot be started again. array must be host memory.
 //
 // Every rank starts the same number of exchanges, each with any array. If one is cancelled or fails, the ghost cells are
 // undefined, and h fails from then on, here and on the ranks that come to depend on this one.
@@ -78,12 +78,13 @@ func (g *Grid) newHalo(ctx context.Context, key datatype.Key, shape subarray.Sha
 	return h, err
 }
 
-// completeShape gives a shape its type and this rank's neighbours, and checks it.
+// completeShape gives a shape its type, this rank's neighbours and a copy of its extents, and checks it.
 func (g *Grid) completeShape(shape *subarray.Shape, key datatype.Key) (err error) {
 	shape.Type, err = key.Type()
-	if err := first(err, checkLen("dims", len(shape.Dims), len(g.dims))); err != nil {
+	if err := first(err, checkLen("dims", len(shape.Dims), len(g.dims)), subarray.CheckIndices(shape.Dims)); err != nil {
 		return err
 	}
+	shape.Dims = slices.Clone(shape.Dims)
 	for dim := range g.dims {
 		low, high, err := g.Shift(dim, 1)
 		if err != nil {

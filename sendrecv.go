@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
@@ -19,7 +20,7 @@ const (
 var errSendFailed = errors.New("the send has failed")
 
 // Sendrecv does a [Send] and a [Recv] at once, so that ranks that all send and
-// receive, as round a ring, cannot deadlock. If send and recv overlap, it sends a copy.
+// receive, as round a ring, cannot deadlock. If send and recv overlap, it sends a copy in host memory.
 //
 // One half can succeed although the other fails: the error names the half, and the
 // status has the source NoRank unless a message was received.
@@ -32,15 +33,19 @@ func Sendrecv[T any](ctx context.Context, c *Comm, send []T, dst, sendTag int, r
 	if src == NoRank {
 		return noStatus, peerError(sendHalf, dst, c.send(ctx, out, datatype.KeyOf[T](), dst, sendTag, standardSend))
 	}
+	var spoiled error
 	if dst != NoRank && raw.Overlap(out, in) {
-		spare := pool.Clone(out)
+		spare := pool.NewBuffer(len(out))
 		defer spare.Free()
-		out = spare.Bytes
+		if spoiled = device.Copy(spare.Bytes, out); spoiled == nil {
+			out = spare.Bytes
+		}
 	}
-	return c.sendrecv(ctx, out, dst, sendTag, in, t, src, recvTag)
+	return c.sendrecv(ctx, out, spoiled, dst, sendTag, in, t, src, recvTag)
 }
 
-func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []byte, t *datatype.Type, src, recvTag int) (Status, error) {
+// sendrecv fails the send, at both ends, with spoiled if that is not nil.
+func (c *Comm) sendrecv(ctx context.Context, out []byte, spoiled error, dst, sendTag int, in []byte, t *datatype.Type, src, recvTag int) (Status, error) {
 	to, err := c.destination(dst, sendTag)
 	if err != nil && dst != NoRank {
 		return noStatus, peerError(sendHalf, dst, err)
@@ -57,7 +62,11 @@ func (c *Comm) sendrecv(ctx context.Context, out []byte, dst, sendTag int, in []
 	var sendErr error
 	if dst != NoRank {
 		var sending *pml.Request
-		sending, sendErr = c.core().Messages().Send(to, c.envelope(t.Scalars, sendTag), out)
+		if e := c.envelope(t.Scalars, sendTag); spoiled == nil {
+			sending, sendErr = c.core().Messages().Send(to, e, out)
+		} else {
+			sending, sendErr = c.core().Messages().SendSpoiled(to, e, out, spoiled)
+		}
 		if sending != nil {
 			_, sendErr = sending.Wait(ctx, sending.Generation())
 		}

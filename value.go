@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/coll"
 	"github.com/gorun-hpc/mpi/internal/datatype"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // SendValue is a [Send] of one value of any type that c's [Codec] can encode.
@@ -117,6 +119,7 @@ func encode[T any](c *Comm, v T) ([]byte, error) {
 // encodeEach encodes one value for each rank.
 func encodeEach[T any](c *Comm, values []T) ([][]byte, error) {
 	blobs, err := make([][]byte, len(values)), c.checkEach("values", len(values), 1)
+	err = first(err, stage.Refuse(raw.Bytes(values)))
 	for i := 0; err == nil && i < len(values); i++ {
 		blobs[i], err = encode(c, values[i])
 	}

@@ -1,12 +1,14 @@
 package pml
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/protocols"
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
@@ -50,7 +52,7 @@ func (l *Layer) HandleActive(id btl.Tag, h Handler) {
 func (l *Layer) SendActive(to btl.PeerID, id btl.Tag, header, data []byte) *Request {
 	raw.RaceSync()
 	p, r := l.connected(to), l.unmatchedRequest(to, data)
-	r.sending = true
+	r.sending, r.staging = true, l.stagingFor(data)
 	switch {
 	case len(header) > MaxHeader:
 		r.finish(fmt.Errorf("%w: a header of %d bytes", btl.ErrRange, len(header)))
@@ -82,6 +84,8 @@ type Incoming struct {
 	parts, got int
 	// begun says that a part has been asked for, and failed that one has not come.
 	begun, failed bool
+	// staged says that the message is on its way to a device. Then it may be a tagged one too.
+	staged bool
 }
 
 func (l *Layer) handleActive(from btl.PeerID, rts *ready) error {
@@ -125,27 +129,32 @@ func (m *Incoming) Receive(buf []byte) *Request {
 		r.finish(errors.New("the message is being received in parts"))
 	default:
 		m.end(btl.ErrClosed)
-		r.size = m.size
+		r.size, r.staging = m.size, m.layer.stagingFor(buf)
 		r.fetch(m.id, m.key)
 	}
 	return r
 }
 
-// ReceivePart fills buf with the data from an offset on. Parts may be asked for in any order, and several at a time.
+// ReceivePart fills buf, which is host memory, with the data from an offset on. Parts may be asked for in any order, and
+// several at a time.
 func (m *Incoming) ReceivePart(offset int, buf []byte) *Request {
 	r := m.layer.unmatchedRequest(m.peer, buf)
-	switch err := btl.CheckRange(offset, len(buf), m.size); {
+	switch err := cmp.Or(btl.CheckRange(offset, len(buf), m.size), stage.Refuse(buf)); {
 	case m.ended != nil:
 		r.finish(m.ended)
 	case err != nil:
 		r.finish(err)
 	default:
-		delete(m.layer.undecided, m.origin)
-		m.begun, m.parts = true, m.parts+1
-		r.partOf, r.offset = m, offset
-		r.fetch(m.id, m.key)
+		m.fetchPart(r, offset)
 	}
 	return r
+}
+
+func (m *Incoming) fetchPart(r *Request, offset int) {
+	delete(m.layer.undecided, m.origin)
+	m.begun, m.parts = true, m.parts+1
+	r.partOf, r.offset = m, offset
+	r.fetch(m.id, m.key)
 }
 
 // Close ends the message, however much of it has been taken. Once the parts under way have come, the send is done: without an

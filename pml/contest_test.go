@@ -75,8 +75,8 @@ func TestATrialEndsThoughThePeerWithholdsItsKeys(t *testing.T) {
 		r := &Request{layer: new(Layer)}
 		r.length = size
 		assert.False(t, r.choosesGet(p, nil))
-		require.NotNil(t, r.contest)
-		r.contest.end(clock(), size)
+		require.True(t, r.timed)
+		p.contests.forSize(size).end(clock(), size)
 	}
 	assert.False(t, c.inTrial)
 }

@@ -46,6 +46,12 @@
 // Each part is a transfer of its own on both sides, which goes through the same states as a whole message. Its get or its RTR
 // has an offset. The send outlasts its parts, and ends with the ATS that the receiver sends once it wants no more.
 //
+// # A device's memory
+//
+// Either buffer may lie on a device, and neither side knows the other's kind. An eager message is copied straight between the
+// device and the transport's buffer. In a rendezvous, a receiver takes the message in parts into the buffers of a pool, and a
+// sender answers each RTR piece by piece from such buffers, unless the transport's own get or put reaches the device.
+//
 // # Credits
 //
 // Unexpected messages take the receiver's memory, so each sender has a limit of bytes there. An eager message spends

@@ -66,6 +66,7 @@ func New(process *bml.Process) (*Layer, error) {
 	l.sweeper = time.AfterFunc(time.Hour, l.sweep)
 	l.sweeper.Stop()
 	process.Handle(tags.Eager, l.handleEager)
+	process.Handle(tags.Spoiled, l.handleSpoiled)
 	process.Handle(tags.ReadyToSend, l.handleReadyToSend)
 	process.Handle(tags.Control, l.handleControl)
 	process.Handle(tags.Revoke, l.handleRevoke)

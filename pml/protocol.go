@@ -18,7 +18,8 @@ func (p *peer) offersGet(size int) bool {
 
 // choosesGet reports whether a receive should use the key that came with its RTS.
 func (r *Request) choosesGet(p *peer, key []byte) bool {
-	if !p.singleCopy || p.forced != protocols.Auto {
+	// A staged part takes its turn with the device's copies, so its time says nothing of the protocol.
+	if !p.singleCopy || p.forced != protocols.Auto || r.partOf != nil && r.partOf.staged {
 		return len(key) > 0
 	}
 	// A sender withholds its key during its own trial of the pipeline, which may be the receiver's trial too.
@@ -32,6 +33,6 @@ func (r *Request) choosesGet(p *peer, key []byte) bool {
 	if p.contests == nil {
 		p.contests = new(contests)
 	}
-	r.contest = p.contests.forSize(r.length)
-	return r.contest.begin(clock())
+	r.timed = true
+	return p.contests.forSize(r.length).begin(clock())
 }

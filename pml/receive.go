@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -14,6 +15,9 @@ import (
 func (c *Context) Receive(from btl.PeerID, p Pattern, buf []byte) *Request {
 	r := c.newRequest(from)
 	r.buf = buf
+	if device.Any() {
+		r.staging = c.layer.stagingFor(buf)
+	}
 	if c.arrivalOrder.first != nil || c.revoked != nil || c.memberLost != nil || c.closedBy != nil || !c.sweepDue || c.layer.process.AnyLost() {
 		c.start(r, p)
 		return r
@@ -38,7 +42,11 @@ func (c *Context) start(r *Request, p Pattern) {
 		switch {
 		case m.remoteID == 0:
 			c.layer.hold(c.layer.peer(m.peer), -eagerCost(m.size))
-			r.takeEager(m.peer, m.Envelope, m.held.Bytes)
+			if m.err == nil {
+				r.takeEager(m.peer, m.Envelope, m.held.Bytes)
+			} else {
+				r.takeSpoiled(m.peer, m.Envelope, m.size)
+			}
 		case m.fetched():
 			m.offer.handTo(r)
 		default:
@@ -101,18 +109,23 @@ func (r *Request) match(from btl.PeerID, e Envelope, size int) {
 		r.buf = nil
 	} else if r.allocate != nil {
 		r.buf = r.allocate(size)
+		r.staging = r.layer.stagingFor(r.buf)
 	}
 }
 
 func (r *Request) takeEager(from btl.PeerID, e Envelope, data []byte) {
 	r.match(from, e, len(data))
-	if r.unpacker != nil {
+	var err error
+	switch {
+	case r.unpacker != nil:
 		r.unpack(data, r.err)
-	} else {
+	case r.staging != nil:
+		err = r.staging.pool.CopyNow(r.buf, data[:min(len(data), len(r.buf))])
+	default:
 		copy(r.buf, data)
 	}
 	r.layer.credit(from, len(data))
-	r.finish(nil)
+	r.finish(err)
 }
 
 func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
@@ -135,7 +148,7 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 			return nil
 		}
 	}
-	if len(data) > len(r.buf) || r.want != datatype.Scalars(e.Signature) && r.want != 0 || r.allocate != nil || r.notify != nil {
+	if len(data) > len(r.buf) || r.want != datatype.Scalars(e.Signature) && r.want != 0 || r.allocate != nil || r.notify != nil || r.staging != nil {
 		r.takeEager(from, e, data)
 		return nil
 	}
@@ -209,7 +222,7 @@ func (l *Layer) reject(m *Request) {
 	switch c := m.context; {
 	case c.closed:
 		c.reportClosed(m.peer)
-		if c.forApplication() && (m.remoteID == 0 || m.fetched()) {
+		if c.forApplication() && (m.remoteID == 0 && m.err == nil || m.fetched()) {
 			l.Auditor.Unreceived(c.id, m.peer, m.Envelope, m.size)
 		}
 	case m.remoteID != 0 && c.failure != nil && m.Tag >= c.failedFrom:

@@ -36,8 +36,6 @@ type rendezvous struct {
 	length, moved int
 	registered    btl.Registration
 	remote        *amrdma.Remote
-	// contest, if not nil, is timing the transfer.
-	contest *contest
 	// partOf is not nil for a receive of the part of a message that begins at offset.
 	partOf *Incoming
 	offset int
@@ -88,7 +86,11 @@ func (r *Request) announce(p *peer, how terms) {
 func (r *Request) beginReady(p *peer, op opcode, detail uint8, headerSize int) (header []byte) {
 	r.state, r.id = announced, r.layer.transfers.Add(r)
 	var key []byte
-	if p.link.Err() == nil && p.offersGet(r.size) {
+	switch {
+	case p.link.Err() != nil:
+	case r.staging != nil:
+		key = r.keyForGet(p)
+	case p.offersGet(r.size):
 		key = r.register(p, r.buf)
 	}
 	return putReady(p.link.Begin(readySize+len(key)+headerSize), r.id, r.size, op, detail, key)
@@ -110,15 +112,22 @@ func (r *Request) fetch(remoteID uint64, key []byte) {
 		r.end(p.link.Err())
 	case r.length == 0:
 		r.conclude(ackToSend, nil)
+	case r.staging != nil:
+		r.fetchToDevice(p, key)
 	case r.choosesGet(p, key) && r.resolveRemote(p, protocols.Get, key):
-		r.busy = true
-		r.remote.Get(r.buf[:r.length], r.offset, (*transfer)(r))
-		l.process.Engine.Push()
+		r.get()
 	case p.table().Fallback.For(r.length) == protocols.Put:
 		r.askForData(r.register(p, r.buf[:r.length]))
 	default:
 		r.askForData(nil)
 	}
+}
+
+func (r *Request) get() {
+	engine := r.layer.process.Engine
+	r.busy = true
+	r.remote.Get(r.buf[:r.length], r.offset, (*transfer)(r))
+	engine.Push()
 }
 
 // askForData sends the RTR.
@@ -143,6 +152,10 @@ func (r *Request) conclude(kind controlKind, err error) {
 func (r *Request) transmit(c *control, messages int) {
 	p := r.layer.connected(r.peer)
 	r.state, r.remoteID, r.length, r.busy = moving, c.from, c.length, true
+	if r.staging != nil {
+		r.transmitFromDevice(p, c, messages)
+		return
+	}
 	if r.resolveRemote(p, protocols.Put, c.key) {
 		p.sent[protocols.Put].Add(messages, r.length)
 		r.remote.Locate(c.distances)
@@ -164,6 +177,9 @@ func (r *Request) transmitPart(c *control) {
 	r.state, r.inParts, r.parts = moving, true, r.parts+1
 	part := r.layer.unmatchedRequest(r.peer, r.buf[c.offset:][:c.length])
 	part.sending, part.id = true, r.layer.transfers.Add(part)
+	if r.staging != nil {
+		part.staging = r.staging.forPart()
+	}
 	part.Notify(progress.CompletionFunc(func(err error) {
 		part.Free()
 		r.parts, r.err = r.parts-1, keepInUse(cmp.Or(r.err, err), err)
@@ -202,6 +218,10 @@ func (t *transfer) Complete(err error) {
 // cannot reach all kinds of memory. If the sender has died instead, the transport is about to report that.
 func (r *Request) fallBack() {
 	r.how = protocols.Pipeline
+	if r.staging != nil {
+		r.fetchToDevice(r.layer.connected(r.peer), nil)
+		return
+	}
 	r.askForData(nil)
 }
 
@@ -239,7 +259,9 @@ func (r *Request) arrived(offset, n int) error {
 // abandon ends the transfer with err as soon as the transport lets go of the buffer.
 func (r *Request) abandon(err error) {
 	r.failure = err
-	if !r.busy && r.parts == 0 {
+	if r.staging != nil && r.staging.request != nil {
+		r.staging.advance(err)
+	} else if !r.busy && r.parts == 0 {
 		r.end(keepInUse(err, r.err))
 	}
 }
@@ -254,8 +276,9 @@ func keepInUse(cause, replaced error) error {
 
 func (r *Request) end(err error) {
 	r.layer.transfers.Remove(r.id)
-	if r.contest != nil {
-		r.contest.end(clock(), r.length)
+	if r.timed {
+		r.timed = false
+		r.layer.peer(r.peer).contests.forSize(r.length).end(clock(), r.length)
 	}
 	if r.partOf != nil {
 		r.partOf.partEnded(r, err)
@@ -293,7 +316,7 @@ type dataPlacer struct{ l *Layer }
 
 func (d dataPlacer) Place(p btl.Piece) []byte {
 	r := d.l.transferWith(p.From, p.ID)
-	if r == nil || r.sending || btl.CheckRange(int(p.Offset), p.Size, r.length) != nil {
+	if r == nil || r.sending || r.staging != nil || btl.CheckRange(int(p.Offset), p.Size, r.length) != nil {
 		return nil
 	}
 	return r.buf[p.Offset:][:p.Size]
@@ -301,6 +324,9 @@ func (d dataPlacer) Place(p btl.Piece) []byte {
 
 func (d dataPlacer) Placed(p btl.Piece) error {
 	if r := d.l.transferWith(p.From, p.ID); r != nil {
+		if r.staging != nil {
+			r.staging.missed = true
+		}
 		return r.arrived(int(p.Offset), p.Size)
 	}
 	return nil

@@ -56,7 +56,9 @@ type Request struct {
 	sending bool
 	// listed says that the request is in tickets.receives, and is kept when it is reused.
 	listed bool
-	buf    []byte
+	// timed says that a contest is timing the transfer.
+	timed bool
+	buf   []byte
 	// size is that of the whole message, however much of it fits buf.
 	size int
 	err  error
@@ -69,6 +71,8 @@ type Request struct {
 	allocate func(size int) []byte
 	// notify, if not nil, is completed in place of waking a waiter.
 	notify btl.Completion
+	// staging is not nil if buf is a device's memory.
+	staging *staging
 	// operation is not nil in the state compound.
 	operation Operation
 	// place is what Mark was given.
@@ -130,7 +134,7 @@ func (r *Request) Free() {
 	if r.held != nil {
 		r.held.Free()
 	}
-	r.sending, r.err, r.allocate, r.notify, r.held, r.remoteID = false, nil, nil, nil, nil, 0
+	r.sending, r.err, r.allocate, r.notify, r.staging, r.held, r.remoteID = false, nil, nil, nil, nil, nil, 0
 	r.recycle()
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
@@ -34,21 +35,26 @@ func (c *Context) Send(to btl.PeerID, e Envelope, data []byte) (*Request, error)
 	c.countEager(1)
 	b := p.link.Begin(envelopeSize + len(data))
 	putEnvelope(b, c.id, e)
-	p.link.Fill(b[envelopeSize:], data)
-	p.link.End(tags.Eager)
+	var err error
+	if pool, _ := c.layer.process.Staging.For(data); pool == nil {
+		p.link.Fill(b[envelopeSize:], data)
+		p.link.End(tags.Eager)
+	} else {
+		err = p.endFromDevice(pool, b[envelopeSize:], data)
+	}
 	c.layer.noteSent(p, len(data))
 	if c.layer.trace != nil {
 		c.traceEager(to, e.Tag, len(data))
 	}
-	return nil, nil
+	return nil, err
 }
 
-// TrySend is the fast path of Send. It sends an eager message only if the transport has room now, and reports whether
-// it did.
+// TrySend is the fast path of Send. It sends an eager message only if the transport has room now and no device is
+// registered, and reports whether it did.
 func (c *Context) TrySend(to btl.PeerID, e Envelope, data []byte) bool {
 	l := c.layer
 	p, cost := l.knownPeer(to), eagerCost(len(data))
-	if p == nil || p.link == nil || len(data) > p.maxEager || cost > p.credit || c.revoked != nil || c.closedBy != nil || l.trace != nil {
+	if p == nil || p.link == nil || len(data) > p.maxEager || cost > p.credit || c.revoked != nil || c.closedBy != nil || l.trace != nil || device.Any() {
 		return false
 	}
 	ep := p.link.Direct()
@@ -84,6 +90,7 @@ func (c *Context) SendSync(to btl.PeerID, e Envelope, data []byte) (*Request, er
 func (c *Context) announce(p *peer, e Envelope, data []byte, how terms) *Request {
 	r := c.newRequest(p.id)
 	r.Envelope, r.sending, r.buf, r.size = e, true, data, len(data)
+	r.staging = c.layer.stagingFor(data)
 	r.announce(p, how)
 	return r
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
@@ -18,10 +19,12 @@ import (
 type Finding struct {
 	Name  string
 	Reach btl.Reach
-	// Caps includes what amrdma adds. It and the next two are valid if Err is nil.
+	// Caps includes what amrdma adds. It and the next three are valid if Err is nil.
 	Caps btl.Caps
 	// Tables has the protocols for memory that the transport has registered, if it does that, and for any other.
 	Tables []*protocols.Table
+	// DeviceTables has those for each kind of a device's memory that the transport reaches, and then one for any other.
+	DeviceTables []*protocols.Table
 	// Notes has what the module says of itself, and where its devices are.
 	Notes []string
 	// Err says why a job would not use the transport, and Fatal that the job would fail for it.
@@ -73,6 +76,13 @@ func (f *Finding) try(values settings.Values, c choice) error {
 		f.Tables = append(f.Tables, endpoint.Table(protocols.Memory{Put: put, Get: get, Reversible: true}))
 	}
 	f.Tables = append(f.Tables, endpoint.Table(protocols.Memory{}))
+	other := btl.MemoryKind(math.MaxUint8)
+	for kind := range other {
+		if f.Caps.Kinds.Has(kind) {
+			f.DeviceTables = append(f.DeviceTables, endpoint.Table(protocols.Memory{Kind: kind}))
+		}
+	}
+	f.DeviceTables = append(f.DeviceTables, endpoint.Table(protocols.Memory{Kind: other}))
 	if describer, ok := m.Module.(optional.Describer); ok {
 		f.Notes = describer.Describe()
 	}

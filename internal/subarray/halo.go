@@ -1,6 +1,7 @@
 package subarray
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/pml"
 )
@@ -87,7 +89,7 @@ func (h *Halo) pattern(from int) pml.Pattern { return pml.Pattern{Source: int32(
 
 // Start begins an exchange. If it returns an error, the call was misuse and has had no effect.
 func (h *Halo) Start(array []byte) (Handle, error) {
-	if err := checkLength(len(array)/h.shape.Type.Size, h.cells); err != nil {
+	if err := cmp.Or(checkLength(len(array)/h.shape.Type.Size, h.cells), stage.Refuse(array)); err != nil {
 		return Handle{}, err
 	}
 	h.planned.Do(h.plan)

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gorun-hpc/mpi/device"
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
@@ -17,6 +19,11 @@ func (b Box) Check(length int) error {
 	if len(b.Start) != len(b.Dims) || len(b.Count) != len(b.Dims) {
 		return fmt.Errorf("the box has %d Dims, but %d Start and %d Count", len(b.Dims), len(b.Start), len(b.Count))
 	}
+	if device.Any() {
+		if err := CheckIndices(b.Dims, b.Start, b.Count); err != nil {
+			return err
+		}
+	}
 	cells, err := countCells(b.Dims, 1)
 	if err != nil {
 		return err
@@ -27,6 +34,16 @@ func (b Box) Check(length int) error {
 		}
 	}
 	return checkLength(length, cells)
+}
+
+// CheckIndices refuses lists of extents or indices that lie on a device.
+func CheckIndices(lists ...[]int) error {
+	for _, list := range lists {
+		if err := stage.Refuse(raw.Bytes(list)); err != nil {
+			return fmt.Errorf("extents and indices cannot lie in %w", err)
+		}
+	}
+	return nil
 }
 
 var errOverflow = errors.New("the product of the extents overflows")

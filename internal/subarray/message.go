@@ -2,9 +2,12 @@ package subarray
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/device"
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/pml"
@@ -36,11 +39,17 @@ type message struct {
 
 var messages = sync.Pool{New: func() any { return new(message) }}
 
-func newMessage(array []byte, b Box, elemSize int) *message {
+func newMessage(array []byte, b Box, elemSize int) (*message, error) {
 	m := messages.Get().(*message)
 	m.set(b, elemSize)
 	m.array = array
-	return m
+	if device.Any() && !m.contiguous() {
+		if err := stage.Refuse(array); err != nil {
+			m.free()
+			return nil, fmt.Errorf("a box that is not contiguous cannot lie in %w", err)
+		}
+	}
+	return m, nil
 }
 
 // Pack implements pml.Packer.
@@ -59,12 +68,15 @@ func (m *message) free() {
 
 // Send starts sending a box that has passed Check.
 func Send(c *rank.Comm, dst int, e pml.Envelope, array []byte, b Box, elemSize int) (Handle, error) {
-	m, engine, space := newMessage(array, b, elemSize), c.Owner().Engine, c.Messages()
+	m, err := newMessage(array, b, elemSize)
+	if err != nil {
+		return Handle{}, err
+	}
+	engine, space := c.Owner().Engine, c.Messages()
 	to, size := c.Peer(dst), m.size
 	engine.Lock()
 	defer engine.Unlock()
 	var r *pml.Request
-	var err error
 	if m.contiguous() {
 		r, err = space.Send(to, e, m.within(array))
 	} else if !space.TrySendPacked(to, e, m.size, m) {
@@ -87,8 +99,12 @@ func Send(c *rank.Comm, dst int, e pml.Envelope, array []byte, b Box, elemSize i
 }
 
 // Receive starts receiving into a box that has passed Check.
-func Receive(c *rank.Comm, from btl.PeerID, p pml.Pattern, array []byte, b Box, elemSize int) Handle {
-	m, engine, space := newMessage(array, b, elemSize), c.Owner().Engine, c.Messages()
+func Receive(c *rank.Comm, from btl.PeerID, p pml.Pattern, array []byte, b Box, elemSize int) (Handle, error) {
+	m, err := newMessage(array, b, elemSize)
+	if err != nil {
+		return Handle{}, err
+	}
+	engine, space := c.Owner().Engine, c.Messages()
 	if !m.contiguous() {
 		m.buffer = pool.NewBuffer(m.size)
 	}
@@ -102,7 +118,7 @@ func Receive(c *rank.Comm, from btl.PeerID, p pml.Pattern, array []byte, b Box, 
 		h = m.follow(space, space.ReceiveUnpacked(from, p, m.buffer.Bytes, m))
 	}
 	space.Issue(h.Request, pml.ReceiveRequest, from, int(p.Source), int(p.Tag|p.Ignore), size)
-	return h
+	return h, nil
 }
 
 // follow returns the handle for a transfer, which may be nil, and sees to it that m is freed.

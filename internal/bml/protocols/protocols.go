@@ -30,10 +30,12 @@ const (
 	Short
 	// Timed is whichever of Get and Pipeline the receiver has found faster.
 	Timed
+	// Staged moves a device's data piece by piece through a pool of host buffers.
+	Staged
 )
 
 func (p Protocol) String() string {
-	return [...]string{"auto", "eager", "get", "put", "pipeline", "short", "get or pipeline"}[p]
+	return [...]string{"auto", "eager", "get", "put", "pipeline", "short", "get or pipeline", "staged"}[p]
 }
 
 // Forced returns the protocol that the settings demand for every rendezvous, or Auto.

@@ -34,6 +34,7 @@ type Transport struct {
 // Memory is what a table needs to know of the two ends of a transfer. Its zero value suits a message between host
 // memory of which nothing is known.
 type Memory struct {
+	// Kind is, for a message, that of the buffer at this end. Each end chooses by its own.
 	Kind btl.MemoryKind
 	// Put and Get say what the transport's own registration of the peer's memory offers. Reversible says that the local
 	// buffer may be registered, for the peer to do the opposite operation.
@@ -86,6 +87,25 @@ func newTable(e *Endpoint, m Memory) *Table {
 		}
 		return t.Fallback.For(size)
 	}, ends...)
+	if m.Kind != btl.HostMemory {
+		// Only the transport's own operations can be given a device's address.
+		direct := func(p Protocol, op btl.Support, limit, size int) bool {
+			forced := e.Forced == p && op == btl.Native && 0 < size && size <= limit
+			return caps.Kinds.Has(m.Kind) && (forced || e.Forced == Auto && pays(op, limit, size))
+		}
+		t.Fallback = tabulate(func(size int) Protocol {
+			if size > caps.ShortPut && direct(Put, caps.Put, maxPut, size) {
+				return Put
+			}
+			return Staged
+		}, append(ends, caps.ShortPut)...)
+		t.Rendezvous = tabulate(func(size int) Protocol {
+			if direct(Get, caps.Get, maxGet, size) {
+				return Get
+			}
+			return t.Fallback.For(size)
+		}, append(ends, caps.ShortPut)...)
+	}
 	t.Put = tabulate(func(size int) Protocol {
 		switch {
 		case size <= t.ShortPut && t.ShortPut > 0:

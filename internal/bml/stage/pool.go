@@ -30,6 +30,8 @@ type Pool struct {
 	// memory is nil until the first claim.
 	memory []byte
 	sides  [2]side
+	// lost has the buffers that a peer may still reach.
+	lost [][]byte
 }
 
 // A side holds the buffers and the copies of one direction.
@@ -100,6 +102,23 @@ func (p *Pool) Release(way Direction, buf []byte) {
 	p.serve(way)
 }
 
+// ReleaseAfter is Release for a buffer whose transfer has ended with err. If that says that a peer may still reach the
+// buffer, it is given up for good, and one that is not pinned takes its place.
+func (p *Pool) ReleaseAfter(way Direction, buf []byte, err error) {
+	if errors.Is(err, btl.ErrMemoryInUse) {
+		p.lost, buf = append(p.lost, buf), make([]byte, p.piece)
+	}
+	p.Release(way, buf)
+}
+
+// Claimed returns the number of buffers that have not been released.
+func (p *Pool) Claimed() int {
+	if p.memory == nil {
+		return 0
+	}
+	return len(p.memory)/p.piece - len(p.sides[Out].free) - len(p.sides[In].free)
+}
+
 func (p *Pool) serve(way Direction) {
 	s := &p.sides[way]
 	if len(s.claims) == 0 {
@@ -146,7 +165,7 @@ func (p *Pool) close(inUse bool) error {
 		return nil
 	}
 	err := p.Device.Unpin(p.memory)
-	if err == nil && !inUse {
+	if err == nil && !inUse && p.lost == nil {
 		shm.Unmap(p.memory)
 	}
 	p.memory = nil

@@ -35,6 +35,7 @@ const (
 	Control
 	Data
 	Revoke
+	Spoiled
 )
 
 // Synchronisation of windows, and back-pressure between queues.

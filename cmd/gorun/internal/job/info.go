@@ -126,6 +126,13 @@ func listProtocols(out io.Writer, findings []bml.Finding) {
 			}
 			fmt.Fprintf(w, "%s\tput%s\t%v\n%[1]s\tget%[2]s\t%[4]v\n", f.Name, memory, table.Put, table.Get)
 		}
+		for _, table := range f.DeviceTables {
+			memory := "device"
+			if f.Caps.Kinds.Has(table.Memory.Kind) {
+				memory = table.Memory.Kind.String()
+			}
+			fmt.Fprintf(w, "%s\tsend, %s\t%v\n", f.Name, memory, table.Send())
+		}
 	}
 	w.Flush()
 	fmt.Fprintln(out)
