@@ -121,6 +121,9 @@ func (c *Call) ReceiveInto(from int, allocate func(size int) []byte) {
 func (c *Call) planPass() {
 	c.reset()
 	c.more = c.planner(c, c.pass)
+	if c.staging != nil {
+		c.stagePass()
+	}
 	c.pass++
 	c.reusable = c.reusable && !c.more
 	c.rewind()
@@ -208,6 +211,8 @@ func (c *Call) String() string {
 		return c.needing(c.Members[c.twoLevels.local[c.awaited]])
 	case c.collected < len(c.pending):
 		return c.needing(c.pending[c.collected].request.Peer())
+	case c.staging.copying():
+		return fmt.Sprintf("a device's copy for %s, call %d on %s", c.name(), c.tag, c.Context)
 	}
 	return fmt.Sprintf("%s, call %d on %s", c.name(), c.tag, c.Context)
 }

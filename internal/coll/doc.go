@@ -8,6 +8,8 @@
 // blocking call and a nonblocking one. It holds no addresses, so the next call with the same signature uses it again.
 // A long reduction is planned in passes, each for one segment of the data.
 //
+// If a buffer is on a device, each pass is rewritten to work on copies of its parts: see stretch.go.
+//
 // A group runs its calls one at a time, in the order in which they were begun.
 //
 // # Two levels

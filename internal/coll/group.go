@@ -308,7 +308,7 @@ func (c *Call) unbind() {
 func (c *Call) recycle() {
 	c.freeScratch()
 	c.unbind()
-	c.inUse, c.request = false, nil
+	c.inUse, c.request, c.staging = false, nil, nil
 	switch {
 	case cap(c.steps)+cap(c.buffers)+cap(c.parts) > maxKept:
 		*c = Call{kept: c.kept}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -77,7 +78,7 @@ func (c *Call) repeats(ctx context.Context, op *Operation) bool {
 	g := c.Group
 	if !c.reusable || c.sendsMessages || c.scratchSize > inlineScratch || !c.sig.equal(&op.Signature) || op.Misuse != nil ||
 		g.current != nil || len(g.ahead) > 0 || g.Process.Engine.Trace != nil || g.Context.Revoked(g.begun) != nil ||
-		!progress.Endless(ctx) && progress.Err(ctx) != nil {
+		!progress.Endless(ctx) && progress.Err(ctx) != nil || device.Any() && op.onDevice() {
 		return false
 	}
 	if op.Kind.hasRows() {
@@ -162,6 +163,10 @@ func (g *Group) prepare(ctx context.Context, op *Operation, nonblocking bool) *C
 		return c
 	}
 	c.buffers[sendBuffer], c.buffers[recvBuffer] = op.Send, op.Recv
+	if device.Any() && op.onDevice() {
+		c.beginStaging()
+		c.reusable = false
+	}
 	if !c.reusable {
 		c.configure(op)
 	}
@@ -178,6 +183,9 @@ func (g *Group) prepare(ctx context.Context, op *Operation, nonblocking bool) *C
 	case planned:
 		c.rewind()
 	default:
+		if c.staging != nil {
+			c.findPools()
+		}
 		c.pass = 0
 		total, _ := c.recvs.measure(c.Size())
 		c.outgrowsCache = max(total, len(op.Recv)) > raw.MaxCached

@@ -16,11 +16,6 @@ import (
 // ErrOverlap means that a call would overwrite what it has yet to read.
 var ErrOverlap = errors.New("send and recv overlap in part")
 
-// An extent is the range of addresses of a buffer.
-type extent struct{ start, end uint64 }
-
-func extentOf(b []byte) extent { return extent{raw.Address(b), raw.Address(b) + uint64(len(b))} }
-
 // bindAgain binds an operation's rows, if the call's reusable schedule is for buffers in the very same places. Those need no
 // further checks either.
 func (c *Call) bindAgain(op *Operation) bool {
@@ -96,13 +91,17 @@ func (c *Call) misplaced(buf []byte, b *blocks) bool {
 	return slices.ContainsFunc(b.table, func(block []byte) bool { return raw.Overlap(buf, block) })
 }
 
-// moveOwnBlock copies the send of a gather to this member's block at once, if it lies where other blocks would overwrite it.
+// moveOwnBlock copies the send of a gather to this member's block first, if it lies where other blocks would overwrite it.
 func (c *Call) moveOwnBlock() {
 	kind := c.sig.Kind
 	gathers := kind == KindAllgather || kind == KindAllgatherv || (kind == KindGather || kind == KindGatherv) && c.Rank == c.sig.Root
 	if gathers && c.misplaced(c.buffers[sendBuffer], &c.recvs) {
-		own := c.bytes(c.recvs.at(c.Rank))
-		copy(own, c.buffers[sendBuffer])
-		c.buffers[sendBuffer], c.reusable = own, false
+		own, send := c.recvs.at(c.Rank), c.buffers[sendBuffer]
+		if c.staging != nil {
+			c.staging.ownBlock = step{action: doCopy, dst: own, left: c.bind(send)}
+		} else {
+			copy(c.bytes(own), send)
+		}
+		c.buffers[sendBuffer], c.reusable = c.bytes(own), false
 	}
 }

@@ -37,6 +37,8 @@ type execution struct {
 	unpushed bool
 
 	exposure
+	// staging is nil unless a buffer is on a device.
+	staging *staging
 
 	inline   [inlineScratch / 8]uint64
 	borrowed *pool.Buffer
@@ -83,7 +85,7 @@ func (c *Call) postAt(s span) []byte { return c.board.Data(^s.buffer>>1, uint64(
 func same(a, b []byte) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }
 
 // turn takes what steps it can, and reports whether anything happened. It clears launched once the schedule has ended,
-// or the call has failed, and no transfer holds a buffer any more.
+// or the call has failed, and no transfer or copy holds a buffer any more.
 func (c *Call) turn() (moved bool) {
 	c.Fail(c.Context.Revoked(c.tag))
 	next, done, collected := c.next, c.done, c.collected
@@ -169,6 +171,11 @@ func (c *Call) takeSteps() bool {
 			taken = c.err == nil
 		case doWait:
 			taken = c.collectTransfers()
+		case doStage:
+			c.startCopy(s)
+			continue
+		case doSettle:
+			taken = c.settled(s.peer)
 		case doCreateBoard:
 			c.Fail(c.createBoard())
 			taken = c.err == nil
@@ -331,5 +338,5 @@ func (c *Call) giveUp() {
 	}
 	c.collectTransfers()
 	c.withdraw()
-	c.launched = len(c.pending) > 0 || c.revoking > 0
+	c.launched = len(c.pending) > 0 || c.revoking > 0 || c.staging.copying()
 }

@@ -73,6 +73,9 @@ const (
 	// doWithdraw undoes every doExpose. doSkipIf leaves out the next step if the byte left is set.
 	doWithdraw
 	doSkipIf
+	// doStage starts a device's copy of left to dst, for the window peer. doSettle finishes all of that window's.
+	doStage
+	doSettle
 	// These set the board up.
 	doCreateBoard
 	doImportBoard

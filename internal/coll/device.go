@@ -1,0 +1,94 @@
+package coll
+
+import (
+	"slices"
+
+	"github.com/gorun-hpc/mpi/device"
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
+)
+
+// This file runs the copies of a call that has a buffer on a device. stretch.go plans them.
+
+// staging is the state of such a call.
+type staging struct {
+	// pools has the pool of each of the call's buffers, or nil for one in host memory.
+	pools []*stage.Pool
+	// ownBlock is the copy that moveOwnBlock leaves to the first pass.
+	ownBlock step
+	windows  [windowCount]window
+}
+
+// A window counts the copies under way to or from one part of the scratch memory. It is their completion.
+//
+// That memory is not a pool's, because a call keeps it while it waits for other members.
+type window struct {
+	call    *Call
+	copying int
+}
+
+func (w *window) Complete(err error) {
+	w.copying--
+	w.call.Fail(err)
+	(*waker)(w.call.Group).Complete(nil)
+}
+
+func isOnDevice(buf []byte) bool {
+	d, _ := device.Of(buf)
+	return d != nil
+}
+
+// onDevice reports whether any of the buffers is on a device.
+func (op *Operation) onDevice() bool {
+	for _, rows := range [...]*raw.Rows{&op.Sends, &op.Recvs} {
+		for i := range rows.Len() {
+			if isOnDevice(rows.At(i)) {
+				return true
+			}
+		}
+	}
+	return isOnDevice(op.Send) || isOnDevice(op.Recv)
+}
+
+func (c *Call) beginStaging() {
+	c.staging = new(staging)
+	for i := range c.staging.windows {
+		c.staging.windows[i].call = c
+	}
+}
+
+// findPools follows the binding of the buffers.
+func (c *Call) findPools() {
+	c.staging.pools = make([]*stage.Pool, len(c.buffers))
+	for i := sendBuffer; i < len(c.buffers); i++ {
+		c.staging.pools[i], _ = c.Process.Staging.For(c.buffers[i])
+	}
+}
+
+// poolOf returns nil unless a span has bytes on a device.
+func (s *staging) poolOf(data span) *stage.Pool {
+	if data.buffer < 0 || data.size == 0 {
+		return nil
+	}
+	return s.pools[data.buffer]
+}
+
+// copying reports whether a copy still uses a buffer. s may be nil.
+func (s *staging) copying() bool {
+	return s != nil && slices.ContainsFunc(s.windows[:], func(w window) bool { return w.copying > 0 })
+}
+
+func (c *Call) startCopy(s *step) {
+	pool, way := c.staging.poolOf(s.dst), stage.In
+	if pool == nil {
+		pool, way = c.staging.poolOf(s.left), stage.Out
+	}
+	w := &c.staging.windows[s.peer]
+	w.copying++
+	pool.Copy(way, c.bytes(s.dst), c.bytes(s.left), w)
+}
+
+// settled reports whether the copies of a window have all succeeded.
+func (c *Call) settled(window int32) bool {
+	return c.staging.windows[window].copying == 0 && c.err == nil
+}
