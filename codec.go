@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/gob"
 	"reflect"
+
+	"github.com/gorun-hpc/mpi/device"
 )
 
 // A Codec turns Go values, pointers and all, into bytes and back, for [SendValue] and its like. The
@@ -22,12 +24,16 @@ func (c *Comm) SetCodec(codec Codec) {
 }
 
 func (c *Comm) codecOrGob() Codec {
+	var codec Codec = gobCodec{}
 	if c.valid() {
-		if codec := c.core().Codec(); codec != nil {
-			return codec
+		if own := c.core().Codec(); own != nil {
+			codec = own
 		}
 	}
-	return gobCodec{}
+	if device.Any() {
+		return hostCodec{codec}
+	}
+	return codec
 }
 
 // gobCodec makes each message a stream of its own, so that messages can be received in any order.

@@ -26,9 +26,11 @@ var errNilGrid = errors.New("nil or zero grid")
 // as possible and the largest first. periodic says which dimensions wrap around; nil means none.
 func NewGrid(ctx context.Context, c *Comm, dims []int, periodic []bool) (*Grid, error) {
 	g := &Grid{periodic: make([]bool, len(dims))}
-	copy(g.periodic, periodic)
-	var err error
-	g.dims, err = completeDims(dims, max(c.Size(), 1))
+	err := first(checkOnHost("dims", dims), checkOnHost("periodic", periodic))
+	if err == nil {
+		copy(g.periodic, periodic)
+		g.dims, err = completeDims(dims, max(c.Size(), 1))
+	}
 	if err == nil && periodic != nil {
 		err = checkLen("periodic", len(periodic), len(dims))
 	}
@@ -131,7 +133,7 @@ func (g *Grid) CoordsOf(rank int) []int {
 
 // RankAt returns the rank at the given coordinates, which wrap around in periodic dimensions. Beyond any other edge lies NoRank.
 func (g *Grid) RankAt(coords ...int) (int, error) {
-	if err := first(g.check(), checkLen("coords", len(coords), len(g.Dims()))); err != nil {
+	if err := first(g.check(), checkLen("coords", len(coords), len(g.Dims())), checkOnHost("coords", coords)); err != nil {
 		return NoRank, wrap.Op("RankAt", err)
 	}
 	rank := 0
@@ -188,7 +190,11 @@ func (g *Grid) Sub(ctx context.Context, keep ...bool) (*Grid, error) {
 		return nil, wrap.Op("Sub", err)
 	}
 	sub, color := &Grid{}, 0
-	err := checkLen("keep", len(keep), len(g.dims))
+	err := checkOnHost("keep", keep)
+	if err != nil {
+		keep = nil
+	}
+	err = first(err, checkLen("keep", len(keep), len(g.dims)))
 	for dim, x := range g.Coords() {
 		if err == nil && keep[dim] {
 			sub.dims, sub.periodic = append(sub.dims, g.dims[dim]), append(sub.periodic, g.periodic[dim])
