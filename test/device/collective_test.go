@@ -184,7 +184,10 @@ var collectiveCases = []collectiveCase{
 		return plain(x, b[min(x.n/3, len(b)-x.n):][:x.n], b, mpi.Allgather, mpi.Iallgather)
 	}},
 	{"Allgatherv", func(x *trial) error { return plain(x, x.mine(), x.rows(0), mpi.Allgatherv, mpi.Iallgatherv) }},
-	{"Allgatherv in place", func(x *trial) error { b := x.cut(0); return plain(x, b[x.c.Rank()], b, mpi.Allgatherv, mpi.Iallgatherv) }},
+	{"Allgatherv in place", func(x *trial) error {
+		b := x.cut(0)
+		return plain(x, b[x.c.Rank()], b, mpi.Allgatherv, mpi.Iallgatherv)
+	}},
 	{"Alltoall", func(x *trial) error { return plain(x, x.all(), x.all(), mpi.Alltoall, mpi.Ialltoall) }},
 	{"Alltoall in place", func(x *trial) error { b := x.all(); return plain(x, b, b, mpi.Alltoall, mpi.Ialltoall) }},
 	{"Alltoallv", func(x *trial) error {
