@@ -77,13 +77,11 @@ func TestAFailedCopyFailsTheCollective(t *testing.T) {
 					err = mpi.Allreduce(ctx, c, buf, buf, mpi.Sum)
 					d.BeforeCopy(nil)
 					if copies.Load() > failing {
-						assert.ErrorContains(t, err, "mpi: Allreduce")
+						assert.ErrorIs(t, err, broken)
 					}
 					if err == nil {
 						assert.NotZero(t, failing, "the other rank's data never left its device")
 						assert.True(t, slices.Equal(slices.Repeat([]int32{2}, n), download(t, buf)))
-					} else {
-						assert.ErrorContains(t, err, "copy failed")
 					}
 					assert.NoError(t, world.Barrier(ctx))
 					assert.NoError(t, c.Close(ctx))

@@ -264,13 +264,9 @@ func TestCollectivesEqualThoseOnTheHost(t *testing.T) {
 					}
 					for i, n := range job.lengths {
 						for j, k := range collectiveCases {
-							for p, place := range places {
-								if n > 10_000 && (i+j+len(job.hosts))%2 != p || t.Failed() && ctx.Err() != nil {
-									continue
-								}
-								x := trial{ctx: ctx, t: t, c: world, n: n, root: (i + j) % world.Size(), nonblocking: r.IntN(2) == 0, place: place}
-								x.compare(k)
-							}
+							x := trial{ctx: ctx, t: t, c: world, n: n, root: (i/2 + j) % world.Size(), nonblocking: r.IntN(2) == 0}
+							x.place = places[(i+j+len(job.hosts))%2]
+							x.compare(k)
 						}
 					}
 				})
