@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/device"
+	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
@@ -21,16 +22,44 @@ type staging struct {
 
 // A window counts the copies under way to or from one part of the scratch memory. It is their completion.
 //
-// That memory is not a pool's, because a call keeps it while it waits for other members.
+// That memory is not a pool's, because a call keeps it while it waits for other members. A pool's buffer is held for
+// just one copy.
 type window struct {
 	call    *Call
 	copying int
+	// claims has those of the copies since the window was last settled.
+	claims []*stage.Claim
 }
 
 func (w *window) Complete(err error) {
 	w.copying--
 	w.call.Fail(err)
 	(*waker)(w.call.Group).Complete(nil)
+}
+
+// copyThrough copies at most a piece between the window and a device, through a pinned buffer.
+func (w *window) copyThrough(pool *stage.Pool, way stage.Direction, dst, src []byte) {
+	w.copying++
+	w.claims = append(w.claims, pool.Claim(way, func(pinned []byte, err error) {
+		if err != nil {
+			w.Complete(err)
+			return
+		}
+		pinned = pinned[:len(src)]
+		done := progress.CompletionFunc(func(err error) {
+			if way == stage.Out {
+				copy(dst, pinned)
+			}
+			pool.Release(way, pinned)
+			w.Complete(err)
+		})
+		if way == stage.Out {
+			pool.Copy(way, pinned, src, done)
+		} else {
+			copy(pinned, src)
+			pool.Copy(way, dst, pinned, done)
+		}
+	}))
 }
 
 func isOnDevice(buf []byte) bool {
@@ -78,17 +107,40 @@ func (s *staging) copying() bool {
 	return s != nil && slices.ContainsFunc(s.windows[:], func(w window) bool { return w.copying > 0 })
 }
 
-func (c *Call) startCopy(s *step) {
-	pool, way := c.staging.poolOf(s.dst), stage.In
-	if pool == nil {
-		pool, way = c.staging.poolOf(s.left), stage.Out
+// withdraw gives up the copies that have yet to get a buffer. s may be nil.
+func (s *staging) withdraw() {
+	for i := 0; s != nil && i < windowCount; i++ {
+		w := &s.windows[i]
+		for _, claim := range w.claims {
+			if claim.Withdraw() {
+				w.copying--
+			}
+		}
+		w.claims = nil
 	}
-	w := &c.staging.windows[s.peer]
-	w.copying++
-	pool.Copy(way, c.bytes(s.dst), c.bytes(s.left), w)
+}
+
+// startCopy relies on a pool's order: of two copies to the same place on a device, the later one lands last.
+func (c *Call) startCopy(s *step) {
+	w, pool, way := &c.staging.windows[s.peer], c.staging.poolOf(s.dst), stage.In
+	switch from := c.staging.poolOf(s.left); pool {
+	case from:
+		w.copying++
+		pool.Copy(way, c.bytes(s.dst), c.bytes(s.left), w)
+		return
+	case nil:
+		pool, way = from, stage.Out
+	}
+	for at, size := 0, pool.Piece(); at < s.dst.size; at += size {
+		w.copyThrough(pool, way, c.bytes(s.dst.part(at, size)), c.bytes(s.left.part(at, size)))
+	}
 }
 
 // settled reports whether the copies of a window have all succeeded.
 func (c *Call) settled(window int32) bool {
-	return c.staging.windows[window].copying == 0 && c.err == nil
+	w := &c.staging.windows[window]
+	if w.copying == 0 {
+		w.claims = nil
+	}
+	return w.copying == 0 && c.err == nil
 }

@@ -338,5 +338,6 @@ func (c *Call) giveUp() {
 	}
 	c.collectTransfers()
 	c.withdraw()
+	c.staging.withdraw()
 	c.launched = len(c.pending) > 0 || c.revoking > 0 || c.staging.copying()
 }

@@ -197,3 +197,44 @@ func TestAPanicInAReductionOutlastsItsCopies(t *testing.T) {
 		assert.NoError(t, device.Copy(buf, ones(len(buf)))) // the race detector would see another copy
 	})
 }
+
+// A collective that waits for a late rank must leave the pool to others, and one that waits for the pool can be cancelled.
+func TestCollectivesShareThePool(t *testing.T) {
+	t.Parallel()
+	d := &heldDevice{Device: testdevice.New("shared"), entered: make(chan struct{}), release: make(chan struct{})}
+	onHosts(t, "sm", "aa", func(ctx context.Context, world *mpi.Comm) {
+		other, err := world.Dup(ctx)
+		assert.NoError(t, err)
+		first, second := ones(400_000), ones(400_000)
+		var waiting mpi.Request
+		if world.Rank() == 0 {
+			first, second = upload(t, d.Device, first), upload(t, d.Device, second)
+			waiting = mpi.Iallreduce(other, first, first, mpi.Sum)
+		}
+		assert.NoError(t, mpi.Allreduce(ctx, world, second, second, mpi.Sum))
+		if world.Rank() == 1 {
+			waiting = mpi.Iallreduce(other, first, first, mpi.Sum)
+		}
+		_, err = waiting.Wait(ctx)
+		assert.NoError(t, err)
+		assert.True(t, slices.Equal(slices.Repeat([]int32{2}, 2*len(first)), append(download(t, first), download(t, second)...)))
+		assert.NoError(t, world.Barrier(ctx))
+
+		if world.Rank() == 0 {
+			d.hold()
+			waiting = mpi.Ibcast(world, first, 0) // which takes every buffer
+			<-d.entered
+			starved := mpi.Ibcast(other, second, 0)
+			cancelled, cancel := context.WithCancel(ctx)
+			cancel()
+			_, err = starved.Wait(cancelled)
+			assert.ErrorIs(t, err, context.Canceled)
+			close(d.release)
+		} else {
+			waiting = mpi.Ibcast(world, first, 0)
+		}
+		_, err = waiting.Wait(ctx)
+		assert.NoError(t, err)
+	})
+	assert.Zero(t, d.Pinned())
+}
