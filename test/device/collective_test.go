@@ -264,6 +264,9 @@ func TestCollectivesEqualThoseOnTheHost(t *testing.T) {
 					}
 					for i, n := range job.lengths {
 						for j, k := range collectiveCases {
+							if testing.Short() && (i+j/2+len(job.hosts))%4 != 0 {
+								continue
+							}
 							x := trial{ctx: ctx, t: t, c: world, n: n, root: (i/2 + j) % world.Size(), nonblocking: r.IntN(2) == 0}
 							x.place = places[(i+j+len(job.hosts))%2]
 							x.compare(k)
