@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi"
-	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
@@ -35,7 +34,7 @@ func TestArgumentsThatTheCPUReadsAreRefused(t *testing.T) {
 			}
 			refused := func(op string) func(any, error) {
 				return func(_ any, err error) {
-					assert.ErrorIs(t, err, btl.ErrMemoryKind, op)
+					assert.ErrorIs(t, err, mpi.ErrMemoryKind, op)
 					assert.ErrorContains(t, err, op)
 					assert.ErrorContains(t, err, kind.String())
 				}
