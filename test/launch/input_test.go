@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -96,6 +97,13 @@ three
 END`
 	want := command(t, "sh", "-c", script, "sh").ends(0).stdout.lines()
 	command(t, "sh", "-c", script, "sh", gorun, "-n", "2").ends(0).prints(want...)
+	// Whichever descriptor gorun has opened last, the next one is inherited.
+	gaps := launch(t, "-H", "127.0.0.1:2,127.0.0.2:2", "sh", "-c", `readlink /proc/$$/fd/* | grep -c /dev/zero`)
+	zero, err := os.Open("/dev/zero")
+	require.NoError(t, err)
+	defer zero.Close()
+	gaps.ExtraFiles = slices.Repeat([]*os.File{nil, zero}, 30)
+	gaps.ends(0).prints("30", "30", "30", "30")
 	// On a terminal, nohup leaves this for standard input.
 	command(t, "sh", "-c", `"$0" -n 1 cat 0>/dev/null`, gorun).ends(0).prints()
 }

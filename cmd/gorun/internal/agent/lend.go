@@ -16,13 +16,22 @@ func LendInput(cmd *exec.Cmd) (fd int) {
 	return syscall.Stderr + len(cmd.ExtraFiles)
 }
 
-// inherited returns the descriptors from 3 on that the caller passes to its children, as after a shell's "3>file", up
-// to the first gap. It keeps the files for good, or they would be closed.
+// maxInherited bounds the descriptors that shells open for their users.
+const maxInherited = 255
+
+// inherited returns the descriptors from 3 on that the caller passes to its children, as after a shell's "3>file", with
+// nil for the gaps. They must be listed, since package syscall overwrites those just above a new process's files.
+// It keeps the files for good, or they would be closed.
 var inherited = sync.OnceValue(func() (files []*os.File) {
-	for fd := uintptr(syscall.Stderr + 1); ; fd++ {
-		if flags, err := unix.FcntlInt(fd, unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
-			return files
+	const first = 3
+	// Starting a process takes some descriptors above the list.
+	limit := syscall.Rlimit{Cur: 2 * maxInherited}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	for fd := first; fd <= int(min(limit.Cur/2, maxInherited)); fd++ {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			files = append(files, make([]*os.File, fd-first-len(files))...)
+			files = append(files, os.NewFile(uintptr(fd), "inherited"))
 		}
-		files = append(files, os.NewFile(fd, "inherited"))
 	}
+	return files
 })

@@ -66,7 +66,7 @@ func (a *agent) startRanks(p prepared, address string, input *os.File) error {
 		if planned.Rank == a.plan.InputRank {
 			stdin = input
 		}
-		pid, err := a.start(planned.Rank, c, stdin)
+		pid, err := a.start(planned.Rank, c, stdin, inherited()...)
 		if errors.Is(err, fs.ErrNotExist) {
 			return proto.Errorf(proto.StatusNotFound, "cannot run %s on host %s: its interpreter or dynamic loader was not found",
 				a.plan.Apps[planned.App].Program.Name, a.plan.Host)
