@@ -48,6 +48,17 @@ func TestCoverageOfAllHostsComesBack(t *testing.T) {
 	launch(t, "-cover", source).with("GOCOVERDIR=" + os.DevNull + "/x").ends(1).prints().lastSays("GOCOVERDIR")
 }
 
+func TestAWrapperMayDivideTheCoverageDirectory(t *testing.T) {
+	t.Parallel()
+	j := launch(t, "--rsh", netns.Loopback(t), "-H", "localhost,b", "--wdir", "/", "sh", "-c",
+		`[ $GORUN_RANK = 0 ] || mkdir $GOCOVERDIR/1; echo counted >$GOCOVERDIR/$GORUN_RANK/file`).with("GOCOVERDIR=.")
+	j.Dir = t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(j.Dir, "0"), 0o755))
+	j.ends(0)
+	assert.FileExists(t, filepath.Join(j.Dir, "0", "file"))
+	assert.FileExists(t, filepath.Join(j.Dir, "1", "file"))
+}
+
 func TestBuildFlagsNeedASource(t *testing.T) {
 	t.Parallel()
 	launch(t, "-race", ring).ends(2).prints().lastSays("-race needs a Go package")

@@ -22,7 +22,8 @@ func CoverDirIn(env []string) string {
 
 // Coverage is a file that an app's processes have written there. It belongs in that directory on gorun's host.
 type Coverage struct {
-	App  int
+	App int
+	// Name is its path within the directory.
 	Name string
 	Data []byte
 }

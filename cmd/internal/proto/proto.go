@@ -59,6 +59,8 @@ type App struct {
 	Dir string
 	// DirRequired makes a missing Dir an error. Otherwise the agent's own is used.
 	DirRequired bool
+	// SendCoverage has the agent stand in for the CoverDir in Env, which is on another host.
+	SendCoverage bool
 }
 
 // A Rank is one process to start. App indexes Plan.Apps.

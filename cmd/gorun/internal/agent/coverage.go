@@ -2,8 +2,8 @@ package agent
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
@@ -11,7 +11,7 @@ import (
 
 // divertCoverage has an app write to a directory of the agent's, since this host may not share the user's.
 func (a *agent) divertCoverage(p *prepared, app int, c *proc.Command) error {
-	if proto.CoverDirIn(a.plan.Apps[app].Env) == "" {
+	if !a.plan.Apps[app].SendCoverage {
 		return nil
 	}
 	dir, err := os.MkdirTemp("", "gorun-cover-")
@@ -31,19 +31,19 @@ func (a *agent) sendCoverage() {
 	}
 }
 
+// sendCoverDir includes subdirectories, since a wrapper may give each rank its own.
 func (a *agent) sendCoverDir(app int, dir string) error {
-	files, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, f := range files {
-		data, err := os.ReadFile(filepath.Join(dir, f.Name()))
-		if err != nil {
+	files := os.DirFS(dir)
+	return fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
-		a.gorun.Send(proto.Coverage{App: app, Name: f.Name(), Data: data})
-	}
-	return nil
+		data, err := fs.ReadFile(files, name)
+		if err == nil {
+			a.gorun.Send(proto.Coverage{App: app, Name: name, Data: data})
+		}
+		return err
+	})
 }
 
 func (a *agent) removeCoverDirs() {

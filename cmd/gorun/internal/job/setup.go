@@ -86,7 +86,7 @@ func (s *setup) addApp(ctx context.Context, a app) (err error) {
 	if err != nil && t.DirRequired {
 		return err
 	}
-	if err := makeCoverDir(t); err != nil {
+	if err := makeCoverDir(&t); err != nil {
 		return err
 	}
 	source, args, err := program.Resolve(ctx, a.command, s.buildFlags(values))
@@ -196,6 +196,7 @@ func (s *setup) plan(ctx context.Context, h *host) (plan proto.Plan, err error) 
 		if plan.DPU != "" {
 			t.Env = append(slices.Clip(t.Env), settings.DPU+"="+plan.DPU)
 		}
+		t.SendCoverage = !h.local && proto.CoverDirIn(t.Env) != ""
 		plan.Apps[i] = t
 	}
 	if s.worker != nil && plan.LocalWorker {
