@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -177,6 +178,15 @@ func TestASignalToAllNodesArrivesOnce(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(jobs[0].stdout.String(), "got"))
 }
 
+func TestANodeWithoutRanksWaitsForASuspendedJob(t *testing.T) {
+	t.Parallel()
+	jobs := meet(t).all(2, "-N", "1", "-n", "1", "-x", "GORUN_LINK_TIMEOUT=1s", probe, "join", "ready", "sleep")
+	jobs[0].sees(&jobs[0].stdout, "ready", 1).signal(syscall.SIGTSTP)
+	time.Sleep(3 * time.Second) // beyond twice the timeout
+	jobs[0].signal(syscall.SIGCONT).signal(syscall.SIGTERM)
+	allEnd(jobs, 143, "SIGTERM")
+}
+
 func TestNodesThatNeverCome(t *testing.T) {
 	t.Parallel()
 	for _, limits := range [][2]string{{"2", "0"}, {"0", "2"}} {
@@ -199,6 +209,7 @@ func TestNodesThatDisagree(t *testing.T) {
 	t.Parallel()
 	m := meet(t)
 	allEnd([]*job{m.node(0, 2, "true").start(), m.node(1, 3, "true").start()}, 2, "disagree on --nnodes")
+	allEnd([]*job{m.node(0, 2, "true").with("GORUN_LINK_TIMEOUT=1h").start(), m.node(1, 2, "true").start()}, 2, "disagree on GORUN_LINK_TIMEOUT")
 	allEnd([]*job{m.node(0, 2, "echo", "--node-rank", "0").start(), m.node(1, 2, "echo", "--node-rank", "1").start()}, 2, "the command lines of node 0")
 	allEnd([]*job{m.node(0, 3, "true").start(), m.node(1, 3, "true").start(), m.node(1, 3, "true").start()}, 2, "two goruns have node rank 1")
 }
@@ -225,6 +236,7 @@ func TestWhatJoiningRefuses(t *testing.T) {
 	m := meet(t)
 	launch(t, "--nnodes", "2", "--node-rank", "0", "--coordinator", m.address(), "true").ends(2).lastSays("head -c 32 /dev/urandom")
 	m.node(0, 2, "-H", "a,b", "true").ends(2).lastSays("rules out --host")
+	command(t, append([]string{"sh", "-c", `ulimit -n 1024; exec "$@"`, "sh"}, m.words(0, 1000, "true")...)...).ends(1).lastSays("needs 2032 open files")
 	launch(t, "--nnodes", "1", "-N", "2", "echo", "alone").ends(0).prints("alone", "alone")
 	assert.Contains(t, m.node(1, 2, "--info").ends(0).stdout.String(), "joins as node 1 of 2")
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -82,6 +83,23 @@ func TestTheHangReportOfManyRanksIsShort(t *testing.T) {
 		assert.Contains(t, string(all), fmt.Sprintf("rank %d on host localhost, pid %d:\n", rank, j.pid(rank)))
 	}
 	j.signal(syscall.SIGTERM).ends(143)
+}
+
+func TestATimeoutWaitsForAReportThatComesSlowly(t *testing.T) {
+	t.Parallel()
+	// The last answer comes later than gorun may take to end the job.
+	const ranks, gap = 5, 900 * time.Millisecond
+	j := launch(t, "-n", fmt.Sprint(ranks), "--timeout", "3", "--grace", "0", probe, "join", "ready", "sleep")
+	began := time.Now()
+	j.ready(ranks)
+	for rank := range ranks {
+		_ = syscall.Kill(j.pid(rank), syscall.SIGSTOP)
+	}
+	for rank := range ranks {
+		time.Sleep(time.Until(began.Add(3*time.Second + time.Duration(rank+1)*gap)))
+		_ = syscall.Kill(j.pid(rank), syscall.SIGCONT)
+	}
+	assert.Contains(t, j.ends(124).stderr.String(), "rank 4 on host localhost")
 }
 
 // leftByThree returns the warnings of the scenario leave-messages.

@@ -7,7 +7,9 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"os/signal"
@@ -89,6 +91,10 @@ func Main() int {
 		defer cleanup()
 		err = a.serve(ctx, listener)
 	}
+	if err != nil && ctx.Err() != nil {
+		name, _ := os.Hostname() // until the plan has come
+		err = fmt.Errorf("the agent on host %s was told to stop: %w", cmp.Or(a.plan.Host, name), context.Cause(ctx))
+	}
 	if err != nil {
 		a.gorun.Send(proto.AsExitError(err))
 		a.sweep()
@@ -138,10 +144,8 @@ func (a *agent) run(ctx context.Context) error {
 		switch {
 		case a.done && err != nil:
 			return nil
-		case ctx.Err() != nil:
-			return proto.Errorf(proto.StatusFailed, "the agent on host %s was told to stop: %v", a.plan.Host, context.Cause(ctx))
-		case err != nil:
-			return err
+		case err != nil || ctx.Err() != nil:
+			return cmp.Or(err, ctx.Err())
 		}
 		event()
 	}

@@ -12,7 +12,6 @@ import (
 
 // A SlurmJob is the Slurm allocation that gorun runs in.
 type SlurmJob struct {
-	ID string
 	// Nodes is in Slurm's order, one component after another.
 	Nodes []SlurmNode
 	// Heterogeneous says that the job has several components, so srun needs --het-group.
@@ -52,9 +51,7 @@ func readSlurm(env Env) (*SlurmJob, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &SlurmJob{
-		ID: cmp.Or(env("SLURM_JOB_ID"), env("SLURM_JOBID")), Heterogeneous: groups > 1, Self: env("SLURMD_NODENAME"), byName: map[string]int{},
-	}
+	j := &SlurmJob{Heterogeneous: groups > 1, Self: env("SLURMD_NODENAME"), byName: map[string]int{}}
 	for group := range max(groups, 1) {
 		var c component
 		if j.Heterogeneous {
@@ -102,7 +99,7 @@ func slurm(p Process) (*Allocation, error) {
 	narrow := inStep(env) && len(step) > 0 && len(step) < len(j.Nodes) &&
 		!slices.ContainsFunc(step, func(name string) bool { _, ours := j.Node(name); return !ours })
 	switch {
-	case narrow && !p.inSlurmShell():
+	case narrow && !p.InSlurmShell():
 		parts = []component{{list: "SLURM_STEP_NODELIST", nodes: step}}
 	case narrow:
 		byCPUs = !j.Heterogeneous
@@ -186,11 +183,11 @@ func inStep(env Env) bool {
 	return env("SLURM_STEP_TASKS_PER_NODE") != "" && env("SLURM_STEP_TASKS_PER_NODE") == env("SLURM_TASKS_PER_NODE")
 }
 
-// inSlurmShell reports whether this is the one task of srun --pty that has a user at it. The steps and jobs which
+// InSlurmShell reports whether this is the one task of srun --pty that has a user at it. The steps and jobs which
 // that user starts inherit the variable, but not the terminal.
-func (p Process) inSlurmShell() bool { return p.Terminal && p.Env("SLURM_PTY_PORT") != "" }
+func (p Process) InSlurmShell() bool { return p.Terminal && p.Env("SLURM_PTY_PORT") != "" }
 
 // amongSlurmTasks reports whether other tasks of a step may be running the same command.
 func (p Process) amongSlurmTasks() bool {
-	return cmp.Or(p.Env("SLURM_PROCID"), "0") != "0" || inStep(p.Env) && !p.inSlurmShell()
+	return cmp.Or(p.Env("SLURM_PROCID"), "0") != "0" || inStep(p.Env) && !p.InSlurmShell()
 }

@@ -2,12 +2,14 @@ package job
 
 import (
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
+	"github.com/gorun-hpc/mpi/internal/boot/control"
 )
 
 // stopTimeout is how long a stuck agent, or a reader that takes no output, may
@@ -28,12 +30,18 @@ func (j *job) startGrace() {
 }
 
 func (j *job) timeUp() {
-	if j.running > 0 && !j.ending {
-		j.setOutcome(j.timedOut())
-		j.describeRanks(j.terminate)
+	end := func() {
+		j.terminate()
+		j.giveUpAfter(j.grace+stopTimeout, j.timedOut())
 	}
-	if j.running > 0 {
-		j.giveUpAfter(describeTimeout+j.grace+stopTimeout, j.timedOut())
+	switch {
+	case j.running == 0:
+	case j.ending:
+		end()
+	default:
+		j.setOutcome(j.timedOut())
+		// The report takes as long as answers keep coming.
+		j.describeRanks(end)
 	}
 }
 
@@ -44,8 +52,8 @@ func (j *job) signalled(sig syscall.Signal) {
 	case syscall.SIGTSTP:
 		j.suspend()
 	case syscall.SIGCONT:
-		for _, h := range j.hosts {
-			h.agent.Pause(false)
+		for _, conn := range j.conns() {
+			conn.Pause(false)
 		}
 		j.forward(sig)
 	case syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP:
@@ -86,11 +94,21 @@ func (j *job) giveUpAfter(d time.Duration, why proto.ExitError) {
 func (j *job) suspend() {
 	// The ranks have no terminal, and there the kernel may discard SIGTSTP.
 	j.forward(syscall.SIGSTOP)
-	for _, h := range j.hosts {
-		h.agent.Pause(true)
+	conns := j.conns()
+	for _, conn := range conns {
+		conn.Pause(true)
 	}
-	for _, h := range j.hosts {
-		h.agent.Flush(time.Second)
+	for _, conn := range conns {
+		conn.Flush(time.Second)
 	}
 	_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+}
+
+// conns returns the connections on which gorun's heartbeats may be awaited.
+func (j *job) conns() []*control.Conn {
+	conns := slices.Clone(j.members)
+	for _, h := range j.hosts {
+		conns = append(conns, h.agent.Conn)
+	}
+	return conns
 }

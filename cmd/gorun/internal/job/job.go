@@ -15,6 +15,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
@@ -30,6 +31,8 @@ type job struct {
 	printer *output.Printer
 	// relay is nil unless gorun carries its standard input to a rank.
 	relay *relay
+	// members has the connections to the goruns that have joined this one.
+	members []*control.Conn
 
 	ranks []*rank
 	// running counts the ranks whose process has not ended.

@@ -79,8 +79,8 @@ func (o *options) findSeat(args []string) error {
 		return nil
 	}
 	values := settings.FromEnviron(slices.Concat(os.Environ(), o.exports, o.apps[0].exports))
-	if seat.Timeout, err = values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout); err != nil || seat.Timeout == 0 {
-		return values.Invalid(settings.LinkTimeout, "a duration above zero, such as 30s")
+	if seat.Timeout, err = linkTimeout(values); err != nil {
+		return err
 	}
 	return seat.Complete()
 }
@@ -149,7 +149,7 @@ func runJoined(o *options) error {
 	ctx, stopWatching := interruptible(signals)
 	member, err := seat.Join(ctx, note)
 	stopWatching()
-	if err != nil {
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return err
 	}
 	return member.Attend(signals, o.grace+2*stopTimeout)
@@ -191,7 +191,7 @@ func (g *others) watch(j *job) {
 	if g == nil {
 		return
 	}
-	g.job = j
+	g.job, j.members = j, g.Members()
 	if used, all := len(j.hosts), j.options.join.seat.Nodes; used < all {
 		warn("the job's ranks run on only %d of its %d nodes", used, all)
 	}

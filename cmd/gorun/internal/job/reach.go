@@ -26,10 +26,18 @@ type reach struct {
 	steps []*step.Step
 }
 
-func (s *setup) chooseShell() error {
-	timeout, err := s.values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout)
+func linkTimeout(values settings.Values) (time.Duration, error) {
+	timeout, err := values.Duration(settings.LinkTimeout, settings.DefaultLinkTimeout)
 	if err != nil || timeout == 0 {
-		return s.values.Invalid(settings.LinkTimeout, "a duration above zero, such as 30s")
+		return 0, values.Invalid(settings.LinkTimeout, "a duration above zero, such as 30s")
+	}
+	return timeout, nil
+}
+
+func (s *setup) chooseShell() error {
+	timeout, err := linkTimeout(s.values)
+	if err != nil {
+		return err
 	}
 	self, err := program.Self()
 	if err != nil {

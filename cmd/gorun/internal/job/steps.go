@@ -49,7 +49,5 @@ func (s *setup) startSteps(ctx context.Context, hosts []*host) error {
 // one of several steps that share the allocation. It then has the share that was meant for it. The shell of srun --pty
 // does not: it is one task of many.
 func (s *setup) staysInItsStep() bool {
-	self := allocation.Self()
-	inShell := self.Terminal && self.Env("SLURM_PTY_PORT") != ""
-	return len(s.hosts) == 1 && s.hosts[0].local && s.slurm.Self != "" && !inShell
+	return len(s.hosts) == 1 && s.hosts[0].local && s.slurm.Self != "" && !allocation.Self().InSlurmShell()
 }

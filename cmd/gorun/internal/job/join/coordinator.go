@@ -60,6 +60,10 @@ type member struct {
 
 // Lead starts to admit the other goruns. signals are this one's own.
 func (s *Seat) Lead(signals <-chan os.Signal, warn func(string)) (*Coordinator, error) {
+	// Each node calls for each of its goruns, and for its agent.
+	if err := CheckRoom(s.Nodes * (s.Workers + 1)); err != nil {
+		return nil, err
+	}
 	// The name may stand for an address that no interface has, as behind NAT, or resolve to loopback only here.
 	host, port, _ := net.SplitHostPort(s.Coordinator)
 	if ip, _ := netip.ParseAddr(host); !ip.IsLoopback() && !strings.EqualFold(host, "localhost") {
@@ -187,6 +191,14 @@ func (c *Coordinator) signal(m *member, sig os.Signal) {
 // OnLoss has f called, once, when the job has lost one of its goruns.
 func (c *Coordinator) OnLoss(f func(cause proto.ExitError)) {
 	context.AfterFunc(c.broken, func() { f(proto.AsExitError(context.Cause(c.broken))) })
+}
+
+// Members returns the connections to the other goruns, once all have come.
+func (c *Coordinator) Members() (conns []*control.Conn) {
+	for _, m := range c.members {
+		conns = append(conns, m.conn)
+	}
+	return conns
 }
 
 // Agent returns the agent of a node other than 0.

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/mpi/internal/sys/sock"
@@ -26,6 +28,16 @@ type Listener struct {
 	cancel   context.CancelFunc
 	// trouble is the latest reason why a host of the job may have been kept out.
 	trouble atomic.Pointer[string]
+}
+
+// CheckRoom fails if this process cannot hold so many connections. Their callers could not tell why they get no answer.
+func CheckRoom(conns int) error {
+	const otherFiles = 32
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < uint64(conns+otherFiles) {
+		return fmt.Errorf("gorun needs %d open files to reach the nodes, but ulimit -n is %d", conns+otherFiles, files.Cur)
+	}
+	return nil
 }
 
 // Listen listens at a TCP address, such as ":0" for any port on all interfaces.

@@ -19,6 +19,8 @@ type Application struct {
 	Release                       string
 	// Command is the start of Seat.Command, for the user, and CommandSum stands for the whole.
 	Command, CommandSum string
+	// Timeout is as in Channel. It also sets the pace of heartbeats, so both ends need the same.
+	Timeout time.Duration
 	// Nonce lets the coordinator recognise a call of its own.
 	Nonce string
 }
@@ -33,7 +35,7 @@ func (s *Seat) greeting() Greeting {
 	}
 	line := strings.Join(words, " ")
 	return Greeting{Node: s.Node, Name: s.Name, Member: &Application{
-		Worker: s.Worker, Workers: s.Workers, Slots: s.Slots, Nodes: s.Nodes,
+		Worker: s.Worker, Workers: s.Workers, Slots: s.Slots, Nodes: s.Nodes, Timeout: s.Timeout,
 		Release: fmt.Sprintf("%s (protocol %d)", settings.Release(), proto.Version),
 		Command: fmt.Sprintf("%.1000s", line), CommandSum: fmt.Sprintf("%x", sha256.Sum256([]byte(line))),
 	}}
@@ -57,6 +59,8 @@ func disagreement(a, b Greeting) error {
 	case x.CommandSum != y.CommandSum:
 		return proto.Errorf(proto.StatusUsage, "the command lines of %s and %s differ, in more than the flags for joining\n%[1]s: %[3]s\n%[2]s: %[4]s",
 			a.who(), b.who(), x.Command, y.Command)
+	case x.Timeout != y.Timeout:
+		return proto.Errorf(proto.StatusUsage, "the nodes disagree on %s: %s has %v, and %s has %v", settings.LinkTimeout, a.who(), x.Timeout, b.who(), y.Timeout)
 	case a.Node == b.Node && x.Workers != y.Workers:
 		return sameSeat(a, b)
 	}

@@ -31,6 +31,9 @@ type Step struct {
 // Start starts an agent on each of the nodes, which are of one component of the job. That is NoComponent unless the
 // job is heterogeneous.
 func Start(ctx context.Context, in dial.Installer, component int, nodes []string) (*Step, error) {
+	if err := join.CheckRoom(len(nodes)); err != nil {
+		return nil, err
+	}
 	t := ticket{Channel: join.Channel{Secret: []byte(rand.Text() + rand.Text()), Timeout: in.Timeout}, Env: jobVariables(os.Environ())}
 	t.Host, _ = os.Hostname() // Slurm gives the nodes an address too
 	l, err := listen(ctx, t.Channel)
