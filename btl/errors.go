@@ -29,6 +29,6 @@ var (
 	ErrKeyDamaged = errors.New("remote key damaged")
 	// ErrKeyEndpoint means that a key was used for a peer other than its owner.
 	ErrKeyEndpoint = errors.New("remote key belongs to another endpoint")
-	// ErrMemoryKind means that memory is not the host's.
-	ErrMemoryKind = errors.New("only host memory is supported")
+	// ErrMemoryKind means that an operation cannot be done on a device's memory.
+	ErrMemoryKind = errors.New("the operation needs host memory")
 )

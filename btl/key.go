@@ -15,8 +15,8 @@ type Key struct {
 	// Owner is the process that has the memory, and Kind says on what kind of device.
 	Owner PeerID
 	Kind  MemoryKind
-	// Device is the memory's system device, as sysfs names it: node1 for host memory on that NUMA node.
-	// It is empty if that is unknown, and has at most 255 bytes.
+	// Device is the memory's system device, as sysfs names it: node1 for host memory on that NUMA node, and
+	// the PCI address for a device's memory. It is empty if that is unknown, and has at most 255 bytes.
 	Device string
 	// Region is the owner's own name for the registration.
 	Region uint64
@@ -94,7 +94,7 @@ func (k *Key) Pack() []byte {
 }
 
 // UnpackKey is the inverse of Pack. The result's Keys point into b.
-// It fails with ErrKeyDamaged or ErrMemoryKind.
+// It fails with ErrKeyDamaged.
 func UnpackKey(b []byte) (Key, error) {
 	le := binary.LittleEndian
 	if len(b) < keyFixed+keyChecksum {
@@ -133,5 +133,5 @@ func UnpackKey(b []byte) (Key, error) {
 	if len(rest) != 0 {
 		return Key{}, fmt.Errorf("%w: %d bytes left over", ErrKeyDamaged, len(rest))
 	}
-	return k, k.Kind.Check()
+	return k, nil
 }

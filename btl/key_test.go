@@ -74,10 +74,11 @@ func TestEveryDamageToAKeyIsNoticed(t *testing.T) {
 	}
 }
 
-func TestDeviceMemoryIsRefusedByName(t *testing.T) {
-	_, err := btl.UnpackKey((&btl.Key{Kind: btl.ROCmMemory}).Pack())
-	require.ErrorIs(t, err, btl.ErrMemoryKind)
-	assert.ErrorContains(t, err, "ROCm")
+func TestAKeyOfDeviceMemory(t *testing.T) {
+	want := btl.Key{Kind: btl.ROCmMemory, Device: "0000:04:00.0"}
+	got, err := btl.UnpackKey(want.Pack())
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
 }
 
 func FuzzUnpackKey(f *testing.F) {

@@ -3,6 +3,7 @@ package dpu
 import (
 	"context"
 
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -58,7 +59,9 @@ func (c *Client) ID() uint64 {
 func (c *Client) CreateQueue(ctx context.Context, initiator []byte) (Queue, error) {
 	var id uint64
 	err := c.locked("CreateQueue", func() (err error) {
-		id, err = c.c.CreateQueue(ctx, initiator)
+		if err = stage.Refuse(initiator); err == nil {
+			id, err = c.c.CreateQueue(ctx, initiator)
+		}
 		return err
 	})
 	return Queue(id), err
@@ -77,6 +80,9 @@ func Register[T any](ctx context.Context, c *Client, buf []T) (Region, error) {
 	var r Region
 	err := c.locked("Register", func() error {
 		b := raw.Bytes(buf)
+		if err := stage.Refuse(b); err != nil {
+			return err
+		}
 		key, err := c.c.Register(ctx, b)
 		if err == nil {
 			r = Region{key, raw.Address(b), len(b)}

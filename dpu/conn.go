@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 )
@@ -72,12 +73,22 @@ func (c *Conn) locked(op string, flags Flags, f func() error) error {
 
 // Append stores data, whole, where the tail points, and then advances the tail.
 func (c *Conn) Append(ctx context.Context, data []byte, tail Tail, flags Flags) error {
-	return c.locked("Append to", flags, func() error { return c.conn.Append(ctx, wire.Tail(tail), data, wire.Flags(flags)) })
+	return c.locked("Append to", flags, func() error {
+		if err := stage.Refuse(data); err != nil {
+			return err
+		}
+		return c.conn.Append(ctx, wire.Tail(tail), data, wire.Flags(flags))
+	})
 }
 
 // Scatter makes all of the writes or none. Together they may take 32 KiB, where each counts as its data plus 24 bytes.
 func (c *Conn) Scatter(ctx context.Context, writes []Write, flags Flags) error {
 	return c.locked("Scatter to", flags, func() error {
+		for i := range writes {
+			if err := stage.Refuse(writes[i].Data); err != nil {
+				return err
+			}
+		}
 		return c.conn.Scatter(ctx, len(writes), func(i int) wire.IOV { return wire.IOV(writes[i]) }, wire.Flags(flags))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/datatype"
 	"github.com/gorun-hpc/mpi/internal/offload/client"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -29,9 +30,12 @@ func (w *Worker) locked(f func(*client.Domain) error) error {
 	return f(d)
 }
 
-// withBytes checks the element type, and calls f with buf's memory under the rank's lock.
+// withBytes checks the element type and the kind of memory, and calls f with buf's memory under the rank's lock.
 func withBytes[T any](w *Worker, buf []T, f func(*client.Domain, []byte) error) error {
 	if _, err := datatype.Of[T](); err != nil {
+		return err
+	}
+	if err := stage.Refuse(raw.Bytes(buf)); err != nil {
 		return err
 	}
 	return w.locked(func(d *client.Domain) error { return f(d, raw.Bytes(buf)) })

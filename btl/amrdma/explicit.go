@@ -82,7 +82,7 @@ func (e *Explicit) Register(mem btl.Memory) (btl.Registration, error) {
 	if e.open == nil {
 		return nil, btl.ErrClosed
 	}
-	if err := mem.Kind.Check(); err != nil {
+	if err := e.m.checkKind(mem, !e.opts.NoRegistration); err != nil {
 		return nil, err
 	}
 	r := &explicitRegistration{open: e.open, region: e.m.newRegion(mem, !e.opts.NoRegistration)}

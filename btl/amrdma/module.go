@@ -18,6 +18,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/bml/protocols"
+	"github.com/gorun-hpc/mpi/internal/bml/relay"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/bml/topo"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
@@ -36,6 +37,7 @@ type Module struct {
 	// The library sends its own messages through these links too, and finds them through linkOwner.
 	links *link.Set
 	linkOwner
+	poolUser
 	peers map[btl.PeerID]*peer
 	// anyAbandoned lets an arriving put skip the look-up of its sender as long as no peer has been lost.
 	anyAbandoned bool
@@ -51,7 +53,10 @@ type Module struct {
 	servicePool pool.Pool[service]
 }
 
-type linkOwner = link.Owner
+type (
+	linkOwner = link.Owner
+	poolUser  = relay.User
+)
 
 type peer struct {
 	btl.Peer

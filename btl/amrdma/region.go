@@ -25,13 +25,17 @@ type region struct {
 	outOfRange map[btl.PeerID]bool
 	// lent counts the gets whose data has yet to leave.
 	lent int
+	// device is nil for host memory.
+	device *onDevice
 	revocation
 }
 
 // Register implements btl.Registrar. Memory that the transport fails to register is still served by emulation.
 // The result is a btl.Revoker that completes within RevokeTimeout.
+//
+// In a job, a device's memory is staged. Elsewhere it needs a transport that has its kind, or the error is btl.ErrMemoryKind.
 func (m *Module) Register(mem btl.Memory) (btl.Registration, error) {
-	if err := mem.Kind.Check(); err != nil {
+	if err := m.checkKind(mem, true); err != nil {
 		return nil, err
 	}
 	return m.newRegion(mem, true), nil
@@ -42,6 +46,9 @@ func (m *Module) newRegion(mem btl.Memory, natively bool) *region {
 	*r = region{m: m, id: m.regions.Add(r), bytes: mem.Bytes, key: r.key[:0], revocation: revocation{holds: 1}}
 	r.key = binary.LittleEndian.AppendUint64(r.key, r.id)
 	r.key = binary.LittleEndian.AppendUint64(r.key, uint64(len(r.bytes)))
+	if mem.Kind != btl.HostMemory {
+		r.device, natively = m.newOnDevice(mem), natively && m.nativeCaps.Kinds.Has(mem.Kind)
+	}
 	if natively {
 		r.native = m.registerNative(mem)
 		if r.native != nil {
@@ -76,14 +83,14 @@ func aligned(alignment int, buf []byte, offset int) bool {
 
 func (r *region) Key() []byte { return r.key }
 
-// span returns a range of a region, after checking that both exist.
-func (m *Module) span(id uint64, offset, n int) ([]byte, error) {
+// span returns a region and a range of it, after checking that both exist.
+func (m *Module) span(id uint64, offset, n int) (*region, []byte, error) {
 	r, ok := m.regions.Get(id)
 	if !ok {
-		return nil, btl.ErrKeyRevoked
+		return nil, nil, btl.ErrKeyRevoked
 	}
 	if err := btl.CheckRange(offset, n, len(r.bytes)); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return r.bytes[offset : offset+n], nil
+	return r, r.bytes[offset : offset+n], nil
 }

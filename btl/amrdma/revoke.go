@@ -14,7 +14,8 @@ const RevokeTimeout = time.Second
 
 // A revocation is the state of a region that is being revoked.
 type revocation struct {
-	// holds counts what may touch the memory: the open registration, the transport's revocation, and reversed operations.
+	// holds counts what may touch the memory: the open registration, the transport's revocation, reversed operations,
+	// and gets from a device.
 	holds int
 	// inUse says that one of those has ended although a peer may still access the memory.
 	inUse bool
@@ -31,6 +32,9 @@ func (r *region) Close() { r.Revoke(nil) }
 func (r *region) Revoke(done btl.Completion) {
 	if r.lent > 0 {
 		r.cutGets()
+	}
+	if r.device != nil {
+		r.device.stopGets()
 	}
 	r.m.regions.Remove(r.id)
 	if revoker, ok := r.native.(btl.Revoker); ok {
@@ -80,7 +84,7 @@ func (r *region) release(err error) {
 		result = btl.ErrMemoryInUse
 	}
 	done := r.stopWaiting()
-	r.bytes, r.native = nil, nil
+	r.bytes, r.native, r.device = nil, nil, nil
 	r.m.regionPool.Put(r)
 	if done != nil {
 		done.Complete(result)

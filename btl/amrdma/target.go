@@ -13,21 +13,35 @@ import (
 // putTarget stores puts. They get no reply of their own: the next flush reports on them.
 type putTarget struct{ m *Module }
 
-func (t putTarget) Place(p btl.Piece) []byte {
+// destination returns the region of a piece and its place there, which is nil if the piece is to be dropped.
+func (t putTarget) destination(p btl.Piece) (*region, []byte) {
 	// A lost peer's locks have been passed on, so its late puts would overwrite the next holder's.
 	if t.m.anyAbandoned && t.m.peer(p.From).link.Err() != nil {
-		return nil
+		return nil, nil
 	}
-	place, _ := t.m.span(p.ID, int(p.Offset), p.Size)
+	r, place, _ := t.m.span(p.ID, int(p.Offset), p.Size)
+	return r, place
+}
+
+func (t putTarget) Place(p btl.Piece) []byte {
+	r, place := t.destination(p)
+	if r != nil && r.device != nil {
+		return r.device.place(p)
+	}
 	return place
 }
 
 func (t putTarget) Placed(p btl.Piece) error {
-	if r, ok := t.m.regions.Get(p.ID); ok && btl.CheckRange(int(p.Offset), p.Size, len(r.bytes)) != nil {
+	switch r, ok := t.m.regions.Get(p.ID); {
+	case !ok:
+	case btl.CheckRange(int(p.Offset), p.Size, len(r.bytes)) != nil:
 		if r.outOfRange == nil {
 			r.outOfRange = map[btl.PeerID]bool{}
 		}
 		r.outOfRange[p.From] = true
+	case r.device != nil:
+		_, place := t.destination(p)
+		r.device.placed(p, place)
 	}
 	return nil
 }
@@ -43,6 +57,8 @@ func (t flushTarget) Placed(p btl.Piece) error {
 	} else if r.outOfRange[p.From] {
 		delete(r.outOfRange, p.From)
 		err = btl.ErrRange
+	} else if r.device != nil {
+		err = r.device.lost[p.From]
 	}
 	reply(t.m.peer(p.From).link, p.ID, err, 0, nil)
 	return nil
@@ -62,16 +78,21 @@ func (m *Module) serve(from btl.PeerID, msg []byte) error {
 	case kindAtomic:
 		var old uint64
 		err := btl.ErrKeyRevoked
-		if r, ok := m.regions.Get(req.region); ok {
+		if r, ok := m.regions.Get(req.region); ok && r.device != nil {
+			err = btl.ErrMemoryKind
+		} else if ok {
 			old, err = direct.Region(r.bytes).Apply(req.atomic, req.offset)
 		}
 		reply(p.link, req.op, err, old, nil)
 	case kindGet:
-		if data, err := m.span(req.region, req.offset, req.length); len(data) <= protocols.MaxShortGet {
+		switch r, data, err := m.span(req.region, req.offset, req.length); {
+		case err == nil && r.device != nil:
+			r.serveDeviceGet(p.link, &req, data)
+		case len(data) <= protocols.MaxShortGet:
 			reply(p.link, req.op, err, 0, data)
-		} else {
+		default:
 			s := m.newService(p, req.op)
-			s.source, _ = m.regions.Get(req.region)
+			s.source = r
 			s.source.lent++
 			p.link.Stream(link.Transfer{Class: link.OneSided, Tag: tags.EmulatedGetData, ID: req.op, Data: data, To: req.distances, Done: s})
 		}
@@ -86,8 +107,8 @@ func (m *Module) serve(from btl.PeerID, msg []byte) error {
 // serveReversed moves data between a region and the origin's buffer with the transport's own put or get.
 func (m *Module) serveReversed(p *peer, req *request) {
 	s := m.newService(p, req.op)
-	data, err := m.span(req.region, req.offset, req.length)
-	if err == nil && m.native != nil {
+	r, data, err := m.span(req.region, req.offset, req.length)
+	if err == nil && m.native != nil && m.reaches(r, len(data)) {
 		s.origin, err = m.native.Resolve(p.Peer, req.key)
 	}
 	if err != nil {
@@ -95,7 +116,7 @@ func (m *Module) serveReversed(p *peer, req *request) {
 		s.Complete(err)
 		return
 	}
-	s.held, _ = m.regions.Get(req.region)
+	s.held = r
 	s.held.holds++
 	if getter, ok := s.origin.(btl.Getter); ok && req.kind == kindPutByGet && aligned(m.nativeCaps.GetAlignment, data, 0) {
 		getter.Get(data, 0, s)

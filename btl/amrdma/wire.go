@@ -8,6 +8,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/protocols"
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 )
 
@@ -82,18 +83,31 @@ func reply(l *link.Link, op uint64, err error, value uint64, data []byte) {
 	l.End(tags.EmulatedReply)
 }
 
-var errAtTarget = errors.New("the operation failed at its target")
+var (
+	errAtTarget     = errors.New("the operation failed at its target")
+	errCopyAtTarget = fmt.Errorf("the target's device: %w", stage.ErrCopy)
+)
 
-// statuses lists the results by their number on the wire. The last stands for any other.
-var statuses = [...]error{nil, btl.ErrRange, btl.ErrKeyRevoked, btl.ErrBadAtomic, btl.ErrUnreachable, errAtTarget}
+// statuses lists the results by their number on the wire. otherStatus stands for any that is not listed.
+var statuses = [...]error{nil, btl.ErrRange, btl.ErrKeyRevoked, btl.ErrBadAtomic, btl.ErrUnreachable, errAtTarget, btl.ErrMemoryKind, errCopyAtTarget}
+
+const otherStatus = 5
 
 func statusOf(err error) uint64 {
+	if err != nil && errors.Is(err, stage.ErrCopy) { // whatever else the device's error matches
+		err = errCopyAtTarget
+	}
 	for i, known := range statuses {
 		if errors.Is(err, known) {
 			return uint64(i)
 		}
 	}
-	return uint64(len(statuses) - 1)
+	return otherStatus
 }
 
-func errorOf(status uint64) error { return statuses[min(status, uint64(len(statuses)-1))] }
+func errorOf(status uint64) error {
+	if status >= uint64(len(statuses)) {
+		return errAtTarget
+	}
+	return statuses[status]
+}

@@ -6,8 +6,10 @@ import (
 	"os"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/relay"
 	"github.com/gorun-hpc/mpi/internal/bml/topo"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
@@ -30,16 +32,17 @@ type Region struct {
 	inUse    error
 }
 
-// Register exposes memory to the job.
+// Register exposes memory to the job. A device's memory is staged for the transports that lack its kind.
 func (proc *Process) Register(mem btl.Memory) (*Region, error) {
 	if proc.broken != nil {
 		return nil, proc.broken
 	}
 	r := &Region{Memory: mem, process: proc}
 	r.id = proc.regions.Add(r)
-	place := topo.This().Memory(mem.Bytes)
+	place := placeOf(mem)
 	key := btl.Key{Owner: proc.Self, Kind: mem.Kind, Device: place.Device(), Region: r.id, Base: r.Base(), Size: len(mem.Bytes)}
 	for i, t := range proc.transports {
+		relay.Attach(t.Module, proc.Staging)
 		registration, err := t.Register(mem)
 		if err != nil {
 			r.Close()
@@ -51,6 +54,13 @@ func (proc *Process) Register(mem btl.Memory) (*Region, error) {
 	}
 	r.Key = key.Pack()
 	return r, nil
+}
+
+func placeOf(mem btl.Memory) topo.Place {
+	if d, _ := device.Of(mem.Bytes); d != nil {
+		return topo.This().OnPCI(d.PCIAddress())
+	}
+	return topo.This().Memory(mem.Bytes)
 }
 
 // Handle returns what shm.Import needs in order to map the region, whatever the transports. It is nil if the memory
@@ -105,10 +115,10 @@ func (r *Region) revoked(err error) {
 	r.waiters = nil
 }
 
-// Memory returns the region that a key's Region field names.
+// Memory returns the region that a key's Region field names. It fails unless the CPU may touch that.
 func (proc *Process) Memory(id uint64) ([]byte, error) {
 	if r, ok := proc.regions.Get(id); ok {
-		return r.Memory.Bytes, nil
+		return r.Memory.Bytes, r.Memory.Kind.Check()
 	}
 	return nil, btl.ErrKeyRevoked
 }

@@ -15,6 +15,8 @@ type Remote struct {
 	// Region, Base and Size are those of the key.
 	Region, Base uint64
 	Size         int
+	// Kind is that of the memory.
+	Kind btl.MemoryKind
 	// Mapped is the region itself if it lies in this address space, and otherwise nil.
 	Mapped []byte
 	// Puts, Gets and Atomics count as native or as emulated. The methods below add to them.
@@ -38,7 +40,11 @@ func (proc *Process) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
 	if !ok {
 		return nil, fmt.Errorf("memory of %s is %w: %s did not register it", proc.Name(owner), btl.ErrUnreachable, p.Transport.Name)
 	}
-	resolved, err := p.Transport.coherent.Resolve(p.Peer, transportKey)
+	resolver := p.Transport.coherent
+	if key.Kind != btl.HostMemory && !p.Transport.Caps().Kinds.Has(key.Kind) {
+		resolver = p.Transport.Explicit(amrdma.ExplicitOptions{Request: amrdma.CoherentAtomics, NoRegistration: true})
+	}
+	resolved, err := resolver.Resolve(p.Peer, transportKey)
 	if err != nil {
 		return nil, err
 	}
@@ -48,10 +54,14 @@ func (proc *Process) Unpack(owner btl.PeerID, packed []byte) (*Remote, error) {
 		return proc.Issued.To(int(owner), p.Transport.Name, op, how.String())
 	}
 	put, get, atomics := access.Support()
-	return &Remote{
-		Peer: p, Region: key.Region, Base: key.Base, Size: key.Size, Mapped: access.Mapped(), access: access,
+	r := &Remote{
+		Peer: p, Region: key.Region, Base: key.Base, Size: key.Size, Kind: key.Kind, access: access,
 		Puts: counter("put", put), Gets: counter("get", get), Atomics: counter("atomic", atomics),
-	}, nil
+	}
+	if key.Kind == btl.HostMemory {
+		r.Mapped = access.Mapped()
+	}
+	return r, nil
 }
 
 // Prefetch returns what to do before Unpack, so that Unpack neither waits for the key's owner nor does without its
@@ -93,6 +103,16 @@ func (r *Remote) String() string { return r.access.String() }
 func (r *Remote) Put(src []byte, offset int, done btl.Completion) {
 	r.Puts.Add(1, len(src))
 	r.access.Put(src, offset, done)
+}
+
+// PutsFrom reports whether Put may be given a buffer on a device, of that kind.
+func (r *Remote) PutsFrom(kind btl.MemoryKind, src []byte, offset int) bool {
+	return r.access.PutsFrom(kind, src, offset)
+}
+
+// GetsInto is like PutsFrom, for Get.
+func (r *Remote) GetsInto(kind btl.MemoryKind, dst []byte, offset int) bool {
+	return r.access.GetsInto(kind, dst, offset)
 }
 
 // Flush implements btl.Putter.

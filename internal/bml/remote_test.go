@@ -139,7 +139,6 @@ func TestEachBadKeyHasItsOwnError(t *testing.T) {
 		{1, repack(t, key, func(k *btl.Key) { k.Keys[1] = nil }), btl.ErrKeyDamaged, "damaged"},
 		{1, repack(t, key, func(k *btl.Key) { k.Map, k.Keys, k.Distances = 1, k.Keys[:1], nil }), btl.ErrUnreachable, "tcp did not register it"},
 		{3, register(t, processes[3], btl.Memory{}).Key, btl.ErrUnreachable, "rank 3"},
-		{1, repack(t, key, func(k *btl.Key) { k.Kind = btl.CUDAMemory }), btl.ErrMemoryKind, "CUDA memory"},
 	} {
 		_, err := processes[0].Unpack(c.owner, c.key)
 		assert.ErrorContains(t, err, c.text)
@@ -176,7 +175,7 @@ func TestARevokedKey(t *testing.T) {
 	}
 }
 
-func TestDeviceMemoryIsRefusedByName(t *testing.T) {
+func TestMemoryOfAnUnknownDeviceIsRefusedByName(t *testing.T) {
 	n := startJob(t, "")[0]
 	_, err := n.Register(btl.Memory{Bytes: make([]byte, 8), Kind: btl.ROCmMemory})
 	assert.ErrorIs(t, err, btl.ErrMemoryKind)

@@ -186,9 +186,9 @@ func (l *log) atomic(a btl.Atomic) {
 }
 
 // ordered reports whether an update of the tail cannot overtake a completed put of the data. That holds when both are
-// emulated by messages, because one endpoint delivers those in order.
+// emulated by messages, because one endpoint delivers those in order. A put to a device may still fail, however.
 func (l *log) ordered() bool {
-	if l.data.Remote == nil || l.pointer.Remote == nil {
+	if l.data.Remote == nil || l.pointer.Remote == nil || l.data.Remote.Kind != btl.HostMemory {
 		return false
 	}
 	put, _, _ := l.data.Remote.Support()

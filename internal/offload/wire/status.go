@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/pml"
 )
 
@@ -34,7 +35,7 @@ var statuses = [...]error{
 	btl.ErrKeyRevoked, btl.ErrKeyDamaged, btl.ErrKeyEndpoint, btl.ErrMemoryKind,
 	ErrUnknownOperation, ErrUnknownClient, ErrNotAdmitted, ErrUnknownQueue, ErrUnknownRegion,
 	ErrClientExists, ErrFull, ErrBusy, ErrTailMoved, ErrCancelled, pml.ErrTruncated, btl.ErrClosed,
-	ErrUnknownProcedure, ErrPanicked,
+	ErrUnknownProcedure, ErrPanicked, stage.ErrCopy,
 }
 
 // memoryInUse is added to a status, because btl.ErrMemoryInUse comes beside any other error, or alone.

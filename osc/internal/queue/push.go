@@ -35,6 +35,9 @@ func (q *Queue) Push(ctx context.Context, record []byte, rank int) error {
 	if uint(rank) >= uint(len(q.destinations)) {
 		return q.window.NoMember(rank)
 	}
+	if err := window.NeedHost(record, nil); err != nil {
+		return err
+	}
 	if !progress.Endless(ctx) {
 		if err := progress.Err(ctx); err != nil {
 			return err
@@ -92,6 +95,9 @@ func (q *Queue) Emit(record []byte, rank int, byConsumer bool) error {
 	}
 	if uint(rank) >= uint(len(q.destinations)) {
 		return q.window.NoMember(rank)
+	}
+	if err := window.NeedHost(record, nil); err != nil {
+		return err
 	}
 	q.engine.Lock()
 	defer q.engine.Unlock()

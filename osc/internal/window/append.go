@@ -16,6 +16,9 @@ func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 			return err
 		}
 	}
+	if onDevice(record) {
+		return w.appendDevice(ctx, record, rank)
+	}
 	m := w.at(rank)
 	if m == nil {
 		return w.appendFirst(ctx, record, rank)

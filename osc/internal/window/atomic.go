@@ -22,8 +22,12 @@ import (
 // updateSpan is span for an update by op.
 func (w *Window) updateSpan(rank, off, n int, op datatype.Op) (*member, error) {
 	m, err := w.span(rank, off, n)
-	if m != nil && !op.Defined(w.typ.Kind) {
+	switch {
+	case m == nil:
+	case !op.Defined(w.typ.Kind):
 		return nil, w.typ.Check(op)
+	case m.Kind != btl.HostMemory:
+		return nil, m.kindError()
 	}
 	return m, err
 }
@@ -32,6 +36,9 @@ func (w *Window) updateSpan(rank, off, n int, op datatype.Op) (*member, error) {
 func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, op datatype.Op) error {
 	m, err := w.updateSpan(rank, off, n, op)
 	if m == nil {
+		return err
+	}
+	if err := NeedHost(src, nil); err != nil {
 		return err
 	}
 	u, at := w.typ.Update(op), off*w.typ.Size
@@ -161,11 +168,16 @@ func (t *target) fetchAccumulate(c *call, u datatype.Update, at int, src, old []
 // GetAccumulate is Accumulate that stores the previous n elements in old. Under NoOp, src is ignored.
 func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, off int, op datatype.Op) error {
 	m, err := w.updateSpan(rank, off, n, op)
-	switch {
-	case m == nil:
+	if m == nil {
+		return err
+	}
+	if op == datatype.NoOp {
+		src = nil
+	}
+	switch err := NeedHost(src, old); {
+	case err != nil:
 		return err
 	case op == datatype.NoOp:
-		src = nil
 	case len(src) != len(old):
 		return fmt.Errorf("%d values for %d results", len(src)/w.typ.Size, n)
 	case raw.Overlap(src, old):
@@ -243,6 +255,9 @@ func (w *Window) CompareSwap(ctx context.Context, expected, next, found []byte, 
 	m, err := w.span(rank, off, 1)
 	if m == nil {
 		return err
+	}
+	if m.Kind != btl.HostMemory {
+		return m.kindError()
 	}
 	size, at := w.typ.Size, off*w.typ.Size
 	if w.resident {

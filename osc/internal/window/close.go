@@ -123,7 +123,8 @@ func (w *Window) release(ctx context.Context, cause error) error {
 	if cause == nil || w.part != nil && errors.As(cause, new(setUpError)) {
 		cause = cmp.Or(cause, w.rank.Engine.Await(ctx, released, workerRelease))
 	}
-	if cause != nil {
+	// A device may still be copying for a get that its origin has cancelled.
+	if cause != nil || w.region != nil && w.region.Memory.Kind != btl.HostMemory {
 		cause = w.takeBack(cause, released)
 	}
 	if w.lateAppends && w.fate.Load() == handedOut {

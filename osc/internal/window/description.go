@@ -24,6 +24,7 @@ type summary struct {
 	KeyLen         uint32
 	// ByOrigin lets the origins that map the part apply their scatters, and SharedTail their appends too.
 	ByOrigin, SharedTail bool
+	Kind                 btl.MemoryKind
 }
 
 var summarySize = binary.Size(summary{})

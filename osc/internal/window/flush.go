@@ -28,6 +28,8 @@ type flush struct {
 	call                    *call
 	puts, updates, scatters uint64
 	lastTransfer            uint64
+	// relayed says that some puts had yet to be issued.
+	relayed bool
 	// streams are those that were open.
 	streams [Lanes]*client.Stream
 	tickets [Lanes]client.Ticket
@@ -39,6 +41,7 @@ func (t *target) startFlush() flush {
 		return flush{t: t}
 	}
 	f := flush{t: t, puts: t.puts.issued, updates: t.updates.issued, scatters: t.scatters.issued, lastTransfer: t.w.lastTransfer, streams: t.streams}
+	f.relayed = t.pending(t.lastRelayedPut)
 	if t.puts.open() || t.updates.open() {
 		f.call = t.begin()
 	}
@@ -67,6 +70,9 @@ func (f *flush) waitDirect(ctx context.Context) (err error) {
 	}
 	if err == nil && t.oldest != nil {
 		err = t.awaitTransfers(ctx, f.lastTransfer)
+	}
+	if err == nil && f.relayed {
+		err = t.confirmRelayed(ctx)
 	}
 	return err
 }

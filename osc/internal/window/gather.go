@@ -55,6 +55,12 @@ func (w *Window) gatherMapped(ctx context.Context, dst []byte, n, rank int, offs
 	if m == nil {
 		return true, err
 	}
+	if m.Kind != btl.HostMemory {
+		return true, m.kindError()
+	}
+	if err := NeedHost(dst, raw.Bytes(offs)); err != nil {
+		return true, err
+	}
 	if err := m.checkOffsets(offs, n); err != nil {
 		return true, err
 	}

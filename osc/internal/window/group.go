@@ -10,6 +10,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/rma"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // A group is the ranks named by Post until Wait, or by Start until Complete.
@@ -38,6 +39,9 @@ func (w *Window) enter(ctx context.Context, g *group, wantOpen bool, complaint s
 
 // fill makes g the distinct ranks in a list, without noRank.
 func (w *Window) fill(g *group, ranks []int) error {
+	if err := NeedHost(raw.Bytes(ranks), nil); err != nil {
+		return err
+	}
 	g.targets, g.sites = g.targets[:0], g.sites[:0]
 	for _, rank := range ranks {
 		m, err := w.member(rank)

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
@@ -48,7 +49,8 @@ func (w *Window) allocate(o Options) (memory btl.Memory, err error) {
 	if o.Borrow || o.Len == 0 {
 		w.local = o.Memory
 		w.fate.choose(handedOut)
-		return btl.Memory{Bytes: w.local}, nil
+		_, kind := device.Of(w.local)
+		return btl.Memory{Bytes: w.local, Kind: kind}, nil
 	}
 	if w.segment, err = shm.CreateLendable("window", w.layout(o.Len).Bytes()); err != nil {
 		return memory, err

@@ -71,7 +71,7 @@ func (w *Window) coversPart(transport *bml.Transport, rank int) bool {
 	if d.Len == 0 {
 		return true
 	}
-	if key, _ := btl.UnpackKey(d.key); key.Base%uint64(w.typ.Size) != 0 {
+	if key, _ := btl.UnpackKey(d.key); key.Base%uint64(w.typ.Size) != 0 || d.Kind != btl.HostMemory {
 		return false
 	}
 	remote, err := w.rank.Process.UnpackAtomics(transport, w.comm.Members()[rank], d.key)

@@ -131,6 +131,7 @@ func (w *Window) setUp(ctx context.Context, o Options) (d description, err error
 		return d, err
 	}
 	d.ByOrigin, d.SharedTail, d.Log, d.key = byOrigin, w.log.Shared, w.log.Target, w.region.Key
+	d.Kind = memory.Kind
 	return d, nil
 }
 

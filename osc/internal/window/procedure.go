@@ -40,6 +40,9 @@ func (w *Window) callTarget(ctx context.Context, p *procedure.Procedure, rank in
 
 // Send has a procedure run on a rank's part for n arguments. Its fast path copies them into the open pack.
 func (w *Window) Send(ctx context.Context, p *procedure.Procedure, args []byte, n, rank int) error {
+	if err := NeedHost(args, nil); err != nil {
+		return err
+	}
 	if m := w.at(rank); m != nil && p != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) && w.engine.TryLock() {
 		if m.sending != nil {
 			if room, ok := m.sending.TrySend(p, n); ok {
@@ -61,6 +64,9 @@ func (w *Window) Send(ctx context.Context, p *procedure.Procedure, args []byte, 
 
 // Call is Send that waits for the results, for which the caller has made room.
 func (w *Window) Call(ctx context.Context, p *procedure.Procedure, args, results []byte, n, rank int) error {
+	if err := NeedHost(args, results); err != nil {
+		return err
+	}
 	t, err := w.callTarget(ctx, p, rank)
 	if t == nil {
 		return err
@@ -74,6 +80,9 @@ func (w *Window) Call(ctx context.Context, p *procedure.Procedure, args, results
 
 // StartCall starts a Call.
 func (w *Window) StartCall(p *procedure.Procedure, args, results []byte, n, rank int) (Request, error) {
+	if err := NeedHost(args, results); err != nil {
+		return Request{}, err
+	}
 	t, err := w.callTarget(context.Background(), p, rank)
 	if t == nil {
 		return Request{}, err

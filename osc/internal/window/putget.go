@@ -12,7 +12,7 @@ import (
 
 // Put copies src, which holds n elements, to a rank's part.
 func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
-	if part := w.at(rank).quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
+	if part := w.at(rank).quick(off, n); part != nil && !onDevice(src) && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
 		if dst := (*part)[off*w.typ.Size:]; raw.IsWords(len(src)) {
 			raw.CopyWords(dst, src)
 		} else {
@@ -27,7 +27,7 @@ func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
 // Get fills dst, which holds n elements, from a rank's part.
 func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
 	m := w.at(rank)
-	if part := m.quick(off, n); part != nil && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
+	if part := m.quick(off, n); part != nil && !onDevice(dst) && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
 		raw.Copy(dst, (*part)[off*w.typ.Size:][:len(dst)])
 		if m.stillMapped(part) {
 			return nil
@@ -48,6 +48,9 @@ const (
 func (w *Window) move(ctx context.Context, d direction, buf []byte, n, rank, off int) error {
 	if m, err := w.span(rank, off, n); m == nil {
 		return err
+	}
+	if onDevice(buf) {
+		return w.moveDevice(ctx, d, buf, rank, off*w.typ.Size)
 	}
 	if w.resident {
 		return w.moveResident(ctx, d, buf, rank, wire.Range(off*w.typ.Size, len(buf)))

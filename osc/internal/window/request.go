@@ -34,7 +34,7 @@ type transfer struct {
 	parts int
 	// span has them, on a resident part.
 	span client.Span
-	// stop is nil unless a goroutine does the work, in which case only that ends the transfer.
+	// stop is nil unless a goroutine or a device does the work, in which case only that ends the transfer.
 	stop context.CancelFunc
 }
 
@@ -57,6 +57,9 @@ func (w *Window) StartGet(dst []byte, n, rank, off int) (Request, error) {
 func (w *Window) startMove(d direction, buf []byte, n, rank, off int) (Request, error) {
 	if m, err := w.span(rank, off, n); m == nil {
 		return Request{}, err
+	}
+	if onDevice(buf) {
+		return w.startMoveDevice(context.Background(), d, buf, rank, off*w.typ.Size, false)
 	}
 	if w.resident {
 		return w.startMoveResident(d, buf, rank, off*w.typ.Size)

@@ -19,6 +19,9 @@ func (w *Window) Scatter(ctx context.Context, src []byte, n, rank int, offs []in
 	if m == nil {
 		return err
 	}
+	if err := NeedHost(src, raw.Bytes(offs)); err != nil {
+		return err
+	}
 	if err := m.checkOffsets(offs, n); err != nil {
 		return err
 	}

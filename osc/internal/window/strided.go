@@ -39,6 +39,8 @@ func (w *Window) blocks(buf []byte, n, rank, off int, s Strides) (*member, block
 	m, err := w.span(rank, off, 0)
 	switch {
 	case m == nil:
+	case onDevice(buf):
+		err = refuse(buf, nil)
 	case s.Count < 0 || s.Len < 0 || s.Count > 1 && min(s.Local, s.Remote) < s.Len:
 		err = fmt.Errorf("strides %+v are negative, or shorter than a block", s)
 	case s.Count == 0 || s.Len == 0:
@@ -59,7 +61,7 @@ func (w *Window) blocks(buf []byte, n, rank, off int, s Strides) (*member, block
 
 // column reports whether blocks are single elements that are better packed than moved one by one.
 func (t *target) column(b *blocks) bool {
-	return t.remote.Mapped == nil && b.Count > 1 && b.Len == t.w.typ.Size && t.w.typ.Update(datatype.Replace).Whole()
+	return t.remote.Mapped == nil && t.m.Kind == btl.HostMemory && b.Count > 1 && b.Len == t.w.typ.Size && t.w.typ.Update(datatype.Replace).Whole()
 }
 
 // PutStrided copies blocks of src, which holds n elements, to a rank's part.

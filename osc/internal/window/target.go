@@ -44,6 +44,9 @@ type target struct {
 	tickets []uint64
 	shared  bool
 
+	// lastRelayedPut is the number of the latest transfer whose puts are issued only as its pieces leave a device.
+	lastRelayedPut uint64
+
 	puts, updates opCount
 	touched       bool
 	order
