@@ -15,6 +15,8 @@
 // Windows and queues are made from a communicator of package mpi. This package gives them their element types, and its
 // internal packages window and queue implement them.
 //
+// The buffers of puts, gets and appends may lie in a device's memory: see package device. Other calls refuse such slices.
+//
 // Offsets and lengths count elements. As a target, mpi.NoRank makes a call do nothing.
 // docs/windows.md has the memory model.
 package osc

@@ -27,6 +27,7 @@ func Allocate[T any](ctx context.Context, c *mpi.Comm, n int, opts ...Option) (*
 }
 
 // Create returns a window over buf, which the caller keeps. It is collective, like Allocate.
+// buf may be a device's memory, and then serves puts, gets and appends, but no atomic operations.
 // Once it has failed, or Close has returned, nothing touches buf, unless the error is [mpi.ErrMemoryInUse].
 func Create[T any](ctx context.Context, c *mpi.Comm, buf []T, opts ...Option) (*Window[T], error) {
 	w, err := open[T](ctx, c, window.Options{Len: len(buf), Borrow: true, Memory: raw.Bytes(buf)}, opts)

@@ -169,9 +169,9 @@ func (t *target) confirmRelayed(ctx context.Context) error {
 
 // hostCopy returns a copy of src, which is on a device. It needs no lock.
 func hostCopy(src []byte) (*pool.Buffer, error) {
-	src, _ = raw.OffStack(src) // lets callers keep host memory on their stacks
+	lent, _ := raw.OffStack(src) // lets callers keep host memory on their stacks
 	host := pool.NewBuffer(len(src))
-	return host, device.Copy(host.Bytes, src)
+	return host, device.Copy(host.Bytes, lent)
 }
 
 // appendDevice is Append for a record on a device. It copies all of that first, so that a failure appends nothing and
