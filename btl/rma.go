@@ -20,7 +20,8 @@ type Registrar interface {
 type Memory struct {
 	// Bytes stays valid as long as the registration.
 	Bytes []byte
-	// Kind is HostMemory unless set.
+	// Kind is HostMemory unless set. The CPU must not touch any other, and Register fails with ErrMemoryKind unless it is
+	// in Caps.Kinds.
 	Kind MemoryKind
 	// File, if not nil, holds Bytes from its start, so that neighbours can map it.
 	// It stays open as long as the registration.
@@ -33,7 +34,7 @@ type Memory struct {
 // MemoryKind says what device some memory belongs to.
 type MemoryKind uint8
 
-// The kinds of memory, numbered as in UCX. Only HostMemory can be registered.
+// The kinds of memory, numbered as in UCX.
 const (
 	HostMemory MemoryKind = iota
 	CUDAMemory

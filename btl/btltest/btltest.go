@@ -39,6 +39,7 @@ func Run(t *testing.T, f btl.Factory) {
 		{"PutAndGet", eachMode(testPutAndGet), false},
 		{"Atomics", eachMode(testAtomics), false},
 		{"Ranges", eachMode(testRanges), false},
+		{"Kinds", testKinds, false},
 		{"Revocation", testRevocation, false},
 		{"RevocationWithABusyOrigin", eachDirection(testBusyOrigin), true},
 		{"RevocationWithAStoppedOrigin", eachDirection(testStoppedOrigin), true},

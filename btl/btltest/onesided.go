@@ -198,9 +198,6 @@ func testRanges(a *access) {
 // testRevocation is about emulated operations: which error a native one gives for a stale key is the hardware's business.
 func testRevocation(j *job) {
 	origin, owner := j.pair()
-	if _, err := owner.Register(btl.Memory{Bytes: []byte{1}, Kind: btl.CUDAMemory}); !errors.Is(err, btl.ErrMemoryKind) {
-		j.Errorf("registering device memory gave %v, not ErrMemoryKind", err)
-	}
 	memory := j.memory(false)
 	registration, err := owner.Register(memory)
 	j.check(err)

@@ -80,6 +80,9 @@ func (c *conn) abandon(done btl.Completion) error {
 	// endpoint has closed.
 	if op, ok := done.(*operation); ok && op.kind == get && !c.m.closed {
 		shm.Keep(op.buf)
+		if op.bounce != nil {
+			shm.Keep(op.bounce)
+		}
 		err = errors.Join(err, btl.ErrMemoryInUse)
 	}
 	return err

@@ -36,6 +36,7 @@ type memory struct {
 	// atBest is what is native to a peer with the best of the resources.
 	atBest abilities
 	routes []*route
+	kinds  btl.MemoryKinds
 
 	cacheBytes int
 	pins       pinCache
@@ -79,7 +80,8 @@ func usesNewProtocols(version int, enable string) bool {
 
 // openMemory follows it, once nothing more can fail.
 func (m *module) openMemory() {
-	m.resources = parseResources(m.worker.print(0))
+	printed := m.worker.print(0)
+	m.resources = parseResources(printed)
 	if m.softwareRMA {
 		m.atBest = abilities{put: true, get: true, atomics: m.atomics}
 	} else if slices.ContainsFunc(m.resources, resource.rdma) {
@@ -90,6 +92,11 @@ func (m *module) openMemory() {
 		})
 	}
 	m.pins.open(m.worker, len(distinct(m.resources, resource.card)), m.cacheBytes, m.cfg.Wake)
+	m.pins.cards = parseCards(printed)
+	m.kinds = gpuSupport{
+		version: version(), known: m.worker.knownKinds(), cards: m.pins.cards,
+		newProtocols: m.newProtocols, softwareRMA: m.softwareRMA, peerMemory: hasPeerMemory(),
+	}.kinds()
 }
 
 // offloaded returns which of put and get a version of UCX leaves to an RDMA device, on an endpoint that reports failures.
@@ -129,7 +136,7 @@ func memoryDemands() map[string]string {
 func (m *module) Caps() btl.Caps {
 	caps := btl.Caps{MaxMessage: maxMessage, Put: support(m.atBest.put), Get: support(m.atBest.get), Atomics: support(m.atBest.atomics)}
 	if m.atBest.put {
-		caps.ShortPut, caps.DirectFrom = maxCopied, directFromInSoftware
+		caps.ShortPut, caps.DirectFrom, caps.Kinds = maxCopied, directFromInSoftware, m.kinds
 		if slices.ContainsFunc(m.resources, resource.rdma) {
 			caps.DirectFrom = maxCopied + 1
 		}
@@ -157,6 +164,9 @@ func (m *module) Describe() []string {
 	}
 	if m.pins.devices > 0 {
 		lines = append(lines, fmt.Sprintf("buffers above %d KiB are registered, and up to %d KiB of them stay so", maxCopied>>10, m.pins.maxBytes>>10))
+	}
+	if m.kinds.Has(btl.CUDAMemory) {
+		lines = append(lines, "the devices reach CUDA memory themselves")
 	}
 	if m.pins.limit > 0 {
 		lines = append(lines, fmt.Sprintf("because of ulimit -l, data is copied once the process has pinned %d KiB", m.pins.limit>>10))

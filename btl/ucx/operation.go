@@ -9,6 +9,7 @@ import (
 	"runtime"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/rma/direct"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
@@ -49,6 +50,10 @@ type operation struct {
 // A transfer is the progress of a put or get. Memory that cannot be registered moves in pieces that UCX copies.
 type transfer struct {
 	hold hold
+	// device is nil for host memory. Without a hold, its data passes through bounce, one piece at a time.
+	device     device.Device
+	memoryKind btl.MemoryKind
+	bounce     []byte
 	// issued counts the bytes given to UCX, and pieces the requests that it has yet to end.
 	issued, pieces int
 	issuing        bool
@@ -106,8 +111,16 @@ func (op *operation) start() {
 
 func (op *operation) startTransfer() {
 	op.pinner.Pin(&op.buf[0])
-	if pins := &op.remote.conn.m.pins; len(op.buf) > maxCopied && pins.devices > 0 {
-		op.hold, _ = pins.acquire(op.buf) // or else it is copied
+	if device.Any() {
+		op.device, op.memoryKind = device.Of(op.buf)
+	}
+	// What cannot be registered is copied.
+	switch c := op.remote.conn; {
+	case len(op.buf) <= maxCopied || c.m.pins.devices == 0:
+	case op.device == nil:
+		op.hold, _ = c.m.pins.acquire(op.buf)
+	case c.reaches(op.memoryKind):
+		op.hold, _ = c.m.pins.makeOnDevice(op.buf, op.memoryKind)
 	}
 	op.issue()
 }
@@ -118,9 +131,13 @@ func (op *operation) issue() {
 		return
 	}
 	op.issuing = true
-	for op.issued < len(op.buf) && op.pieces < maxPieces && op.err == nil {
+	most, issuePiece := maxPieces, (*operation).issuePiece
+	if op.device != nil && op.hold.pin == nil {
+		most, issuePiece = 1, (*operation).issueBounced
+	}
+	for op.issued < len(op.buf) && op.pieces < most && op.err == nil {
 		if op.err = op.remote.failure(); op.err == nil {
-			op.issuePiece()
+			issuePiece(op)
 		}
 	}
 	op.issuing = false
@@ -135,15 +152,15 @@ func (op *operation) issuePiece() {
 	at.address += uint64(op.issued)
 	id, s := m.begin(c, op), unreachable
 	if op.hold.pin != nil {
-		s = m.worker.transfer(op.kind, piece, op.hold.handle, at, id)
+		s = m.worker.transfer(op.kind, piece, op.memoryKind, op.hold.handle, at, id)
 	}
-	if s != success && s != inProgress {
+	if s != success && s != inProgress && op.device == nil {
 		m.pins.release(op.hold)
 		op.hold = hold{}
 		if m.pins.devices > 0 {
 			piece = piece[:min(len(piece), maxCopied)]
 		}
-		s = m.worker.transfer(op.kind, piece, 0, at, id)
+		s = m.worker.transfer(op.kind, piece, btl.HostMemory, 0, at, id)
 	}
 	op.issued += len(piece)
 	op.pieces++
@@ -192,6 +209,9 @@ func (op *operation) Complete(err error) {
 	r := op.remote
 	if op.kind <= get {
 		op.pieces--
+		if op.kind == get && op.bounce != nil && err == nil {
+			err = op.landBounced()
+		}
 		if !errors.Is(op.err, btl.ErrMemoryInUse) {
 			op.err = cmp.Or(err, op.err)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 	"weak"
 
+	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
@@ -74,6 +75,8 @@ type pinCache struct {
 	// devices is the number of times that the kernel counts each page.
 	devices int
 	limit   pinLimit
+	// cards is as in gpuSupport.
+	cards uint64
 	// maxBytes bounds idleBytes.
 	maxBytes, idleBytes int
 	// listed is sorted by address. idle has the pins without users, the longest unused first.
@@ -150,22 +153,32 @@ func (c *pinCache) find(b []byte) *pin {
 
 // make returns a new pin, which ends with its last user.
 func (c *pinCache) make(b []byte) (hold, error) {
+	p, err := c.register(b, btl.HostMemory)
+	if err != nil {
+		return hold{}, err
+	}
+	p.listed = true
+	c.listed = slices.Insert(c.listed, c.after(p.start), p)
+	return hold{p, true}, nil
+}
+
+// register returns a pin with one user, which is not listed.
+func (c *pinCache) register(b []byte, kind btl.MemoryKind) (*pin, error) {
 	if excess := c.limit.excess(len(b) * c.devices); excess > c.idleBytes*c.devices {
-		return hold{}, errPinLimit
+		return nil, errPinLimit
 	} else if excess > 0 {
 		c.shrink(c.idleBytes - (excess+c.devices-1)/c.devices)
 	}
 	p := c.spare.Get()
-	handle, rkey, err := c.worker.mapMemory(b, p.rkey[:0])
+	handle, rkey, err := c.worker.mapMemory(b, kind, p.rkey[:0])
 	if err != nil {
 		c.spare.Put(p)
-		return hold{}, err
+		return nil, err
 	}
-	*p = pin{start: raw.Address(b), size: len(b), handle: handle, rkey: rkey, users: 1, listed: true}
+	*p = pin{start: raw.Address(b), size: len(b), handle: handle, rkey: rkey, users: 1}
 	c.noteOverlaps(p)
-	c.listed = slices.Insert(c.listed, c.after(p.start), p)
 	c.made++
-	return hold{p, true}, nil
+	return p, nil
 }
 
 // disown says that the holder's caller is about to get its memory back, and may then unmap it.

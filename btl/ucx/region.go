@@ -13,12 +13,13 @@ import (
 // the registration is cached. Without a device, UCX writes wherever a key points. So the key that peers hold only names
 // a registration, and they lease UCX's own key. The memory is safe to reuse once every lease has been given back.
 
+// A key has the registration's id, and after that the kind of the memory unless it is the host's.
 const keySize = 8
 
 type registration struct {
 	m      *module
 	id     uint64
-	key    [keySize]byte
+	key    []byte
 	bytes  []byte
 	pinner runtime.Pinner
 	// hold is none for empty memory, and once unmapped.
@@ -36,7 +37,7 @@ type lease struct {
 }
 
 func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
-	if err := mem.Kind.Check(); err != nil {
+	if err := mem.Kind.Check(); err != nil && !m.kinds.Has(mem.Kind) {
 		return nil, err
 	}
 	if m.closed {
@@ -49,6 +50,8 @@ func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
 	var h hold
 	switch {
 	case len(mem.Bytes) == 0:
+	case mem.Kind != btl.HostMemory:
+		h, err = m.pins.makeOnDevice(mem.Bytes, mem.Kind)
 	case borrower != nil:
 		h, err = m.pins.acquire(mem.Bytes)
 	default:
@@ -63,7 +66,10 @@ func (m *module) Register(mem btl.Memory) (btl.Registration, error) {
 		r.pinner.Pin(&r.bytes[0])
 	}
 	r.id = m.registrations.Add(r)
-	le.PutUint64(r.key[:], r.id)
+	r.key = le.AppendUint64(r.key[:0], r.id)
+	if mem.Kind != btl.HostMemory {
+		r.key = append(r.key, byte(mem.Kind))
+	}
 	if borrower != nil && borrower.err == nil && borrower.fenced() {
 		borrower.grant(offeredLease(r.id), r)
 	}
@@ -80,13 +86,13 @@ func (m *module) borrower(mem btl.Memory) (*conn, error) {
 		return nil, nil
 	}
 	c, err := m.connect(*mem.For)
-	if err == nil && (c.foreign != nil || !c.native().put) {
+	if err == nil && (c.foreign != nil || !c.native().put || !c.reaches(mem.Kind)) {
 		return nil, btl.ErrUnreachable
 	}
 	return c, err
 }
 
-func (r *registration) Key() []byte { return r.key[:] }
+func (r *registration) Key() []byte { return r.key }
 
 func (r *registration) Close() { r.Revoke(ignored{}) }
 

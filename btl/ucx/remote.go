@@ -48,7 +48,10 @@ type (
 )
 
 func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
-	if len(key) != keySize {
+	kind := btl.HostMemory
+	if len(key) == keySize+1 && key[keySize] != byte(btl.HostMemory) {
+		kind = btl.MemoryKind(key[keySize])
+	} else if len(key) != keySize {
 		return nil, fmt.Errorf("%w: UCX key of %d bytes", btl.ErrKeyDamaged, len(key))
 	}
 	c, err := m.connect(peer)
@@ -56,7 +59,7 @@ func (m *module) Resolve(peer btl.Peer, key []byte) (btl.Remote, error) {
 		return nil, err
 	}
 	native := c.native()
-	if !native.put {
+	if !native.put || !c.reaches(kind) {
 		return nil, btl.ErrUnreachable
 	}
 	r := c.borrowed[offeredLease(le.Uint64(key))]

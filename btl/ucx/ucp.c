@@ -171,12 +171,13 @@ ucs_status_t gu_open(gu_worker *w, ucp_config_t *config, size_t endpoints, bool 
 	// Goroutines move between threads, and the library's lock keeps them apart.
 	ucp_worker_params_t worker = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE, .thread_mode = UCS_THREAD_MODE_SERIALIZED};
 	ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
-	ucp_context_attr_t sizes = {.field_mask = UCP_ATTR_FIELD_REQUEST_SIZE};
+	ucp_context_attr_t facts = {.field_mask = UCP_ATTR_FIELD_REQUEST_SIZE | UCP_ATTR_FIELD_MEMORY_TYPES};
 	ucs_status_t s;
-	if ((s = ucp_init(&context, config, &w->context)) || (s = ucp_context_query(w->context, &sizes))) {
+	if ((s = ucp_init(&context, config, &w->context)) || (s = ucp_context_query(w->context, &facts))) {
 		return s;
 	}
-	ucx_request_size = sizes.request_size;
+	ucx_request_size = facts.request_size;
+	w->memory_types = facts.memory_types;
 	if ((s = ucp_worker_create(w->context, &worker, &w->worker)) ||
 	    (s = handle(w, GU_AM_BATCH, on_batch)) || (s = handle(w, GU_AM_FOREIGN, on_foreign)) ||
 	    (s = ucp_worker_get_efd(w->worker, &w->fd)) || (s = ucp_worker_query(w->worker, &attr))) {

@@ -43,6 +43,8 @@ typedef struct {
 	size_t address_size;
 	// fragment_size is what UCX can send in one piece on any of its transports.
 	size_t fragment_size;
+	// memory_types has a bit for each ucs_memory_type_t that UCX recognises.
+	uint64_t memory_types;
 	int fd;
 	// Callbacks add to filling while Go reads taken.
 	gu_queue *filling, *taken, queues[2];

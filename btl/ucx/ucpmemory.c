@@ -12,11 +12,11 @@
 // Go returns pages to the kernel without libc, so any registration cache in UCX has to be told.
 static void forget(uintptr_t address, size_t size) { ucm_vm_munmap((void *)address, size); }
 
-gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size) {
+gu_mapping gu_map(gu_worker *w, uintptr_t address, size_t size, ucs_memory_type_t type) {
 	// UCX (1.13 to 1.22) ignores the field prot, and always asks for write access.
 	ucp_mem_map_params_t p = {
 		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-		.address = (void *)address, .length = size, .memory_type = UCS_MEMORY_TYPE_HOST,
+		.address = (void *)address, .length = size, .memory_type = type,
 	};
 	ucp_mem_h memh;
 	forget(address, size);
@@ -42,7 +42,7 @@ void gu_unmap(gu_worker *w, uintptr_t memh, uintptr_t address, size_t size) {
 // UCX's cache does that only at a miss.
 void gu_drop_unused(gu_worker *w) {
 	static char byte;
-	gu_mapping m = gu_map(w, (uintptr_t)&byte, 1);
+	gu_mapping m = gu_map(w, (uintptr_t)&byte, 1, UCS_MEMORY_TYPE_HOST);
 	if (m.status == UCS_OK) {
 		ucp_rkey_buffer_release(m.rkey);
 		gu_unmap(w, m.memh, (uintptr_t)&byte, 1);
@@ -119,9 +119,10 @@ ucs_status_t gu_fetch(gu_worker *w, uintptr_t announced, uintptr_t data, size_t 
 	return gu_track(ucp_am_recv_data_nbx(w->worker, (void *)announced, (void *)data, size, &p), id);
 }
 
-ucs_status_t gu_transfer(uintptr_t worker, uintptr_t ep, bool get, uintptr_t data, size_t size, uintptr_t memh, uint64_t at,
-                         uintptr_t rkey, uint64_t id) {
+ucs_status_t gu_transfer(uintptr_t worker, uintptr_t ep, bool get, uintptr_t data, size_t size, ucs_memory_type_t type,
+                         uintptr_t memh, uint64_t at, uintptr_t rkey, uint64_t id) {
 	ucp_request_param_t p = on_memory((gu_worker *)worker, memh);
+	p.memory_type = type;
 	// UCX 1.13 ignores memh. It finds the registration in its own cache, or else makes another, which can fail.
 	gu_hushed = memh != 0;
 	ucs_status_ptr_t request = get ? ucp_get_nbx((ucp_ep_h)ep, (void *)data, size, at, (ucp_rkey_h)rkey, &p)

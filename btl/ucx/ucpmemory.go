@@ -11,9 +11,14 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 )
 
+// This fails to compile unless UCX numbers the kinds as package btl does.
+var _ [C.UCS_MEMORY_TYPE_CUDA]byte = [btl.CUDAMemory]byte{}
+
+func (w worker) knownKinds() btl.MemoryKinds { return btl.MemoryKinds(w.c.memory_types) }
+
 // mapMemory registers memory and appends its packed remote key to rkey. A failure is silent.
-func (w worker) mapMemory(b, rkey []byte) (memHandle, []byte, error) {
-	m := C.gu_map(w.c, pointer(b), C.size_t(len(b)))
+func (w worker) mapMemory(b []byte, kind btl.MemoryKind, rkey []byte) (memHandle, []byte, error) {
+	m := C.gu_map(w.c, pointer(b), C.size_t(len(b)), C.ucs_memory_type_t(kind))
 	if err := status(m.status).err(); err != nil {
 		return 0, nil, err
 	}
@@ -55,9 +60,9 @@ type place struct {
 }
 
 // transfer puts or gets. With an RDMA device, b has to be registered if it is larger than maxCopied.
-func (w worker) transfer(k kind, b []byte, h memHandle, p place, id uint64) status {
-	return status(C.gu_transfer(w.unchecked(), C.uintptr_t(p.ep), k == get, pointer(b), C.size_t(len(b)), C.uintptr_t(h),
-		C.uint64_t(p.address), C.uintptr_t(p.rkey), C.uint64_t(id)))
+func (w worker) transfer(k kind, b []byte, of btl.MemoryKind, h memHandle, p place, id uint64) status {
+	return status(C.gu_transfer(w.unchecked(), C.uintptr_t(p.ep), k == get, pointer(b), C.size_t(len(b)),
+		C.ucs_memory_type_t(of), C.uintptr_t(h), C.uint64_t(p.address), C.uintptr_t(p.rkey), C.uint64_t(id)))
 }
 
 // nativeOps holds the atomic operations that UCX has.

@@ -16,7 +16,7 @@ func TestSurelyGos(t *testing.T) {
 	// It is large enough to take the place of every entry that the heap has.
 	foreign, err := unix.Mmap(-1, 0, 5<<30, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	require.NoError(t, err)
-	defer unix.Munmap(foreign)
+	defer func() { assert.NoError(t, unix.Munmap(foreign)) }()
 	kept = make([]byte, 9<<20)
 	for at := 0; at < len(foreign); at += 2 << 20 {
 		require.True(t, raw.SurelyGos(kept[at%len(kept):]))
