@@ -69,7 +69,7 @@ func fail(status int, err error) int {
 }
 
 func runMain(args []string) int {
-	var o cases.Options
+	o := cases.Options{OpenDevice: openDevice}
 	flags := flag.NewFlagSet("gobench", flag.ContinueOnError)
 	flags.DurationVar(&o.Time, "time", 200*time.Millisecond, "how long to measure each case")
 	flags.IntVar(&o.WorkerPID, "worker-pid", 0, "count the CPU time of this godpu `process` and its descendants, on rank 1's machine")

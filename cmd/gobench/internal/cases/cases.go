@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/device"
 )
 
 // The roles of the two ranks.
@@ -24,6 +25,8 @@ type Options struct {
 	Time time.Duration
 	// WorkerPID is a godpu on this machine, or 0. Its CPU time and that of its jobs' processes are counted.
 	WorkerPID int
+	// OpenDevice returns a rank's device, for the case that needs one.
+	OpenDevice func(rank int) (device.Device, error)
 }
 
 // A Case is a kind of work with its size.
@@ -64,6 +67,7 @@ var kinds = map[string]kind{
 	"mixed":     {direct: mixed, anySize: true},
 	"msgrate":   {setup: oneStream, param: 8, maxParam: maxBytes / inFlight},
 	"bandwidth": {setup: oneStream, param: 1 << 20, maxParam: maxBytes / inFlight},
+	"device":    {setup: deviceStream, param: 4 << 20, maxParam: maxBytes / inFlight},
 	"threads":   {setup: manyStreams, param: 4, maxParam: 4096},
 	"idle":      {setup: idle},
 	"put":       {setup: put, param: 8, maxParam: maxBytes},
@@ -154,6 +158,9 @@ func (c Case) run(r *rank) (Result, error) {
 	w, err := c.kind.setup(r, c.param)
 	if err != nil {
 		return Result{}, err
+	}
+	if w.yardstick != nil {
+		return r.measureAgainst(w)
 	}
 	return r.measure(w)
 }

@@ -14,17 +14,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/device"
+	"github.com/gorun-hpc/mpi/internal/testenv/testdevice"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
 
 func init() { DeclareProcedures() }
 
-var brief = Options{Time: time.Millisecond}
+var brief = Options{Time: time.Millisecond, OpenDevice: func(int) (device.Device, error) { return faulting, nil }}
+
+var faulting = testdevice.New("faulting")
 
 // small stands in for the cases whose default size is slow to fill and check.
 func small(name string) string {
-	if name == "bandwidth" {
-		return "bandwidth:70000"
+	if name == "bandwidth" || name == "device" {
+		return name + ":70000"
 	}
 	if strings.HasPrefix(name, "halo-") {
 		return name + ":5"
@@ -56,6 +60,9 @@ func runAll(t *testing.T, ranks int, specs []string, opts ...mpitest.Option) {
 				assert.Positive(t, result.Seconds, spec)
 				assert.Positive(t, result.TargetCPU, spec)
 				assert.Greater(t, result.RanksCPU, result.TargetCPU, spec)
+			}
+			if spec == "device" && world.Rank() == origin {
+				assert.InEpsilon(t, 70000*result.Ops/result.Seconds, result.Ratio*result.CopyBandwidth, 1e-9)
 			}
 		}
 		return nil

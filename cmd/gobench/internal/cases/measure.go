@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
@@ -18,6 +19,9 @@ type workload struct {
 	lead  time.Duration // how long the origin sleeps before it starts the clock
 	// slowest says that a batch takes the longest of the ranks' times, since the origin may finish ahead of the others.
 	slowest bool
+	// yardstick, if set, is measured first. An operation of either moves that many bytes.
+	yardstick *workload
+	bytes     int
 
 	prepare, close func() error // either may be nil
 	run, check     func(steps int) error
@@ -25,10 +29,11 @@ type workload struct {
 
 // A rank is one process's part in one case.
 type rank struct {
-	ctx      context.Context
-	world    *mpi.Comm
-	me       int
-	duration time.Duration
+	ctx        context.Context
+	world      *mpi.Comm
+	me         int
+	duration   time.Duration
+	openDevice func(rank int) (device.Device, error)
 	// seed differs from batch to batch, so that stale data fails a check.
 	seed uint64
 	// worker holds the processes of the worker whose CPU time this rank counts, if any.
@@ -40,7 +45,7 @@ type rank struct {
 }
 
 func newRank(ctx context.Context, world *mpi.Comm, o Options) *rank {
-	r := &rank{ctx: ctx, world: world, me: world.Rank(), duration: o.Time, worker: localWorker()}
+	r := &rank{ctx: ctx, world: world, me: world.Rank(), duration: o.Time, openDevice: o.OpenDevice, worker: localWorker()}
 	if o.WorkerPID != 0 && r.me == target {
 		r.worker = append(proc.Descendants(o.WorkerPID), o.WorkerPID) // godpu has a process for each job
 	}

@@ -21,6 +21,9 @@ type Result struct {
 	Allocs float64
 	// Resident is the largest resident size of a rank, in bytes.
 	Resident float64
+	// Bandwidth is that between two devices and CopyBandwidth that of a copy to the host, in bytes a second. Ratio is the
+	// first over the second.
+	Bandwidth, CopyBandwidth, Ratio float64
 }
 
 const caseKey = "case="
@@ -34,6 +37,7 @@ func (r *Result) fields() []field {
 	return []field{
 		{"ops", &r.Ops}, {"seconds", &r.Seconds}, {"target_cpu", &r.TargetCPU}, {"ranks_cpu", &r.RanksCPU},
 		{"worker_cpu", &r.WorkerCPU}, {"workers", &r.Workers}, {"allocs", &r.Allocs}, {"resident", &r.Resident},
+		{"bandwidth", &r.Bandwidth}, {"copy_bandwidth", &r.CopyBandwidth}, {"ratio", &r.Ratio},
 	}
 }
 
