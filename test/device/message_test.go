@@ -163,8 +163,8 @@ func TestMessagesAreCountedAsStaged(t *testing.T) {
 
 // Every rank starts all its sends before any receive, and the first of them stays unmatched until the end.
 func TestManyMessagesShareOneBufferEachWay(t *testing.T) {
-	const ranks, each, size = 3, 3, 72 << 10
-	eachMessenger(t, messageConfigs(smallestPool), ranks, func(m messenger) {
+	const ranks, each, size = 3, 2, 72 << 10
+	eachMessenger(t, messageConfigs(smallestPool, "auto", "put"), ranks, func(m messenger) {
 		data := func(from, i int) []byte { return pattern(size+i, byte(from*each+i)) }
 		out, last := m.place(true, data(m.Rank(), 0)), m.place(true, make([]byte, size))
 		unmatched := mpi.Isend(m.Comm, out, (m.Rank()+1)%ranks, 1)

@@ -64,13 +64,17 @@ func (ps *Pools) For(buf []byte) (*Pool, btl.MemoryKind) {
 	if d == nil {
 		return nil, kind
 	}
+	return ps.of(d), kind
+}
+
+func (ps *Pools) of(d device.Device) *Pool {
 	if ps.byDevice == nil {
 		ps.byDevice = map[device.Device]*Pool{}
 	}
 	if ps.byDevice[d] == nil {
 		ps.byDevice[d] = newPool(ps, d)
 	}
-	return ps.byDevice[d], kind
+	return ps.byDevice[d]
 }
 
 // begin announces a call of finish.
