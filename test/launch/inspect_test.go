@@ -38,6 +38,7 @@ func TestInfo(t *testing.T) {
 	j := launch(t, "--info").ends(0)
 	says(j, "sm host native native native yes", "tcp network emulated emulated emulated yes", "ucx network - - - no: not built", "GORUN_BUFFER 64MiB default")
 	says(j, "tcp send eager to 69604, pipeline\n", "tcp put short to 69616, pipeline\n", "tcp get short to 1000, pipeline\n", "sm put put\n")
+	says(j, "tcp send, device eager to 69604, staged\n")
 	says(launch(t, "--info", "-x", "GORUN_RENDEZVOUS=put").ends(0), "tcp send eager to 69604, put\n")
 	for _, s := range settings.All {
 		says(j, s.Name+" ")

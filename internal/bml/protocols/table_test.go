@@ -62,6 +62,26 @@ func TestTables(t *testing.T) {
 	}
 }
 
+func TestSendsFromADevice(t *testing.T) {
+	card := btl.Caps{MaxMessage: 4096, Put: btl.Native, Get: btl.Native, DirectFrom: 65536, ShortPut: 200, Kinds: btl.KindsOf(btl.CUDAMemory)}
+	hostOnly, limited, noGet := card, card, card
+	hostOnly.Kinds, limited.MaxGet, noGet.Get = 0, 100000, btl.Unsupported
+	for _, c := range []struct {
+		Transport
+		send, fallback string
+	}{
+		{Transport{Caps: card}, "eager to 4068, staged to 65535, get", "staged to 65535, put"},
+		{Transport{Caps: limited}, "eager to 4068, staged to 65535, get to 100000, put", "staged to 65535, put"},
+		{Transport{Caps: card, Forced: Put}, "eager to 4068, put", "staged to 200, put"},
+		{Transport{Caps: card, Forced: Pipeline}, "eager to 4068, staged", "staged"},
+		{Transport{Caps: noGet, Forced: Get}, "eager to 4068, staged", "staged"},
+		{Transport{Caps: hostOnly, SingleCopy: true}, "eager to 4068, staged", "staged"},
+	} {
+		table := (&Endpoints{Transport: c.Transport}).With(nil).Table(Memory{Kind: btl.CUDAMemory})
+		assert.Equal(t, [2]string{c.send, c.fallback}, [2]string{table.Send().String(), table.Fallback.String()}, c.Transport)
+	}
+}
+
 func TestARangeIncludesItsEnd(t *testing.T) {
 	b := BySize{{8, Short}, {math.MaxInt, Put}}
 	assert.Equal(t, []Protocol{Short, Short, Put, Put}, []Protocol{b.For(0), b.For(8), b.For(9), b.For(math.MaxInt)})
