@@ -6,7 +6,6 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/bml/protocols"
-	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
 // This file chooses how a rendezvous reaches a device's memory. Only a native get or put may be given its address.
@@ -45,17 +44,6 @@ func (r *Request) registerDevice(p *peer, buf []byte) []byte {
 	return registered.Key()
 }
 
-// isNative reports whether r.remote would give the agreed bytes to the transport's own operation.
-func (r *Request) isNative(p *peer) bool {
-	caps := &r.staging.table(p).Endpoint.Caps
-	support, get, _ := r.remote.Support()
-	alignment := max(caps.PutAlignment, 1)
-	if r.how == protocols.Get {
-		support, alignment = get, max(caps.GetAlignment, 1)
-	}
-	return support == btl.Native && raw.Address(r.buf)%uint64(alignment) == 0 && r.length%alignment == 0
-}
-
 // fetchToDevice is the rest of fetch for a device's memory.
 func (r *Request) fetchToDevice(p *peer, key []byte) {
 	s := r.staging
@@ -69,7 +57,7 @@ func (r *Request) fetchToDevice(p *peer, key []byte) {
 		return
 	}
 	table := s.table(p)
-	if table.Rendezvous.For(r.length) == protocols.Get && r.resolveRemote(p, protocols.Get, key) && r.isNative(p) {
+	if table.Rendezvous.For(r.length) == protocols.Get && r.resolveRemote(p, protocols.Get, key) && r.remote.GetsInto(s.kind, r.buf[:r.length], 0) {
 		r.get()
 		return
 	}
@@ -88,7 +76,7 @@ func (r *Request) transmitFromDevice(p *peer, c *control, messages int) {
 	s.request, s.to = r, c.distances
 	if r.resolveRemote(p, protocols.Put, c.key) {
 		r.remote.Locate(c.distances)
-		if s.err == nil && s.table(p).Fallback.For(r.length) == protocols.Put && r.isNative(p) {
+		if s.err == nil && s.table(p).Fallback.For(r.length) == protocols.Put && r.remote.PutsFrom(s.kind, r.buf[:r.length], 0) {
 			p.sent[protocols.Put].Add(messages, r.length)
 			s.sendInPlace()
 			return

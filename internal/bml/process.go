@@ -17,6 +17,7 @@ import (
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/optional"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	"github.com/gorun-hpc/mpi/internal/bml/relay"
 	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
@@ -181,6 +182,7 @@ func (proc *Process) open(c choice) (*Transport, error) {
 		copier.AdmitDescendants(proc.Ancestor)
 	}
 	link.SetOf(t.Module).OnMove = proc.moved
+	relay.Attach(t.Module, proc.Staging)
 	t.coherent = t.Explicit(amrdma.ExplicitOptions{Request: amrdma.CoherentAtomics})
 	proc.opened = append(proc.opened, t)
 	t.dormant = true
