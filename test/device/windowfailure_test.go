@@ -291,7 +291,7 @@ func TestWindowSynchronisationWaitsForSlowDevices(t *testing.T) {
 	n := 5 * os.Getpagesize()
 	for _, c := range windowPools(testjob.Transports(), 2) {
 		d := testdevice.New("slow")
-		part, src := upload(t, d, make([]byte, n)), upload(t, d, pattern(2*n, 1))
+		part, src := upload(t, orderedDevice{d}, make([]byte, n)), upload(t, orderedDevice{d}, pattern(2*n, 1))
 		d.BeforeCopy(func(dst, _ []byte) error {
 			if len(dst) < n { // the test's own look is not held up
 				time.Sleep(time.Millisecond)

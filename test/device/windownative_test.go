@@ -15,6 +15,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/rank"
+	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/testenv/testdevice"
 	"github.com/gorun-hpc/mpi/internal/testenv/topotest"
 	"github.com/gorun-hpc/mpi/mpitest"
@@ -96,6 +97,15 @@ func (r windowRemote) Get(dst []byte, offset int, done btl.Completion) {
 	done.Complete(device.Copy(dst, r[offset:][:len(dst)]))
 }
 
+// An orderedDevice tells the race detector that its copies follow one another, where only a socket orders them.
+type orderedDevice struct{ device.Device }
+
+func (d orderedDevice) Copy(dst, src []byte) error {
+	raw.RaceSync()
+	defer raw.RaceSync()
+	return d.Device.Copy(dst, src)
+}
+
 func TestWindowHandsThePointerToATransportThatHasTheKind(t *testing.T) {
 	t.Parallel()
 	run := func(t *testing.T, d device.Device, sizes ...int) (local, remote, both int64) {
@@ -118,7 +128,7 @@ func TestWindowHandsThePointerToATransportThatHasTheKind(t *testing.T) {
 	}
 	eachDevice(t, func(t *testing.T, d device.Device) {
 		// Of these eight operations, the short put and the get beyond the limit are staged.
-		local, remote, both := run(t, d, windowShortPut, windowShortPut+1, 100_000, 100_001)
+		local, remote, both := run(t, orderedDevice{d}, windowShortPut, windowShortPut+1, 100_000, 100_001)
 		assert.EqualValues(t, 6, local)
 		assert.EqualValues(t, 6, both)
 		assert.Positive(t, remote)

@@ -3,8 +3,6 @@
 package relay
 
 import (
-	"errors"
-
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/stage"
 )
@@ -44,7 +42,7 @@ func (r *Relay) Start(pool *stage.Pool, way stage.Direction, buf []byte, wire Wi
 	for i := 0; i < len(r.lanes) && r.next < len(buf); i++ {
 		r.busy++
 		r.lanes[i].r = r
-		r.lanes[i].take()
+		r.lanes[i].take(nil)
 	}
 }
 
@@ -58,7 +56,7 @@ func (r *Relay) Stop(cause error) {
 	r.busy++
 	for i := range r.lanes {
 		if l := &r.lanes[i]; l.step == claiming && l.claim.Withdraw() || l.step == moving && r.wire.Withdraw(l) {
-			l.take()
+			l.take(nil)
 		}
 	}
 	r.leave()
@@ -89,11 +87,11 @@ const (
 	moving
 )
 
-// take gives the lane's piece back, and goes on to the next unless there is none to do.
-func (l *lane) take() {
+// take gives the lane's piece back, whose last step had that result, and goes on to the next if there is one to do.
+func (l *lane) take(result error) {
 	r := l.r
 	if l.piece != nil {
-		r.pool.Release(r.way, l.piece)
+		r.pool.ReleaseAfter(r.way, l.piece, result)
 	}
 	l.step, l.piece = idle, nil
 	if r.err != nil || r.next == len(r.buf) {
@@ -119,23 +117,16 @@ func (l *lane) Complete(err error) {
 	if err != nil {
 		r.Stop(err)
 	}
-	if errors.Is(err, btl.ErrMemoryInUse) {
-		// A lost peer may still touch the piece, so the pool gets another in its place.
-		l.piece = make([]byte, r.pool.Piece())
-		if !errors.Is(r.err, btl.ErrMemoryInUse) {
-			r.err = errors.Join(r.err, btl.ErrMemoryInUse)
-		}
-	}
 	switch out := r.way == stage.Out; {
 	case r.err != nil:
-		l.take()
+		l.take(err)
 	case ended == claiming && out, ended == moving && !out:
 		l.copy()
 	case ended == claiming, ended == copying && out:
 		l.step = moving
 		r.wire.Move(l.piece, l.at, l)
 	default:
-		l.take()
+		l.take(nil)
 	}
 }
 

@@ -138,12 +138,7 @@ func (r *relayed) Move(piece []byte, at int, done btl.Completion) {
 
 func (r *relayed) Withdraw(done btl.Completion) bool { return r.x.t.remote.Cancel(done) > 0 }
 
-func (r *relayed) Done(err error) {
-	if errors.Is(err, btl.ErrMemoryInUse) {
-		r.x.t.w.rank.Process.ReportInUse() // which keeps the pool mapped
-	}
-	r.x.endStaged(err, r.blocking)
-}
+func (r *relayed) Done(err error) { r.x.endStaged(err, r.blocking) }
 
 // endStaged ends a transfer that has a stop. A flush learns of its failure just as if the buffer were host memory.
 func (x *transfer) endStaged(err error, blocking bool) {
