@@ -37,8 +37,8 @@ type Module struct {
 	// The library sends its own messages through these links too, and finds them through linkOwner.
 	links *link.Set
 	linkOwner
-	poolUser
-	peers map[btl.PeerID]*peer
+	poolUser //nolint:unused // package relay calls its method
+	peers    map[btl.PeerID]*peer
 	// anyAbandoned lets an arriving put skip the look-up of its sender as long as no peer has been lost.
 	anyAbandoned bool
 
@@ -55,7 +55,7 @@ type Module struct {
 
 type (
 	linkOwner = link.Owner
-	poolUser  = relay.User
+	poolUser  = relay.User //nolint:unused // as above
 )
 
 type peer struct {

@@ -127,6 +127,7 @@ func TestWindowOriginsCopyFailsOrIsCancelled(t *testing.T) {
 			put := w.Iput(buf, to, 0)
 			assert.ErrorIs(t, w.Flush(ctx, to), errWindowCopy)
 			assert.ErrorIs(t, put.Wait(ctx), errWindowCopy)
+			assert.NoError(t, world.Barrier(ctx)) // a Close that fails does not wait for the other rank's put
 			assert.Error(t, w.Close(ctx))
 		}
 		assert.Positive(t, cancelled, "calls that did not finish first")
