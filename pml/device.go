@@ -66,7 +66,7 @@ func (r *Request) fetchToDevice(p *peer, key []byte) {
 	if table.Fallback.For(r.length) == protocols.Put {
 		s.receiveInPlace()
 	} else {
-		s.receiveStaged()
+		s.start(1)
 	}
 }
 
@@ -82,8 +82,7 @@ func (r *Request) transmitFromDevice(p *peer, c *control, messages int) {
 			return
 		}
 	}
-	r.countStaged("send", messages)
-	s.advance(nil)
+	s.start(messages)
 }
 
 func (r *Request) countStaged(op string, messages int) {

@@ -260,7 +260,7 @@ func (r *Request) arrived(offset, n int) error {
 func (r *Request) abandon(err error) {
 	r.failure = err
 	if r.staging != nil && r.staging.request != nil {
-		r.staging.advance(err)
+		r.staging.stop(err)
 	} else if !r.busy && r.parts == 0 {
 		r.end(keepInUse(err, r.err))
 	}

@@ -6,200 +6,154 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
+	pieces "github.com/gorun-hpc/mpi/internal/bml/relay"
 	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/bml/tags"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 )
 
-// A staging moves the data of a rendezvous between a device and the wire, in pieces that each take one of the pool's buffers.
+// A staging moves the data of a rendezvous to or from a device. It is the wire for the pieces that pass through the pool.
 //
-// It keeps the pool's rules against deadlock. A sender claims a buffer only for data that an RTR has asked for. A receiver
-// claims one only for a message that it has matched, whose sender serves it without the application.
+// It keeps the pool's rules against deadlock. A sender claims buffers only for data that an RTR has asked for. A receiver
+// claims them only for a message that it has matched, whose sender serves it without the application.
 type staging struct {
 	pool *stage.Pool
 	kind btl.MemoryKind
-	// request is not nil while the data moves.
+	// request is not nil while the data moves, and relay once it passes through the pool.
 	request *Request
-	// next is the offset of the first byte that no piece has had, and underWay counts the pieces that have not ended.
-	next, underWay int
-	// claim is not nil while the next piece waits for a buffer.
-	claim *stage.Claim
-	// err is the first failure, after which no piece begins.
+	relay   *pieces.Relay
+	// err is the first failure, after which no piece is sent.
 	err error
 
 	// message is what a receive takes its parts of. missed says that a part which was to be put on the device has not been.
 	message *Incoming
 	missed  bool
 
-	// copied has the pieces of a send that have left the device. The first is on the wire, and goes to memory at the distances to.
-	copied pool.Queue[piece]
-	to     btl.Distances
+	// leaving has the pieces of a send that have left the device. The first is on the wire, and goes to memory at the
+	// distances to.
+	leaving pool.Queue[piece]
+	to      btl.Distances
 }
 
-// A piece is a buffer of the pool, cut to the length of the data that it has from offset on.
+// A piece has a message's data from offset on.
 type piece struct {
 	buf    []byte
 	offset int
+	done   btl.Completion
 }
 
 // forPart returns the staging for a part of s's buffer.
 func (s *staging) forPart() *staging { return &staging{pool: s.pool, kind: s.kind, err: s.err} }
 
-func (s *staging) way() stage.Direction {
-	if s.request.sending {
-		return stage.Out
+// start moves the data through the pool, and counts that as some number of messages.
+func (s *staging) start(messages int) {
+	r, op, way := s.request, "receive", stage.In
+	if r.sending {
+		op, way = "send", stage.Out
 	}
-	return stage.In
-}
-
-func (s *staging) onDevice(p piece) []byte { return s.request.buf[p.offset:][:len(p.buf)] }
-
-// advance takes note of a failure, if there is one, and claims the next buffer or ends the request.
-func (s *staging) advance(err error) {
-	s.err = keepInUse(cmp.Or(s.err, err), err)
-	if s.err == nil && s.next < s.request.length {
-		if s.claim == nil && s.underWay < stage.Depth {
-			s.claim = s.pool.Claim(s.way(), s.begin)
-		}
+	r.countStaged(op, messages)
+	if s.err != nil || r.length == 0 {
+		s.Done(nil)
 		return
 	}
-	if s.claim != nil {
-		s.claim.Withdraw()
-		s.claim = nil
-	}
-	if s.underWay == 0 {
-		s.end()
+	s.relay = new(pieces.Relay)
+	s.relay.Start(s.pool, way, r.buf[:r.length], s)
+}
+
+// stop ends the request with cause as soon as nothing touches its buffer.
+func (s *staging) stop(cause error) {
+	s.err = cmp.Or(s.err, cause)
+	if s.relay != nil {
+		s.relay.Stop(cause)
 	}
 }
 
-// begin starts the next piece.
-func (s *staging) begin(buf []byte, err error) {
-	s.claim = nil
-	if err != nil {
-		s.advance(err)
-		return
-	}
-	p := piece{buf[:min(len(buf), s.request.length-s.next)], s.next}
-	s.next, s.underWay = s.next+len(p.buf), s.underWay+1
-	s.advance(nil)
-	if s.request.sending {
-		s.sendPiece(p)
-	} else {
-		s.receivePiece(p)
-	}
-}
-
-func (s *staging) endPiece(p piece, err error) {
-	s.pool.ReleaseAfter(s.way(), p.buf, err)
-	s.underWay--
-	s.advance(err)
-}
-
-func (s *staging) end() {
+// Done implements relay.Wire, and ends the request.
+func (s *staging) Done(err error) {
 	r := s.request
-	s.request, r.busy = nil, false
+	s.request, r.busy, err = nil, false, keepInUse(cmp.Or(s.err, err), err)
 	switch {
 	case !r.sending:
 		// The sender hears only now, so that it fails too if the last copy has.
-		s.message.failed = s.err != nil
+		s.message.failed = err != nil
 		s.message.Close()
-		r.end(s.err)
-	case s.err != nil && r.failure == nil:
-		r.conclude(abort, s.err)
+		r.end(err)
+	case err != nil && r.failure == nil:
+		r.conclude(abort, err)
 	default:
-		r.end(s.err)
+		r.end(err)
 	}
 }
 
-func (s *staging) receiveStaged() {
-	s.request.countStaged("receive", 1)
-	s.advance(nil)
-}
+// Withdraw implements relay.Wire. A piece ends by itself, even if the peer dies.
+func (*staging) Withdraw(btl.Completion) bool { return false }
 
-func (s *staging) receivePiece(p piece) {
-	s.receivePart(p, nil, func(err error) {
-		if err != nil || s.err != nil {
-			s.endPiece(p, err)
-			return
-		}
-		s.pool.Copy(stage.In, s.onDevice(p), p.buf, progress.CompletionFunc(func(err error) { s.endPiece(p, err) }))
-	})
+// Move implements relay.Wire.
+func (s *staging) Move(buf []byte, offset int, done btl.Completion) {
+	p := piece{buf, offset, done}
+	if !s.request.sending {
+		s.receivePart(p, nil)
+	} else if s.leaving.Push(p); s.leaving.Len() == 1 {
+		s.sendFirst()
+	}
 }
 
 // receiveInPlace asks for all the data to be put on the device. A sender that cannot use the key streams the data instead,
 // which has nowhere to go. So this asks for a part, after which it can ask again.
 func (s *staging) receiveInPlace() {
 	r, whole := s.request, s.forPart()
-	s.next, s.underWay = r.length, 1
-	s.receivePart(piece{buf: r.buf[:r.length]}, whole, func(err error) {
-		s.underWay = 0
+	s.receivePart(piece{buf: r.buf[:r.length], done: progress.CompletionFunc(func(err error) {
 		if err == nil && whole.missed {
-			s.next = 0
-			s.receiveStaged()
+			s.start(1)
 		} else {
-			s.advance(err)
+			s.Done(err)
 		}
-	})
+	})}, whole)
 }
 
-// receivePart fills p, whose own staging is nil for host memory, and then calls done.
-func (s *staging) receivePart(p piece, own *staging, done func(error)) {
+// receivePart fills p, whose own staging is nil for host memory.
+func (s *staging) receivePart(p piece, own *staging) {
 	part := s.request.layer.unmatchedRequest(s.request.peer, p.buf)
 	part.staging = own
 	s.message.fetchPart(part, p.offset)
 	part.Notify(progress.CompletionFunc(func(err error) {
 		part.Free()
-		done(err)
+		p.done.Complete(err)
 	}))
-}
-
-func (s *staging) sendPiece(p piece) {
-	s.pool.Copy(stage.Out, p.buf, s.onDevice(p), progress.CompletionFunc(func(err error) {
-		if err != nil {
-			s.endPiece(p, err)
-		} else if s.copied.Push(p); s.copied.Len() == 1 {
-			s.sendFirst()
-		}
-	}))
-}
-
-// sendFirst sends the copied pieces one at a time, because the receiver takes them in order.
-func (s *staging) sendFirst() {
-	s.send(*s.copied.Front(), func(err error) {
-		p := s.copied.Pop()
-		more := s.copied.Len() > 0
-		if s.endPiece(p, err); more {
-			s.sendFirst()
-		}
-	})
 }
 
 // sendInPlace puts all the data straight from the device.
-func (s *staging) sendInPlace() {
-	r := s.request
-	s.next, s.underWay = r.length, 1
-	s.send(piece{buf: r.buf[:r.length]}, func(err error) {
-		s.underWay = 0
-		s.advance(err)
+func (s *staging) sendInPlace() { s.send(s.request.buf[:s.request.length], 0, s.Done) }
+
+// sendFirst sends the pieces one at a time, because the receiver takes them in order and puts have none.
+func (s *staging) sendFirst() {
+	p := *s.leaving.Front()
+	s.send(p.buf, p.offset, func(err error) {
+		s.leaving.Pop()
+		s.err = cmp.Or(s.err, err)
+		more := s.leaving.Len() > 0
+		if p.done.Complete(err); more {
+			s.sendFirst()
+		}
 	})
 }
 
-// send streams or puts p, unless the transfer has failed, and then calls done.
-func (s *staging) send(p piece, done progress.CompletionFunc) {
+// send streams or puts data, unless the transfer has failed, and then calls done.
+func (s *staging) send(data []byte, offset int, done progress.CompletionFunc) {
 	r := s.request
 	switch {
 	case s.err != nil:
-		done(nil)
+		done(nil) // the relay has been stopped
 	case r.remote == nil:
-		r.layer.connected(r.peer).link.Stream(link.Transfer{Tag: tags.Data, ID: r.remoteID, Offset: uint64(p.offset), Data: p.buf, To: s.to, Done: done})
+		r.layer.connected(r.peer).link.Stream(link.Transfer{Tag: tags.Data, ID: r.remoteID, Offset: uint64(offset), Data: data, To: s.to, Done: done})
 	default:
 		flushed := progress.CompletionFunc(func(err error) {
 			if err == nil {
-				r.layer.control(r.peer, control{kind: ackToPut, to: r.remoteID, offset: p.offset, length: len(p.buf)})
+				r.layer.control(r.peer, control{kind: ackToPut, to: r.remoteID, offset: offset, length: len(data)})
 			}
 			done(err)
 		})
-		r.remote.Put(p.buf, p.offset, progress.CompletionFunc(func(err error) {
+		r.remote.Put(data, offset, progress.CompletionFunc(func(err error) {
 			if err != nil {
 				done(err)
 			} else {
