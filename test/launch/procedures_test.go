@@ -166,7 +166,7 @@ func TestTheLowestRankWithProceduresIsTheWorker(t *testing.T) {
 
 func TestTheReportNamesAnEndlessProcedure(t *testing.T) {
 	t.Parallel()
-	for dpu, section := range map[string]string{"off": "rank 1 on host localhost", "local": "the DPU worker on host localhost", "auto": "the DPU worker on host localhost"} {
+	for dpu, section := range map[string]string{"off": `rank 1 on host localhost, pid \d+`, "local": "the DPU worker on host localhost", "auto": "the DPU worker on host localhost"} {
 		launch(t, "-n", "2", "--dpu", dpu, procedures, "-endless").with(oneThread).namesEndless(section).signal(syscall.SIGTERM).ends(143)
 	}
 	alone := command(t, procedures, "-endless").with("GORUN_DPU=local").start()
