@@ -162,7 +162,8 @@ func TestUploadsShowProgress(t *testing.T) {
 	require.NoError(t, err)
 	// The line stalls at a given byte: within gorun itself, or within the program that follows it.
 	for name, stall := range map[string]int64{"gorun": 1 << 20, "ring": info.Size() + 1<<20} {
-		rsh, open := gated(t, "rsh", `{ stdbuf -o0 head -c "$STALL"; gate; cat; } | "$REAL_RSH" "$@"`)
+		// Without a checksum the host cannot take gorun from the file system that it shares.
+		rsh, open := gated(t, "rsh", `{ echo 'sha256sum() { :; }'; stdbuf -o0 head -c "$STALL"; gate; cat; } | "$REAL_RSH" "$@"`)
 		// The host lacks the program, since its agent is in another directory.
 		j := launch(t, "--rsh", rsh, "-H", "far", "/proc/self/cwd/ring")
 		j.Dir = bin

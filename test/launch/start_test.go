@@ -105,7 +105,7 @@ func TestHelpVersionAndBadFlags(t *testing.T) {
 	t.Parallel()
 	assert.Contains(t, launch(t, "--help").ends(0).stdout.String(), "--hostfile")
 	assert.True(t, strings.HasPrefix(launch(t, "--version").ends(0).stdout.String(), "gorun "))
-	launch(t, "--mca", "btl", "tcp", "true").ends(2).lastSays("mca")
+	launch(t, "--mca", "no_such_key", "1", "true").ends(2).lastSays("mca")
 	launch(t).ends(2)
 }
 
