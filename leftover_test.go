@@ -289,6 +289,57 @@ func TestCloseRaisesNoFalseAlarm(t *testing.T) {
 	})
 }
 
+// asleepIn returns once a goroutine of c's rank sleeps in a wait whose description has a text.
+func asleepIn(t *testing.T, c *mpi.Comm, text string) {
+	engine := (*mpirank.Comm)(c).Owner().Engine
+	assert.Eventually(t, func() bool {
+		engine.Lock()
+		defer engine.Unlock()
+		return strings.Contains(fmt.Sprint(engine.Waits()), text)
+	}, time.Minute, time.Millisecond)
+}
+
+func TestRequestsCountAsWaitedForWhileAnotherGoroutineCloses(t *testing.T) {
+	for name, wait := range map[string]func(context.Context, []mpi.Request) error{
+		"all": func(ctx context.Context, reqs []mpi.Request) error { return mpi.WaitAll(ctx, reqs...) },
+		"any": func(ctx context.Context, reqs []mpi.Request) error {
+			_, _, err := mpi.WaitAny(ctx, reqs)
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var waiter sync.WaitGroup
+			defer waiter.Wait()
+			asleep := make(chan struct{})
+			closeAfter(t, "aa", func(ctx context.Context, world *mpi.Comm) {
+				if world.Rank() == 0 {
+					reqs := []mpi.Request{mpi.Irecv(world, []int{0}, 1, 0), mpi.Irecv(world, []int{0}, 1, 1), world.Ibarrier()}
+					waiter.Go(func() { assert.ErrorIs(t, wait(ctx, reqs), mpi.ErrClosed) })
+					asleepIn(t, world, name+" of its requests")
+					close(asleep)
+				} else {
+					<-asleep
+					awaitFinish(ctx, t, world, 0)
+				}
+			}).warns(t)
+		})
+	}
+}
+
+// The rank has stopped short because its context has ended, which explains what it leaves.
+func TestNothingIsCheckedIfTheLastCloseIsCancelled(t *testing.T) {
+	c := closeAfter(t, "aa", func(ctx context.Context, world *mpi.Comm) {
+		if world.Rank() == 0 {
+			assert.NoError(t, mpi.Send(ctx, world, []int{1}, 1, 0))
+			return
+		}
+		awaitFinish(ctx, t, world, 0)
+		_ = world.Close(cancelled(ctx)) // which has nothing left to wait for, and may succeed
+	})
+	assert.Empty(t, c.warnings)
+	assert.NoError(t, c.errs[0])
+}
+
 func TestRanksThatDisagreeOnARootFailInTheCallOrAtClose(t *testing.T) {
 	// In the first calls each rank takes itself for the root, and in the others its peer, so that none has to receive.
 	calls := map[string]func(ctx context.Context, c *mpi.Comm, data []int64) error{

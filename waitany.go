@@ -66,6 +66,7 @@ func awaitAny(ctx context.Context, rank *rank.Rank, reqs []Request) (int, error)
 	var set *waitSet
 	defer func() {
 		if set != nil {
+			rank.EndWait(set)
 			set.free()
 		}
 	}()
@@ -73,6 +74,7 @@ func awaitAny(ctx context.Context, rank *rank.Rank, reqs []Request) (int, error)
 		if set == nil {
 			set = newWaitSet("any", reqs)
 			set.owner = rank
+			rank.BeginWait(set)
 		}
 		return set
 	}

@@ -31,6 +31,15 @@ func (s *waitSet) free() {
 	waitSets.Put(s)
 }
 
+// Redeem implements rank.Wait.
+func (s *waitSet) Redeem() {
+	for _, r := range s.reqs {
+		if r.rank == s.owner {
+			r.redeem()
+		}
+	}
+}
+
 func (s *waitSet) String() string {
 	return rank.ListRequests(s.quantifier, len(s.reqs), func(i int) fmt.Stringer {
 		if r := s.reqs[i]; r.rank == s.owner && !r.done() {

@@ -20,6 +20,19 @@ type DisagreementError struct {
 
 func (e *DisagreementError) Error() string { return e.text }
 
+// A Wait is a call that sleeps until any of several requests has finished.
+type Wait interface {
+	// Redeem has them all count as waited for. The lock is held.
+	Redeem()
+}
+
+// BeginWait has a Wait redeemed if another goroutine closes the world before EndWait, since its caller may not run again
+// before the audit.
+func (r *Rank) BeginWait(w Wait) { r.waits[w] = struct{}{} }
+
+// EndWait undoes BeginWait.
+func (r *Rank) EndWait(w Wait) { delete(r.waits, w) }
+
 // Finish closes the rank's communicators, so that no other rank waits for it in vain. It serves its windows until
 // every rank has called it, and then closes this one, even if the wait failed. It takes the lock.
 func (r *Rank) Finish(ctx context.Context) error {
@@ -29,6 +42,9 @@ func (r *Rank) Finish(ctx context.Context) error {
 	r.Engine.Lock()
 	r.Engine.Release()
 	r.Messages.Finish()
+	for w := range r.waits {
+		w.Redeem()
+	}
 	for c := range r.comms {
 		c.Free()
 	}
@@ -66,7 +82,7 @@ func (r *Rank) audit(ctx context.Context) (v audit.Verdict, err error) {
 	for pause := time.Duration(0); ; pause = min(2*pause+time.Millisecond, maxAuditPause) {
 		r.Engine.Lock()
 		report := r.ledger.report(r.Messages, v)
-		report.Void = len(r.losses.failed) > 0 || r.Process.Lost(r.Process.Self) != nil
+		report.Void = len(r.losses.failed) > 0 || r.Process.Lost(r.Process.Self) != nil || ctx.Err() != nil
 		r.Engine.Unlock()
 		if v, err = round(ctx, report); !v.Again {
 			return v, err

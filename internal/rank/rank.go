@@ -60,6 +60,7 @@ type Rank struct {
 	comms        map[*Comm]struct{}
 	resources    map[Resource]struct{}
 	describers   map[Describer]struct{}
+	waits        map[Wait]struct{}
 	origins      origins
 	ledger       ledger
 	losses       losses
@@ -82,6 +83,7 @@ type Resource interface {
 // Start joins a job and returns its world. It takes over the launcher, and closes it after a failure.
 func Start(ctx context.Context, launcher boot.Launcher, values settings.Values) (*Comm, error) {
 	r := &Rank{launcher: launcher, comms: map[*Comm]struct{}{}, resources: map[Resource]struct{}{}, describers: map[Describer]struct{}{}}
+	r.waits = map[Wait]struct{}{}
 	r.gorun, _ = launcher.(boot.Supervisor)
 	r.thaw = procedure.Freeze()
 	if err := r.start(ctx, values); err != nil {

@@ -16,7 +16,8 @@ import (
 
 // A Report is what one or more ranks have left.
 type Report struct {
-	// Void says that a process has been lost. That explains whatever is left, and its messages may never arrive.
+	// Void says that a process has been lost, whose messages may never arrive, or that a rank's Close is cancelled. Either
+	// explains whatever is left.
 	Void bool
 	// InFlight is the sum of pml.Layer.InFlight.
 	InFlight             int
