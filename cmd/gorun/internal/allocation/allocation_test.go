@@ -100,9 +100,19 @@ func TestALoginHostHasNoAllocation(t *testing.T) {
 	assert.Nil(t, a)
 }
 
+func TestAnAdoptedLoginHasNoAllocation(t *testing.T) {
+	p := process(t, "SLURM_JOB_ID=1")
+	a, err := Find(p)
+	require.NoError(t, err)
+	assert.Nil(t, a)
+	j, err := Slurm(p.Env)
+	require.NoError(t, err)
+	assert.Nil(t, j)
+}
+
 func TestBrokenAllocationsNameTheVariable(t *testing.T) {
 	for pairs, want := range map[string]string{
-		"SLURM_JOB_ID=1":                               "SLURM_JOB_NODELIST names no node",
+		"SLURM_JOB_ID=1;SLURM_JOB_NUM_NODES=2":         "SLURM_JOB_NODELIST names no node",
 		"SLURM_JOB_NODELIST=a":                         "SLURM_JOB_NODELIST is set, but SLURM_TASKS_PER_NODE is not",
 		salloc + "SLURM_JOB_NODELIST=n[1-":             "SLURM_JOB_NODELIST: ",
 		salloc + "SLURM_JOB_NODELIST=-oProxyCommand,b": "SLURM_JOB_NODELIST: ",

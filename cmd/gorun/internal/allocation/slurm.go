@@ -40,10 +40,15 @@ type component struct {
 
 // Slurm returns nil outside a Slurm allocation.
 func Slurm(env Env) (*SlurmJob, error) {
-	if env.first("SLURM_JOB_ID", "SLURM_JOBID") == "" {
+	if env.first("SLURM_JOB_ID", "SLURM_JOBID") == "" || !describesJob(env) {
 		return nil, nil
 	}
 	return readSlurm(env)
+}
+
+// describesJob is false for the job's id alone, which pam_slurm_adopt gives an ssh login on one of its nodes.
+func describesJob(env Env) bool {
+	return env.first("SLURM_JOB_NODELIST", "SLURM_NODELIST", "SLURM_HET_SIZE", "SLURM_JOB_NUM_NODES", "SLURM_TASKS_PER_NODE") != ""
 }
 
 func readSlurm(env Env) (*SlurmJob, error) {
@@ -86,7 +91,7 @@ func (j *SlurmJob) Node(name string) (SlurmNode, bool) {
 
 func slurm(p Process) (*Allocation, error) {
 	env := p.Env
-	if env.first("SLURM_JOB_ID", "SLURM_JOBID", "SLURM_JOB_NODELIST", "SLURM_NODELIST") == "" {
+	if !describesJob(env) {
 		return nil, nil
 	}
 	j, err := readSlurm(env)
