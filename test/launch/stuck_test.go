@@ -127,6 +127,16 @@ func TestCloseFailsAfterABcastWithTwoRoots(t *testing.T) {
 	launch(t, "-n", "2", faults(), "leave-early").ends(7).lastSays("rank 1 on host")
 }
 
+func TestARankThatExitsDuringTheAuditHoldsNobodyUp(t *testing.T) {
+	t.Parallel()
+	j := launch(t, "-n", "2", faults(), "exit-in-close").ready(2)
+	j.reportWith("waiting in Close", 1)
+	require.NoError(t, syscall.Kill(j.pid(1), syscall.SIGUSR1))
+	j.reportWith("exited with status 0", 1)
+	require.NoError(t, syscall.Kill(j.pid(0), syscall.SIGUSR1))
+	j.ends(0)
+}
+
 func TestTheRanksHoldTheAuditUnderAnotherLauncher(t *testing.T) {
 	t.Parallel()
 	mpiexec := testenv.Installed(t, "MPI_TEST_MPICH", "mpiexec.hydra", "mpich")

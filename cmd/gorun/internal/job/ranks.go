@@ -164,6 +164,8 @@ func (j *job) exited(r *rank, exit proto.Exit) {
 		j.failAbsent()
 	case !r.finished:
 		j.fail(r, proto.StatusFailed, "ended without calling Close")
+	default:
+		j.countAtFinish(r) // it may have left in the middle of the audit
 	}
 	j.closeLossReports(r)
 	if !exit.StillRunning {

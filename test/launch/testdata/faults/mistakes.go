@@ -19,6 +19,7 @@ func init() {
 	scenarios["two-roots"] = twoRoots
 	scenarios["leave-early"] = leaveEarly
 	scenarios["late"] = late
+	scenarios["exit-in-close"] = exitInClose
 }
 
 func holdUp(mu *sync.Mutex) { mu.Lock() }
@@ -60,6 +61,20 @@ func leaveMessages(ctx context.Context, world *mpi.Comm) error {
 func twoRoots(ctx context.Context, world *mpi.Comm) error {
 	must(world.Barrier(ctx))
 	return mpi.Bcast(ctx, world, []int{1}, world.Rank())
+}
+
+// exitInClose has rank 1 exit with status 0 at a cue, while it waits in Close. The others wait for a cue of their own.
+func exitInClose(_ context.Context, world *mpi.Comm) error {
+	ready(world)
+	if world.Rank() != 1 {
+		<-cues
+		return nil
+	}
+	go func() {
+		<-cues
+		os.Exit(0)
+	}()
+	return nil
 }
 
 // leaveEarly has rank 1 skip a Bcast because of an error of its own, which it reports late.
