@@ -9,7 +9,6 @@ import (
 	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/link"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
-	"github.com/gorun-hpc/mpi/internal/bml/relay"
 	"github.com/gorun-hpc/mpi/internal/bml/topo"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 	"github.com/gorun-hpc/mpi/internal/sys/shm"
@@ -42,7 +41,6 @@ func (proc *Process) Register(mem btl.Memory) (*Region, error) {
 	place := placeOf(mem)
 	key := btl.Key{Owner: proc.Self, Kind: mem.Kind, Device: place.Device(), Region: r.id, Base: r.Base(), Size: len(mem.Bytes)}
 	for i, t := range proc.transports {
-		relay.Attach(t.Module, proc.Staging)
 		registration, err := t.Register(mem)
 		if err != nil {
 			r.Close()

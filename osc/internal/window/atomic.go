@@ -35,10 +35,10 @@ func (w *Window) updateSpan(rank, off, n int, op datatype.Op) (*member, error) {
 // Accumulate combines src, which holds n elements, into a rank's part.
 func (w *Window) Accumulate(ctx context.Context, src []byte, n, rank, off int, op datatype.Op) error {
 	m, err := w.updateSpan(rank, off, n, op)
-	if m == nil {
-		return err
+	if m != nil {
+		err = NeedHost(src, nil)
 	}
-	if err := NeedHost(src, nil); err != nil {
+	if m == nil || err != nil { // one return more, and the compiler would not inline the defers
 		return err
 	}
 	u, at := w.typ.Update(op), off*w.typ.Size
@@ -168,14 +168,14 @@ func (t *target) fetchAccumulate(c *call, u datatype.Update, at int, src, old []
 // GetAccumulate is Accumulate that stores the previous n elements in old. Under NoOp, src is ignored.
 func (w *Window) GetAccumulate(ctx context.Context, src, old []byte, n, rank, off int, op datatype.Op) error {
 	m, err := w.updateSpan(rank, off, n, op)
-	if m == nil {
-		return err
-	}
 	if op == datatype.NoOp {
 		src = nil
 	}
-	switch err := NeedHost(src, old); {
-	case err != nil:
+	if m != nil {
+		err = NeedHost(src, old)
+	}
+	switch {
+	case m == nil || err != nil:
 		return err
 	case op == datatype.NoOp:
 	case len(src) != len(old):

@@ -5,6 +5,7 @@ import (
 	"runtime"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/offload/wire"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -12,7 +13,7 @@ import (
 
 // Put copies src, which holds n elements, to a rank's part.
 func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
-	if part := w.at(rank).quick(off, n); part != nil && !onDevice(src) && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
+	if part := w.at(rank).quick(off, n); part != nil && (!device.Any() || !known(src)) && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
 		if dst := (*part)[off*w.typ.Size:]; raw.IsWords(len(src)) {
 			raw.CopyWords(dst, src)
 		} else {
@@ -27,7 +28,7 @@ func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
 // Get fills dst, which holds n elements, from a rank's part.
 func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
 	m := w.at(rank)
-	if part := m.quick(off, n); part != nil && !onDevice(dst) && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
+	if part := m.quick(off, n); part != nil && (!device.Any() || !known(dst)) && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
 		raw.Copy(dst, (*part)[off*w.typ.Size:][:len(dst)])
 		if m.stillMapped(part) {
 			return nil
