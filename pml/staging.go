@@ -57,7 +57,7 @@ func (s *staging) start(messages int) {
 		return
 	}
 	s.relay = new(pieces.Relay)
-	s.relay.Start(s.pool, way, r.buf[:r.length], s)
+	s.relay.StartFor(r.peer, s.pool, way, r.buf[:r.length], s)
 }
 
 // stop ends the request with cause as soon as nothing touches its buffer.

@@ -28,12 +28,15 @@ var smallestPool, smallPool = 2 * os.Getpagesize(), 2 * stage.Depth * max(32<<10
 // beyondPool is the size of a message that is not eager, and larger than smallPool.
 var beyondPool = smallPool + 1001
 
+// messageTransports has ucx too, in a build with that tag.
+var messageTransports = testjob.Transports()
+
 // messageConfigs returns every transport with each of the protocols, or else with all.
 func messageConfigs(pool int, protocols ...string) (configs []testjob.Config) {
 	if protocols == nil {
 		protocols = []string{"auto", "get", "put", "pipeline"}
 	}
-	for _, c := range testjob.Transports() {
+	for _, c := range messageTransports {
 		for _, how := range protocols {
 			configs = append(configs, c.With(how, mpitest.Setting(settings.Rendezvous, how), mpitest.Setting(settings.DeviceBuffer, strconv.Itoa(pool))))
 		}

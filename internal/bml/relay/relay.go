@@ -1,5 +1,5 @@
-// Package relay carries the data of a put or a get between a device and the wire, in pieces that pass through a pool of
-// package stage. The origin uses it for its buffer, and the target for a region. All of it runs under the engine's lock.
+// Package relay carries the data of a message, a put or a get between a device and the wire, in pieces that pass through a pool of
+// package stage. All of it runs under the engine's lock.
 package relay
 
 import (
@@ -21,6 +21,7 @@ type Wire interface {
 // A Relay moves one buffer. While some of its pieces are being copied, others are on the wire. They reach Move in order.
 type Relay struct {
 	pool *stage.Pool
+	peer btl.PeerID
 	way  stage.Direction
 	buf  []byte
 	wire Wire
@@ -36,9 +37,15 @@ type Relay struct {
 // copyNowUpTo is the size of a buffer whose copy takes less time than a change of goroutine.
 const copyNowUpTo = 16 << 10
 
-// Start begins to move buf, which lies on pool's device and is not empty. Nothing happens before a later poll.
+// Start is StartFor for transfers that share the buffers of one peer.
 func (r *Relay) Start(pool *stage.Pool, way stage.Direction, buf []byte, wire Wire) {
-	*r = Relay{pool: pool, way: way, buf: buf, wire: wire}
+	r.StartFor(-1, pool, way, buf, wire)
+}
+
+// StartFor begins to move buf, which lies on pool's device and is not empty, to or from a peer. Nothing happens before a
+// later poll.
+func (r *Relay) StartFor(peer btl.PeerID, pool *stage.Pool, way stage.Direction, buf []byte, wire Wire) {
+	*r = Relay{pool: pool, peer: peer, way: way, buf: buf, wire: wire}
 	for i := 0; i < len(r.lanes) && r.next < len(buf); i++ {
 		r.busy++
 		r.lanes[i].r = r
@@ -91,7 +98,7 @@ const (
 func (l *lane) take(result error) {
 	r := l.r
 	if l.piece != nil {
-		r.pool.ReleaseAfter(r.way, l.piece, result)
+		l.claim.Release(result)
 	}
 	l.step, l.piece = idle, nil
 	if r.err != nil || r.next == len(r.buf) {
@@ -100,7 +107,7 @@ func (l *lane) take(result error) {
 	}
 	l.step, l.at, l.n = claiming, r.next, min(r.pool.Piece(), len(r.buf)-r.next)
 	r.next += l.n
-	l.claim = r.pool.Claim(r.way, l.granted)
+	l.claim = r.pool.ClaimFor(r.peer, r.way, l.granted)
 }
 
 func (l *lane) granted(piece []byte, err error) {

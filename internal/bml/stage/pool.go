@@ -38,6 +38,9 @@ type Pool struct {
 type side struct {
 	free   [][]byte
 	claims []*Claim
+	// shares has the peers with a claim, and further counts the admitted claims beyond the first of each.
+	shares  map[btl.PeerID]*share
+	further int
 	// copies and copying, which says that a goroutine serves them, are guarded by Pools.mu.
 	copies  []copyJob
 	copying bool
@@ -67,12 +70,14 @@ type Claim struct {
 	way     Direction
 	granted func(buf []byte, err error)
 	buf     []byte
+	// share is not nil while the claim counts against one.
+	share *share
 	// over says that granted has been called, or is not to be.
 	over bool
 }
 
-// Claim asks for a buffer, which granted must pass to Release in the end. Claims are served in order, and always from a
-// later poll, so that granted may call anything.
+// Claim asks for a buffer that waits for no peer, which granted must pass to Release in the end. Claims are served in order,
+// and always from a later poll, so that granted may call anything.
 func (p *Pool) Claim(way Direction, granted func(buf []byte, err error)) *Claim {
 	c := &Claim{pool: p, way: way, granted: granted}
 	p.sides[way].claims = append(p.sides[way].claims, c)
@@ -82,16 +87,23 @@ func (p *Pool) Claim(way Direction, granted func(buf []byte, err error)) *Claim 
 
 // Withdraw gives up a claim, and reports whether that was in time for granted never to be called.
 func (c *Claim) Withdraw() bool {
-	inTime := !c.over
+	if c.over {
+		return false
+	}
 	c.over = true
-	return inTime
+	c.leaveShare()
+	return true
 }
 
 // Complete is for the pool alone.
 func (c *Claim) Complete(err error) {
-	if c.Withdraw() {
+	switch {
+	case !c.over:
+		if c.over = true; err != nil {
+			c.leaveShare()
+		}
 		c.granted(c.buf, err)
-	} else if c.buf != nil {
+	case c.buf != nil:
 		c.pool.Release(c.way, c.buf)
 	}
 }
@@ -102,14 +114,19 @@ func (p *Pool) Release(way Direction, buf []byte) {
 	p.serve(way)
 }
 
-// ReleaseAfter is Release for a buffer whose transfer has ended with err. If that says that a peer may still reach the
+// Release returns the claim's buffer, whose transfer has ended with err. If that says that a peer may still reach the
 // buffer, it is given up for good, and one that is not pinned takes its place.
-func (p *Pool) ReleaseAfter(way Direction, buf []byte, err error) {
+func (c *Claim) Release(err error) {
+	p, buf := c.pool, c.buf
 	if errors.Is(err, btl.ErrMemoryInUse) {
 		p.lost, buf = append(p.lost, buf), make([]byte, p.piece)
 	}
-	p.Release(way, buf)
+	p.Release(c.way, buf)
+	c.leaveShare()
 }
+
+// perSide returns the number of buffers for each direction.
+func (p *Pool) perSide() int { return max(p.pools.size/2/p.piece, 1) }
 
 // Claimed returns the number of buffers that have not been released.
 func (p *Pool) Claimed() int {
@@ -146,7 +163,7 @@ func (p *Pool) open() error {
 	if p.memory != nil {
 		return nil
 	}
-	each := max(p.pools.size/2/p.piece, 1)
+	each := p.perSide()
 	memory, err := shm.Private(2 * each * p.piece)
 	if err != nil {
 		return fmt.Errorf("allocate host buffers for %v: %w", p.Device, err)

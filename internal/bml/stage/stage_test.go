@@ -99,11 +99,54 @@ func TestAWithdrawnClaimPassesItsBufferOn(t *testing.T) {
 	assert.False(t, last.Withdraw())
 }
 
+func TestPeersThatKeepTheirBuffersLeaveSomeForOthers(t *testing.T) {
+	b := newBench(t)
+	b.pools.size = 2 * 8 * b.Piece()
+	var grants [5][10]grant
+	served := func() (n [len(grants)]int) {
+		b.settle()
+		for peer := range grants {
+			for _, g := range grants[peer] {
+				if g.buf != nil {
+					n[peer]++
+				}
+			}
+		}
+		return n
+	}
+	for peer := range grants {
+		for i := range grants[peer] {
+			g := &grants[peer][i]
+			g.Claim = b.ClaimFor(btl.PeerID(peer), In, func(buf []byte, _ error) { g.buf = buf })
+		}
+	}
+	assert.Equal(t, [...]int{5, 1, 1, 1, 0}, served())
+	assert.True(t, grants[4][0].Withdraw())
+	assert.True(t, grants[4][2].Withdraw())
+	grants[3][0].Release(nil)
+	assert.Equal(t, [...]int{5, 1, 1, 1, 1}, served())
+	assert.NotNil(t, grants[4][1].buf)
+	grants[4][1].Release(nil)
+	assert.Equal(t, [...]int{5, 1, 1, 2, 1}, served())
+
+	for peer := range grants {
+		for i, g := range grants[peer] {
+			if !g.Withdraw() && g.buf != nil && [2]int{peer, i} != [2]int{3, 0} && peer != 4 {
+				g.Release(nil)
+			}
+		}
+	}
+	b.settle()
+	assert.Zero(t, b.Claimed())
+	assert.Zero(t, b.sides[In].further)
+	assert.Empty(t, b.sides[In].shares)
+}
+
 func TestABufferInUseIsReplaced(t *testing.T) {
 	b := newBench(t)
 	first, second := b.claim(In), b.claim(In)
 	b.settle()
-	b.ReleaseAfter(In, first.buf, errors.Join(errFault, btl.ErrMemoryInUse))
+	first.Release(errors.Join(errFault, btl.ErrMemoryInUse))
 	b.settle()
 	assert.Len(t, second.buf, b.Piece())
 	assert.False(t, raw.Overlap(first.buf, second.buf))
