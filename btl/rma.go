@@ -20,8 +20,7 @@ type Registrar interface {
 type Memory struct {
 	// Bytes stays valid as long as the registration.
 	Bytes []byte
-	// Kind is HostMemory unless set. The CPU must not touch any other, and Register fails with ErrMemoryKind unless it is
-	// in Caps.Kinds.
+	// Kind is HostMemory unless set. The CPU must not touch any other, and a transport gets only those in its Caps.Kinds.
 	Kind MemoryKind
 	// File, if not nil, holds Bytes from its start, so that neighbours can map it.
 	// It stays open as long as the registration.

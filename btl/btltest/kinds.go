@@ -11,14 +11,10 @@ import (
 
 // testKinds leaves out the kinds that the transport takes, for which it would need the device.
 func testKinds(j *job) {
-	transport := j.open(jobSecret).Module.Module
-	caps := transport.Caps()
+	augmented := j.open(jobSecret).Module
+	caps := augmented.Module.Caps()
 	if caps.Kinds.Has(btl.HostMemory) || caps.Kinds != 0 && caps.Put != btl.Native && caps.Get != btl.Native {
 		j.Errorf("Caps is %+v, but Kinds is for native puts and gets in a device's memory", caps)
-	}
-	registrar, ok := transport.(btl.Registrar)
-	if !ok {
-		return
 	}
 	untouchable, err := unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	j.check(err)
@@ -27,7 +23,7 @@ func testKinds(j *job) {
 		if caps.Kinds.Has(kind) {
 			continue
 		}
-		if _, err := registrar.Register(btl.Memory{Bytes: untouchable, Kind: kind}); !errors.Is(err, btl.ErrMemoryKind) {
+		if _, err := augmented.Register(btl.Memory{Bytes: untouchable, Kind: kind}); !errors.Is(err, btl.ErrMemoryKind) {
 			j.Errorf("registering %v memory, which is not in Caps.Kinds, gave %v and not ErrMemoryKind", kind, err)
 		}
 	}
