@@ -3,6 +3,7 @@ package pml
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/device"
@@ -144,7 +145,7 @@ func (l *Layer) handleEager(from btl.PeerID, msg []byte) error {
 	} else {
 		r = c.search(e)
 		if r == nil {
-			c.keepUnexpected(from, e, len(data), 0, data)
+			c.keepUnexpected(from, e, len(data), 0, data, nil)
 			return nil
 		}
 	}
@@ -183,7 +184,7 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 	c, size, remoteID, how, key := l.contextFor(id), rts.size, rts.id, terms(rts.detail), rts.key
 	r := c.arriving(e)
 	if r == nil {
-		if m := c.keepUnexpected(from, e, size, remoteID, key); m != nil && how != onMatch {
+		if m := c.keepUnexpected(from, e, size, remoteID, key, nil); m != nil && how != onMatch {
 			l.takeOffer(m, how)
 			return nil
 		}
@@ -200,13 +201,13 @@ func (l *Layer) handleReadyToSend(from btl.PeerID, msg []byte) error {
 }
 
 // keepUnexpected keeps a message that no receive has matched, and returns it unless it is refused. held is its data or, for
-// a rendezvous, the sender's key.
-func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte) *Request {
+// a rendezvous, the sender's key. failure is not nil for a spoiled one.
+func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID uint64, held []byte, failure error) *Request {
 	if l := c.layer; remoteID == 0 {
 		l.hold(l.peer(from), eagerCost(size))
 	}
 	m := c.newRequest(from)
-	m.Envelope, m.size, m.remoteID, m.offer = e, size, remoteID, nil
+	m.Envelope, m.size, m.remoteID, m.offer, m.err = e, size, remoteID, nil, failure
 	if c.Revoked(e.Tag) != nil {
 		c.layer.reject(m)
 		return nil
@@ -217,12 +218,20 @@ func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID
 	return m
 }
 
+// mayCountAsSent reports whether the send of an unexpected message can have succeeded.
+func (m *Request) mayCountAsSent() bool {
+	if m.remoteID == 0 {
+		return m.err == nil
+	}
+	return m.fetched() && !errors.Is(m.offer.err, errAborted)
+}
+
 // reject discards an unexpected message, and returns its sender's credit or ends its sender's wait.
 func (l *Layer) reject(m *Request) {
 	switch c := m.context; {
 	case c.closed:
 		c.reportClosed(m.peer)
-		if c.forApplication() && (m.remoteID == 0 && m.err == nil || m.fetched()) {
+		if c.forApplication() && m.mayCountAsSent() {
 			l.Auditor.Unreceived(c.id, m.peer, m.Envelope, m.size)
 		}
 	case m.remoteID != 0 && c.failure != nil && m.Tag >= c.failedFrom:

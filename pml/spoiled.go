@@ -44,8 +44,8 @@ func (l *Layer) handleSpoiled(from btl.PeerID, msg []byte) error {
 	c.countEager(-1)
 	if r := c.arriving(e); r != nil {
 		r.takeSpoiled(from, e, size)
-	} else if m := c.keepUnexpected(from, e, size, 0, nil); m != nil {
-		m.err = errAborted
+	} else {
+		c.keepUnexpected(from, e, size, 0, nil, errAborted)
 	}
 	return nil
 }

@@ -30,20 +30,25 @@ var errMessageFault = errors.New("the test's fault")
 type station struct {
 	*bml.Process
 	t        *testing.T
+	layer    *pml.Layer
 	messages *pml.Context
 	d        *testdevice.Device
 	closed   bool
 }
 
 // newStations returns two that know each other, and have devices of the given kind.
-func newStations(t *testing.T, transport, how string, pool int, kind btl.MemoryKind) (pair [2]*station) {
-	values := settings.Values{settings.BTL: transport, settings.Rendezvous: how, settings.DeviceBuffer: strconv.Itoa(pool)}
+func newStations(t *testing.T, transport, how string, pool int, kind btl.MemoryKind) [2]*station {
+	return newStationsAmong(t, 2, kind, settings.Values{settings.BTL: transport, settings.Rendezvous: how, settings.DeviceBuffer: strconv.Itoa(pool)})
+}
+
+// newStationsAmong is newStations for the first two of some number of ranks.
+func newStationsAmong(t *testing.T, ranks int, kind btl.MemoryKind, values settings.Values) (pair [2]*station) {
 	for id := range pair {
-		process, err := bml.Open(bml.Config{Self: btl.PeerID(id), Ranks: 2, Host: "here", InProcess: true, Settings: values})
+		process, err := bml.Open(bml.Config{Self: btl.PeerID(id), Ranks: ranks, Host: "here", InProcess: true, Settings: values})
 		require.NoError(t, err)
 		layer, err := pml.New(process)
 		require.NoError(t, err)
-		s := &station{Process: process, t: t, messages: layer.Context(1), d: &testdevice.Device{Name: "faulting", Kind: kind}}
+		s := &station{Process: process, t: t, layer: layer, messages: layer.Context(1), d: &testdevice.Device{Name: "faulting", Kind: kind}}
 		process.Start(nil)
 		t.Cleanup(s.close)
 		pair[id] = s

@@ -208,7 +208,7 @@ func TestSendrecvRoundARing(t *testing.T) {
 	})
 }
 
-// With so little credit, most of the small messages are offered, and some are fetched ahead of their receives.
+// With so little credit, most of the small messages are offered, and wait for their receives.
 func TestOfferedMessagesKeepTheirOrder(t *testing.T) {
 	const count = 40
 	var configs []testjob.Config
