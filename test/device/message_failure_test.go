@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -43,6 +44,7 @@ func newStations(t *testing.T, transport, how string, pool int, kind btl.MemoryK
 
 // newStationsAmong is newStations for the first two of some number of ranks.
 func newStationsAmong(t *testing.T, ranks int, kind btl.MemoryKind, values settings.Values) (pair [2]*station) {
+	values[settings.UCXSoftwareRMA] = "1"
 	for id := range pair {
 		process, err := bml.Open(bml.Config{Self: btl.PeerID(id), Ranks: ranks, Host: "here", InProcess: true, Settings: values})
 		require.NoError(t, err)
@@ -62,9 +64,12 @@ func newStationsAmong(t *testing.T, ranks int, kind btl.MemoryKind, values setti
 	return pair
 }
 
+// stationWays has the transports and protocols for any system.
+var stationWays = [][2]string{{"tcp", "auto"}, {"tcp", "put"}}
+
 func eachStationPair(t *testing.T, f func(t *testing.T, open func(pool int) [2]*station)) {
 	t.Parallel()
-	ways := [][2]string{{"tcp", "auto"}, {"tcp", "put"}}
+	ways := slices.Clone(stationWays)
 	if runtime.GOOS == "linux" {
 		ways = append(ways, [2]string{"sm", "auto"}, [2]string{"sm", "put"})
 	}

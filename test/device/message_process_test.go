@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,6 +22,9 @@ import (
 
 // asRank makes TestMessagesBetweenProcesses a rank of the job that it has started.
 const asRank = "DEVICE_TEST_AS_RANK"
+
+// processJobs has a transport for each job, and further flags of gorun.
+var processJobs = [][]string{{"tcp"}, {"tcp", "--tls"}, {"sm", "--trace", "trace.json"}}
 
 func TestMessagesBetweenProcesses(t *testing.T) {
 	if os.Getenv(asRank) != "" {
@@ -41,11 +45,14 @@ func TestMessagesBetweenProcesses(t *testing.T) {
 	require.NoError(t, realjob.Variant{}.Build(dir, "cmd/gorun"))
 	self, err := os.Executable()
 	require.NoError(t, err)
-	for _, transport := range []string{"tcp", "sm"} {
+	for _, job := range processJobs {
+		transport := job[0]
 		if transport == "sm" && runtime.GOOS != "linux" {
 			continue
 		}
-		cmd := exec.Command(filepath.Join(dir, "gorun"), "--timeout", "2m", "-n", "2", "--btl", "self,"+transport, "--stats", self, "-test.run=^"+t.Name()+"$")
+		args := slices.Concat([]string{"--timeout", "2m", "-n", "2", "--btl", "self," + transport, "--stats"}, job[1:], []string{self, "-test.run=^" + t.Name() + "$"})
+		cmd := exec.Command(filepath.Join(dir, "gorun"), args...)
+		cmd.Dir = dir
 		cmd.Env = append(os.Environ(), asRank+"=1", settings.DeviceBuffer+"="+strconv.Itoa(smallPool), "GORUN_CACHE="+dir)
 		stdout, stderr := realjob.Run(t, cmd, 0)
 		assert.Equal(t, 2, strings.Count(stdout, "PASS"), stdout)

@@ -15,4 +15,6 @@ func init() {
 	for _, on := range []string{"0", "1"} {
 		messageTransports = append(messageTransports, ucx.With("rma="+on, mpitest.Setting(settings.UCXSoftwareRMA, on)))
 	}
+	stationWays = append(stationWays, [2]string{"ucx", "auto"}, [2]string{"ucx", "put"})
+	processJobs = append(processJobs, []string{"ucx"})
 }
