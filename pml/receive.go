@@ -219,7 +219,7 @@ func (c *Context) keepUnexpected(from btl.PeerID, e Envelope, size int, remoteID
 }
 
 // mayCountAsSent reports whether the send of an unexpected message can have succeeded.
-func (m *Request) mayCountAsSent() bool {
+func mayCountAsSent(m *Request) bool {
 	if m.remoteID == 0 {
 		return m.err == nil
 	}
@@ -231,7 +231,7 @@ func (l *Layer) reject(m *Request) {
 	switch c := m.context; {
 	case c.closed:
 		c.reportClosed(m.peer)
-		if c.forApplication() && m.mayCountAsSent() {
+		if c.forApplication() && mayCountAsSent(m) {
 			l.Auditor.Unreceived(c.id, m.peer, m.Envelope, m.size)
 		}
 	case m.remoteID != 0 && c.failure != nil && m.Tag >= c.failedFrom:
