@@ -89,13 +89,13 @@ func (d *onDevice) placed(p btl.Piece, dst []byte) {
 }
 
 // serveDeviceGet answers a get of data, which lies in r.
-func (r *region) serveDeviceGet(l *link.Link, req *request, data []byte) {
-	d := r.device
+func (r *region) serveDeviceGet(p *peer, req *request, data []byte) {
+	d, l := r.device, p.link
 	if len(data) > protocols.MaxShortGet && d.pool != nil {
 		g := &deviceGet{region: r, link: l, op: req.op, to: req.distances}
 		r.holds++
 		d.gets[g] = struct{}{}
-		g.Start(d.pool, stage.Out, data, g)
+		g.StartFor(p.ID, d.pool, stage.Out, data, g)
 		return
 	}
 	short := pool.NewBuffer(min(len(data), protocols.MaxShortGet))

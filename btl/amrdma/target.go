@@ -87,7 +87,7 @@ func (m *Module) serve(from btl.PeerID, msg []byte) error {
 	case kindGet:
 		switch r, data, err := m.span(req.region, req.offset, req.length); {
 		case err == nil && r.device != nil:
-			r.serveDeviceGet(p.link, &req, data)
+			r.serveDeviceGet(p, &req, data)
 		case len(data) <= protocols.MaxShortGet:
 			reply(p.link, req.op, err, 0, data)
 		default:

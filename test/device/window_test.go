@@ -22,6 +22,9 @@ import (
 	"github.com/gorun-hpc/mpi/osc"
 )
 
+// These have ucx too, in a build with that tag.
+var windowTransports, windowPlacements = testjob.Transports(), testjob.Placements()
+
 // windowPools returns each configuration with a pool of that many pages. Two make one piece for each direction.
 func windowPools(configs []testjob.Config, pages int) (with []testjob.Config) {
 	for _, c := range configs {
@@ -86,7 +89,7 @@ func TestWindowPutsAndGets(t *testing.T) {
 	sizes = append(sizes, 300_001, 300_000)
 	const span = 300_003
 	eachDevice(t, func(t *testing.T, d device.Device) {
-		configs := slices.Concat(windowPools(testjob.Transports(), 8), windowPools(testjob.Transports(), 256))
+		configs := slices.Concat(windowPools(windowTransports, 8), windowPools(windowTransports, 256))
 		testjob.Each(t, configs, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 			for _, kind := range windowKinds {
 				w, err := openWindow(ctx, t, world, d, kind, 2*span)
@@ -107,7 +110,7 @@ func TestWindowTrafficBothWaysWithOnePieceEach(t *testing.T) {
 	t.Parallel()
 	const n, requests = 40_000, 3
 	eachDevice(t, func(t *testing.T, d device.Device) {
-		testjob.Each(t, windowPools(testjob.Transports(), 2), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		testjob.Each(t, windowPools(windowTransports, 2), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 			me, other := world.Rank(), 1-world.Rank()
 			for _, kind := range windowKinds {
 				w, err := openWindow(ctx, t, world, d, kind, 2*n*requests)
@@ -140,7 +143,7 @@ func TestWindowOnADeviceServesWhileItsOwnerComputes(t *testing.T) {
 	const n = 100_000
 	eachDevice(t, func(t *testing.T, d device.Device) {
 		done := make(chan struct{})
-		testjob.Each(t, windowPools(testjob.Transports(), 8), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		testjob.Each(t, windowPools(windowTransports, 8), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 			w, err := openWindow(ctx, t, world, d, []string{"created", "device"}[world.Rank()], n)
 			if err != nil {
 				return err
@@ -169,7 +172,7 @@ func TestWindowAppends(t *testing.T) {
 		total += n
 	}
 	eachDevice(t, func(t *testing.T, d device.Device) {
-		testjob.Each(t, windowPools(testjob.Placements(), 8), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		testjob.Each(t, windowPools(windowPlacements, 8), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 			me := world.Rank()
 			want := pattern(total, 3)
 			sources := [][]byte{want, upload(t, d, want)}

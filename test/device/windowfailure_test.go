@@ -84,7 +84,7 @@ func windowPiecesAreBack(ctx context.Context, t *testing.T, world *mpi.Comm, d *
 func TestWindowOriginsCopyFailsOrIsCancelled(t *testing.T) {
 	t.Parallel()
 	n := 20 * os.Getpagesize()
-	testjob.Each(t, windowPools(testjob.Transports(), 2), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+	testjob.Each(t, windowPools(windowTransports, 2), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 		d, to := testdevice.New("origin's"), 1-world.Rank()
 		buf, cancelled := upload(t, d, pattern(n, 1)), 0
 		for _, kind := range windowKinds {
@@ -154,7 +154,7 @@ func windowWithDeviceAt1(t *testing.T, configs []testjob.Config, n int, f func(c
 func TestWindowTargetsCopyFails(t *testing.T) {
 	t.Parallel()
 	n := 20 * os.Getpagesize()
-	windowWithDeviceAt1(t, testjob.Transports(), n, func(ctx context.Context, t *testing.T, world *mpi.Comm, d *testdevice.Device, w *osc.Window[byte]) {
+	windowWithDeviceAt1(t, windowTransports, n, func(ctx context.Context, t *testing.T, world *mpi.Comm, d *testdevice.Device, w *osc.Window[byte]) {
 		if buf := make([]byte, n); world.Rank() == 0 {
 			for size, after := range map[int]int64{1: 0, n - 1: 3, n: 19} {
 				windowFailCopies(d, after)
@@ -173,7 +173,7 @@ func TestWindowTargetsCopyFails(t *testing.T) {
 func TestWindowTailStaysWhenTheCopyFails(t *testing.T) {
 	t.Parallel()
 	for _, n := range []int{10, 100_000} {
-		windowWithDeviceAt1(t, testjob.Placements(), n, func(ctx context.Context, t *testing.T, world *mpi.Comm, d *testdevice.Device, w *osc.Window[byte]) {
+		windowWithDeviceAt1(t, windowPlacements, n, func(ctx context.Context, t *testing.T, world *mpi.Comm, d *testdevice.Device, w *osc.Window[byte]) {
 			if world.Rank() == 0 {
 				windowFailCopies(d, 0)
 				assert.NoError(t, w.Append(ctx, make([]byte, n), 1))
@@ -191,7 +191,7 @@ func TestWindowCloseWaitsForTheCopyOfAnAbandonedGet(t *testing.T) {
 	n := 100 * os.Getpagesize()
 	for _, how := range []string{"cancelled get", "cancelled close"} {
 		t.Run(how, func(t *testing.T) {
-			windowWithDeviceAt1(t, testjob.Transports(), n, func(ctx context.Context, t *testing.T, world *mpi.Comm, d *testdevice.Device, w *osc.Window[byte]) {
+			windowWithDeviceAt1(t, windowTransports, n, func(ctx context.Context, t *testing.T, world *mpi.Comm, d *testdevice.Device, w *osc.Window[byte]) {
 				windowAbandonGet(ctx, t, world, d, w, how)
 			})
 		})
@@ -232,7 +232,7 @@ func windowAbandonGet(ctx context.Context, t *testing.T, world *mpi.Comm, d *tes
 
 func TestWindowPeerDiesDuringACopy(t *testing.T) {
 	t.Parallel()
-	for _, c := range windowPools(testjob.Transports(), 2) {
+	for _, c := range windowPools(testjob.Transports(), 2) { // UCX cannot take memory back from a lost peer
 		for _, where := range []string{"origin of a put", "origin of a get", "target of a get"} {
 			t.Run(c.Name+","+where, func(t *testing.T) { windowCutLink(t, c, where) })
 		}
@@ -290,7 +290,7 @@ func windowCutLink(t *testing.T, c testjob.Config, where string) {
 func TestWindowSynchronisationWaitsForSlowDevices(t *testing.T) {
 	t.Parallel()
 	n := 5 * os.Getpagesize()
-	for _, c := range windowPools(testjob.Transports(), 2) {
+	for _, c := range windowPools(windowTransports, 2) {
 		d := testdevice.New("slow")
 		part, src := upload(t, orderedDevice{d}, make([]byte, n)), upload(t, orderedDevice{d}, pattern(2*n, 1))
 		d.BeforeCopy(func(dst, _ []byte) error {
@@ -318,4 +318,95 @@ func TestWindowSynchronisationWaitsForSlowDevices(t *testing.T) {
 			return errors.Join(err, w.Close(ctx))
 		}, c.Options...)
 	}
+}
+
+// A flush stands in for Wait, so it must tell of a copy that has failed within Iput or Iget too.
+func TestWindowFlushReportsTheFailedCopyOfARequest(t *testing.T) {
+	t.Parallel()
+	testjob.Each(t, windowPools(windowTransports, 2), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		d, to := testdevice.New("origin's"), 1-world.Rank()
+		buf := upload(t, d, pattern(100, 1))
+		for _, kind := range windowKinds {
+			for _, start := range []func(*osc.Window[byte], []byte, int, int) osc.Request{(*osc.Window[byte]).Iput, (*osc.Window[byte]).Iget} {
+				for _, first := range []bool{true, false} {
+					w, err := openWindow(ctx, t, world, testdevice.New("target's"), kind, len(buf))
+					if err != nil {
+						return err
+					}
+					if !first { // which opens the fast path
+						assert.NoError(t, w.Get(ctx, make([]byte, 1), to, 0))
+					}
+					windowFailCopies(d, 0)
+					request := start(w, buf, to, 0)
+					assert.ErrorIs(t, w.Flush(ctx, to), errWindowCopy, kind)
+					assert.ErrorIs(t, request.Wait(ctx), errWindowCopy, kind)
+					assert.NoError(t, world.Barrier(ctx))
+					assert.Error(t, w.Close(ctx), kind)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func TestWindowLockOutlastsStagedPutsAfterAFailure(t *testing.T) {
+	t.Parallel()
+	n := 10 * os.Getpagesize()
+	testjob.Each(t, windowPools(windowTransports, 2), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		d := testdevice.New("origin's")
+		buf := upload(t, d, pattern(n, 1))
+		w, err := openWindow(ctx, t, world, orderedDevice{testdevice.New("target's")}, "device", n)
+		if err != nil {
+			return err
+		}
+		if world.Rank() == 0 {
+			assert.NoError(t, errors.Join(w.Lock(ctx, 1, osc.Exclusive), world.Barrier(ctx)))
+			windowFailCopies(d, 0)
+			assert.ErrorIs(t, w.Iput(buf, 1, 0).Wait(ctx), errWindowCopy)
+			d.BeforeCopy(func(_, _ []byte) error {
+				time.Sleep(2 * time.Millisecond)
+				return nil
+			})
+			assert.NoError(t, w.Put(ctx, []byte{1}, 1, n-1))
+			put := w.Iput(buf[:n-1], 1, 0)
+			assert.ErrorIs(t, w.Unlock(ctx, 1), errWindowCopy)
+			assert.NoError(t, put.Wait(ctx))
+		} else {
+			assert.NoError(t, errors.Join(world.Barrier(ctx), w.Lock(ctx, 1, osc.Exclusive)))
+			windowHolds(t, pattern(n, 1)[:n-1], w.Local()[:n-1])
+		}
+		assert.NoError(t, world.Barrier(ctx))
+		assert.Error(t, w.Close(ctx))
+		return nil
+	})
+}
+
+// The buffer may be the window's own part, which is the caller's again after Close.
+func TestWindowCloseThatFailsOutlastsTheCopiesOfRequests(t *testing.T) {
+	t.Parallel()
+	n := 10 * os.Getpagesize()
+	testjob.Each(t, windowPools(windowTransports, 2), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		for _, kind := range []string{"created", "resident"} {
+			w, err := openWindow(ctx, t, world, nil, kind, n)
+			if err != nil {
+				return err
+			}
+			if world.Rank() == 0 {
+				d := testdevice.New("origin's")
+				buf := upload(t, d, make([]byte, n))
+				copying, began := context.WithCancel(ctx)
+				over := windowHoldCopies(t, d, began)
+				get := w.Iget(buf, 1, 0)
+				<-copying.Done()
+				err := w.Close(copying)
+				over()
+				assert.ErrorIs(t, err, context.Canceled)
+				assert.NotErrorIs(t, err, mpi.ErrMemoryInUse)
+				_ = get.Wait(ctx) // it may have finished
+			} else {
+				assert.Error(t, w.Close(ctx))
+			}
+		}
+		return nil
+	})
 }

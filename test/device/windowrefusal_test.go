@@ -40,7 +40,7 @@ func windowError[T any](_ T, err error) error { return err }
 func TestWindowCallsThatRefuseArgumentsOnADevice(t *testing.T) {
 	t.Parallel()
 	eachDevice(t, func(t *testing.T, d device.Device) {
-		testjob.Each(t, testjob.Transports(), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		testjob.Each(t, windowTransports, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 			dev, host, to := upload(t, d, []int{0, 1}), []int{0, 1}, 1-world.Rank()
 			_, kind := device.Of(dev)
 			column := osc.Strides{Count: 2, Len: 1, Local: 1, Remote: 2}
@@ -101,7 +101,7 @@ func TestWindowCallsThatRefuseArgumentsOnADevice(t *testing.T) {
 func TestWindowCallsThatRefuseAPartOnADevice(t *testing.T) {
 	t.Parallel()
 	eachDevice(t, func(t *testing.T, d device.Device) {
-		testjob.Each(t, testjob.Transports(), 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		testjob.Each(t, windowTransports, 2, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 			dev, host := upload(t, d, []int{5, 6}), []int{0, 1}
 			_, kind := device.Of(dev)
 			w, err := osc.Create(ctx, world, [][]int{dev, {0, 0}}[world.Rank()], osc.NICAtomics())
@@ -132,7 +132,7 @@ func TestWindowCallsThatRefuseAPartOnADevice(t *testing.T) {
 func TestPackageDPURefusesADevice(t *testing.T) {
 	t.Parallel()
 	eachDevice(t, func(t *testing.T, d device.Device) {
-		testjob.Each(t, testjob.Transports()[:1], 1, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+		testjob.Each(t, windowTransports[:1], 1, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
 			dev := upload(t, d, pattern(100, 1))
 			_, kind := device.Of(dev)
 			w, err := world.Worker(ctx)

@@ -127,7 +127,7 @@ func (w *Window) release(ctx context.Context, cause error) error {
 	if cause != nil || w.region != nil && w.region.Memory.Kind != btl.HostMemory {
 		cause = w.takeBack(cause, released)
 	}
-	if w.lateAppends && w.fate.Load() == handedOut {
+	if !w.outlastCopies() || w.lateAppends && w.fate.Load() == handedOut {
 		return client.WithMemoryInUse(cause)
 	}
 	return cause

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/btl/amrdma"
 	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/relay"
 	"github.com/gorun-hpc/mpi/internal/bml/stage"
@@ -88,6 +90,23 @@ func (w *Window) startMoveDevice(ctx context.Context, d direction, buf []byte, r
 
 var errFreed = errors.New("the buffer was freed during the call")
 
+// started returns err, the result of starting a request. If a copy has failed already, flushes fail too, because the
+// caller may flush instead of waiting.
+func (w *Window) started(rank int, err error) error {
+	if err != nil {
+		w.recordFailedCopy(rank, err)
+	}
+	return err
+}
+
+func (w *Window) recordFailedCopy(rank int, err error) {
+	if errors.Is(err, stage.ErrCopy) {
+		w.engine.Lock()
+		defer w.engine.Unlock()
+		w.targetOf(rank).recordFailure(err)
+	}
+}
+
 // copyMapped has the device copy straight to or from a mapped part, without the lock.
 func (t *target) copyMapped(staging *stage.Pool, d direction, buf []byte, at int) error {
 	part := t.part
@@ -122,8 +141,8 @@ func (t *target) startRelay(staging *stage.Pool, d direction, buf []byte, at int
 	if d == putting {
 		way, t.lastRelayedPut = stage.Out, r.x.number
 	}
-	r.x.stop = func() { r.Stop(context.Canceled) }
-	r.Start(staging, way, buf, r)
+	r.x.beginStaged(func() { r.Stop(context.Canceled) })
+	r.StartFor(t.peer, staging, way, buf, r)
 	return r.x.request()
 }
 
@@ -140,12 +159,37 @@ func (r *relayed) Withdraw(done btl.Completion) bool { return r.x.t.remote.Cance
 
 func (r *relayed) Done(err error) { r.x.endStaged(err, r.blocking) }
 
-// endStaged ends a transfer that has a stop. A flush learns of its failure just as if the buffer were host memory.
+// beginStaged makes x a transfer for which a device copies. stop has it end soon.
+func (x *transfer) beginStaged(stop func()) {
+	x.stop = stop
+	x.t.staged++
+}
+
+// endStaged ends such a transfer. A flush learns of its failure just as if the buffer were host memory.
 func (x *transfer) endStaged(err error, blocking bool) {
 	if !errors.Is(err, context.Canceled) && (!blocking || errors.Is(err, btl.ErrKeyRevoked)) {
 		x.t.recordFailure(err)
 	}
+	x.t.staged--
 	x.end(err)
+}
+
+// outlastCopies waits for the staged transfers that a failed Close has stopped, because their buffer may be the
+// window's own part. It reports whether they have ended in time.
+func (w *Window) outlastCopies() bool {
+	if !slices.ContainsFunc(w.targets, func(t *target) bool { return t.staged > 0 }) {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), amrdma.RevokeTimeout)
+	defer cancel()
+	for _, t := range w.targets {
+		for t.staged > 0 {
+			if w.engine.Wait(ctx, &t.finished, t) != nil && t.staged > 0 {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // confirmRelayed flushes again, for the pieces of relayed puts that were issued after a flush had started.
@@ -166,7 +210,10 @@ func (t *target) confirmRelayed(ctx context.Context) error {
 func hostCopy(src []byte) (*pool.Buffer, error) {
 	lent, _ := raw.OffStack(src) // lets callers keep host memory on their stacks
 	host := pool.NewBuffer(len(src))
-	return host, device.Copy(host.Bytes, lent)
+	if err := device.Copy(host.Bytes, lent); err != nil {
+		return host, fmt.Errorf("%w: %w", stage.ErrCopy, err)
+	}
+	return host, nil
 }
 
 // appendDevice is Append for a record on a device. It copies all of that first, so that a failure appends nothing and

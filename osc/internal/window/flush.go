@@ -68,11 +68,14 @@ func (f *flush) waitDirect(ctx context.Context) (err error) {
 			t.puts.confirmed, t.updates.confirmed = max(t.puts.confirmed, f.puts), max(t.updates.confirmed, f.updates)
 		}
 	}
-	if err == nil && t.oldest != nil {
-		err = t.awaitTransfers(ctx, f.lastTransfer)
+	// A failure ends none of the other transfers, and a lock must not pass on before they have.
+	if t.oldest != nil {
+		if waitErr := t.awaitTransfers(ctx, f.lastTransfer); waitErr != nil {
+			return cmp.Or(err, waitErr)
+		}
 	}
-	if err == nil && f.relayed {
-		err = t.confirmRelayed(ctx)
+	if f.relayed {
+		err = cmp.Or(err, t.confirmRelayed(ctx))
 	}
 	return err
 }

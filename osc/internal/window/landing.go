@@ -59,12 +59,12 @@ func (w *Window) startLanding(ctx context.Context, dst []byte, rank, at int, blo
 	l.x = t.beginTransfer()
 	span := a.StartIssued()
 	l.parts = span.Len()
-	l.x.stop = func() {
+	l.x.beginStaged(func() {
 		if withdrawn := stream.Withdraw(span); withdrawn > 0 {
 			l.parts -= withdrawn - 1
 			l.Complete(context.Canceled)
 		}
-	}
+	})
 	return l.x.request()
 }
 

@@ -41,7 +41,7 @@ type transfer struct {
 // StartPut starts copying src, which holds n elements, to a rank's part.
 func (w *Window) StartPut(src []byte, n, rank, off int) (Request, error) {
 	if w.at(rank).quick(off, n) != nil {
-		return Request{}, w.Put(context.Background(), src, n, rank, off)
+		return Request{}, w.started(rank, w.Put(context.Background(), src, n, rank, off))
 	}
 	return w.startMove(putting, src, n, rank, off)
 }
@@ -49,7 +49,7 @@ func (w *Window) StartPut(src []byte, n, rank, off int) (Request, error) {
 // StartGet starts filling dst, which holds n elements, from a rank's part.
 func (w *Window) StartGet(dst []byte, n, rank, off int) (Request, error) {
 	if w.at(rank).quick(off, n) != nil {
-		return Request{}, w.Get(context.Background(), dst, n, rank, off)
+		return Request{}, w.started(rank, w.Get(context.Background(), dst, n, rank, off))
 	}
 	return w.startMove(getting, dst, n, rank, off)
 }
@@ -59,7 +59,8 @@ func (w *Window) startMove(d direction, buf []byte, n, rank, off int) (Request, 
 		return Request{}, err
 	}
 	if onDevice(buf) {
-		return w.startMoveDevice(context.Background(), d, buf, rank, off*w.typ.Size, false)
+		r, err := w.startMoveDevice(context.Background(), d, buf, rank, off*w.typ.Size, false)
+		return r, w.started(rank, err)
 	}
 	if w.resident {
 		return w.startMoveResident(d, buf, rank, off*w.typ.Size)

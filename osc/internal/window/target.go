@@ -46,6 +46,8 @@ type target struct {
 
 	// lastRelayedPut is the number of the latest transfer whose puts are issued only as its pieces leave a device.
 	lastRelayedPut uint64
+	// staged counts the pending transfers for which a device copies.
+	staged int
 
 	puts, updates opCount
 	touched       bool
