@@ -309,7 +309,7 @@ func TestAHangReportNamesTheProcedure(t *testing.T) {
 			} else {
 				target.Wait()
 				r.must(awaitKey.Send(r.ctx, w, []int{1}, 1))
-				flush := r.blocked(`rank 1 to run procedure "await" for rank 1`, func() error { return w.Flush(r.ctx, 1) })
+				flush := r.blocked(`rank 1 to run procedure "await" on its resident part`, func() error { return w.Flush(r.ctx, 1) })
 				other.says(`procedure "await" has not returned after`)
 				close(gate)
 				close(named)

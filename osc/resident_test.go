@@ -186,7 +186,7 @@ func TestCancelledAccessesLeaveTheirBuffersAndThePart(t *testing.T) {
 			} else {
 				pause.begin(r)
 				ctx, cancel := context.WithCancel(r.ctx)
-				get := r.blocked("to serve the resident part of rank 1", func() error { return w.Get(ctx, got, 1, 0) })
+				get := r.blocked("rank 1 to serve its resident part", func() error { return w.Get(ctx, got, 1, 0) })
 				args := make([]addition, n)
 				call := add.Icall(w, args, sums, 1)
 				cancel()
@@ -266,7 +266,7 @@ func TestAFlushCoversARequestThatIsCancelledMeanwhile(t *testing.T) {
 				pause.begin(r)
 				put := w.Iput([]int{1}, 1, 0)
 				ctx, cancel := context.WithCancel(r.ctx)
-				flush := r.blocked("the resident part", func() error { return w.Flush(ctx, 1) })
+				flush := r.blocked("its resident part", func() error { return w.Flush(ctx, 1) })
 				assert.ErrorIs(r, put.Wait(cancelled()), context.Canceled)
 				r.until(func() bool { return len(flush) > 0 || r.sleeps() })
 				cancel()

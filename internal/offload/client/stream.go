@@ -66,13 +66,18 @@ func (s *Stream) String() string {
 	if s.noRoom {
 		return name(s.owner) + "'s consumer to make room in its queue"
 	}
+	worker, owner := name(s.worker.ID), name(s.owner)
+	part, whose := "the resident part of "+owner, "for "+owner
+	if s.worker.ID == s.owner { // the rank is its own worker
+		part, whose = "its resident part", "to its part"
+	}
 	if p := s.Running(); p != nil {
-		return fmt.Sprintf("%s to run %v for %s", name(s.worker.ID), p, name(s.owner))
+		return fmt.Sprintf("%s to run %v on %s", worker, p, part)
 	}
 	if s.resident {
-		return fmt.Sprintf("%s to serve the resident part of %s", name(s.worker.ID), name(s.owner))
+		return fmt.Sprintf("%s to serve %s", worker, part)
 	}
-	return fmt.Sprintf("%s to take appends or scatters for %s", name(s.worker.ID), name(s.owner))
+	return fmt.Sprintf("%s to take appends or scatters %s", worker, whose)
 }
 
 // Err returns the error that has ended the stream, if any.
