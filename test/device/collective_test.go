@@ -235,25 +235,30 @@ func (x trial) compare(k collectiveCase) {
 	}
 }
 
+type collectiveJob struct {
+	transports, hosts string
+	lengths           []int
+}
+
+// The blocks lie on either side of 256 bytes, 2 KiB, 32 KiB in all, a share of a post, a post, a window and a pass.
+var smallBlocks, mediumBlocks = []int{0, 2, 64, 65, 513}, []int{2100, 8193}
+
+// collectiveJobs has one over ucx too, in a build with that tag.
+var collectiveJobs = []collectiveJob{
+	{"tcp", "a", []int{1, 70_001}},
+	{"sm", "aa", slices.Concat(smallBlocks, mediumBlocks, []int{32_768, 200_001})},
+	{"tcp", "aa", slices.Concat(smallBlocks, mediumBlocks, []int{70_001})},
+	{"sm", "aaa", slices.Concat(smallBlocks, mediumBlocks, []int{33_001})},
+	{"tcp", "abcde", slices.Concat(smallBlocks, mediumBlocks)},
+	{"sm,tcp", "abacb", slices.Concat(smallBlocks, mediumBlocks)},
+	{"sm,tcp", "aabc", []int{70_001}},
+}
+
 func TestCollectivesEqualThoseOnTheHost(t *testing.T) {
 	t.Parallel()
-	// The blocks lie on either side of 256 bytes, 2 KiB, 32 KiB in all, a share of a post, a post, a window and a pass.
-	small, medium := []int{0, 2, 64, 65, 513}, []int{2100, 8193}
-	jobs := []struct {
-		transports, hosts string
-		lengths           []int
-	}{
-		{"tcp", "a", []int{1, 70_001}},
-		{"sm", "aa", slices.Concat(small, medium, []int{32_768, 200_001})},
-		{"tcp", "aa", slices.Concat(small, medium, []int{70_001})},
-		{"sm", "aaa", slices.Concat(small, medium, []int{33_001})},
-		{"tcp", "abcde", slices.Concat(small, medium)},
-		{"sm,tcp", "abacb", slices.Concat(small, medium)},
-		{"sm,tcp", "aabc", []int{70_001}},
-	}
 	eachDevice(t, func(t *testing.T, d device.Device) {
 		other := testdevice.New("other")
-		for _, job := range jobs {
+		for _, job := range collectiveJobs {
 			t.Run(job.transports+","+job.hosts, func(t *testing.T) {
 				t.Parallel()
 				onHosts(t, job.transports, job.hosts, func(ctx context.Context, world *mpi.Comm) {
