@@ -37,11 +37,6 @@ type Relay struct {
 // copyNowUpTo is the size of a buffer whose copy takes less time than a change of goroutine.
 const copyNowUpTo = 16 << 10
 
-// Start is StartFor for transfers that share the buffers of one peer.
-func (r *Relay) Start(pool *stage.Pool, way stage.Direction, buf []byte, wire Wire) {
-	r.StartFor(-1, pool, way, buf, wire)
-}
-
 // StartFor begins to move buf, which lies on pool's device and is not empty, to or from a peer. Nothing happens before a
 // later poll.
 func (r *Relay) StartFor(peer btl.PeerID, pool *stage.Pool, way stage.Direction, buf []byte, wire Wire) {
