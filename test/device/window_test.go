@@ -16,6 +16,7 @@ import (
 	"github.com/gorun-hpc/mpi/btl"
 	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/protocols"
+	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
@@ -193,6 +194,27 @@ func TestWindowAppends(t *testing.T) {
 				if err := errors.Join(err, w.Close(ctx)); err != nil {
 					return err
 				}
+			}
+			return nil
+		})
+	})
+}
+
+func TestWindowShiftsWithinItsOwnPartAsOnTheHost(t *testing.T) {
+	t.Parallel()
+	n := 10 * os.Getpagesize()
+	eachDevice(t, func(t *testing.T, d device.Device) {
+		testjob.Each(t, windowPools(windowTransports[:1], 2), 1, func(ctx context.Context, t *testing.T, world *mpi.Comm) error {
+			want := pattern(n, 1)
+			copy(want[3:], want)
+			copy(want, want[5:])
+			for _, part := range [][]byte{pattern(n, 1), upload(t, d, pattern(n, 1))} {
+				w, err := osc.Create(ctx, world, part)
+				if err != nil {
+					return err
+				}
+				assert.NoError(t, errors.Join(w.Put(ctx, part[:n-3], 0, 3), w.Flush(ctx, 0), w.Iget(part[:n-5], 0, 5).Wait(ctx), w.Close(ctx)))
+				windowHolds(t, want, part, "on a device:", stage.Refuse(part) != nil)
 			}
 			return nil
 		})

@@ -76,6 +76,8 @@ func (w *Window) startMoveDevice(ctx context.Context, d direction, buf []byte, r
 		return Request{}, errFreed
 	case t.part != nil:
 		return Request{}, t.copyMapped(staging, d, buf, at)
+	case t.peer == w.rank.Process.Self && raw.Overlap(buf, w.local[at:][:len(buf)]):
+		return Request{}, t.shift(staging, d, buf, at)
 	case d == putting && !t.remote.PutsFrom(kind, buf, at), d == getting && !t.remote.GetsInto(kind, buf, at):
 		return t.startRelay(staging, d, buf, at, blocking)
 	case blocking:
@@ -110,11 +112,7 @@ func (w *Window) recordFailedCopy(rank int, err error) {
 // copyMapped has the device copy straight to or from a mapped part, without the lock.
 func (t *target) copyMapped(staging *stage.Pool, d direction, buf []byte, at int) error {
 	part := t.part
-	dst, src, count := (*part)[at:][:len(buf)], buf, t.remote.Puts
-	if d == getting {
-		dst, src, count = src, dst, t.remote.Gets
-	}
-	count.Add(1, len(buf))
+	dst, src := t.countCopy(d, buf, (*part)[at:][:len(buf)])
 	t.calls++
 	defer t.leave()
 	t.w.engine.Unlock()
@@ -125,6 +123,34 @@ func (t *target) copyMapped(staging *stage.Pool, d direction, buf []byte, at int
 		return err
 	}
 	return t.checkOpen() // or else the part may have turned into zeros meanwhile
+}
+
+// shift moves data within this rank's own part, in the order in which no piece overwrites one that has yet to be read.
+// It keeps the lock, so that no Close returns meanwhile.
+func (t *target) shift(staging *stage.Pool, d direction, buf []byte, at int) (err error) {
+	dst, src := t.countCopy(d, buf, t.w.local[at:][:len(buf)])
+	host := pool.NewBuffer(min(len(buf), staging.Piece()))
+	defer host.Free()
+	for done := 0; done < len(buf) && err == nil; done += len(host.Bytes) {
+		from, n := done, min(len(host.Bytes), len(buf)-done)
+		if raw.Address(dst) > raw.Address(src) {
+			from = len(buf) - done - n
+		}
+		if err = staging.CopyNow(host.Bytes, src[from:][:n]); err == nil {
+			err = staging.CopyNow(dst[from:], host.Bytes[:n])
+		}
+	}
+	return err
+}
+
+// countCopy counts a put or a get that is one copy, and returns the arguments of that.
+func (t *target) countCopy(d direction, buf, inPart []byte) (dst, src []byte) {
+	if d == getting {
+		t.remote.Gets.Add(1, len(buf))
+		return buf, inPart
+	}
+	t.remote.Puts.Add(1, len(buf))
+	return inPart, buf
 }
 
 // A relayed is a put or a get that passes through a pool, and the relay.Wire for that.
