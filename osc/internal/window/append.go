@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gorun-hpc/mpi/btl"
+	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
@@ -16,12 +17,9 @@ func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 			return err
 		}
 	}
-	if onDevice(record) {
-		return w.appendDevice(ctx, record, rank)
-	}
 	m := w.at(rank)
-	if m == nil {
-		return w.appendFirst(ctx, record, rank)
+	if m == nil || device.Any() {
+		return w.appendChecked(ctx, record, rank)
 	}
 	engine := w.engine
 	if !engine.TryLock() {
@@ -44,7 +42,10 @@ func (w *Window) Append(ctx context.Context, record []byte, rank int) error {
 	return nil
 }
 
-func (w *Window) appendFirst(ctx context.Context, record []byte, rank int) error {
+func (w *Window) appendChecked(ctx context.Context, record []byte, rank int) error {
+	if onDevice(record) {
+		return w.appendDevice(ctx, record, rank)
+	}
 	if !w.has(rank) {
 		return w.noMember(rank)
 	}

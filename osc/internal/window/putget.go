@@ -11,9 +11,10 @@ import (
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
 )
 
-// Put copies src, which holds n elements, to a rank's part.
+// Put copies src, which holds n elements, to a rank's part. Its fast path, like Get's, does not ask whose memory the buffer
+// is: that call would make every program save its arguments on the stack.
 func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
-	if part := w.at(rank).quick(off, n); part != nil && (!device.Any() || !known(src)) && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
+	if part := w.at(rank).quick(off, n); part != nil && !device.Any() && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
 		if dst := (*part)[off*w.typ.Size:]; raw.IsWords(len(src)) {
 			raw.CopyWords(dst, src)
 		} else {
@@ -28,7 +29,7 @@ func (w *Window) Put(ctx context.Context, src []byte, n, rank, off int) error {
 // Get fills dst, which holds n elements, from a rank's part.
 func (w *Window) Get(ctx context.Context, dst []byte, n, rank, off int) error {
 	m := w.at(rank)
-	if part := m.quick(off, n); part != nil && (!device.Any() || !known(dst)) && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
+	if part := m.quick(off, n); part != nil && !device.Any() && (progress.Endless(ctx) || progress.Err(ctx) == nil) {
 		raw.Copy(dst, (*part)[off*w.typ.Size:][:len(dst)])
 		if m.stillMapped(part) {
 			return nil
