@@ -21,6 +21,7 @@ import (
 	"github.com/gorun-hpc/mpi"
 	"github.com/gorun-hpc/mpi/internal/rank"
 	"github.com/gorun-hpc/mpi/internal/settings"
+	"github.com/gorun-hpc/mpi/internal/testenv/testjob"
 	"github.com/gorun-hpc/mpi/mpitest"
 )
 
@@ -50,7 +51,7 @@ func placements(n int) []string {
 }
 
 func onPlacements(t *testing.T, n int, f func(ctx context.Context, t *testing.T, world *mpi.Comm)) {
-	for _, hosts := range placements(n) {
+	for _, hosts := range testjob.Sample(t, placements(n)) {
 		t.Run(hosts, func(t *testing.T) {
 			keepGoing(t, bothLevels, strings.Split(hosts, ""), func(ctx context.Context, world *mpi.Comm) { f(ctx, t, world) })
 		})

@@ -109,7 +109,7 @@ type member struct {
 // eachJob runs a job for each setup. The ranks of one job share what prepare makes for them.
 func eachJob(t *testing.T, setups []setup, n int, prepare func(t *testing.T) func(r member)) {
 	t.Helper()
-	for _, s := range setups {
+	for _, s := range testjob.Sample(t, setups) {
 		t.Run(fmt.Sprintf("%s,n=%d", s.Name, n), func(t *testing.T) {
 			body := prepare(t)
 			mpitest.Run(t, n, func(ctx context.Context, world *mpi.Comm) error {

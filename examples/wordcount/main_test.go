@@ -106,7 +106,7 @@ func TestAgreesWithSerial(t *testing.T) {
 			write(t, filepath.Join(in.paths[0], fmt.Sprint(i)), text)
 		}
 		want := serial(c.files...)
-		for _, config := range testjob.Placements() {
+		for _, config := range testjob.Sample(t, testjob.Placements()) {
 			t.Run(name+"/"+config.Name, func(t *testing.T) {
 				got := countInProcess(t, c.ranks, in, config.Options...)
 				require.Equal(t, want.String(), got.String())

@@ -3,6 +3,7 @@ package testjob
 
 import (
 	"context"
+	"hash/crc32"
 	"runtime"
 	"slices"
 	"testing"
@@ -60,10 +61,23 @@ func (c Config) twoThreads() Config {
 	return c.With("threads=2", mpitest.Setting(settings.DPUThreads, "2"))
 }
 
-// Each runs f on n ranks, in a subtest for each configuration.
+// Sample returns all configurations or, of more than two in a short test, every second one. The test's name picks the half,
+// so that a package's tests still cover all.
+func Sample[C any](t *testing.T, all []C) (some []C) {
+	t.Helper()
+	if !testing.Short() || len(all) <= 2 {
+		return all
+	}
+	for i := int(crc32.ChecksumIEEE([]byte(t.Name())) % 2); i < len(all); i += 2 {
+		some = append(some, all[i])
+	}
+	return some
+}
+
+// Each runs f on n ranks, in a subtest for each configuration of a Sample.
 func Each(t *testing.T, configs []Config, n int, f func(ctx context.Context, t *testing.T, world *mpi.Comm) error) {
 	t.Helper()
-	for _, c := range configs {
+	for _, c := range Sample(t, configs) {
 		t.Run(c.Name, func(t *testing.T) {
 			mpitest.Run(t, n, func(ctx context.Context, world *mpi.Comm) error { return f(ctx, t, world) }, c.Options...)
 		})
