@@ -3,7 +3,6 @@ package coll
 import (
 	"slices"
 
-	"github.com/gorun-hpc/mpi/device"
 	"github.com/gorun-hpc/mpi/internal/bml/progress"
 	"github.com/gorun-hpc/mpi/internal/bml/stage"
 	"github.com/gorun-hpc/mpi/internal/sys/raw"
@@ -62,21 +61,16 @@ func (w *window) copyThrough(pool *stage.Pool, way stage.Direction, dst, src []b
 	}))
 }
 
-func isOnDevice(buf []byte) bool {
-	d, _ := device.Of(buf)
-	return d != nil
-}
-
 // onDevice reports whether any of the buffers is on a device.
 func (op *Operation) onDevice() bool {
 	for _, rows := range [...]*raw.Rows{&op.Sends, &op.Recvs} {
 		for i := range rows.Len() {
-			if isOnDevice(rows.At(i)) {
+			if stage.OnDevice(rows.At(i)) {
 				return true
 			}
 		}
 	}
-	return isOnDevice(op.Send) || isOnDevice(op.Recv)
+	return stage.OnDevice(op.Send) || stage.OnDevice(op.Recv)
 }
 
 func (c *Call) beginStaging() {

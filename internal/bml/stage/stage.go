@@ -21,6 +21,14 @@ const (
 	In
 )
 
+// OnDevice reports whether buf is a device's memory. It is not inlined, so that a caller which tests device.Any first can be.
+//
+//go:noinline
+func OnDevice(buf []byte) bool {
+	d, _ := device.Of(buf)
+	return d != nil
+}
+
 // Refuse returns an error that names the kind if buf is a device's memory, for operations that need the host's.
 func Refuse(buf []byte) error {
 	if !device.Any() {

@@ -8,10 +8,9 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
-)
 
-// Module is the library's path.
-const Module = "github.com/gorun-hpc/mpi"
+	"github.com/gorun-hpc/mpi/internal/settings"
+)
 
 // A Call is the application's call of a function of the library.
 type Call struct {
@@ -50,7 +49,7 @@ func shortName(function string) string {
 }
 
 func inLibrary(frame runtime.Frame) bool {
-	rest, ok := strings.CutPrefix(frame.Function, Module)
+	rest, ok := strings.CutPrefix(frame.Function, settings.Module)
 	if !ok || strings.HasSuffix(frame.File, "_test.go") {
 		return false
 	}

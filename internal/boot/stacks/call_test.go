@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 func TestLibraryFramesAreToldFromTheApplications(t *testing.T) {
@@ -20,6 +22,6 @@ func TestLibraryFramesAreToldFromTheApplications(t *testing.T) {
 		"/mpitest.Run":                          true,
 		"-extras.Run":                           false,
 	} {
-		assert.Equal(t, want, inLibrary(runtime.Frame{Function: Module + function, File: "code.go"}), function)
+		assert.Equal(t, want, inLibrary(runtime.Frame{Function: settings.Module + function, File: "code.go"}), function)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gorun-hpc/mpi/internal/settings"
 )
 
 // These bound a rank's description.
@@ -114,9 +116,9 @@ func (s stack) examine() finding {
 	has := func(frames []runtime.Frame, functions ...string) bool {
 		return slices.ContainsFunc(frames, func(f runtime.Frame) bool { return slices.Contains(functions, f.Function) })
 	}
-	f := finding{count: s.count, main: has(frames, "runtime.main", Module+"/mpitest.(*job).runRank")}
+	f := finding{count: s.count, main: has(frames, "runtime.main", settings.Module+"/mpitest.(*job).runRank")}
 	first := slices.IndexFunc(frames, inApplication)
-	if first < 0 || has(frames[:first], Module+"/internal/bml/progress.(*Engine).park") {
+	if first < 0 || has(frames[:first], settings.Module+"/internal/bml/progress.(*Engine).park") {
 		return f
 	}
 	for _, frame := range slices.Backward(frames[:first]) {

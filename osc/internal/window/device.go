@@ -20,13 +20,7 @@ import (
 // package amrdma, so an origin only has to refuse what needs a CPU there.
 
 // onDevice reports whether b is a device's memory. It is inlined, and is one load as long as no device is registered.
-func onDevice(b []byte) bool { return device.Any() && known(b) }
-
-//go:noinline
-func known(b []byte) bool {
-	d, _ := device.Of(b)
-	return d != nil
-}
+func onDevice(b []byte) bool { return device.Any() && stage.OnDevice(b) }
 
 // NeedHost fails if one of a call's buffers is a device's memory.
 func NeedHost(a, b []byte) error {

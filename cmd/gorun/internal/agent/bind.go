@@ -14,6 +14,9 @@ import (
 func (a *agent) bindRanks() ([][]int, error) {
 	b := a.plan.Bind
 	sets := make([][]int, len(a.plan.Ranks))
+	if b.To == proto.BindNone && !b.Report {
+		return sets, nil
+	}
 	machine, err := proc.Topology()
 	if err == nil {
 		sets, err = bind(b, len(sets), machine)

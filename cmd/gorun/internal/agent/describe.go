@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/mpi/internal/boot"
-	"github.com/gorun-hpc/mpi/internal/boot/stacks"
+	"github.com/gorun-hpc/mpi/internal/settings"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
 )
 
@@ -74,5 +74,5 @@ func usesLibrary(pid int) bool {
 	}
 	defer exe.Close()
 	info, err := buildinfo.Read(exe)
-	return err == nil && slices.ContainsFunc(append(info.Deps, &info.Main), func(m *debug.Module) bool { return m.Path == stacks.Module })
+	return err == nil && slices.ContainsFunc(append(info.Deps, &info.Main), func(m *debug.Module) bool { return m.Path == settings.Module })
 }

@@ -106,11 +106,7 @@ func (env Env) count(name string) (int, error) {
 	if env(name) == "" {
 		return 0, nil
 	}
-	n, err := strconv.Atoi(env(name))
-	if err != nil || n < 1 || n > hostfile.MaxRanks {
-		return 0, fmt.Errorf("%s: %q is not a number from 1 to %d", name, env(name), hostfile.MaxRanks)
-	}
-	return n, nil
+	return hostfile.ParseNumber(name, env(name), 1, hostfile.MaxRanks)
 }
 
 // missing is the error for a job that lacks a variable, or nil if the sign of such a job is not set either.

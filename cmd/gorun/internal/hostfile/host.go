@@ -94,7 +94,7 @@ func (m *mention) count(text string) error {
 		return nil
 	}
 	var err error
-	m.Slots, err = parseNumber("slots of "+m.Name, text, 0, MaxRanks)
+	m.Slots, err = ParseNumber("slots of "+m.Name, text, 0, MaxRanks)
 	m.idle = m.Slots == 0
 	return err
 }
@@ -131,7 +131,8 @@ func madeOf(text, marks string) bool {
 
 func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
-func parseNumber(what, text string, least, most int) (int, error) {
+// ParseNumber reads a number within bounds. Its error starts with what.
+func ParseNumber(what, text string, least, most int) (int, error) {
 	n, err := strconv.Atoi(text)
 	if err != nil || n < least || n > most {
 		return 0, fmt.Errorf("%s: %q is not a number from %d to %d", what, text, least, most)

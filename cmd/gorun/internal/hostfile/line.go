@@ -103,7 +103,7 @@ func (m *mention) set(key, value string) (err error) {
 		return m.count(value)
 	case "max_slots", "slots_max", "max_cpu", "cpu_max", "max_count", "count_max":
 		repeated = m.MaxSlots != 0
-		m.MaxSlots, err = parseNumber(key, value, 1, MaxRanks)
+		m.MaxSlots, err = ParseNumber(key, value, 1, MaxRanks)
 	case "user", "username", "user_name":
 		repeated = m.User != ""
 		m.User = value
@@ -112,7 +112,7 @@ func (m *mention) set(key, value string) (err error) {
 		}
 	case "port":
 		repeated = m.Port != 0
-		m.Port, err = parseNumber(key, value, 1, math.MaxUint16)
+		m.Port, err = ParseNumber(key, value, 1, math.MaxUint16)
 	case "dpu":
 		repeated = m.DPU != ""
 		m.DPU = value

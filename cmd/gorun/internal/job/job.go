@@ -15,6 +15,7 @@ import (
 	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 	"github.com/gorun-hpc/mpi/internal/bml/directory"
 	"github.com/gorun-hpc/mpi/internal/boot"
+	"github.com/gorun-hpc/mpi/internal/boot/audit"
 	"github.com/gorun-hpc/mpi/internal/boot/control"
 	"github.com/gorun-hpc/mpi/internal/sys/pool"
 	"github.com/gorun-hpc/mpi/internal/sys/proc"
@@ -61,6 +62,7 @@ func newJob(s *setup) *job {
 		running: len(byRank), barriers: barriers{entries: make([]directory.Entry, len(byRank))},
 		tally: tally{traffic: traffic{ranks: len(byRank)}},
 	}
+	j.barriers.judge = audit.Judge{Reports: len(byRank), Warn: j.warn}
 	for number, h := range byRank {
 		j.ranks = append(j.ranks, &rank{number: number, host: h})
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/allocation"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
@@ -88,13 +89,15 @@ func (l *layout) hostsWithoutSlots() []*host {
 // place hands out the ranks and returns each one's host. A host whose cores
 // are unknown is taken to have as many as this one.
 func (l *layout) place() ([]*host, error) {
-	own := proto.OwnRoom()
+	own := sync.OnceValue(proto.OwnRoom) // which reads two files for each CPU
 	byApp := make([][]*host, len(l.apps))
 	for _, p := range l.pools {
 		slots := 0
 		for i := range p.entries {
 			entry := &p.entries[i]
-			entry.Slots = cmp.Or(entry.Slots, l.slotsIn(cmp.Or(l.byKey[entry.Key()].room, own)))
+			if entry.Slots == 0 {
+				entry.Slots = l.slotsIn(cmp.Or(l.byKey[entry.Key()].room, own()))
+			}
 			slots += entry.Slots
 		}
 		n := cmp.Or(l.wanted(p), slots)

@@ -45,8 +45,7 @@ type barriers struct {
 	incomplete bool
 	// released says that Finished has been sent.
 	released bool
-	// judge is nil until it is first needed.
-	judge *audit.Judge
+	judge    audit.Judge
 }
 
 func (r *rank) String() string { return fmt.Sprintf("rank %d on host %s", r.number, r.host.Name) }
@@ -64,7 +63,7 @@ func (j *job) fromRank(r *rank, m any) {
 		j.join(r, m.Entry)
 	case audit.Report:
 		r.finished = true
-		if verdict, ok := j.judge().Hear(m); ok {
+		if verdict, ok := j.barriers.judge.Hear(m); ok {
 			j.sendAll(proto.Broadcast{Message: verdict})
 		}
 	case boot.Finishing:
@@ -120,19 +119,12 @@ func (j *job) expectNoMore() {
 	}
 }
 
-func (j *job) judge() *audit.Judge {
-	if j.barriers.judge == nil {
-		j.barriers.judge = &audit.Judge{Reports: len(j.ranks), Warn: j.warn}
-	}
-	return j.barriers.judge
-}
-
 func (j *job) countAtFinish(r *rank) {
 	if r.atFinish {
 		return
 	}
 	r.atFinish = true
-	if j.judge().Dismiss() {
+	if j.barriers.judge.Dismiss() {
 		j.sendAll(proto.Broadcast{Message: audit.Verdict{}})
 	}
 	j.barriers.atFinish++
