@@ -195,10 +195,10 @@ func (e *endpoint) affordsLanes() bool {
 		each = 3
 	}
 	need := each * (len(m.connector.network.ips) - 1)
-	var limit syscall.Rlimit
-	inUse, err := e.home.fd.LowestFree()
-	if errors.Join(err, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)) != nil || !sock.KnowsFlow ||
-		need <= 0 || uint64(2*(inUse+m.promised+need)+each*m.cfg.Ranks) > limit.Cur {
+	if !sock.KnowsFlow || need <= 0 {
+		return false
+	}
+	if inUse, limit, err := sock.Descriptors(); err != nil || 2*(inUse+m.promised+need)+each*m.cfg.Ranks > limit {
 		return false
 	}
 	m.promised += need

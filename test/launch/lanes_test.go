@@ -221,7 +221,8 @@ func TestOnlyAllowedAndSeparateDevicesMakeLanes(t *testing.T) {
 		"GORUN_TCP_IF at one end": {words: []string{"sh", "-c", `[ $(hostname) = b ] || export GORUN_TCP_IF=eth0; exec "$0"`}},
 		"one subnet":              {script: `ip addr flush dev eth1; ip addr add 10.77.0.1$1/24 dev eth1`},
 		"a link that is dead":     {script: `ip neigh replace 10.77.1.$((3 - $1)) lladdr 02:00:00:00:00:99 dev eth1`},
-		"few descriptors at b":    {words: []string{"sh", "-c", `[ $(hostname) = a ] || ulimit -n 38; for fd in 5 6 7 8 9; do eval "exec $fd</dev/null"; done; exec "$0"`}},
+		// The lowest numbers stay free.
+		"few descriptors at b": {words: []string{"bash", "-c", `[ $(hostname) = a ] || ulimit -n 128; for fd in {48..127}; do eval "exec $fd</dev/null"; done; exec "$0"`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newTwoLinks(t)

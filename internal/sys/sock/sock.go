@@ -39,15 +39,6 @@ func Detach(conn syscall.Conn) (FD, error) {
 // Close closes the socket.
 func (fd FD) Close() error { return unix.Close(int(fd)) }
 
-// LowestFree returns the number that the process's next descriptor would get, so at least that many are in use.
-func (fd FD) LowestFree() (int, error) {
-	free, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return 0, err
-	}
-	return free, unix.Close(free)
-}
-
 // Shutdown ends the stream both ways, and leaves the descriptor open.
 func (fd FD) Shutdown() error { return unix.Shutdown(int(fd), unix.SHUT_RDWR) }
 
