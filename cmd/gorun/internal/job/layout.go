@@ -92,15 +92,14 @@ func (l *layout) place() ([]*host, error) {
 	own := sync.OnceValue(proto.OwnRoom) // which reads two files for each CPU
 	byApp := make([][]*host, len(l.apps))
 	for _, p := range l.pools {
-		slots := 0
-		for i := range p.entries {
-			entry := &p.entries[i]
-			if entry.Slots == 0 {
-				entry.Slots = l.slotsIn(cmp.Or(l.byKey[entry.Key()].room, own()))
-			}
-			slots += entry.Slots
+		slots, err := l.countSlots(p, own)
+		if err != nil {
+			return nil, proto.Errorf(proto.StatusUsage, "%v", err)
 		}
-		n := cmp.Or(l.wanted(p), slots)
+		n := 0
+		for _, i := range p.apps {
+			n += cmp.Or(l.ranksOf(p, i), slots)
+		}
 		if n > hostfile.MaxRanks {
 			return nil, proto.Errorf(proto.StatusUsage, "%d ranks are more than the limit of %d", n, hostfile.MaxRanks)
 		}
@@ -113,9 +112,7 @@ func (l *layout) place() ([]*host, error) {
 			return nil, proto.Errorf(proto.StatusUsage, "%v", err)
 		}
 		for _, i := range p.apps {
-			if len(p.apps) > 1 {
-				n = max(l.apps[i].n, 1)
-			}
+			n := cmp.Or(l.ranksOf(p, i), slots)
 			for _, entry := range placed[:n] {
 				byApp[i] = append(byApp[i], l.byKey[p.entries[entry].Key()])
 			}
@@ -128,6 +125,9 @@ func (l *layout) place() ([]*host, error) {
 			h.ranks = append(h.ranks, proto.Rank{Rank: len(byRank), App: i})
 			byRank = append(byRank, h)
 		}
+	}
+	if err := l.checkMaxSlots(); err != nil {
+		return nil, proto.Errorf(proto.StatusUsage, "%v", err)
 	}
 	if l.inputRank >= len(byRank) {
 		return nil, proto.Errorf(proto.StatusUsage, "--stdin %d: the job's last rank is %d", l.inputRank, len(byRank)-1)
@@ -146,7 +146,7 @@ func dryRun(o *options) error {
 		}
 	}
 	if hosts := l.hostsWithoutSlots(); len(hosts) > 0 {
-		warn("--dry-run contacts no host, and assumes that those without a number of slots, such as %s, have %d cores like this one",
+		warn("--dry-run contacts no host, and assumes that those without a number of slots, such as %s, have %d CPUs like this one",
 			hosts[0].Name, proc.CPUs())
 	}
 	byRank, err := l.place()

@@ -80,6 +80,30 @@ func TestPlacementWithALineForEachSlot(t *testing.T) {
 	checkPlacements(t, "head slots=0\nb:1\n", map[string]string{"-f FILE -n 2 x": "bb", "-f FILE -N 3 x": "bbb"})
 }
 
+func TestProgramsWithTheSameHostsShareTheirSlots(t *testing.T) {
+	checkPlacements(t, "a:2\nb:2\nc:2\n", map[string]string{
+		"-f FILE -n 2 x : -f FILE -n 3 y":               "aabbc",
+		"-f FILE -n 1 --map-by node x : -f FILE -n 2 y": "abc",
+		"-H a,b -n 1 x : -H a,b -n 1 y":                 "ab",
+		"-H a,b x : -H a,b y":                           "abab",
+		"-H c x : -H a,b -n 1 y : -H a,b -n 1 z":        "cab",
+		"-H a:2 x : -H a,b y":                           "aaab",
+	})
+}
+
+func TestMaxSlotsHoldAndCrowdNoOtherHost(t *testing.T) {
+	checkPlacements(t, "a slots=auto max_slots=1\nb:1\n", map[string]string{"-f FILE x": "ab"})
+	const file = "a max_slots=2\nb:2\n"
+	checkPlacements(t, file, map[string]string{"-f FILE -N 2 x": "aabb", "-f FILE -N 4 -n 5 x": "aabbb"})
+	for line, want := range map[string]string{
+		"-f FILE -N 4 x":          "-N 4 exceeds max_slots=2 of host a",
+		"-f FILE -n 2 x : -H a y": "host a would get 3 ranks in all: max_slots allows 2",
+	} {
+		_, err := placement(t, line, file)
+		assert.ErrorContains(t, err, want, line)
+	}
+}
+
 func TestPlacementInAnAllocation(t *testing.T) {
 	t.Setenv("SLURM_JOB_ID", "7")
 	t.Setenv("SLURM_JOB_NODELIST", "a,b,c")

@@ -2,10 +2,12 @@ package job
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/allocation"
 	"github.com/gorun-hpc/mpi/cmd/gorun/internal/hostfile"
+	"github.com/gorun-hpc/mpi/cmd/internal/proto"
 )
 
 // A hostPool is a list of hosts and the apps that share it.
@@ -16,11 +18,12 @@ type hostPool struct {
 	allocation *allocation.Allocation
 }
 
-// makePools gives each app its own hosts, or else those of the first.
+// makePools gives each app its own hosts, or else those of the first. Apps with the same list share its slots.
 func (l *layout) makePools(self allocation.Process) error {
 	for i, a := range l.apps {
-		if a.hosts == nil && i > 0 {
-			l.pools[0].apps = append(l.pools[0].apps, i)
+		shares := func(p *hostPool) bool { return a.hosts == nil || slices.Equal(a.hosts, l.apps[p.apps[0]].hosts) }
+		if at := slices.IndexFunc(l.pools, shares); at >= 0 {
+			l.pools[at].apps = append(l.pools[at].apps, i)
 			continue
 		}
 		p := &hostPool{entries: slices.Clone(a.hosts), apps: []int{i}}
@@ -104,19 +107,58 @@ func (p *hostPool) trim(n, perHost int) {
 	})
 }
 
-// wanted returns the number of ranks in a pool, or 0 for one per slot.
+// wanted returns the number of ranks in a pool, or 0 if that depends on its slots.
 func (l *layout) wanted(p *hostPool) int {
-	if first := l.apps[p.apps[0]]; len(p.apps) == 1 && (len(l.apps) == 1 || first.hosts != nil) {
-		if p.allocation != nil && l.perHost == 0 {
-			return cmp.Or(first.n, p.allocation.Ranks)
-		}
-		return first.n
-	}
 	n := 0
 	for _, i := range p.apps {
-		n += max(l.apps[i].n, 1)
+		if l.ranksOf(p, i) == 0 {
+			return 0
+		}
+		n += l.ranksOf(p, i)
 	}
 	return n
+}
+
+// ranksOf returns the number of ranks of one of a pool's apps, or 0 for one per slot.
+func (l *layout) ranksOf(p *hostPool, i int) int {
+	inherits := func(a app) bool { return a.hosts == nil }
+	switch a := l.apps[i]; {
+	case len(l.apps) == 1 && p.allocation != nil && l.perHost == 0:
+		return cmp.Or(a.n, p.allocation.Ranks)
+	case len(l.apps) > 1 && (inherits(a) || i == 0 && slices.ContainsFunc(l.apps, inherits)):
+		return cmp.Or(a.n, 1)
+	default:
+		return a.n
+	}
+}
+
+// countSlots gives each of a pool's entries a number of slots, and returns their sum.
+func (l *layout) countSlots(p *hostPool, own func() proto.Room) (slots int, err error) {
+	for i := range p.entries {
+		entry := &p.entries[i]
+		most := cmp.Or(entry.MaxSlots, hostfile.MaxRanks)
+		if entry.Slots == 0 {
+			entry.Slots = min(l.slotsIn(cmp.Or(l.byKey[entry.Key()].room, own())), most)
+		}
+		// The ranks of the slots that this host cannot have would crowd the others.
+		if l.perHost > most && l.wanted(p) == 0 {
+			return 0, fmt.Errorf("-N %d exceeds max_slots=%d of host %s", l.perHost, most, entry.Name)
+		}
+		slots += entry.Slots
+	}
+	return slots, nil
+}
+
+// checkMaxSlots counts the ranks of all pools, each of which has been placed on its own.
+func (l *layout) checkMaxSlots() error {
+	for _, p := range l.pools {
+		for _, entry := range p.entries {
+			if n := len(l.byKey[entry.Key()].ranks); entry.MaxSlots > 0 && n > entry.MaxSlots {
+				return fmt.Errorf("host %s would get %d ranks in all: max_slots allows %d", entry.Name, n, entry.MaxSlots)
+			}
+		}
+	}
+	return nil
 }
 
 // warnOfMismatch speaks up if a pool's n ranks crowd its allocation, or leave part of it idle unasked.
