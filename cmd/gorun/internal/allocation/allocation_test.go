@@ -95,7 +95,7 @@ func TestAllocations(t *testing.T) {
 }
 
 func TestALoginHostHasNoAllocation(t *testing.T) {
-	a, err := Find(process(t, "SLURM_CONF=/x;SGE_ROOT=/sge;LSB_DEFAULTQUEUE=q;PBS_SERVER=s;I_MPI_PERHOST=2;GORUN_SIZE=4;HYDRA_HOST_FILE="))
+	a, err := Find(process(t, "SLURM_CONF=/x;SLURM_JOB_NUM_NODES=2;SGE_ROOT=/sge;LSB_DEFAULTQUEUE=q;PBS_SERVER=s;I_MPI_PERHOST=2;GORUN_SIZE=4;HYDRA_HOST_FILE="))
 	require.NoError(t, err)
 	assert.Nil(t, a)
 }
@@ -113,6 +113,8 @@ func TestAnAdoptedLoginHasNoAllocation(t *testing.T) {
 func TestBrokenAllocationsNameTheVariable(t *testing.T) {
 	for pairs, want := range map[string]string{
 		"SLURM_JOB_ID=1;SLURM_JOB_NUM_NODES=2":         "SLURM_JOB_NODELIST names no node",
+		"SLURM_JOB_ID=1;SLURM_NNODES=2;SLURM_NTASKS=8": "SLURM_JOB_NODELIST names no node",
+		"SLURM_JOB_ID=1;SLURM_PROCID=1":                "SLURM_JOB_NODELIST names no node",
 		"SLURM_JOB_NODELIST=a":                         "SLURM_JOB_NODELIST is set, but SLURM_TASKS_PER_NODE is not",
 		salloc + "SLURM_JOB_NODELIST=n[1-":             "SLURM_JOB_NODELIST: ",
 		salloc + "SLURM_JOB_NODELIST=-oProxyCommand,b": "SLURM_JOB_NODELIST: ",

@@ -40,15 +40,16 @@ type component struct {
 
 // Slurm returns nil outside a Slurm allocation.
 func Slurm(env Env) (*SlurmJob, error) {
-	if env.first("SLURM_JOB_ID", "SLURM_JOBID") == "" || !describesJob(env) {
+	if env.first("SLURM_JOB_ID", "SLURM_JOBID") == "" || onlyJobID(env) {
 		return nil, nil
 	}
 	return readSlurm(env)
 }
 
-// describesJob is false for the job's id alone, which pam_slurm_adopt gives an ssh login on one of its nodes.
-func describesJob(env Env) bool {
-	return env.first("SLURM_JOB_NODELIST", "SLURM_NODELIST", "SLURM_HET_SIZE", "SLURM_JOB_NUM_NODES", "SLURM_TASKS_PER_NODE") != ""
+// onlyJobID reports whether nothing describes the job, as in an ssh login that pam_slurm_adopt has added to it.
+func onlyJobID(env Env) bool {
+	return env.first("SLURM_JOB_NODELIST", "SLURM_NODELIST", "SLURM_HET_SIZE", "SLURM_JOB_NUM_NODES", "SLURM_NNODES",
+		"SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_PROCID") == ""
 }
 
 func readSlurm(env Env) (*SlurmJob, error) {
@@ -91,7 +92,7 @@ func (j *SlurmJob) Node(name string) (SlurmNode, bool) {
 
 func slurm(p Process) (*Allocation, error) {
 	env := p.Env
-	if !describesJob(env) {
+	if env.first("SLURM_JOB_ID", "SLURM_JOBID", "SLURM_JOB_NODELIST", "SLURM_NODELIST") == "" || onlyJobID(env) {
 		return nil, nil
 	}
 	j, err := readSlurm(env)
