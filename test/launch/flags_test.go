@@ -34,6 +34,21 @@ func TestOpenMPIsParameters(t *testing.T) {
 	launch(t, "--display-map", ring).ends(2).lastSays("use --dry-run")
 }
 
+func TestRanksThatMustShareTheirCPUsAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	cpu := fmt.Sprint(proc.AllowedCPUs()[0])
+	for flags, warns := range map[string]bool{
+		"-n 2 --map-by slot:PE=1":                                 true,
+		"-n 2 --bind-to hwthread:1":                               true,
+		"-n 1 --map-by slot:PE=1":                                 false,
+		"-n 2 --map-by slot:PE=1 --bind-to core:overload-allowed": false,
+		"-n 2 --map-by slot:PE=1 --bind-to none":                  false,
+	} {
+		j := command(t, slices.Concat([]string{"taskset", "-c", cpu, gorun, "-H", "localhost:2"}, strings.Fields(flags), []string{"true"})...).ends(0)
+		assert.Equal(t, warns, strings.Contains(j.stderr.String(), "host localhost gets 2 ranks, but has room for 1"), flags)
+	}
+}
+
 // Each host's sysfs describes two of this machine's CPUs in another way.
 func TestBindingFollowsEachHostsTopology(t *testing.T) {
 	t.Parallel()

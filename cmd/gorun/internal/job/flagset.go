@@ -20,12 +20,14 @@ type flagSet struct {
 	set *flag.FlagSet
 	// badValue is a briefer form of the flag package's error.
 	badValue error
+	// given holds the last value of each flag that takes one, by the flag's first name.
+	given map[string]string
 	// second is set while a flag waits for its second word.
 	second func(rest []string) error
 }
 
 func newFlagSet() *flagSet {
-	fs := &flagSet{set: flag.NewFlagSet("gorun", flag.ContinueOnError)}
+	fs := &flagSet{set: flag.NewFlagSet("gorun", flag.ContinueOnError), given: map[string]string{}}
 	fs.set.SetOutput(io.Discard)
 	return fs
 }
@@ -57,8 +59,10 @@ func (fs *flagSet) parse(args []string) (rest []string, literal bool, err error)
 }
 
 func (fs *flagSet) value(names string, set func(string) error) {
+	first, _, _ := strings.Cut(names, " ")
 	for name := range strings.FieldsSeq(names) {
 		fs.set.Func(name, "", func(s string) error {
+			fs.given[first] = s
 			if err := set(s); err != nil {
 				fs.badValue = fmt.Errorf("-%s %q: %w", name, s, err)
 			}

@@ -47,7 +47,9 @@ func TestForeignFlagsMeanOurs(t *testing.T) {
 		"--map-by :OVERSUBSCRIBE":                              "",
 		"--map-by core --bind-to core:overload-allowed":        "--bind-to core",
 		"-bind-to core:4":                                      "--cpus-per-rank 4",
-		"-use-hwthread-cpus -bind-to-core":                     "--bind-to hwthread",
+		"-use-hwthread-cpus -bind-to-core":                     "--bind-to core",
+		"--map-by hwthread --bind-to core":                     "--bind-to core",
+		"-use-hwthread-cpus -bind-to-core -cpus-per-proc 2":    "--bind-to hwthread:2",
 		"--bind-to package":                                    "-bind-to-socket",
 		"-pernode -bynode -disable-auto-cleanup":               "-N 1 --map-by node --keep-going",
 		"-perhost 3 --get-stack-traces -pernode=false -byslot": "-N 3",
@@ -86,6 +88,8 @@ func TestForeignFlagsAreRefusedWithOurs(t *testing.T) {
 		_, err := parse(strings.Fields(line))
 		assert.ErrorContains(t, err, want, line)
 	}
+	_, err := parse([]string{"--mca", "plm_rsh_agent", "ssh : rsh", "x"})
+	assert.ErrorContains(t, err, "want one command")
 }
 
 func TestNoRefusedFlagExists(t *testing.T) {

@@ -44,7 +44,10 @@ func (o *options) setMCA(key, value string) (err error) {
 	case "oob_tcp_if_include", "oob_tcp_if_exclude":
 		return nil // these are for the traffic of Open MPI's daemons
 	case "plm_rsh_agent", "plm_ssh_agent":
-		o.rsh, err = splitCommand(value)
+		// ssh would take the colon of Open MPI's "ssh : rsh" for the host, and the rest for a command.
+		if o.rsh, err = splitCommand(value); slices.Contains(o.rsh, ":") {
+			err = errors.New("want one command, not a list of them to try")
+		}
 	case "plm_rsh_args", "plm_ssh_args":
 		o.mca.rshArgs, err = splitCommand(value)
 	case "btl_tcp_port_min_v4", "btl_tcp_port_range_v4":

@@ -3,6 +3,8 @@ package job
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,12 +61,17 @@ type app struct {
 // parse reads [flags] PROGRAM [args] [: [flags] PROGRAM [args]]...
 func parse(args []string) (*options, error) {
 	o := &options{grace: 2 * time.Second, warned: map[string]bool{}}
+	whole := wholeJob{}
 	for {
 		var a app
 		if len(o.apps) > 0 {
 			a.exports, a.wdir = slices.Clone(o.apps[0].exports), o.apps[0].wdir
 		}
-		command, literal, err := o.flags(&a).parse(args)
+		fs := o.flags(&a)
+		command, literal, err := fs.parse(args)
+		if err == nil {
+			err = whole.add(fs.given)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -88,6 +95,25 @@ func parse(args []string) (*options, error) {
 			return o, nil
 		}
 	}
+}
+
+// wholeJob holds the values of the flags that apply to all apps.
+type wholeJob map[string]string
+
+// add refuses a value that would replace the one that an earlier app was given.
+func (w wholeJob) add(given map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		switch name {
+		case "n", "H", "f", "x", "wdir", "envlist": // each app has its own
+		case "genvlist", "tags": // the values add up
+		default:
+			if earlier, ok := w[name]; ok && earlier != given[name] {
+				return fmt.Errorf("-%s applies to all programs, so it cannot be both %q and %q", name, earlier, given[name])
+			}
+			w[name] = given[name]
+		}
+	}
+	return nil
 }
 
 // flags returns the flags that may precede one app.

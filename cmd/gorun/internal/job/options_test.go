@@ -31,6 +31,25 @@ func TestBadCommandLines(t *testing.T) {
 	}
 }
 
+func TestProgramsMustAgreeOnTheFlagsOfTheWholeJob(t *testing.T) {
+	for line, want := range map[string]string{
+		"-H a -N 1 x : -H b -ppn 4 y":                     `-N applies to all programs, so it cannot be both "1" and "4"`,
+		"-pernode x : y : --map-by ppr:2:node z":          "-N applies",
+		"--map-by slot:PE=4 x : --bind-to core:2 y":       "-cpus-per-rank applies",
+		"--bind-to share x : -bind-to-core y":             "-bind-to applies",
+		"--btl self,sm x : --btl self,tcp y":              "-btl applies",
+		"-N 1 -N 2 x : -npernode 2 y":                     "",
+		"-n 1 -x A -wd a -H a x : -n 2 -x B -wd b -H b y": "",
+		"-tags a -envlist A x : -tags b -envlist B y":     "",
+	} {
+		if _, err := parse(strings.Fields(line)); want == "" {
+			assert.NoError(t, err, line)
+		} else {
+			assert.ErrorContains(t, err, want, line)
+		}
+	}
+}
+
 func TestValues(t *testing.T) {
 	o, err := parse([]string{"--timeout", "1.5", "--grace", "1m", "--rsh", `ssh -o 'A b' "\"$c" d\ e ''`, "x"})
 	require.NoError(t, err)

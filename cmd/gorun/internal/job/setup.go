@@ -129,7 +129,11 @@ func (s *setup) prepare(ctx context.Context) (err error) {
 	for i, h := range s.hosts {
 		h.index = i
 	}
-	return s.onHosts(ctx, s.hosts, s.prepareHost)
+	if err := s.onHosts(ctx, s.hosts, s.prepareHost); err != nil {
+		return err
+	}
+	s.warnOfSharedCPUs()
+	return nil
 }
 
 func (s *setup) prepareHost(ctx context.Context, h *host) error {
