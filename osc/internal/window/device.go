@@ -228,7 +228,7 @@ func (t *target) confirmRelayed(ctx context.Context) error {
 
 // hostCopy returns a copy of src, which is on a device. It needs no lock.
 func hostCopy(src []byte) (*pool.Buffer, error) {
-	lent, _ := raw.OffStack(src) // lets callers keep host memory on their stacks
+	lent := raw.Foreign(uintptr(raw.Address(src)), len(src)) // lets callers keep host memory on their stacks
 	host := pool.NewBuffer(len(src))
 	if err := device.Copy(host.Bytes, lent); err != nil {
 		return host, fmt.Errorf("%w: %w", stage.ErrCopy, err)
