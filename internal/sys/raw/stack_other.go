@@ -1,4 +1,6 @@
-//go:build !amd64 && !arm64
+//go:build !(amd64 || arm64) || portable
+
+// The build tag "portable" selects this file on every processor, so that it can be tested.
 
 package raw
 
