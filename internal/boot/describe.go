@@ -16,15 +16,21 @@ const (
 	lockPatience = 1500 * time.Millisecond
 )
 
-// describeWith returns the description of one of so many ranks, and then that of its goroutines.
-func (w *watchers) describeWith(goroutines stacks.Snapshot, ranks int) string {
+// waits says what the rank is waiting for.
+func (w *watchers) waits() string {
 	described := make(chan string, 1)
 	go func() { described <- w.describe() }()
-	waits := "does not let go of the library's lock"
 	select {
-	case waits = <-described:
+	case text := <-described:
+		return text
 	case <-time.After(lockPatience):
+		return "does not let go of the library's lock"
 	}
+}
+
+// withStacks returns the description of one of so many ranks. Take the snapshot after reading the waits: a goroutine that
+// fell asleep between the two would otherwise be in both.
+func withStacks(waits string, goroutines stacks.Snapshot, ranks int) string {
 	share := min(max(jobShare/ranks, minShare), maxShare)
 	outside := Clip(goroutines.String(), share/2)
 	return Clip(waits, share-len(outside)) + "\n" + outside

@@ -128,7 +128,10 @@ func (c *gorunClient) listen() {
 			}()
 		case Describe:
 			// A stuck rank may hold a lock that Describe needs, and must still notice gorun's death.
-			go func() { c.conn.Send(Description{Serial: m.Serial, Text: c.describeWith(stacks.Take(), c.job.Size)}) }()
+			go func() {
+				waits := c.waits()
+				c.conn.Send(Description{Serial: m.Serial, Text: withStacks(waits, stacks.Take(), c.job.Size)})
+			}()
 		}
 	}
 }

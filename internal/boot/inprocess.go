@@ -155,10 +155,14 @@ func (m *member) Lost(peer int, cause error) {
 
 // Describe says what every rank is waiting for.
 func (g *Group) Describe() string {
+	waits := make([]string, len(g.members))
+	for rank, m := range g.members {
+		waits[rank] = m.waits()
+	}
 	var b strings.Builder
 	goroutines := stacks.Take()
-	for rank, m := range g.members {
-		b.WriteString(Section(fmt.Sprintf("rank %d", rank), m.describeWith(goroutines.Of(g.owner(rank)), len(g.members))))
+	for rank := range g.members {
+		b.WriteString(Section(fmt.Sprintf("rank %d", rank), withStacks(waits[rank], goroutines.Of(g.owner(rank)), len(g.members))))
 	}
 	return b.String()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,11 +18,12 @@ import (
 	"github.com/gorun-hpc/mpi/internal/testenv"
 )
 
-// reportWith asks for the hang report until it has a text n times, since a rank may still be on its way into its call.
-func (j *job) reportWith(text string, n int) (report string) {
+// reportWith asks for the hang report until it has all the texts, since a goroutine may still be on its way into its call.
+func (j *job) reportWith(texts ...string) (report string) {
 	j.t.Helper()
 	const end = "Ranks are numbered as in the world"
-	for tries := 0; strings.Count(report, text) < n; tries++ {
+	missing := func(text string) bool { return !strings.Contains(report, text) }
+	for tries := 0; slices.ContainsFunc(texts, missing); tries++ {
 		require.Less(j.t, tries, 200, "the last report:\n%s", report)
 		before := j.stderr.String()
 		j.signal(syscall.SIGQUIT).sees(&j.stderr, end, strings.Count(before, end)+1)
@@ -46,14 +48,14 @@ rank 1 on host \w+, pid %d:
     main.holdUp`+at+`
 rank 2 on host \w+, pid %d:
 `, j.pid(0), j.pid(1), j.pid(2))
-		report := j.reportWith(" of 2 pending", 2)
+		report := j.reportWith("all of its requests", "any of its requests", "in sync.(*Mutex).Lock:", "in time.Sleep:")
 		assert.Regexp(t, want+`  is not asleep in the library
   a goroutine is outside the library, in time.Sleep:
     main.stuckInManyWays`+at+`
 (    main\.\S+ at .*\n)+Ranks`, report)
 
 		require.NoError(t, syscall.Kill(j.pid(2), syscall.SIGSTOP))
-		assert.Regexp(t, want+"  does not answer\n", j.reportWith("does not answer", 1))
+		assert.Regexp(t, want+"  does not answer\n", j.reportWith("does not answer"))
 		j.signal(syscall.SIGTERM).signal(syscall.SIGCONT).ends(143)
 	})
 }
@@ -64,7 +66,7 @@ func TestTheHangReportFindsAProgramThatHasNotCalledInit(t *testing.T) {
 	pipe := t.TempDir() + "/pipe"
 	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
 	j := launch(t, "-n", "1", "sh", "-c", `sleep 60 & sh -c '"$0" open "$1" & echo ready 0 $!; wait' "$0" "$1"; true`, faults(), pipe).ready(1)
-	j.reportWith(fmt.Sprintf("rank 0 on host localhost, pid %d:\n  has not called Init\n", j.pid(0)), 1)
+	j.reportWith(fmt.Sprintf("rank 0 on host localhost, pid %d:\n  has not called Init\n", j.pid(0)))
 	j.signal(syscall.SIGTERM).ends(143)
 }
 
@@ -72,7 +74,7 @@ func TestTheHangReportOfManyRanksIsShort(t *testing.T) {
 	t.Parallel()
 	const ranks = 65
 	j := launch(t, "-n", fmt.Sprint(ranks), faults(), "late").ready(ranks)
-	report := j.reportWith("64 ranks: 0-39, 41-64", 1)
+	report := j.reportWith("64 ranks: 0-39, 41-64", "in time.Sleep:")
 	assert.Regexp(t, fmt.Sprintf(`waiting for\nrank 40 on host localhost, pid %d:\n.*\n.* in time.Sleep:\n`, j.pid(40)), report)
 	assert.Equal(t, 2, strings.Count(report, ", pid "), report)
 	path := regexp.MustCompile(`report are in (\S+)`).FindStringSubmatch(report)
@@ -130,9 +132,9 @@ func TestCloseFailsAfterABcastWithTwoRoots(t *testing.T) {
 func TestARankThatExitsDuringTheAuditHoldsNobodyUp(t *testing.T) {
 	t.Parallel()
 	j := launch(t, "-n", "2", faults(), "exit-in-close").ready(2)
-	j.reportWith("waiting in Close", 1)
+	j.reportWith("waiting in Close")
 	require.NoError(t, syscall.Kill(j.pid(1), syscall.SIGUSR1))
-	j.reportWith("exited with status 0", 1)
+	j.reportWith("exited with status 0")
 	require.NoError(t, syscall.Kill(j.pid(0), syscall.SIGUSR1))
 	j.ends(0)
 }
